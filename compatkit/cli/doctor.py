@@ -1,0 +1,75 @@
+"""`compatkit doctor`: versions, devices and what is missing."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import os
+import platform
+import shutil
+from typing import Any
+
+import compatkit as ck
+
+from ..model.targets import NAMES, Target
+from ..running.workers import Unavailable, source
+from ..views.text import table
+
+_PACKAGES = {
+    "jupyterlab": "to open the notebooks",
+    "ipywidgets": "for the widgets",
+    "pandas": "for to_frame()",
+    "nbval": "for `compatkit check` (the check extra)",
+    "hypothesis": "for search()",
+    "expecttest": "for atlas()",
+    "distributed": "for --scheduler (the dask extra)",
+}
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("doctor", help="print versions, devices and what is missing")
+    parser.add_argument(
+        "targets", nargs="*", metavar="TARGET", help="such as paddle@gpu=/env/bin/python"
+    )
+    parser.set_defaults(run=_run)
+
+
+def _probe(target: Target) -> list[str]:
+    try:
+        worker = source(target).take()
+    except Unavailable as reason:
+        return [str(target), "missing", str(reason)]
+    worker.close()
+    hello = worker.hello
+    return [
+        str(target),
+        "ok",
+        f"{target.framework} {hello['version']} on {target.device}, Python {hello['python']}",
+    ]
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    """Exits 1 if a target that was asked for (by default torch and paddle) cannot run."""
+    needed = [Target(name) for name in arguments.targets or ("torch", "paddle")]
+    others = (
+        []
+        if arguments.targets
+        else [Target(name) for name in (*NAMES[2:], "torch@gpu", "paddle@gpu")]
+    )
+    machine = f"{platform.system()} {platform.machine()}"
+    print(f"compatkit {ck.__version__}, Python {platform.python_version()}, {machine}\n")
+    for target in (*needed, *others):
+        if not target.on_gpu:
+            source(target).prepare()
+    rows = [_probe(target) for target in (*needed, *others)]
+    for name, purpose in _PACKAGES.items():
+        try:
+            rows.append([name, "ok", importlib.metadata.version(name)])
+        except importlib.metadata.PackageNotFoundError:
+            rows.append([name, "missing", f"needed {purpose}"])
+    compiler = shutil.which(os.environ.get("CXX") or "g++")
+    rows.append(
+        ["C++ compiler", "ok" if compiler else "missing", compiler or "install g++ for C++ cells"]
+    )
+    print("\n".join(table(rows)))
+    return int(any(row[1] != "ok" for row in rows[: len(needed)]))

@@ -1,0 +1,54 @@
+"""`compatkit compare` and `compatkit trace`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import compatkit as ck
+
+from ..model.errors import UsageError
+from ..model.snippets import decode
+from ..options import add_options, read_options, split_sides
+
+_EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
+_CPP = (".cpp", ".cc", ".cxx")
+
+
+def register(commands: Any) -> None:
+    for name, words in {
+        "compare": "compare a snippet; exit 0 for same, 1 for differs, 2 otherwise",
+        "trace": "find the first line after which a value differs; exit codes as for compare",
+    }.items():
+        parser = commands.add_parser(name, help=words, description=words)
+        parser.add_argument(
+            "file", metavar="FILE", help="Python or C++ source, or - for standard input"
+        )
+        add_options(parser)
+        parser.add_argument("--paddle", metavar="FILE", help="a hand-written Paddle side")
+        parser.add_argument("--numpy", metavar="FILE", help="a hand-written NumPy side")
+        parser.add_argument("--json", action="store_true", help="print everything as JSON")
+        parser.set_defaults(run=_run, function=name)
+
+
+def _read(name: str) -> str:
+    try:
+        return decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes(), name)
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    code, sides = split_sides(_read(arguments.file))
+    sides.update({n: _read(path) for n in ("paddle", "numpy") if (path := getattr(arguments, n))})
+    function = arguments.function
+    if arguments.file.lower().endswith(_CPP):
+        if function == "trace":
+            raise UsageError("only Python can be traced")
+        function = "compare_cpp"
+    result = getattr(ck, function)(code, **sides, **read_options(arguments))
+    print(json.dumps(result.to_dict(), allow_nan=False) if arguments.json else result)
+    return _EXIT[result.verdict]

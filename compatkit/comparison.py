@@ -1,0 +1,121 @@
+"""`compare`, and the Comparison that it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from .model.case import make_case
+from .model.diff import ASPECTS, NOTES
+from .model.errors import UsageError, VerdictError
+from .model.observation import Observation
+from .model.record import Record
+from .model.targets import DEFAULT, Targets
+from .running.runner import run
+from .views import export, html, text
+from .views.picture import picture
+from .views.shown import Shown
+
+
+class Comparison(Shown, Record):
+    """What each target did with a snippet, and the verdict. Displays as the side-by-side view."""
+
+    def __str__(self) -> str:
+        return text.paint(picture(self))
+
+    def _repr_html_(self) -> str:
+        return html.paint(picture(self))
+
+    __iter__ = None  # indexing picks a side; it does not make this a sequence
+
+    def __getitem__(self, target: str | int) -> Observation:
+        """One side's Observation, by label or position: `r["paddle"].value`."""
+        if isinstance(target, int):
+            return self.observations[target]
+        by_label = {seen.target: seen for seen in self.observations}
+        if target not in by_label:
+            raise KeyError(f"no target {target!r} here; there are {', '.join(by_label)}")
+        return by_label[target]
+
+    def expect(self, *aspects: str) -> Self:
+        """Raises AssertionError unless exactly these aspects differ.
+
+        With none, or "same", the verdict must be `same`. "differs" accepts any difference, and
+        "inconclusive" that verdict. A note that is named must be present.
+        """
+        __tracebackhide__ = True
+        wanted = {word for each in aspects for word in ([each] if isinstance(each, str) else each)}
+        verdicts = wanted & {"same", "differs", "inconclusive"}
+        if unknown := wanted - verdicts - {*ASPECTS, *NOTES}:
+            raise UsageError(
+                f"unknown aspect {min(unknown)!r}. Valid: {', '.join((*ASPECTS, *NOTES))}; "
+                "or a verdict: same, differs, inconclusive."
+            )
+        counted = wanted - verdicts - (set() if self.case.strict else set(NOTES))
+        verdicts = verdicts or {"differs" if counted else "same"}
+        if (
+            verdicts != {self.verdict}
+            or (counted != set(self.aspects) and (counted or self.verdict != "differs"))
+            or wanted & set(NOTES) - set(self.notes)
+        ):
+            expected = ", ".join(sorted(wanted)) or "same"
+            found = ", ".join(dict.fromkeys([*(self.aspects or [self.verdict]), *self.notes]))
+            raise VerdictError(
+                f"expected {expected}, found {found}, for\n{self.code.strip()}\n\n{self}"
+            )
+        return self
+
+    def to_script(self, target: str | int | None = None) -> str:
+        """A script that needs no compatkit: for one side, or one that runs and prints them all."""
+        if target is None:
+            return export.script(self)
+        return export.side_script(
+            self, [seen is self[target] for seen in self.observations].index(True)
+        )
+
+    def to_pytest(self) -> str:
+        """A test that passes for as long as the verdict stays what it is now."""
+        return export.pytest_test(self)
+
+    def to_markdown(self) -> str:
+        """A bug report, with versions and a script for each side."""
+        return export.bug_report(self)
+
+
+def compare(
+    code: str | bytes,
+    targets: Targets = DEFAULT,
+    paddle: str | None = None,
+    numpy: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    grad: bool = False,
+    strict: bool = False,
+    timeout: float = 20,
+    tf32: bool = False,
+) -> Comparison:
+    """Runs `code` on each target in a fresh process, and compares the rest with the first.
+
+    Args:
+        code: A few lines of torch. `torch` and `np` are bound. The result is the last
+            expression or, without one, the public variables.
+        targets: Two or more of torch, paddle, paddle:static, paddle:compat, paddle:convert and
+            numpy, each with an optional @gpu, or `Target`s.
+        paddle: Code that the `paddle` and `paddle:static` targets run instead.
+        numpy: Code for the `numpy` target, which it adds.
+        inputs: Arrays, tensors and plain values, by the names that the code uses.
+        rtol, atol: Replace the per-dtype tolerances for floats. Both 0 asks for exact.
+        grad: Also compare gradients.
+        strict: Let notes count as differences.
+        timeout: Seconds after which a side counts as hanging.
+        tf32: Allow TF32 arithmetic on a GPU.
+    """
+    case = make_case(code, targets, paddle, numpy, inputs, rtol, atol, grad, strict, timeout, tf32)
+    return Comparison.of(run(case))
+
+
+def assert_same(code: str | bytes, *args: Any, **options: Any) -> Comparison:
+    """`compare`, but raises AssertionError unless the verdict is `same`. For test suites."""
+    __tracebackhide__ = True
+    return compare(code, *args, **options).expect()

@@ -1,0 +1,1 @@
+"""Plain data and pure functions: targets, snippets, observations and the diff."""

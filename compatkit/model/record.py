@@ -1,0 +1,142 @@
+"""A case, what each target did with it, and the verdict: the data behind a Comparison."""
+
+from __future__ import annotations
+
+import base64
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from .case import Case
+from .diff import ASPECTS, NOTES, SILENT, Outcome, diff
+from .observation import Observation
+from .targets import Target
+from .trees import Difference
+
+
+@dataclass(repr=False)
+class Record:
+    case: Case
+    observations: list[Observation]
+    """One for each target, the reference first."""
+    outcomes: list[Outcome]
+    """One for each target but the reference."""
+
+    @classmethod
+    def judge(cls, case: Case, observations: list[Observation]) -> Self:
+        reference, *candidates = observations
+        outcomes = [diff(case, at, reference, seen) for at, seen in enumerate(candidates, 1)]
+        return cls(case, observations, outcomes)
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cls(record.case, record.observations, record.outcomes)
+
+    @property
+    def verdict(self) -> str:
+        """`differs` if any candidate does, else `inconclusive` if any is, else `same`."""
+        verdicts = {outcome.verdict for outcome in self.outcomes}
+        return next(each for each in ("differs", "inconclusive", "same") if each in verdicts)
+
+    @property
+    def differences(self) -> list[Difference]:
+        return [difference for outcome in self.outcomes for difference in outcome.differences]
+
+    def _found(self, names: tuple[str, ...]) -> list[str]:
+        found = {difference.aspect for difference in self.differences}
+        return [name for name in names if name in found]
+
+    @property
+    def aspects(self) -> list[str]:
+        """What makes it differ, silent differences first. With strict=True, notes too."""
+        return self._found((*ASPECTS, *NOTES) if self.case.strict else ASPECTS)
+
+    @property
+    def notes(self) -> list[str]:
+        return self._found(NOTES)
+
+    @property
+    def silent(self) -> bool:
+        """Whether a ported program would go wrong without an error."""
+        return bool(self._found(SILENT))
+
+    @property
+    def code(self) -> str:
+        return self.case.code
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return self.case.labels
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as strict JSON data. docs/results.md describes it."""
+        targets = [
+            {"spec": target.spec, "python": target.python, "name": target.name}
+            for target in self.case.targets
+        ]
+        data = {
+            "verdict": self.verdict,
+            "aspects": self.aspects,
+            "notes": self.notes,
+            **vars(self.case),
+            "targets": targets,
+            "observations": [
+                {key: value for key, value in vars(seen).items() if value != _DEFAULTS[key]}
+                for seen in self.observations
+            ],
+            "outcomes": [
+                {**vars(outcome), "differences": [vars(each) for each in outcome.differences]}
+                for outcome in self.outcomes
+            ],
+        }
+        return dict(_to_json(data))
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`. The verdict is the stored one; nothing is judged again."""
+        data = _from_json(data)
+        fields = {name: data[name] for name in Case.__dataclass_fields__ if name in data}
+        fields["targets"] = tuple(Target(**target) for target in data["targets"])
+        outcomes = [
+            Outcome(**{**each, "differences": [Difference(**d) for d in each["differences"]]})
+            for each in data["outcomes"]
+        ]
+        if not outcomes or len(outcomes) + 1 != len(data["observations"]):
+            raise ValueError("its observations and outcomes do not pair up")
+        return cls(Case(**fields), [Observation(**each) for each in data["observations"]], outcomes)
+
+
+_DEFAULTS = vars(Observation("", ""))
+
+
+def _to_json(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {key: _to_json(member) for key, member in value.items()}
+    if kind is list or kind is tuple:
+        return [_to_json(member) for member in value]
+    if kind is bytes:
+        return {"$bytes": base64.b64encode(value).decode()}
+    if kind is complex or (kind is float and not math.isfinite(value)):
+        return {f"${kind.__name__}": repr(value)}
+    if kind is int and value.bit_length() > 64:
+        return {"$int": hex(value)}
+    return value
+
+
+_DECODERS: dict[str, Any] = {
+    "$bytes": base64.b64decode,
+    "$float": float,
+    "$complex": complex,
+    "$int": lambda text: int(text, 16),
+}
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from_json(member) for member in value]
+    if not isinstance(value, dict):
+        return value
+    if len(value) == 1 and (tag := next(iter(value))) in _DECODERS:
+        return _DECODERS[tag](value[tag])
+    return {key: _from_json(member) for key, member in value.items()}

@@ -1,0 +1,106 @@
+"""The one results format: JSON Lines, a header and then one record a line."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from .errors import UsageError
+from .record import Record
+
+FORMAT, VERSION = "compatkit-results", 1
+PathLike = str | os.PathLike[str]
+
+
+def header(about: dict[str, Any]) -> str:
+    return json.dumps({"format": FORMAT, "version": VERSION, **about}, allow_nan=False) + "\n"
+
+
+def line(record: Record) -> str:
+    return json.dumps(record.to_dict(), separators=(",", ":"), allow_nan=False) + "\n"
+
+
+def write(path: PathLike, records: Iterable[Record], about: dict[str, Any]) -> None:
+    """Replaces `path` only once everything is written."""
+    path = Path(path).expanduser()
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with _open(partial, "wb", path.suffix) as file:
+            file.write(header(about).encode())
+            for record in records:
+                file.write(line(record).encode())
+        partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def _open(path: Path, mode: str, suffix: str) -> IO[bytes]:
+    if suffix == ".xz":
+        import lzma
+
+        return lzma.open(path, mode)  # type: ignore[return-value]
+    return path.open(mode)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    try:
+        with _open(path, "rb", path.suffix) as raw:
+            start = raw.read(2)
+            raw.seek(0)
+            encoding = "utf-16" if start in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            yield from io.TextIOWrapper(raw, encoding, errors="surrogateescape")
+    except EOFError:  # a compressed file that was cut
+        yield "{"
+    except Exception as error:
+        raise UsageError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def read_header(path: PathLike) -> dict[str, Any]:
+    path = Path(path).expanduser()
+    try:
+        about = json.loads(next((text for text in _lines(path) if text.strip()), ""))
+    except json.JSONDecodeError:
+        about = None
+    if not isinstance(about, dict) or about.pop("format", None) != FORMAT:
+        raise UsageError(
+            f"{path} is not a compatkit results file: it does not start with the header"
+        )
+    if (version := about.pop("version", None)) != VERSION:
+        raise UsageError(
+            f"{path} has format version {version!r}, and this compatkit reads version {VERSION}. "
+            "Upgrade compatkit."
+        )
+    return about
+
+
+def read(path: PathLike, damaged: list[int] | None = None) -> Iterator[Record]:
+    """The whole records, one at a time.
+
+    Other lines are skipped with a warning or, if `damaged` is given, have their numbers put there.
+    """
+    read_header(path)
+    skipped = [] if damaged is None else damaged
+    for number, text in enumerate(_lines(Path(path).expanduser()), 1):
+        if text.strip("\x1a \t\r\n"):
+            try:
+                data = json.loads(text.lstrip("\ufeff").encode())
+                if data.get("format") != FORMAT:
+                    yield Record.from_dict(data)
+            except (ValueError, KeyError, TypeError, AttributeError):
+                skipped.append(number)
+    if skipped and damaged is None:
+        warnings.warn(
+            f"{path}: {len(skipped)} cut or damaged line(s) skipped, the first being line "
+            f"{skipped[0]}. All whole records were loaded.",
+            stacklevel=3,
+        )

@@ -1,0 +1,77 @@
+"""Short, repeatable words for values and errors. Nothing here depends on the machine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ..worker.wire import Node
+
+DIGITS = 5
+"""Significant digits shown, few enough to hide float32's rounding noise."""
+
+_NOISE = re.compile(
+    r"\s*(\[Hint:|\(at /|\(at \.\./|\nException raised from|\nC\+\+ Traceback).*", re.S
+)
+
+
+def number(value: Any, digits: int = DIGITS) -> str:
+    if isinstance(value, complex):
+        imaginary = number(value.imag, digits).removesuffix(".0")
+        sign = "" if imaginary.startswith("-") else "+"
+        return f"{number(value.real, digits).removesuffix('.0')}{sign}{imaginary}j"
+    if not isinstance(value, float):
+        return str(value) if abs(value) < 10**40 else f"an int of {value.bit_length()} bits"
+    if value.is_integer() and abs(value) < 1e7:
+        return str(value)
+    text = f"{value:.{digits}g}"
+    return text + ".0" if text.lstrip("-").isdigit() else text
+
+
+def digits_to_tell(a: Any, b: Any) -> int:
+    """The fewest significant digits at which two differing numbers read differently."""
+    return next((n for n in range(DIGITS, 17) if number(a, n) != number(b, n)), 17)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def join(words: Iterable[str], most: int = 6, last: str = "and") -> str:
+    *rest, final = listed = list(words)
+    if len(listed) > most:
+        return f"{', '.join(listed[:most])} {last} {len(listed) - most} more"
+    return f"{', '.join(rest)} {last} {final}" if rest else final
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def kind_of(node: Node) -> str:
+    """Such as "float32[2, 3]", "tuple of 2" or "int"."""
+    kind = node["kind"]
+    if kind == "tensor":
+        return f"{node['sparse'] + ' ' if 'sparse' in node else ''}{node['dtype']}{node['shape']}"
+    if kind in ("sequence", "dict"):
+        return f"{node.get('container', 'dict')} of {len(node['items'])}"
+    return str(node["value"] if kind == "opaque" else kind)
+
+
+def plain(node: Node, digits: int = DIGITS) -> str:
+    """The value of a node that is no tensor and no container."""
+    if node["kind"] in ("int", "float", "complex"):
+        return number(node["value"], digits)
+    return shorten(
+        repr(node["value"]) if node["kind"] in ("str", "bytes") else str(node["value"]), 200
+    )
+
+
+def error_sentence(error: Node) -> str:
+    """An error's type and its first sentence, without hints, paths and addresses."""
+    message = error["message"].rpartition("Error Message Summary:\n----------------------")[2]
+    message = " ".join(_NOISE.sub("", message).split())
+    message = re.split(r"(?<=[\w)\]'`]{2}[.!?]) (?=[A-Z])", message, maxsplit=1)[0]
+    message = re.sub(r"0x[0-9a-f]{6,}", "0x…", re.sub(r" \((/|[A-Z]:\\)[^)]*\)", "", message))
+    return shorten(f"{error['type']}: {message}" if message else error["type"], 240)

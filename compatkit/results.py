@@ -1,0 +1,117 @@
+"""`compare_many`, and the Results that hold many Comparisons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from .comparison import Comparison
+from .model import storage
+from .model.case import make_case
+from .model.errors import UsageError
+from .model.record import Record
+from .model.targets import DEFAULT, Targets, parse_targets
+from .running.runner import run_many
+from .views import listing
+from .views.picture import headline
+from .views.shown import Shown
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Results(Shown, Sequence[Comparison]):
+    """A sequence of Comparisons. `about` is plain data that is saved with them."""
+
+    def __init__(self, records: Iterable[Record] = (), about: dict[str, Any] | None = None) -> None:
+        self._items = [r if isinstance(r, Comparison) else Comparison.of(r) for r in records]
+        self.about = about or {}
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, index: int) -> Comparison: ...
+    @overload
+    def __getitem__(self, index: slice) -> Results: ...
+    def __getitem__(self, index: int | slice) -> Comparison | Results:
+        return Results(self._items[index]) if isinstance(index, slice) else self._items[index]
+
+    def __str__(self) -> str:
+        return listing.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return listing.as_html(self)
+
+    def where(
+        self, verdict: str | None = None, aspect: str | None = None, **labels: Any
+    ) -> Results:
+        """Those with this verdict, this aspect among theirs, and these labels (a sweep's axes)."""
+        known = {name for each in self for name in each.labels}
+        if self and (unknown := labels.keys() - known):
+            raise UsageError(
+                f"no label {min(unknown)!r} here; there are: {', '.join(sorted(known)) or 'none'}"
+            )
+        return Results(
+            each
+            for each in self
+            if verdict in (None, each.verdict)
+            and aspect in (None, *each.aspects)
+            and all(str(each.labels.get(name)) == str(value) for name, value in labels.items())
+        )
+
+    def to_frame(self) -> pandas.DataFrame:
+        """One row a case: its labels, then verdict, aspects, notes, silent, summary and code."""
+        import pandas
+
+        columns = ["verdict", "aspects", "notes", "silent", "summary", "code"]
+        rows = []
+        for r in self:
+            values = (
+                r.verdict,
+                ", ".join(r.aspects),
+                ", ".join(r.notes),
+                r.silent,
+                headline(r),
+                r.code,
+            )
+            labels = {f"{k}_" if k in columns else k: value for k, value in r.labels.items()}
+            rows.append({**labels, **dict(zip(columns, values))})
+        return pandas.DataFrame(rows, columns=None if rows else columns)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Writes a results file, which `load` reads. A name ending in .xz compresses it."""
+        storage.write(path, self, self.about)
+
+
+def load(path: storage.PathLike) -> Results:
+    """Reads a results file. If it was cut short, warns and gives the whole records."""
+    return Results(list(storage.read(path)), storage.read_header(path))
+
+
+def compare_many(
+    codes: Iterable[str],
+    targets: Targets = DEFAULT,
+    paddle: Sequence[str | None] | None = None,
+    numpy: Sequence[str | None] | None = None,
+    **options: Any,
+) -> Results:
+    """`compare` for each snippet, much faster, as cases share a process where that is safe.
+
+    `paddle` and `numpy` have one entry a snippet. The other options are those of `compare`.
+    """
+    if isinstance(codes, (str, bytes)):
+        raise UsageError("compare_many takes a list of snippets; for one, use compare")
+    codes = list(codes)
+    for name, side in (("paddle", paddle), ("numpy", numpy)):
+        if side is not None and (isinstance(side, str) or len(side) != len(codes)):
+            raise UsageError(
+                f"{name}= must be a list with one entry for each of the {len(codes)} snippets"
+            )
+    nothing = [None] * len(codes)
+    targets = parse_targets(targets)
+    cases = [
+        make_case(code, targets, by_paddle, by_numpy, **options)
+        for code, by_paddle, by_numpy in zip(codes, paddle or nothing, numpy or nothing)
+    ]
+    return Results(run_many(cases))

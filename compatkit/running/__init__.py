@@ -1,0 +1,1 @@
+"""Starts, feeds and kills workers."""

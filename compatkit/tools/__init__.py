@@ -1,0 +1,1 @@
+"""Features that make snippets for the one runner."""

@@ -1,0 +1,1 @@
+"""Pictures of records: text, HTML and exported code."""

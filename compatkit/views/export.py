@@ -1,0 +1,215 @@
+"""A record as a stand-alone script, a pytest test or a bug report."""
+
+from __future__ import annotations
+
+import ast
+import re
+import textwrap
+
+from ..model.errors import UsageError
+from ..model.record import Record
+from ..model.snippets import parse
+from . import text
+from .picture import headline, picture
+from .source import input_lines
+
+_SHOW = """
+def show(value):
+    if isinstance(value, dict):
+        return {key: show(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        return [show(item) for item in value]
+    if not hasattr(value, "dtype"):
+        return value
+    dtype = str(value.dtype).rpartition(".")[2]
+    if dtype.startswith(("bfloat", "float8")):
+        value = value.astype("float32") if hasattr(value, "astype") else value.float()
+    return f"{dtype}{list(value.shape)} {value.tolist()}"
+"""
+_STATIC = """
+fetch = [v for v in paddle.utils.flatten(result) if isinstance(v, paddle.pir.Value)]
+arrays = iter(paddle.static.Executor().run(fetch_list=fetch))
+result = paddle.utils.map_structure(
+    lambda v: next(arrays) if isinstance(v, paddle.pir.Value) else v, result
+)"""
+_BACKWARD = """
+weights = ((np.arange(np.prod(list(output.shape), dtype=int)) * 7) % 31 + 1) / 8
+output.backward(torch.tensor(weights.reshape(list(output.shape))).to(output.dtype))"""
+_RUN_ALL = """
+for name, (python, source) in SIDES.items():
+    print(f"--- {name}", flush=True)
+    try:
+        run = subprocess.run([python, "-"], input=source.encode(), timeout=TIMEOUT)
+        if run.returncode:
+            print(f"(exit code {run.returncode})")
+    except subprocess.TimeoutExpired:
+        print("(did not finish)")
+"""
+
+
+def quoted(code: str) -> str:
+    """A string literal for `code`, as readable as its content allows."""
+    pretty = f'r"""{code}"""' if "\\" in code else f'"""{code}"""'
+    tree = parse(pretty)
+    exact = tree and len(tree.body) == 1 and getattr(tree.body[0].value, "value", 0) == code  # type: ignore[attr-defined]
+    return pretty if exact and ("\n" in code or '"' in code) else repr(code)
+
+
+def for_paddle(code: str) -> str:
+    """`code` with its imports of torch turned into imports of Paddle. Lines keep their numbers."""
+    tree, lines = parse(code), code.encode().split(b"\n")
+    imports = (
+        [n for n in ast.walk(tree) if isinstance(n, (ast.Import, ast.ImportFrom))] if tree else []
+    )
+    for node in sorted(imports, key=lambda n: (n.lineno, n.col_offset), reverse=True):
+        line, start = lines[node.lineno - 1], node.col_offset
+        end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
+        statement = re.sub(
+            rb"((?:import|,)\s+)torch(?=\s*(,|$))", rb"\1paddle as TORCH", line[start:end]
+        )
+        statement = re.sub(rb"(?<![\w.])(?<!as )torch\b", b"paddle", statement)
+        lines[node.lineno - 1] = line[:start] + statement.replace(b"TORCH", b"torch") + line[end:]
+    return b"\n".join(lines).decode()
+
+
+def _header(record: Record, at: int) -> list[str]:
+    target = record.case.targets[at]
+    if target.framework == "numpy":
+        return ["import numpy as np"]
+    lines = ["import numpy as np", f"import {target.framework}"]
+    if target.framework == "torch":
+        device = target.device.replace("gpu", "cuda")
+        return lines + [f'torch.set_default_device("{device}")'] * target.on_gpu
+    lines += ["paddle.disable_signal_handler()", f'paddle.set_device("{target.device}")']
+    lines += ["paddle.enable_static()"] * (target.route == "static")
+    return lines + (
+        ["paddle.enable_compat()", "import torch"]
+        if target.route == "compat"
+        else ["torch = paddle"]
+    )
+
+
+def _body(record: Record, at: int) -> tuple[str, str]:
+    """The side's code with its last expression kept as `result`, and what to print."""
+    target, seen = record.case.targets[at], record.observations[at]
+    code = "\n".join(
+        [
+            *input_lines(record.case.inputs, target.framework),
+            seen.code or record.case.code_for(target),
+        ]
+    )
+    if target.framework == "paddle" and target.route != "compat":
+        code = for_paddle(code)
+    tree = parse(code)
+    if not tree or not tree.body:
+        return code, "None"
+    lines, last = code.split("\n"), tree.body[-1]
+    names = [name for name in seen.variables or () if not name.startswith("print ")]
+    if isinstance(last, ast.Expr) and not names:
+        line = lines[last.lineno - 1].encode()
+        lines[last.lineno - 1] = (
+            line[: last.col_offset] + b"result = " + line[last.col_offset :]
+        ).decode()
+    else:
+        lines.append(f"result = {{{', '.join(f'{name!r}: {name}' for name in names)}}}")
+    leaves = [name for name in record.observations[0].grads if name.isidentifier()]
+    for statement in reversed(tree.body[:-1]):
+        bound = {
+            n.id
+            for n in ast.walk(statement)
+            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+        }
+        marks = [f"{name}.requires_grad_()" for name in leaves if name in bound]
+        lines[statement.end_lineno or 0 : statement.end_lineno] = marks
+    if target.route == "static":
+        lines.append(_STATIC)
+    elif leaves and ".backward(" not in code and not names:
+        lines += ["output = result[0] if isinstance(result, (tuple, list)) else result" + _BACKWARD]
+    extras = [d.path for d in record.differences if d.path in seen.tensors and d.path not in names]
+    extras += [f"{name}.grad" for name in leaves if target.route != "static"]
+    shown = ", ".join(f"{name!r}: {name}" for name in ["result", *dict.fromkeys(extras)])
+    return "\n".join(lines).strip("\n"), f"{{{shown}}}" if extras else "result"
+
+
+def side_script(record: Record, at: int) -> str:
+    if record.case.language != "python":
+        raise UsageError("only Python snippets export as scripts; try to_pytest() or to_markdown()")
+    body, shown = _body(record, at)
+    header = _header(record, at)
+    if re.search(r"rand|empty|normal_|uniform_", body) or record.observations[at].weights:
+        header.insert(
+            0, "# Outside compatkit each framework draws its own random numbers and weights."
+        )
+    return "\n".join([*header, "", body, "", _SHOW, "", f"print(show({shown}))", ""])
+
+
+def script(record: Record) -> str:
+    sides = "".join(
+        f"    {seen.target!r}: ({repr(target.python) if target.python else 'sys.executable'}, "
+        f"{quoted(side_script(record, at))}),\n"
+        for at, (target, seen) in enumerate(zip(record.case.targets, record.observations))
+    )
+    comment = textwrap.fill(headline(record), 98, initial_indent="# ", subsequent_indent="# ")
+    return (
+        f"{comment}\n# Each framework needs a process of its own.\n"
+        "import subprocess\nimport sys\n\n"
+        f"TIMEOUT = {record.case.timeout + 30:g}\nSIDES = {{\n{sides}}}\n{_RUN_ALL}"
+    )
+
+
+def pytest_test(record: Record) -> str:
+    case = record.case
+    targets = ", ".join(f"ck.{t!r}" if t.python or t.name else repr(t.spec) for t in case.targets)
+    arguments = [quoted(case.code), f"targets=[{targets}]"]
+    arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
+    if case.inputs:
+        arguments.append(f"inputs={{{', '.join(f'{n!r}: {n}' for n in case.inputs['values'])}}}")
+    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32"):
+        if getattr(case, name) != getattr(type(case), name):
+            arguments.append(f"{name}={getattr(case, name)!r}")
+    expected = ", ".join(map(repr, record.aspects or [record.verdict]))
+    return "\n".join(
+        [
+            *(["import numpy as np", "import torch"] if case.inputs else []),
+            "import compatkit as ck\n\n\ndef test_compatibility():",
+            *(f"    {line}" for line in input_lines(case.inputs, "torch")),
+            f"    result = ck.compare{'_cpp' * (case.language == 'cpp')}(",
+            *(f"        {argument}," for argument in arguments),
+            "    )",
+            "    # Today's verdict. To demand agreement instead, call expect() with no argument.",
+            f"    result.expect({expected})\n",
+        ]
+    )
+
+
+def _fenced(body: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}{language}\n{body.strip(chr(10))}\n{fence}"
+
+
+def bug_report(record: Record) -> str:
+    case = record.case
+    versions = "\n".join(
+        f"{seen.target}: {seen.version or 'not available'}, Python {seen.python or '?'}, "
+        f"{seen.device or target.device}"
+        for target, seen in zip(case.targets, record.observations)
+    )
+    title = re.sub(r"([\\`*_<>\[\]&|])", r"\\\1", headline(record))
+    parts = [f"## {title}", _fenced(case.code, case.language), "### What happens"]
+    parts += [
+        _fenced(text.paint(picture(record)), "text"),
+        "### Versions",
+        _fenced(versions, "text"),
+    ]
+    for at, seen in enumerate(record.observations):
+        if case.language == "python":
+            parts += [
+                f"### To reproduce on `{seen.target}`",
+                _fenced(side_script(record, at), "python"),
+            ]
+        elif case.is_hand_written(case.targets[at]):
+            parts += [
+                f"### The code for `{seen.target}`",
+                _fenced(case.code_for(case.targets[at]), case.language),
+            ]
+    return "\n\n".join(parts) + "\n"

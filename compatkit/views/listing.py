@@ -1,0 +1,84 @@
+"""Many records as one list, silent differences first."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from html import escape
+
+from ..model import wording
+from ..model.record import Record
+from . import html, text
+from .picture import picture
+
+KINDS = {
+    "differs": ("≠", "differs silently"),
+    "loud": ("!", "differs with an error"),
+    "inconclusive": ("?", "inconclusive"),
+    "same": ("=", "same"),
+}
+"""The glyph and the words for each kind of verdict, in the order in which to show them."""
+
+_MAX_ROWS, _MAX_PICTURES = 200, 12
+
+
+def kind(record: Record) -> str:
+    return "loud" if record.verdict == "differs" and not record.silent else record.verdict
+
+
+def rank(record: Record) -> int:
+    return list(KINDS).index(kind(record))
+
+
+def label(record: Record) -> str:
+    """Such as "≠ value, dtype" or "= both raise"."""
+    agreed = "both raise" if record.observations[0].error else "same"
+    words = ", ".join(record.aspects) or (agreed if record.verdict == "same" else record.verdict)
+    return f"{KINDS[kind(record)][0]} {words}"
+
+
+def tally(records: Sequence[Record]) -> str:
+    counts = Counter(map(kind, records))
+    parts = [f"{counts[name]:,} {words}" for name, (_, words) in KINDS.items() if counts[name]]
+    return f"{wording.count(len(records), 'case')}{': ' if parts else ''}{', '.join(parts)}"
+
+
+def overall(records: Sequence[Record]) -> str:
+    verdicts = {record.verdict for record in records}
+    return next(
+        (each for each in ("differs", "inconclusive", "same") if each in verdicts), "inconclusive"
+    )
+
+
+def _rows(records: Sequence[Record]) -> list[tuple[int, Record, str]]:
+    ordered = sorted(enumerate(records), key=lambda pair: rank(pair[1]))[:_MAX_ROWS]
+    lines = ("; ".join(filter(None, map(str.strip, r.code.split("\n")))) for _, r in ordered)
+    return [
+        (at, record, line if len(line) <= 100 else "…" + line[-99:])
+        for (at, record), line in zip(ordered, lines)
+    ]
+
+
+def _rest(records: Sequence[Record]) -> str:
+    return f"… and {len(records) - _MAX_ROWS:,} more; see .to_frame()" * (len(records) > _MAX_ROWS)
+
+
+def as_text(records: Sequence[Record]) -> str:
+    rows = [[f"[{at}]", label(record), code] for at, record, code in _rows(records)]
+    return "\n".join([tally(records), *text.table(rows), _rest(records)]).rstrip()
+
+
+def badge(record: Record) -> str:
+    style = f"background-color:{html.COLOURS[kind(record)]};padding:1px 6px;white-space:nowrap"
+    return f'<span style="{style}">{escape(label(record))}</span>'
+
+
+def as_html(records: Sequence[Record]) -> str:
+    rows = []
+    for place, (at, record, code) in enumerate(_rows(records)):
+        cell = f"<code>{escape(code)}</code>"
+        if place < _MAX_PICTURES:
+            cell = f"<details><summary>{cell}</summary>{html.paint(picture(record))}</details>"
+        rows.append([str(at), badge(record), cell])
+    table = html.table(["", "verdict", "snippet"], rows) if rows else ""
+    return html.scrolling(html.banner(overall(records), tally(records)) + table + _rest(records))

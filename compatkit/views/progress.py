@@ -1,0 +1,48 @@
+"""A progress bar: a widget in a notebook, tqdm in a terminal, and nothing elsewhere."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+
+def in_kernel() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")
+
+
+@contextlib.contextmanager
+def progress(total: int, unit: str = "case") -> Iterator[Callable[[int], object]]:
+    """Gives a function to call with the number done so far. The bar leaves no output behind."""
+    if not in_kernel():
+        from tqdm import tqdm
+
+        with tqdm(total=total, unit=f" {unit}s", leave=False, delay=1, disable=None) as bar:
+            yield lambda done: bar.disable or bar.update(done - bar.n)
+        return
+
+    import ipywidgets
+    from IPython.display import display
+
+    meter, words = ipywidgets.IntProgress(max=max(total, 1)), ipywidgets.Label()
+    box = ipywidgets.HBox([meter, words])
+    handle = display({**box._repr_mimebundle_(), "text/plain": ""}, raw=True, display_id=True)
+    drawn = 0.0
+
+    def advance(done: int) -> None:
+        nonlocal drawn
+        if time.monotonic() - drawn > 0.1:
+            drawn, meter.value, words.value = (
+                time.monotonic(),
+                done,
+                f"{done:,} of {total:,} {unit}s",
+            )
+
+    try:
+        yield advance
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
+        for widget in (box, meter, words):
+            widget.close()

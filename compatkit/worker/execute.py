@@ -1,0 +1,259 @@
+"""Runs one snippet and reports what happened, as the fields of an Observation."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import failures
+from .adapter import Adapter
+from .gradients import Gradients
+from .modules import Modules, Weight
+from .program import Program, may_leak
+from .randomness import Randomness
+from .values import Encoder, build_inputs, byte_size, digest, find
+from .wire import ITEMSIZE, MAX_BYTES, Node, Unchecked
+
+_MAX_PRINTED = 10_000
+_MAX_PRINTS = 100
+_SMALL = 4096
+"""An unchanged tensor is sent whole up to this many bytes, and as a digest beyond."""
+
+
+class _Printed(io.StringIO):
+    def write(self, text: str) -> int:
+        room = _MAX_PRINTED - self.tell()
+        if room >= 0:
+            super().write(text if len(text) <= room else text[:room] + "\n[cut]")
+        return len(text)
+
+
+class Run:
+    """One case in this process.
+
+    A request may name a `tool`: a module of this package whose `attach(run, program)` is called
+    before the snippet is compiled. It may rewrite `program.tree`, add to `run.namespace`, and
+    leave plain data in `run.report["extra"]`.
+    """
+
+    def __init__(self, modules: Modules, request: Node, phase: Callable[[str], None]) -> None:
+        self.adapter: Adapter = modules.adapter
+        self.randomness: Randomness = modules.randomness
+        self.modules, self.request, self.phase = modules, request, phase
+        self.encoder = Encoder(self.adapter, phase)
+        self.report: Node = {"status": "returned"}
+        self.leaky = False
+        self.namespace: dict[str, Any] = {}
+        self._source: str = request["code"]
+        self._prints: dict[str, Node] = {}
+
+    def observe(self) -> Node:
+        printed = _Printed()
+        streams = sys.stdout, sys.stderr
+        sys.stdout = sys.stderr = printed
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("default")
+                with self.adapter.session(self.request["tf32"]):
+                    self._run()
+        except Unchecked as reason:
+            self._end(status="unchecked", reason=str(reason))
+        except BaseException as error:
+            self._end(status="raised", error=failures.describe(error, self._source))
+        finally:
+            sys.stdout, sys.stderr = streams
+        self.report["random"] = self._survives(lambda: self.randomness.unshared(last=True), True)
+        self.report["printed"] = self._survives(printed.getvalue, "")
+        texts = (f"{each.category.__name__}: {str(each.message)[:500]}" for each in caught[:100])
+        self.report["warnings"] = list(dict.fromkeys(texts))[:10]
+        self.namespace.clear()
+        self.encoder.named.clear()
+        self.modules.begin()
+        return self.report
+
+    @staticmethod
+    def _survives(read: Callable[[], Any], otherwise: Any) -> Any:
+        try:
+            return read()
+        except Exception:  # a closed stream, or a GPU that no longer answers
+            return otherwise
+
+    def _end(self, **fields: Any) -> None:
+        self.report = {**{k: v for k, v in self.report.items() if k in ("code", "extra")}, **fields}
+
+    def variables(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self.namespace.items()
+            if not name.startswith("_") and not isinstance(value, types.ModuleType)
+        }
+
+    def _run(self) -> None:
+        adapter, request = self.adapter, self.request
+        if (translated := adapter.translate(self._source)) != self._source:
+            self.report["code"] = self._source = translated
+        program = Program(self._source, stepwise=request["grad"])
+        self.randomness.begin(program, request["salt"])
+        gradients = Gradients(adapter, program) if request["grad"] else None
+        # A real module, so that dataclasses and `if __name__ == "__main__"` work.
+        main = sys.modules["__main__"] = types.ModuleType("__main__")
+        namespace = self.namespace = vars(main)
+        namespace.update(adapter.bindings(request["native"]))
+        namespace["__construct__"] = self.randomness.construct
+        namespace["__leaf__"] = gradients.note if gradients else lambda tensor: tensor
+        if "print" in self._source:
+            namespace["print"] = self._print
+        if request["inputs"]:
+            self._build_inputs()
+        if tool := request["tool"]:
+            self.leaky = True
+            importlib.import_module(f".{tool['name']}", __package__).attach(self, program)
+        *steps, last = program.compile()
+        self.leaky |= any(map(may_leak, (*steps, last)))
+
+        if gradients:
+            gradients.collect(self.variables(), inputs=True)
+        for step in steps:
+            exec(step, namespace)
+            if gradients:
+                gradients.collect(self.variables())
+        named = self._named_tensors()
+        before = {name: self._fingerprint(tensor) for name, tensor in named.items()}
+        result = eval(last, namespace)
+
+        # `loss.backward()` and `print(x)` give None; what they leave behind is the result.
+        silent = not program.ends_in_expression or (result is None and program.ends_in_call)
+        variables = self.variables()
+        weights = self.modules.weights({**variables, "result": result})
+        grads: dict[str, Any] = {}
+        if gradients:
+            gradients.collect(variables)
+            try:
+                outputs = variables if silent else result
+                grads = gradients.compute(outputs, {w.key: w.tensor for w in weights})
+            except Exception as error:
+                self.report["grad_error"] = failures.describe(error, self._source)
+        everything = [result, variables, named, grads]
+        adapter.settle(
+            [] if adapter.eager else [t for _, t in find(adapter.tensor_types, everything)]
+        )
+        try:
+            self._read(result, variables if silent else None, named, before, weights, grads)
+        except Unchecked:
+            raise
+        except Exception as error:
+            raise Unchecked(f"its result could not be read: {error!r:.300}") from None
+
+    def _build_inputs(self) -> None:
+        self.phase("building the inputs")
+        try:
+            self.namespace.update(build_inputs(self.adapter, self.request["inputs"]))
+        except Exception as error:
+            raise Unchecked(f"the inputs could not be built: {error!s:.300}") from None
+        self.phase("")
+        self.leaky |= any(
+            isinstance(self.namespace[name], types.ModuleType)
+            for name in self.request["inputs"]["values"]
+        )
+
+    def _print(self, *values: Any, **options: Any) -> None:
+        data = [value for value in values if not isinstance(value, str)]
+        if data and len(self._prints) < _MAX_PRINTS:
+            with contextlib.suppress(Exception):
+                node = Encoder(self.adapter).encode(data[0] if len(data) == 1 else data)
+                if _holds_data(node):
+                    self._prints[f"print {len(self._prints) + 1}"] = node
+        print(*values, **options)
+
+    def _named_tensors(self) -> dict[str, Any]:
+        kinds = self.adapter.tensor_types
+        return {k: t for name, v in self.variables().items() for k, t in find(kinds, v, name)}
+
+    def _fingerprint(self, tensor: Any) -> object:
+        """Changes when the tensor does. For one that cannot be read, its write counter."""
+        if not self.adapter.eager:
+            return None
+        with contextlib.suppress(Unchecked):
+            node = self.adapter.describe(tensor)
+            if "sparse" not in node and node["dtype"] in ITEMSIZE and byte_size(node) <= MAX_BYTES:
+                return node["dtype"], node["shape"], digest(self.adapter.read(tensor))
+        return self.adapter.version_of(tensor)
+
+    def _read(
+        self,
+        result: Any,
+        variables: dict[str, Any] | None,
+        named: dict[str, Any],
+        before: dict[str, object],
+        weights: list[Weight],
+        grads: dict[str, Any],
+    ) -> None:
+        adapter, encoder, report = self.adapter, self.encoder, self.report
+        report["tensors"] = {}
+        for name, tensor in named.items():
+            after = self._fingerprint(tensor)
+            changed = after != before[name]
+            if changed or after is None or (isinstance(after, tuple) and _is_small(after)):
+                node = encoder.encode(tensor)
+            elif isinstance(after, tuple):
+                node = {"kind": "tensor", "dtype": after[0], "shape": after[1], "digest": after[2]}
+            else:
+                continue
+            report["tensors"][name] = {**node, "changed": changed if adapter.eager else None}
+        report["weights"] = {
+            weight.key: {
+                "label": weight.label,
+                "drawn": weight.drawn,
+                "value": self._upright(weight.tensor, weight.transposed),
+                "grad": self._upright(
+                    grads.pop(weight.key, adapter.grad_of(weight.tensor)), weight.transposed
+                ),
+            }
+            for weight in weights
+        }
+        report["grads"] = {name: encoder.encode(grad) for name, grad in grads.items()}
+        if variables is not None:
+            report["variables"] = {**self._encode_variables(variables), **self._prints}
+        encoder.named = {name: named[name] for name in report["tensors"]}
+        is_module = isinstance(result, adapter.module_types) and weights
+        report["result"] = (
+            {"kind": "module", "value": "module"} if is_module else encoder.encode(result)
+        )
+        report["used_gpu"] = adapter.used_gpu()
+
+    def _encode_variables(self, variables: dict[str, Any]) -> dict[str, Node]:
+        nodes = {}
+        for name, value in variables.items():
+            if _holds_data(node := self.encoder.encode(value)):
+                nodes[name] = node
+            is_tensor = isinstance(value, self.adapter.tensor_types)
+            if is_tensor and (grad := self.adapter.grad_of(value)) is not None:
+                nodes[f"{name}.grad"] = self.encoder.encode(grad)
+        return nodes
+
+    def _upright(self, tensor: Any, transposed: bool) -> Node:
+        node = self.encoder.encode(tensor)
+        if transposed and "data" in node:
+            items = np.frombuffer(node["data"], f"V{ITEMSIZE[node['dtype']]}")
+            node.update(data=items.reshape(node["shape"]).T.tobytes(), shape=node["shape"][::-1])
+            del node["strides"], node["offset"]
+        return node
+
+
+def _is_small(fingerprint: tuple[Any, ...]) -> bool:
+    return byte_size({"dtype": fingerprint[0], "shape": fingerprint[1]}) <= _SMALL
+
+
+def _holds_data(node: Node) -> bool:
+    """False for a function, an optimizer, or a container of nothing else."""
+    if node.get("items"):
+        return any(map(_holds_data, node["items"]))
+    return bool(node["kind"] != "opaque" or node["value"].endswith(" tensor"))

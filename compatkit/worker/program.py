@@ -1,0 +1,80 @@
+"""A snippet, compiled in the pieces that the worker runs one after another."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import opcode
+import re
+import types
+from typing import Any
+
+FILENAME = "<snippet>"
+
+_LEAKY_NAME = re.compile(
+    r"_*(set|use|enable|disable|register|add_safe|install)[a-z_]|__|"
+    r"(os|sys|exec|eval|vars|globals|delattr|warnings|backends|core|base|framework|library)$"
+)
+_HARMLESS = {"__name__", "set_", "set_value"}
+_ATTRIBUTE_WRITES = (opcode.opmap["STORE_ATTR"], opcode.opmap["DELETE_ATTR"])
+_LEGACY_CONSTRUCTOR = re.compile(r"(Float|Double|Half|Long|Int|Short|Byte|Bool)?Tensor$")
+
+
+def called_name(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
+
+
+class _Hooks(ast.NodeTransformer):
+    """Routes two kinds of call through the worker, because no function exists to wrap."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        name = called_name(node)
+        if _LEGACY_CONSTRUCTOR.match(name):  # Tensor(2, 3) is uninitialised memory
+            node.args.insert(0, node.func)
+            node.func = ast.Name("__construct__", ast.Load())
+        elif name == "requires_grad_" or any(k.arg == "requires_grad" for k in node.keywords):
+            return ast.copy_location(ast.Call(ast.Name("__leaf__", ast.Load()), [node], []), node)
+        return node
+
+
+class Program:
+    """`steps` run in order; the last one gives the result if `ends_in_expression`."""
+
+    def __init__(self, source: str, stepwise: bool) -> None:
+        self.source = source
+        linecache.cache[FILENAME] = (len(source), None, source.splitlines(True), FILENAME)
+        self.tree = ast.parse(source, FILENAME)
+        if "Tensor(" in source or (stepwise and "requires_grad" in source):
+            ast.fix_missing_locations(_Hooks().visit(self.tree))
+        self.stepwise = stepwise
+        last = self.tree.body[-1] if self.tree.body else None
+        self.ends_in_expression = isinstance(last, ast.Expr)
+        self.ends_in_call = isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
+
+    def compile(self) -> list[types.CodeType]:
+        *first, last = self.tree.body or [ast.Pass(lineno=1, col_offset=0)]
+        groups = [[each] for each in first] if self.stepwise else [first] if first else []
+        flags = 0
+        if "__future__" in self.source:
+            flags = compile(self.tree, FILENAME, "exec", dont_inherit=True).co_flags
+        pieces: list[tuple[Any, str]] = [(ast.Module(group, []), "exec") for group in groups]
+        if isinstance(last, ast.Expr):
+            pieces.append((ast.Expression(last.value), "eval"))
+        else:
+            pieces.append((ast.Module([last], []), "exec"))
+        return [compile(tree, FILENAME, mode, flags, dont_inherit=True) for tree, mode in pieces]
+
+
+def may_leak(code: types.CodeType) -> bool:
+    """Whether running `code` could change anything that a later case in this process would see.
+
+    A wrong yes costs one fork, so this errs towards yes: any attribute write, any setter, and
+    any import (under the compat route even `import torch.nn` changes behaviour).
+    """
+    operations = code.co_code[::2]
+    return (
+        any(op in operations for op in (*_ATTRIBUTE_WRITES, opcode.opmap["IMPORT_NAME"]))
+        or any(_LEAKY_NAME.match(name) and name not in _HARMLESS for name in code.co_names)
+        or any(isinstance(inner, types.CodeType) and may_leak(inner) for inner in code.co_consts)
+    )

@@ -1,0 +1,169 @@
+"""Python values to and from trees of plain data."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import math
+import types
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from .adapter import NUMPY, Adapter
+from .wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Node, Unchecked
+
+_SCALARS: tuple[type[Any], ...] = (bool, int, float, complex, str, bytes)
+_MAX_DEPTH = 40
+
+
+def children(value: Any) -> list[tuple[Any, Any]] | None:
+    """The keys and members of a container, or None for anything else."""
+    if isinstance(value, (tuple, list)):
+        return list(enumerate(value))
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    if isinstance(value, types.SimpleNamespace):
+        return list(vars(value).items())
+    return None
+
+
+def find(
+    kinds: tuple[type, ...], value: Any, name: str = "", parents: tuple[int, ...] = ()
+) -> Iterator[tuple[str, Any]]:
+    """Every instance of `kinds` inside `value`, with the expression that reaches it."""
+    if isinstance(value, kinds):
+        yield name, value
+    elif id(value) not in parents and len(parents) < _MAX_DEPTH:
+        for key, member in children(value) or ():
+            if not isinstance(member, _SCALARS):
+                yield from find(kinds, member, f"{name}[{key!r}]", (*parents, id(value)))
+
+
+def byte_size(node: Node) -> int:
+    return int(math.prod(node["shape"]) * ITEMSIZE.get(node["dtype"], 1))
+
+
+def digest(data: bytes) -> int:
+    return zlib.crc32(data) << 32 | zlib.adler32(data)
+
+
+class Encoder:
+    """Makes result trees, and refuses before the size limits are passed."""
+
+    def __init__(self, adapter: Adapter, phase: Callable[[str], None] = lambda name: None) -> None:
+        self.adapter = adapter
+        self.phase = phase
+        self.named: dict[str, Any] = {}
+        """The tensors that a result is checked against for shared memory."""
+        self._bytes = self._nodes = 0
+
+    def encode(self, value: Any, depth: int = 0) -> Node:
+        self._nodes += 1
+        if self._nodes > MAX_NODES:
+            raise Unchecked(f"the result holds over {MAX_NODES:,} separate values; use a tensor")
+        if depth > _MAX_DEPTH:
+            raise Unchecked(f"the result is nested over {_MAX_DEPTH} deep, or contains itself")
+        if isinstance(value, self.adapter.tensor_types) and not isinstance(value, (str, bytes)):
+            return self.tensor(self.adapter, value)
+        if isinstance(value, (np.ndarray, np.number, np.bool_)):
+            return self.tensor(NUMPY, value)
+        return self.other(value, depth)
+
+    def other(self, value: Any, depth: int) -> Node:
+        if isinstance(value, self.adapter.dtype_types):
+            return {"kind": "dtype", "value": self.adapter.dtype_name(value)}
+        if isinstance(value, self.adapter.device_types):
+            on_gpu = "gpu" in str(value) or "cuda" in str(value)
+            return {"kind": "device", "value": "gpu" if on_gpu else "cpu"}
+        if value is None:
+            return {"kind": "None", "value": None}
+        for kind in _SCALARS:
+            if isinstance(value, kind):
+                if isinstance(value, (str, bytes)):
+                    self.spend(len(value))
+                return {"kind": kind.__name__, "value": kind(value)}
+        if isinstance(value, (range, slice, type(...))):
+            return {"kind": "literal", "value": repr(value)}
+        if isinstance(value, (set, frozenset)) and all(isinstance(v, _SCALARS) for v in value):
+            return {"kind": "literal", "value": f"set({sorted(value, key=repr)!r})"}
+        members = children(value)
+        if members is None:
+            return {"kind": "opaque", "value": type(value).__name__}
+        items = [self.encode(member, depth + 1) for _, member in members]
+        if isinstance(value, (tuple, list)):
+            fields = getattr(value, "_fields", None) or getattr(value, "__match_args__", None)
+            container = "list" if isinstance(value, list) else "named tuple" if fields else "tuple"
+            return {"kind": "sequence", "container": container, "items": items}
+        return {"kind": "dict", "keys": [repr(key) for key, _ in members], "items": items}
+
+    def spend(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MAX_BYTES:
+            raise Unchecked(
+                f"{self._bytes / 2**20:,.0f} MiB of data is over the limit of "
+                f"{MAX_BYTES // 2**20} MiB; use a slice or a reduction"
+            )
+
+    def tensor(self, adapter: Adapter, tensor: Any) -> Node:
+        node = adapter.describe(tensor)
+        if node["dtype"] not in ITEMSIZE:
+            return {"kind": "opaque", "value": f"{node['dtype']} tensor"}
+        self.spend(byte_size(node))
+        if "sparse" in node:
+            self.phase("converting a sparse result")
+        node.update(kind="tensor", data=adapter.read(tensor))
+        if "sparse" in node:
+            self.phase("")
+        if len(node["data"]) != byte_size(node):
+            raise Unchecked(f"a tensor's data does not fit its shape {node['shape']}")
+        if self.named and node["data"] and adapter is self.adapter and adapter.eager:
+            node["aliases"] = [
+                n for n, other in self.named.items() if adapter.shares(tensor, other)
+            ]
+        return node
+
+
+def as_array(node: Node, storages: list[bytes]) -> np.ndarray:
+    """An input tensor's elements as raw items, in its layout."""
+    raw = np.frombuffer(storages[node["storage"]], f"V{ITEMSIZE[node['dtype']]}")
+    return np.asarray(NUMPY.view(raw, node["shape"], node["strides"], node["offset"]))
+
+
+def build_inputs(adapter: Adapter, inputs: Node) -> dict[str, Any]:
+    """The values that `inputs=` described. Tensors that shared memory share it again."""
+    bases: dict[tuple[int, str], Any] = {}
+
+    def tensor(maker: Adapter, node: Node) -> Any:
+        dtype, data = node["dtype"], inputs["storages"][node["storage"]]
+        if not maker.eager or not data:  # a static program is fed values, and has no layouts
+            plain = as_array(node, inputs["storages"]).tobytes() if data else b""
+            made = maker.build(dtype, node["shape"], plain)
+        else:
+            key = node["storage"], maker.name
+            if key not in bases:
+                bases[key] = maker.build(dtype, [len(data) // ITEMSIZE[dtype]], data)
+            made = maker.view(bases[key], node["shape"], node["strides"], node["offset"])
+        if node.get("requires_grad"):
+            maker.require_grad(made)
+        return made
+
+    def build(node: Node) -> Any:
+        kind = node["kind"]
+        if kind == "tensor":
+            return tensor(NUMPY if node.get("array") else adapter, node)
+        if kind == "sequence":
+            return (list if node["container"] == "list" else tuple)(map(build, node["items"]))
+        if kind == "dict":
+            return dict(zip(map(eval, node["keys"]), map(build, node["items"])))
+        if kind == "dtype":
+            return adapter.dtype(node["value"])
+        if kind == "module":
+            return importlib.import_module(node["value"])
+        return eval(node["value"]) if kind == "literal" else node["value"]
+
+    return {name: build(node) for name, node in inputs["values"].items()}
