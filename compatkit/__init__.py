@@ -17,6 +17,10 @@ _HOMES = {
     "model.targets": ("Target",),
     "results": ("Results", "compare_many", "load"),
     "running.workers": ("shutdown",),
+    "tools.atlas": ("atlas", "known"),
+    "tools.changes": ("changes",),
+    "tools.cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
+    "tools.search": ("search", "tensors"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -1,0 +1,22 @@
+import os
+
+import pytest
+from jupyterlab_driver import browser, find_browser
+
+
+@pytest.fixture(scope="session")
+def require():
+    """require(found, "what is missing") skips a test on a user's machine, and fails it in CI."""
+
+    def check(found, reason):
+        if not found:
+            (pytest.fail if os.environ.get("COMPATKIT_NO_SKIP") else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture(scope="module")
+def chromium(require):
+    require(find_browser(), "no chromium on PATH, so the browser tests did not run")
+    with browser() as launched:
+        yield launched
