@@ -83,6 +83,18 @@ class Results(Shown, Sequence[Comparison]):
         """Writes a results file, which `load` reads. A name ending in .xz compresses it."""
         storage.write(path, self, self.about)
 
+    def to_csv(self, path: storage.PathLike) -> None:
+        """One row a case, for a spreadsheet. No cell is a live formula."""
+        from .views.reports import write_csv
+
+        write_csv(self, path)
+
+    def to_junit(self, path: storage.PathLike) -> None:
+        """JUnit XML, for a CI system's test report."""
+        from .views.reports import write_junit
+
+        write_junit(self, path)
+
 
 def load(path: storage.PathLike) -> Results:
     """Reads a results file. If it was cut short, warns and gives the whole records."""
