@@ -1,0 +1,132 @@
+"""Records for other programs: CSV for spreadsheets, JUnit XML for CI.
+
+Both read their records once and keep none, so they can export a file of any size.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import json
+import math
+import os
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+from xml.sax.saxutils import escape, quoteattr
+
+from ..model import wording
+from ..model.errors import UsageError
+from ..model.record import Record
+from ..model.storage import PathLike
+from . import text
+from .picture import headline, picture
+
+_COLUMNS = ("verdict", "aspects", "notes", "silent", "summary", "code", "targets")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
+_ELEMENTS = {"differs": "failure", "inconclusive": "error"}
+"""Inconclusive is an error and not a skip, as CI shows a run with skips as green."""
+
+
+def one_line(code: str, width: int = 100) -> str:
+    """A snippet on one line. Its end is kept, since that is where the call is."""
+    line = "; ".join(filter(None, map(str.strip, code.split("\n"))))
+    return line if len(line) <= width else "…" + line[1 - width :]
+
+
+def _printable(words: str) -> str:
+    """Spells out the characters that XML forbids and CSV readers stop at."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], words)
+
+
+def _targets(record: Record) -> str:
+    return ", ".join(f"{seen.target} {seen.version}".strip() for seen in record.observations)
+
+
+@contextlib.contextmanager
+def _writing(path: PathLike, encoding: str) -> Iterator[tuple[IO[str], IO[str]]]:
+    """A file that replaces `path` once it is whole, and a scratch file."""
+    path = Path(path).expanduser()
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        with (
+            partial.open("w", encoding=encoding, newline="") as file,
+            tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as scratch,
+        ):
+            yield file, scratch
+        partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def _cell(value: Any) -> Any:
+    """A number, or text that no spreadsheet takes for a formula."""
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    words = _printable(str(value))
+    return f"'{words}" if _FORMULA.match(words) else words
+
+
+def write_csv(records: Iterable[Record], path: PathLike) -> None:
+    """One row a case: its labels, then verdict, aspects, notes, silent, summary, code, targets."""
+    with _writing(path, "utf-8-sig") as (file, scratch):  # Excel needs the mark to read UTF-8
+        names: dict[str, None] = {}
+        for r in records:
+            names.update(dict.fromkeys(r.labels))
+            aspects, notes = ", ".join(r.aspects), ", ".join(r.notes)
+            fixed = (r.verdict, aspects, notes, r.silent, headline(r), r.code, _targets(r))
+            cells = {name: _cell(value) for name, value in r.labels.items()}
+            scratch.write(json.dumps([cells, list(map(_cell, fixed))]) + "\n")
+        header: list[str] = []
+        for name in names:
+            while name in _COLUMNS or name in header:
+                name += "_"
+            header.append(name)
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_cell, (*header, *_COLUMNS)))
+        scratch.seek(0)
+        for cells, rest in map(json.loads, scratch):
+            writer.writerow([*(cells.get(name, "") for name in names), *rest])
+
+
+def _attributes(**values: object) -> str:
+    return "".join(f" {key}={quoteattr(_printable(str(value)))}" for key, value in values.items())
+
+
+def write_junit(records: Iterable[Record], path: PathLike) -> None:
+    """One test a case: `same` passes, `differs` fails, and `inconclusive` is an error."""
+    with _writing(path, "utf-8") as (file, scratch):
+        verdicts, repeats = Counter[str](), Counter[int]()
+        for r in records:
+            verdicts[r.verdict] += 1
+            labels = ", ".join(f"{name}={value}" for name, value in r.labels.items())
+            name = one_line(r.code) + f" [{wording.shorten(labels, 140)}]" * bool(labels)
+            # CI services merge tests of one name, and a pass could then hide a failure.
+            repeats[hash(name)] += 1
+            name += f" #{repeats[hash(name)]}" * (repeats[hash(name)] > 1)
+            group = " vs ".join(target.spec for target in r.case.targets)
+            scratch.write(f"<testcase{_attributes(classname=group, name=name)}>")
+            if tag := _ELEMENTS.get(r.verdict):
+                about = _attributes(type=", ".join(r.aspects) or r.verdict, message=headline(r))
+                body = f"{r.code.strip()}\n\n{text.paint(picture(r))}\n\n{_targets(r)}"
+                scratch.write(f"<{tag}{about}>{escape(_printable(body))}</{tag}>")
+            scratch.write("</testcase>\n")
+        totals = _attributes(
+            name="compatkit",
+            tests=verdicts.total(),
+            failures=verdicts["differs"],
+            errors=verdicts["inconclusive"],
+        )
+        file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
+        file.write(f'<testsuites{totals}>\n<testsuite{totals} skipped="0">\n')
+        scratch.seek(0)
+        shutil.copyfileobj(scratch, file)
+        file.write("</testsuite>\n</testsuites>\n")
