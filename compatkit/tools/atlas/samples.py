@@ -1,0 +1,169 @@
+"""A sample of op_db as plain data, and the snippets that are made from it."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...model.case import Case
+from ...views.source import literal
+from ...worker.wire import Node, is_inexact
+
+VARIANTS = {
+    "plain": "",
+    "offset": "on an offset view",
+    "strided": "on a strided view",
+    "nan": "with NaN",
+    "inf": "with infinities and zeros",
+    "grad": "under autograd",
+    "error": "on invalid input",
+}
+"""Each way of running a sample, with the words that a finding uses for it."""
+
+EPSILON = {
+    "bfloat16": 2**-7, "float16": 2**-10, "complex32": 2**-10, "float32": 2**-23,
+    "complex64": 2**-23, "float64": 2**-52, "complex128": 2**-52,
+}  # fmt: skip
+
+_SPECIALS = {"nan": [np.nan], "inf": [np.inf, -np.inf, 0.0, -0.0]}
+_NO_SPECIALS = re.compile(
+    r"linalg\.(?!(vector_)?norm|cross|diagonal|vecdot)|fft\.(?!i?fftshift)|i?stft|searchsorted"
+    r"|cholesky|lu(_|$)|(geqrf|ormqr|qr|svd|pinverse|logdet|matrix_exp|triangular_solve)$"
+    r"|(byte|char|short|int|long)$"
+)
+"""NaN has no defined outcome in LAPACK, in an FFT, among sorted keys or as an integer."""
+_TO_INTEGER = re.compile(r"torch\.u?int")
+
+
+@dataclass(frozen=True)
+class Sample:
+    op: str
+    name: str
+    """Its place in op_db, such as "#3" or "bilinear #3"."""
+    dtype: str
+    tensors: dict[str, tuple[str, np.ndarray]]
+    """Each variable's dtype and values."""
+    calls: dict[str, str]
+    """The snippet's last line, by form: function, method or operator."""
+    random: bool = False
+    invalid: bool = False
+    varied: bool = False
+    leaves: list[str] = field(default_factory=list)
+    """The variables to differentiate."""
+
+    @classmethod
+    def of(cls, node: Node) -> Sample:
+        tensors = {
+            name: (dtype, np.frombuffer(data, carrier).reshape(shape))
+            for name, (dtype, carrier, shape, data) in node["tensors"].items()
+        }
+        return cls(**{**node, "tensors": tensors})
+
+    def trials(self) -> Iterator[Trial]:
+        """The plain sample in each form, then its variants in the first form."""
+        for form in self.calls:
+            yield Trial(self, form, "error" if self.invalid else "plain")
+        if not self.varied:
+            return
+        form, call = next(iter(self.calls.items()))
+        yield from (Trial(self, form, variant) for variant in ("offset", "strided"))
+        if not _NO_SPECIALS.match(self.op) and not _TO_INTEGER.search(call):
+            dtype, values = next(iter(self.tensors.values()))
+            for variant, specials in _SPECIALS.items() if "float" in dtype and values.size else ():
+                flat, name = values.flatten(), next(iter(self.tensors))
+                start = min(1, flat.size - 1)  # not first: a running maximum starts there
+                flat[start : start + len(specials)] = specials[: flat.size - start]
+                tensors = {**self.tensors, name: (dtype, flat.reshape(values.shape))}
+                yield Trial(dataclasses.replace(self, tensors=tensors), form, variant)
+        if self.leaves:
+            yield Trial(self, form, "grad")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One sample, in one form and one variant: what a case is written from."""
+
+    sample: Sample
+    form: str
+    variant: str
+
+    @property
+    def call(self) -> str:
+        return self.sample.calls[self.form]
+
+    @property
+    def size(self) -> int:
+        return sum(values.size for _, values in self.sample.tensors.values())
+
+    def case(self, template: Case) -> Case:
+        sample = self.sample
+        lines = [
+            f"{name} = {_source(dtype, values, self.variant, name in sample.leaves)}"
+            for name, (dtype, values) in sample.tensors.items()
+        ]
+        labels = {"op": sample.op, "dtype": sample.dtype, "form": self.form}
+        labels.update(variant=self.variant, sample=sample.name)
+        code = "\n".join([*lines, self.call])
+        return template.replace(code=code, grad=self.variant == "grad", labels=labels)
+
+    def argument(self, keyword: str, position: int, default: Any) -> Any:
+        """A literal argument of the call. Position 0 is the one after the input."""
+        call = ast.parse(self.call, mode="eval").body
+        assert isinstance(call, ast.Call)
+        given = [each.value for each in call.keywords if each.arg == keyword]
+        given += call.args[position + (self.form == "function") :]
+        return ast.literal_eval(given[0]) if given else default
+
+    def _with(self, change: Callable[[str, np.ndarray], np.ndarray]) -> Trial:
+        tensors = {n: (d, np.asarray(change(d, v))) for n, (d, v) in self.sample.tensors.items()}
+        return dataclasses.replace(self, sample=dataclasses.replace(self.sample, tensors=tensors))
+
+    def nudged(self, seed: int) -> Trial:
+        """With floats moved by a few units in the last place. Halves and integers stay exact."""
+        chance = np.random.default_rng(seed)
+
+        def nudge(dtype: str, values: np.ndarray) -> np.ndarray:
+            if not is_inexact(dtype):
+                return values
+            steps = chance.choice([-2, -1, 1, 2], values.shape) * EPSILON.get(dtype, 0)
+            return np.where(np.round(values * 2) == values * 2, values, values * (1 + steps))
+
+        with np.errstate(all="ignore"):
+            return self._with(nudge)
+
+    def smaller(self) -> list[Trial]:
+        """The same call on corners of its tensors, smallest first. Many are not valid."""
+        cuts = [(leading, last) for leading in (1, 2, 3) for last in (2, 3, 4, None)]
+
+        def corner(leading: int, last: int | None) -> Trial:
+            return self._with(
+                lambda _, v: v[(*[slice(leading)] * (v.ndim - 1), slice(last))] if v.ndim else v
+            )
+
+        by_size = {each.size: each for each in (corner(*cut) for cut in cuts)}
+        return [by_size[size] for size in sorted(by_size) if size < self.size]
+
+
+def _source(dtype: str, values: np.ndarray, variant: str, leaf: bool) -> str:
+    """Views are made by slicing and permuting, which every framework spells alike."""
+    options = f"dtype=torch.{dtype}" + ", requires_grad=True" * (leaf and variant == "grad")
+    if not values.size:
+        return f"torch.zeros({list(values.shape)}, {options})"
+    view = ""
+    if variant == "offset" and values.ndim:
+        values, view = np.concatenate([np.zeros_like(values[:1]), values]), "[1:]"
+    elif variant == "strided" and sum(length > 1 for length in values.shape) > 1:
+        values, view = values.T, f".permute{tuple(reversed(range(values.ndim)))}"
+    elif variant == "strided" and values.ndim:
+        spaced = np.stack([values, np.zeros_like(values)], -1).reshape(*values.shape[:-1], -1)
+        values, view = spaced, "[::2]" if values.ndim == 1 else "[..., ::2]"
+    text = repr(values.tolist())
+    if "n" in text:  # nan or inf
+        text = literal(values.tolist())
+    return f"torch.tensor({text}, {options}){view}"
