@@ -18,9 +18,15 @@ _HOMES = {
     "results": ("Results", "compare_many", "load"),
     "running.workers": ("shutdown",),
     "tools.atlas": ("atlas", "known"),
+    "tools.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),
     "tools.changes": ("changes",),
     "tools.cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
     "tools.search": ("search", "tensors"),
+    "tools.origins": ("origins",),
+    "tools.sweep": ("sweep",),
+    "tools.trace": ("trace",),
+    "widgets.explorer": ("explore", "playground"),
+    "widgets.teaching": ("exercise", "quiz"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

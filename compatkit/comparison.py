@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
+from .fixing import porter
+from .model import wording
 from .model.case import make_case
 from .model.diff import ASPECTS, NOTES
 from .model.errors import UsageError, VerdictError
@@ -13,18 +15,25 @@ from .model.record import Record
 from .model.targets import DEFAULT, Targets
 from .running.runner import run
 from .views import export, html, text
-from .views.picture import picture
+from .views.picture import Picture, picture
 from .views.shown import Shown
 
 
 class Comparison(Shown, Record):
     """What each target did with a snippet, and the verdict. Displays as the side-by-side view."""
 
+    def _picture(self) -> Picture:
+        shown = picture(self)
+        if apis := porter.offer(self):
+            words = f"tries the remedies for {wording.join(apis)}, and verifies by running"
+            shown.findings.append(("fix", f".fix() or --fix {words}"))
+        return shown
+
     def __str__(self) -> str:
-        return text.paint(picture(self))
+        return text.paint(self._picture())
 
     def _repr_html_(self) -> str:
-        return html.paint(picture(self))
+        return html.paint(self._picture())
 
     __iter__ = None  # indexing picks a side; it does not make this a sequence
 
@@ -64,6 +73,10 @@ class Comparison(Shown, Record):
                 f"expected {expected}, found {found}, for\n{self.code.strip()}\n\n{self}"
             )
         return self
+
+    def fix(self) -> porter.Fix | None:
+        """Paddle code that has been run and matches the reference, or None if none was found."""
+        return porter.fix(self)
 
     def to_script(self, target: str | int | None = None) -> str:
         """A script that needs no compatkit: for one side, or one that runs and prints them all."""

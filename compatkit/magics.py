@@ -9,9 +9,11 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from IPython.core.error import UsageError as MagicError
+from IPython.display import display
 
 import compatkit as ck
 
+from .fixing.porter import NO_FIX
 from .model.errors import UsageError
 from .model.inputs import pack
 from .model.snippets import clean, free_names
@@ -46,6 +48,9 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
     parser.add_argument("--expect", help="fail unless exactly this differs: value,dtype or same")
     parser.add_argument("-o", "--out", metavar="NAME", help="also keep the result in this variable")
 
+    if name != "compare_cpp":
+        parser.add_argument("--fix", action="store_true", help="also show Paddle code that matches")
+
     def magic(line: str, cell: str) -> Any:
         namespace = shell.user_ns
         try:
@@ -68,6 +73,9 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
                 namespace[arguments.out] = result
             if arguments.expect:
                 result.expect(*arguments.expect.split(","))
+            if getattr(arguments, "fix", False):
+                display(result)
+                return result.fix() or print(NO_FIX)
         except UsageError as error:
             raise MagicError(str(error)) from None
         return result

@@ -10,6 +10,7 @@ from typing import Any
 
 import compatkit as ck
 
+from ..fixing.porter import NO_FIX
 from ..model.errors import UsageError
 from ..model.snippets import decode
 from ..options import add_options, read_options, split_sides
@@ -31,6 +32,9 @@ def register(commands: Any) -> None:
         parser.add_argument("--paddle", metavar="FILE", help="a hand-written Paddle side")
         parser.add_argument("--numpy", metavar="FILE", help="a hand-written NumPy side")
         parser.add_argument("--json", action="store_true", help="print everything as JSON")
+        parser.add_argument(
+            "--fix", action="store_true", help="also print Paddle code that matches"
+        )
         parser.set_defaults(run=_run, function=name)
 
 
@@ -50,5 +54,11 @@ def _run(arguments: argparse.Namespace) -> int:
             raise UsageError("only Python can be traced")
         function = "compare_cpp"
     result = getattr(ck, function)(code, **sides, **read_options(arguments))
-    print(json.dumps(result.to_dict(), allow_nan=False) if arguments.json else result)
+    fix = result.fix() if arguments.fix else None
+    if arguments.json:
+        found = {"code": fix.code, "explanation": fix.explanation} if fix else None
+        data = {**result.to_dict(), **({"fix": found} if arguments.fix else {})}
+        print(json.dumps(data, allow_nan=False))
+    else:
+        print(result, *[f"\n{fix or NO_FIX}"] * arguments.fix, sep="\n")
     return _EXIT[result.verdict]

@@ -87,13 +87,17 @@ def _is_literal(text: str) -> bool:
     return True
 
 
-def pack(values: Mapping[str, Any] | None, code: str = "") -> Node | None:
-    """Arrays become tensors, except those that `code` hands to `from_numpy` or `to_tensor`."""
+def pack(values: Mapping[str, Any] | None, code: str = "", onto: Node | None = None) -> Node | None:
+    """Arrays become tensors, except those that `code` hands to `from_numpy` or `to_tensor`.
+
+    `onto` is an earlier result, which is extended.
+    """
     if values is not None and not isinstance(values, Mapping):
         raise UsageError(f"inputs= is a dict of names and values, not {type(values).__name__}")
     if not values:
-        return None
-    packer, nodes = _Packer(), {}
+        return onto
+    packer, nodes = _Packer(), dict(onto["values"] if onto else {})
+    packer.storages += onto["storages"] if onto else []
     for name, value in values.items():
         if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
             raise UsageError(f"input {name!r} needs a name that Python code can use")

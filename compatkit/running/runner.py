@@ -196,7 +196,7 @@ def stream(
         with contextlib.closing(_observe([cases[i] for i in indices], cancel, tool)) as observed:
             for at, observations in observed:
                 record = Record.judge(cases[indices[at]], observations)
-                if record.verdict == "differs":
+                if any(outcome.verdict == "differs" for outcome in record.outcomes):
                     _rule_out_chance(record, cancel, tool)
                 yield indices[at], record
 

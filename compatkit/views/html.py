@@ -23,6 +23,7 @@ _LEFT = "text-align:left;vertical-align:top"
 _CLEAR = 'style="background-color:rgba(0,0,0,0)"'
 _RULE = "1px solid rgba(128,128,128,0.4)"
 _FAINT = "color:rgb(128,128,128);font-weight:normal"
+_INDEX = f"{_FAINT};font-size:10px;padding:1px 5px"
 
 
 def pre(text: str) -> str:
@@ -65,10 +66,10 @@ def _cell(cell: Cell) -> str:
 
 
 def grid(shown: Grid) -> str:
-    numbers = "".join(f'<th style="{_FAINT}">{number}</th>' for number in shown.columns)
+    numbers = "".join(f'<th style="{_INDEX}">[{number}]</th>' for number in shown.columns)
     rows = [f"<tr {_CLEAR}>{'<th></th>' * bool(shown.rows)}{numbers}</tr>"] if numbers else []
     for at, cells in enumerate(shown.cells):
-        number = f'<th style="{_FAINT}">{shown.rows[at]}</th>' if shown.rows else ""
+        number = f'<th style="{_INDEX}">[{shown.rows[at]}]</th>' if shown.rows else ""
         rows.append(f"<tr>{number}{''.join(map(_cell, cells))}</tr>")
     caption = f'<div style="{_FAINT}">{shown.caption}</div>' if shown.caption else ""
     style = (
@@ -116,8 +117,19 @@ def paint(picture: Picture) -> str:
         f"<div><b>{escape(tag)}:</b> {escape(sentence)}</div>" for tag, sentence in picture.findings
     )
     listings = "".join(fold(title, pre(code[:8000]), True) for title, code in picture.listings)
+    caption = f"<div>with <code>{escape(picture.caption)}</code></div>" if picture.caption else ""
+    above = "".join(
+        f'<div style="display:inline-block;vertical-align:top;padding:4px 8px">{_pane(pane)}</div>'
+        for pane in picture.above
+    )
     return scrolling(
-        f"{banner(picture.verdict, picture.headline)}"
+        f"{banner(picture.verdict, picture.headline)}{caption}{above}"
         f'<table style="margin:4px 0;font-size:13px;table-layout:auto">{"".join(rows)}</table>'
         f"{findings}{listings}"
     )
+
+
+def code(source: str) -> str:
+    """A snippet as a block of its own."""
+    style = f"border-left:3px solid {COLOURS['inconclusive']};padding:2px 10px;margin:6px 0"
+    return scrolling(f'<div style="{style}">{pre(source.strip(chr(10)))}</div>')

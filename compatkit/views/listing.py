@@ -39,7 +39,11 @@ def label(record: Record) -> str:
 
 def tally(records: Sequence[Record]) -> str:
     counts = Counter(map(kind, records))
-    parts = [f"{counts[name]:,} {words}" for name, (_, words) in KINDS.items() if counts[name]]
+    parts = [
+        f"{counts[name]:,} {words if counts[name] == 1 else words.replace('differs', 'differ')}"
+        for name, (_, words) in KINDS.items()
+        if counts[name]
+    ]
     return f"{wording.count(len(records), 'case')}{': ' if parts else ''}{', '.join(parts)}"
 
 

@@ -69,6 +69,9 @@ class Picture:
     """A tag and a sentence."""
     listings: list[tuple[str, str]] = field(default_factory=list)
     """A title and some code."""
+    caption: str = ""
+    above: list[Pane] = field(default_factory=list)
+    """What all sides share, shown once before them."""
 
 
 def _clause(record: Record, outcome: Outcome) -> str:
@@ -268,4 +271,6 @@ def picture(record: Record) -> Picture:
         for seen in observations
     ]
     listings = [(f"{seen.target} ran", seen.code) for seen in observations if seen.code]
-    return Picture(record.verdict, wording.shorten(title, 600), columns, rows, findings, listings)
+    caption = ", ".join(f"{name} = {value}" for name, value in record.labels.items())
+    title, caption = wording.shorten(title, 600), wording.shorten(caption, 600)
+    return Picture(record.verdict, title, columns, rows, findings, listings, caption)

@@ -51,6 +51,8 @@ def paint(picture: Picture) -> str:
         for at, name in enumerate(names)
     ]
     lines = [f"{GLYPHS.get(picture.verdict, '')} {picture.headline}".strip()]
+    lines += [f"with {picture.caption}"] if picture.caption else []
+    lines += [line for pane in picture.above for line in _pane(pane, _WIDTH)]
     if sum(widths) + 3 * count <= _WIDTH + 10:
         for title, sides in [("", [[name] for name in names]), *blocks]:
             lines += [f"-- {title}"] if title else []

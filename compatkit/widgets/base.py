@@ -34,6 +34,18 @@ class Panel(ipywidgets.VBox):
         return {"text/plain": self.text_form(), "text/html": self.html_form(), WIDGET_VIEW: view}
 
 
+class CodeBox(ipywidgets.VBox):
+    """A text area in a fixed-width font, which Textarea has no setting for."""
+
+    def __init__(self, code: str) -> None:
+        code = code.strip("\n")
+        self.editor = ipywidgets.Textarea(code, rows=max(4, code.count("\n") + 2))
+        self.editor.layout.width = "95%"
+        self.editor.add_class("compatkit-code")
+        font = "<style>.compatkit-code textarea {font-family: monospace}</style>"
+        super().__init__([self.editor, ipywidgets.HTML(font, layout={"display": "none"})])
+
+
 def problem(error: Exception) -> str:
     """An exception as HTML, since one raised in a widget's callback is otherwise unseen."""
     return html.banner("inconclusive", f"{type(error).__name__}: {error}")

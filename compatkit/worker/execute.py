@@ -41,7 +41,7 @@ class Run:
 
     A request may name a `tool`: a module of this package whose `attach(run, program)` is called
     before the snippet is compiled. It may rewrite `program.tree`, add to `run.namespace`, and
-    leave plain data in `run.report["extra"]`.
+    leave plain data in `run.report["extra"]`. A `code` in the tool replaces the request's.
     """
 
     def __init__(self, modules: Modules, request: Node, phase: Callable[[str], None]) -> None:
@@ -52,7 +52,7 @@ class Run:
         self.report: Node = {"status": "returned"}
         self.leaky = False
         self.namespace: dict[str, Any] = {}
-        self._source: str = request["code"]
+        self._source: str = (request["tool"] or request).get("code", request["code"])
         self._prints: dict[str, Node] = {}
 
     def observe(self) -> Node:

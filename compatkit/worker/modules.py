@@ -19,7 +19,7 @@ import numpy as np
 from .adapter import Adapter
 from .randomness import Randomness
 from .values import find
-from .wire import ITEMSIZE, Unchecked
+from .wire import ITEMSIZE
 
 
 class Weight(NamedTuple):
@@ -110,7 +110,7 @@ class Modules:
                 bound = max(math.prod(shape[1:] or shape), 1) ** -0.5
                 values = rng.uniform(-bound, bound, shape)
             self.adapter.fill(tensor, values.T if transposed else values)
-        except (Unchecked, RuntimeError):
+        except Exception:  # our failure must never pass for the snippet's
             self.randomness.give_up()
 
     def weights(self, variables: dict[str, Any]) -> list[Weight]:

@@ -186,5 +186,5 @@ class Paddle(Adapter):
         return [
             (names.get(name, name), tensor, linear and name == "weight")
             for name, tensor in (*module._parameters.items(), *module._buffers.items())
-            if tensor is not None
+            if tensor is not None and name != "_dropout_state"  # an RNN's scratch space
         ]

@@ -20,7 +20,7 @@ import numpy as np
 
 from .adapter import Adapter
 from .program import Program, called_name
-from .wire import MAX_BYTES, Unchecked, is_inexact
+from .wire import MAX_BYTES, is_inexact
 
 # What each function draws, and where its distribution's parameters start among its arguments.
 _FUNCTIONS = {
@@ -145,7 +145,7 @@ class Randomness:
         shape = tuple(tensor.shape)
         plain = isinstance(a, (int, float)) and isinstance(b, (int, float))
         if plain and min(shape, default=0) >= 0 and math.prod(shape) <= MAX_BYTES:
-            with contextlib.suppress(Unchecked, ValueError, RuntimeError):
+            with contextlib.suppress(Exception):  # our failure must never pass for the snippet's
                 dtype = self.adapter.dtype_name(tensor.dtype)
                 return self.adapter.fill(tensor, _numbers(rng, kind, shape, dtype, a, b))
         self.give_up()
