@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, overload
 
 from .comparison import Comparison
 from .model import storage
 from .model.case import make_case
 from .model.errors import UsageError
+from .model.journal import Journal
 from .model.record import Record
 from .model.targets import DEFAULT, Targets, parse_targets
-from .running.runner import run_many
+from .running.parallel import run_spread
 from .views import listing
 from .views.picture import headline
 from .views.shown import Shown
@@ -20,11 +22,18 @@ if TYPE_CHECKING:
     import pandas
 
 
+def _comparison(record: Record) -> Comparison:
+    return record if isinstance(record, Comparison) else Comparison.of(record)
+
+
 class Results(Shown, Sequence[Comparison]):
     """A sequence of Comparisons. `about` is plain data that is saved with them."""
 
     def __init__(self, records: Iterable[Record] = (), about: dict[str, Any] | None = None) -> None:
-        self._items = [r if isinstance(r, Comparison) else Comparison.of(r) for r in records]
+        # A journal stays on disk, so that memory does not grow with the number of cases.
+        self._items: Sequence[Record] = (
+            records if isinstance(records, Journal) else list(map(_comparison, records))
+        )
         self.about = about or {}
 
     def __len__(self) -> int:
@@ -35,7 +44,9 @@ class Results(Shown, Sequence[Comparison]):
     @overload
     def __getitem__(self, index: slice) -> Results: ...
     def __getitem__(self, index: int | slice) -> Comparison | Results:
-        return Results(self._items[index]) if isinstance(index, slice) else self._items[index]
+        if isinstance(index, slice):
+            return Results(self._items[index])
+        return _comparison(self._items[index])
 
     def __str__(self) -> str:
         return listing.as_text(self)
@@ -106,11 +117,15 @@ def compare_many(
     targets: Targets = DEFAULT,
     paddle: Sequence[str | None] | None = None,
     numpy: Sequence[str | None] | None = None,
+    jobs: int = 1,
+    executor: Executor | None = None,
     **options: Any,
 ) -> Results:
     """`compare` for each snippet, much faster, as cases share a process where that is safe.
 
-    `paddle` and `numpy` have one entry a snippet. The other options are those of `compare`.
+    `paddle` and `numpy` have one entry a snippet. `jobs` spreads the work over that many local
+    processes, and `executor` over any `concurrent.futures.Executor`. The other options are those
+    of `compare`.
     """
     if isinstance(codes, (str, bytes)):
         raise UsageError("compare_many takes a list of snippets; for one, use compare")
@@ -126,4 +141,4 @@ def compare_many(
         make_case(code, targets, by_paddle, by_numpy, **options)
         for code, by_paddle, by_numpy in zip(codes, paddle or nothing, numpy or nothing)
     ]
-    return Results(run_many(cases))
+    return Results(run_spread(cases, jobs, executor))

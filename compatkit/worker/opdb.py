@@ -27,6 +27,16 @@ _VARIED, _RANDOM = 6, 3
 _ELSEWHERE = "its snippet does not reproduce torch's own result"
 
 
+def _zeroed(make: Any) -> Any:
+    def zeroed(*args: Any, **kwargs: Any) -> Any:
+        tensor = make(*args, **kwargs)
+        if tensor.layout is torch.strided and not tensor.is_meta:
+            tensor.untyped_storage().fill_(0)
+        return tensor
+
+    return zeroed
+
+
 @functools.cache
 def _entries() -> dict[str, list[Any]]:
     warnings.simplefilter("ignore")
@@ -34,6 +44,9 @@ def _entries() -> dict[str, list[Any]]:
     torch.set_num_threads(1)
     from torch.testing._internal.common_methods_invocations import op_db
 
+    # Uninitialised memory, written out, would make a snippet differ from run to run.
+    for owner, name in ((torch, "empty"), (torch, "empty_like"), (torch.Tensor, "new_empty")):
+        setattr(owner, name, _zeroed(getattr(owner, name)))
     by_name = collections.defaultdict(list)
     for entry in op_db:
         if lacking := [name for name in _USED if not hasattr(entry, name)]:

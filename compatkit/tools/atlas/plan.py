@@ -140,7 +140,7 @@ class Plan:
         return next(torches, None) or sys.executable
 
     def catalog(self) -> Node:
-        """torch's `version`, and its `ops`, each with `dtypes`, `aliases` and a `reason` to skip."""
+        """torch's `version` and its `ops`, each with `dtypes`, `aliases` and a `reason` to skip."""
         return _catalog(self._python)
 
     def dtypes_of(self, entry: Node) -> list[str]:
