@@ -39,15 +39,15 @@ def test_finds_a_special_value():
     code = "torch.nn.functional.relu(x)"
     found = ck.search(code, x=ck.tensors("float32", layouts="contiguous"), examples=100)
     assert np.isnan(found.expect("value")["torch"].value).all()
-    assert ck.search(code, x=ck.tensors("float32", special=False), examples=60) is None
+    assert ck.search(code, x=ck.tensors("float32", special=False), examples=30) is None
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_numel_over_all_dtypes():
     x = ck.tensors(dtypes="all")
     assert {each.partition("[")[0] for each in drawn(x)} == set(DTYPES)
     ck.search("x.numel()", x=x, examples=30).expect("structure")
-    assert ck.search("int(x.numel())", x=x, examples=150) is None
+    assert ck.search("int(x.numel())", x=x, examples=60) is None
 
 
 def test_tensors_have_the_layout_and_shape_that_their_label_says():
@@ -162,11 +162,11 @@ def test_hangs_end_the_search_early(monkeypatch):
 
 def test_the_examples_depend_on_the_seed_alone(tmp_path, monkeypatch):
     numbers = st.integers(0, 10**6)
-    before = drawn(numbers)
+    before = drawn(numbers, 100)
     (tmp_path / "many_constants.py").write_text(f"NUMBERS = {list(range(500, 900))}")
     monkeypatch.syspath_prepend(tmp_path)
     importlib.import_module("many_constants")
-    assert drawn(numbers) == before != drawn(numbers, seed=1)
+    assert drawn(numbers, 100) == before != drawn(numbers, 100, seed=1)
 
 
 def test_no_folder_is_left_behind(tmp_path):

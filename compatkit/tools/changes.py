@@ -237,7 +237,8 @@ def _records(run: Run, name: str, versions: list[str], problems: list[str]) -> I
         if not isinstance(record, Record):
             raise UsageError(f"{name} must be Results or the path of a results file")
         for seen in record.observations:
-            if seen.version and (words := f"{seen.target} {seen.version}") not in versions:
+            words = f"{seen.target.removesuffix(f' {seen.version}')} {seen.version}"
+            if seen.version and words not in versions:
                 versions.append(words)
         yield record
     if damaged:

@@ -184,7 +184,7 @@ class _Search:
         if not any(map(_checked, fair)):
             why, count = Counter(map(_why_unchecked, fair or unfair)).most_common(1)[0]
             raise UsageError(
-                f"nothing was checked: none of the {wording.count(total, 'example')} gave results "
+                f"nothing was checked: {wording.count(total, 'example')} gave no results "
                 f"to compare. For {count}, {'' if fair else 'building the inputs gave: '}{why}"
             )
         doubtful = [r for r in fair if r.verdict == "inconclusive"]
@@ -206,8 +206,9 @@ def _checked(record: Record) -> bool:
 
 def _why_unchecked(record: Record) -> str:
     error = next((seen.error for seen in record.observations if seen.error), None)
-    tell = error and record.verdict != "inconclusive"
-    return headline(record) + (f" ({wording.error_sentence(error)})" if error and tell else "")
+    if error and record.verdict != "inconclusive":
+        return f"{headline(record)} ({wording.error_sentence(error)})"
+    return headline(record)
 
 
 def search(
