@@ -1,0 +1,101 @@
+"""A cell's text: its leading directives, its body, and the C++ file that holds many cells."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+_COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
+_NOT_CODE = re.compile(
+    _COMMENT + r"""|R"([^\s()\\]*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+    r"|\b\d\w*(?:'\w+)+",
+    re.S,
+)
+_DIRECTIVE = re.compile(r"\s*#[ \t]*(\w*)(?:\\\n|[^\n])*")
+_INCLUDE = re.compile(r"""#\s*include\s*(?:"([^"\n]+)"|<([^>\n]+)>)""")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    bare: str
+    """The text with comments and literals blanked, so that offsets stay."""
+    start: int
+    """Where the body begins, after the leading directives."""
+
+    @classmethod
+    def of(cls, text: str) -> Cell:
+        bare = _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+        start = at = depth = 0
+        while directive := _DIRECTIVE.match(bare, at):
+            depth += directive[1].startswith("if") - (directive[1] == "endif")
+            at = directive.end()
+            if not depth:  # an #if that is still open belongs to the body
+                # A comment that starts on the directive's line may end on a later one.
+                start = max([at, *(m.end() for m in _NOT_CODE.finditer(text) if m.start() < at)])
+        return cls(text, bare, start)
+
+    @property
+    def lead(self) -> str:
+        """What goes above the function. Cells share a file only if this is equal."""
+        # Not precompiled, as it would slow down every cell that does not need it.
+        types = "#include <torch/types.h>\n" * bool(re.search(r"\btorch\s*(::|;)", self.bare))
+        return f'{types}#line 1 "lead"\n{self.text[: self.start]}\n'
+
+    def closers(self) -> dict[int, int] | None:
+        """The offset of each opening bracket's partner; None unless they all pair up."""
+        pairs, open_ = {}, []
+        for found in re.finditer(r"[(\[{}\])]", self.bare):
+            if found[0] in _CLOSERS:
+                open_.append(found)
+            elif open_ and _CLOSERS[open_[-1][0]] == found[0]:
+                pairs[open_.pop().start()] = found.start()
+            else:
+                return None
+        return None if open_ else pairs
+
+    @property
+    def can_share(self) -> bool:
+        """False if the body could change the meaning of the cells after it."""
+        spills = re.search(r"""[#"'\\]|/\*|%[:>]|<%|_Pragma""", self.bare[self.start :])
+        return not spills and self.closers() is not None
+
+    @property
+    def reads_own_headers(self) -> bool:
+        """Whether it includes a file of the user's, which may change while the cell does not."""
+        return any(
+            os.path.exists(quoted) if quoted else os.path.isabs(angled)
+            for quoted, angled in _INCLUDE.findall(self.text)
+        )
+
+    def calls(self) -> dict[tuple[int, int], tuple[int, int]]:
+        """The line and column of each ")" by those of its "(".
+
+        The compiler places a call at the one, and calls run in the order of the other.
+        """
+        pairs = self.closers() or {}
+        return {self._place(at): self._place(end) for at, end in pairs.items()}
+
+    def _place(self, offset: int) -> tuple[int, int]:
+        """The line, and the column in bytes, as the compiler counts them."""
+        before = self.text[self.text.rfind("\n", 0, offset) + 1 : offset]
+        return self.text.count("\n", 0, offset) + 1, len(before.encode(errors="replace")) + 1
+
+
+def translation_unit(cells: Mapping[str, Cell]) -> str:
+    """One C++ file for cells with one lead. Messages name `cell_KEY` and the user's own lines."""
+    parts = [next(iter(cells.values())).lead]
+    for key, cell in cells.items():
+        padding = re.sub(r"[^\n]", " ", cell.text[: cell.start])
+        parts += [
+            f'#line 1 "entry"\nstatic compatkit::Result body_{key}();',
+            f"COMPATKIT_EXPORT int64_t cell_{key}(compatkit::Sink sink) "
+            f"{{ return compatkit::run(body_{key}, sink); }}",
+            f'static compatkit::Result body_{key}() {{\n#line 1 "cell_{key}"',
+            padding + cell.text[cell.start :].rstrip(),
+            "\nreturn compatkit::NoReturn{}; }",
+        ]
+    return "\n".join(parts) + "\n"
