@@ -12,6 +12,9 @@ from .observation import Observation
 from .targets import Target
 from .trees import Difference, TreeDiff, members
 
+VERDICTS = ("differs", "inconclusive", "same")
+"""Of several verdicts together, the first of these that occurs stands for all."""
+
 SILENT = ("value", "shape", "dtype", "structure", "mutation", "grad", "accepts")
 ASPECTS = (*SILENT, "raises", "missing", "crash", "hang")
 NOTES = ("container", "alias", "requires_grad", "error-type")
@@ -138,8 +141,12 @@ class _Pair:
             self.found[-1].text += "; both raise, but at different places"
         elif identical and first["in_snippet"] and frameworks_differ:
             self.doubts.append(f"the snippet fails by itself at line {first['line']}: {sentence}")
-        elif second["kind"] == "absent" and not self.same_code:
-            self.doubts.append(f"{self.b.target} stopped at a name it lacks, not at the same fault")
+        elif (second["kind"] == "absent" and not self.same_code) or (
+            second["kind"] in _ABSENT and self.b.code
+        ):
+            self.doubts.append(
+                f"{self.b.target} stopped at something it lacks, not at the same fault"
+            )
         elif first["type"] != second["type"]:
             self.trees.add("error-type", "result", first["type"], second["type"])
 

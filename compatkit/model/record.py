@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .case import Case
-from .diff import ASPECTS, NOTES, SILENT, Outcome, diff
+from .diff import ASPECTS, NOTES, SILENT, VERDICTS, Outcome, diff
 from .observation import Observation
 from .targets import Target
 from .trees import Difference
@@ -36,7 +36,7 @@ class Record:
     def verdict(self) -> str:
         """`differs` if any candidate does, else `inconclusive` if any is, else `same`."""
         verdicts = {outcome.verdict for outcome in self.outcomes}
-        return next(each for each in ("differs", "inconclusive", "same") if each in verdicts)
+        return next(each for each in VERDICTS if each in verdicts)
 
     @property
     def differences(self) -> list[Difference]:
@@ -95,15 +95,24 @@ class Record:
     def from_dict(cls, data: dict[str, Any]) -> Self:
         """The inverse of `to_dict`. The verdict is the stored one; nothing is judged again."""
         data = _from_json(data)
-        fields = {name: data[name] for name in Case.__dataclass_fields__ if name in data}
-        fields["targets"] = tuple(Target(**target) for target in data["targets"])
+        case = _make(Case, data, targets=tuple(Target(**target) for target in data["targets"]))
+        observations = [_make(Observation, each) for each in data["observations"]]
         outcomes = [
-            Outcome(**{**each, "differences": [Difference(**d) for d in each["differences"]]})
+            _make(Outcome, each, differences=[_make(Difference, d) for d in each["differences"]])
             for each in data["outcomes"]
         ]
-        if not outcomes or len(outcomes) + 1 != len(data["observations"]):
-            raise ValueError("its observations and outcomes do not pair up")
-        return cls(Case(**fields), [Observation(**each) for each in data["observations"]], outcomes)
+        if not outcomes or not len(outcomes) + 1 == len(observations) == len(case.targets):
+            raise ValueError("its targets, observations and outcomes do not pair up")
+        record = cls(case, observations, outcomes)
+        texts = [case.code, *(difference.text for difference in record.differences)]
+        if {each.verdict for each in outcomes} - set(VERDICTS) or set(map(type, texts)) != {str}:
+            raise ValueError("it has an unknown verdict, or lacks a text")
+        return record
+
+
+def _make(kind: Any, data: dict[str, Any], **given: Any) -> Any:
+    """Unknown keys are ignored, so that a new field needs no new format version."""
+    return kind(**{**{k: v for k, v in data.items() if k in kind.__dataclass_fields__}, **given})
 
 
 _DEFAULTS = vars(Observation("", ""))

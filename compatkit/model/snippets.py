@@ -67,7 +67,10 @@ def parse(code: str) -> ast.Module | None:
 def clean(code: str | bytes) -> str:
     """Code that already parses is never changed, so string literals are safe."""
     code = normalise(code)
-    if not _DECORATED.search(code) or parse(code):
+    if not _DECORATED.search(code):
+        return code
+    # `In [1]: x = 1` parses, as an annotated assignment.
+    if parse(code) and not _PROMPT.match(_first_statement(code.split("\n"))):
         return code
     lines = unfence(code.split("\n"))
     if _PROMPT.match(_first_statement(lines)):  # a transcript: the other lines are its output

@@ -102,7 +102,10 @@ class TreeDiff:
         if "aliases" in a and "aliases" in b:
             views = [[name for name in n["aliases"] if name in self.shared_names] for n in (a, b)]
             if views[0] != views[1]:
-                words = (f"a view of {wording.join(v)}" if v else "a copy" for v in views)
+                only = [
+                    [name for name in v if name not in views[1 - at]] for at, v in enumerate(views)
+                ]
+                words = (f"a view of {wording.join(v)}" if v else "a copy" for v in only)
                 self.add("alias", path, *words)
         flags = a.get("requires_grad"), b.get("requires_grad")
         if None not in flags and flags[0] != flags[1]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import threading
@@ -19,7 +20,11 @@ from .workers import Unavailable, Worker, source
 Tool = Callable[[Case, int], Node]
 """Given a case and a target's position, the `tool` of its request (see worker.execute.Run)."""
 
+_Item = tuple[int, Observation] | list[Node] | None
+"""A case's position and observation, a tracer's steps, or None for "under way"."""
+
 _RERUNS = 5
+_SETTLED = {"accepts", "missing", "crash", "hang"}
 _OUTSIDE = re.compile(
     r"\b(time|datetime|os|uuid|secrets|tempfile|SystemRandom|RandomState)\b|\bid\("
 )
@@ -54,14 +59,12 @@ class _Side:
             "tool": self.tool(case, self.at) if self.tool else None,
         }
 
-    def observe(
-        self, indices: Sequence[int], checked: bool = False
-    ) -> Generator[tuple[int, Observation] | None]:
+    def observe(self, indices: Sequence[int], checked: bool = False) -> Generator[_Item]:
         """Yields None once work is under way, then each case's observation.
 
         A case may be yielded again, if a later death shows that it had damaged its process.
         """
-        done, size = 0, len(indices)
+        done, retries, size = 0, 0, len(indices)
         while done < len(indices):
             try:
                 worker = source(self.target, checked).take(self.cancel)
@@ -76,7 +79,9 @@ class _Side:
                 if not done:
                     yield None
                 for index in job:
-                    seen, retire = self._next(worker, self.cases[index])
+                    seen, retire = yield from self._next(worker, self.cases[index])
+                    if not worker.took_job and (retries := retries + 1) < 3:
+                        break  # something else killed it while it stood by
                     done += 1
                     if seen.status in ("crash", "hang") and done - start > 1:
                         worker.close()
@@ -89,24 +94,23 @@ class _Side:
                 worker.close()
             size = max(16, 4 * (done - start))  # do not resend a long job to short-lived workers
 
-    def _blame(
-        self, before: Sequence[int], index: int, checked: bool
-    ) -> Iterator[tuple[int, Observation] | None]:
+    def _blame(self, before: Sequence[int], index: int, checked: bool) -> Iterator[_Item]:
         """Reruns a dead case alone. If it is innocent, looks for the culprit among those before."""
         *_, alone = self.observe([index], checked)
-        assert alone
+        assert isinstance(alone, tuple)
         if alone[1].status not in ("crash", "hang") and not checked and not self.target.on_gpu:
             for item in self.observe(before, checked=True):
-                if item and item[1].status == "crash":
+                if isinstance(item, tuple) and item[1].status == "crash":
                     item[1].reason = "corrupted the heap (caught by the checking allocator)"
                 yield item
         yield alone
 
-    def _next(self, worker: Worker, case: Case) -> tuple[Observation, bool]:
+    def _next(self, worker: Worker, case: Case) -> Generator[_Item, None, tuple[Observation, bool]]:
         phase, fields = "", {}
         try:
-            while (report := worker.receive(case.timeout, self.cancel)) and "phase" in report:
-                phase = report["phase"]
+            while (report := worker.receive(case.timeout, self.cancel)) and "status" not in report:
+                phase, worker.took_job = report.get("phase", phase), True
+                yield report.get("steps")
             if report is None:
                 how, log = worker.autopsy()
                 fields = {"status": "crash", "reason": f"crashed ({how})", "log": log}
@@ -144,7 +148,7 @@ def _observe(
             ready = {wanted} if wanted >= 0 else set()
             for stream, got in zip(streams, seen):
                 while wanted not in got:
-                    if item := next(stream):
+                    if isinstance(item := next(stream), tuple):
                         got[item[0]] = item[1]
                         ready |= {item[0]} if item[0] < wanted else set()
                     if wanted < 0:  # the first round only sets every side going
@@ -193,12 +197,29 @@ def stream(
     for index, case in enumerate(cases):
         groups.setdefault(case.targets, []).append(index)
     for indices in groups.values():
-        with contextlib.closing(_observe([cases[i] for i in indices], cancel, tool)) as observed:
-            for at, observations in observed:
-                record = Record.judge(cases[indices[at]], observations)
-                if any(outcome.verdict == "differs" for outcome in record.outcomes):
-                    _rule_out_chance(record, cancel, tool)
-                yield indices[at], record
+        # A call that should have been rejected may overrun memory without dying, so whatever
+        # looks wrong after one is run again, away from it.
+        suspects, tainted = [], False
+        for index, record in _judged(cases, indices, cancel, tool):
+            odd = (
+                record.outcomes and record.verdict != "same" and not _SETTLED & set(record.aspects)
+            )
+            suspects += [index] if tainted and odd else []
+            tainted |= any(d.aspect == "accepts" for d in record.differences)
+            yield index, record
+        if suspects:
+            yield from _judged(cases, sorted(set(suspects)), cancel, tool)
+
+
+def _judged(
+    cases: Sequence[Case], indices: list[int], cancel: threading.Event | None, tool: Tool | None
+) -> Iterator[tuple[int, Record]]:
+    with contextlib.closing(_observe([cases[i] for i in indices], cancel, tool)) as observed:
+        for at, observations in observed:
+            record = Record.judge(cases[indices[at]], observations)
+            if any(outcome.verdict == "differs" for outcome in record.outcomes):
+                _rule_out_chance(record, cancel, tool)
+            yield indices[at], record
 
 
 def run_many(cases: Sequence[Case]) -> list[Record]:
@@ -209,3 +230,24 @@ def run_many(cases: Sequence[Case]) -> list[Record]:
 def run(case: Case, cancel: threading.Event | None = None, tool: Tool | None = None) -> Record:
     """One case, in processes that have run nothing else."""
     return dict(stream([case], cancel, tool))[0]
+
+
+def run_in_step(case: Case, tool: Tool, follow: Callable[[list[Iterator[Node]]], None]) -> Record:
+    """Runs one case, and has `follow` read each side's steps as the worker's tool sends them."""
+    seen: dict[int, Observation] = {}
+
+    def steps(at: int, items: Iterator[_Item]) -> Iterator[Node]:
+        for item in items:
+            if isinstance(item, tuple):
+                seen[at] = item[1]
+            else:
+                yield from item or ()
+
+    with contextlib.ExitStack() as stack:
+        sides = [_Side([case], at, None, tool, 0) for at in range(len(case.targets))]
+        streams = [stack.enter_context(contextlib.closing(side.observe([0]))) for side in sides]
+        started = [steps(at, itertools.chain([next(s)], s)) for at, s in enumerate(streams)]
+        follow(started)
+        for _ in itertools.zip_longest(*started):  # whatever `follow` left unread
+            pass
+    return Record.judge(case, [seen[at] for at in range(len(sides))])

@@ -46,9 +46,11 @@ class Worker:
     ) -> None:
         self.hello: wire.Node = {}
         self.pid = 0
+        self.took_job = False
         self._writer, self._reap = writer, reap
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._heard = time.monotonic()
+        self._room = threading.Semaphore(2)  # a tracing worker waits when it gets this far ahead
         self._log = b""
         self._closed = False
         threading.Thread(target=self._listen, args=(reader,), daemon=True).start()
@@ -58,6 +60,8 @@ class Worker:
     def _listen(self, reader: IO[bytes]) -> None:
         with reader, contextlib.suppress(Exception):
             while (message := wire.receive(reader)) is not None:
+                if "steps" in message and not self._closed:
+                    self._room.acquire()
                 self._heard = time.monotonic()
                 self._messages.put(message)
         self._messages.put(None)
@@ -76,6 +80,9 @@ class Worker:
                 if time.monotonic() - self._heard > timeout and self._messages.empty():
                     raise TimeoutError from None
             else:
+                if message and "steps" in message:
+                    self._heard = time.monotonic()
+                    self._room.release()
                 return message
         raise Cancelled
 
@@ -112,6 +119,7 @@ class Worker:
         if self._closed:
             return 0
         self._closed = True
+        self._room.release()
         if self.pid:
             kill(self.pid)
             _pool.guard.forget(self.pid)

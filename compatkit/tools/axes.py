@@ -113,7 +113,8 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
     written, sent = {}, {}
     for name, value in values.items():
         lines = _assignment(name, value, "torch")
-        (written if len(lines) == 1 and len(lines[0]) < 2000 else sent)[name] = value
+        short = isinstance(value, Expr) or (len(lines) == 1 and len(lines[0]) < 2000)
+        (written if short else sent)[name] = value
 
     def prefixed(code: str, framework: str) -> str:
         used = [name for name in written if name != "device" or re.search(r"\bdevice\b", code)]

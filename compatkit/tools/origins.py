@@ -22,6 +22,7 @@ from ..model.tensors import to_array
 from ..running.runner import run_many
 from ..views import html, text
 from ..views.grids import Cell, describe_window, grids, window
+from ..views.listing import overall
 from ..views.picture import Pane, Picture, Row, picture
 from ..views.shown import Shown
 from .axes import check_used, split_keywords
@@ -83,9 +84,7 @@ class Origins(Shown):
                 pairs = zip(values.ravel().tolist(), other.ravel().tolist())
                 found[path] = np.array([source(*p) for p in pairs], object).reshape(values.shape)
         self._inputs = np.array(names, object)
-        self.verdict = max(
-            (run.verdict for run in runs), key=("same", "inconclusive", "differs").index
-        )
+        self.verdict = overall(runs)
 
     def _pane(self, heading: str, names: np.ndarray, others: list[np.ndarray]) -> Pane:
         if not names.size:

@@ -24,7 +24,7 @@ def show(value):
     dtype = str(value.dtype).rpartition(".")[2]
     if dtype.startswith(("bfloat", "float8")):
         value = value.astype("float32") if hasattr(value, "astype") else value.float()
-    return f"{dtype}{list(value.shape)} {value.tolist()}"
+    return f"{dtype}{list(value.shape)} {[] if 0 in list(value.shape) else value.tolist()}"
 """
 _STATIC = """
 fetch = [v for v in paddle.utils.flatten(result) if isinstance(v, paddle.pir.Value)]

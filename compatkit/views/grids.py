@@ -39,7 +39,8 @@ def window(shape: Sequence[int], focus: Sequence[int], budget: int) -> Window:
         if place == 0 and len(shape) > 1:
             room = max(room // min(shape[-2], 4), 1)
         if place >= 2:
-            room = min(room, 4 // int(np.prod(sizes[:-2])))
+            slices = 4 if sizes[-1] * sizes[-2] <= 12 else 2
+            room = min(room, slices // int(np.prod(sizes[:-2])))
         sizes[axis] = max(min(shape[axis], most, room), 1)
     starts = (
         0 if at < size else min(at - size // 2, length - size)

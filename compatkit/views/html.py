@@ -72,9 +72,7 @@ def grid(shown: Grid) -> str:
         number = f'<th style="{_INDEX}">[{shown.rows[at]}]</th>' if shown.rows else ""
         rows.append(f"<tr>{number}{''.join(map(_cell, cells))}</tr>")
     caption = f'<div style="{_FAINT}">{shown.caption}</div>' if shown.caption else ""
-    style = (
-        "margin:0 0 4px 0;font-family:monospace;font-size:13px;white-space:nowrap;text-align:right"
-    )
+    style = "margin:0 0 4px;font-family:monospace;font-size:13px;white-space:nowrap"
     return f'{caption}<table style="{style}">{"".join(rows)}</table>'
 
 

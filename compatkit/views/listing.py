@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from html import escape
 
 from ..model import wording
+from ..model.diff import VERDICTS
 from ..model.record import Record
 from . import html, text
 from .picture import picture
@@ -49,9 +50,7 @@ def tally(records: Sequence[Record]) -> str:
 
 def overall(records: Sequence[Record]) -> str:
     verdicts = {record.verdict for record in records}
-    return next(
-        (each for each in ("differs", "inconclusive", "same") if each in verdicts), "inconclusive"
-    )
+    return next((each for each in VERDICTS if each in verdicts), "inconclusive")
 
 
 def _rows(records: Sequence[Record]) -> list[tuple[int, Record, str]]:

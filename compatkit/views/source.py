@@ -65,8 +65,9 @@ def input_lines(inputs: Node | None, framework: str) -> list[str]:
         if kind == "tensor":
             return tensor(node)
         if kind == "sequence":
-            items = "".join(f"{source(item)}, " for item in node["items"]).rstrip()
-            return f"[{items[:-1]}]" if node["container"] == "list" else f"({items})"
+            items = ", ".join(map(source, node["items"]))
+            comma = "," * (len(node["items"]) == 1)
+            return f"[{items}]" if node["container"] == "list" else f"({items}{comma})"
         if kind == "dict":
             return (
                 f"{{{', '.join(f'{k}: {source(v)}' for k, v in zip(node['keys'], node['items']))}}}"

@@ -114,7 +114,7 @@ class Attempt(Shown):
     def _title(self) -> str:
         good, inputs = sum(c.verdict == "same" for c in self.comparisons), len(self.comparisons)
         if self.passed:
-            return f"Passed: it matches torch on {'all ' * (inputs > 1)}{wording.count(inputs, 'input')}."
+            return f"Passed: it matches torch on {wording.count(inputs, 'input')} of {inputs}."
         return f"Not yet: it matches on {good} of {inputs}. The first that fails:"
 
     def __str__(self) -> str:
@@ -130,14 +130,14 @@ class Exercise(Panel):
         self,
         code: str,
         task: str,
-        start: str,
+        starter: str,
         solution: str,
         targets: Targets,
         keywords: dict[str, Any],
     ) -> None:
         self._code, self._task, self._targets = clean(code), task, targets
         self._options, self._axes = split_keywords(keywords)
-        self._start, self._solution = clean(start or code), clean(solution)
+        self._start, self._solution = clean(starter or code), clean(solution)
         self._first = self.check(self._start)
         self._solved = self.check(solution) if solution else None
         box = CodeBox(self._start)
@@ -192,21 +192,21 @@ class Exercise(Panel):
         return "\n".join(filter(None, parts))
 
     def html_form(self) -> str:
-        start = html.code(self._start) + self._first._repr_html_()
-        return self._asked() + html.fold("The starting code, checked", start) + self._hidden()
+        starter = html.code(self._start) + self._first._repr_html_()
+        return self._asked() + html.fold("The starting code, checked", starter) + self._hidden()
 
 
 def exercise(
     code: str,
     /,
     task: str = "Write Paddle code that matches this torch code.",
-    start: str = "",
+    starter: str = "",
     solution: str = "",
     targets: Targets = DEFAULT,
     **keywords: Any,
 ) -> Exercise:
     """A box for a student's Paddle code, checked against `code` over axes given as for `sweep`.
 
-    `start` fills the box (default: `code`). `solution` is run too, and folded away.
+    `starter` fills the box (default: `code`). `solution` is run too, and folded away.
     """
-    return Exercise(code, task, start, solution, targets, keywords)
+    return Exercise(code, task, starter, solution, targets, keywords)

@@ -36,7 +36,7 @@ class Adapter:
         """The names that a snippet starts with."""
         return {"np": np}
 
-    def translate(self, code: str) -> str:
+    def translate(self, code: str, inputs: Node) -> str:
         """The text that this route really runs."""
         return code
 
@@ -113,7 +113,7 @@ class Adapter:
 
     def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
         steps = [stride * base.itemsize for stride in strides]
-        return np.lib.stride_tricks.as_strided(base[offset:], shape, steps)
+        return np.ndarray(shape, base.dtype, base.view(np.uint8), offset * base.itemsize, steps)
 
     def fill(self, tensor: Any, values: np.ndarray) -> Any:
         """Overwrite `tensor` outside autograd. Returns the tensor to use from now on."""

@@ -11,15 +11,13 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from . import failures
 from .adapter import Adapter
 from .gradients import Gradients
 from .modules import Modules, Weight
 from .program import Program, may_leak
 from .randomness import Randomness
-from .values import Encoder, build_inputs, byte_size, digest, find
+from .values import Encoder, build_inputs, byte_size, digest, find, holds_data
 from .wire import ITEMSIZE, MAX_BYTES, Node, Unchecked
 
 _MAX_PRINTED = 10_000
@@ -44,16 +42,21 @@ class Run:
     leave plain data in `run.report["extra"]`. A `code` in the tool replaces the request's.
     """
 
-    def __init__(self, modules: Modules, request: Node, phase: Callable[[str], None]) -> None:
+    def __init__(self, modules: Modules, request: Node, send: Callable[[Node], None]) -> None:
         self.adapter: Adapter = modules.adapter
         self.randomness: Randomness = modules.randomness
-        self.modules, self.request, self.phase = modules, request, phase
-        self.encoder = Encoder(self.adapter, phase)
+        self.modules, self.request, self.send = modules, request, send
+        self.at_end: list[Callable[[], None]] = []
+        self.encoder = Encoder(self.adapter, self.phase)
         self.report: Node = {"status": "returned"}
         self.leaky = False
         self.namespace: dict[str, Any] = {}
         self._source: str = (request["tool"] or request).get("code", request["code"])
         self._prints: dict[str, Node] = {}
+
+    def phase(self, name: str) -> None:
+        """Says that a death from now on is not the snippet's doing; "" takes that back."""
+        self.send({"phase": name})
 
     def observe(self) -> Node:
         printed = _Printed()
@@ -70,6 +73,8 @@ class Run:
             self._end(status="raised", error=failures.describe(error, self._source))
         finally:
             sys.stdout, sys.stderr = streams
+        for finish in self.at_end:
+            finish()
         self.report["random"] = self._survives(lambda: self.randomness.unshared(last=True), True)
         self.report["printed"] = self._survives(printed.getvalue, "")
         texts = (f"{each.category.__name__}: {str(each.message)[:500]}" for each in caught[:100])
@@ -98,7 +103,8 @@ class Run:
 
     def _run(self) -> None:
         adapter, request = self.adapter, self.request
-        if (translated := adapter.translate(self._source)) != self._source:
+        translated = adapter.translate(self._source, (request["inputs"] or {}).get("values", {}))
+        if translated != self._source:
             self.report["code"] = self._source = translated
         program = Program(self._source, stepwise=request["grad"])
         self.randomness.begin(program, request["salt"])
@@ -169,7 +175,7 @@ class Run:
         if data and len(self._prints) < _MAX_PRINTS:
             with contextlib.suppress(Exception):
                 node = Encoder(self.adapter).encode(data[0] if len(data) == 1 else data)
-                if _holds_data(node):
+                if holds_data(node):
                     self._prints[f"print {len(self._prints) + 1}"] = node
         print(*values, **options)
 
@@ -212,8 +218,8 @@ class Run:
             weight.key: {
                 "label": weight.label,
                 "drawn": weight.drawn,
-                "value": self._upright(weight.tensor, weight.transposed),
-                "grad": self._upright(
+                "value": encoder.upright(weight.tensor, weight.transposed),
+                "grad": encoder.upright(
                     grads.pop(weight.key, adapter.grad_of(weight.tensor)), weight.transposed
                 ),
             }
@@ -232,28 +238,13 @@ class Run:
     def _encode_variables(self, variables: dict[str, Any]) -> dict[str, Node]:
         nodes = {}
         for name, value in variables.items():
-            if _holds_data(node := self.encoder.encode(value)):
+            if holds_data(node := self.encoder.encode(value)):
                 nodes[name] = node
             is_tensor = isinstance(value, self.adapter.tensor_types)
             if is_tensor and (grad := self.adapter.grad_of(value)) is not None:
                 nodes[f"{name}.grad"] = self.encoder.encode(grad)
         return nodes
 
-    def _upright(self, tensor: Any, transposed: bool) -> Node:
-        node = self.encoder.encode(tensor)
-        if transposed and "data" in node:
-            items = np.frombuffer(node["data"], f"V{ITEMSIZE[node['dtype']]}")
-            node.update(data=items.reshape(node["shape"]).T.tobytes(), shape=node["shape"][::-1])
-            del node["strides"], node["offset"]
-        return node
-
 
 def _is_small(fingerprint: tuple[Any, ...]) -> bool:
     return byte_size({"dtype": fingerprint[0], "shape": fingerprint[1]}) <= _SMALL
-
-
-def _holds_data(node: Node) -> bool:
-    """False for a function, an optimizer, or a container of nothing else."""
-    if node.get("items"):
-        return any(map(_holds_data, node["items"]))
-    return bool(node["kind"] != "opaque" or node["value"].endswith(" tensor"))

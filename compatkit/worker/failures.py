@@ -46,7 +46,7 @@ def describe(error: BaseException, source: str) -> Node:
     line = own[-1].tb_lineno if own else None
     if isinstance(error, SyntaxError) and error.filename == FILENAME:
         line, message = error.lineno, error.msg
-    calls = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call)] if own else []
+    calls = _calls(source, min(each.tb_lineno or 1 for each in own)) if own else []
     sites = [_site(each, calls) for each in own]
     keywords = bool(sites) and any(_end(call) == sites[-1] and call.keywords for call in calls)
     stack = "".join(map(_frame_text, below[-12:]))
@@ -60,6 +60,15 @@ def describe(error: BaseException, source: str) -> Node:
         "kind": _kind(error, message, source, in_snippet, keywords),
         "in_snippet": in_snippet,
     }
+
+
+def _calls(source: str, first: int) -> list[ast.Call]:
+    """The calls from line `first` on. The lines before are often long literals, slow to parse."""
+    try:
+        tree = ast.parse("\n" * (first - 1) + source.split("\n", first - 1)[-1])
+    except SyntaxError:  # that line does not start a top-level statement
+        tree = ast.parse(source)
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
 
 
 def _frame_text(entry: types.TracebackType) -> str:

@@ -144,14 +144,19 @@ class Paddle(Adapter):
         return tensor.view(wanted) if dtype in _VIEWED else tensor
 
     def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
-        size = ITEMSIZE[self.dtype_name(base.dtype)]
+        size = ITEMSIZE[dtype := self.dtype_name(base.dtype)]
+        if dtype in ("uint16", "uint32", "uint64"):  # as_strided has no kernel for these
+            return self.view(base.view(self.dtype(dtype[1:])), shape, strides, offset).view(
+                base.dtype
+            )
         return paddle.as_strided(base, list(shape), list(strides), offset * size)
 
     def fill(self, tensor: Any, values: np.ndarray) -> Any:
-        if values.size and isinstance(tensor, paddle.base.framework.EagerParamBase):
-            tensor.set_value(self.like(tensor, values))  # an RNN's weights have no usable strides
-        elif values.size:
-            tensor.detach()[...] = self.like(tensor, values)
+        if values.size:
+            target = tensor.detach()
+            if not target.ndim:  # a 0-d tensor cannot be assigned to
+                target = self.view(target, [1], [1], target.offset // target.element_size())
+            target[...] = self.like(tensor, values).reshape(target.shape)
         return tensor
 
     def shares(self, a: Any, b: Any) -> bool:

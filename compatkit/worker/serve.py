@@ -53,7 +53,8 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
     }
     limit = int(memory) if device == "cpu" else 0  # CUDA maps far more than it uses
     if control:
-        Run(modules, _WARM_UP, lambda name: None).observe()  # children inherit the lazy set-up
+        if route != "convert":  # children inherit the lazy set-up
+            Run(modules, _WARM_UP, lambda message: None).observe()
         gc.freeze()
     send(writer, {**hello, "pid": os.getpid()})
     if control:
@@ -136,13 +137,14 @@ def _work(modules: Modules, reader: IO[bytes], writer: IO[bytes]) -> None:
     job: Node | None = receive(reader)
     if job is None:
         return
+    send(writer, {"phase": ""})  # shows that this process was alive to take the job
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.chdir(job["cwd"])
     sys.path.append(job["cwd"])
     sys.argv = [""]
     pid, fresh = os.getpid(), modules.adapter.state()
     for request in job["requests"]:
-        run = Run(modules, request, lambda name: send(writer, {"phase": name}))
+        run = Run(modules, request, lambda message: send(writer, message))
         report = run.observe()
         if os.getpid() != pid:  # the snippet forked
             return

@@ -60,7 +60,7 @@ class Encoder:
         self.phase = phase
         self.named: dict[str, Any] = {}
         """The tensors that a result is checked against for shared memory."""
-        self._bytes = self._nodes = 0
+        self.spent = self._nodes = 0
 
     def encode(self, value: Any, depth: int = 0) -> Node:
         self._nodes += 1
@@ -102,10 +102,10 @@ class Encoder:
         return {"kind": "dict", "keys": [repr(key) for key, _ in members], "items": items}
 
     def spend(self, size: int) -> None:
-        self._bytes += size
-        if self._bytes > MAX_BYTES:
+        self.spent += size
+        if self.spent > MAX_BYTES:
             raise Unchecked(
-                f"{self._bytes / 2**20:,.0f} MiB of data is over the limit of "
+                f"{self.spent / 2**20:,.0f} MiB of data is over the limit of "
                 f"{MAX_BYTES // 2**20} MiB; use a slice or a reduction"
             )
 
@@ -126,6 +126,22 @@ class Encoder:
                 n for n, other in self.named.items() if adapter.shares(tensor, other)
             ]
         return node
+
+    def upright(self, tensor: Any, transposed: bool) -> Node:
+        """Encodes a weight in torch's layout."""
+        node = self.encode(tensor)
+        if transposed and "data" in node:
+            items = np.frombuffer(node["data"], f"V{ITEMSIZE[node['dtype']]}")
+            node.update(data=items.reshape(node["shape"]).T.tobytes(), shape=node["shape"][::-1])
+            del node["strides"], node["offset"]
+        return node
+
+
+def holds_data(node: Node) -> bool:
+    """False for a function, an optimizer, or a container of nothing else."""
+    if node.get("items"):
+        return any(map(holds_data, node["items"]))
+    return bool(node["kind"] != "opaque" or node["value"].endswith(" tensor"))
 
 
 def as_array(node: Node, storages: list[bytes]) -> np.ndarray:

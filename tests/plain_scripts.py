@@ -1,0 +1,80 @@
+"""Judges whether a finding shows in its exported scripts, with none of compatkit's diff."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+# Loads a framework once and forks for each script, which is 50 times faster than a new Python.
+_FORKING = """
+import json, os, signal, sys, tempfile
+__import__(sys.argv[1])
+results = []
+for script in json.load(sys.stdin):
+    with tempfile.TemporaryFile("w+") as output:
+        if not os.fork():
+            os.dup2(output.fileno(), 1)
+            signal.alarm(20)
+            try:
+                exec(script, {"__name__": "__main__"})
+            except Exception:
+                os._exit(1)
+            sys.stdout.flush()
+            os._exit(0)
+        code = os.waitstatus_to_exitcode(os.wait()[1])
+        output.seek(0)
+        results.append((None if code == -signal.SIGALRM else code, output.read()))
+assert "compatkit" not in sys.modules
+print(json.dumps(results))
+"""
+_NUMBER = re.compile(r"(?<![\w.])(?:-?(?:nan|inf|\d[\d.]*(?:e[-+]?\d+)?)|True|False)")
+_HEADING = re.compile(r"(\w+)(\[[\d, ]*\]) ")
+
+
+class Ran(NamedTuple):
+    code: int | None
+    """The exit code; None if it hung."""
+    printed: str
+
+
+def run_forked(framework, scripts):
+    ran = subprocess.run(
+        [sys.executable, "-I", "-c", _FORKING, framework],
+        input=json.dumps(scripts),
+        capture_output=True,
+        text=True,
+        check=True,
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+    )
+    return [Ran(*each) for each in json.loads(ran.stdout.splitlines()[-1])]
+
+
+def _values_differ(a, b):
+    words = [_NUMBER.findall(_HEADING.sub("", text)) for text in (a, b)]
+    left, right = ([float({"True": 1, "False": 0}.get(w, w)) for w in each] for each in words)
+    return len(left) != len(right) or not np.allclose(left, right, 1e-8, 1e-8, equal_nan=True)
+
+
+def shows(finding, a, b):
+    """Whether each of the finding's aspects can be seen in how the two scripts ended."""
+    returned = a.code == b.code == 0
+    dtypes, shapes = (
+        [[found[part] for found in _HEADING.findall(each.printed)] for each in (a, b)]
+        for part in (0, 1)
+    )
+    values = returned and _values_differ(a.printed, b.printed)
+    seen = {
+        **dict.fromkeys(("value", "mutation", "grad"), values),
+        **dict.fromkeys(("raises", "missing"), (a.code, b.code) == (0, 1)),
+        "dtype": returned and dtypes[0] != dtypes[1],
+        "shape": returned and shapes[0] != shapes[1],
+        "structure": returned and a.printed != b.printed,
+        "accepts": (a.code, b.code) == (1, 0),
+        "crash": any(each.code is not None and each.code < 0 for each in (a, b)),
+        "hang": None in (a.code, b.code),
+    }
+    return all(seen[aspect] for aspect in finding.aspects)

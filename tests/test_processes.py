@@ -1,0 +1,189 @@
+"""Whatever a snippet does to its process, it gets a verdict, and the next call works."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+import compatkit as ck
+from compatkit.model.case import make_case
+from compatkit.model.observation import Observation
+from compatkit.model.record import Record
+
+FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
+
+
+@pytest.mark.parametrize(
+    ("code", "one_side", "words"),
+    [
+        ("import os\nos.abort()", "crash", "SIGABRT"),
+        ("import ctypes\nctypes.string_at(0)", "crash", "SIGSEGV"),
+        ("import os\nos._exit(3)", "crash", "exit code 3"),
+        ("while True:\n    pass", "hang", "did not finish"),
+        ("while True:\n    print('x' * 999)", "hang", "did not finish"),
+        ("import os\nwhile True:\n    os.write(1, b'x' * 999)", "hang", "did not finish"),
+        ("import sys\nsys.exit(0)", "inconclusive", "SystemExit"),
+        ("input()", "inconclusive", "EOFError"),
+        ("torch.ones(10**11)", "inconclusive", "out of memory"),
+        ("torch.ones(10**8)", "inconclusive", "over the limit of 256 MiB"),
+    ],
+)
+def test_misbehaviour(code, one_side, words):
+    timeout = 0.5 if one_side == "hang" else 20
+    assert words in str(ck.compare("torch.ones(1)", paddle=code, timeout=timeout).expect(one_side))
+    ck.compare(code, timeout=timeout).expect("inconclusive")
+    ck.compare(FAULT).expect("value")
+
+
+def test_printing_is_kept_within_bounds():
+    result = ck.compare("import sys\nprint('é' * 10**6)\nsys.stdout.flush()\n1").expect()
+    assert result["paddle"].printed.startswith("éé") and len(result["paddle"].printed) < 20_000
+
+
+PROBE = (
+    "x = torch.ones(2, requires_grad=True) * 2\n"
+    "x.dtype, x.requires_grad, x.sum(), torch.randn(1), hasattr(torch, 'z'), str(np.ones(1) / 3)"
+)
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        "torch.set_default_dtype(torch.float64)",
+        "torch.set_grad_enabled(False)",
+        "torch.no_grad().__enter__()",
+        "getattr(torch, 'enable_static', int)()",
+        "torch.manual_seed(5)",
+        "torch.z = 1",
+        "setattr(torch.Tensor, 'sum', lambda self: 0)",
+        "vars(torch)['z'] = 1",
+        "def f():\n    torch.z = 1\nf()",
+        "np.set_printoptions(precision=1)",
+    ],
+)
+def test_nothing_leaks_into_a_later_case(leak):
+    clean = ck.compare(PROBE).to_dict()
+    assert ck.compare_many([leak, PROBE])[1].to_dict() == clean
+    assert ck.compare(PROBE).to_dict() == clean
+
+
+def test_a_crash_in_a_batch_is_blamed_on_its_own_case():
+    results = ck.compare_many(["1", "2", "3"], paddle=["1", "import os\nos.abort()", "3"])
+    assert [result.aspects for result in results] == [[], ["crash"], []]
+
+
+def test_heap_damage_is_not_blamed_on_a_later_case():
+    overrun = "torch.tensor([1, 2, 3]).repeat_interleave(9, output_size=5)"
+    innocent = [f"torch.arange({n}).repeat(2) * 2" for n in range(1, 30)]
+    results = ck.compare_many([overrun, *innocent] * 3, timeout=3)
+    assert [result.verdict for result in results] == ["differs", *["same"] * len(innocent)] * 3
+
+
+def test_threads():
+    def work(n):
+        return ck.compare(f"torch.tensor({n})").expect()["paddle"].value
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(24))) == list(range(24))
+
+
+def test_the_next_call_works_after_every_worker_is_killed():
+    ck.compare("1")
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if "boot.py" in " ".join(child.cmdline()):
+                child.kill()
+    ck.compare(FAULT).expect("value")
+
+
+def test_the_snippet_runs_in_the_callers_folder(tmp_path, monkeypatch):
+    (tmp_path / "my_model.py").write_text(f"import torch\ndef f():\n    return {FAULT}\n")
+    monkeypatch.chdir(tmp_path)
+    ck.compare("import my_model\nmy_model.f()").expect("value")
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    raise AssertionError("it never happened")
+
+
+def alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+# A regular expression that backtracks for ever holds the GIL, as a hang in native code does.
+STUCK = """
+import compatkit as ck
+code = "import os, re\\nopen(f'{os.getpid()}.pid', 'w')\\nre.match('(a*)*b', 'a' * 99)"
+try:
+    ck.compare(code, ["numpy", "numpy"], timeout=600)
+except KeyboardInterrupt:
+    print(ck.compare("1", ["numpy", "numpy"]).verdict, flush=True)
+    input()
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_no_work_goes_on_after_a_kill_or_an_interrupt(tmp_path, method, how):
+    env = {**os.environ, "COMPATKIT_START": method}
+    command = [sys.executable, "-c", STUCK]
+    with subprocess.Popen(command, cwd=tmp_path, env=env, stdin=-1, stdout=-1) as parent:
+        wait_until(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
+        busy = [psutil.Process(int(path.stem)) for path in tmp_path.glob("*.pid")]
+        everyone = psutil.Process(parent.pid).children(recursive=True)
+        parent.send_signal(how)
+        if how == signal.SIGINT:
+            assert parent.stdout.readline() == b"same\n"
+            wait_until(lambda: not any(map(alive, busy)))
+            parent.kill()
+        wait_until(lambda: not any(map(alive, everyone)))
+
+
+def test_the_spawn_path_that_macos_and_windows_take(monkeypatch):
+    monkeypatch.setenv("COMPATKIT_START", "spawn")
+    codes = [FAULT, "import os\nos.getppid()"]
+    results = ck.compare_many([*codes, "1"], paddle=[None, None, "import os\nos.abort()"])
+    assert [result.aspects for result in results] == [["value"], [], ["crash"]]
+    assert results[1]["paddle"].value == os.getpid()
+    ck.shutdown()
+
+
+def test_an_interpreter_that_is_not_there():
+    result = ck.compare("1", ["torch", ck.Target("paddle", python="/no/such/python")])
+    assert "cannot start" in str(result.expect("inconclusive"))
+
+
+@pytest.mark.parametrize("target", ["torch@cuda:63", "paddle@gpu:63"])
+def test_an_absent_gpu_is_never_a_run_on_the_cpu(target):
+    result = ck.compare("torch.ones(1)", ["torch", target]).expect("inconclusive")
+    assert "no GPU" in str(result) and result[1].result is None
+
+
+@pytest.mark.parametrize(
+    ("device", "used", "verdict"),
+    [("gpu:0", True, "same"), ("cpu", True, "inconclusive"), ("", False, "inconclusive")],
+)
+def test_a_gpu_result_must_have_been_on_the_gpu(device, used, verdict):
+    one = {"kind": "int", "value": 1}
+    sides = [Observation("torch", "returned", one), Observation("gpu", "returned", one)]
+    sides[1].device, sides[1].used_gpu = device, used
+    assert Record.judge(make_case("1", ["torch", "torch@gpu"]), sides).verdict == verdict
+
+
+def test_importing_loads_no_framework():
+    code = "import sys, compatkit as ck; ck.compare, ck.Results; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "paddle", "pandas", "ipywidgets", "IPython"} & set(loaded)
