@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import json
+import lzma
 import os
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+from .diff import leaves
 from .errors import UsageError
 from .record import Record
 
@@ -30,7 +32,7 @@ def write(path: PathLike, records: Iterable[Record], about: dict[str, Any]) -> N
     path = Path(path).expanduser()
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with _open(partial, "wb", path.suffix) as file:
+        with (lzma.open if path.suffix == ".xz" else open)(partial, "wb") as file:
             file.write(header(about).encode())
             for record in records:
                 file.write(line(record).encode())
@@ -42,21 +44,13 @@ def write(path: PathLike, records: Iterable[Record], about: dict[str, Any]) -> N
             partial.unlink()
 
 
-def _open(path: Path, mode: str, suffix: str) -> IO[bytes]:
-    if suffix == ".xz":
-        import lzma
-
-        return lzma.open(path, mode)  # type: ignore[return-value]
-    return path.open(mode)
-
-
 def _lines(path: Path) -> Iterator[str]:
     try:
-        with _open(path, "rb", path.suffix) as raw:
-            start = raw.read(2)
-            raw.seek(0)
-            encoding = "utf-16" if start in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-            yield from io.TextIOWrapper(raw, encoding, errors="surrogateescape")
+        with path.open("rb") as file:
+            raw: Any = lzma.open(file) if file.peek(5)[:5] == b"\xfd7zXZ" else file  # noqa: SIM115
+            encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            with io.TextIOWrapper(raw, encoding, errors="surrogateescape") as text:
+                yield from text
     except EOFError:  # a compressed file that was cut
         yield "{"
     except Exception as error:
@@ -67,20 +61,33 @@ def _lines(path: Path) -> Iterator[str]:
 
 def read_header(path: PathLike) -> dict[str, Any]:
     path = Path(path).expanduser()
+    if not (first := next((text for text in _lines(path) if text.strip()), "")):
+        raise UsageError(f"{path} is not a compatkit results file: it is empty")
     try:
-        about = json.loads(next((text for text in _lines(path) if text.strip()), ""))
+        about = json.loads(first)
     except json.JSONDecodeError:
         about = None
     if not isinstance(about, dict) or about.pop("format", None) != FORMAT:
         raise UsageError(
-            f"{path} is not a compatkit results file: it does not start with the header"
+            f"{path} is not a compatkit results file: it does not start with the header. "
+            "Results.save() and `compatkit atlas --output` write such files, as JSON Lines."
         )
     if (version := about.pop("version", None)) != VERSION:
         raise UsageError(
-            f"{path} has format version {version!r}, and this compatkit reads version {VERSION}. "
-            "Upgrade compatkit."
+            f"{path} has format version {version!r}, and this compatkit reads version {VERSION}."
+            + " Upgrade compatkit." * (isinstance(version, int) and version > VERSION)
         )
     return about
+
+
+def _record(data: dict[str, Any]) -> Record:
+    """Refuses now what would otherwise fail only when it is shown."""
+    record = Record.from_dict(data)
+    trees = (tree for seen in record.observations for tree in (seen.result, *seen.tensors.values()))
+    shapes = (node.get("shape", ()) for tree in trees if tree for _, node in leaves(tree, ""))
+    if not all(isinstance(length, int) for shape in shapes for length in shape):
+        raise ValueError("a shape is not whole numbers")
+    return record
 
 
 def read(path: PathLike, damaged: list[int] | None = None) -> Iterator[Record]:
@@ -95,7 +102,7 @@ def read(path: PathLike, damaged: list[int] | None = None) -> Iterator[Record]:
             try:
                 data = json.loads(text.lstrip("\ufeff").encode())
                 if data.get("format") != FORMAT:
-                    yield Record.from_dict(data)
+                    yield _record(data)
             except (ValueError, KeyError, TypeError, AttributeError):
                 skipped.append(number)
     if skipped and damaged is None:

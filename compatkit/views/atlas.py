@@ -99,16 +99,18 @@ def rank(finding: Record) -> tuple[bool, bool, bool]:
     return not finding.silent, variant == "error", variant != "plain"
 
 
+def _place(row: Row) -> tuple[object, ...]:
+    worst = rank(row.findings[0]) if row.state == "differs" else ()
+    return list(STATES).index(row.state), worst, row.op.startswith("_"), row.op.lower()
+
+
 class Table:
     def __init__(self, findings: Sequence[Record], about: dict[str, Any]) -> None:
         self.about = about
         by_op = {op: Row(op, account, []) for op, account in about["ops"].items()}
         for finding in sorted(findings, key=rank):
             by_op[finding.labels["op"]].findings.append(finding)
-        self.rows = sorted(
-            by_op.values(),
-            key=lambda row: (list(STATES).index(row.state), row.op.startswith("_"), row.op.lower()),
-        )
+        self.rows = sorted(by_op.values(), key=_place)
         self.findings = sorted((f for row in self.rows for f in row.findings), key=listing.rank)
         self.dtypes = [
             dtype

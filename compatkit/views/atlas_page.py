@@ -92,7 +92,7 @@ def _row(table: Table, row: Row) -> str:
     )
     note = f" <small>{row.state}</small>" * (row.state in ("absent", "skipped"))
     left_out = "".join(
-        f"<br>{count:,} left out, as {escape(reason)}"
+        f"<br>Left out ({count:,}): {escape(reason)}."
         for reason, count in row.account["left_out"].items()
         if row.state != "skipped"
     )

@@ -16,7 +16,8 @@ _MAX_ELEMENTS = 2000
 
 _NAMES = "xyzuvwabcdefghijklmnopqrst"
 _DEFAULTS = {"device": "cpu", "requires_grad": "False", "layout": "torch.strided"}
-"""Keywords that are left out, so that a snippet runs on its target's own device."""
+_DEFAULTS["memory_format"] = "torch.preserve_format"
+"""Keywords that are left out: they say nothing, or would move a snippet off its target's device."""
 _SWAPPED = {"where", "polygamma", "einsum", "embedding", "embedding_bag"}
 """op_db wraps these to put the data first, where the function takes it second."""
 _REFLECTED = {

@@ -15,7 +15,7 @@ from .vetting import vet
 
 _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
-_SMALL = 12
+_SMALL = 8
 _PATIENCE = 3
 """A hang is confirmed with this many times the timeout, as a busy machine can fake one."""
 
@@ -109,10 +109,9 @@ def _shrink(groups: Sequence[Group]) -> None:
         for group in groups
         for trial, record in group.examples[:1]
         if trial.size > _SMALL and group.kind not in ("crash", "hang") and not trial.sample.random
-        for smaller in trial.smaller()
+        for smaller in trial.smaller(thorough=record.silent)
     ]
     records = run_many([trial.case(original.case) for _, trial, original in tries])
-    vet([(trial, record) for (_, trial, _), record in zip(tries, records)])
     for (group, trial, original), record in zip(tries, records):
         if group.examples[0][1] is original and _gist(record) == _gist(original):
             group.examples.insert(0, (trial, record))

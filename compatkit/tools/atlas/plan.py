@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import difflib
 import functools
 import os
@@ -35,7 +36,9 @@ class Batch(NamedTuple):
 @functools.cache
 def _reader(python: str, pid: int) -> Remote:
     """By process id, as a fork must not share its parent's pipes."""
-    return Remote(python)
+    reader = Remote(python)
+    atexit.register(reader.close)
+    return reader
 
 
 def _ask(python: str, function: str, *arguments: Any) -> Node:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -137,17 +138,25 @@ class Trial:
         with np.errstate(all="ignore"):
             return self._with(nudge)
 
-    def smaller(self) -> list[Trial]:
+    def smaller(self, thorough: bool) -> list[Trial]:
         """The same call on corners of its tensors, smallest first. Many are not valid."""
-        cuts = [(leading, last) for leading in (1, 2, 3) for last in (2, 3, 4, None)]
 
-        def corner(leading: int, last: int | None) -> Trial:
-            return self._with(
-                lambda _, v: v[(*[slice(leading)] * (v.ndim - 1), slice(last))] if v.ndim else v
-            )
+        def corner(first: int | None, middle: int | None, last: int | None) -> Trial:
+            def cut(_: str, values: np.ndarray) -> np.ndarray:
+                ends = [first, *[middle] * (values.ndim - 2), last][-values.ndim :]
+                return values[tuple(map(slice, ends))] if values.ndim else values
 
-        by_size = {each.size: each for each in (corner(*cut) for cut in cuts)}
-        return [by_size[size] for size in sorted(by_size) if size < self.size]
+            return self._with(cut)
+
+        cuts: Iterable[tuple[Any, ...]] = (1, 1, 2), (2, 2, 2), (3, 3, 3), (1, None, None)
+        if thorough:
+            cuts = itertools.product((1, 2, None), (1, 2, None), (2, 4, None))
+        corners = (corner(*cut) for cut in cuts)
+        distinct = {
+            tuple(v.shape for _, v in each.sample.tensors.values()): each for each in corners
+        }
+        smaller = (each for each in distinct.values() if each.size < self.size)
+        return sorted(smaller, key=lambda each: each.size)
 
 
 def _source(dtype: str, values: np.ndarray, variant: str, leaf: bool) -> str:

@@ -94,6 +94,7 @@ class _Survey:
                 for form in sample.calls:
                     probes.setdefault((sample.op, form), Trial(sample, form, "plain"))
         pairs = [pair for pair in self._observe(list(probes.values())) if _is_absent(*pair)]
+        self.deaths.clear()  # the other probes are run again, and count then
         for trial, record in pairs:
             self.absent[trial.sample.op].append(trial.form)
             self._keep(trial, record, None)
@@ -163,7 +164,7 @@ class _Survey:
     def _keep(self, trial: Trial, record: Record, plain: Record | None) -> None:
         if record.verdict == "differs":
             key = grouping.key(trial, record, plain)
-            group = self.groups.setdefault(key, grouping.Group(*key[1:3]))
+            group = self.groups.setdefault(key, grouping.Group(key[1], key[2]))
             group.add(len(self.lines), trial, record)
         self._count(record, 1)
         self.lines.append(storage.line(_slim(record)))
@@ -189,7 +190,9 @@ class _Survey:
     def _account(self, op: str) -> Node:
         entry, tally = self.catalog[op], self.tally[op]
         status, reason = "absent" if op in self.gone else "compared", ""
-        if not any(count for c in tally.values() for k, count in c.items() if k != "inconclusive"):
+        if not any(
+            counts[kind] for counts in tally.values() for kind in ("differs", "loud", "same")
+        ):
             causes = self.doubts[op] or self.left_out[op] or ["it has no samples in these dtypes"]
             status, reason = "skipped", entry["reason"] or next(iter(causes))
         return {

@@ -20,6 +20,8 @@ from .samples import EPSILON, Trial
 _NUMERIC = ("value", "grad", "mutation")
 _NUDGES, _AMPLIFIED = 4, 8
 """A gap is noise within this many times what the largest of this many nudges does."""
+_SINGLE = 8 * EPSILON["float32"]
+"""A float64 kernel that keeps a constant or a coordinate in float32 is off by this much."""
 _LACKED = re.compile(r"has no attribute '(\w+)'")
 
 
@@ -78,7 +80,7 @@ def _is_rounding(trial: Trial, a: Node, b: Node, nudged: Sequence[Node] = ()) ->
     gaps = excess(left, _numbers(b), allowed)
     room = np.zeros(left.shape)
     if allowed:
-        room += epsilon**0.5 * np.abs(left[np.isfinite(left)]).max(initial=0)
+        room += max(epsilon**0.5, _SINGLE) * np.abs(left[np.isfinite(left)]).max(initial=0)
     for node in nudged:
         if node.get("shape") == a.get("shape") and node["kind"] == a["kind"]:
             exact = tolerance(a, node, 0, 0)
@@ -136,7 +138,7 @@ def vet(pairs: Sequence[tuple[Trial, Record]]) -> None:
     ]
     nudged = run_many(
         [
-            trial.nudged(seed).case(record.case.replace(targets=record.case.targets[:1] * 2))
+            trial.nudged(seed).case(record.case.replace(targets=record.case.targets[:1]))
             for trial, record in doubtful
             for seed in range(_NUDGES)
         ]

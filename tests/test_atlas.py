@@ -1,0 +1,210 @@
+"""The atlas, run on a slice of the real op_db."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import compatkit as ck
+from compatkit.cli import main
+from compatkit.tools.atlas import cases
+from compatkit.worker.program import Program, may_leak
+
+SLICE = "narrow clamp conv1d relu add kthvalue eigh clone uniform masked.sum sparse.mm slice"
+
+
+@pytest.fixture(scope="module")
+def sliced():
+    return ck.atlas(SLICE.split(), ["float32", "int64"])
+
+
+def finding(results, op, title):
+    (found,) = results.findings.where(op=op, finding=title)
+    return found
+
+
+def last_line(case):
+    return case.code.rpartition("\n")[2]
+
+
+def test_it_finds_the_known_faults_by_itself(sliced):
+    assert "[1:]" in finding(sliced, "narrow", "value on an offset view").code
+    assert last_line(finding(sliced, "clamp", "value")) == "torch.clamp(x, y)"
+    conv = last_line(finding(sliced, "nn.functional.conv1d", "value"))
+    assert 'padding="same"' in conv and "dilation=(2,)" in conv
+    relu = finding(sliced, "nn.functional.relu", "value with NaN")
+    assert 'float("nan")' in relu.code
+    assert finding(sliced, "clamp", "value")["torch"].value.size == 2, "op_db's has 250"
+    assert not sliced.where("differs", op="narrow", variant="plain")
+
+
+def test_a_finding_differs_alike_through_plain_compare(sliced):
+    assert len(sliced.findings) > 5
+    for each in sliced.findings:
+        ck.compare(each.code).expect(*each.aspects)
+    silent = [each.silent for each in sliced.findings]
+    assert silent == sorted(silent, reverse=True)
+
+
+def test_every_op_and_case_is_accounted_for(sliced):
+    ops = sliced.about["ops"]
+    assert len(ops) == len(SLICE.split())
+    assert (ops["add"]["status"], ops["masked.sum"]["status"]) == ("compared", "absent")
+    assert "sparse" in ops["sparse.mm"]["reason"] and "no public" in ops["slice"]["reason"]
+    assert ops["masked.sum"]["samples"] > 100 and len(sliced.where(op="masked.sum")) == 1
+    tallies = [tally for op in ops.values() for tally in op["cases"].values()]
+    assert sum(sum(tally.values()) for tally in tallies) == len(sliced)
+    grouped = sum(each.labels["cases"] for each in sliced.findings)
+    assert grouped == len(sliced.where("differs"))
+
+
+def test_what_is_no_fault_of_the_op_is_inconclusive(sliced):
+    for op, words in {
+        "kthvalue": "among equal elements",
+        "linalg.eigh": "signs of the eigenvectors",
+        "clone": None,
+        "uniform": "random",
+    }.items():
+        assert not sliced.findings.where(op=op, aspect="value")
+        doubts = {each.outcomes[0].doubts[0] for each in sliced.where("inconclusive", op=op)}
+        assert not words or any(words in doubt for doubt in doubts)
+    assert not sliced.where("same", op="uniform", variant="plain")
+
+
+def test_a_missing_constant_or_dtype_is_no_finding():
+    results = ck.atlas(["double", "abs"], ["float32", "complex32"])
+    doubts = {each.outcomes[0].doubts[0] for each in results.where("inconclusive")}
+    assert "paddle lacks the constant torch.channels_last" in doubts
+    assert "paddle cannot build the inputs" in doubts
+    assert not results.findings
+
+
+def test_gradients_are_compared_on_request(sliced):
+    assert not sliced.where(variant="grad")
+    grads = ck.atlas("mul", "float64", grad=True).where(variant="grad")
+    assert grads and all(each.verdict == "same" and each["paddle"].grads for each in grads)
+
+
+def test_other_targets():
+    results = ck.atlas("narrow", "float32", samples=2, targets=["torch", "torch"])
+    assert {each.verdict for each in results} == {"same"}
+    assert str(results).startswith("narrow: no difference in")
+
+
+def test_wrapped_ops_are_spelt_as_torch_takes_them():
+    ops = ["where", "einsum", "polygamma", "embedding", "__rsub__", "__getitem__", "T"]
+    calls = {last_line(case) for case in cases(ops, "float32")}
+    assert {
+        "torch.where(y, x, z)",
+        "x.where(y, z)",
+        'torch.einsum("i,j->ij", x, y)',
+        "torch.polygamma(1, x)",
+        "torch.nn.functional.embedding(y, x)",
+        "y - x",
+        "x[:, [0, 3], :]",
+        "x.T",
+    } <= calls
+    assert not list(cases("svd_lowrank", "float32")), "op_db gives it other arguments"
+
+
+def test_snippets_share_a_process_and_variants_keep_the_values():
+    made = list(cases(["add", "__rsub__", "cat"], ["bfloat16", "complex64", "bool"], samples=3))
+    assert not any(may_leak(code) for case in made for code in Program(case.code, False).compile())
+    views = [case for case in made if case.labels["variant"] in ("plain", "offset", "strided")]
+    seen = {}
+    for case, result in zip(views, ck.compare_many(c.code.rpartition("\n")[0] for c in views)):
+        x, variant = result["torch"].variables["x"], case.labels["variant"]
+        key = tuple(case.labels[name] for name in ("op", "dtype", "sample"))
+        assert seen.setdefault(key, x["data"]) == x["data"] and result.verdict == "same"
+        assert bool(x["offset"]) == (variant == "offset" and bool(x["shape"] and x["data"]))
+
+
+def test_a_killed_run_resumes_to_the_same_cases(tmp_path):
+    """The two runs are in two processes, so this also shows that the snippets repeat."""
+    ops = ["abs", "neg", "gather", "cos", "sin", "tan", "exp", "log"] + [
+        "flip",
+        "roll",
+        "narrow",
+        "tril",
+        "triu",
+        "t",
+        "cat",
+    ]
+    path = tmp_path / "atlas.jsonl"
+    arguments = ["atlas", *ops, "--dtypes", "float32", "-o", str(path)]
+    with subprocess.Popen([sys.executable, "-m", "compatkit", *arguments]) as process:
+        while not (path.exists() and b'"done"' in path.read_bytes()):
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.send_signal(signal.SIGSTOP)
+        with pytest.raises(ck.UsageError, match="another run is writing"):
+            ck.atlas(ops, "float32", path=path)
+        process.kill()
+    before = path.read_bytes()
+    assert before.count(b'"done"') == 1
+    kept = before[: before.index(b"\n", before.index(b'"done"')) + 1]
+    path.write_bytes(kept + before.splitlines(True)[1] + b'{"verdict":"sa')
+
+    assert main([*arguments, "--findings", str(tmp_path / "found.xz")]) == 0
+    assert path.read_bytes().startswith(kept)
+    resumed, whole = ck.load(path), ck.atlas(ops, "float32")
+    assert [(r.code, r.labels) for r in resumed] == [(r.code, r.labels) for r in whole]
+    assert [r.code for r in ck.load(tmp_path / "found.xz")] == [r.code for r in whole.findings]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("my notes\n", "not a compatkit results file"),
+        (json.dumps({"format": "compatkit-results", "version": 1}) + "\n", "from another run"),
+    ],
+)
+def test_another_file_is_never_overwritten(tmp_path, content, message):
+    path = tmp_path / "atlas.jsonl"
+    path.write_text(content)
+    with pytest.raises(ck.UsageError, match=message):
+        ck.atlas("abs", "float32", path=path)
+    assert path.read_text() == content
+
+
+def test_a_file_from_other_settings_names_the_setting(tmp_path):
+    first = ck.atlas("abs", "float32", path=tmp_path / "a.jsonl")
+    assert len(ck.atlas("abs", "float32", path=tmp_path / "a.jsonl")) == len(first)
+    with pytest.raises(
+        ck.UsageError, match=r'dtypes = \["float32"\], and this run has \["int64"\]'
+    ):
+        ck.atlas("abs", "int64", path=tmp_path / "a.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ops": ["narow"]}, "Did you mean 'narrow'"),
+        ({"ops": []}, "list of ops is empty"),
+        ({"dtypes": ["flaot32"]}, "Did you mean 'float32'"),
+        ({"samples": 0}, "samples must be"),
+        ({"jobs": 0}, "jobs must be"),
+        ({"targets": ["torch", "numpy"]}, "numpy target cannot"),
+        ({"targets": ["torch", "paddle=/no/python"]}, "cannot run on paddle"),
+        ({"path": "/no/such/folder/a.jsonl"}, "cannot write"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ck.UsageError, match=message):
+        ck.atlas(**{"ops": "abs", **options})
+
+
+def test_a_changed_op_db_fails_clearly(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, types\n"
+        "sys.modules['torch.testing._internal.common_methods_invocations'] = "
+        "types.SimpleNamespace(op_db=[types.SimpleNamespace(name='add')])\n"
+    )
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    with pytest.raises(ck.UsageError, match=r"op_db is private.*no variant_test_name"):
+        cases(targets=[ck.Target("torch", python), "paddle"])
