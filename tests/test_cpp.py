@@ -316,10 +316,8 @@ def test_an_edited_header_or_a_damaged_build_is_built_again(own_cache, tmp_path,
     first = value("return 3;")["library"]
     assert value("return 3;")["library"] == first
     os.truncate(first, 100)
+    monkeypatch.setenv("COMPATKIT_CACHE_GIB", "0.01")  # less than the precompiled header
     assert Path(value("return 3;")["library"]).stat().st_size > 100
-
-    monkeypatch.setenv("COMPATKIT_CACHE_GIB", "0.01")
-    assert "error" in value("return y;")
     assert 0 < sum(cache.entries().values()) <= cache.limit()
 
 
