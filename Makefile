@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# The releases notebook compares Paddle with an earlier Paddle, in a second environment.
+OLD := .venv-paddle-3.2.0
+export COMPATKIT_OLD_PADDLE := $(CURDIR)/$(OLD)/bin/python
 
 .PHONY: lab test lint notebooks site bench setup
 
 lab: $(READY)  ## open JupyterLab on the first notebook
-	$(BIN)/compatkit lab notebooks
+	env -u COMPATKIT_OLD_PADDLE $(BIN)/compatkit lab notebooks $(ARGS)
 
-test: $(READY)  ## all tests, and every notebook under strict nbval
+test: $(READY) $(OLD)/.ready  ## all tests, and every notebook under strict nbval
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
@@ -16,7 +19,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-notebooks: $(READY)  ## re-record the stored outputs
+notebooks: $(READY) $(OLD)/.ready  ## re-record the stored outputs
 	$(BIN)/compatkit record notebooks
 
 site: $(READY)  ## the course and the atlas as static HTML, in site/
@@ -30,4 +33,9 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+$(OLD)/.ready:
+	$(PYTHON) -m venv $(OLD)
+	$(OLD)/bin/pip install --quiet paddlepaddle==3.2.0 setuptools
 	touch $@

@@ -16,4 +16,4 @@ dependencies:
   - pip
   - pip:
       - paddlepaddle==3.3.1
-      - -e .[check,convert]
+      - -e .[convert]

@@ -59,7 +59,7 @@ def test_the_real_function_still_decides():
         "torch.nn.functional.dropout(torch.ones(50))",
         "torch.multinomial(torch.ones(9), 3)",
         "torch.bernoulli(torch.full([50], 0.5)).nonzero()",
-        "y = torch.nn.functional.dropout(torch.ones(50))\ntorch.manual_seed(0)\ntorch.randn(50) + y",
+        "y = torch.bernoulli(torch.ones(50) / 2)\ntorch.manual_seed(0)\ntorch.randn(50) + y",
     ],
 )
 def test_other_randomness_is_inconclusive(code):

@@ -16,7 +16,7 @@ PASTED = {
     + PLAIN.replace("\n", "\n  ").replace("x =", "  x =", 1),
     "prompts": ">>> x = torch.arange(6)\n>>> if True:\n...     y = x[2:]\n...\n"
     ">>> y.narrow(0, 0, 2)\ntensor([2, 3])\n",
-    "ipython": "In [1]: x = torch.arange(6)[2:]\n\nIn [2]: x.narrow(0, 0, 2)\nOut[2]: tensor([2, 3])",
+    "ipython": "In [1]: x = torch.arange(6)[2:]\nIn [2]: x.narrow(0, 0, 2)\nOut[2]: tensor([2, 3])",
     "fence": f"Try this:\n\n```python\n{PLAIN}```\nThanks!",
     "bom and crlf": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "cr": PLAIN.replace("\n", "\r"),

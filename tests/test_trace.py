@@ -22,7 +22,8 @@ def test_the_programs_trace_to_their_marked_line(path):
 def test_a_program_that_agrees():
     code = "m = torch.nn.Linear(3, 3)\nm(torch.randn(2, 3)).sum().backward()\n"
     code += (
-        "with torch.no_grad():\n    for p in m.parameters():\n        p.mul_(p)\nm(torch.ones(3))"
+        "with torch.no_grad():\n    for p in m.parameters():\n        p.mul_(p)\n"
+    code += "m(torch.ones(3))"
     )
     result = ck.trace(code).expect()
     assert result.line is None and set(result.marks.values()) == {"same"}

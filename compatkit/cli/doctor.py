@@ -19,7 +19,7 @@ _PACKAGES = {
     "jupyterlab": "to open the notebooks",
     "ipywidgets": "for the widgets",
     "pandas": "for to_frame()",
-    "nbval": "for `compatkit check` (the check extra)",
+    "nbval": "for `compatkit check`",
     "hypothesis": "for search()",
     "expecttest": "for atlas()",
     "distributed": "for --scheduler (the dask extra)",
@@ -67,7 +67,7 @@ def _run(arguments: argparse.Namespace) -> int:
             rows.append([name, "ok", importlib.metadata.version(name)])
         except importlib.metadata.PackageNotFoundError:
             rows.append([name, "missing", f"needed {purpose}"])
-    compiler = shutil.which(os.environ.get("CXX") or "g++")
+    compiler = shutil.which((os.environ.get("CXX") or "g++").split()[0])
     rows.append(
         ["C++ compiler", "ok" if compiler else "missing", compiler or "install g++ for C++ cells"]
     )

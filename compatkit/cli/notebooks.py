@@ -4,36 +4,83 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
+from ..lessons.files import copy_course, find
 from ..model.errors import UsageError
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("check", help="run notebooks under strict nbval")
-    parser.add_argument("paths", nargs="+", metavar="DIR", help="folders or notebooks")
-    parser.set_defaults(run=_check)
-    parser = commands.add_parser("record", help="run notebooks and store their outputs")
-    parser.add_argument("paths", nargs="+", metavar="DIR", help="folders or notebooks")
-    parser.set_defaults(run=_record)
+    def command(name: str, words: str, run: Any) -> Any:
+        parser = commands.add_parser(name, help=words, description=words)
+        parser.set_defaults(run=run)
+        return parser.add_argument
+
+    add = command("lab", "copy the course into a folder and open it in JupyterLab", _lab)
+    add("folder", nargs="?", default="compatkit-notebooks", type=Path, help="default: %(default)s")
+    add("--port", type=int)
+    add("--no-browser", action="store_true", help="only print the address")
+    add = command("new", "start a notebook for an op from its atlas findings", _new)
+    add("op", metavar="OP", help="such as cumsum or F.relu")
+    add("-o", "--output", type=Path, help="default: OP.ipynb")
+    for name, words, run in (
+        ("check", "run notebooks under strict nbval", _check),
+        ("record", "run notebooks and store their outputs", _record),
+    ):
+        command(name, words, run)("paths", nargs="+", metavar="DIR", help="folders or notebooks")
+    add = command("site", "export notebooks and the atlas as static HTML", _site)
+    add("course", metavar="DIR", type=Path)
+    add("site", metavar="OUT", type=Path)
+
+
+def _lab(arguments: argparse.Namespace) -> int:
+    folder = arguments.folder.expanduser().absolute()
+    copied, kept = copy_course(folder)
+    if copied:
+        print(f"Copied {len(copied)} notebooks into {folder}.")
+    for path in kept:
+        print(f"Kept your {path}. Move it away to get this version's.")
+    command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
+    command += [f"--ServerApp.root_dir={folder}", "--LabApp.default_url=/lab/tree/00_start.ipynb"]
+    command += [f"--port={arguments.port}"] if arguments.port else []
+    command += ["--no-browser"] * arguments.no_browser
+    command += ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    sys.stdout.flush()
+    if os.name == "posix":  # become the server, so that Ctrl-C and kill reach it
+        os.execv(sys.executable, command)
+    return subprocess.call(command)
+
+
+def _new(arguments: argparse.Namespace) -> int:
+    from ..lessons.starter import start
+
+    path = arguments.output or Path(re.sub(r"\W", "_", arguments.op) + ".ipynb")
+    start(arguments.op, path)
+    print(f"Wrote {path}. Open it in JupyterLab, or store its outputs with `compatkit record`.")
+    return 0
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    from ..lessons.files import find
-
-    if not importlib.util.find_spec("nbval"):
-        raise UsageError("this needs nbval: pip install nbval")
     notebooks = [str(path.absolute()) for path in find(arguments.paths)]
     options = ["-q", "-p", "compatkit.nbcheck", "-p", "no:cacheprovider"]
     return subprocess.call([sys.executable, "-m", "pytest", *options, *notebooks])
 
 
 def _record(arguments: argparse.Namespace) -> int:
-    from ..lessons.files import find
     from ..lessons.record import record
 
     for path in find(arguments.paths):
         print(f"{path}: {'recorded' if record(path) else 'unchanged'}", flush=True)
+    return 0
+
+
+def _site(arguments: argparse.Namespace) -> int:
+    from ..lessons.site import build
+
+    print(f"Wrote {build(arguments.course, arguments.site)} pages into {arguments.site}.")
     return 0

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ast
 import functools
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from .tidy import free_names, import_line
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,15 @@ class Catalogue:
     remedies: list[Remedy]
     definitions: dict[str, tuple[str, list[str]]]
     """Each top-level name's source, and the names that it uses."""
+    _found: dict[str, list[Remedy]] = field(default_factory=dict)
 
     def for_api(self, api: str) -> list[Remedy]:
-        """Those that name `api` itself come first."""
-        shorthand = api.removeprefix("Tensor.")
-        exact = [remedy for remedy in self.remedies if api in remedy.apis]
-        return exact + [r for r in self.remedies if shorthand in r.apis and r not in exact]
+        """Stand-ins that name `api` itself come first. Wrappers are listed innermost first."""
+        if api not in self._found:
+            names = {api, api.removeprefix("Tensor."), *["*"] * (not api.startswith("Module."))}
+            fitting = [remedy for remedy in self.remedies if names.intersection(remedy.apis)]
+            self._found[api] = sorted(fitting, key=lambda r: not r.wraps and api not in r.apis)
+        return self._found[api]
 
     def source(self, names: Iterable[str]) -> tuple[list[str], list[str]]:
         """The imports and the definitions that `names` need, each after those it uses."""
@@ -51,23 +57,22 @@ class Catalogue:
 
 
 def _declared(call: ast.Call, name: str = "", why: str = "") -> Remedy:
-    apis = [ast.literal_eval(argument) for argument in call.args]
+    words = " ".join(ast.literal_eval(argument) for argument in call.args)
+    apis = re.sub(r"\bF\.", "nn.functional.", words).split()
     fields = {"why": why, **{str(k.arg): ast.literal_eval(k.value) for k in call.keywords}}
     return Remedy(name or apis.pop(0), tuple(apis), **fields)  # type: ignore[arg-type]
 
 
 @functools.cache
 def catalogue() -> Catalogue:
-    found = Catalogue([], {})
+    found = Catalogue([], {"operator": ("import operator", []), "np": ("import numpy as np", [])})
     for path in sorted(Path(__file__).with_name("remedies").glob("[!_]*.py")):
         text = path.read_text(encoding="utf-8")
         lines = text.split("\n")
         for node in ast.parse(text).body:
             if isinstance(node, ast.Import | ast.ImportFrom):
-                origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
                 for alias in node.names if not getattr(node, "level", 0) else ():
-                    line = f"{origin}import {ast.unparse(alias)}"
-                    found.definitions[alias.asname or alias.name] = line, []
+                    found.definitions[alias.asname or alias.name] = import_line(node, alias), []
                 continue
             if isinstance(node, ast.Expr):
                 if isinstance(node.value, ast.Call):
@@ -78,14 +83,14 @@ def catalogue() -> Catalogue:
                 marks = [mark for mark in node.decorator_list if isinstance(mark, ast.Call)]
                 found.remedies += (_declared(mark, name, " ".join(why.split())) for mark in marks)
             else:
-                assert isinstance(node, ast.Assign | ast.AnnAssign), f"{path}:{node.lineno}"
-                name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+                assert isinstance(node, ast.Assign), f"{path}:{node.lineno}"
+                name = ast.unparse(node.targets[0])
             assert name not in found.definitions, f"{name} is defined twice in the catalogue"
             body = "\n".join(
                 line.partition("  # type:")[0] for line in lines[node.lineno - 1 : node.end_lineno]
             )
             found.definitions[name] = (
                 body,
-                [n.id for n in ast.walk(node) if isinstance(n, ast.Name)],
+                [n.id for n in free_names(node)],
             )
     return found

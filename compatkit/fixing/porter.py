@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import re
 import textwrap
 import threading
@@ -20,8 +20,8 @@ from ..running.runner import run, stream
 from ..views import export, html
 from ..views.picture import headline
 from ..views.shown import Shown
-from .catalogue import Remedy, catalogue
-from .rewrite import Facts, Rewrite
+from .catalogue import catalogue
+from .rewrite import Facts, Rewrite, Use
 
 NO_FIX = "No fix found: no set of known remedies made Paddle match."
 _KINDS = {"intended": "looks intended", "fault": "looks like a fault", "missing": "not in Paddle"}
@@ -31,21 +31,19 @@ class Fix(Shown):
     """Paddle code that was run against the reference and gave `same`."""
 
     def __init__(self, rewrite: Rewrite, proof: Record) -> None:
-        self._rewrite = rewrite
+        self._rewrite, self.uses = rewrite, rewrite.uses
         self.code = rewrite.code
         """A stand-alone script, also valid as `paddle=` with the same `inputs=`."""
-        self.remedies = list(rewrite.used)
+        self.remedies = list(dict.fromkeys(remedy for remedy, _ in rewrite.uses))
         self.proof = proof
         """The Comparison that verified it."""
 
     def _reasons(self) -> list[tuple[str, str]]:
-        return [
-            (
-                f"{wording.join(dict.fromkeys(apis))} ({_KINDS[remedy.kind]}): {remedy.why}",
-                remedy.link,
-            )
-            for remedy, apis in self._rewrite.used.items()
-        ] or [("No remedy is needed.", "")]
+        reasons = []
+        for remedy in self.remedies:
+            apis = wording.join(api for used, api in self.uses if used == remedy)
+            reasons.append((f"{apis} ({_KINDS[remedy.kind]}): {remedy.why}", remedy.link))
+        return reasons or [("No remedy is needed.", "")]
 
     @property
     def explanation(self) -> str:
@@ -113,9 +111,22 @@ def gather_facts(cases: Sequence[Case], cancel: threading.Event | None = None) -
     return [records[index].observations[0].extra or {} for index in range(len(cases))]
 
 
-def _matches(record: Record) -> bool:
-    """Where torch raises, any broken port would raise too; so the error's type must agree."""
-    return record.verdict == "same" and "error-type" not in record.notes
+def _matches(record: Record, rewrite: Rewrite) -> bool:
+    """Where torch raises, any broken port would raise too. So the port must raise at the same
+    call, not for want of an API or kernel, and with torch's type of error if inside a remedy."""
+    theirs, ours = (seen.error for seen in record.observations)
+    if record.verdict != "same" or not (theirs and ours):
+        return record.verdict == "same"
+    origins = rewrite.origins(ours["sites"])
+    in_snippet = [places for places in origins if places]
+    same_call = len(in_snippet) == len(theirs["sites"]) and all(
+        any(place[: len(site)] == site for place in places)
+        for site, places in zip(theirs["sites"], in_snippet)
+    )
+    by_remedy = not all(origins)
+    same_type = ours["type"] == theirs["type"]
+    lacks = ours["kind"] != "rejected" and not (same_type and ours["in_snippet"] and by_remedy)
+    return same_call and not lacks and (same_type or not by_remedy)
 
 
 def fix(record: Record, cancel: threading.Event | None = None) -> Fix | None:
@@ -125,33 +136,32 @@ def fix(record: Record, cancel: threading.Event | None = None) -> Fix | None:
     started = time.monotonic()
     (facts,) = gather_facts([case], cancel)
     # Leaving out a remedy may bring back a hang, which need not be waited out in full.
-    brief = min(case.timeout, 1.5 + 10 * (time.monotonic() - started))
+    brief = min(case.timeout, 1.5 + 5 * (time.monotonic() - started))
+    tried: dict[str, Fix | None] = {}
 
-    def ported(allowed: Collection[Remedy] | None) -> Case:
-        return case.replace(
-            sides={"paddle": Rewrite(case.code, facts, allowed).code}, timeout=brief
-        )
+    def rewritten(allowed: Collection[Use] | None) -> Rewrite:
+        return Rewrite(case.code, facts, allowed, (case.inputs or {}).get("values", ()))
 
-    def first_that_works(sets: list[list[Remedy]]) -> list[Remedy] | None:
-        with contextlib.closing(stream([ported(each) for each in sets], cancel)) as records:
-            return next((sets[index] for index, tried in records if _matches(tried)), None)
+    def attempt(allowed: Collection[Use], timeout: float = brief) -> Fix | None:
+        rewrite = rewritten(allowed)
+        if rewrite.code not in tried:
+            ported = case.replace(sides={"paddle": rewrite.code})
+            proof = run(ported.replace(timeout=timeout), cancel)
+            proof.case = ported
+            works = _matches(proof, rewrite)
+            tried[rewrite.code] = Fix(rewrite, type(record).of(proof)) if works else None
+        return tried[rewrite.code]
 
-    def without(some: list[Remedy]) -> list[list[Remedy]]:
-        return [[each for each in some if each != dropped] for dropped in some]
-
-    touched = list(Rewrite(case.code, facts, None).used)
-    plain = run(case, cancel) if record.verdict == "same" else None
-    if plain and plain.verdict == "same":
-        kept: list[Remedy] | None = []
-    elif kept := first_that_works([touched, *([each] for each in touched), *without(touched)]):
-        for remedy in list(kept):
-            fewer = first_that_works([[each for each in kept if each != remedy]])
-            kept = kept if fewer is None else fewer
-    if kept is None:
-        return None
-    proof = run(ported(kept).replace(timeout=case.timeout), cancel)
-    return (
-        Fix(Rewrite(case.code, facts, kept), type(record).of(proof))
-        if proof.verdict == "same"
-        else None
+    touched = rewritten(None).uses
+    others = itertools.chain(
+        ([use for use in touched if use != dropped] for dropped in touched),
+        ([use for use in touched if use[1] == api] for _, api in touched),
+        [[]],
     )
+    best = attempt([], case.timeout) if record.verdict == "same" else None
+    best = best or attempt(touched, case.timeout) or next(filter(None, map(attempt, others)), None)
+    # A wrapper goes before a stand-in, which says better what differs.
+    for use in sorted(best.uses if best else (), key=lambda use: not use[0].wraps):
+        assert best
+        best = attempt([each for each in best.uses if each != use]) or best
+    return best

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+import builtins
+import copy
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from ..views.export import for_paddle
 from ..worker.sites import key
+from . import tidy
 from .catalogue import Remedy, catalogue
 
 Facts = dict[str, list[str]]
 """What `worker.sites` saw at each site."""
+Use = tuple[Remedy, str]
+"""A remedy, and the API that it stands in for."""
 
+_PROPERTIES = ("T", "H", "mT", "mH", "real", "imag")
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
@@ -33,58 +41,92 @@ def _aliases(tree: ast.AST) -> dict[str, str]:
 
 
 def _holds(when: str, words: Collection[str]) -> bool:
-    if when != "mixed":
-        return not when or when in words
     dtypes = [word.removeprefix("dtype ") for word in words if word.startswith("dtype ")]
     exact = any("float" not in dtype and "complex" not in dtype for dtype in dtypes)
-    wider_number = "python complex" in words or ("python float" in words and exact)
-    return len(dtypes) > 1 or wider_number or ("bool" in dtypes and "python int" in words)
+    if when == "mixed":
+        wider_number = "python complex" in words or ("python float" in words and exact)
+        return len(dtypes) > 1 or wider_number or ("bool" in dtypes and "python int" in words)
+    if when == "rough":
+        return any(dtype not in ("float32", "float64") for dtype in dtypes)
+    return exact if when == "integer" else not when or when in words
 
 
-def _expression(text: str) -> Any:
-    return ast.parse(text, mode="eval").body
+def _native(api: str) -> str:
+    name = api.removeprefix("Tensor.__").removesuffix("__")
+    return f"operator.{name}{'_' * (name in ('and', 'or'))}" if name != api else f"paddle.{api}"
+
+
+def _spellings(tree: ast.AST, inputs: Iterable[str]) -> dict[str, str]:
+    """New names for those of ours, and the builtins, that the user's code binds otherwise."""
+    bound = {**tidy.bound_names(tree), **{name: {""} for name in inputs}}
+    ours, spellings = catalogue().definitions, {}
+    for name, lines in bound.items():
+        same = name in ours and {for_paddle(line) for line in lines} == {ours[name][0]}
+        if (name in ours or hasattr(builtins, name)) and not same:
+            free = (name + "_" * count for count in itertools.count(1))
+            spellings[name] = next(each for each in free if each not in bound)
+    return spellings
+
+
+def _twin(api: str) -> str:
+    """The out-of-place API behind an in-place one: "Tensor.add" for "Tensor.add_"."""
+    return api.replace("__i", "__") if api.endswith("__") else api.removesuffix("_")
+
+
+def _expressions(node: ast.AST) -> Iterator[ast.expr]:
+    if isinstance(node, ast.expr):
+        yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _expressions(child)
 
 
 class Rewrite(ast.NodeTransformer):
-    """One pass over `code`. With `allowed=None` every remedy that fits is used."""
+    """One pass over `code`, whose `inputs` are bound already. With `allowed=None` every remedy
+    that fits is used."""
 
-    def __init__(self, code: str, facts: Facts, allowed: Collection[Remedy] | None) -> None:
+    def __init__(
+        self, code: str, facts: Facts, allowed: Collection[Use] | None, inputs: Iterable[str] = ()
+    ) -> None:
         self._facts, self._allowed = facts, allowed
-        self.used: dict[Remedy, list[str]] = {}
-        """Each remedy used, with the APIs that it stood in for."""
-        self._names: set[str] = set()
+        self.uses: list[Use] = []
         self._edits: list[tuple[Any, Any]] = []
-        tree = ast.parse(code)
-        self._aliases = _aliases(tree)
-        self.visit(tree)
-        self.body = for_paddle(self._edited(code)).strip("\n")
-        """The snippet itself, ported."""
-        self._names |= {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n.id == "np"}
-        imports, self.helpers = catalogue().source(remedy.name for remedy in self.used)
-        wanted = {"operator": "import operator", "np": "import numpy as np"}
-        imports += [
-            "import paddle",
-            *(line for name, line in wanted.items() if name in self._names),
-        ]
-        future = [line for line in self.body.split("\n") if line.startswith("from __future__")]
-        self.body = "\n".join(
-            line for line in self.body.split("\n") if line not in (*future, *imports)
-        ).strip("\n")
-        header = "\n".join([*future, *sorted(set(imports))])
-        self.code = "\n\n\n".join([header, *self.helpers, self.body]) + "\n"
+        self._needed = ["paddle"]
+        self._tree = ast.parse(code)
+        self._aliases = _aliases(self._tree)
+        self._spellings = _spellings(self._tree, inputs)
+        self.visit(self._tree)
+        edited = tidy.spliced(code, [(old, ast.unparse(new)) for old, new in self._edits])
+        self.imports, self.body = tidy.hoisted(edited)
+        """The script's import lines, and the snippet itself, ported."""
+        if re.search(r"\bnp\b", code) and "np" not in self._spellings:
+            self._needed.append("np")
+        imports, self.helpers = (
+            [tidy.renamed(text, self._spellings) for text in texts]
+            for texts in catalogue().source(self._needed)
+        )
+        self.imports += imports + tidy.builtin_imports(self.helpers, self._spellings)
+        self.code = "\n\n\n".join([tidy.header(self.imports), *self.helpers, self.body]) + "\n"
 
-    def _edited(self, code: str) -> str:
-        data = code.encode()
-        starts = [0]
-        for line in data.split(b"\n"):
-            starts.append(starts[-1] + len(line) + 1)
-        for old, new in sorted(
-            self._edits, key=lambda e: (e[0].lineno, e[0].col_offset), reverse=True
-        ):
-            start = starts[old.lineno - 1] + old.col_offset
-            end = starts[old.end_lineno - 1] + old.end_col_offset
-            data = data[:start] + ast.unparse(ast.fix_missing_locations(new)).encode() + data[end:]
-        return data.decode()
+    def origins(self, sites: Iterable[list[int]]) -> list[list[list[int]]]:
+        """For each of an error's `sites` in `code`, the places in the snippet that it stands for.
+        A site inside a helper stands for none."""
+        above = self.code.count("\n") - self.body.count("\n") - 1
+        pairs = [
+            ([new.end_lineno + above, new.end_col_offset], [old.end_lineno, old.end_col_offset])  # type: ignore[operator]
+            for new, old in zip(_expressions(ast.parse(self.body)), _expressions(self._tree))
+            if old.end_lineno
+        ]
+        return [[old for new, old in pairs if new[: len(site)] == site] for site in sites]  # type: ignore[misc]
+
+    def _expression(self, text: str) -> Any:
+        """Parses text of our own, which may name the catalogue's definitions and imports."""
+        tree = ast.parse(text, mode="eval").body
+        for node in _expressions(tree):
+            node.end_lineno = None
+            if isinstance(node, ast.Name):
+                self._needed.append(node.id)
+                node.id = self._spellings.get(node.id, node.id)
+        return tree
 
     def _api(self, node: ast.AST) -> str | None:
         """Such as "nn.functional.pad", if `node` names something under torch."""
@@ -95,36 +137,41 @@ class Rewrite(ast.NodeTransformer):
             return None
         return ".".join([self._aliases[node.id], *path]).partition(".")[2]
 
-    def _callee(self, api: str, words: Collection[str], native: str) -> Any:
-        """What to call instead of `api`, or None if no remedy applies."""
+    def _spelling(self, api: str, words: Collection[str], native: str, site: str) -> str:
+        """What to call for `api`, at a call of the API `site`: `native` if no remedy applies."""
         fitting = [
             remedy
             for remedy in catalogue().for_api(api)
-            if _holds(remedy.when, words) and (self._allowed is None or remedy in self._allowed)
+            if _holds(remedy.when, words)
+            and (self._allowed is None or (remedy, site) in self._allowed)
         ]
         chosen = [remedy for remedy in fitting if not remedy.wraps][:1]
         text = chosen[0].name if chosen else native
-        for wrapper in (remedy for remedy in fitting if remedy.wraps):
-            chosen.append(wrapper)
+        wrappers = [remedy for remedy in fitting if remedy.wraps]
+        if in_place := [remedy for remedy in wrappers if remedy.name == "in_place"]:
+            twin, wrappers = _twin(api), in_place
+            text = self._spelling(twin, words, _native(twin), site)
+        for wrapper in wrappers:
             text = f"{wrapper.name}({text})"
-        for remedy in chosen:
-            self.used.setdefault(remedy, []).append(api)
-        if chosen and "operator." in text:
-            self._names.add("operator")
-        return _expression(text) if chosen else None
+        self.uses += (use for r in (*chosen, *wrappers) if (use := (r, site)) not in self.uses)
+        return text
+
+    def _callee(self, api: str, words: Collection[str]) -> Any:
+        """What to call instead of `api`, or None if no remedy applies."""
+        text = self._spelling(api, words, _native(api), api)
+        return None if text == _native(api) else self._expression(text)
 
     def _words(self, *nodes: ast.AST) -> set[str]:
         return {word for node in nodes for word in self._facts.get(key(node), ())}
 
-    def _member(self, node: ast.Attribute, words: set[str]) -> Any:
+    def _member(self, node: Any, words: set[str]) -> Any:
         owner = next((kind for kind in ("Tensor", "Module") if kind in self._words(node)), None)
-        return owner and self._callee(f"{owner}.{node.attr}", words, f"paddle.Tensor.{node.attr}")
+        return owner and self._callee(f"{owner}.{node.attr}", words)
 
     def _operator(self, name: str, words: set[str], *operands: Any) -> Any:
         if not any(word.startswith("dtype ") for word in words):
             return None
-        native = f"operator.{name}{'_' * (name in ('and', 'or'))}"
-        callee = self._callee(f"Tensor.__{name}__", words, native)
+        callee = self._callee(f"Tensor.__{name}__", words)
         return callee and ast.Call(callee, [self.visit(each) for each in operands], [])
 
     def _replacement(self, node: Any) -> Any:
@@ -132,7 +179,7 @@ class Rewrite(ast.NodeTransformer):
         if isinstance(node, ast.Call):
             api, first = self._api(node.func), []
             if api:
-                callee = self._callee(api, self._words(node), f"paddle.{api}")
+                callee = self._callee(api, self._words(node))
             elif isinstance(node.func, ast.Attribute):
                 callee, first = (
                     self._member(node.func, self._words(node, node.func)),
@@ -147,15 +194,13 @@ class Rewrite(ast.NodeTransformer):
             return ast.Call(callee, arguments, [self.visit(each) for each in node.keywords])
         if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             if self._api(node) == "":
-                return _expression("paddle")
+                return self._expression("paddle")
             if hasattr(node, "called"):
                 return None
             if api := self._api(node):
-                return self._callee(api, (), f"paddle.{api}")
-            if isinstance(node, ast.Attribute) and (
-                callee := self._member(node, self._words(node))
-            ):
-                return ast.Call(callee, [self.visit(node.value)], [])
+                return self._callee(api, ())
+            if getattr(node, "attr", "") in _PROPERTIES and (callee := self._member(node, set())):
+                return ast.Call(callee, [self.visit(node.value)], [])  # type: ignore[union-attr]
         elif isinstance(node, ast.BinOp):
             return self._operator(
                 _OPERATORS[type(node.op)], self._words(node), node.left, node.right
@@ -175,31 +220,28 @@ class Rewrite(ast.NodeTransformer):
             call = self._indexing("setitem", node.targets[0], node.value)
             return call and ast.Expr(call)
         elif isinstance(node, ast.AugAssign) and "Tensor" in self._words(node):
-            target = _expression(ast.unparse(node.target))
+            target, loaded = node.target, copy.deepcopy(node.target)
+            loaded.ctx = ast.Load()
             call = self._operator(
-                f"i{_OPERATORS[type(node.op)]}", self._words(node), target, node.value
+                f"i{_OPERATORS[type(node.op)]}", self._words(node), loaded, node.value
             )
             return call and ast.Assign([target], call, lineno=0)
         return None
 
     def _indexing(self, name: str, node: Any, *value: ast.expr) -> Any:
-        index = ast.Subscript(_expression("np.s_"), node.slice, ast.Load(), **_NOWHERE)
+        index = ast.Subscript(ast.Name("np"), node.slice, ast.Load())
         call = self._operator(name, self._words(node), node.value, index, *value)
-        self._names |= {"np"} if call else set()
+        if call:
+            index.value = self._expression("np.s_")
         return call
 
     def visit(self, node: Any) -> Any:
         before = len(self._edits)
-        new = self._replacement(node)
+        new = self._replacement(node) if hasattr(node, "lineno") else None
         if new is None:
             new = self.generic_visit(node)
             # Positions inside an f-string cannot be trusted, so it is written anew as a whole.
             if not isinstance(node, ast.JoinedStr) or len(self._edits) == before:
                 return new
         self._edits[before:] = [(node, new)]
-        return new
-
-
-_NOWHERE: dict[str, Any] = dict.fromkeys(
-    ("lineno", "col_offset", "end_lineno", "end_col_offset"), 0
-)
+        return ast.copy_location(new, node)

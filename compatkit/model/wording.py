@@ -38,6 +38,12 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def one_line(code: str, width: int = 100) -> str:
+    """A snippet on one line. Its end is kept, since that is where the call is."""
+    line = "; ".join(filter(None, map(str.strip, code.split("\n"))))
+    return line if len(line) <= width else "…" + line[1 - width :]
+
+
 def join(words: Iterable[str], most: int = 6, last: str = "and") -> str:
     *rest, final = listed = list(words)
     if len(listed) > most:

@@ -55,11 +55,12 @@ def overall(records: Sequence[Record]) -> str:
 
 def _rows(records: Sequence[Record]) -> list[tuple[int, Record, str]]:
     ordered = sorted(enumerate(records), key=lambda pair: rank(pair[1]))[:_MAX_ROWS]
-    lines = ("; ".join(filter(None, map(str.strip, r.code.split("\n")))) for _, r in ordered)
-    return [
-        (at, record, line if len(line) <= 100 else "…" + line[-99:])
-        for (at, record), line in zip(ordered, lines)
-    ]
+    return [(at, record, _snippet(record)) for at, record in ordered]
+
+
+def _snippet(record: Record) -> str:
+    sides = (f"{name}: {wording.one_line(code, 70)}" for name, code in record.case.sides.items())
+    return "  against ".join([wording.one_line(record.code), *sides])
 
 
 def _rest(records: Sequence[Record]) -> str:

@@ -22,6 +22,7 @@ from xml.sax.saxutils import escape, quoteattr
 from ..model import wording
 from ..model.errors import UsageError
 from ..model.record import Record
+from ..model.wording import one_line
 from ..model.storage import PathLike
 from . import text
 from .picture import headline, picture
@@ -31,12 +32,6 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
 _ELEMENTS = {"differs": "failure", "inconclusive": "error"}
 """Inconclusive is an error and not a skip, as CI shows a run with skips as green."""
-
-
-def one_line(code: str, width: int = 100) -> str:
-    """A snippet on one line. Its end is kept, since that is where the call is."""
-    line = "; ".join(filter(None, map(str.strip, code.split("\n"))))
-    return line if len(line) <= width else "…" + line[1 - width :]
 
 
 def _printable(words: str) -> str:

@@ -111,6 +111,13 @@ class Adapter:
     def build(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
         return np.frombuffer(data, self.dtype(dtype)).reshape(shape).copy()
 
+    def carrier(self, dtype: str) -> str:
+        """The dtype in which to lay out an input, before `reinterpret` gives it its own."""
+        return dtype
+
+    def reinterpret(self, tensor: Any, dtype: str) -> Any:
+        return tensor
+
     def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
         steps = [stride * base.itemsize for stride in strides]
         return np.ndarray(shape, base.dtype, base.view(np.uint8), offset * base.itemsize, steps)

@@ -16,8 +16,8 @@ from .adapter import Adapter
 from .wire import ITEMSIZE, Node, Unchecked
 
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
-_VIEWED = ("uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2")
-"""Dtypes that Paddle cannot take from an array of that dtype; they enter as integers."""
+_UNSIGNED = ("uint16", "uint32", "uint64")
+"""Paddle can hold these, but has no kernel to make or view them."""
 
 
 class _TorchIsPaddle:
@@ -133,22 +133,23 @@ class Paddle(Adapter):
         return bytes(tensor.numpy().tobytes())
 
     def storage(self, tensor: Any, length: int) -> tuple[int, Any] | None:
+        if self.dtype_name(tensor.dtype) in _UNSIGNED:
+            return None
         return tensor.data_ptr() - tensor.offset, self.view(tensor.detach(), [length], [1], 0)
 
+    def carrier(self, dtype: str) -> str:
+        return f"int{8 * ITEMSIZE[dtype]}" if dtype in _UNSIGNED or "float8" in dtype else dtype
+
+    def reinterpret(self, tensor: Any, dtype: str) -> Any:
+        return tensor if self.carrier(dtype) == dtype else tensor.view(self.dtype(dtype))
+
     def build(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
-        wanted = self.dtype(dtype)
-        carrier = {"bfloat16": "uint16"}.get(dtype, dtype)  # Paddle reads uint16 as bfloat16
-        if dtype in _VIEWED:
-            carrier = f"int{8 * ITEMSIZE[dtype]}"
-        tensor = paddle.to_tensor(np.frombuffer(data, carrier).reshape(shape))
-        return tensor.view(wanted) if dtype in _VIEWED else tensor
+        # Paddle reads a uint16 array as bfloat16.
+        raw = np.frombuffer(data, "uint16" if dtype == "bfloat16" else self.carrier(dtype))
+        return self.reinterpret(paddle.to_tensor(raw.reshape(shape)), dtype)
 
     def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
-        size = ITEMSIZE[dtype := self.dtype_name(base.dtype)]
-        if dtype in ("uint16", "uint32", "uint64"):  # as_strided has no kernel for these
-            return self.view(base.view(self.dtype(dtype[1:])), shape, strides, offset).view(
-                base.dtype
-            )
+        size = ITEMSIZE[self.dtype_name(base.dtype)]
         return paddle.as_strided(base, list(shape), list(strides), offset * size)
 
     def fill(self, tensor: Any, values: np.ndarray) -> Any:

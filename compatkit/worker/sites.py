@@ -6,15 +6,15 @@ Only running the snippet tells `x.split(2)` on a tensor from `x.split(2)` on a s
 from __future__ import annotations
 
 import ast
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 from .values import find
+from .wire import Unchecked
 
 if TYPE_CHECKING:
     from .execute import Run
     from .program import Program
-
-_ROUGH_DTYPES = ("bool", "uint8", "int8", "int16", "float16", "bfloat16", "complex64", "complex128")
 
 
 def key(node: Any) -> str:
@@ -27,9 +27,11 @@ class _Watch(ast.NodeTransformer):
             value.value = self._seen(site, value.value)
             return value
         arguments: list[ast.expr] = [ast.Constant(key(site)), value, ast.Constant(first)]
-        return ast.copy_location(ast.Call(ast.Name("__seen__", ast.Load()), arguments, []), value)
+        return ast.copy_location(ast.Call(ast.Name("_seen_at", ast.Load()), arguments, []), value)
 
     def visit(self, node: Any) -> Any:
+        if type(node).__name__ in ("MatchValue", "MatchClass"):  # no call may stand in a pattern
+            return node
         # Read before the children are wrapped.
         target = (
             ast.parse(ast.unparse(node.target), mode="eval").body
@@ -50,7 +52,8 @@ class _Watch(ast.NodeTransformer):
                 [self._seen(node, node.comparators[0])],
             )
         elif isinstance(node, ast.UnaryOp):
-            node.operand = self._seen(node, node.operand)
+            constant = isinstance(node.operand, ast.Constant)
+            node.operand = node.operand if constant else self._seen(node, node.operand)
         elif isinstance(node, ast.AugAssign):
             node.value = self._seen(node, node.value)
             return [ast.copy_location(ast.Expr(self._seen(node, target, True)), node), node]
@@ -62,6 +65,7 @@ def attach(run: Run, program: Program) -> None:
     adapter = run.adapter
     facts: dict[str, list[str]] = {}
     run.report["extra"] = facts
+    run.leaky = bool(run.request["inputs"])  # watching leaves nothing behind
 
     def seen(site: str, value: Any, first: bool) -> Any:
         words = [f"python {type(value).__name__}"] if type(value) in (int, float, complex) else []
@@ -75,14 +79,14 @@ def attach(run: Run, program: Program) -> None:
             facts[site] = sorted({*facts.get(site, ()), *words})
         return value
 
-    run.namespace["__seen__"] = seen
+    run.namespace["_seen_at"] = seen
     program.tree = ast.fix_missing_locations(_Watch().visit(ast.parse(program.source)))
 
 
 def _words(adapter: Any, tensor: Any) -> list[str]:
-    dtype = adapter.dtype_name(tensor.dtype)
-    words = [f"dtype {dtype}", *["rough"] * (dtype in _ROUGH_DTYPES)]
-    node = adapter.describe(tensor)
-    return words + ["view"] * (
-        "sparse" not in node and bool(node["offset"] or not tensor.is_contiguous())
-    )
+    words = [f"dtype {adapter.dtype_name(tensor.dtype)}"]
+    with contextlib.suppress(Unchecked):  # a meta or nested tensor
+        node = adapter.describe(tensor)
+        if "sparse" not in node and (node["offset"] or not tensor.is_contiguous()):
+            words.append("view")
+    return words

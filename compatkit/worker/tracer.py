@@ -107,8 +107,8 @@ class _Tracer:
                     if not k.startswith("_") and k != "training"
                 ]
             elif isinstance(value, self.adapter.tensor_types) and id(value) not in self._transposed:
-                if (grad := self.adapter.grad_of(value)) is not None:
-                    found.append((f"{name}.grad", grad))
+                grad = self.adapter.grad_of(value)
+                found += [] if grad is None else [(f"{name}.grad", grad)]
         return found
 
     def _read_weights(self, variables: dict[str, Any], site: Site) -> list[tuple[int, str, Node]]:

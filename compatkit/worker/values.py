@@ -162,8 +162,9 @@ def build_inputs(adapter: Adapter, inputs: Node) -> dict[str, Any]:
         else:
             key = node["storage"], maker.name
             if key not in bases:
-                bases[key] = maker.build(dtype, [len(data) // ITEMSIZE[dtype]], data)
+                bases[key] = maker.build(maker.carrier(dtype), [len(data) // ITEMSIZE[dtype]], data)
             made = maker.view(bases[key], node["shape"], node["strides"], node["offset"])
+            made = maker.reinterpret(made, dtype)
         if node.get("requires_grad"):
             maker.require_grad(made)
         return made

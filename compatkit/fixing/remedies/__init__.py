@@ -16,19 +16,19 @@ def remedy(
     *apis: str,
     kind: Kind,
     link: str = "",
-    when: Literal["", "mixed", "rough", "view"] = "",
+    when: Literal["", "mixed", "integer", "rough", "view"] = "",
     wraps: bool = False,
 ) -> Callable[[_Definition], _Definition]:
     """Marks a function or class as the stand-in for `apis`. Its docstring says what differs.
 
     Args:
-        apis: Names under `torch`: "nn.functional.pad"; "narrow", which covers the method too;
+        apis: Names under `torch`, separated by spaces: "F.pad"; "narrow", which covers the method too;
             "Tensor.repeat" or "Module.parameters" for a method or property alone; and
-            "Tensor.__mul__", "Tensor.__iadd__" or "Tensor.__getitem__" for an operator.
+            "Tensor.__mul__", "Tensor.__iadd__" or "Tensor.__getitem__" for an operator; "*" for all.
         kind: Whether the difference looks intended, looks like a fault, or is a missing feature.
         link: The upstream report, where one exists.
-        when: Apply it only where the snippet passes mixed dtypes, a dtype that Paddle has few
-            kernels for ("rough"), or an offset or strided view.
+        when: Apply it only where the snippet passes mixed dtypes, integers or bools, any dtype but
+            float32 and float64 ("rough": Paddle lacks kernels), or an offset or strided view.
         wraps: It takes the function to call and returns a better one, and so combines with others.
     """
     return lambda definition: definition

@@ -32,18 +32,11 @@ def kind(record: Record) -> str:
     return "missing keyword" if keyword else "missing kernel"
 
 
-def _oddity(trial: Trial) -> str:
-    arrays = [values for _, values in trial.sample.tensors.values()]
-    if any(not values.size for values in arrays):
-        return "on an empty tensor"
-    return "on a 0-d tensor" if arrays and not arrays[0].ndim else ""
-
-
 def _simplicity(trial: Trial) -> tuple[object, ...]:
     """The one order of examples: ordinary before odd, a common dtype, then fewest elements."""
     return (
         trial.variant != "plain",
-        _oddity(trial),
+        trial.oddity,
         trial.form != "function",
         list(DTYPES).index(trial.sample.dtype),
         trial.size,
@@ -77,7 +70,7 @@ class Group:
         self.examples = ranked[:_ATTEMPTS]
 
     def accept(self, trial: Trial, record: Record) -> None:
-        when = self.when or ("" if self.kind == "missing API" else _oddity(trial))
+        when = self.when or ("" if self.kind == "missing API" else trial.oddity)
         record.labels.update(
             finding=f"{self.kind} {when}".strip(),
             dtypes=" ".join(each for each in DTYPES if each in self.dtypes),

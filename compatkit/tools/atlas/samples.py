@@ -102,6 +102,13 @@ class Trial:
     def size(self) -> int:
         return sum(values.size for _, values in self.sample.tensors.values())
 
+    @property
+    def oddity(self) -> str:
+        arrays = [values for _, values in self.sample.tensors.values()]
+        if any(not values.size for values in arrays):
+            return "on an empty tensor"
+        return "on a 0-d tensor" if arrays and not arrays[0].ndim else ""
+
     def case(self, template: Case) -> Case:
         sample = self.sample
         lines = [

@@ -21,7 +21,7 @@ from .vetting import lacked_name, vet, withdraw
 
 _CHUNK = 1000
 _DEATHS = {"crash": 1, "hang": 2}
-"""What each costs. An op, dtype and variant that has cost 2 is sampled no further."""
+"""What each costs. An op, dtype, variant and oddity that has cost 2 is sampled no further."""
 _UNCONFIRMED = "this kind of difference did not repeat in a fresh process"
 
 
@@ -66,7 +66,7 @@ class _Survey:
         self.absent: dict[str, list[str]] = defaultdict(list)
         self.gone: set[str] = set()
         """The ops that are absent in every form."""
-        self.deaths: Counter[tuple[str, str, str]] = Counter()
+        self.deaths: Counter[tuple[str, ...]] = Counter()
 
     def run(self) -> Surveyed:
         wanted = {
@@ -141,8 +141,8 @@ class _Survey:
             self._keep(trial, record, None if simplest is record else simplest)
 
     def _observe(self, trials: Sequence[Trial]) -> list[tuple[Trial, Record]]:
-        def strand(trial: Trial) -> tuple[str, str, str]:
-            return trial.sample.op, trial.sample.dtype, trial.variant
+        def strand(trial: Trial) -> tuple[str, ...]:
+            return trial.sample.op, trial.sample.dtype, trial.variant, trial.oddity
 
         cases = [trial.case(self.plan.template) for trial in trials]
         records: dict[int, Record] = {}

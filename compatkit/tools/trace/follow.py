@@ -108,7 +108,8 @@ class Follower:
         for at, site in enumerate(sites):
             if site.kind == "iteration":
                 line, where = site.line, self._where((a, b)[at])
-                words = f"{self._names[at]} starts another iteration, and {self._names[1 - at]} leaves the loop"
+                stays, leaves_loop = self._names[at], self._names[1 - at]
+                words = f"{stays} starts another iteration, and {leaves_loop} leaves the loop"
         self.first["flow"] = Culprit(line, "flow", where, words=words)
 
     def _where(self, step: Node) -> list[str]:
@@ -181,7 +182,8 @@ class Follower:
                     made.mark
                 ].words = f"the arguments that it passes to {a['stack'][-1][0]}() differ"
         if a.get("taken") != b.get("taken"):
-            words = f"the condition is {a['taken']} in {self._names[0]} and {b['taken']} in {self._names[1]}"
+            sides = (f"{step['taken']} in {name}" for step, name in zip((a, b), self._names))
+            words = f"the condition is {wording.join(sides)}"
             self.first["flow"] = Culprit(site.line, "flow", self._where(a), {}, before, words)
         elif site.kind != "loop":
             self._last = reader.line, a
@@ -200,18 +202,20 @@ class Follower:
         return read
 
     def _apply(self, a: Node, b: Node) -> dict[_Key, tuple[Node, Node]]:
-        """Updates the present values, and gives both sides' values of all that changed on either."""
+        """Updates the present values, and gives both sides of all that changed on either."""
         left, right = self._values
         changed: dict[_Key, None] = {}
         for values, step in ((left, a), (right, b)):
             for depth, name, node in step["changes"]:
                 values[depth, name], changed[depth, name] = node, None
+        weights = {key: left.get(key) or right[key] for key in changed if key[0] < 0}
         unmatched = [
-            (left.get(key) or right[key])["label"]
-            for key in changed
-            if key[0] < 0 and (left.get(key) or right[key])["drawn"] and not key[1].startswith("grad of ")
+            weight["label"]
+            for key, weight in weights.items()
+            if weight["drawn"]
+            and not key[1].startswith("grad of ")
             and left.get(key, {}).get("shape") != right.get(key, {}).get("shape")
-        ]  # fmt: skip
+        ]
         if unmatched:
             self.stopped = f"these weights could not be matched: {wording.join(unmatched)}"
         return {key: (left[key], right[key]) for key in changed if key in left and key in right}

@@ -150,16 +150,16 @@ class Trace(Shown):
             remarks.append("The final results agree all the same.")
         return remarks
 
-    def _listing(self) -> list[tuple[int, str, str]]:
-        lines = list(enumerate(self.comparison.code.rstrip().split("\n"), 1))
+    def _listing(self) -> list[tuple[str, str]]:
+        """The code around the culprit: each line's text, with its number and mark, and colour."""
+        lines = self.comparison.code.rstrip().split("\n")
         start = max(min((self.line or 0) - _MAX_LINES // 2, len(lines) - _MAX_LINES), 0)
-        shown = lines[start : start + _MAX_LINES]
-        while shown and not shown[0][1].strip():
-            del shown[0]
-        return [
-            (number, self.marks.get(number, ""), wording.shorten(line, 200))
-            for number, line in shown
-        ]
+        rows: list[tuple[str, str]] = []
+        for number, line in enumerate(lines[start : start + _MAX_LINES], start + 1):
+            glyph, _, colour = _LOOK.get(self.marks.get(number, ""), (" ", "", ""))
+            row = f"{'→' if number == self.line else ' '}{number:3} {glyph} {line}"
+            rows += [(wording.shorten(row.rstrip(), 200), colour)] if rows or line.strip() else []
+        return rows
 
     def _legend(self) -> str:
         used = set(self.marks.values())
@@ -184,10 +184,7 @@ class Trace(Shown):
         return shown
 
     def __str__(self) -> str:
-        code = [
-            f"{'→' if number == self.line else ' '}{number:3} {_LOOK[mark][0] if mark else ' '} {line}".rstrip()
-            for number, mark, line in self._listing()
-        ]
+        code = [row for row, _ in self._listing()]
         title = f"{GLYPHS[self.verdict]} {self._title()}"
         return "\n".join(
             [title, *code, self._legend(), *self._remarks(), "", text.paint(self._picture())]
@@ -195,10 +192,8 @@ class Trace(Shown):
 
     def _repr_html_(self) -> str:
         rows = []
-        for number, mark, line in self._listing():
-            glyph, _, colour = _LOOK.get(mark, (" ", "", ""))
-            row = escape(f"{'→' if number == self.line else ' '}{number:3} {glyph} {line}")
-            row = f"<b>{row}</b>" if number == self.line else row
+        for line, colour in self._listing():
+            row = f"<b>{escape(line)}</b>" if line[0] == "→" else escape(line)
             rows.append(f'<span style="background-color:{colour}">{row}</span>' if colour else row)
         code = (
             '<pre style="margin:4px 0;white-space:pre;overflow-x:auto">'

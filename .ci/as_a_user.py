@@ -1,0 +1,46 @@
+"""What a new user does first, run by an installed compatkit's own interpreter."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import compatkit as ck
+
+folder = Path(sys.argv[1]).absolute()
+command = str(Path(sys.executable).with_name("compatkit"))
+assert Path(ck.__file__).is_relative_to(sys.prefix), ck.__file__
+
+
+def status(url):
+    try:
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+folder.mkdir()
+(folder / "index.ipynb").write_text("my edits")
+runtime = folder / ".runtime"
+env = {**os.environ, "JUPYTER_RUNTIME_DIR": str(runtime)}
+with subprocess.Popen([command, "lab", folder, "--no-browser"], env=env, stderr=-3) as lab:
+    try:
+        while not any(path.stat().st_size for path in runtime.glob("jpserver-*.json")):
+            assert lab.poll() is None, "compatkit lab exited"
+            time.sleep(0.2)
+        server = json.loads(next(runtime.glob("jpserver-*.json")).read_text())
+        assert server["hostname"] == "127.0.0.1" and server["token"]
+        start = f"{server['url']}api/contents/00_start.ipynb"
+        assert (status(start), status(f"{start}?token={server['token']}")) == (403, 200)
+    finally:
+        lab.terminate()
+assert (folder / "index.ipynb").read_text() == "my edits"
+
+subprocess.run([command, "check", folder / "00_start.ipynb"], check=True)
+assert ck.known("narrow")[0].silent
+ck.compare_cpp("return at::arange(5, at::TensorOptions());").expect("dtype")
+print(f"{folder.name}: lab, check, the shipped findings and C++ cells all work")

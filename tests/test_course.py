@@ -1,0 +1,88 @@
+"""The course as files: its index and links, the copy, new lessons, and the static site."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from compatkit import VerdictError
+from compatkit.cli import main
+from compatkit.lessons.cheat_sheet import CheatSheet
+from compatkit.lessons.files import copy_course, find
+
+COURSE = Path(__file__).parent.parent / "notebooks"
+NOTEBOOKS = find([COURSE])
+
+
+def links(path):
+    prose = (cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown")
+    return {(path.parent / link).resolve() for link in re.findall(r"\]\(([^:)#]+)\)", "".join(prose))}
+
+
+def test_the_index_lists_every_notebook_and_every_link_leads_somewhere():
+    assert links(COURSE / "index.ipynb") | {COURSE / "index.ipynb"} >= set(NOTEBOOKS)
+    assert not [link for path in NOTEBOOKS for link in links(path) if not link.exists()]
+
+
+@pytest.mark.parametrize("path", sorted(COURSE.glob("ops/*.ipynb")), ids=lambda path: path.stem)
+def test_a_lesson_has_a_prediction_and_an_exercise_that_its_solution_passes(path):
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    text = "".join(out.get("data", {}).get("text/plain", "") for c in cells for out in c.outputs)
+    assert "Predict." in text and "No choice fits" not in text
+    assert text.count("Exercise.") == text.count("A solution. Passed") > 0
+    assert text.count("Exercise.") == text.count("The starting code. Not yet")
+
+
+def test_stored_outputs_name_their_versions_and_no_machine():
+    for path in NOTEBOOKS:
+        text = path.read_text()
+        assert "come from torch 2.13.0 and paddlepaddle 3.3.1" in text, path
+        assert not re.search(r"site-packages|/tmp/|/root/|/home/|model_id", text), path
+
+
+def test_the_copy_never_overwrites(tmp_path):
+    assert len(copy_course(tmp_path)[0]) == len(NOTEBOOKS)
+    (tmp_path / "00_start.ipynb").write_text("mine")
+    (tmp_path / "index.ipynb").unlink()
+    assert copy_course(tmp_path) == ([tmp_path / "index.ipynb"], [tmp_path / "00_start.ipynb"])
+    assert (tmp_path / "00_start.ipynb").read_text() == "mine"
+
+
+def test_the_cheat_sheet_refuses_a_claim_that_does_not_hold(tmp_path):
+    source = "%%compare\n# no trap\ntorch.ones(1)\n# --- paddle\npaddle.ones(1)"
+    cell = nbformat.v4.new_code_cell(source, metadata={"tags": ["cheat"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "lesson.ipynb")
+    with pytest.raises(VerdictError, match="no longer holds"):
+        CheatSheet(tmp_path)
+
+
+def test_a_new_notebook_runs(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["new", "F.relu"]) == 0
+    subprocess.run([sys.executable, "-m", "compatkit", "record", "F_relu.ipynb"], check=True)
+    recorded = Path("F_relu.ipynb").read_text()
+    assert "differs silently: paddle gives other values" in recorded
+    assert main(["new", "F.relu"]) == 2 and Path("F_relu.ipynb").read_text() == recorded
+    assert main(["new", "narow"]) == 2 and "narrow" in capsys.readouterr().err
+
+
+def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path):
+    assert main(["site", str(COURSE), str(tmp_path)]) == 0
+    page = chromium.new_page(viewport={"width": 375, "height": 700})
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    pages = sorted(tmp_path.rglob("*.html"))
+    assert len(pages) == len(NOTEBOOKS) + 1
+    for path in pages:
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+        targets = page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)")
+        local = {target.partition("#")[0] for target in targets if target.startswith("file:")}
+        assert (tmp_path / "index.html").as_uri() in local <= {each.as_uri() for each in pages}, path
+    assert all(url.startswith(("file:", "data:")) for url in requests)
+    page.goto((tmp_path / "index.html").as_uri())
+    page.get_by_role("link", name="narrow", exact=True).click()
+    assert "differs silently" in page.inner_text("body")

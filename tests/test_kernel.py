@@ -1,0 +1,95 @@
+"""The magics in a real kernel, and what nbval catches."""
+
+import subprocess
+import sys
+import time
+
+import nbformat
+import psutil
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+from compatkit.cli import main
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    manager, client = start_new_kernel(startup_timeout=120)
+    run(client, "%load_ext compatkit\nimport numpy as np")
+    yield manager, client
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+def run(client, code):
+    texts = []
+
+    def keep(message):
+        content = message["content"]
+        texts.append(content.get("text") or content.get("evalue") or content.get("data", {}).get("text/plain", ""))
+
+    client.execute_interactive(code, output_hook=keep, timeout=120)
+    return "".join(texts)
+
+
+def test_the_magic_takes_variables_from_the_notebook(kernel):
+    _, client = kernel
+    run(client, "import math as m\nx, n, i = np.arange(6)[2:], 2, len")
+    cell = "%%compare -o r\nfor i in range(1):\n    n += i\nx.narrow(0, 0, m.floor(n))"
+    assert "differs silently" in run(client, cell)
+    assert run(client, "sorted(r.case.inputs['values'])") == "['m', 'n', 'x']"
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("%%compare torch padle\n1", "Valid targets"),
+        ("%%compare --nope\n1", "unrecognized arguments: --nope"),
+        ("%%compare --expect value\n1", "expected value, found same"),
+        ("%%compare\nexit.rewrite", "input 'exit'"),
+        ("%%compare\n1\n# --- paddle\n1 +", "line 3: SyntaxError"),
+        ("%%compare --fix\ntorch.arange(6).split(2)", "verified by running"),
+        ("%%trace --expect 2\nx = torch.arange(6)\ny = x.split(2)", "the sides part at line 2"),
+    ],
+)
+def test_flags_and_mistakes(kernel, cell, words):
+    assert words in run(kernel[1], cell)
+
+
+def test_interrupting_the_kernel_stops_the_work_and_keeps_a_sweep(kernel, tmp_path):
+    manager, client = kernel
+    code = f"import os\nwhile n == 2:\n    open(os.path.join({str(tmp_path)!r}, str(os.getpid())), 'w')\nn"
+    client.execute(f"import compatkit as ck\ns = ck.sweep({code!r}, n=range(5), timeout=600)")
+    deadline = time.monotonic() + 120
+    while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    busy = [psutil.Process(int(path.name)) for path in tmp_path.iterdir()]
+    manager.interrupt_kernel()
+    assert run(client, "len(s), ck.compare('1').verdict") == "(2, 'same')"
+    assert not [each for each in busy if each.is_running() and each.status() != "zombie"]
+
+
+def test_nbval_fails_on_a_changed_verdict_and_on_a_cleared_notebook(tmp_path):
+    sources = [
+        "import compatkit as ck\nfast = ['numpy', 'numpy']",
+        "ck.compare('np.ones(2)', fast)",
+        "ck.sweep('np.ones(n)', fast, n=range(70))",
+    ]
+    path = tmp_path / "kept.ipynb"
+    nbformat.write(nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, sources)]), path)
+    assert main(["record", str(path)]) == 0
+    recorded = path.read_text()
+    assert main(["record", str(path)]) == 0 and path.read_text() == recorded
+    assert "model_id" not in recorded and "widgets" not in nbformat.reads(recorded, 4).metadata
+
+    (tmp_path / "changed.ipynb").write_text(recorded.replace("= same: numpy", "≠ differs: numpy"))
+    (tmp_path / "deep_in_a_widget.ipynb").write_text(recorded.replace("45  = same", "45  ≠ value"))
+    cleared = nbformat.reads(recorded, 4)
+    for cell in cleared.cells[:3]:
+        cell.update(outputs=[], execution_count=None)
+    nbformat.write(cleared, tmp_path / "cleared.ipynb")
+    command = [sys.executable, "-m", "compatkit", "check", "."]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    failed = [line.split()[1].partition("::")[0] for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    assert done.returncode == 1
+    assert failed == ["changed.ipynb", *["cleared.ipynb"] * 3, "deep_in_a_widget.ipynb"]

@@ -1,0 +1,100 @@
+"""The widgets' logic, in the kernel. test_browser.py drives them in JupyterLab."""
+
+import pytest
+
+import compatkit as ck
+
+OFFSET = "torch.arange(6)[skip:].narrow(0, 0, length)"
+
+
+def test_the_view_and_the_snippet_follow_the_controls():
+    explorer = ck.explore(OFFSET, skip=(0, 1), length=(0, 4))
+    assert explorer.comparison.verdict == "same"
+    explorer.set(skip=1, length=3)
+    assert "differs silently" in explorer.view.value and "skip = 1\nlength = 3" in explorer.snippet.value
+    ck.compare(explorer.comparison.code).expect("value")
+
+
+def test_kinds_of_control():
+    explorer = ck.explore("shape, flag, pick, x", shape=(2, 3), flag=True, pick=[None, (1, 2)], x=(0.0, 1.0))
+    kinds = [type(widget).__name__ for widget in explorer.controls.values()]
+    assert kinds == ["Text", "Checkbox", "Dropdown", "FloatSlider"]
+    explorer.set(shape=(4,), flag=False, pick=(1, 2), x=0.25)
+    assert explorer.comparison["paddle"].value == ((4,), False, (1, 2), 0.25)
+    explorer.controls["shape"].value = "two"
+    assert "takes sizes" in explorer.wait().view.value
+
+
+def test_the_last_position_wins():
+    explorer = ck.explore("torch.tensor(n)", n=(0, 200))
+    for n in range(200):
+        explorer.controls["n"].value = n
+    assert explorer.wait().comparison["paddle"].value == 199
+
+
+def test_a_hang_does_not_hold_up_the_next_position():
+    explorer = ck.explore("while n == 1:\n    pass\nn", n=(0, 4), timeout=3600)
+    explorer.controls["n"].value = 1
+    with pytest.raises(TimeoutError):
+        explorer.wait(0.5)
+    assert explorer.set(n=3).comparison["torch"].value == 3
+
+
+def test_the_pickers_choose_targets_and_devices():
+    explorer = ck.explore("torch.ones(n)", n=(1, 3))
+    kind, device = explorer.pickers.pairs[1]
+    kind.value, device.value = ck.Target("torch"), "gpu"
+    assert explorer.wait().comparison[1].target == "torch@gpu"
+
+
+def test_find_a_difference():
+    explorer = ck.explore(OFFSET, skip=(0, 1), length=(0, 4)).find_difference()
+    assert explorer.controls["skip"].value == 1 and explorer.comparison.aspects == ["value"]
+    explorer.fix_button.click()
+    assert "verified by running" in explorer.wait().view.value
+    agreeing = ck.explore("torch.ones(n)", n=(0, 4)).find_difference()
+    assert agreeing.status.value == "No difference in 5 positions."
+
+
+def test_the_playground():
+    playground = ck.playground("torch.ones(2).numel()")
+    assert playground.comparison.aspects == ["structure"]
+    playground.editor.value += "\n# --- paddle\nint(paddle.ones(2).numel())"
+    playground.run_button.click()
+    assert playground.wait().comparison.verdict == "same"
+
+
+@pytest.mark.parametrize(
+    ("code", "answers"),
+    [
+        ("torch.ones(1)", ["Same result"]),
+        ("torch.ones(1).repeat(-1)", ["Both raise"]),
+        ("torch.ones(2, 2).repeat(2)", ["Only torch raises"]),
+        ("torch.ones(1).narrow_copy(0, 0, 1)", ["Only paddle raises"]),
+        ("undefined", []),
+    ],
+)
+def test_a_quiz_finds_its_answer_by_running(code, answers):
+    quiz = ck.quiz(code)
+    assert not quiz.feedback.value
+    assert [choice for choice in quiz.buttons if quiz.answer(choice)] == answers
+
+
+def test_an_exercise_shows_the_first_input_that_fails():
+    exercise = ck.exercise("torch.arange(n).split(2)", n=[4, 6, 8])
+    assert exercise.check("paddle.arange(n).split(2)").failure.labels == {"n": 6}
+    assert exercise.check("paddle.compat.split(paddle.arange(n), 2)").passed
+    assert not any(exercise.check(code).passed for code in ("", "oops", "x = ("))
+
+
+def test_every_widget_carries_static_html_and_its_whole_text():
+    for widget in (
+        ck.sweep("torch.ones(n)", n=range(30)),
+        ck.explore(OFFSET, skip=(0, 2), length=(0, 4)),
+        ck.playground(),
+        ck.quiz("torch.arange(6).split(2)"),
+        ck.exercise("torch.arange(6).split(2)"),
+    ):
+        bundle = widget._repr_mimebundle_()
+        assert bundle["text/plain"] == str(widget) and len(str(widget)) > 200
+        assert "<table" in bundle["text/html"] and len(bundle) == 3
