@@ -17,7 +17,9 @@ def main():
                 function(path.read_text())
                 taken.append((time.perf_counter() - start) * 1000)
         compare, trace = map(statistics.median, times.values())
-        print(f"{path.stem}: compare {compare:.0f} ms, trace {trace:.0f} ms, {trace / compare:.1f}x")
+        print(
+            f"{path.stem}: compare {compare:.0f} ms, trace {trace:.0f} ms, {trace / compare:.1f}x"
+        )
 
 
 if __name__ == "__main__":

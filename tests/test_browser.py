@@ -22,7 +22,9 @@ def page(chromium, tmp_path_factory):
     root = tmp_path_factory.mktemp("lab")
     cells = [nbformat.v4.new_code_cell(source) for source in CELLS.values()]
     kernel = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), root / "t.ipynb")
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), root / "t.ipynb"
+    )
     with lab.server(root) as details:
         opened = lab.open_notebook(chromium, details, "t.ipynb", height=3000)
         lab.run_all(opened)

@@ -19,7 +19,9 @@ NOTEBOOKS = find([COURSE])
 
 def links(path):
     prose = (cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown")
-    return {(path.parent / link).resolve() for link in re.findall(r"\]\(([^:)#]+)\)", "".join(prose))}
+    return {
+        (path.parent / link).resolve() for link in re.findall(r"\]\(([^:)#]+)\)", "".join(prose))
+    }
 
 
 def test_the_index_lists_every_notebook_and_every_link_leads_somewhere():
@@ -81,7 +83,9 @@ def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
         targets = page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)")
         local = {target.partition("#")[0] for target in targets if target.startswith("file:")}
-        assert (tmp_path / "index.html").as_uri() in local <= {each.as_uri() for each in pages}, path
+        assert (tmp_path / "index.html").as_uri() in local <= {each.as_uri() for each in pages}, (
+            path
+        )
     assert all(url.startswith(("file:", "data:")) for url in requests)
     page.goto((tmp_path / "index.html").as_uri())
     page.get_by_role("link", name="narrow", exact=True).click()

@@ -26,7 +26,11 @@ def run(client, code):
 
     def keep(message):
         content = message["content"]
-        texts.append(content.get("text") or content.get("evalue") or content.get("data", {}).get("text/plain", ""))
+        texts.append(
+            content.get("text")
+            or content.get("evalue")
+            or content.get("data", {}).get("text/plain", "")
+        )
 
     client.execute_interactive(code, output_hook=keep, timeout=120)
     return "".join(texts)
@@ -58,15 +62,15 @@ def test_flags_and_mistakes(kernel, cell, words):
 
 def test_interrupting_the_kernel_stops_the_work_and_keeps_a_sweep(kernel, tmp_path):
     manager, client = kernel
-    code = f"import os\nwhile n == 2:\n    open(os.path.join({str(tmp_path)!r}, str(os.getpid())), 'w')\nn"
+    code = f"import os\nwhile n == 2:\n    open(f'{tmp_path.as_posix()}/{{os.getpid()}}', 'w')\nn"
     client.execute(f"import compatkit as ck\ns = ck.sweep({code!r}, n=range(5), timeout=600)")
     deadline = time.monotonic() + 120
-    while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < deadline:
+    while not any(tmp_path.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)
     busy = [psutil.Process(int(path.name)) for path in tmp_path.iterdir()]
     manager.interrupt_kernel()
     assert run(client, "len(s), ck.compare('1').verdict") == "(2, 'same')"
-    assert not [each for each in busy if each.is_running() and each.status() != "zombie"]
+    assert busy and not [each for each in busy if each.is_running() and each.status() != "zombie"]
 
 
 def test_nbval_fails_on_a_changed_verdict_and_on_a_cleared_notebook(tmp_path):
@@ -90,6 +94,10 @@ def test_nbval_fails_on_a_changed_verdict_and_on_a_cleared_notebook(tmp_path):
     nbformat.write(cleared, tmp_path / "cleared.ipynb")
     command = [sys.executable, "-m", "compatkit", "check", "."]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    failed = [line.split()[1].partition("::")[0] for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    failed = [
+        line.split()[1].partition("::")[0]
+        for line in done.stdout.splitlines()
+        if line.startswith("FAILED")
+    ]
     assert done.returncode == 1
     assert failed == ["changed.ipynb", *["cleared.ipynb"] * 3, "deep_in_a_widget.ipynb"]

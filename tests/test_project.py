@@ -28,17 +28,27 @@ def test_the_conda_pins_agree_with_pips():
 
 def imports():
     """Each module of the package, with the package's modules that it imports at run time."""
-    files = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in ROOT.glob("compatkit/**/*.py")}
+    files = {
+        ".".join(p.relative_to(ROOT).with_suffix("").parts): p
+        for p in ROOT.glob("compatkit/**/*.py")
+    }
     graph = {}
     for name, path in files.items():
         tree = ast.parse(path.read_text())
-        tree.body = [n for n in tree.body if "TYPE_CHECKING" not in ast.dump(getattr(n, "test", ast.Pass()))]
+        tree.body = [
+            n for n in tree.body if "TYPE_CHECKING" not in ast.dump(getattr(n, "test", ast.Pass()))
+        ]
         graph[name] = set()
         for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.level:
                 base = ".".join([*name.split(".")[: -node.level], *filter(None, [node.module])])
                 for alias in node.names:
-                    options = [f"{base}.{alias.name}", f"{base}.{alias.name}.__init__", base, f"{base}.__init__"]
+                    options = [
+                        f"{base}.{alias.name}",
+                        f"{base}.{alias.name}.__init__",
+                        base,
+                        f"{base}.__init__",
+                    ]
                     graph[name].add(next(each for each in options if each in files))
     return graph
 
@@ -46,7 +56,11 @@ def imports():
 def test_imports_have_no_cycle_and_the_worker_stands_alone():
     graph = imports()
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
-    allowed = {"worker": {"worker"}, "model": {"worker", "model"}, "running": {"worker", "model", "running"}}
+    allowed = {
+        "worker": {"worker"},
+        "model": {"worker", "model"},
+        "running": {"worker", "model", "running"},
+    }
     for name, imported in graph.items():
         if layers := allowed.get(name.split(".")[1]):
             assert {each.split(".")[1] for each in imported} <= layers, name

@@ -47,7 +47,9 @@ def test_special_values_dtype_names_arrays_and_devices():
     results = ck.sweep("torch.sign(torch.tensor([v]))", v=ck.SPECIAL_VALUES)
     assert [each.labels["v"] for each in results.where("differs")] == ["nan"]
     assert np.signbit(ck.sweep("v", v=[0.0, -0.0])[1]["paddle"].value)
-    assert ck.sweep("torch.ones(1, dtype=dtype)", dtype=["int8"])[0].expect()[0].value.dtype == "int8"
+    assert (
+        ck.sweep("torch.ones(1, dtype=dtype)", dtype=["int8"])[0].expect()[0].value.dtype == "int8"
+    )
     views = ck.sweep("x.narrow(0, 0, 1)", x=[np.arange(3), np.arange(4)[1:]])
     assert [each.verdict for each in views] == ["same", "differs"]
     devices = ck.sweep("torch.ones(1)", device=["cpu", "gpu:63"])
@@ -63,7 +65,9 @@ def test_an_interrupted_sweep_keeps_what_it_finished(monkeypatch):
 
     monkeypatch.setattr(sweep, "stream", interrupted)
     results = ck.sweep("torch.ones(n)", n=range(9))
-    assert len(results) == 3 and results.interrupted and "interrupted with 6 not run" in str(results)
+    assert (
+        len(results) == 3 and results.interrupted and "interrupted with 6 not run" in str(results)
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,4 +106,6 @@ def test_origins_tell_copies_from_constants_and_arithmetic(code, sources):
 
 
 def test_origins_show_an_error_on_one_side():
-    assert "evenly divisible" in " ".join(str(ck.origins("x.chunk(2)", x=(3,))).replace("|", " ").split())
+    assert "evenly divisible" in " ".join(
+        str(ck.origins("x.chunk(2)", x=(3,))).replace("|", " ").split()
+    )

@@ -21,10 +21,8 @@ def test_the_programs_trace_to_their_marked_line(path):
 
 def test_a_program_that_agrees():
     code = "m = torch.nn.Linear(3, 3)\nm(torch.randn(2, 3)).sum().backward()\n"
-    code += (
-        "with torch.no_grad():\n    for p in m.parameters():\n        p.mul_(p)\n"
+    code += "with torch.no_grad():\n    for p in m.parameters():\n        p.mul_(p)\n"
     code += "m(torch.ones(3))"
-    )
     result = ck.trace(code).expect()
     assert result.line is None and set(result.marks.values()) == {"same"}
 
@@ -42,7 +40,8 @@ def test_a_difference_that_the_result_hides_is_still_found():
 
 
 def test_loops_and_calls_are_named():
-    code = "def f(t):\n    return t.narrow(0, 0, 1)\nfor i in (0, 0, 1):\n    y = f(torch.arange(3)[i:])"
+    code = "def f(t):\n    return t.narrow(0, 0, 1)\n"
+    code += "for i in (0, 0, 1):\n    y = f(torch.arange(3)[i:])"
     where = ck.trace(code).expect(2).where
     assert where == ["iteration 3 of the loop at line 3", "in f() called from line 4"]
 

@@ -11,12 +11,17 @@ def test_the_view_and_the_snippet_follow_the_controls():
     explorer = ck.explore(OFFSET, skip=(0, 1), length=(0, 4))
     assert explorer.comparison.verdict == "same"
     explorer.set(skip=1, length=3)
-    assert "differs silently" in explorer.view.value and "skip = 1\nlength = 3" in explorer.snippet.value
+    assert (
+        "differs silently" in explorer.view.value
+        and "skip = 1\nlength = 3" in explorer.snippet.value
+    )
     ck.compare(explorer.comparison.code).expect("value")
 
 
 def test_kinds_of_control():
-    explorer = ck.explore("shape, flag, pick, x", shape=(2, 3), flag=True, pick=[None, (1, 2)], x=(0.0, 1.0))
+    explorer = ck.explore(
+        "shape, flag, pick, x", shape=(2, 3), flag=True, pick=[None, (1, 2)], x=(0.0, 1.0)
+    )
     kinds = [type(widget).__name__ for widget in explorer.controls.values()]
     assert kinds == ["Text", "Checkbox", "Dropdown", "FloatSlider"]
     explorer.set(shape=(4,), flag=False, pick=(1, 2), x=0.25)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
-import os
 import platform
-import shutil
 from typing import Any
 
 import compatkit as ck
 
 from ..model.targets import NAMES, Target
 from ..running.workers import Unavailable, source
+from ..tools.cpp.toolchain import compiler
 from ..views.text import table
 
 _PACKAGES = {
@@ -67,9 +66,9 @@ def _run(arguments: argparse.Namespace) -> int:
             rows.append([name, "ok", importlib.metadata.version(name)])
         except importlib.metadata.PackageNotFoundError:
             rows.append([name, "missing", f"needed {purpose}"])
-    compiler = shutil.which((os.environ.get("CXX") or "g++").split()[0])
-    rows.append(
-        ["C++ compiler", "ok" if compiler else "missing", compiler or "install g++ for C++ cells"]
-    )
+    try:
+        rows.append(["C++ compiler", "ok", " ".join(compiler())])
+    except Unavailable as reason:
+        rows.append(["C++ compiler", "missing", str(reason)])
     print("\n".join(table(rows)))
     return int(any(row[1] != "ok" for row in rows[: len(needed)]))

@@ -27,7 +27,11 @@ def _value(node: Node, with_dtype: bool) -> str:
         return wording.plain(node)
 
     def nested(value: object) -> str:
-        return f"[{', '.join(map(nested, value))}]" if isinstance(value, list) else wording.number(value)
+        return (
+            f"[{', '.join(map(nested, value))}]"
+            if isinstance(value, list)
+            else wording.number(value)
+        )
 
     small = 0 < math.prod(node["shape"]) <= 12
     values = nested(widen(to_array(node)).tolist()) if small else f"shape {node['shape']}"
@@ -51,7 +55,15 @@ class CheatSheet(Shown):
                 if "cheat" in cell.metadata.get("tags", ()):
                     magic, title, body = cell.source.split("\n", 2)
                     code, sides = split_sides(body)
-                    entries.append((title.lstrip("# "), code.strip(), sides["paddle"].strip(), path, "--grad" in magic))
+                    entries.append(
+                        (
+                            title.lstrip("# "),
+                            code.strip(),
+                            sides["paddle"].strip(),
+                            path,
+                            "--grad" in magic,
+                        )
+                    )
         self._rows = []
         for title, code, paddle, path, grad in entries:
             trap, port = compare_many([code, code], paddle=[None, paddle], grad=grad)
@@ -64,7 +76,8 @@ class CheatSheet(Shown):
 
     def __str__(self) -> str:
         return "\n".join(
-            f"{title}\n    torch: {torch}\n    paddle: {paddle}\n    write: {port.replace(chr(10), '; ')}"
+            f"{title}\n    torch: {torch}\n    paddle: {paddle}\n    write: "
+            + port.replace("\n", "; ")
             for title, _, torch, paddle, port, _ in self._rows
         )
 

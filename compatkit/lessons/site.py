@@ -20,10 +20,12 @@ _STYLE = """
 :root { color-scheme: light dark }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60em; margin: 0 auto; padding: 0 14px 3em }
 nav { padding: 10px 0; border-bottom: 1px solid #8884 } nav a { margin-right: 1.2em }
-pre, code { font-size: 13px } :not(pre) > code { overflow-wrap: anywhere } .anchor-link { display: none }
+pre, code { font-size: 13px } :not(pre) > code { overflow-wrap: anywhere }
+.anchor-link { display: none }
 h1 code, h2 code, h3 code { font-size: inherit }
 .highlight, .output, .prose { overflow-x: auto }
 .highlight { background: #8881 !important; padding: 0 10px; margin: 10px 0; border-radius: 4px }
+.highlight .err { border: 0 }
 .output { margin: 6px 0 18px; font-size: 14px }
 table { border-collapse: collapse } td, th { padding: 3px 8px } summary { cursor: pointer }
 .prose td, .prose th { border-bottom: 1px solid #8884; text-align: left; vertical-align: top }
@@ -55,14 +57,20 @@ def _cell(cell: Any) -> str:
 def _navigation(up: str, course: Path) -> str:
     links = {"index": "Course", "cheat_sheet": "Cheat sheet"}
     links = {name: words for name, words in links.items() if (course / f"{name}.ipynb").exists()}
-    anchors = (f'<a href="{up}{name}.html">{words}</a> ' for name, words in {**links, "atlas": "Atlas"}.items())
+    anchors = (
+        f'<a href="{up}{name}.html">{words}</a> '
+        for name, words in {**links, "atlas": "Atlas"}.items()
+    )
     return f"<nav>{''.join(anchors)}</nav>"
 
 
 def build(course: Path, site: Path) -> int:
     """Writes a page for each notebook, from its stored outputs. Returns how many pages."""
-    light, dark = (HtmlFormatter(style=name).get_style_defs(".highlight") for name in ("default", "github-dark"))
-    style = f"{light}@media (prefers-color-scheme: dark) {{{dark}}}{_STYLE}.highlight .err {{ border: 0 }}"
+    light, dark = (
+        HtmlFormatter(style=name).get_style_defs(".highlight")
+        for name in ("default", "github-dark")
+    )
+    style = f"{light}@media (prefers-color-scheme: dark) {{{dark}}}{_STYLE}"
     notebooks = find([course])
     for path in notebooks:
         cells = nbformat.read(path, 4).cells

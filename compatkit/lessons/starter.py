@@ -30,18 +30,24 @@ def start(op: str, path: Path) -> None:
     for finding in shown:
         flags = " --grad" * finding.case.grad + " --timeout 5" * ("hang" in finding.aspects)
         title = " in ".join(str(finding.labels[name]) for name in ("finding", "dtype"))
-        cells.append(new_markdown_cell(f"## {title.capitalize()}\n\nIn the atlas: {headline(finding)}."))
+        cells.append(
+            new_markdown_cell(f"## {title.capitalize()}\n\nIn the atlas: {headline(finding)}.")
+        )
         cells.append(new_code_cell(f"%%compare{flags}\n{finding.code.strip()}"))
     if shown:
         code = quoted(shown[0].code.strip())
         cells += [
-            new_markdown_cell("## What to write in Paddle\n\n`fix()` gives `None` if it has no remedy."),
+            new_markdown_cell(
+                "## What to write in Paddle\n\n`fix()` gives `None` if it has no remedy."
+            ),
             new_code_cell(f"snippet = {code}\nprint(ck.compare(snippet, timeout=5).fix())"),
             new_code_cell("ck.exercise(snippet)"),
             new_markdown_cell("## Try variations"),
             new_code_cell("ck.playground(snippet)"),
         ]
-    cells.append(new_markdown_cell("## Measure it again\n\nThis runs PyTorch's own samples for the op."))
+    cells.append(
+        new_markdown_cell("## Measure it again\n\nThis runs PyTorch's own samples for the op.")
+    )
     cells.append(new_code_cell(f"ck.atlas([{op!r}], ['float32'])"))
     text = nbformat.writes(new_notebook(cells=cells, metadata={"kernelspec": _KERNEL}))
     try:

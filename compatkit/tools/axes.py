@@ -110,7 +110,8 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
     A view can only be rebuilt with `as_strided`, which the frameworks spell differently, so it
     travels as an input instead.
     """
-    written, sent = {}, {}
+    written: dict[str, Any] = {}
+    sent: dict[str, Any] = {}
     for name, value in values.items():
         lines = _assignment(name, value, "torch")
         short = isinstance(value, Expr) or (len(lines) == 1 and len(lines[0]) < 2000)

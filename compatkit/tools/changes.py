@@ -21,7 +21,6 @@ from ..model.observation import Observation
 from ..model.record import Record
 from ..views import html, listing, text
 from ..views.picture import headline, picture
-from ..views.reports import one_line
 from ..views.shown import Shown
 
 KINDS = {
@@ -127,7 +126,7 @@ class Changes(Shown):
                 [
                     "",
                     " → ".join(state.label for state in (c.old, c.new) if state),
-                    one_line(c.code) + f"  ({c.detail})" * bool(c.detail),
+                    wording.one_line(c.code) + f"  ({c.detail})" * bool(c.detail),
                 ]
                 for c in group
             ]
@@ -138,7 +137,7 @@ class Changes(Shown):
         rows = []
         for words, group, rest in self._groups():
             for c in group:
-                cell = f"<code>{escape(one_line(c.code))}</code>"
+                cell = f"<code>{escape(wording.one_line(c.code))}</code>"
                 if c.record:
                     body = html.pre(c.code) + html.paint(picture(c.record))
                     cell = f"<details><summary>{cell}</summary>{body}</details>"

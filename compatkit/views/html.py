@@ -84,9 +84,8 @@ def _pane(pane: Pane) -> str:
     parts += map(grid, pane.grids)
     parts += (f'<div style="max-width:36em">{escape(line)}</div>' for line in pane.lines)
     if pane.folded:
-        parts.append(
-            f'<div style="max-width:36em;{_FAINT}">{fold(pane.folded[0], pre(pane.folded[1]))}</div>'
-        )
+        title, words = pane.folded
+        parts.append(f'<div style="max-width:36em;{_FAINT}">{fold(title, pre(words))}</div>')
     return "".join(parts)
 
 

@@ -114,7 +114,11 @@ class Explorer(_Live):
         super().__init__(pickers, list(self.controls.values()), self.find_button)
         self._announce(self.comparison.case)
         for widget in self.controls.values():
-            widget.observe(lambda _: self._moving or self.refresh(), "value")
+            widget.observe(self._moved, "value")
+
+    def _moved(self, _: object) -> None:
+        if not self._moving:
+            self.refresh()
 
     def case(self, positions: tuple[Any, ...] | None = None) -> Case:
         positions = positions or tuple(control.widget.value for control in self._controls)

@@ -51,7 +51,7 @@ class Run:
         self.report: Node = {"status": "returned"}
         self.leaky = False
         self.namespace: dict[str, Any] = {}
-        self._source: str = (request["tool"] or request).get("code", request["code"])
+        self._source: str = {**request, **(request["tool"] or {})}["code"]
         self._prints: dict[str, Node] = {}
 
     def phase(self, name: str) -> None:

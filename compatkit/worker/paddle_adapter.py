@@ -102,7 +102,9 @@ class Paddle(Adapter):
         return self._probe() != self._seeded
 
     def dtype_name(self, dtype: Any) -> str:
-        return str(dtype).removeprefix("paddle.")
+        name = str(dtype).removeprefix("paddle.")
+        # Paddle prints both bfloat16 and uint16 as the former.
+        return "uint16" if name == "bfloat16" and dtype.name == "UINT16" else name
 
     def dtype(self, name: str) -> Any:
         if not hasattr(paddle, name):

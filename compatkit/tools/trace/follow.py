@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -80,9 +80,8 @@ class Follower:
         self._values: tuple[dict[_Key, Node], dict[_Key, Node]] = ({}, {})
         self._errors: dict[_Key, _Error] = {}
         self._iterations: dict[tuple[int, int], int] = {}
-        self._from_calls: dict[
-            int, _Error
-        ] = {}  # by depth: the worst that the present line's calls made
+        self._from_calls: dict[int, _Error] = {}
+        """By depth, the worst that the present line's calls made."""
         self._last: tuple[int, Node] = (1, {})
 
     def __call__(self, sides: list[Iterator[Node]]) -> None:
@@ -134,9 +133,10 @@ class Follower:
 
     def _step(self, a: Node, b: Node) -> None:
         site, depth = self._sites[a["site"]], len(a["stack"]) - 1
-        for table in (*self._values, self._errors, self._iterations):
+        tables: list[dict[Any, Any]] = [*self._values, self._errors, self._iterations]
+        for table in tables:
             for stale in [key for key in table if key[0] >= a["kept"]]:
-                del table[stale]  # type: ignore[attr-defined]
+                del table[stale]
         self._count(a["site"], depth)
         reader, reads_at = site, depth
         if site.kind == "call" and depth:  # arguments that differ were made by the caller's line
@@ -176,11 +176,9 @@ class Follower:
                 if error.mark == made.mark
             }
             where = self._where({"stack": a["stack"][: reads_at + 1]})
-            self.first[made.mark] = Culprit(reader.line, made.mark, where, values, before)
+            culprit = self.first[made.mark] = Culprit(reader.line, made.mark, where, values, before)
             if reader is not site:
-                self.first[
-                    made.mark
-                ].words = f"the arguments that it passes to {a['stack'][-1][0]}() differ"
+                culprit.words = f"the arguments that it passes to {a['stack'][-1][0]}() differ"
         if a.get("taken") != b.get("taken"):
             sides = (f"{step['taken']} in {name}" for step, name in zip((a, b), self._names))
             words = f"the condition is {wording.join(sides)}"
