@@ -33,6 +33,8 @@ def test_the_index_lists_every_notebook_and_every_link_leads_somewhere():
 def test_a_lesson_has_a_prediction_and_an_exercise_that_its_solution_passes(path):
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     text = "".join(out.get("data", {}).get("text/plain", "") for c in cells for out in c.outputs)
+    spoilers = [cell for cell in cells if re.search(r"\b(why|solution)=", cell.source)]
+    assert all(cell.metadata.jupyter.source_hidden for cell in spoilers)
     assert "Predict." in text and "No choice fits" not in text
     assert text.count("Exercise.") == text.count("A solution. Passed") > 0
     assert text.count("Exercise.") == text.count("The starting code. Not yet")

@@ -120,11 +120,11 @@ def test_a_list_of_tensors():
 
 
 def test_a_difference_in_building_the_input_is_not_reported():
-    ck.compare("torch.tensor([1], dtype=torch.uint16)").expect("differs")
-    with pytest.warns(UserWarning, match="could not be built alike, such as x = uint16"):
-        assert ck.search("x", x=ck.tensors(["uint16", "int64"]), examples=30) is None
+    ck.compare("torch.tensor([1], dtype=torch.uint32)").expect("differs")
+    with pytest.warns(UserWarning, match="could not be built alike, such as x = uint32"):
+        assert ck.search("x", x=ck.tensors(["uint32", "int64"]), examples=30) is None
     with pytest.raises(ck.UsageError, match="nothing was checked.*building the inputs"):
-        ck.search("x", x=ck.tensors("uint16", shape=[2]), examples=5)
+        ck.search("x", x=ck.tensors("uint32", shape=[2]), examples=5)
 
 
 def test_a_difference_that_a_fresh_process_does_not_show_is_not_reported():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.metadata
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from ..model.errors import UsageError
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _FOOTER = "recorded-with"
+_SPOILER = re.compile(r"\A(ck\.)?(quiz|exercise)\(\n.*\b(why|solution)=", re.S)
+"""A cell whose source gives its answer away. Collapsed, it shows its first line only."""
 
 
 def _version(*packages: str) -> str:
@@ -53,6 +56,8 @@ def record(path: Path) -> bool:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = _keep(cell.outputs)
+            if _SPOILER.match(cell.source):
+                cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
     versions = f"{_version('torch')} and {_version('paddlepaddle', 'paddlepaddle-gpu')}"
     footer = f"---\n*The stored outputs come from {versions}. Run the notebook to see yours.*"
     notebook.nbformat_minor = max(notebook.nbformat_minor, 5)

@@ -14,6 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import CppLexer, PythonLexer
 
 from ..tools.atlas import page as atlas_page
+from ..views.html import fold
 from .files import find
 
 _STYLE = """
@@ -51,7 +52,10 @@ def _cell(cell: Any) -> str:
         return f'<div class="prose">{markdown2html_mistune(cell.source)}</div>'
     lexer = CppLexer() if cell.source.startswith("%%compare_cpp") else PythonLexer()
     outputs = "".join(map(_output, cell.get("outputs", ())))
-    return f'{highlight(cell.source, lexer, HtmlFormatter())}<div class="output">{outputs}</div>'
+    source = highlight(cell.source, lexer, HtmlFormatter())
+    if cell.metadata.get("jupyter", {}).get("source_hidden"):
+        source = fold("This cell's code", source)
+    return f'{source}<div class="output">{outputs}</div>'
 
 
 def _navigation(up: str, course: Path) -> str:

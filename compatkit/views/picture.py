@@ -95,7 +95,13 @@ def headline(record: Record) -> str:
         clauses = "; ".join(dict.fromkeys(_clause(record, each) for each in outcomes))
         return f"{record.verdict}{' silently' if record.silent else ''}: {clauses}"
     first = record.observations[0]
-    names = wording.join(seen.target for seen in record.observations)
+    # That a rewrite agrees says nothing of the torch spelling, so the line must not seem to.
+    names = wording.join(
+        f"the {seen.target} rewrite"
+        if target.framework == "paddle" and record.case.is_hand_written(target)
+        else seen.target
+        for target, seen in zip(record.case.targets, record.observations)
+    )
     if first.error:
         lacking = [s.target for s in record.observations if s.error and s.error["kind"] == "absent"]
         why = f" ({wording.join(lacking)} only because it lacks the API)" if lacking else ""
