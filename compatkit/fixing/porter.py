@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 import textwrap
 import threading
@@ -13,6 +14,7 @@ from html import escape
 from ..model import wording
 from ..model.case import Case
 from ..model.errors import UsageError
+from ..model.observation import Observation
 from ..model.record import Record
 from ..model.snippets import parse
 from ..model.targets import Target
@@ -58,7 +60,8 @@ class Fix(Shown):
         return f"verified by running, on this snippet's inputs. {headline(self.proof)}"
 
     def __str__(self) -> str:
-        return f"= {self._title()}\n{self.explanation}\n\n{textwrap.indent(self.code, '    ').rstrip()}"
+        code = textwrap.indent(self.code, "    ").rstrip()
+        return f"= {self._title()}\n{self.explanation}\n\n{code}"
 
     def _repr_html_(self) -> str:
         reasons = "".join(
@@ -129,39 +132,70 @@ def _matches(record: Record, rewrite: Rewrite) -> bool:
     return same_call and not lacks and (same_type or not by_remedy)
 
 
+class _Search:
+    """Tries sets of remedies on one snippet. The reference runs once, and Paddle for each set."""
+
+    def __init__(self, case: Case, shown_as: type[Record], cancel: threading.Event | None) -> None:
+        self.case, self.shown_as, self.cancel = case, shown_as, cancel
+        started = time.monotonic()
+        (self.facts,) = gather_facts([case], cancel)
+        # Leaving out a remedy may bring back a hang, which need not be waited out in full.
+        self.brief = min(case.timeout, 1.5 + 5 * (time.monotonic() - started))
+        self.reference: Observation | None = None
+        self.tried: dict[str, Fix | None] = {}
+
+    def rewritten(self, allowed: Collection[Use] | None) -> Rewrite:
+        inputs = (self.case.inputs or {}).get("values", ())
+        return Rewrite(self.case.code, self.facts, allowed, inputs)
+
+    def attempt(self, allowed: Collection[Use], patient: bool = False) -> Fix | None:
+        rewrite = self.rewritten(allowed)
+        if rewrite.code not in self.tried:
+            ported = self.case.replace(sides={"paddle": rewrite.code})
+            if self.reference:
+                timeout = ported.timeout if patient else self.brief
+                alone = ported.replace(targets=ported.targets[1:], timeout=timeout)
+                proof = Record.judge(
+                    ported, [self.reference, *run(alone, self.cancel).observations]
+                )
+            else:
+                proof = run(ported, self.cancel)
+                self.reference = proof.observations[0]
+            works = _matches(proof, rewrite)
+            self.tried[rewrite.code] = Fix(rewrite, self.shown_as.of(proof)) if works else None
+        return self.tried[rewrite.code]
+
+    def any_fix(self) -> Fix | None:
+        """Every remedy that fits; failing that, all but one, those for one API, and none."""
+        touched = self.rewritten(None).uses
+        fewer = itertools.chain(
+            ([use for use in touched if use != dropped] for dropped in touched),
+            ([use for use in touched if use[1] == api] for _, api in touched),
+            [[]],
+        )
+        found = self.attempt(touched, patient=True)
+        return found or next(filter(None, map(self.attempt, fewer)), None)
+
+    def fewest(self, best: Fix) -> Fix:
+        """Drops remedies until each that is left is needed, then prefers Paddle's own."""
+        count = math.inf
+        while len(best.uses) < count:
+            count = len(best.uses)
+            # A wrapper goes before a stand-in, which says better what differs.
+            for use in sorted(best.uses, key=lambda use: not use[0].wraps):
+                best = self.attempt([each for each in best.uses if each != use]) or best
+        for ours, api in best.uses:
+            for paddles in catalogue().for_api(api) if not ours.wraps else ():
+                if paddles.is_paddles:
+                    others = [each for each in best.uses if each != (ours, api)]
+                    best = self.attempt([*others, (paddles, api)]) or best
+        return best
+
+
 def fix(record: Record, cancel: threading.Event | None = None) -> Fix | None:
     case = _pair(record.case)
     if not parse(case.code):
         return None
-    started = time.monotonic()
-    (facts,) = gather_facts([case], cancel)
-    # Leaving out a remedy may bring back a hang, which need not be waited out in full.
-    brief = min(case.timeout, 1.5 + 5 * (time.monotonic() - started))
-    tried: dict[str, Fix | None] = {}
-
-    def rewritten(allowed: Collection[Use] | None) -> Rewrite:
-        return Rewrite(case.code, facts, allowed, (case.inputs or {}).get("values", ()))
-
-    def attempt(allowed: Collection[Use], timeout: float = brief) -> Fix | None:
-        rewrite = rewritten(allowed)
-        if rewrite.code not in tried:
-            ported = case.replace(sides={"paddle": rewrite.code})
-            proof = run(ported.replace(timeout=timeout), cancel)
-            proof.case = ported
-            works = _matches(proof, rewrite)
-            tried[rewrite.code] = Fix(rewrite, type(record).of(proof)) if works else None
-        return tried[rewrite.code]
-
-    touched = rewritten(None).uses
-    others = itertools.chain(
-        ([use for use in touched if use != dropped] for dropped in touched),
-        ([use for use in touched if use[1] == api] for _, api in touched),
-        [[]],
-    )
-    best = attempt([], case.timeout) if record.verdict == "same" else None
-    best = best or attempt(touched, case.timeout) or next(filter(None, map(attempt, others)), None)
-    # A wrapper goes before a stand-in, which says better what differs.
-    for use in sorted(best.uses if best else (), key=lambda use: not use[0].wraps):
-        assert best
-        best = attempt([each for each in best.uses if each != use]) or best
-    return best
+    search = _Search(case, type(record), cancel)
+    found = (record.verdict == "same" and search.attempt([])) or search.any_fix()
+    return search.fewest(found) if found else None

@@ -21,6 +21,8 @@ Use = tuple[Remedy, str]
 """A remedy, and the API that it stands in for."""
 
 _PROPERTIES = ("T", "H", "mT", "mH", "real", "imag")
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+"""torch accepts these spellings too."""
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
@@ -46,8 +48,8 @@ def _holds(when: str, words: Collection[str]) -> bool:
     if when == "mixed":
         wider_number = "python complex" in words or ("python float" in words and exact)
         return len(dtypes) > 1 or wider_number or ("bool" in dtypes and "python int" in words)
-    if when == "rough":
-        return any(dtype not in ("float32", "float64") for dtype in dtypes)
+    if when == "narrow":
+        return any(dtype == "bool" or dtype.endswith(("t8", "t16")) for dtype in dtypes)
     return exact if when == "integer" else not when or when in words
 
 
@@ -147,6 +149,8 @@ class Rewrite(ast.NodeTransformer):
         ]
         chosen = [remedy for remedy in fitting if not remedy.wraps][:1]
         text = chosen[0].name if chosen else native
+        if chosen and chosen[0].rank:
+            text = f"functools.partial({text}, {chosen[0].rank})"
         wrappers = [remedy for remedy in fitting if remedy.wraps]
         if in_place := [remedy for remedy in wrappers if remedy.name == "in_place"]:
             twin, wrappers = _twin(api), in_place
@@ -174,24 +178,31 @@ class Rewrite(ast.NodeTransformer):
         callee = self._callee(f"Tensor.__{name}__", words)
         return callee and ast.Call(callee, [self.visit(each) for each in operands], [])
 
+    def _call(self, node: Any) -> Any:
+        words = self._words(node) | {each.arg for each in node.keywords if each.arg == "out"}
+        api, first, callee = self._api(node.func), [], None
+        if api:
+            callee = self._callee(api, words)
+        elif isinstance(node.func, ast.Attribute):
+            callee = self._member(node.func, words | self._words(node.func))
+            first = [node.func.value]
+        if not callee:  # what is called is not a value to be remedied by itself
+            node.func.called = True
+            return None
+        arguments = [self.visit(each) for each in (*first, *node.args)]
+        keywords = [
+            ast.keyword(_NUMPY_KEYWORDS.get(each.arg, each.arg), self.visit(each.value))
+            for each in node.keywords
+        ]
+        if isinstance(callee, ast.Call) and getattr(callee.func, "attr", "") == "partial":
+            callee, rank = callee.args
+            arguments.insert(0, rank)
+        return ast.Call(callee, arguments, keywords)
+
     def _replacement(self, node: Any) -> Any:
         """The node that takes the place of `node`, with its children visited; or None."""
         if isinstance(node, ast.Call):
-            api, first = self._api(node.func), []
-            if api:
-                callee = self._callee(api, self._words(node))
-            elif isinstance(node.func, ast.Attribute):
-                callee, first = (
-                    self._member(node.func, self._words(node, node.func)),
-                    [node.func.value],
-                )
-            else:
-                return None
-            if not callee:  # what is called is not a value to be remedied by itself
-                node.func.called = True  # type: ignore[attr-defined]
-                return None
-            arguments = [self.visit(each) for each in (*first, *node.args)]
-            return ast.Call(callee, arguments, [self.visit(each) for each in node.keywords])
+            return self._call(node)
         if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             if self._api(node) == "":
                 return self._expression("paddle")

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 
 def key(node: Any) -> str:
-    return f"{type(node).__name__} {node.lineno}:{node.col_offset} {node.end_lineno}:{node.end_col_offset}"
+    span = f"{node.lineno}:{node.col_offset} {node.end_lineno}:{node.end_col_offset}"
+    return f"{type(node).__name__} {span}"
 
 
 class _Watch(ast.NodeTransformer):
@@ -61,7 +62,7 @@ class _Watch(ast.NodeTransformer):
 
 
 def attach(run: Run, program: Program) -> None:
-    """Reports, by site, words for its operands: their dtypes, "view", and the receiver's kind."""
+    """Reports, by site, words for its operands: dtypes, "view", "0-d" and the receiver's kind."""
     adapter = run.adapter
     facts: dict[str, list[str]] = {}
     run.report["extra"] = facts
@@ -85,6 +86,7 @@ def attach(run: Run, program: Program) -> None:
 
 def _words(adapter: Any, tensor: Any) -> list[str]:
     words = [f"dtype {adapter.dtype_name(tensor.dtype)}"]
+    words += ["0-d"] * (not tensor.ndim)
     with contextlib.suppress(Unchecked):  # a meta or nested tensor
         node = adapter.describe(tensor)
         if "sparse" not in node and (node["offset"] or not tensor.is_contiguous()):

@@ -16,23 +16,27 @@ def remedy(
     *apis: str,
     kind: Kind,
     link: str = "",
-    when: Literal["", "mixed", "integer", "rough", "view"] = "",
+    when: Literal["", "mixed", "integer", "narrow", "view", "0-d", "out"] = "",
     wraps: bool = False,
 ) -> Callable[[_Definition], _Definition]:
     """Marks a function or class as the stand-in for `apis`. Its docstring says what differs.
 
     Args:
-        apis: Names under `torch`, separated by spaces: "F.pad"; "narrow", which covers the method too;
-            "Tensor.repeat" or "Module.parameters" for a method or property alone; and
-            "Tensor.__mul__", "Tensor.__iadd__" or "Tensor.__getitem__" for an operator; "*" for all.
+        apis: Names under `torch`, separated by spaces: "F.pad"; "narrow", which covers the method
+            too; "Tensor.repeat" or "Module.parameters" for a method alone; "Tensor.__mul__",
+            "Tensor.__iadd__" or "Tensor.__getitem__" for an operator; "*" for all. With
+            "F.max_pool{n}d" the definition takes n, from 1 to 3, as its first argument.
         kind: Whether the difference looks intended, looks like a fault, or is a missing feature.
         link: The upstream report, where one exists.
-        when: Apply it only where the snippet passes mixed dtypes, integers or bools, any dtype but
-            float32 and float64 ("rough": Paddle lacks kernels), or an offset or strided view.
+        when: Apply it only where the snippet passes mixed dtypes, integers or bools, a dtype of 16
+            bits or fewer, an offset or strided view, a 0-d tensor, or `out=`.
         wraps: It takes the function to call and returns a better one, and so combines with others.
     """
     return lambda definition: definition
 
 
 def rename(spelling: str, *apis: str, why: str, kind: Kind, link: str = "") -> None:
-    """Declares that Paddle already has `apis` with torch's semantics, under this `spelling`."""
+    """Declares that Paddle already has `apis` with torch's semantics, under this `spelling`.
+
+    If a definition stands in for them too, this is preferred wherever it is seen to be enough.
+    """

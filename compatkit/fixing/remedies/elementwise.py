@@ -1,0 +1,324 @@
+"""Arithmetic, comparisons and activations."""
+
+import collections
+import math
+
+import numpy as np
+import paddle
+
+from . import remedy, rename
+from .basics import as_float, dtype_of, filled, is_exact, promote, write
+
+rename("paddle.abs", "absolute", why="Paddle calls it abs.", kind="missing")
+rename("paddle.acos", "arccos", why="Paddle calls it acos.", kind="missing")
+rename("paddle.acosh", "arccosh", why="Paddle calls it acosh.", kind="missing")
+rename("paddle.asin", "arcsin", why="Paddle calls it asin.", kind="missing")
+rename("paddle.asinh", "arcsinh", why="Paddle calls it asinh.", kind="missing")
+rename("paddle.atan", "arctan", why="Paddle calls it atan.", kind="missing")
+rename("paddle.atan2", "arctan2", why="Paddle calls it atan2.", kind="missing")
+rename("paddle.atanh", "arctanh", why="Paddle calls it atanh.", kind="missing")
+rename(
+    "paddle.nn.functional.log_softmax",
+    "log_softmax",
+    why="Paddle has log_softmax only in nn.functional.",
+    kind="missing",
+)
+
+
+@remedy("add", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/75675")
+def torch_add(input, other, *, alpha=1):
+    """Paddle mixes fewer dtypes than torch, and by other rules, so both operands are cast first."""
+    input, other = promote(input, other)
+    if is_exact(input) and isinstance(alpha, float):
+        raise RuntimeError("for integers, alpha must be an integer")
+    return input + (other if alpha == 1 else other * paddle.full([], alpha, other.dtype))
+
+
+@remedy("sub subtract", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/75675")
+def torch_sub(input, other, *, alpha=1):
+    """Paddle mixes fewer dtypes than torch, and by other rules, so both operands are cast first."""
+    if any(isinstance(x, bool) or getattr(x, "dtype", 0) is paddle.bool for x in (input, other)):
+        raise RuntimeError("bools cannot be subtracted; use ^ or ~")
+    return torch_add(input, other, alpha=-alpha)
+
+
+@remedy("fmod", kind="missing")
+def torch_fmod(input, other):
+    """Paddle has only the remainder that takes the sign of the divisor."""
+    rest = input.abs() % other.abs()
+    return paddle.where(input < 0, -rest, rest)
+
+
+@remedy("div divide", kind="intended")
+def torch_div(input, other, *, rounding_mode=None):
+    """torch's div promotes its operands, and divides integers and bools as floats."""
+    input, other = promote(input, other)
+    if rounding_mode is None:
+        return as_float(input) / as_float(other)
+    if rounding_mode == "floor":
+        return input // other
+    if rounding_mode != "trunc":
+        raise RuntimeError(f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}")
+    return (
+        (input - torch_fmod(input, other)) // other if is_exact(input) else (input / other).trunc()
+    )
+
+
+@remedy("pow Tensor.__pow__", kind="fault")
+def torch_pow(input, exponent):
+    """Paddle raises integers to a power in floating point, which loses digits, and never returns
+    from a negative one."""
+    base, power = promote(input, exponent)
+    if not is_exact(base):
+        return base ** (exponent if isinstance(exponent, (int, float)) else power)
+    if isinstance(exponent, int) and exponent < 0:
+        raise RuntimeError("integers cannot be raised to a negative integer power")
+    dtype, base, power = base.dtype, base.numpy().astype("int64"), power.numpy().astype("int64")
+    result = base ** abs(power) * ((power >= 0) | (abs(base) == 1))
+    return paddle.to_tensor(np.asarray(result)).astype(dtype)
+
+
+@remedy("float_power", kind="missing")
+def torch_float_power(input, exponent):
+    """Paddle has no float_power."""
+    _, base, power = promote(paddle.ones([1], "float64"), input, exponent)
+    return base**power
+
+
+@remedy("addcmul", kind="missing")
+def torch_addcmul(input, tensor1, tensor2, *, value=1):
+    """Paddle has no addcmul."""
+    input, tensor1, tensor2 = promote(input, tensor1, tensor2)
+    return input + paddle.full([], value, input.dtype) * tensor1 * tensor2
+
+
+@remedy("addcdiv", kind="missing")
+def torch_addcdiv(input, tensor1, tensor2, *, value=1):
+    """Paddle has no addcdiv."""
+    if is_exact(tensor1) and is_exact(tensor2):
+        raise RuntimeError("addcdiv does not divide integers")
+    input, tensor1, tensor2 = promote(input, tensor1, tensor2)
+    return input + value * tensor1 / tensor2
+
+
+@remedy("neg negative Tensor.__neg__", kind="intended", when="integer")
+def torch_neg(input):
+    """Paddle negates bools, which torch refuses."""
+    if input.dtype == paddle.bool:
+        raise RuntimeError("bools cannot be negated; use ~")
+    return paddle.zeros_like(input) - input
+
+
+@remedy("clamp clip", kind="fault")
+def torch_clamp(input, min=None, max=None):
+    """Paddle's clip reads one number from a tensor of bounds, and turns an infinity into the
+    largest float when a bound is left out."""
+    bounds = [each for each in (min, max) if each is not None]
+    if not bounds:
+        raise RuntimeError("clamp needs a min or a max")
+    input, *bounds = promote(input, *bounds)
+    if min is not None:
+        input = paddle.where((input >= bounds[0]) | (input != input), input, bounds[0])
+    if max is not None:
+        input = paddle.where((input <= bounds[-1]) | (input != input), input, bounds[-1])
+    return input
+
+
+@remedy("clamp_min", kind="missing")
+def torch_clamp_min(input, min):
+    """Paddle has no clamp_min."""
+    return torch_clamp(input, min=min)
+
+
+@remedy("clamp_max", kind="missing")
+def torch_clamp_max(input, max):
+    """Paddle has no clamp_max."""
+    return torch_clamp(input, max=max)
+
+
+@remedy("lerp", kind="intended")
+def torch_lerp(input, end, weight):
+    """torch's lerp measures from the nearer end, which shows at infinities."""
+    weight = weight if paddle.is_tensor(weight) else paddle.full([], weight, input.dtype)
+    gap = end - input
+    return paddle.where(weight.abs() < 0.5, input + weight * gap, end - gap * (1 - weight))
+
+
+@remedy("sign sgn", kind="intended")
+def torch_sign(input):
+    """The sign of NaN is NaN in Paddle, and 0 in torch."""
+    if input.is_complex():
+        return paddle.sgn(input)
+    if input.dtype == paddle.bool:
+        return input.clone()
+    return paddle.sign(filled(input, input != input, 0))
+
+
+@remedy("sqrt", kind="fault")
+def torch_sqrt(input):
+    """Paddle's vectorised square root of infinity is NaN."""
+    if input.is_complex():
+        return paddle.sqrt(input)
+    return filled(paddle.sqrt(input), input == math.inf, math.inf)
+
+
+@remedy("erfinv special.erfinv", kind="fault")
+def torch_erfinv(input):
+    """Beyond -1 and 1 Paddle's erfinv is not NaN."""
+    return filled(paddle.erfinv(input), ~(input.abs() <= 1), math.nan)
+
+
+@remedy("erfc special.erfc", kind="missing")
+def torch_erfc(input):
+    """Paddle has no erfc. This one is exact to about 1e-16 in absolute terms."""
+    return (1 - paddle.erf(input.astype("float64"))).astype(input.dtype)
+
+
+@remedy("exp2 special.exp2", kind="missing")
+def torch_exp2(input):
+    """Paddle has no exp2."""
+    return paddle.full([], 2, input.dtype) ** input
+
+
+@remedy("sinc special.sinc", kind="fault")
+def torch_sinc(input):
+    """Paddle's sinc gives 1 for NaN and for infinities."""
+    angle = math.pi * filled(input, input == 0, 1)
+    return filled(angle.sin() / angle, input == 0, 1)
+
+
+@remedy("hypot", kind="fault")
+def torch_hypot(input, other):
+    """Paddle's hypot squares its operands, so it overflows early and gives NaN for infinity."""
+    larger = paddle.maximum(input.abs(), other.abs()).detach()
+    scale = filled(larger, larger == 0, 1)
+    result = scale * ((input / scale).square() + (other / scale).square()).sqrt()
+    return filled(result, input.isinf() | other.isinf(), math.inf)
+
+
+@remedy("logaddexp", kind="fault", link="https://github.com/PaddlePaddle/Paddle/issues/79462")
+def torch_logaddexp(input, other):
+    """Paddle's logaddexp of two equal infinities is NaN."""
+    same = input.isinf() & (input == other)
+    result = paddle.logaddexp(filled(input, same, 0), filled(other, same, 0))
+    return paddle.where(same, input, result)
+
+
+@remedy("logaddexp2", kind="missing")
+def torch_logaddexp2(input, other):
+    """Paddle has no logaddexp2."""
+    return torch_logaddexp(input * math.log(2), other * math.log(2)) / math.log(2)
+
+
+@remedy("xlogy special.xlogy", kind="missing")
+def torch_xlogy(input, other):
+    """Paddle has no xlogy."""
+    return input * filled(other, (input == 0) & (other == other), 1).log()
+
+
+@remedy("frexp", kind="intended")
+def torch_frexp(input):
+    """Paddle's frexp returns the exponent as a float, and mishandles NaN and infinities."""
+    mantissa, exponent = np.frexp(input.astype("float64").numpy())
+    parts = paddle.to_tensor(mantissa).astype(input.dtype), paddle.to_tensor(exponent)
+    return collections.namedtuple("Parts", "mantissa exponent")(*parts)
+
+
+@remedy("polygamma special.polygamma", kind="fault")
+def torch_polygamma(n, input):
+    """Paddle's polygamma takes the order last, and is wrong for order 1 below 0."""
+    if paddle.is_tensor(n):  # as a method
+        n, input = input, n
+    if n != 1:
+        return paddle.polygamma(input, n)
+    mirrored = (math.pi / (math.pi * input).sin()).square() - paddle.polygamma(1 - input, 1)
+    return paddle.where(input < 0.5, mirrored, paddle.polygamma(input, 1))
+
+
+@remedy("nan_to_num", kind="missing", when="integer")
+def torch_nan_to_num(input, nan=0.0, posinf=None, neginf=None):
+    """Paddle's nan_to_num rejects integers."""
+    return input.clone() if is_exact(input) else paddle.nan_to_num(input, nan, posinf, neginf)
+
+
+@remedy("isclose", kind="intended")
+def torch_isclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=False):
+    """Paddle's isclose does not broadcast, and accepts a negative tolerance."""
+    if dtype_of(input) != dtype_of(other) or min(rtol, atol) < 0:
+        raise RuntimeError("isclose takes tensors of one type, and no negative tolerance")
+    gap = (as_float(input) - as_float(other)).abs()
+    close = (input == other) | (gap.isfinite() & (gap <= atol + rtol * as_float(other).abs()))
+    return close | ((input != input) & (other != other)) if equal_nan else close
+
+
+@remedy("allclose", kind="intended")
+def torch_allclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=False):
+    """Paddle's allclose returns a tensor and does not broadcast. torch's returns a bool."""
+    return bool(torch_isclose(input, other, rtol, atol, equal_nan).all())
+
+
+@remedy("equal", kind="intended")
+def torch_equal(input, other):
+    """Paddle's equal compares element by element, where torch's returns one bool."""
+    if input.shape != other.shape:
+        return False
+    input, other = promote(input, other)
+    return bool((input == other).all())
+
+
+@remedy("F.threshold threshold", kind="missing")
+def torch_threshold(input, threshold, value, inplace=False):
+    """Paddle has no threshold."""
+    result = filled(input, input <= threshold, value)
+    return write(input, result) if inplace else result
+
+
+@remedy("F.relu relu", kind="fault")
+def torch_relu(input, inplace=False):
+    """Paddle's relu turns NaN into 0 and rejects integers, and is only in nn.functional."""
+    if input.dtype == paddle.bool:
+        raise RuntimeError("relu does not take bools")
+    return torch_threshold(input, 0, 0, inplace)
+
+
+@remedy("F.hardtanh", kind="missing")
+def torch_hardtanh(input, min_val=-1.0, max_val=1.0, inplace=False):
+    """Paddle's hardtanh names its bounds otherwise, and rejects integers."""
+    if min_val > max_val:
+        raise ValueError("min_val cannot be greater than max_val")
+    result = filled(filled(input, input <= min_val, min_val), input >= max_val, max_val)
+    return write(input, result) if inplace else result
+
+
+@remedy("F.relu6", kind="missing")
+def torch_relu6(input, inplace=False):
+    """Paddle's relu6 rejects integers and `inplace`."""
+    return torch_hardtanh(input, 0, 6, inplace)
+
+
+@remedy("F.logsigmoid", kind="fault")
+def torch_logsigmoid(input):
+    """Paddle's logsigmoid of minus infinity is NaN."""
+    return filled(paddle.nn.functional.log_sigmoid(input), input == -math.inf, -math.inf)
+
+
+@remedy("F.softshrink", kind="fault")
+def torch_softshrink(input, lambd=0.5):
+    """Paddle's softshrink of an infinity is NaN."""
+    if lambd < 0:
+        raise RuntimeError(f"lambd must be 0 or more, not {lambd}")
+    return filled(input - lambd * input.sign(), input.abs() <= lambd, 0)
+
+
+@remedy("F.softmin", kind="missing")
+def torch_softmin(input, dim=None, _stacklevel=3, dtype=None):
+    """Paddle has no softmin."""
+    return paddle.compat.nn.functional.softmax(-input.astype(dtype or input.dtype), dim)
+
+
+@remedy("F.dropout", kind="intended")
+def torch_dropout(input, p=0.5, training=True, inplace=False):
+    """Paddle's third argument is an axis, and at p=1 it drops NaN and infinities too."""
+    dropped = paddle.nn.functional.dropout(input, p, training=training)
+    result = input * paddle.zeros_like(input) if training and p == 1 else dropped
+    return write(input, result) if inplace else result

@@ -1,0 +1,149 @@
+"""Indexing, gathering and choosing."""
+
+import math
+
+import numpy as np
+import paddle
+
+from . import remedy
+from .basics import checked_dim, filled, picked, promote, write
+
+
+def is_advanced(index):
+    parts = index if isinstance(index, tuple) else (index,)
+    basic = (int, slice, type(None), type(...))
+    return not all(isinstance(p, basic) or getattr(p, "ndim", None) == 0 for p in parts)
+
+
+@remedy("Tensor.__getitem__", kind="fault", when="view")
+def torch_getitem(input, index):
+    """Indexed with a list or a tensor, a strided view gives Paddle wrong elements or an error."""
+    return (input.contiguous() if is_advanced(index) else input)[index]
+
+
+@remedy("Tensor.__setitem__", kind="fault", when="view")
+def torch_setitem(input, index, value):
+    """Assigned to through a list or a tensor, a strided view gets wrong elements in Paddle."""
+    whole = input.contiguous().clone()
+    whole[index] = value.contiguous().clone() if paddle.is_tensor(value) else value
+    write(input, whole)
+
+
+def check_indices(index, size, error=RuntimeError):
+    if index.dtype not in (paddle.int32, paddle.int64):
+        raise RuntimeError("an index must hold int32 or int64")
+    if 0 not in index.shape and not 0 <= int(index.min()) <= int(index.max()) < size:
+        raise error(f"an index is out of bounds for a dimension of {size}")
+
+
+@remedy("gather", kind="intended")
+def torch_gather(input, dim, index, *, sparse_grad=False):
+    """Paddle's gather rejects 0-d tensors and some dtypes, and accepts negative indices."""
+    dim = checked_dim(dim, input.ndim)
+    sizes, wanted = list(input.shape) or [1], list(index.shape) or [1]
+    if 0 in wanted:
+        return paddle.zeros(wanted, input.dtype)
+    if len(sizes) != len(wanted) or any(wanted[d] > n for d, n in enumerate(sizes) if d != dim):
+        raise RuntimeError(f"an index of {wanted} does not fit an input of {sizes}")
+    check_indices(index, sizes[dim])
+    places = list(np.indices(wanted))
+    places[dim] = index.numpy().reshape(wanted)
+    return picked(input.flatten(), 0, np.ravel_multi_index(places, sizes)).reshape(index.shape)
+
+
+@remedy("take_along_dim", kind="intended")
+def torch_take_along_dim(input, indices, dim=None):
+    """Paddle's take_along_dim needs a `dim`, where torch's flattens without one."""
+    if dim is None:
+        return torch_gather(input.flatten(), 0, indices.flatten())
+    return paddle.take_along_axis(input, indices, dim)
+
+
+@remedy("index_fill", kind="fault")
+def torch_index_fill(input, dim, index, value):
+    """Paddle's index_fill rejects a vector of one element, and a 0-d index."""
+    dim = checked_dim(dim, input.ndim)
+    chosen = np.zeros(input.shape[dim], bool)
+    chosen[index.numpy()] = True
+    mask = paddle.to_tensor(chosen.reshape([-1] + [1] * (input.ndim - 1 - dim)))
+    return paddle.where(mask, paddle.to_tensor(value, input.dtype), input)
+
+
+@remedy("index_copy", kind="missing")
+def torch_index_copy(input, dim, index, source):
+    """Paddle has no index_copy."""
+    size = input.shape[dim]
+    check_indices(index, size, IndexError)
+    if source.shape[dim] != math.prod(index.shape):
+        raise IndexError("index_copy needs an index for each slice of the source")
+    places = np.arange(size)
+    places[index.numpy().ravel()] = size + np.arange(source.shape[dim])
+    return picked(paddle.concat([input, source], dim), dim, places)
+
+
+@remedy("where", kind="intended")
+def torch_where(condition, input=None, other=None):
+    """torch's where promotes dtypes, and with a condition alone gives a vector a dimension."""
+    if input is None and other is None:
+        return torch_nonzero(condition, as_tuple=True)
+    if condition.dtype not in (paddle.bool, paddle.uint8):
+        raise RuntimeError("the condition must hold bools")
+    return paddle.where(condition.astype("bool"), *promote(input, other))
+
+
+@remedy("Tensor.where", kind="intended")
+def torch_where_method(input, condition, other):
+    """In Paddle's `a.where(b, c)` the condition is a. In torch's it is b."""
+    return torch_where(condition, input, other)
+
+
+@remedy("nonzero argwhere", kind="fault")
+def torch_nonzero(input, *, as_tuple=False):
+    """Paddle's nonzero rejects a 0-d tensor."""
+    found = paddle.nonzero((input if input.ndim else input[None]) != 0)
+    if as_tuple:
+        return tuple(found[:, dim] for dim in range(found.shape[1]))
+    return found if input.ndim else paddle.zeros([len(found), 0], "int64")
+
+
+@remedy("F.one_hot", kind="intended")
+def torch_one_hot(input, num_classes=-1):
+    """Paddle's one_hot returns floats, where torch's returns int64."""
+    if input.dtype != paddle.int64 or (num_classes == -1 and 0 in input.shape):
+        raise RuntimeError("one_hot takes int64 classes, and cannot count those of nothing")
+    count = int(input.max()) + 1 if num_classes == -1 else num_classes
+    check_indices(input, count)
+    return (input[..., None] == paddle.arange(count)).astype("int64")
+
+
+@remedy("F.embedding", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/62301")
+def torch_embedding(
+    input,
+    weight,
+    padding_idx=None,
+    max_norm=None,
+    norm_type=2.0,
+    scale_grad_by_freq=False,
+    sparse=False,
+):
+    """For `padding_idx` Paddle returns zeros. torch returns the row, without a gradient."""
+    if weight.ndim != 2:
+        raise RuntimeError("the weight must be a matrix")
+    count, width = weight.shape
+    check_indices(input, count, IndexError)
+    if padding_idx is not None and not -count <= padding_idx < count:
+        raise AssertionError(f"padding_idx must be from {-count} to {count - 1}")
+    places = input.numpy().ravel()
+    uses = np.bincount(places, minlength=count)
+    if max_norm is not None:
+        norms = paddle.linalg.vector_norm(weight.detach(), norm_type, 1, True)
+        kept = (norms <= max_norm) | paddle.to_tensor(uses[:, None] == 0)
+        write(weight.detach(), weight.detach() * filled(max_norm / (norms + 1e-7), kept, 1))
+    rows = picked(weight, 0, places)
+    if scale_grad_by_freq:
+        share = paddle.to_tensor(1 / uses[places, None]).astype(rows.dtype)
+        rows = rows.detach() + (rows - rows.detach()) * share
+    if padding_idx is not None:
+        padding = paddle.to_tensor(places[:, None] == padding_idx % count)
+        rows = paddle.where(padding, rows.detach(), rows)
+    return rows.reshape([*input.shape, width])

@@ -1,0 +1,193 @@
+"""Matrix products, factorisations, norms and distances."""
+
+import collections
+import math
+
+import numpy as np
+import paddle
+
+from . import remedy, rename
+from .basics import checked_dim, filled, is_exact, picked, promote
+from .reductions import torch_vector_norm
+
+rename(
+    "paddle.compat.nn.functional.linear",
+    "F.linear",
+    why="Paddle's linear takes a weight of [in, out], where torch's takes [out, in].",
+    kind="intended",
+    link="https://github.com/PaddlePaddle/docs/pull/5945",
+)
+rename(
+    "paddle.compat.slogdet",
+    "slogdet linalg.slogdet",
+    why="Paddle's slogdet stacks the sign and the logarithm, where torch's returns a pair.",
+    kind="intended",
+)
+rename("paddle.linalg.det", "det", why="Paddle has det only in linalg.", kind="missing")
+
+
+@remedy("addmm baddbmm", kind="intended")
+def torch_addmm(input, mat1, mat2, *, beta=1, alpha=1):
+    """Paddle's addmm and baddbmm broadcast their first argument less freely."""
+    product = paddle.matmul(mat1, mat2)
+    product = product * paddle.full([], alpha, product.dtype)
+    added = paddle.expand(input, product.shape) * paddle.full([], beta, product.dtype)
+    return product + added if beta else product
+
+
+@remedy("addmv", kind="missing")
+def torch_addmv(input, mat, vec, *, beta=1, alpha=1):
+    """Paddle has no addmv."""
+    return torch_addmm(input, mat, vec, beta=beta, alpha=alpha)
+
+
+@remedy("linalg.cross", kind="intended")
+def torch_linalg_cross(input, other, *, dim=-1):
+    """Paddle's cross does not broadcast."""
+    if input.ndim != other.ndim or {input.shape[dim], other.shape[dim]} != {3}:
+        raise RuntimeError("cross takes tensors of one rank, with 3 elements along dim")
+    return paddle.cross(*paddle.broadcast_tensors([input, other]), dim)
+
+
+@remedy("cross", kind="intended")
+def torch_cross(input, other, dim=None):
+    """Paddle's cross does not broadcast."""
+    first = next((d for d, size in enumerate(input.shape) if size == 3), -1)
+    return torch_linalg_cross(input, other, dim=first if dim is None else dim)
+
+
+@remedy("linalg.householder_product orgqr", kind="fault")
+def torch_householder_product(input, tau):
+    """Paddle's householder_product writes ones into the diagonal of its input."""
+    return paddle.linalg.householder_product(input.clone(), tau)
+
+
+@remedy("ormqr", kind="fault")
+def torch_ormqr(input, tau, other, left=True, transpose=False):
+    """Paddle's ormqr writes into its input, and needs it to be square."""
+    size = input.shape[-2]
+    q = paddle.eye(size, dtype=input.dtype)
+    below = paddle.tril(input, -1) + paddle.eye(size, input.shape[-1], dtype=input.dtype)
+    for i in range(tau.shape[-1]):
+        v = below[..., i : i + 1]
+        q = q - tau[..., i, None, None] * (q @ v) @ v.conj().mT
+    q = q.conj().mT if transpose else q
+    return q @ other if left else other @ q
+
+
+@remedy("linalg.svdvals", kind="fault")
+def torch_svdvals(A, *, driver=None):
+    """Paddle's svdvals flattens the batch dimensions."""
+    shape = [*A.shape[:-2], min(A.shape[-2:])]
+    return paddle.linalg.svd(A)[1] if 0 not in shape else paddle.zeros(shape, A.abs().dtype)
+
+
+@remedy("linalg.svd", kind="intended")
+def torch_svd(A, full_matrices=True, *, driver=None):
+    """Paddle's svd is reduced by default, and its results have no names."""
+    parts = list(paddle.linalg.svd(A, full_matrices))
+    if full_matrices and 0 in A.shape[-2:]:
+        parts[::2] = (each + paddle.eye(each.shape[-1], dtype=A.dtype) for each in parts[::2])
+    return collections.namedtuple("SVD", "U S Vh")(*parts)
+
+
+@remedy("linalg.lu", kind="intended")
+def torch_lu(A, *, pivot=True):
+    """Paddle's lu returns the packed factors and pivots, where torch's returns P, L and U."""
+    parts = paddle.linalg.lu_unpack(*paddle.linalg.lu(A, pivot))
+    return collections.namedtuple("LU", "P L U")(*parts)
+
+
+@remedy("linalg.matrix_norm", kind="fault")
+def torch_matrix_norm(A, ord="fro", dim=(-2, -1), keepdim=False, *, dtype=None):
+    """Paddle's matrix norm of order -2 is wrong."""
+    dims = [checked_dim(each, A.ndim) for each in dim]
+    if (
+        is_exact(A)
+        or len(set(dims)) != 2
+        or ord not in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+    ):
+        raise RuntimeError(f"no matrix norm of order {ord} over {dim} of {A.dtype}")
+    shape = [1 if d in dims else n for d, n in enumerate(A.shape) if keepdim or d not in dims]
+    A = paddle.moveaxis(A.astype(dtype or A.dtype), dims, [-2, -1])
+    if ord == "fro":
+        return torch_vector_norm(A, 2, (-2, -1)).reshape(shape)
+    if ord in ("nuc", 2, -2):
+        if bool((A != A).any()):
+            raise RuntimeError("a matrix with NaN has no singular values")
+        sizes = torch_svdvals(A)
+    else:
+        sizes = A.abs().sum(-2 if abs(ord) == 1 else -1)
+    if ord == "nuc" or (ord > 0 and not sizes.shape[-1]):
+        return sizes.sum(-1).reshape(shape)
+    return torch_vector_norm(sizes, math.copysign(math.inf, ord), -1).reshape(shape)
+
+
+@remedy("linalg.norm", kind="fault")
+def torch_linalg_norm(A, ord=None, dim=None, keepdim=False, *, dtype=None):
+    """Paddle's norm of order -2 is wrong, and its infinite orders pass over NaN."""
+    dims = list(range(A.ndim)) if dim is None else dim if isinstance(dim, (tuple, list)) else [dim]
+    if len(dims) not in (1, 2) and not (ord is None and dim is None):
+        raise RuntimeError("a norm is over one dimension or two")
+    if ord is not None and (len(dims) == 2 or isinstance(ord, str)):
+        return torch_matrix_norm(A, ord, dims, keepdim, dtype=dtype)
+    return torch_vector_norm(A, 2 if ord is None else ord, dims, keepdim, dtype=dtype)
+
+
+@remedy("norm", kind="intended")
+def torch_norm(input, p="fro", dim=None, keepdim=False, dtype=None):
+    """Over two dimensions Paddle's norm is a matrix norm, and torch's that of all the elements."""
+    if p == "nuc":
+        return torch_matrix_norm(input, p, dim or range(input.ndim), keepdim, dtype=dtype)
+    return torch_vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+
+
+@remedy("renorm", kind="fault")
+def torch_renorm(input, p, dim, maxnorm):
+    """Paddle's renorm is wrong for p=inf."""
+    if p <= 0 or maxnorm < 0 or input.ndim < 2:
+        raise RuntimeError("renorm needs p above 0, maxnorm of 0 or more, and two dimensions")
+    others = [d for d in range(input.ndim) if d != checked_dim(dim, input.ndim)]
+    norms = torch_vector_norm(input, p, others, True)
+    return input * filled(maxnorm / (norms + 1e-7), ~(norms > maxnorm), 1)
+
+
+@remedy("F.normalize", kind="fault")
+def torch_normalize(input, p=2.0, dim=1, eps=1e-12):
+    """Paddle's normalize is wrong on a 0-d tensor, and takes one dimension only."""
+    norms = torch_vector_norm(input, p, dim, True)
+    return input / filled(norms, norms < eps, eps)
+
+
+@remedy("F.cosine_similarity cosine_similarity", kind="intended")
+def torch_cosine_similarity(x1, x2, dim=1, eps=1e-8):
+    """Paddle bounds the product of the norms by eps, where torch bounds each of them."""
+    x1, x2 = paddle.broadcast_tensors(promote(x1, x2))
+    return (torch_normalize(x1, 2, dim, eps) * torch_normalize(x2, 2, dim, eps)).sum(dim)
+
+
+@remedy("F.pairwise_distance pairwise_distance", kind="intended")
+def torch_pairwise_distance(x1, x2, p=2.0, eps=1e-6, keepdim=False):
+    """Paddle's pairwise_distance names its arguments otherwise, and rejects integers."""
+    x1, x2, eps = promote(x1, x2, eps)
+    return torch_vector_norm(x1 - x2 + eps, p, -1, keepdim)
+
+
+@remedy("cdist", kind="fault")
+def torch_cdist(x1, x2, p=2.0, compute_mode="use_mm_for_euclid_dist_if_necessary"):
+    """Paddle's cdist loses NaN for p=0 and p=inf."""
+    if p < 0 or min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise RuntimeError("cdist takes rows of one length, and p of 0 or more")
+    gaps = x1.unsqueeze(-2) - x2.unsqueeze(-3)
+    if p == 0 or not gaps.shape[-1]:
+        return gaps.abs().sign().sum(-1)
+    return torch_vector_norm(gaps, p, -1)
+
+
+@remedy("F.pdist pdist", kind="fault")
+def torch_pdist(input, p=2):
+    """Paddle's pdist loses NaN for p=0 and p=inf."""
+    if input.ndim != 2:
+        raise RuntimeError("pdist takes a matrix")
+    above = np.flatnonzero(~np.tri(len(input), dtype=bool))
+    return picked(torch_cdist(input, input, p).flatten(), 0, above)

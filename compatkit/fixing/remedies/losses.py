@@ -1,0 +1,254 @@
+"""Losses. Each takes torch's old `size_average` and `reduce`, which come before `reduction`."""
+
+import math
+
+import paddle
+
+from . import remedy
+from .basics import filled, promote
+from .elementwise import torch_clamp, torch_logsigmoid, torch_xlogy
+from .indexing import check_indices
+from .linalg import torch_pairwise_distance
+
+
+def reduced(loss, reduction, size_average=None, reduce=None, count=None):
+    """The mean is over `count` elements, or over all."""
+    if size_average is not None or reduce is not None:
+        reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
+    if reduction not in ("none", "sum", "mean"):
+        raise ValueError(f"reduction must be 'none', 'sum' or 'mean', not {reduction!r}")
+    if reduction == "mean":
+        return loss.mean() if count is None else loss.sum() / count
+    return loss.sum() if reduction == "sum" else loss
+
+
+def by_class(input, target, weight, ignore_index):
+    """Each target's negated and weighted score, its weight, and whether it is ignored."""
+    dim = min(input.ndim - 1, 1)
+    shape = [size for d, size in enumerate(input.shape) if d != dim]
+    if not shape and list(target.shape) == [1]:
+        target = target.reshape([])
+    if list(target.shape) != shape:
+        error = ValueError if target.shape[:1] != input.shape[:1] else RuntimeError
+        raise error(f"expected a target of {shape}, not {list(target.shape)}")
+    if target.dtype not in (paddle.int64, paddle.uint8):
+        raise RuntimeError("a target must hold int64 classes")
+    ignored = target.astype("int64") == ignore_index
+    classes = filled(target.astype("int64"), ignored, 0)
+    check_indices(classes, input.shape[dim], IndexError)
+    weight = paddle.ones([input.shape[dim]], input.dtype) if weight is None else weight
+    if list(weight.shape) != [input.shape[dim]]:
+        raise RuntimeError("expected a weight for each class")
+    weights = filled(weight.gather(classes.flatten()).reshape(shape), ignored, 0)
+    scores = input.take_along_axis(classes.unsqueeze(dim), dim).reshape(shape)
+    return -filled(scores, ignored, 0) * weights, weights, ignored
+
+
+@remedy("F.nll_loss", kind="fault")
+def torch_nll_loss(
+    input, target, weight=None, size_average=None, ignore_index=-100, reduce=None, reduction="mean"
+):
+    """Paddle's nll_loss needs a batch, and writes out of bounds on images with `ignore_index`."""
+    loss, weights, _ = by_class(input, target, weight, ignore_index)
+    return reduced(loss, reduction, size_average, reduce, weights.sum())
+
+
+@remedy("F.cross_entropy", kind="intended")
+def torch_cross_entropy(
+    input,
+    target,
+    weight=None,
+    size_average=None,
+    ignore_index=-100,
+    reduce=None,
+    reduction="mean",
+    label_smoothing=0.0,
+):
+    """Paddle's cross_entropy finds the classes in the last dimension, and torch's in the second."""
+    if label_smoothing > 1:
+        raise RuntimeError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    dim = min(input.ndim - 1, 1)
+    scores, classes = paddle.nn.functional.log_softmax(input, dim), input.shape[dim]
+    each = scores if weight is None else scores * weight.reshape([-1] + [1] * (input.ndim - 2))
+    if target.shape == input.shape and target.is_floating_point():
+        if ignore_index >= 0:
+            raise RuntimeError("ignore_index does not apply to probabilities")
+        target = target * (1 - label_smoothing) + label_smoothing / classes
+        return reduced(-(each * target).sum(dim), reduction, size_average, reduce)
+    loss, weights, ignored = by_class(scores, target, weight, ignore_index)
+    if label_smoothing > 0:
+        loss = (1 - label_smoothing) * loss - label_smoothing * filled(each.mean(dim), ignored, 0)
+    return reduced(loss, reduction, size_average, reduce, weights.sum())
+
+
+@remedy("F.binary_cross_entropy", kind="intended")
+def torch_binary_cross_entropy(
+    input, target, weight=None, size_average=None, reduce=None, reduction="mean"
+):
+    """Paddle's binary_cross_entropy has no `size_average` or `reduce`."""
+    if input.shape != target.shape:
+        raise ValueError(f"expected a target of {input.shape}, not {target.shape}")
+    loss = paddle.nn.functional.binary_cross_entropy(input, target, reduction="none")
+    return reduced(loss if weight is None else loss * weight, reduction, size_average, reduce)
+
+
+@remedy("F.binary_cross_entropy_with_logits", kind="intended")
+def torch_binary_cross_entropy_with_logits(
+    input, target, weight=None, size_average=None, reduce=None, reduction="mean", pos_weight=None
+):
+    """Paddle's loss on logits uses another formula, which shows at infinities."""
+    if input.shape != target.shape:
+        raise ValueError(f"expected a target of {input.shape}, not {target.shape}")
+    logs = torch_logsigmoid(input)
+    logs = logs if pos_weight is None else logs * ((pos_weight - 1) * target + 1)
+    loss = (1 - target) * input - logs
+    return reduced(loss if weight is None else loss * weight, reduction, size_average, reduce)
+
+
+@remedy("F.mse_loss", kind="intended")
+def torch_mse_loss(input, target, size_average=None, reduce=None, reduction="mean", weight=None):
+    """Paddle's mse_loss has no `weight`, `size_average` or `reduce`, and does not promote."""
+    loss = paddle.subtract(*promote(input, target)).square()
+    if weight is None:
+        return reduced(loss, reduction, size_average, reduce)
+    return reduced(loss * weight, reduction, size_average, reduce, weight.sum())
+
+
+@remedy("F.l1_loss", kind="intended")
+def torch_l1_loss(input, target, size_average=None, reduce=None, reduction="mean", weight=None):
+    """Paddle's l1_loss has no `weight`, `size_average` or `reduce`, and does not promote."""
+    loss = paddle.subtract(*promote(input, target)).abs()
+    if weight is None:
+        return reduced(loss, reduction, size_average, reduce)
+    return reduced(loss * weight, reduction, size_average, reduce, weight.sum())
+
+
+@remedy("F.smooth_l1_loss", kind="intended")
+def torch_smooth_l1_loss(input, target, size_average=None, reduce=None, reduction="mean", beta=1.0):
+    """Paddle's smooth_l1_loss is torch's huber_loss: it takes `delta` and does not divide by it."""
+    if beta < 0:
+        raise RuntimeError(f"beta must be 0 or more, not {beta}")
+    gap = paddle.subtract(*promote(input, target)).abs()
+    loss = paddle.where(gap < beta, 0.5 * gap * gap / beta, gap - 0.5 * beta) if beta else gap
+    return reduced(loss, reduction, size_average, reduce)
+
+
+@remedy("F.huber_loss", kind="missing")
+def torch_huber_loss(input, target, reduction="mean", delta=1.0, weight=None):
+    """Paddle has no huber_loss."""
+    if delta <= 0:
+        raise RuntimeError(f"delta must be above 0, not {delta}")
+    loss = delta * torch_smooth_l1_loss(input, target, reduction="none", beta=delta)
+    return reduced(loss if weight is None else loss * weight, reduction)
+
+
+@remedy("F.kl_div", kind="intended")
+def torch_kl_div(input, target, size_average=None, reduce=None, reduction="mean", log_target=False):
+    """Paddle's kl_div does not broadcast, and gives 0 for a negative target, not NaN."""
+    loss = (
+        target.exp() * (target - input)
+        if log_target
+        else torch_xlogy(target, target) - target * input
+    )
+    if reduction == "batchmean":
+        return reduced(loss, "mean", size_average, reduce, len(input) if input.ndim else 1)
+    return reduced(loss, reduction, size_average, reduce)
+
+
+@remedy("F.margin_ranking_loss", kind="fault")
+def torch_margin_ranking_loss(
+    input1, input2, target, margin=0, size_average=None, reduce=None, reduction="mean"
+):
+    """Paddle's margin_ranking_loss turns NaN into 0."""
+    if not input1.ndim == input2.ndim == target.ndim:
+        raise RuntimeError("all three tensors must have the same number of dimensions")
+    input1, input2, target, margin = promote(input1, input2, target, float(margin))
+    loss = torch_clamp(margin - target * (input1 - input2), 0)
+    return reduced(loss, reduction, size_average, reduce)
+
+
+@remedy("F.hinge_embedding_loss", kind="fault")
+def torch_hinge_embedding_loss(
+    input, target, margin=1.0, size_average=None, reduce=None, reduction="mean"
+):
+    """Paddle's hinge_embedding_loss gives 0 for NaN, and for a target that is not 1 or -1."""
+    loss = filled(torch_clamp(margin - input, 0), target == 1, 0) + filled(input, target == -1, 0)
+    return reduced(loss, reduction, size_average, reduce)
+
+
+@remedy("F.multi_margin_loss", kind="fault")
+def torch_multi_margin_loss(
+    input, target, p=1, margin=1.0, weight=None, size_average=None, reduce=None, reduction="mean"
+):
+    """Paddle's multi_margin_loss is wrong for a negative margin, and needs a batch."""
+    if p not in (1, 2) or (weight is not None and weight.ndim != 1):
+        raise ValueError("p must be 1 or 2, and the weight a vector")
+    rows = input if input.ndim == 2 else input.reshape([1, -1])
+    classes = target.reshape([-1, 1])
+    if input.ndim > 2 or target.ndim > 1 or len(classes) != len(rows) or not rows.shape[1]:
+        raise RuntimeError("expected rows of scores, and a class for each")
+    if weight is not None and len(weight) != rows.shape[1]:
+        raise RuntimeError("expected a weight for each class")
+    check_indices(classes, rows.shape[1])
+    gaps = margin - rows.take_along_axis(classes, 1) + rows
+    loss = (filled(gaps, ~(gaps > 0) | (classes == paddle.arange(rows.shape[1])), 0) ** p).mean(1)
+    loss = loss if weight is None else loss * weight.gather(classes.flatten())
+    return reduced(loss.reshape(target.shape), reduction, size_average, reduce)
+
+
+@remedy("F.triplet_margin_loss", kind="fault")
+def torch_triplet_margin_loss(
+    anchor,
+    positive,
+    negative,
+    margin=1.0,
+    p=2,
+    eps=1e-6,
+    swap=False,
+    size_average=None,
+    reduce=None,
+    reduction="mean",
+):
+    """Paddle's triplet_margin_loss names its arguments otherwise, and mishandles infinities."""
+    if margin <= 0:
+        raise ValueError(f"margin must be above 0, not {margin}")
+    if not anchor.ndim == positive.ndim == negative.ndim:
+        raise RuntimeError("all three tensors must have the same number of dimensions")
+    near, far = (torch_pairwise_distance(anchor, each, p, eps) for each in (positive, negative))
+    if swap:
+        far = paddle.minimum(far, torch_pairwise_distance(positive, negative, p, eps))
+    return reduced(torch_clamp(margin + near - far, 0), reduction, size_average, reduce)
+
+
+@remedy("F.cosine_embedding_loss", kind="intended")
+def torch_cosine_embedding_loss(
+    input1, input2, target, margin=0, size_average=None, reduce=None, reduction="mean"
+):
+    """Paddle's cosine_embedding_loss needs a batch."""
+    if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
+        raise RuntimeError("expected two vectors and a 0-d target, or a batch of them")
+    input1, input2, eps = promote(input1, input2, 1e-12)
+    squares = (input1.square().sum(-1) + eps) * (input2.square().sum(-1) + eps)
+    cosine = (input1 * input2).sum(-1) / squares**0.5
+    apart = filled(torch_clamp(cosine - margin, 0), target != -1, 0)
+    return reduced(filled(1 - cosine, target != 1, 0) + apart, reduction, size_average, reduce)
+
+
+@remedy("F.poisson_nll_loss", kind="intended")
+def torch_poisson_nll_loss(
+    input,
+    target,
+    log_input=True,
+    full=False,
+    size_average=None,
+    eps=1e-8,
+    reduce=None,
+    reduction="mean",
+):
+    """Paddle's poisson_nll_loss calls eps `epsilon`, and rejects integers."""
+    input, target, eps = promote(input, target, eps)
+    loss = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
+        loss = loss + filled(stirling, target <= 1, 0)
+    return reduced(loss, reduction, size_average, reduce)

@@ -1,0 +1,105 @@
+"""Batch, instance, layer and other normalisation."""
+
+import math
+
+import paddle
+
+from . import remedy
+from .basics import write
+
+
+def standardised(input, mean, variance, eps, weight, bias, shape):
+    """`(input - mean) / deviation * weight + bias`, with the last two in `shape`."""
+    result = (input - mean) / (variance + eps) ** 0.5
+    result = result if weight is None else result * weight.reshape(shape)
+    return (result if bias is None else result + bias.reshape(shape)).astype(input.dtype)
+
+
+def moments(input, dims):
+    mean = input.mean(dims, keepdim=True)
+    return mean, (input - mean).square().mean(dims, keepdim=True)
+
+
+def by_channel(input, dims, running_mean, running_var, weight, bias, measure, momentum, eps):
+    shape = [-1] + [1] * (input.ndim - 2)
+    for each in (running_mean, running_var, weight, bias):
+        if each is not None and math.prod(each.shape) != input.shape[1]:
+            raise RuntimeError(f"expected {input.shape[1]} values, one for each channel")
+    if not measure:
+        if running_mean is None or running_var is None:
+            raise RuntimeError("evaluation needs running_mean and running_var")
+        mean, variance = running_mean.reshape(shape), running_var.reshape(shape)
+        return standardised(input, mean, variance, eps, weight, bias, shape)
+    count = math.prod(input.shape[dim] for dim in dims)
+    if count == 1:
+        raise ValueError("training needs more than one value for each channel")
+    mean, variance = moments(input, dims)
+    for running, seen in ((running_mean, mean), (running_var, variance * count / (count - 1))):
+        if running is not None and count:
+            seen = seen.detach().mean(0).flatten()
+            write(running.detach(), (1 - momentum) * running.detach() + momentum * seen)
+    return standardised(input, mean, variance, eps, weight, bias, shape)
+
+
+@remedy("F.batch_norm", kind="intended")
+def torch_batch_norm(
+    input, running_mean, running_var, weight=None, bias=None, training=False, momentum=0.1, eps=1e-5
+):
+    """Paddle's running variance is biased, and its momentum weighs the old value, not the new."""
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"eps must be above 0, not {eps}")
+    dims = [0, *range(2, input.ndim)]
+    return by_channel(input, dims, running_mean, running_var, weight, bias, training, momentum, eps)
+
+
+@remedy("F.instance_norm", kind="intended")
+def torch_instance_norm(
+    input,
+    running_mean=None,
+    running_var=None,
+    weight=None,
+    bias=None,
+    use_input_stats=True,
+    momentum=0.1,
+    eps=1e-5,
+):
+    """Paddle's instance_norm neither updates the running statistics nor uses them."""
+    state = running_mean, running_var, weight, bias
+    return by_channel(input, list(range(2, input.ndim)), *state, use_input_stats, momentum, eps)
+
+
+def last_dims(input, normalized_shape, *parameters):
+    shape = list(normalized_shape)
+    shapes = [input.shape[-len(shape) :], *(each.shape for each in parameters if each is not None)]
+    if not shape or any(list(each) != shape for each in shapes):
+        raise RuntimeError(f"the input must end in {shape}, the shape of the weight and bias")
+    return list(range(-len(shape), 0))
+
+
+@remedy("F.layer_norm", kind="fault")
+def torch_layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5):
+    """Paddle's layer_norm rejects a vector."""
+    last_dims(input, normalized_shape, weight, bias)
+    weight, bias = (each if each is None else each.flatten() for each in (weight, bias))
+    batch = input[None]
+    return paddle.nn.functional.layer_norm(batch, list(normalized_shape), weight, bias, eps)[0]
+
+
+@remedy("F.rms_norm rms_norm", kind="intended")
+def torch_rms_norm(input, normalized_shape, weight=None, eps=None):
+    """Paddle's rms_norm has no CPU kernel, and another default eps."""
+    dims = last_dims(input, normalized_shape, weight)
+    wide = input if input.dtype == paddle.float64 else input.astype("float32")
+    eps = paddle.finfo(wide.dtype).eps if eps is None else eps
+    result = wide / (wide.square().mean(dims, keepdim=True) + eps) ** 0.5
+    return (result if weight is None else result * weight.astype(wide.dtype)).astype(input.dtype)
+
+
+@remedy("F.group_norm", kind="intended")
+def torch_group_norm(input, num_groups, weight=None, bias=None, eps=1e-5):
+    """Paddle's group_norm takes epsilon before the weight and bias."""
+    if input.ndim < 2 or input.shape[1] % num_groups:
+        raise RuntimeError(f"cannot share the channels of {input.shape} among {num_groups} groups")
+    groups = input.reshape([len(input), num_groups, math.prod(input.shape[1:]) // num_groups])
+    mean, variance = (each.expand_as(groups).reshape(input.shape) for each in moments(groups, 2))
+    return standardised(input, mean, variance, eps, weight, bias, [-1] + [1] * (input.ndim - 2))

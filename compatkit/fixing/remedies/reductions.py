@@ -1,0 +1,245 @@
+"""Extremes, sums, moments and norms."""
+
+import collections
+import math
+
+import numpy as np
+import paddle
+
+from . import remedy, rename
+from .basics import Ranked, checked_dim, filled, is_exact, promote, rows_of
+
+rename(
+    "paddle.compat.max",
+    "max",
+    why="Paddle's max returns only values along a dimension; torch's adds their indices.",
+    kind="intended",
+    link="https://github.com/PaddlePaddle/Paddle/issues/38081",
+)
+rename(
+    "paddle.compat.min",
+    "min",
+    why="Paddle's min returns only values along a dimension; torch's adds their indices.",
+    kind="intended",
+    link="https://github.com/PaddlePaddle/Paddle/issues/38081",
+)
+
+
+def filled_rows(input, dim, keepdim):
+    """`rows_of`, for a reduction that has no result for nothing."""
+    rows, shape = rows_of(input, dim, keepdim)
+    if not rows.shape[1]:
+        raise IndexError("cannot reduce over a dimension of size 0")
+    return rows, shape
+
+
+def extreme(find, input, dim, keepdim):
+    """The element that `find` points at, or the first NaN, with its index."""
+    rows, shape = filled_rows(input, dim, keepdim)
+    nan = rows != rows
+    indices = paddle.where(nan.any(1), nan.astype("int32").argmax(1), find(rows, 1))
+    values = rows.take_along_axis(indices[:, None], 1)
+    return Ranked(values.reshape(shape), indices.reshape(shape))
+
+
+@remedy("argmax", kind="fault")
+def torch_argmax(input, dim=None, keepdim=False):
+    """Paddle's argmax passes over NaN, which torch counts as the largest."""
+    return extreme(paddle.argmax, input, dim, keepdim).indices
+
+
+@remedy("argmin", kind="fault")
+def torch_argmin(input, dim=None, keepdim=False):
+    """Paddle's argmin passes over NaN, which torch counts as the smallest."""
+    return extreme(paddle.argmin, input, dim, keepdim).indices
+
+
+@remedy("max", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/38081")
+def torch_max(input, dim=None, keepdim=False, *, other=None):
+    """Paddle's max returns no indices and takes no second tensor; `paddle.compat.max` passes over
+    NaN."""
+    if other is not None or paddle.is_tensor(dim):
+        return paddle.maximum(*promote(input, dim if other is None else other))
+    if dim is None and 0 in input.shape:
+        raise RuntimeError("an empty tensor has no maximum")
+    return paddle.amax(input) if dim is None else extreme(paddle.argmax, input, dim, keepdim)
+
+
+@remedy("min", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/38081")
+def torch_min(input, dim=None, keepdim=False, *, other=None):
+    """Paddle's min returns no indices and takes no second tensor; `paddle.compat.min` passes over
+    NaN."""
+    if other is not None or paddle.is_tensor(dim):
+        return paddle.minimum(*promote(input, dim if other is None else other))
+    if dim is None and 0 in input.shape:
+        raise RuntimeError("an empty tensor has no minimum")
+    return paddle.amin(input) if dim is None else extreme(paddle.argmin, input, dim, keepdim)
+
+
+@remedy("aminmax", kind="missing")
+def torch_aminmax(input, *, dim=None, keepdim=False):
+    """Paddle has no aminmax."""
+    rows, shape = filled_rows(input, dim, keepdim)
+    ends = rows.amin(1).reshape(shape), rows.amax(1).reshape(shape)
+    return collections.namedtuple("Ends", "min max")(*ends)
+
+
+@remedy("cummax", kind="intended")
+def torch_cummax(input, dim):
+    """Paddle's cummax names its argument `axis`, and its results have no names."""
+    return Ranked(*paddle.cummax(input, checked_dim(dim, input.ndim)))
+
+
+@remedy("cummin", kind="intended")
+def torch_cummin(input, dim):
+    """Paddle's cummin names its argument `axis`, and its results have no names."""
+    return Ranked(*paddle.cummin(input, checked_dim(dim, input.ndim)))
+
+
+@remedy("cumsum", kind="intended", when="integer")
+def torch_cumsum(input, dim, *, dtype=None):
+    """torch accumulates integers and bools in int64."""
+    values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
+    return values.cumsum(checked_dim(dim, input.ndim)).astype(values.dtype).reshape(input.shape)
+
+
+@remedy("cumprod", kind="intended", when="integer")
+def torch_cumprod(input, dim, *, dtype=None):
+    """torch accumulates integers and bools in int64."""
+    values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
+    return values.cumprod(checked_dim(dim, input.ndim))
+
+
+@remedy("prod", kind="intended")
+def torch_prod(input, dim=None, keepdim=False, *, dtype=None):
+    """torch accumulates integers and bools in int64."""
+    values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
+    rows, shape = rows_of(values, dim, keepdim)
+    return rows.prod(1).reshape(shape) if rows.shape[1] else paddle.ones(shape, rows.dtype)
+
+
+@remedy("mean", kind="intended")
+def torch_mean(input, dim=None, keepdim=False, *, dtype=None):
+    """Paddle's mean accepts integers, which torch refuses."""
+    rows, shape = rows_of(input.astype(dtype or input.dtype), dim, keepdim)
+    if is_exact(rows):
+        raise RuntimeError("mean needs floats or complex numbers")
+    return rows.mean(1).reshape(shape)
+
+
+@remedy("nansum", kind="intended")
+def torch_nansum(input, dim=None, keepdim=False, *, dtype=None):
+    """Paddle's nansum takes `axis` and then `dtype`, where torch's takes `dim` and `keepdim`."""
+    rows, shape = rows_of(filled(input, input != input, 0), dim, keepdim)
+    return (rows.astype(dtype).sum(1).astype(dtype) if dtype else rows.sum(1)).reshape(shape)
+
+
+@remedy("nanmean", kind="intended")
+def torch_nanmean(input, dim=None, keepdim=False, *, dtype=None):
+    """Paddle's nanmean takes `axis` for `dim`, and no `dtype`."""
+    if is_exact(input):
+        raise RuntimeError("nanmean needs floats or complex numbers")
+    total = torch_nansum(input, dim, keepdim, dtype=dtype)
+    return total / torch_nansum(input == input, dim, keepdim).astype(total.dtype)
+
+
+@remedy("count_nonzero", kind="intended")
+def torch_count_nonzero(input, dim=None):
+    """Paddle's count_nonzero takes `axis` for `dim`."""
+    rows, shape = rows_of(input.astype("bool"), dim)
+    return rows.astype("int64").sum(1).reshape(shape)
+
+
+@remedy("var", kind="intended")
+def torch_var(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+    """Paddle reads `var(x, False)` as an axis, and does not give NaN for too few elements."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if is_exact(input):
+        raise RuntimeError("a variance needs floats or complex numbers")
+    rows, shape = rows_of(input, dim, keepdim)
+    count = rows.shape[1] - ((unbiased is not False) if correction is None else correction)
+    gaps = rows - rows.mean(1, keepdim=True)
+    squares = (gaps.abs() if gaps.is_complex() else gaps).square().sum(1)
+    return (squares / paddle.full([], max(count, 0), squares.dtype)).reshape(shape)
+
+
+@remedy("std", kind="intended")
+def torch_std(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+    """Paddle reads `std(x, False)` as an axis, and does not give NaN for too few elements."""
+    return root(torch_var(input, dim, unbiased, keepdim, correction=correction), 2)
+
+
+@remedy("var_mean", kind="missing")
+def torch_var_mean(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+    """Paddle has no var_mean."""
+    mean = torch_mean(input, None if isinstance(dim, bool) else dim, keepdim)
+    return torch_var(input, dim, unbiased, keepdim, correction=correction), mean
+
+
+@remedy("std_mean", kind="missing")
+def torch_std_mean(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+    """Paddle has no std_mean."""
+    variance, mean = torch_var_mean(input, dim, unbiased, keepdim, correction=correction)
+    return root(variance, 2), mean
+
+
+@remedy("logsumexp special.logsumexp", kind="fault")
+def torch_logsumexp(input, dim, keepdim=False):
+    """Paddle's logsumexp is NaN where the largest element is infinite."""
+    rows, shape = rows_of(input, dim, keepdim)
+    if 0 in rows.shape:
+        return paddle.full(shape, -math.inf, input.dtype)
+    top = rows.detach().amax(1, keepdim=True)
+    top = filled(top, top.isinf(), 0)
+    return ((rows - top).exp().sum(1, keepdim=True).log() + top).reshape(shape)
+
+
+@remedy("logcumsumexp", kind="fault")
+def torch_logcumsumexp(input, dim):
+    """Paddle's logcumsumexp does not carry NaN and infinities forward."""
+    result = paddle.logcumsumexp(input, checked_dim(dim, input.ndim))
+    for found, value in ((input == math.inf, math.inf), (input != input, math.nan)):
+        result = filled(result, found.astype("int64").cumsum(dim) > 0, value)
+    return result
+
+
+def root(values, order):
+    """The root of values that are 0 or more, with torch's gradient of 0 at 0."""
+    if order < 0:
+        return values ** (1 / order)
+    return filled(filled(values, values == 0, 1) ** (1 / order), values == 0, 0)
+
+
+@remedy("linalg.vector_norm", kind="fault")
+def torch_vector_norm(x, ord=2, dim=None, keepdim=False, *, dtype=None):
+    """Paddle's vector norms are wrong on a 0-d tensor, and the infinite ones pass over NaN."""
+    if is_exact(x):
+        raise RuntimeError("a norm needs floats or complex numbers")
+    rows, shape = rows_of(x.astype(dtype or x.dtype).abs(), dim, keepdim)
+    if not rows.shape[1] and (ord < 0 or ord == math.inf):
+        raise RuntimeError(f"nothing has no norm of order {ord}")
+    if abs(ord) == math.inf:
+        return (rows.amax(1) if ord > 0 else rows.amin(1)).reshape(shape)
+    if ord == 0:
+        return (rows != 0).astype(rows.dtype).sum(1).reshape(shape)
+    wide = rows.astype("float64")
+    return root((wide**ord).sum(1), ord).astype(rows.dtype).reshape(shape)
+
+
+@remedy("histc", kind="missing")
+def torch_histc(input, bins=100, min=0, max=0):
+    """Paddle calls it histogram, and counts in int64."""
+    return paddle.histogram(input, bins, min, max).astype(input.dtype)
+
+
+@remedy("histogram", kind="intended")
+def torch_histogram(input, bins=100, *, range=None, weight=None, density=False):
+    """Paddle's histogram is torch's histc: it returns no edges, and takes none."""
+    values = input.numpy()
+    if not paddle.is_tensor(bins) and not np.isfinite(values if range is None else range).all():
+        raise RuntimeError("the range of a histogram must be finite")
+    bins, weight = (each.numpy() if paddle.is_tensor(each) else each for each in (bins, weight))
+    found = np.histogram(values, bins, range, density, weight)
+    parts = (paddle.to_tensor(each).astype(input.dtype) for each in found)
+    return collections.namedtuple("Histogram", "hist bin_edges")(*parts)
