@@ -223,3 +223,19 @@ def test_expect():
 def test_bad_arguments_name_their_cause(options, words):
     with pytest.raises(ck.UsageError, match=words):
         ck.compare("torch.ones(1)", **options)
+
+
+def test_gradients_are_those_of_backward():
+    """Paddle loses this gradient in backward(), and not in paddle.grad."""
+    code = "v = torch.tensor(5.)\ny = torch.zeros(3)\ny[torch.tensor([True, False, True])] = v\ny"
+    ck.compare(code, grad=True).expect("grad")
+
+
+@pytest.mark.parametrize("last", ["y, y", "x, y", "x, x", "z = y * 3"])
+def test_gradients_through_repeated_outputs_and_variables(last):
+    ck.compare(f"x = torch.arange(3.)\ny = x * x\n{last}", grad=True).expect()
+
+
+def test_data_against_a_method_differs():
+    ck.compare("torch.ones(2, 3).max(1).values").expect("structure")
+    ck.compare("torch.ones(2).sum").expect("inconclusive")

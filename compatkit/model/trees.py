@@ -54,7 +54,8 @@ class TreeDiff:
 
     def compare(self, a: Node, b: Node, path: str) -> None:
         kinds = a["kind"], b["kind"]
-        if "opaque" in kinds:
+        # Data against a method is one side's property, as with `x.real`; that much is known.
+        if "opaque" in kinds and (kinds[0] == kinds[1] or not any(map(_is_method, (a, b)))):
             opaque = a if a["kind"] == "opaque" else b
             self.doubts.append(f"{path} is a {opaque['value']}, which cannot be compared")
         elif kinds[0] != kinds[1]:
@@ -160,6 +161,10 @@ def marks(a: np.ndarray, b: np.ndarray, details: dict[str, Any]) -> np.ndarray:
     """Which of these elements count as different, by the rule that a Difference applied."""
     allowed = Tolerance(details["rtol"], details["atol"]) if "rtol" in details else None
     return np.asarray(excess(a, b, allowed) != 0)
+
+
+def _is_method(node: Node) -> bool:
+    return bool(node["kind"] == "opaque" and node["value"].endswith("method"))
 
 
 def _described(node: Node) -> str:

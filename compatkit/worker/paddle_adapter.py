@@ -181,7 +181,18 @@ class Paddle(Adapter):
         return tensor.grad if tensor.is_leaf and not tensor.stop_gradient else None
 
     def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
-        return list(paddle.grad(outputs, leaves, weights, allow_unused=True))
+        # Training calls backward(), which has faults that paddle.grad lacks.
+        roots: dict[int, tuple[Any, Any]] = {}  # it refuses a tensor that is listed twice
+        for output, weight in zip(outputs, weights):
+            roots[id(output)] = (
+                output,
+                roots[id(output)][1] + weight if id(output) in roots else weight,
+            )
+        paddle.autograd.backward(*map(list, zip(*roots.values())))
+        grads = [None if leaf.grad is None else leaf.grad.clone() for leaf in leaves]
+        for leaf in leaves:
+            leaf.clear_gradient(False)
+        return grads
 
     def submodules(self, module: Any) -> list[tuple[str, Any]]:
         return list(module.named_sublayers(include_self=True))
