@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from compatkit.model.case import make_case
+from compatkit.model.record import Record
 from compatkit.running.runner import run
 from compatkit.tools.atlas import survey
 from compatkit.tools.atlas.plan import Batch, Plan
@@ -42,6 +43,7 @@ POOL = "nn.functional.max_pool1d"
         ("argmax", "", [1, 1, 0], floats(1), False),
         ("mode", "", [1, 1, 2, 2, 3], f"{floats(2.0)}, {floats(2)}", True),
         ("mode", "", [1, 1, 2, 2, 3], f"{floats(3.0)}, {floats(4)}", False),
+        ("mode", "", [4, np.nan, 5], "x[1], paddle.tensor(1)", True),
         (
             POOL,
             ", 3, return_indices=True",
@@ -92,10 +94,10 @@ def test_other_inputs_from_the_same_literals_are_not_blamed_on_the_op():
     assert record.outcomes[0].doubts == ["paddle builds other inputs from the same literals"]
 
 
-def surveyed(calls, timeout=5):
+def surveyed(calls, timeout=5, x=(1.0,)):
     class Given(Plan):
         def samples(self, op, dtype):
-            made = [sample(op, call, [1.0], name=f"#{at}") for at, call in enumerate(calls)]
+            made = [sample(op, call, x, name=f"#{at}") for at, call in enumerate(calls)]
             return Batch(made, len(made), {})
 
         def errors(self, op):
@@ -128,3 +130,28 @@ def test_a_difference_that_needs_an_earlier_case_is_no_finding():
     lines, ops, findings = surveyed([mark, read])
     assert not findings and ops["op"]["cases"]["float32"]["unconfirmed"]
     assert "did not repeat" in lines[1] and lines[1].startswith('{"verdict":"inconclusive"')
+
+
+def test_an_example_in_which_torch_returns_uninitialised_memory_is_not_used():
+    """Cut down to 2 by 2, this pad reads elements that nothing has written."""
+    call = 'torch.nn.functional.pad(x, (-1, 1, -2, 1), "circular")'
+    *_, findings = surveyed([call], x=np.arange(1.0, 5).reshape(1, 1, 2, 2))
+    assert not findings
+    *_, (found,) = surveyed([call], x=np.arange(1.0, 26).reshape(1, 1, 5, 5))
+    assert set(Record.from_dict(found).observations[0].value.flat) <= set(range(1, 26))
+
+
+@pytest.mark.parametrize("variant", ["plain", "offset", "strided"])
+def test_packed_tensors_are_the_literals_bit_for_bit(variant):
+    odd = [0.0, -0.0, np.nan, np.inf, -np.inf, 1e-40, 0.1, -3.0, 1e30, 2.5, 7.0, 8.0]
+    arrays = [
+        ("float32", odd), ("bfloat16", odd), ("float64", np.negative(odd)),
+        ("int8", np.arange(-6, 6, dtype="int8")), ("bool", np.arange(12) % 3 == 0),
+        ("complex64", np.arange(1, 13) * (1 - 2j)), ("complex128", np.arange(12) * -1j),
+    ]  # fmt: skip
+    tensors = {f"x{at}": (d, np.reshape(v, (3, 4))) for at, (d, v) in enumerate(arrays)}
+    trial = Trial(Sample("op", "#0", "float32", tensors, {"function": "0"}), "function", variant)
+    literal, packed = (run(trial.case(TEMPLATE, each)) for each in (False, True))
+    assert ("fromhex" not in literal.code, packed.code.count("fromhex")) == (True, 5)
+    for a, b in zip(literal.observations, packed.observations):
+        assert len(a.tensors) == len(arrays) and a.tensors == b.tensors

@@ -11,7 +11,7 @@ from ...model.record import Record
 from ...running.runner import run, run_many
 from ...views.atlas import DTYPES
 from .samples import VARIANTS, Trial
-from .vetting import vet
+from .vetting import is_uninitialised, vet
 
 _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
@@ -104,7 +104,7 @@ def _shrink(groups: Sequence[Group]) -> None:
         if trial.size > _SMALL and group.kind not in ("crash", "hang") and not trial.sample.random
         for smaller in trial.smaller(thorough=record.silent)
     ]
-    records = run_many([trial.case(original.case) for _, trial, original in tries])
+    records = run_many([trial.case(original.case, packed=True) for _, trial, original in tries])
     for (group, trial, original), record in zip(tries, records):
         if group.examples[0][1] is original and _gist(record) == _gist(original):
             group.examples.insert(0, (trial, record))
@@ -122,5 +122,5 @@ def confirm(groups: Sequence[Group]) -> None:
             pairs.append((trial, run(trial.case(record.case.replace(timeout=timeout)))))
         vet(pairs)
         for group, (trial, record) in zip(waiting, pairs):
-            if kind(record) == group.kind:
+            if kind(record) == group.kind and not is_uninitialised(record):
                 group.accept(trial, record)

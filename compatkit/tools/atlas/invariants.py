@@ -55,7 +55,7 @@ def _ordered(trial: Trial, x: np.ndarray, a: Arrays, b: Arrays) -> bool:
 
 def _most_common(trial: Trial, x: np.ndarray, a: Arrays, b: Arrays) -> bool:
     (first, dim), (second, _) = (_picked(trial, x, each[1]) for each in (a, b))
-    counts = ((np.atleast_1d(x) == each).sum(dim) for each in (first, second))
+    counts = ((np.atleast_1d(x) == each).sum(dim).clip(1) for each in (first, second))  # NaN: 1
     return _equal(second.reshape(b[0].shape), b[0]) and _equal(*counts)
 
 

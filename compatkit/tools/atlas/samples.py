@@ -36,10 +36,12 @@ _SPECIALS = {"nan": [np.nan], "inf": [np.inf, -np.inf, 0.0, -0.0]}
 _NO_SPECIALS = re.compile(
     r"linalg\.(?!(vector_)?norm|cross|diagonal|vecdot)|fft\.(?!i?fftshift)|i?stft|searchsorted"
     r"|cholesky|lu(_|$)|(geqrf|ormqr|qr|svd|pinverse|logdet|matrix_exp|triangular_solve)$"
-    r"|(byte|char|short|int|long)$"
+    r"|(byte|char|short|int|long|frexp)$"
 )
 """NaN has no defined outcome in LAPACK, in an FFT, among sorted keys or as an integer."""
 _TO_INTEGER = re.compile(r"torch\.u?int")
+_NOT_FINITE = re.compile("nan|-?inf")
+_SHORT = 10
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Sample:
     varied: bool = False
     leaves: list[str] = field(default_factory=list)
     """The variables to differentiate."""
+    written: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, compare=False)
+    """The lines that build the tensors, by variant and spelling; the forms share them."""
 
     @classmethod
     def of(cls, node: Node) -> Sample:
@@ -109,15 +113,21 @@ class Trial:
             return "on an empty tensor"
         return "on a 0-d tensor" if arrays and not arrays[0].ndim else ""
 
-    def case(self, template: Case) -> Case:
+    def case(self, template: Case, packed: bool = False) -> Case:
+        """`packed` gives `torch.tensor` the same lists, but spells the long ones as bytes.
+
+        Otherwise a worker spends half its time on compiling literals.
+        """
         sample = self.sample
-        lines = [
-            f"{name} = {_source(dtype, values, self.variant, name in sample.leaves)}"
-            for name, (dtype, values) in sample.tensors.items()
-        ]
+        packed = packed and all(target.route != "convert" for target in template.targets)
+        if (key := (self.variant, packed)) not in sample.written:
+            sample.written[key] = "".join(
+                f"{name} = {_source(dtype, values, self.variant, name in sample.leaves, packed)}\n"
+                for name, (dtype, values) in sample.tensors.items()
+            )
         labels = {"op": sample.op, "dtype": sample.dtype, "form": self.form}
         labels.update(variant=self.variant, sample=sample.name)
-        code = "\n".join([*lines, self.call])
+        code = sample.written[key] + self.call
         return template.replace(code=code, grad=self.variant == "grad", labels=labels)
 
     def argument(self, keyword: str, position: int, default: Any) -> Any:
@@ -166,12 +176,19 @@ class Trial:
         return sorted(smaller, key=lambda each: each.size)
 
 
-def _source(dtype: str, values: np.ndarray, variant: str, leaf: bool) -> str:
+def _spelt_exactly(values: np.ndarray) -> bool:
+    """A literal loses the sign of a NaN, and of a zero within a complex number."""
+    if values.dtype.kind == "c":
+        return bool(((abs(values.real) > 0) & (abs(values.imag) > 0)).all())
+    return values.dtype.kind != "f" or not np.signbit(values[np.isnan(values)]).any()
+
+
+def _source(dtype: str, values: np.ndarray, variant: str, leaf: bool, packed: bool) -> str:
     """Views are made by slicing and permuting, which every framework spells alike."""
     options = f"dtype=torch.{dtype}" + ", requires_grad=True" * (leaf and variant == "grad")
     if not values.size:
         return f"torch.zeros({list(values.shape)}, {options})"
-    view = ""
+    view, packed = "", packed and values.size > _SHORT and _spelt_exactly(values)
     if variant == "offset" and values.ndim:
         values, view = np.concatenate([np.zeros_like(values[:1]), values]), "[1:]"
     elif variant == "strided" and sum(length > 1 for length in values.shape) > 1:
@@ -179,7 +196,10 @@ def _source(dtype: str, values: np.ndarray, variant: str, leaf: bool) -> str:
     elif variant == "strided" and values.ndim:
         spaced = np.stack([values, np.zeros_like(values)], -1).reshape(*values.shape[:-1], -1)
         values, view = spaced, "[::2]" if values.ndim == 1 else "[..., ::2]"
-    text = repr(values.tolist())
-    if "n" in text:  # nan or inf
-        text = literal(values.tolist())
+    if packed:
+        data = f'bytes.fromhex("{values.tobytes().hex()}")'
+        text = f'np.ndarray({values.shape}, "{values.dtype.str}", {data}).tolist()'
+    elif "n" in (text := repr(values.tolist())):  # nan or inf
+        text = _NOT_FINITE.sub(r'float("\g<0>")', text)
+        text = literal(values.tolist()) if values.dtype.kind == "c" else text
     return f"torch.tensor({text}, {options}){view}"

@@ -144,7 +144,7 @@ class _Survey:
         def strand(trial: Trial) -> tuple[str, ...]:
             return trial.sample.op, trial.sample.dtype, trial.variant, trial.oddity
 
-        cases = [trial.case(self.plan.template) for trial in trials]
+        cases = [trial.case(self.plan.template, packed=True) for trial in trials]
         records: dict[int, Record] = {}
         while todo := [
             at for at, t in enumerate(trials) if at not in records and self.deaths[strand(t)] < 2
@@ -159,6 +159,8 @@ class _Survey:
                         break
         for at in set(range(len(trials))) - records.keys():
             self.left_out[trials[at].sample.op]["cases like it had crashed or hung"] += 1
+        for at, record in records.items():
+            record.case = trials[at].case(self.plan.template)
         return [(trials[at], records[at]) for at in sorted(records)]
 
     def _keep(self, trial: Trial, record: Record, plain: Record | None) -> None:

@@ -12,7 +12,7 @@ from ...model.observation import Observation
 from ...model.record import Record
 from ...model.tensors import excess, to_array, tolerance, widen
 from ...model.trees import Difference, TreeDiff
-from ...running.runner import run_many
+from ...running.runner import run, run_many
 from ...worker.wire import Node
 from .invariants import also_valid
 from .samples import EPSILON, Trial
@@ -22,6 +22,8 @@ _NUDGES, _AMPLIFIED = 4, 8
 """A gap is noise within this many times what the largest of this many nudges does."""
 _SINGLE = 8 * EPSILON["float32"]
 """A float64 kernel that keeps a constant or a coordinate in float32 is off by this much."""
+_POISON = "torch._C._set_deterministic_algorithms(True, warn_only=True)"
+"""Fills new memory with NaN or the largest integer. The public spelling imports for seconds."""
 _LACKED = re.compile(r"has no attribute '(\w+)'")
 
 
@@ -109,6 +111,17 @@ def _excuse_rounding(trial: Trial, record: Record, nudged: Sequence[Record] = ()
             withdraw(outcome, doubt, noise.__contains__)
 
 
+def is_uninitialised(record: Record) -> bool:
+    """Whether torch's own values are whatever was in memory, as for a circular pad past the end."""
+    reference, result = record.case.targets[0], record.observations[0].result
+    if "value" not in record.aspects or reference.framework != "torch" or not result:
+        return False
+    case = record.case.replace(code=f"{_POISON}\n{record.code}", targets=(reference,))
+    trees = TreeDiff(("", ""))
+    trees.compare(result, run(case).observations[0].result or result, "result")
+    return any(difference.aspect == "value" for difference in trees.found)
+
+
 def _vet(trial: Trial, record: Record) -> None:
     reference = record.observations[0]
     for outcome, seen in zip(record.outcomes, record.observations[1:]):
@@ -138,7 +151,7 @@ def vet(pairs: Sequence[tuple[Trial, Record]]) -> None:
     ]
     nudged = run_many(
         [
-            trial.nudged(seed).case(record.case.replace(targets=record.case.targets[:1]))
+            trial.nudged(seed).case(record.case.replace(targets=record.case.targets[:1]), True)
             for trial, record in doubtful
             for seed in range(_NUDGES)
         ]
