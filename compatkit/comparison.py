@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from .fixing import porter
-from .model import wording
 from .model.case import make_case
 from .model.diff import ASPECTS, NOTES
 from .model.errors import UsageError, VerdictError
@@ -24,8 +23,8 @@ class Comparison(Shown, Record):
 
     def _picture(self) -> Picture:
         shown = picture(self)
-        if apis := porter.offer(self):
-            words = f"tries the remedies for {wording.join(apis)}, and verifies by running"
+        if porter.offer(self):
+            words = "looks for Paddle code that matches, and verifies it by running"
             shown.findings.append(("fix", f".fix() or --fix {words}"))
         return shown
 
