@@ -3,7 +3,6 @@
 import paddle
 
 from . import remedy, rename
-from .basics import write
 from .elementwise import torch_relu
 from .indexing import torch_embedding
 from .losses import torch_cross_entropy, torch_huber_loss, torch_nll_loss, torch_smooth_l1_loss
@@ -57,22 +56,21 @@ class torch_BatchNorm(paddle.nn.BatchNorm2D):
         super().__init__(num_features, weight_attr=learnt, bias_attr=learnt)
         del self._mean, self._variance
         self.ranks, self.eps, self.momentum = (2, 3) if n == 1 else (n + 2,), eps, momentum
-        self.running_mean = self.running_var = self.num_batches_tracked = None
-        if track_running_stats:
-            del self.running_mean, self.running_var, self.num_batches_tracked
-            self.register_buffer("running_mean", paddle.zeros([num_features]))
-            self.register_buffer("running_var", paddle.ones([num_features]))
-            self.register_buffer("num_batches_tracked", paddle.zeros([], "int64"))
+        self.batches = 0
+        for name, start in (("running_mean", paddle.zeros), ("running_var", paddle.ones)):
+            self.register_buffer(name, start([num_features]) if track_running_stats else None)
         if dtype or device:
             self.to(device=device, dtype=dtype)
+
+    num_batches_tracked = property(lambda self: paddle.to_tensor(self.batches))
 
     def forward(self, input):
         if input.ndim not in self.ranks:
             raise ValueError(f"expected {self.ranks} dimensions, not {input.ndim}")
         momentum, tracked = self.momentum, self.running_mean is not None
         if self.training and tracked:
-            write(self.num_batches_tracked, self.num_batches_tracked + 1)
-            momentum = 1 / int(self.num_batches_tracked) if momentum is None else momentum
+            self.batches += 1
+            momentum = 1 / self.batches if momentum is None else momentum
         state = self.running_mean, self.running_var, self.weight, self.bias
         return torch_batch_norm(input, *state, self.training or not tracked, momentum, self.eps)
 
