@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import json
 import lzma
@@ -27,21 +28,27 @@ def line(record: Record) -> str:
     return json.dumps(record.to_dict(), separators=(",", ":"), allow_nan=False) + "\n"
 
 
-def write(path: PathLike, records: Iterable[Record], about: dict[str, Any]) -> None:
-    """Replaces `path` only once everything is written."""
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A path to write to, which replaces `path` only once everything is written."""
     path = Path(path).expanduser()
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
     try:
-        with (lzma.open if path.suffix == ".xz" else open)(partial, "wb") as file:
-            file.write(header(about).encode())
-            for record in records:
-                file.write(line(record).encode())
+        yield partial
         partial.replace(path)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def write(path: PathLike, records: Iterable[Record], about: dict[str, Any]) -> None:
+    opened = lzma.open if Path(path).suffix == ".xz" else open
+    with replacing(path) as partial, opened(partial, "wb") as file:
+        file.write(header(about).encode())
+        for record in records:
+            file.write(line(record).encode())
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -9,21 +9,18 @@ import contextlib
 import csv
 import json
 import math
-import os
 import re
 import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any
 from xml.sax.saxutils import escape, quoteattr
 
 from ..model import wording
-from ..model.errors import UsageError
 from ..model.record import Record
+from ..model.storage import PathLike, replacing
 from ..model.wording import one_line
-from ..model.storage import PathLike
 from . import text
 from .picture import headline, picture
 
@@ -46,20 +43,12 @@ def _targets(record: Record) -> str:
 @contextlib.contextmanager
 def _writing(path: PathLike, encoding: str) -> Iterator[tuple[IO[str], IO[str]]]:
     """A file that replaces `path` once it is whole, and a scratch file."""
-    path = Path(path).expanduser()
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
-    try:
-        with (
-            partial.open("w", encoding=encoding, newline="") as file,
-            tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as scratch,
-        ):
-            yield file, scratch
-        partial.replace(path)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding=encoding, newline="") as file,
+        tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as scratch,
+    ):
+        yield file, scratch
 
 
 def _cell(value: Any) -> Any:

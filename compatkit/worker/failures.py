@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 import re
 import types
@@ -53,7 +54,7 @@ def describe(error: BaseException, source: str) -> Node:
     in_snippet = not below or below[-1] is own[-1]
     return {
         "type": type(error).__name__,
-        "message": _INSTALLED.sub("", message[:_MAX_TEXT]),
+        "message": _portable(message[:_MAX_TEXT]),
         "traceback": stack,
         "line": line,
         "sites": sites,
@@ -62,18 +63,27 @@ def describe(error: BaseException, source: str) -> Node:
     }
 
 
+@functools.lru_cache(256)
+def _portable(text: str) -> str:
+    return _INSTALLED.sub("", text)
+
+
+@functools.lru_cache(256)
+def _all_calls(source: str) -> list[ast.Call]:
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+
+
 def _calls(source: str, first: int) -> list[ast.Call]:
     """The calls from line `first` on. The lines before are often long literals, slow to parse."""
     try:
-        tree = ast.parse("\n" * (first - 1) + source.split("\n", first - 1)[-1])
+        return _all_calls("\n" * (first - 1) + source.split("\n", first - 1)[-1])
     except SyntaxError:  # that line does not start a top-level statement
-        tree = ast.parse(source)
-    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+        return _all_calls(source)
 
 
 def _frame_text(entry: types.TracebackType) -> str:
     code = entry.tb_frame.f_code
-    name = _INSTALLED.sub("", code.co_filename)
+    name = _portable(code.co_filename)
     return f'  File "{name}", line {entry.tb_lineno}, in {code.co_name}\n'
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 import opcode
 import re
@@ -38,21 +39,55 @@ class _Hooks(ast.NodeTransformer):
         return node
 
 
+@functools.lru_cache(256)
+def _compiled(text: str, mode: str) -> types.CodeType:
+    return compile(text, FILENAME, mode, dont_inherit=True)
+
+
+@functools.lru_cache(256)
+def _is_call(line: str) -> bool:
+    return isinstance(ast.parse(line, mode="eval").body, ast.Call)
+
+
+def _without_a_tree(source: str) -> tuple[list[types.CodeType], bool] | None:
+    """The pieces, if the last line is a whole expression, and whether that is a call.
+
+    The cases of a batch share most lines, and making a tree costs more than running them.
+    """
+    head, _, last = source.rpartition("\n")
+    if "__future__" in source or last[:1].isspace():
+        return None
+    try:
+        pieces = _compiled(head, "exec"), _compiled("\n" * source.count("\n") + last, "eval")
+    except SyntaxError:
+        return None
+    return list(pieces), _is_call(last)
+
+
 class Program:
     """`steps` run in order; the last one gives the result if `ends_in_expression`."""
 
     def __init__(self, source: str, stepwise: bool) -> None:
         self.source = source
         linecache.cache[FILENAME] = (len(source), None, source.splitlines(True), FILENAME)
-        self.tree = ast.parse(source, FILENAME)
+        self.stepwise = stepwise
+        self._quick = None if stepwise or "Tensor(" in source else _without_a_tree(source)
+        if self._quick:
+            self.ends_in_expression, self.ends_in_call = True, self._quick[1]
+            return
         if "Tensor(" in source or (stepwise and "requires_grad" in source):
             ast.fix_missing_locations(_Hooks().visit(self.tree))
-        self.stepwise = stepwise
         last = self.tree.body[-1] if self.tree.body else None
         self.ends_in_expression = isinstance(last, ast.Expr)
         self.ends_in_call = isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
 
+    @functools.cached_property
+    def tree(self) -> ast.Module:
+        return ast.parse(self.source, FILENAME)
+
     def compile(self) -> list[types.CodeType]:
+        if self._quick and "tree" not in vars(self):  # no tool has touched it
+            return self._quick[0]
         *first, last = self.tree.body or [ast.Pass(lineno=1, col_offset=0)]
         groups = [[each] for each in first] if self.stepwise else [first] if first else []
         flags = 0
