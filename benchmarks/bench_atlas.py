@@ -1,9 +1,12 @@
 """The atlas's speed and memory, and whether its findings reproduce without compatkit.
 
-bench_atlas.py                 the quick default, then 100 shipped findings as plain scripts
-bench_atlas.py --full [FLAGS]  the whole atlas; other flags go to `compatkit atlas`
+bench_atlas.py              the quick default; any flags go to `compatkit atlas`
+bench_atlas.py --full       the whole atlas
+bench_atlas.py --full --findings compatkit/tools/atlas/findings.jsonl.xz   ... and ship it
+bench_atlas.py --reproduce  100 random shipped findings, each side in a new plain Python
 """
 
+import contextlib
 import os
 import random
 import subprocess
@@ -23,45 +26,50 @@ from compatkit.model.storage import read_header
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from plain_scripts import Ran, shows
 
+PARTS = 5
 
-def usage(root, memory):
+
+def usage(root):
     """CPU seconds so far, and proportional memory in bytes, of a process and all below it."""
     seconds = size = 0
     for process in [root, *root.children(recursive=True)]:
-        try:
+        with contextlib.suppress(psutil.Error):
             seconds += sum(process.cpu_times()[:4])
-            size += process.memory_full_info().pss if memory else 0
-        except psutil.Error:
-            continue
+            size += process.memory_full_info().pss
     return seconds, size
 
 
 def measure(flags):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "atlas.jsonl")
+        path.touch()
         command = [sys.executable, "-m", "compatkit", "atlas", "--jobs", "2", "-o", path, *flags]
-        start, machine, cpu, trace = time.perf_counter(), psutil.cpu_times(), 0, []
-        with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
-            for tick in range(sys.maxsize):
-                seconds, size = usage(process, memory=tick % 10 == 0)
-                cpu, trace = max(cpu, seconds), trace + [size] * bool(size)
-                time.sleep(0.3)
-                if process.poll() is not None:
-                    break
-        wall = time.perf_counter() - start
+        start, machine = time.perf_counter(), sum(psutil.cpu_times()[:3])
+        cpu, written, trace = 0, 0, []
+        with psutil.Popen(command, stdout=subprocess.DEVNULL) as process, path.open("rb") as file:
+            while process.poll() is None:
+                with contextlib.suppress(psutil.Error):
+                    seconds, size = usage(process)
+                    cpu, written = max(cpu, seconds), written + file.read().count(b'\n{"verdict"')
+                    trace.append((written, size))
+                time.sleep(1)
+        wall, busy = time.perf_counter() - start, sum(psutil.cpu_times()[:3]) - machine
         assert process.returncode == 0
-        busy = sum(psutil.cpu_times()[:3]) - sum(machine[:3])
         journal = Journal(path, read_header(path))
         ops = [account for batch in journal.done for account in batch["ops"].values()]
+        found = sum(len(batch["findings"]) for batch in journal.done)
         cases, size = len(journal), path.stat().st_size
-    quarters = [max(trace[len(trace) * n // 4 :][: len(trace) // 4 + 1]) for n in range(4)]
     print(f"compatkit atlas --jobs 2 {' '.join(flags)}, on {os.cpu_count()} cores")
-    print(f"  ops: {dict(Counter(op['status'] for op in ops))}")
+    print(f"  {len(ops)} ops: {dict(Counter(op['status'] for op in ops))}; {found:,} findings")
     print(f"  {sum(op['samples'] for op in ops):,} samples, {cases:,} cases, {size / 1e6:.0f} MB")
     print(f"  {wall:.0f} s, {cases / wall:.0f} cases a second")
     print(f"  {cpu:.0f} CPU seconds, {cpu / cases * 1000:.2f} ms a case")
     print(f"  other work on the machine meanwhile: {max(busy - cpu, 0):.0f} CPU seconds")
-    print(f"  peak memory in each quarter of the run: {[f'{q / 1e9:.2f} GB' for q in quarters]}")
+    print(f"  peak memory of all its processes: {max(size for _, size in trace) / 1e9:.2f} GB")
+    for part in range(1, PARTS + 1):
+        low, high = cases * (part - 1) // PARTS, cases * part // PARTS
+        if sizes := [size for written, size in trace if low <= written <= high]:
+            print(f"    from case {low:,} to {high:,}: {max(sizes) / 1e9:.2f} GB")
 
 
 def run_script(script):
@@ -89,6 +97,7 @@ def reproduce(count=100):
 
 
 if __name__ == "__main__":
-    measure(sys.argv[1:])
-    if not sys.argv[1:]:
+    if sys.argv[1:] == ["--reproduce"]:
         reproduce()
+    else:
+        measure(sys.argv[1:])

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..model import wording
 from ..model.record import Record
-from . import html, listing, text
+from . import html, listing, matrix, text
 from .picture import picture
 
 DTYPES = {
@@ -176,7 +176,7 @@ def as_text(table: Table) -> str:
             table.subtitle,
             *text.table([["", *map(DTYPES.__getitem__, table.dtypes)], *grid]),
         ]
-        lines += _more(len(table.rows), _MAX_OPS, "op")
+        lines += [*_more(len(table.rows), _MAX_OPS, "op"), matrix.LEGEND]
         lines += [row.sentence() for row in shown if row.state in ("absent", "skipped")]
     for at, each in enumerate(table.findings[:_MAX_FINDINGS]):
         op = f"{each.labels['op']}: " * (len(table.rows) > 1)

@@ -190,4 +190,7 @@ def alike(a: Any, b: Any, values: bool) -> bool:
     a, b = a.to_dense(), b.to_dense()
     if a.dtype == torch.complex32 or "float8" in str(a.dtype):
         a, b = a.to(torch.complex64), b.to(torch.complex64)
-    return bool(torch.equal(a, b) or ((a == b) | ((a != a) & (b != b))).all())
+    if torch.equal(a, b) or not (a.is_floating_point() or a.is_complex()):
+        return torch.equal(a, b)
+    # op_db's `__rdiv__` multiplies by a reciprocal, where `/` divides.
+    return torch.allclose(a, b, 4 * torch.finfo(a.dtype).eps, 0, equal_nan=True)
