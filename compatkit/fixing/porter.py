@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 import math
-import re
 import textwrap
 import threading
 import time
@@ -78,22 +78,23 @@ class Fix(Shown):
         return html.scrolling(html.banner("same", self._title()) + reasons) + code
 
 
-def offer(record: Record) -> list[str]:
-    """The APIs that a differing snippet seems to call and that have a remedy. Runs nothing."""
+def offer(record: Record) -> bool:
+    """Whether a snippet differs on Paddle, and seems to use what has a remedy. Runs nothing."""
     case = record.case
-    plain = [
-        t.framework == "paddle" and o.verdict == "differs"
-        for t, o in zip(case.targets[1:], record.outcomes)
-    ]
-    if (
-        case.language != "python"
-        or case.sides
-        or case.targets[0].framework != "torch"
-        or not any(plain)
-    ):
-        return []
-    known = {api.rpartition(".")[2] for r in catalogue().remedies if not r.wraps for api in r.apis}
-    return [name for name in dict.fromkeys(re.findall(r"\.(\w+)\(", case.code)) if name in known]
+    differs = any(
+        target.framework == "paddle" and outcome.verdict == "differs"
+        for target, outcome in zip(case.targets[1:], record.outcomes)
+    )
+    ours = case.language == "python" and not case.sides and case.targets[0].framework == "torch"
+    tree = parse(case.code) if differs and ours else None
+    if not tree:
+        return False
+    known = {api.rpartition(".")[2] for remedy in catalogue().remedies for api in remedy.apis}
+    return any(
+        isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Subscript)
+        or getattr(node, "attr", getattr(node, "id", None)) in known
+        for node in ast.walk(tree)
+    )
 
 
 def _pair(case: Case) -> Case:

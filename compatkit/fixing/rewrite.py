@@ -23,6 +23,7 @@ Use = tuple[Remedy, str]
 _PROPERTIES = ("T", "H", "mT", "mH", "real", "imag")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 """torch accepts these spellings too."""
+_RESPELT = {"input", "other", "dim", "dims", "dim1", "dim2", "eps", "target", "inplace"}
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
@@ -45,6 +46,8 @@ def _aliases(tree: ast.AST) -> dict[str, str]:
 def _holds(when: str, words: Collection[str]) -> bool:
     dtypes = [word.removeprefix("dtype ") for word in words if word.startswith("dtype ")]
     exact = any("float" not in dtype and "complex" not in dtype for dtype in dtypes)
+    if when == "mixed or number":
+        return len(dtypes) + any(word.startswith("python ") for word in words) > 1
     if when == "mixed":
         wider_number = "python complex" in words or ("python float" in words and exact)
         return len(dtypes) > 1 or wider_number or ("bool" in dtypes and "python int" in words)
@@ -155,6 +158,8 @@ class Rewrite(ast.NodeTransformer):
         if in_place := [remedy for remedy in wrappers if remedy.name == "in_place"]:
             twin, wrappers = _twin(api), in_place
             text = self._spelling(twin, words, _native(twin), site)
+        elif chosen:  # a stand-in takes torch's keywords already
+            wrappers = [remedy for remedy in wrappers if remedy.when != "keyword"]
         for wrapper in wrappers:
             text = f"{wrapper.name}({text})"
         self.uses += (use for r in (*chosen, *wrappers) if (use := (r, site)) not in self.uses)
@@ -179,7 +184,8 @@ class Rewrite(ast.NodeTransformer):
         return callee and ast.Call(callee, [self.visit(each) for each in operands], [])
 
     def _call(self, node: Any) -> Any:
-        words = self._words(node) | {each.arg for each in node.keywords if each.arg == "out"}
+        given = {each.arg for each in node.keywords}
+        words = self._words(node) | (given & {"out"}) | ({"keyword"} if given & _RESPELT else set())
         api, first, callee = self._api(node.func), [], None
         if api:
             callee = self._callee(api, words)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 _Definition = TypeVar("_Definition")
+When = Literal["", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "keyword"]
 Kind = Literal["intended", "fault", "missing"]
 
 
@@ -16,7 +17,7 @@ def remedy(
     *apis: str,
     kind: Kind,
     link: str = "",
-    when: Literal["", "mixed", "integer", "narrow", "view", "0-d", "out"] = "",
+    when: When = "",
     wraps: bool = False,
 ) -> Callable[[_Definition], _Definition]:
     """Marks a function or class as the stand-in for `apis`. Its docstring says what differs.
@@ -28,8 +29,9 @@ def remedy(
             "F.max_pool{n}d" the definition takes n, from 1 to 3, as its first argument.
         kind: Whether the difference looks intended, looks like a fault, or is a missing feature.
         link: The upstream report, where one exists.
-        when: Apply it only where the snippet passes mixed dtypes, integers or bools, a dtype of 16
-            bits or fewer, an offset or strided view, a 0-d tensor, or `out=`.
+        when: Apply it only where the snippet passes mixed dtypes; those or a number; integers or
+            bools; a dtype of 16 bits or fewer; an offset or strided view; a 0-d tensor; `out=`;
+            or a keyword that Paddle tends to spell otherwise.
         wraps: It takes the function to call and returns a better one, and so combines with others.
     """
     return lambda definition: definition

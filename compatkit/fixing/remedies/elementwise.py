@@ -18,10 +18,10 @@ rename("paddle.atan", "arctan", why="Paddle calls it atan.", kind="missing")
 rename("paddle.atan2", "arctan2", why="Paddle calls it atan2.", kind="missing")
 rename("paddle.atanh", "arctanh", why="Paddle calls it atanh.", kind="missing")
 rename(
-    "paddle.nn.functional.log_softmax",
-    "log_softmax",
-    why="Paddle has log_softmax only in nn.functional.",
-    kind="missing",
+    "paddle.compat.nn.functional.softmax",
+    "F.softmax",
+    why="Without a `dim`, Paddle's softmax takes the last; torch's goes by the input's rank.",
+    kind="intended",
 )
 
 
@@ -219,8 +219,11 @@ def torch_xlogy(input, other):
 @remedy("frexp", kind="intended")
 def torch_frexp(input):
     """Paddle's frexp returns the exponent as a float, and mishandles NaN and infinities."""
-    mantissa, exponent = np.frexp(input.astype("float64").numpy())
-    parts = paddle.to_tensor(mantissa).astype(input.dtype), paddle.to_tensor(exponent)
+    wide = input.astype("float64")
+    exponent = np.frexp(wide.numpy())[1]
+    half = exponent // 2  # in two steps, as 2**-exponent may overflow
+    mantissa = wide * paddle.to_tensor(0.5**half) * paddle.to_tensor(0.5 ** (exponent - half))
+    parts = mantissa.astype(input.dtype), paddle.to_tensor(exponent)
     return collections.namedtuple("Parts", "mantissa exponent")(*parts)
 
 
@@ -231,8 +234,10 @@ def torch_polygamma(n, input):
         n, input = input, n
     if n != 1:
         return paddle.polygamma(input, n)
-    mirrored = (math.pi / (math.pi * input).sin()).square() - paddle.polygamma(1 - input, 1)
-    return paddle.where(input < 0.5, mirrored, paddle.polygamma(input, 1))
+    low = input < 0.5
+    values = paddle.polygamma(paddle.where(low, 1 - input, input), 1)
+    mirrored = (math.pi / (math.pi * filled(input, ~low, 0.5)).sin()).square() - values
+    return filled(paddle.where(low, mirrored, values), input == math.inf, 0)
 
 
 @remedy("nan_to_num", kind="missing", when="integer")

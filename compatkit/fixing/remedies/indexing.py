@@ -7,6 +7,7 @@ import paddle
 
 from . import remedy
 from .basics import checked_dim, filled, picked, promote, write
+from .reductions import torch_vector_norm
 
 
 def is_advanced(index):
@@ -66,7 +67,9 @@ def torch_index_fill(input, dim, index, value):
     chosen = np.zeros(input.shape[dim], bool)
     chosen[index.numpy()] = True
     mask = paddle.to_tensor(chosen.reshape([-1] + [1] * (input.ndim - 1 - dim)))
-    return paddle.where(mask, paddle.to_tensor(value, input.dtype), input)
+    if paddle.is_tensor(value):
+        return paddle.where(mask, value.astype(input.dtype), input)
+    return filled(input, mask, value)
 
 
 @remedy("index_copy", kind="missing")
@@ -136,8 +139,8 @@ def torch_embedding(
     places = input.numpy().ravel()
     uses = np.bincount(places, minlength=count)
     if max_norm is not None:
-        norms = paddle.linalg.vector_norm(weight.detach(), norm_type, 1, True)
-        kept = (norms <= max_norm) | paddle.to_tensor(uses[:, None] == 0)
+        norms = torch_vector_norm(weight.detach(), norm_type, 1, True)
+        kept = ~(norms > max_norm) | paddle.to_tensor(uses[:, None] == 0)
         write(weight.detach(), weight.detach() * filled(max_norm / (norms + 1e-7), kept, 1))
     rows = picked(weight, 0, places)
     if scale_grad_by_freq:

@@ -143,3 +143,28 @@ def torch_diff(input, n=1, dim=-1, prepend=None, append=None):
         later, earlier = sliced(input, dim, 1, None), sliced(input, dim, 0, -1)
         input = later != earlier if input.dtype == paddle.bool else later - earlier
     return input
+
+
+@remedy("flip", kind="intended")
+def torch_flip(input, *given, dims=None):
+    """Paddle's flip takes its dimensions as one sequence, called `axis`."""
+    dims = [checked_dim(each, input.ndim) for each in sizes_in(given or [dims])]
+    if len(set(dims)) < len(dims):
+        raise RuntimeError(f"a dimension appears twice in {dims}")
+    return paddle.flip(input, dims) if dims and input.ndim else input.clone()
+
+
+@remedy("fliplr", kind="missing")
+def torch_fliplr(input):
+    """Paddle has no fliplr."""
+    if input.ndim < 2:
+        raise RuntimeError("fliplr needs two dimensions")
+    return paddle.flip(input, [1])
+
+
+@remedy("flipud", kind="missing")
+def torch_flipud(input):
+    """Paddle has no flipud."""
+    if input.ndim < 1:
+        raise RuntimeError("flipud needs a dimension")
+    return paddle.flip(input, [0])

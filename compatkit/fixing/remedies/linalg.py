@@ -59,7 +59,10 @@ def torch_cross(input, other, dim=None):
 @remedy("linalg.householder_product orgqr", kind="fault")
 def torch_householder_product(input, tau):
     """Paddle's householder_product writes ones into the diagonal of its input."""
-    return paddle.linalg.householder_product(input.clone(), tau)
+    if input.ndim < 2 or not input.shape[-2] >= input.shape[-1] >= tau.shape[-1]:
+        raise RuntimeError("expected no more reflectors than columns, nor columns than rows")
+    identity = paddle.eye(*input.shape[-2:], dtype=input.dtype)
+    return torch_ormqr(input, tau, identity + paddle.zeros_like(input))
 
 
 @remedy("ormqr", kind="fault")
@@ -79,7 +82,11 @@ def torch_ormqr(input, tau, other, left=True, transpose=False):
 def torch_svdvals(A, *, driver=None):
     """Paddle's svdvals flattens the batch dimensions."""
     shape = [*A.shape[:-2], min(A.shape[-2:])]
-    return paddle.linalg.svd(A)[1] if 0 not in shape else paddle.zeros(shape, A.abs().dtype)
+    return (
+        paddle.zeros(shape, A.abs().dtype)
+        if 0 in shape
+        else paddle.linalg.svdvals(A).reshape(shape)
+    )
 
 
 @remedy("linalg.svd", kind="intended")
@@ -87,7 +94,9 @@ def torch_svd(A, full_matrices=True, *, driver=None):
     """Paddle's svd is reduced by default, and its results have no names."""
     parts = list(paddle.linalg.svd(A, full_matrices))
     if full_matrices and 0 in A.shape[-2:]:
-        parts[::2] = (each + paddle.eye(each.shape[-1], dtype=A.dtype) for each in parts[::2])
+        parts[::2] = (
+            paddle.zeros_like(x) + paddle.eye(x.shape[-1], dtype=A.dtype) for x in parts[::2]
+        )
     return collections.namedtuple("SVD", "U S Vh")(*parts)
 
 

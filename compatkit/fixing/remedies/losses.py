@@ -9,6 +9,7 @@ from .basics import filled, promote
 from .elementwise import torch_clamp, torch_logsigmoid, torch_xlogy
 from .indexing import check_indices
 from .linalg import torch_pairwise_distance
+from .normalisation import torch_log_softmax
 
 
 def reduced(loss, reduction, size_average=None, reduce=None, count=None):
@@ -68,7 +69,7 @@ def torch_cross_entropy(
     if label_smoothing > 1:
         raise RuntimeError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     dim = min(input.ndim - 1, 1)
-    scores, classes = paddle.nn.functional.log_softmax(input, dim), input.shape[dim]
+    scores, classes = torch_log_softmax(input, dim), input.shape[dim]
     each = scores if weight is None else scores * weight.reshape([-1] + [1] * (input.ndim - 2))
     if target.shape == input.shape and target.is_floating_point():
         if ignore_index >= 0:
@@ -85,10 +86,13 @@ def torch_cross_entropy(
 def torch_binary_cross_entropy(
     input, target, weight=None, size_average=None, reduce=None, reduction="mean"
 ):
-    """Paddle's binary_cross_entropy has no `size_average` or `reduce`."""
+    """Paddle's binary_cross_entropy gives the target no gradient."""
     if input.shape != target.shape:
         raise ValueError(f"expected a target of {input.shape}, not {target.shape}")
-    loss = paddle.nn.functional.binary_cross_entropy(input, target, reduction="none")
+    if not all(bool(((each >= 0) & (each <= 1)).all()) for each in (input, target)):
+        raise RuntimeError("the input and the target must be from 0 to 1")
+    yes, no = (filled(filled(p, p == 0, 1).log(), p == 0, -100) for p in (input, 1 - input))
+    loss = (target - 1) * no.clip(-100) - target * yes.clip(-100)
     return reduced(loss if weight is None else loss * weight, reduction, size_average, reduce)
 
 

@@ -5,7 +5,7 @@ import math
 import paddle
 
 from . import remedy
-from .basics import write
+from .basics import checked_dim, is_exact, write
 
 
 def standardised(input, mean, variance, eps, weight, bias, shape):
@@ -48,6 +48,8 @@ def torch_batch_norm(
     """Paddle's running variance is biased, and its momentum weighs the old value, not the new."""
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"eps must be above 0, not {eps}")
+    if 0 in input.shape:
+        return input.clone()
     dims = [0, *range(2, input.ndim)]
     return by_channel(input, dims, running_mean, running_var, weight, bias, training, momentum, eps)
 
@@ -78,11 +80,9 @@ def last_dims(input, normalized_shape, *parameters):
 
 @remedy("F.layer_norm", kind="fault")
 def torch_layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5):
-    """Paddle's layer_norm rejects a vector."""
-    last_dims(input, normalized_shape, weight, bias)
-    weight, bias = (each if each is None else each.flatten() for each in (weight, bias))
-    batch = input[None]
-    return paddle.nn.functional.layer_norm(batch, list(normalized_shape), weight, bias, eps)[0]
+    """Paddle's layer_norm rejects a vector, and an eps above 0.001."""
+    mean, variance = moments(input, last_dims(input, normalized_shape, weight, bias))
+    return standardised(input, mean, variance, eps, weight, bias, list(normalized_shape))
 
 
 @remedy("F.rms_norm rms_norm", kind="intended")
@@ -103,3 +103,16 @@ def torch_group_norm(input, num_groups, weight=None, bias=None, eps=1e-5):
     groups = input.reshape([len(input), num_groups, math.prod(input.shape[1:]) // num_groups])
     mean, variance = (each.expand_as(groups).reshape(input.shape) for each in moments(groups, 2))
     return standardised(input, mean, variance, eps, weight, bias, [-1] + [1] * (input.ndim - 2))
+
+
+@remedy("F.log_softmax log_softmax special.log_softmax", kind="fault")
+def torch_log_softmax(input, dim=None, _stacklevel=3, dtype=None):
+    """Paddle's log_softmax stops at 64 below the largest element, so no result is -inf."""
+    dim = checked_dim(int(input.ndim not in (0, 1, 3)) if dim is None else dim, input.ndim)
+    input = input.astype(dtype or input.dtype)
+    if is_exact(input):
+        raise RuntimeError("log_softmax needs floats")
+    if 0 in input.shape or not input.ndim:
+        return input - input
+    shifted = input - input.detach().amax(dim, keepdim=True)
+    return shifted - shifted.exp().sum(dim, keepdim=True).log()

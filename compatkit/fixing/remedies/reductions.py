@@ -112,10 +112,14 @@ def torch_cumprod(input, dim, *, dtype=None):
 
 @remedy("prod", kind="intended")
 def torch_prod(input, dim=None, keepdim=False, *, dtype=None):
-    """torch accumulates integers and bools in int64."""
+    """torch accumulates integers and bools in int64, and Paddle's gradient is NaN at a zero."""
     values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
     rows, shape = rows_of(values, dim, keepdim)
-    return rows.prod(1).reshape(shape) if rows.shape[1] else paddle.ones(shape, rows.dtype)
+    if not rows.shape[1]:
+        return paddle.ones(shape, rows.dtype)
+    if rows.dtype == paddle.bool:
+        return rows.all(1).reshape(shape)
+    return (rows.prod(1) if rows.stop_gradient else rows.cumprod(1)[:, -1]).reshape(shape)
 
 
 @remedy("mean", kind="intended")
@@ -199,6 +203,7 @@ def torch_logsumexp(input, dim, keepdim=False):
 def torch_logcumsumexp(input, dim):
     """Paddle's logcumsumexp does not carry NaN and infinities forward."""
     result = paddle.logcumsumexp(input, checked_dim(dim, input.ndim))
+    result = filled(result, (input != -math.inf).astype("int64").cumsum(dim) == 0, -math.inf)
     for found, value in ((input == math.inf, math.inf), (input != input, math.nan)):
         result = filled(result, found.astype("int64").cumsum(dim) > 0, value)
     return result

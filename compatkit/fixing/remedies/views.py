@@ -22,6 +22,8 @@ def torch_narrow(input, dim, start, length):
     """Paddle's narrow forgets the offset of a view, and reads from the start of its memory."""
     if not input.ndim:
         raise RuntimeError("cannot narrow a 0-d tensor")
+    if paddle.is_tensor(start) and (start.size != 1 or "int" not in str(start.dtype)):
+        raise RuntimeError("start must be an int, or a tensor of one")
     dim, start = checked_dim(dim, input.ndim), int(start)
     size = input.shape[dim]
     if not -size <= start <= size:

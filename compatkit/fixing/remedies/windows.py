@@ -52,7 +52,7 @@ def spatial_sizes(input, count):
 
 def sliding(sizes, kernel_size, stride, padding, dilation, ceil_mode):
     """For each dimension, a row of places for each window. Those in the padding are outside."""
-    options = (kernel_size, stride or kernel_size, padding, dilation)
+    options = (kernel_size, kernel_size if stride in (None, (), []) else stride, padding, dilation)
     spans = []
     for size, kernel, step, pad, gap in zip(sizes, *(per_dim(x, len(sizes)) for x in options)):
         if min(kernel, step, gap) < 1 or not 0 <= pad <= kernel // 2:

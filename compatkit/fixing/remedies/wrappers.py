@@ -17,6 +17,42 @@ def each_tensor(change, value):
     return change(value) if paddle.is_tensor(value) else value
 
 
+@remedy("*", kind="intended", when="keyword", wraps=True)
+def respelt(function):
+    """Paddle names some arguments otherwise, such as `axis` for `dim`, and has no `inplace`."""
+    names = dict(input="x", other="y", dim="axis", dims="axis", dim1="axis1", dim2="axis2")
+    names.update(eps="epsilon", target="label")
+
+    def call(*args, inplace=False, **kwargs):
+        try:
+            result = function(*args, **kwargs)
+        except (TypeError, ValueError) as error:
+            unknown = [name for name in kwargs if name in names and f"'{name}'" in str(error)]
+            if not unknown:
+                raise
+            result = call(*args, **{names[k] if k in unknown else k: kwargs[k] for k in kwargs})
+        return write(args[0], result) if inplace else result
+
+    return call
+
+
+@remedy(
+    "F.conv1d F.conv2d F.conv3d F.conv_transpose1d F.conv_transpose2d F.conv_transpose3d",
+    "F.unfold F.fold F.pixel_shuffle F.pixel_unshuffle F.channel_shuffle bmm mv heaviside",
+    kind="missing",
+    when="integer",
+    wraps=True,
+)
+def through_float64(function):
+    """Paddle has this op for floats only, so it runs in float64, which is exact up to 2**53."""
+
+    def call(input, *args, **kwargs):
+        wide, args, kwargs = each_tensor(lambda t: t.astype("float64"), (input, args, kwargs))
+        return function(wide, *args, **kwargs).astype(input.dtype)
+
+    return call
+
+
 @remedy(
     "*",
     kind="missing",
@@ -50,7 +86,7 @@ def widened(function):
     "arccos arccosh arcsin arcsinh arctan arctanh deg2rad rad2deg angle copysign",
     "exp exp2 expm1 log log10 log1p log2 logit sqrt rsqrt reciprocal sigmoid xlogy",
     "erf erfc erfinv digamma lgamma polygamma i0 logsumexp true_divide Tensor.__truediv__",
-    "F.sigmoid F.tanh F.softsign F.tanhshrink trapezoid cumulative_trapezoid cov corrcoef",
+    "F.sigmoid F.tanh F.softsign F.tanhshrink",
     kind="intended",
     when="integer",
     wraps=True,
@@ -69,18 +105,19 @@ def floated(function):
     "Tensor.__mod__ Tensor.__and__ Tensor.__or__ Tensor.__xor__",
     "Tensor.__lshift__ Tensor.__rshift__",
     "Tensor.__eq__ Tensor.__ne__ Tensor.__lt__ Tensor.__le__ Tensor.__gt__ Tensor.__ge__",
+    "maximum minimum fmax fmin logical_and logical_or logical_xor gcd lcm atan2 arctan2",
+    "hypot nextafter logaddexp logaddexp2 outer kron dist",
     kind="intended",
     when="mixed",
     wraps=True,
     link="https://github.com/PaddlePaddle/Paddle/issues/75675",
 )
 @remedy(
-    "mul multiply true_divide floor_divide remainder fmod maximum minimum fmax fmin",
+    "mul multiply true_divide floor_divide remainder fmod copysign xlogy special.xlogy",
     "eq ne lt le gt ge not_equal less less_equal greater greater_equal",
-    "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor",
-    "bitwise_left_shift bitwise_right_shift gcd lcm atan2 arctan2 copysign hypot nextafter",
-    "logaddexp logaddexp2 xlogy outer kron dist",
+    "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift",
     kind="intended",
+    when="mixed or number",
     wraps=True,
     link="https://github.com/PaddlePaddle/Paddle/issues/75675",
 )
@@ -95,7 +132,7 @@ def promoted(function):
 
 @remedy(
     "scatter scatter_add scatter_reduce index_add index_fill index_copy index_select",
-    "mode kthvalue topk argsort msort cummax cummin cumprod logcumsumexp flip",
+    "mode kthvalue topk argsort msort cummax cummin cumprod logcumsumexp",
     kind="fault",
     when="0-d",
     wraps=True,
