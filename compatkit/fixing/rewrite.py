@@ -78,6 +78,16 @@ def _twin(api: str) -> str:
     return api.replace("__i", "__") if api.endswith("__") else api.removesuffix("_")
 
 
+def _is_slicing(index: ast.expr) -> bool:
+    """Whether an index is seen to hold only numbers, None, `...` and slices that go forwards."""
+    if isinstance(index, ast.Tuple):
+        return all(map(_is_slicing, index.elts))
+    if isinstance(index, ast.Slice):
+        return index.step is None or isinstance(index.step, ast.Constant)
+    index = index.operand if isinstance(index, ast.UnaryOp) else index
+    return isinstance(index, ast.Constant) and not isinstance(index.value, bool)
+
+
 def _expressions(node: ast.AST) -> Iterator[ast.expr]:
     if isinstance(node, ast.expr):
         yield node
@@ -235,19 +245,20 @@ class Rewrite(ast.NodeTransformer):
             ast.Subscript
         ]:
             call = self._indexing("setitem", node.targets[0], node.value)
-            return call and ast.Expr(call)
+            return call and ast.Expr(ast.copy_location(call, node.targets[0]))
         elif isinstance(node, ast.AugAssign) and "Tensor" in self._words(node):
             target, loaded = node.target, copy.deepcopy(node.target)
             loaded.ctx = ast.Load()
             call = self._operator(
                 f"i{_OPERATORS[type(node.op)]}", self._words(node), loaded, node.value
             )
-            return call and ast.Assign([target], call, lineno=0)
+            return call and ast.Assign([target], ast.copy_location(call, node), lineno=0)
         return None
 
     def _indexing(self, name: str, node: Any, *value: ast.expr) -> Any:
         index = ast.Subscript(ast.Name("np"), node.slice, ast.Load())
-        call = self._operator(name, self._words(node), node.value, index, *value)
+        words = self._words(node) | (set() if _is_slicing(node.slice) else {"index"})
+        call = self._operator(name, words, node.value, index, *value)
         if call:
             index.value = self._expression("np.s_")
         return call

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 _Definition = TypeVar("_Definition")
-When = Literal["", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "keyword"]
+When = Literal[
+    "", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "keyword", "index"
+]
 Kind = Literal["intended", "fault", "missing"]
 
 
@@ -31,7 +33,7 @@ def remedy(
         link: The upstream report, where one exists.
         when: Apply it only where the snippet passes mixed dtypes; those or a number; integers or
             bools; a dtype of 16 bits or fewer; an offset or strided view; a 0-d tensor; `out=`;
-            or a keyword that Paddle tends to spell otherwise.
+            a keyword that Paddle tends to spell otherwise; or an index that is not plain slicing.
         wraps: It takes the function to call and returns a better one, and so combines with others.
     """
     return lambda definition: definition

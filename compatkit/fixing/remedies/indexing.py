@@ -10,24 +10,61 @@ from .basics import checked_dim, filled, picked, promote, write
 from .reductions import torch_vector_norm
 
 
-def is_advanced(index):
-    parts = index if isinstance(index, tuple) else (index,)
-    basic = (int, slice, type(None), type(...))
-    return not all(isinstance(p, basic) or getattr(p, "ndim", None) == 0 for p in parts)
+def index_parts(index):
+    """An index as a tuple of ints, slices, None, `...` and NumPy arrays."""
+    nested = isinstance(index, list) and any(not isinstance(each, int) for each in index)
+    parts = []
+    for part in index if isinstance(index, tuple) or nested else [index]:
+        if isinstance(part, slice) and part.step is not None and part.step <= 0:
+            raise ValueError("a step must be greater than zero")
+        if part is not None and part is not ... and not isinstance(part, slice):
+            part = np.asarray(part.numpy() if paddle.is_tensor(part) else part)
+            if part.dtype.kind not in "biu" and part.size:
+                raise IndexError("an index must hold integers or bools")
+            part = part.astype(bool if part.dtype in (bool, np.uint8) else int)
+            part = part if part.ndim or part.dtype == bool else int(part)
+        parts.append(part)
+    return tuple(parts)
 
 
-@remedy("Tensor.__getitem__", kind="fault", when="view")
+def places_of(input, parts):
+    """The flat positions that an index picks. Unlike NumPy, torch applies the ints first."""
+    basic, advanced = [], []
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            basic += [slice(None)] * (part.ndim if part.dtype == bool else 1)
+            advanced.append(part)
+        else:
+            basic.append(part)
+            advanced += [] if isinstance(part, int) else [... if part is ... else slice(None)]
+    everything = np.arange(math.prod(input.shape)).reshape(input.shape)
+    return np.asarray(everything[tuple(basic)][tuple(advanced)])
+
+
+@remedy("Tensor.__getitem__", kind="fault", when="index")
 def torch_getitem(input, index):
-    """Indexed with a list or a tensor, a strided view gives Paddle wrong elements or an error."""
-    return (input.contiguous() if is_advanced(index) else input)[index]
+    """Paddle misreads some indices with lists or tensors in them, above all on a strided view,
+    and accepts a negative step."""
+    parts = index_parts(index)
+    if not any(isinstance(part, np.ndarray) for part in parts):
+        return input[parts]
+    places = places_of(input, parts)
+    return picked(input.flatten(), 0, places).reshape(places.shape)
 
 
-@remedy("Tensor.__setitem__", kind="fault", when="view")
+@remedy("Tensor.__setitem__", kind="fault", when="index")
 def torch_setitem(input, index, value):
-    """Assigned to through a list or a tensor, a strided view gets wrong elements in Paddle."""
-    whole = input.contiguous().clone()
-    whole[index] = value.contiguous().clone() if paddle.is_tensor(value) else value
-    write(input, whole)
+    """Paddle misreads some indices with lists or tensors in them, above all on a strided view,
+    and can lose the gradient of the value."""
+    places, count = places_of(input, index_parts(index)), math.prod(input.shape)
+    value = (value if paddle.is_tensor(value) else paddle.to_tensor(np.asarray(value))).clone()
+    sources = np.arange(count)
+    try:
+        sources[places] = count + np.arange(math.prod(value.shape)).reshape(value.shape)
+    except ValueError as error:
+        raise RuntimeError(str(error)) from None
+    both = paddle.concat([input.clone().flatten(), value.astype(input.dtype).flatten()])
+    write(input, picked(both, 0, sources).reshape(input.shape))
 
 
 def check_indices(index, size, error=RuntimeError):

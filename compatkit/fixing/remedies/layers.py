@@ -6,7 +6,7 @@ from . import remedy, rename
 from .elementwise import torch_relu
 from .indexing import torch_embedding
 from .losses import torch_cross_entropy, torch_huber_loss, torch_nll_loss, torch_smooth_l1_loss
-from .normalisation import torch_batch_norm, torch_instance_norm
+from .normalisation import torch_batch_norm, torch_instance_norm, torch_log_softmax, torch_rms_norm
 from .windows import torch_avg_pool, torch_conv, torch_interpolate, torch_max_pool
 
 rename(
@@ -54,11 +54,11 @@ class torch_BatchNorm(paddle.nn.BatchNorm2D):
     ):
         learnt = None if affine else False
         super().__init__(num_features, weight_attr=learnt, bias_attr=learnt)
-        del self._mean, self._variance
+        for ours, paddles in (("running_mean", "_mean"), ("running_var", "_variance")):
+            statistic = self._parameters.pop(paddles)
+            self._buffers[ours] = statistic if track_running_stats else None
         self.ranks, self.eps, self.momentum = (2, 3) if n == 1 else (n + 2,), eps, momentum
         self.batches = 0
-        for name, start in (("running_mean", paddle.zeros), ("running_var", paddle.ones)):
-            self.register_buffer(name, start([num_features]) if track_running_stats else None)
         if dtype or device:
             self.to(device=device, dtype=dtype)
 
@@ -204,3 +204,23 @@ def torch_SmoothL1Loss(*args, **kwargs):
 def torch_HuberLoss(*args, **kwargs):
     """Paddle's HuberLoss does not broadcast or promote."""
     return Applied(torch_huber_loss, *args, **kwargs)
+
+
+@remedy("nn.RMSNorm", kind="missing")
+class torch_RMSNorm(paddle.nn.Layer):
+    """Paddle has no RMSNorm."""
+
+    def __init__(self, normalized_shape, eps=None, elementwise_affine=True):
+        super().__init__()
+        ones = paddle.ones(normalized_shape)
+        self.normalized_shape, self.eps = ones.shape, eps
+        self.weight = paddle.nn.Parameter(ones) if elementwise_affine else None
+
+    def forward(self, input):
+        return torch_rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
+@remedy("nn.LogSoftmax", kind="fault")
+def torch_LogSoftmax(dim=None):
+    """Paddle's LogSoftmax stops at 64 below the largest element, so no result is -inf."""
+    return Applied(torch_log_softmax, dim)

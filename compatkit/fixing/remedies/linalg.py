@@ -200,3 +200,56 @@ def torch_pdist(input, p=2):
         raise RuntimeError("pdist takes a matrix")
     above = np.flatnonzero(~np.tri(len(input), dtype=bool))
     return picked(torch_cdist(input, input, p).flatten(), 0, above)
+
+
+@remedy("trace", kind="intended")
+def torch_trace(input):
+    """Paddle's trace accepts more than two dimensions, and does not add integers up in int64."""
+    if input.ndim != 2:
+        raise RuntimeError(f"trace takes a matrix, not {input.ndim} dimensions")
+    return input.diagonal().sum()
+
+
+@remedy("einsum", kind="missing")
+def torch_einsum(equation, *operands):
+    """Paddle's einsum takes no list of operands, and no integers."""
+    operands = operands[0] if isinstance(operands[0], (tuple, list)) else operands
+    if not is_exact(operands[0]):
+        return paddle.einsum(equation, *operands)
+    return paddle.to_tensor(np.asarray(np.einsum(equation, *(each.numpy() for each in operands))))
+
+
+@remedy("logdet", kind="missing")
+def torch_logdet(input):
+    """Paddle has no logdet."""
+    sign, size = paddle.compat.slogdet(input)
+    return size + sign.log()
+
+
+@remedy("linalg.pinv", kind="intended")
+def torch_pinv(A, rcond=None, hermitian=False, *, atol=None, rtol=None):
+    """Paddle's pinv keeps singular values down to 1e-15 of the largest, even in float32."""
+    if 0 in A.shape:
+        return A.mT.clone()
+    u, sizes, vh = paddle.linalg.svd(A)
+    rtol = rtol if rcond is None else rcond
+    if rtol is None:
+        rtol = 0 if atol else paddle.finfo(sizes.dtype).eps * max(A.shape[-2:])
+    small = (sizes <= rtol * sizes[..., :1]) | (sizes <= (atol or 0))
+    inverses = filled(1 / filled(sizes, small, 1), small, 0).astype(A.dtype)
+    return vh.conj().mT @ (inverses[..., None] * u.conj().mT)
+
+
+@remedy("linalg.lstsq", kind="intended")
+def torch_lstsq(A, B, rcond=None, *, driver=None):
+    """Paddle's lstsq returns the rank as int32, and its results have no names."""
+    solution, residuals, rank, sizes = paddle.linalg.lstsq(A, B, rcond, driver)
+    rank = paddle.zeros([0], "int64") if driver == "gels" else rank.astype("int64")
+    result = collections.namedtuple("Fit", "solution residuals rank singular_values")
+    return result(solution, residuals, rank, sizes)
+
+
+@remedy("linalg.eigh", kind="intended")
+def torch_eigh(A, UPLO="L"):
+    """The results of Paddle's eigh have no names."""
+    return collections.namedtuple("Eigh", "eigenvalues eigenvectors")(*paddle.linalg.eigh(A, UPLO))

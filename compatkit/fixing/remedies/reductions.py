@@ -248,3 +248,18 @@ def torch_histogram(input, bins=100, *, range=None, weight=None, density=False):
     found = np.histogram(values, bins, range, density, weight)
     parts = (paddle.to_tensor(each).astype(input.dtype) for each in found)
     return collections.namedtuple("Histogram", "hist bin_edges")(*parts)
+
+
+@remedy("all", kind="intended", when="narrow")
+def torch_all(input, dim=None, keepdim=False):
+    """Of uint8, torch's all gives uint8."""
+    rows, shape = rows_of(input.astype("bool"), dim, keepdim)
+    result = input.astype("bool") if dim in ((), []) else rows.all(1).reshape(shape)
+    return result.astype("uint8") if input.dtype == paddle.uint8 else result
+
+
+@remedy("any", kind="intended", when="narrow")
+def torch_any(input, dim=None, keepdim=False):
+    """Of uint8, torch's any gives uint8."""
+    result = ~torch_all(~input.astype("bool"), dim, keepdim)
+    return result.astype("uint8") if input.dtype == paddle.uint8 else result

@@ -122,3 +122,11 @@ def torch_parameters(module, recurse=True):
 def torch_retain_grad(input):
     """Paddle calls it retain_grads."""
     input.retain_grads()
+
+
+@remedy("Tensor.backward", kind="intended")
+def torch_backward(input, gradient=None, retain_graph=None):
+    """Paddle's backward calls the gradient `grad_tensor`, and needs none for a non-scalar."""
+    if input.stop_gradient or (gradient is None and input.size != 1):
+        raise RuntimeError("backward needs a tensor that requires grad: a scalar, or a `gradient`")
+    input.backward(gradient, bool(retain_graph))

@@ -241,3 +241,15 @@ def torch_interpolate(
         terms = (picked(result, dim, p) * weights[:, i] for i, p in enumerate(places.T))
         result = sum(terms, next(terms))
     return (result.round().clip(0, 255) if is_exact(input) else result).astype(input.dtype)
+
+
+@remedy("F.grid_sample", kind="intended")
+def torch_grid_sample(input, grid, mode="bilinear", padding_mode="zeros", align_corners=None):
+    """By default Paddle aligns the corners, and torch does not."""
+    return paddle.nn.functional.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
+
+
+@remedy("F.affine_grid", kind="intended")
+def torch_affine_grid(theta, size, align_corners=None):
+    """By default Paddle aligns the corners, and torch does not."""
+    return paddle.nn.functional.affine_grid(theta, list(size), bool(align_corners))
