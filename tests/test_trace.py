@@ -133,3 +133,19 @@ def test_one_table_for_all_routes():
 def test_what_paconvert_leaves_is_missing():
     result = ck.compare("torch._foobar(torch.ones(1))", ["torch", "paddle:convert"])
     assert "could not convert" in str(result.expect("missing"))
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_holding_a_transposed_weight_is_no_difference_but_relying_on_its_layout_is(width):
+    code = f"""m = torch.nn.Linear(2, {width})
+ps, state, old = list(m.parameters()), m.state_dict(), m.weight.detach().clone()
+w = m.weight
+m(torch.randn(2)).exp().sum().backward()
+for p in ps:
+    step = p.grad * 0.5
+    with torch.no_grad():
+        p.subtract_(step)
+"""
+    ck.trace(code + "m(torch.ones(2))").expect()
+    ck.trace(code + "row = old[0]\nrow.sum()").expect(9)
+    ck.trace(code + "w").expect(9)

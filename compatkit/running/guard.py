@@ -66,7 +66,14 @@ class Guard:
         with contextlib.suppress(OSError):
             self._process.stdin.write(text.encode())
 
-    def disown(self) -> None:
-        """In a fork of the parent, which must not hold the pipe open."""
+    def close(self) -> None:
+        """Closes our end of the pipe: at exit, and in a fork, which must not hold it open."""
         if self._process and self._process.stdin:
             self._process.stdin.close()
+
+    def finish(self) -> None:
+        """Has the guard kill what is left, and waits for it."""
+        self.close()
+        if self._process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)

@@ -287,7 +287,6 @@ def source(target: Target, checked: bool = False) -> Source:
         return _pool.sources[key]
 
 
-@atexit.register
 def shutdown() -> None:
     """Stops all idle workers. The next call starts new ones."""
     with _pool.lock:
@@ -297,9 +296,15 @@ def shutdown() -> None:
         each.close()
 
 
+@atexit.register
+def _at_exit() -> None:
+    shutdown()
+    _pool.guard.finish()
+
+
 def _start_afresh() -> None:
     global _pool
-    _pool.guard.disown()
+    _pool.guard.close()
     _pool = _Pool()
 
 

@@ -41,9 +41,11 @@ def shared(axes: Axes, group: Sequence[Record], records: Sequence[Record]) -> st
     outside = [record for record in matching if id(record) not in inside]
     sure = {n: [v for v in among(n, group) if v not in among(n, outside)] for n in axes}
     whenever = ", or ".join(_condition(n, v, among(n, matching)) for n, v in sure.items() if v)
-    parts = [f"only when {only}"] * bool(box) + [
-        f"{'there, ' * bool(box)}whenever {whenever}"
-    ] * bool(whenever)
+    parts = [f"only when {only}"] if box else []
+    if whenever:
+        rest = sum(all(str(r.labels[n]) not in v for n, v in sure.items()) for r in group)
+        others = f", and in {wording.count(rest, 'other case')}" if rest else ""
+        parts.append(f"{'there, ' * bool(box)}whenever {whenever}{others}")
     return "; ".join(parts) or "with no pattern along any one axis"
 
 

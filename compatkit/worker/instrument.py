@@ -9,6 +9,7 @@ from .program import called_name
 
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr)
 _WRITERS = ("backward", "step", "zero_grad", "clear_grad", "set_value", "load_state_dict")
+_WEIGHTS = ("weight", "parameters", "named_parameters", "state_dict", "param_groups")
 
 
 class Site(NamedTuple):
@@ -21,6 +22,8 @@ class Site(NamedTuple):
     calls: bool
     writes: bool
     """Whether it may change a tensor in place."""
+    weights: bool
+    """Whether it takes weights out of a module."""
 
 
 def _writes(node: ast.AST) -> bool:
@@ -53,6 +56,7 @@ class _Instrumenter:
                 frozenset(name.id for name in names),
                 any(isinstance(node, ast.Call) for node in nodes),
                 any(map(_writes, nodes)),
+                any(getattr(node, "attr", "") in _WEIGHTS for node in nodes),
             )
         )
         arguments: list[Any] = [ast.Constant(len(self.sites) - 1), *([value] if value else [])]

@@ -38,7 +38,6 @@ class _Tracer:
         self._deadline = time.monotonic() + seconds
         self._weights = _Scope(None)
         self._scopes: list[_Scope] = []
-        self._transposed: set[int] = set()
         self._waiting: list[Node] = []
         self._count = self._bytes = 0
         self._stopped = False
@@ -106,7 +105,7 @@ class _Tracer:
                     for k, v in members
                     if not k.startswith("_") and k != "training"
                 ]
-            elif isinstance(value, self.adapter.tensor_types) and id(value) not in self._transposed:
+            elif isinstance(value, self.adapter.tensor_types):
                 grad = self.adapter.grad_of(value)
                 found += [] if grad is None else [(f"{name}.grad", grad)]
         return found
@@ -114,11 +113,12 @@ class _Tracer:
     def _read_weights(self, variables: dict[str, Any], site: Site) -> list[tuple[int, str, Node]]:
         changes = []
         weights = self.run.modules.weights({k: v for k, v in variables.items() if k[0] != "_"})
-        self._transposed = {id(weight.tensor) for weight in weights if weight.transposed}
         for weight in weights:
             # A call can change buffers; only a write can change parameters and gradients.
             again = site.writes or not self.adapter.requires_grad(weight.tensor)
-            found = self._changed(self._weights, -1, weight.key, weight.tensor, again)
+            found = self._changed(
+                self._weights, -1, weight.key, weight.tensor, again, weight.transposed
+            )
             if site.writes:
                 grad = self.adapter.grad_of(weight.tensor)
                 key = f"grad of {weight.key}"
@@ -152,7 +152,7 @@ class _Tracer:
         if isinstance(value, (list, tuple)) and len(value) > _LONG:
             value = {"length": len(value), f"last {_LONG}": value[-_LONG:]}
         encoder = Encoder(self.adapter)
-        node = encoder.upright(value, transposed or id(value) in self._transposed)
+        node = encoder.upright(value, transposed)
         self._bytes += encoder.spent
         return node
 

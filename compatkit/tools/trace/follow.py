@@ -16,6 +16,7 @@ from ...model.tensors import Tolerance, mismatch, to_array, widen
 from ...model.trees import TreeDiff, comparable
 from ...worker.instrument import Site
 from ...worker.wire import Node, is_inexact
+from .layout import turned
 
 MARKS = ("same", "drift", "inherited", "jump")
 """In rising order; a line that runs many times keeps its highest."""
@@ -31,6 +32,8 @@ class _Error(NamedTuple):
     mark: str = "same"
     relative: float = 0.0
     absolute: float = 0.0
+    turned: bool = False
+    """Whether it comes from a weight that one side stores transposed."""
 
 
 @dataclass
@@ -156,7 +159,14 @@ class Follower:
         pairs = self._apply(a, b)
         if "value" in a:
             pairs[depth, "returned value" if depth else "result"] = a["value"], b["value"]
-        errors = {key: self._judge(*pair, worst) for key, pair in pairs.items()}
+        errors = {}
+        for key, (left, right) in pairs.items():
+            owner = self._errors.get((key[0], key[1].removesuffix(".grad")), _Error())
+            from_weights = reader.weights or worst.turned or owner.turned
+            if from_weights and key[0] >= 0 and (depth or "value" not in a):
+                pairs[key] = left, turned(left, right)
+            was_turned = pairs[key][1] is not right
+            errors[key] = self._judge(*pairs[key], worst)._replace(turned=was_turned)
         self._errors.update(errors)
         made = _worst(list(errors.values()))
         if depth:
@@ -256,4 +266,5 @@ def _worst(errors: list[_Error]) -> _Error:
         max((error.mark for error in errors), key=MARKS.index, default="same"),
         max((error.relative for error in errors), default=0),
         max((error.absolute for error in errors), default=0),
+        any(error.turned for error in errors),
     )
