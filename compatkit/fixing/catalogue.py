@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .tidy import free_names, import_line
+from .tidy import free_names, import_line, unannotated
 
 _NOT_WRAPPED = re.compile(r"^Module\.|\.[A-Z]\w*$|[^_]_$|\.(size|__setitem__)$")
 """What "*" leaves out: modules, classes, writes, and what in Paddle is no plain function."""
@@ -26,8 +26,6 @@ class Remedy:
     link: str = ""
     when: str = ""
     wraps: bool = False
-    rank: int | None = None
-    """What the definition takes first, if it serves an API such as "F.max_pool{n}d"."""
 
     @property
     def is_paddles(self) -> bool:
@@ -38,8 +36,8 @@ class Remedy:
 @dataclass
 class Catalogue:
     remedies: list[Remedy]
-    definitions: dict[str, tuple[str, list[str]]]
-    """Each top-level name's source, and the names that it uses."""
+    definitions: dict[str, str]
+    """Each top-level name's source."""
     _found: dict[str, list[Remedy]] = field(default_factory=dict)
 
     def for_api(self, api: str) -> list[Remedy]:
@@ -59,7 +57,7 @@ class Catalogue:
 
         def need(name: str, parents: tuple[str, ...] = ()) -> None:
             if name in self.definitions and name not in parents and name not in needed:
-                text, uses = self.definitions[name]
+                text, uses = _as_emitted(self.definitions[name])
                 for used in uses:
                     need(used, (*parents, name))
                 needed[name] = text
@@ -70,42 +68,44 @@ class Catalogue:
         return imports, [text for text in needed.values() if text not in imports]
 
 
-def _declared(call: ast.Call, name: str = "", why: str = "") -> list[Remedy]:
+@functools.cache
+def _as_emitted(source: str) -> tuple[str, list[str]]:
+    """A definition as users read it, and the names that it uses."""
+    text = unannotated(source)
+    return text, [name.id for name in free_names(ast.parse(text).body[0])]
+
+
+def _declare(found: Catalogue, call: ast.Call, name: str = "", why: str = "") -> None:
     words = " ".join(ast.literal_eval(argument) for argument in call.args)
     apis = re.sub(r"\bF\.", "nn.functional.", words).split()
-    fields: dict[str, Any] = {
-        "why": why,
-        **{str(k.arg): ast.literal_eval(k.value) for k in call.keywords},
-    }
+    fields: dict[str, Any] = {"why": why}
+    fields.update({str(each.arg): ast.literal_eval(each.value) for each in call.keywords})
     name = name or apis.pop(0)
-    ranks = (1, 2, 3) if "{n}" in words else (None,)
-    return [Remedy(name, tuple(api.format(n=n) for api in apis), **fields, rank=n) for n in ranks]
+    if "{n}" not in words:
+        found.remedies.append(Remedy(name, tuple(apis), **fields))
+        return
+    for n in (1, 2, 3):
+        found.definitions[f"{name}{n}d"] = f"{name}{n}d = functools.partial({name}, {n})"
+        found.remedies.append(Remedy(f"{name}{n}d", tuple(a.format(n=n) for a in apis), **fields))
 
 
 @functools.cache
 def catalogue() -> Catalogue:
-    found = Catalogue([], {name: (f"import {name}", []) for name in ("functools", "operator")})
+    found = Catalogue([], {name: f"import {name}" for name in ("functools", "operator")})
     for path in sorted(Path(__file__).with_name("remedies").glob("[!_]*.py")):
         text = path.read_text(encoding="utf-8")
         lines = text.split("\n")
         for node in ast.parse(text).body:
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for alias in node.names if not getattr(node, "level", 0) else ():
-                    found.definitions[alias.asname or alias.name] = import_line(node, alias), []
-                continue
-            if isinstance(node, ast.Expr):
-                if isinstance(node.value, ast.Call):
-                    found.remedies += _declared(node.value)
-                continue
-            if isinstance(node, ast.FunctionDef | ast.ClassDef):
-                name, why = node.name, (ast.get_docstring(node) or "").partition("\n\n")[0]
-                marks = [mark for mark in node.decorator_list if isinstance(mark, ast.Call)]
-                for mark in marks:
-                    found.remedies += _declared(mark, name, " ".join(why.split()))
-            else:
-                assert isinstance(node, ast.Assign), f"{path}:{node.lineno}"
-                name = ast.unparse(node.targets[0])
-            assert name not in found.definitions, f"{name} is defined twice in the catalogue"
-            body = "\n".join(lines[node.lineno - 1 : node.end_lineno])
-            found.definitions[name] = body, [each.id for each in free_names(node)]
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    found.definitions[alias.asname or alias.name] = import_line(node, alias)
+            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+                _declare(found, node.value)
+            elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign):
+                name = ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else node.name
+                assert name not in found.definitions, f"{name} is defined twice in the catalogue"
+                found.definitions[name] = "\n".join(lines[node.lineno - 1 : node.end_lineno])
+                for mark in getattr(node, "decorator_list", ()):
+                    why = (ast.get_docstring(node) or "").partition("\n\n")[0]  # type: ignore[arg-type]
+                    _declare(found, mark, name, " ".join(why.split()))
     return found

@@ -23,7 +23,7 @@ Use = tuple[Remedy, str]
 _PROPERTIES = ("T", "H", "mT", "mH", "real", "imag")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 """torch accepts these spellings too."""
-_RESPELT = {"input", "other", "dim", "dims", "dim1", "dim2", "eps", "target", "inplace"}
+_RESPELT = {"input", "other", "dim", "axis", "dims", "dim1", "dim2", "eps", "target", "inplace"}
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
@@ -66,7 +66,7 @@ def _spellings(tree: ast.AST, inputs: Iterable[str]) -> dict[str, str]:
     bound = {**tidy.bound_names(tree), **{name: {""} for name in inputs}}
     ours, spellings = catalogue().definitions, {}
     for name, lines in bound.items():
-        same = name in ours and {for_paddle(line) for line in lines} == {ours[name][0]}
+        same = name in ours and {for_paddle(line) for line in lines} == {ours[name]}
         if (name in ours or hasattr(builtins, name)) and not same:
             free = (name + "_" * count for count in itertools.count(1))
             spellings[name] = next(each for each in free if each not in bound)
@@ -145,9 +145,9 @@ class Rewrite(ast.NodeTransformer):
 
     def _api(self, node: ast.AST) -> str | None:
         """Such as "nn.functional.pad", if `node` names something under torch."""
-        path = []
+        path: list[str] = []
         while isinstance(node, ast.Attribute):
-            node, path = node.value, [node.attr, *path]
+            path, node = [node.attr, *path], node.value
         if not isinstance(node, ast.Name) or node.id not in self._aliases:
             return None
         return ".".join([self._aliases[node.id], *path]).partition(".")[2]
@@ -162,8 +162,6 @@ class Rewrite(ast.NodeTransformer):
         ]
         chosen = [remedy for remedy in fitting if not remedy.wraps][:1]
         text = chosen[0].name if chosen else native
-        if chosen and chosen[0].rank:
-            text = f"functools.partial({text}, {chosen[0].rank})"
         wrappers = [remedy for remedy in fitting if remedy.wraps]
         if in_place := [remedy for remedy in wrappers if remedy.name == "in_place"]:
             twin, wrappers = _twin(api), in_place
@@ -210,9 +208,6 @@ class Rewrite(ast.NodeTransformer):
             ast.keyword(_NUMPY_KEYWORDS.get(each.arg, each.arg), self.visit(each.value))
             for each in node.keywords
         ]
-        if isinstance(callee, ast.Call) and getattr(callee.func, "attr", "") == "partial":
-            callee, rank = callee.args
-            arguments.insert(0, rank)
         return ast.Call(callee, arguments, keywords)
 
     def _replacement(self, node: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import textwrap
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -19,6 +20,29 @@ def spliced(code: str, edits: Iterable[tuple[Any, str]]) -> str:
         start = starts[old.lineno - 1] + old.col_offset
         data = data[:start] + new.encode() + data[starts[old.end_lineno - 1] + old.end_col_offset :]
     return data.decode()
+
+
+def unannotated(source: str) -> str:
+    """`source` without its type annotations, which would double the length of a signature."""
+    lines = source.split("\n")
+    nodes = (
+        n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef | ast.AnnAssign)
+    )
+    for node in sorted(nodes, key=lambda node: -node.lineno):
+        first, indent = node.lineno - 1, " " * node.col_offset
+        if isinstance(node, ast.AnnAssign):
+            lines[first] = f"{indent}{ast.unparse(node.target)} ={lines[first].partition(' =')[2]}"
+            continue
+        for each in ast.walk(node.args):
+            if isinstance(each, ast.arg):
+                each.annotation = None
+        start = f"{indent}def {node.name}("
+        last = next(at for at in range(first, len(lines)) if lines[at].endswith(":"))
+        text = start + ast.unparse(node.args).replace("'", '"') + "):"
+        lines[first : last + 1] = textwrap.wrap(
+            text, 100, subsequent_indent=" " * len(start), break_on_hyphens=False
+        )
+    return "\n".join(lines)
 
 
 def _name_of(alias: ast.alias) -> str:

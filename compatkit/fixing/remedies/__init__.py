@@ -3,15 +3,22 @@
 These files are read as text, never imported by compatkit, and their definitions are copied into
 the code that `fix()` emits. So a definition may use only Paddle, NumPy, the standard library and
 other top-level definitions of this folder, whose names are therefore unique across its files.
+Annotations are left out of the copy, and only they may use a name from `from ... import`.
 """
 
-from collections.abc import Callable
-from typing import Literal, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
 
 _Definition = TypeVar("_Definition")
 When = Literal[
     "", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "keyword", "index"
 ]
+Function = Callable[..., Any]
+Sizes = int | Sequence[int]
+Operand = Any
+"""A tensor or plain numbers, told apart by `paddle.is_tensor`, which mypy cannot follow."""
+DType = Any
+"""One of Paddle's dtypes, or its name."""
 Kind = Literal["intended", "fault", "missing"]
 
 

@@ -1,15 +1,20 @@
 """Making tensors."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import paddle
+from paddle import Tensor
 
-from . import remedy
+from . import DType, Operand, remedy
 from .basics import promote
 
 
 @remedy("full", kind="intended")
-def torch_full(size, fill_value, *, dtype=None, **options):
+def torch_full(
+    size: Sequence[int], fill_value: Operand, *, dtype: DType | None = None, **options: Any
+) -> Tensor:
     """Paddle's full makes floats of an int, where torch's keeps the kind of the number."""
     dtype = dtype or promote(fill_value)[0].dtype
     fill_value = bool(fill_value) if dtype == paddle.bool else fill_value
@@ -17,19 +22,28 @@ def torch_full(size, fill_value, *, dtype=None, **options):
 
 
 @remedy("full_like", kind="intended")
-def torch_full_like(input, fill_value, *, dtype=None, **options):
+def torch_full_like(
+    input: Tensor, fill_value: Operand, *, dtype: DType | None = None, **options: Any
+) -> Tensor:
     """Paddle fills bools only with 0 or 1."""
     return torch_full(input.shape, fill_value, dtype=dtype or input.dtype, **options)
 
 
 @remedy("Tensor.new_tensor", kind="missing")
-def torch_new_tensor(input, data, *, dtype=None, device=None, requires_grad=False):
+def torch_new_tensor(
+    input: Tensor,
+    data: Any,
+    *,
+    dtype: DType | None = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Paddle has no new_tensor."""
     return paddle.to_tensor(data, dtype or input.dtype, device or input.place, not requires_grad)
 
 
 @remedy("arange", kind="intended")
-def torch_arange(*args, **options):
+def torch_arange(*args: Any, **options: Any) -> Tensor:
     """Where the step leads away from the end, Paddle's arange is empty and torch's raises."""
     given = {**dict(zip(["end"] if len(args) == 1 else ["start", "end", "step"], args)), **options}
     start = args[0] if len(args) == 1 and "end" in options else given.get("start", 0)
@@ -40,9 +54,22 @@ def torch_arange(*args, **options):
 
 
 @remedy("randint", kind="missing")
-def torch_randint(*args, low=0, high=None, size=None, dtype=None, device=None):
+def torch_randint(
+    *args: Any,
+    low: int = 0,
+    high: int | None = None,
+    size: Sequence[int] | None = None,
+    dtype: DType | None = None,
+    device: str | None = None,
+) -> Tensor:
     """Paddle's randint cannot leave out `low`."""
-    args = list(args)
-    size = args.pop() if size is None else size
-    high = args.pop() if high is None else high
-    return paddle.randint(args.pop() if args else low, high, list(size)).astype(dtype or "int64")
+    given = list(args)
+    size = given.pop() if size is None else size
+    high = given.pop() if high is None else high
+    return paddle.randint(given.pop() if given else low, high, list(size)).astype(dtype or "int64")
+
+
+@remedy("Tensor.type", kind="missing")
+def torch_type(input: Tensor, dtype: DType) -> Tensor:
+    """In Paddle `type` is no method."""
+    return input.astype(dtype)

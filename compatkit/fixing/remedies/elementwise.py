@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy, rename
+from . import DType, Operand, remedy, rename
 from .basics import as_float, dtype_of, filled, is_exact, promote, write
 
 rename("paddle.abs", "absolute", why="Paddle calls it abs.", kind="missing")
@@ -26,7 +27,7 @@ rename(
 
 
 @remedy("add", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/75675")
-def torch_add(input, other, *, alpha=1):
+def torch_add(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """Paddle mixes fewer dtypes than torch, and by other rules, so both operands are cast first."""
     input, other = promote(input, other)
     if is_exact(input) and isinstance(alpha, float):
@@ -35,7 +36,7 @@ def torch_add(input, other, *, alpha=1):
 
 
 @remedy("sub subtract", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/75675")
-def torch_sub(input, other, *, alpha=1):
+def torch_sub(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """Paddle mixes fewer dtypes than torch, and by other rules, so both operands are cast first."""
     if any(isinstance(x, bool) or getattr(x, "dtype", 0) is paddle.bool for x in (input, other)):
         raise RuntimeError("bools cannot be subtracted; use ^ or ~")
@@ -43,14 +44,14 @@ def torch_sub(input, other, *, alpha=1):
 
 
 @remedy("fmod", kind="missing")
-def torch_fmod(input, other):
+def torch_fmod(input: Tensor, other: Tensor) -> Tensor:
     """Paddle has only the remainder that takes the sign of the divisor."""
     rest = input.abs() % other.abs()
     return paddle.where(input < 0, -rest, rest)
 
 
 @remedy("div divide", kind="intended")
-def torch_div(input, other, *, rounding_mode=None):
+def torch_div(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """torch's div promotes its operands, and divides integers and bools as floats."""
     input, other = promote(input, other)
     if rounding_mode is None:
@@ -65,7 +66,7 @@ def torch_div(input, other, *, rounding_mode=None):
 
 
 @remedy("pow Tensor.__pow__", kind="fault")
-def torch_pow(input, exponent):
+def torch_pow(input: Operand, exponent: Operand) -> Tensor:
     """Paddle raises integers to a power in floating point, which loses digits, and never returns
     from a negative one."""
     base, power = promote(input, exponent)
@@ -79,21 +80,21 @@ def torch_pow(input, exponent):
 
 
 @remedy("float_power", kind="missing")
-def torch_float_power(input, exponent):
+def torch_float_power(input: Operand, exponent: Operand) -> Tensor:
     """Paddle has no float_power."""
     _, base, power = promote(paddle.ones([1], "float64"), input, exponent)
     return base**power
 
 
 @remedy("addcmul", kind="missing")
-def torch_addcmul(input, tensor1, tensor2, *, value=1):
+def torch_addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """Paddle has no addcmul."""
     input, tensor1, tensor2 = promote(input, tensor1, tensor2)
     return input + paddle.full([], value, input.dtype) * tensor1 * tensor2
 
 
 @remedy("addcdiv", kind="missing")
-def torch_addcdiv(input, tensor1, tensor2, *, value=1):
+def torch_addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """Paddle has no addcdiv."""
     if is_exact(tensor1) and is_exact(tensor2):
         raise RuntimeError("addcdiv does not divide integers")
@@ -102,7 +103,7 @@ def torch_addcdiv(input, tensor1, tensor2, *, value=1):
 
 
 @remedy("neg negative Tensor.__neg__", kind="intended", when="integer")
-def torch_neg(input):
+def torch_neg(input: Tensor) -> Tensor:
     """Paddle negates bools, which torch refuses."""
     if input.dtype == paddle.bool:
         raise RuntimeError("bools cannot be negated; use ~")
@@ -110,7 +111,7 @@ def torch_neg(input):
 
 
 @remedy("clamp clip", kind="fault")
-def torch_clamp(input, min=None, max=None):
+def torch_clamp(input: Tensor, min: Operand = None, max: Operand = None) -> Tensor:
     """Paddle's clip reads one number from a tensor of bounds, and turns an infinity into the
     largest float when a bound is left out."""
     bounds = [each for each in (min, max) if each is not None]
@@ -125,19 +126,19 @@ def torch_clamp(input, min=None, max=None):
 
 
 @remedy("clamp_min", kind="missing")
-def torch_clamp_min(input, min):
+def torch_clamp_min(input: Tensor, min: Operand) -> Tensor:
     """Paddle has no clamp_min."""
     return torch_clamp(input, min=min)
 
 
 @remedy("clamp_max", kind="missing")
-def torch_clamp_max(input, max):
+def torch_clamp_max(input: Tensor, max: Operand) -> Tensor:
     """Paddle has no clamp_max."""
     return torch_clamp(input, max=max)
 
 
 @remedy("lerp", kind="intended")
-def torch_lerp(input, end, weight):
+def torch_lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """torch's lerp measures from the nearer end, which shows at infinities."""
     weight = weight if paddle.is_tensor(weight) else paddle.full([], weight, input.dtype)
     gap = end - input
@@ -145,7 +146,7 @@ def torch_lerp(input, end, weight):
 
 
 @remedy("sign sgn", kind="intended")
-def torch_sign(input):
+def torch_sign(input: Tensor) -> Tensor:
     """The sign of NaN is NaN in Paddle, and 0 in torch."""
     if input.is_complex():
         return paddle.sgn(input)
@@ -155,7 +156,7 @@ def torch_sign(input):
 
 
 @remedy("sqrt", kind="fault")
-def torch_sqrt(input):
+def torch_sqrt(input: Tensor) -> Tensor:
     """Paddle's vectorised square root of infinity is NaN."""
     if input.is_complex():
         return paddle.sqrt(input)
@@ -163,32 +164,32 @@ def torch_sqrt(input):
 
 
 @remedy("erfinv special.erfinv", kind="fault")
-def torch_erfinv(input):
+def torch_erfinv(input: Tensor) -> Tensor:
     """Beyond -1 and 1 Paddle's erfinv is not NaN."""
     return filled(paddle.erfinv(input), ~(input.abs() <= 1), math.nan)
 
 
 @remedy("erfc special.erfc", kind="missing")
-def torch_erfc(input):
+def torch_erfc(input: Tensor) -> Tensor:
     """Paddle has no erfc. This one is exact to about 1e-16 in absolute terms."""
     return (1 - paddle.erf(input.astype("float64"))).astype(input.dtype)
 
 
 @remedy("exp2 special.exp2", kind="missing")
-def torch_exp2(input):
+def torch_exp2(input: Tensor) -> Tensor:
     """Paddle has no exp2."""
     return paddle.full([], 2, input.dtype) ** input
 
 
 @remedy("sinc special.sinc", kind="fault")
-def torch_sinc(input):
+def torch_sinc(input: Tensor) -> Tensor:
     """Paddle's sinc gives 1 for NaN and for infinities."""
     angle = math.pi * filled(input, input == 0, 1)
     return filled(angle.sin() / angle, input == 0, 1)
 
 
 @remedy("hypot", kind="fault")
-def torch_hypot(input, other):
+def torch_hypot(input: Tensor, other: Tensor) -> Tensor:
     """Paddle's hypot squares its operands, so it overflows early and gives NaN for infinity."""
     larger = paddle.maximum(input.abs(), other.abs()).detach()
     scale = filled(larger, larger == 0, 1)
@@ -197,7 +198,7 @@ def torch_hypot(input, other):
 
 
 @remedy("logaddexp", kind="fault", link="https://github.com/PaddlePaddle/Paddle/issues/79462")
-def torch_logaddexp(input, other):
+def torch_logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """Paddle's logaddexp of two equal infinities is NaN."""
     same = input.isinf() & (input == other)
     result = paddle.logaddexp(filled(input, same, 0), filled(other, same, 0))
@@ -205,30 +206,30 @@ def torch_logaddexp(input, other):
 
 
 @remedy("logaddexp2", kind="missing")
-def torch_logaddexp2(input, other):
+def torch_logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     """Paddle has no logaddexp2."""
     return torch_logaddexp(input * math.log(2), other * math.log(2)) / math.log(2)
 
 
 @remedy("xlogy special.xlogy", kind="missing")
-def torch_xlogy(input, other):
+def torch_xlogy(input: Tensor, other: Tensor) -> Tensor:
     """Paddle has no xlogy."""
     return input * filled(other, (input == 0) & (other == other), 1).log()
 
 
 @remedy("frexp", kind="intended")
-def torch_frexp(input):
+def torch_frexp(input: Tensor) -> tuple[Tensor, ...]:
     """Paddle's frexp returns the exponent as a float, and mishandles NaN and infinities."""
     wide = input.astype("float64")
     exponent = np.frexp(wide.numpy())[1]
     half = exponent // 2  # in two steps, as 2**-exponent may overflow
     mantissa = wide * paddle.to_tensor(0.5**half) * paddle.to_tensor(0.5 ** (exponent - half))
-    parts = mantissa.astype(input.dtype), paddle.to_tensor(exponent)
-    return collections.namedtuple("Parts", "mantissa exponent")(*parts)
+    Parts = collections.namedtuple("Parts", "mantissa exponent")
+    return Parts(mantissa.astype(input.dtype), paddle.to_tensor(exponent))
 
 
 @remedy("polygamma special.polygamma", kind="fault")
-def torch_polygamma(n, input):
+def torch_polygamma(n: Operand, input: Operand) -> Tensor:
     """Paddle's polygamma takes the order last, and is wrong for order 1 below 0."""
     if paddle.is_tensor(n):  # as a method
         n, input = input, n
@@ -240,14 +241,23 @@ def torch_polygamma(n, input):
     return filled(paddle.where(low, mirrored, values), input == math.inf, 0)
 
 
-@remedy("nan_to_num", kind="missing", when="integer")
-def torch_nan_to_num(input, nan=0.0, posinf=None, neginf=None):
-    """Paddle's nan_to_num rejects integers."""
-    return input.clone() if is_exact(input) else paddle.nan_to_num(input, nan, posinf, neginf)
+@remedy("nan_to_num", kind="missing")
+def torch_nan_to_num(
+    input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Paddle's nan_to_num rejects integers and 16-bit floats."""
+    if is_exact(input):
+        return input.clone()
+    largest = paddle.finfo(input.dtype).max
+    result = filled(input, input != input, nan or 0)
+    result = filled(result, input == math.inf, largest if posinf is None else posinf)
+    return filled(result, input == -math.inf, -largest if neginf is None else neginf)
 
 
 @remedy("isclose", kind="intended")
-def torch_isclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=False):
+def torch_isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
     """Paddle's isclose does not broadcast, and accepts a negative tolerance."""
     if dtype_of(input) != dtype_of(other) or min(rtol, atol) < 0:
         raise RuntimeError("isclose takes tensors of one type, and no negative tolerance")
@@ -257,13 +267,15 @@ def torch_isclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=False):
 
 
 @remedy("allclose", kind="intended")
-def torch_allclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=False):
+def torch_allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
     """Paddle's allclose returns a tensor and does not broadcast. torch's returns a bool."""
     return bool(torch_isclose(input, other, rtol, atol, equal_nan).all())
 
 
 @remedy("equal", kind="intended")
-def torch_equal(input, other):
+def torch_equal(input: Tensor, other: Tensor) -> bool:
     """Paddle's equal compares element by element, where torch's returns one bool."""
     if input.shape != other.shape:
         return False
@@ -272,14 +284,14 @@ def torch_equal(input, other):
 
 
 @remedy("F.threshold threshold", kind="missing")
-def torch_threshold(input, threshold, value, inplace=False):
+def torch_threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Paddle has no threshold."""
     result = filled(input, input <= threshold, value)
     return write(input, result) if inplace else result
 
 
 @remedy("F.relu relu", kind="fault")
-def torch_relu(input, inplace=False):
+def torch_relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Paddle's relu turns NaN into 0 and rejects integers, and is only in nn.functional."""
     if input.dtype == paddle.bool:
         raise RuntimeError("relu does not take bools")
@@ -287,7 +299,9 @@ def torch_relu(input, inplace=False):
 
 
 @remedy("F.hardtanh", kind="missing")
-def torch_hardtanh(input, min_val=-1.0, max_val=1.0, inplace=False):
+def torch_hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
     """Paddle's hardtanh names its bounds otherwise, and rejects integers."""
     if min_val > max_val:
         raise ValueError("min_val cannot be greater than max_val")
@@ -296,19 +310,19 @@ def torch_hardtanh(input, min_val=-1.0, max_val=1.0, inplace=False):
 
 
 @remedy("F.relu6", kind="missing")
-def torch_relu6(input, inplace=False):
+def torch_relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """Paddle's relu6 rejects integers and `inplace`."""
     return torch_hardtanh(input, 0, 6, inplace)
 
 
 @remedy("F.logsigmoid", kind="fault")
-def torch_logsigmoid(input):
+def torch_logsigmoid(input: Tensor) -> Tensor:
     """Paddle's logsigmoid of minus infinity is NaN."""
     return filled(paddle.nn.functional.log_sigmoid(input), input == -math.inf, -math.inf)
 
 
 @remedy("F.softshrink", kind="fault")
-def torch_softshrink(input, lambd=0.5):
+def torch_softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Paddle's softshrink of an infinity is NaN."""
     if lambd < 0:
         raise RuntimeError(f"lambd must be 0 or more, not {lambd}")
@@ -316,14 +330,25 @@ def torch_softshrink(input, lambd=0.5):
 
 
 @remedy("F.softmin", kind="missing")
-def torch_softmin(input, dim=None, _stacklevel=3, dtype=None):
+def torch_softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
     """Paddle has no softmin."""
     return paddle.compat.nn.functional.softmax(-input.astype(dtype or input.dtype), dim)
 
 
 @remedy("F.dropout", kind="intended")
-def torch_dropout(input, p=0.5, training=True, inplace=False):
+def torch_dropout(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """Paddle's third argument is an axis, and at p=1 it drops NaN and infinities too."""
     dropped = paddle.nn.functional.dropout(input, p, training=training)
     result = input * paddle.zeros_like(input) if training and p == 1 else dropped
     return write(input, result) if inplace else result
+
+
+@remedy("ldexp", kind="intended")
+def torch_ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """Paddle's ldexp returns float32 for 16-bit floats."""
+    two, input, other = promote(2.0, input, other)
+    return input * two**other

@@ -1,16 +1,18 @@
 """Indexing, gathering and choosing."""
 
 import math
+from typing import Any
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy
+from . import Operand, remedy
 from .basics import checked_dim, filled, picked, promote, write
 from .reductions import torch_vector_norm
 
 
-def index_parts(index):
+def index_parts(index: Any) -> tuple[Any, ...]:
     """An index as a tuple of ints, slices, None, `...` and NumPy arrays."""
     nested = isinstance(index, list) and any(not isinstance(each, int) for each in index)
     parts = []
@@ -27,9 +29,10 @@ def index_parts(index):
     return tuple(parts)
 
 
-def places_of(input, parts):
+def places_of(input: Tensor, parts: tuple[Any, ...]) -> np.ndarray:
     """The flat positions that an index picks. Unlike NumPy, torch applies the ints first."""
-    basic, advanced = [], []
+    basic: list[Any] = []
+    advanced: list[Any] = []
     for part in parts:
         if isinstance(part, np.ndarray):
             basic += [slice(None)] * (part.ndim if part.dtype == bool else 1)
@@ -42,7 +45,7 @@ def places_of(input, parts):
 
 
 @remedy("Tensor.__getitem__", kind="fault", when="index")
-def torch_getitem(input, index):
+def torch_getitem(input: Tensor, index: Any) -> Tensor:
     """Paddle misreads some indices with lists or tensors in them, above all on a strided view,
     and accepts a negative step."""
     parts = index_parts(index)
@@ -53,7 +56,7 @@ def torch_getitem(input, index):
 
 
 @remedy("Tensor.__setitem__", kind="fault", when="index")
-def torch_setitem(input, index, value):
+def torch_setitem(input: Tensor, index: Any, value: Any) -> None:
     """Paddle misreads some indices with lists or tensors in them, above all on a strided view,
     and can lose the gradient of the value."""
     places, count = places_of(input, index_parts(index)), math.prod(input.shape)
@@ -67,7 +70,7 @@ def torch_setitem(input, index, value):
     write(input, picked(both, 0, sources).reshape(input.shape))
 
 
-def check_indices(index, size, error=RuntimeError):
+def check_indices(index: Tensor, size: int, error: type[Exception] = RuntimeError) -> None:
     if index.dtype not in (paddle.int32, paddle.int64):
         raise RuntimeError("an index must hold int32 or int64")
     if 0 not in index.shape and not 0 <= int(index.min()) <= int(index.max()) < size:
@@ -75,7 +78,7 @@ def check_indices(index, size, error=RuntimeError):
 
 
 @remedy("gather", kind="intended")
-def torch_gather(input, dim, index, *, sparse_grad=False):
+def torch_gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """Paddle's gather rejects 0-d tensors and some dtypes, and accepts negative indices."""
     dim = checked_dim(dim, input.ndim)
     sizes, wanted = list(input.shape) or [1], list(index.shape) or [1]
@@ -90,7 +93,7 @@ def torch_gather(input, dim, index, *, sparse_grad=False):
 
 
 @remedy("take_along_dim", kind="intended")
-def torch_take_along_dim(input, indices, dim=None):
+def torch_take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """Paddle's take_along_dim needs a `dim`, where torch's flattens without one."""
     if dim is None:
         return torch_gather(input.flatten(), 0, indices.flatten())
@@ -98,7 +101,7 @@ def torch_take_along_dim(input, indices, dim=None):
 
 
 @remedy("index_fill", kind="fault")
-def torch_index_fill(input, dim, index, value):
+def torch_index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Paddle's index_fill rejects a vector of one element, and a 0-d index."""
     dim = checked_dim(dim, input.ndim)
     chosen = np.zeros(input.shape[dim], bool)
@@ -110,7 +113,7 @@ def torch_index_fill(input, dim, index, value):
 
 
 @remedy("index_copy", kind="missing")
-def torch_index_copy(input, dim, index, source):
+def torch_index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Paddle has no index_copy."""
     size = input.shape[dim]
     check_indices(index, size, IndexError)
@@ -122,7 +125,9 @@ def torch_index_copy(input, dim, index, source):
 
 
 @remedy("where", kind="intended")
-def torch_where(condition, input=None, other=None):
+def torch_where(
+    condition: Tensor, input: Operand = None, other: Operand = None
+) -> Tensor | tuple[Tensor, ...]:
     """torch's where promotes dtypes, and with a condition alone gives a vector a dimension."""
     if input is None and other is None:
         return torch_nonzero(condition, as_tuple=True)
@@ -132,13 +137,13 @@ def torch_where(condition, input=None, other=None):
 
 
 @remedy("Tensor.where", kind="intended")
-def torch_where_method(input, condition, other):
+def torch_where_method(input: Tensor, condition: Tensor, other: Operand) -> Tensor:
     """In Paddle's `a.where(b, c)` the condition is a. In torch's it is b."""
     return torch_where(condition, input, other)
 
 
 @remedy("nonzero argwhere", kind="fault")
-def torch_nonzero(input, *, as_tuple=False):
+def torch_nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """Paddle's nonzero rejects a 0-d tensor."""
     found = paddle.nonzero((input if input.ndim else input[None]) != 0)
     if as_tuple:
@@ -147,7 +152,7 @@ def torch_nonzero(input, *, as_tuple=False):
 
 
 @remedy("F.one_hot", kind="intended")
-def torch_one_hot(input, num_classes=-1):
+def torch_one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """Paddle's one_hot returns floats, where torch's returns int64."""
     if input.dtype != paddle.int64 or (num_classes == -1 and 0 in input.shape):
         raise RuntimeError("one_hot takes int64 classes, and cannot count those of nothing")
@@ -158,14 +163,14 @@ def torch_one_hot(input, num_classes=-1):
 
 @remedy("F.embedding", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/62301")
 def torch_embedding(
-    input,
-    weight,
-    padding_idx=None,
-    max_norm=None,
-    norm_type=2.0,
-    scale_grad_by_freq=False,
-    sparse=False,
-):
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
     """For `padding_idx` Paddle returns zeros. torch returns the row, without a gradient."""
     if weight.ndim != 2:
         raise RuntimeError("the weight must be a matrix")

@@ -1,16 +1,24 @@
 """Repeating, joining and padding."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy
+from . import Operand, Sizes, remedy
 from .basics import checked_dim, picked, promote, sizes_in, sliced
 
 
 @remedy("repeat_interleave", kind="fault")
-def torch_repeat_interleave(input=None, repeats=None, dim=None, *, output_size=None):
+def torch_repeat_interleave(
+    input: Tensor | None = None,
+    repeats: Operand = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
     """Paddle's repeat_interleave rejects 0 repeats and a single count in a tensor, lacks some
     dtypes and the one-argument form, and trusts `output_size` even past the end of its memory."""
     if input is None or repeats is None:
@@ -33,9 +41,9 @@ def torch_repeat_interleave(input=None, repeats=None, dim=None, *, output_size=N
 
 
 @remedy("Tensor.repeat", kind="intended")
-def torch_repeat(input, *counts, repeats=None):
+def torch_repeat(input: Tensor, *given: Sizes, repeats: Sizes | None = None) -> Tensor:
     """Paddle's repeat accepts fewer counts than dimensions, and stops at 7 dimensions."""
-    counts = sizes_in(counts or [repeats])
+    counts = sizes_in(given or [repeats])
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise RuntimeError(f"repeat needs {input.ndim} or more counts, none negative: {counts}")
     result = input.reshape([1] * (len(counts) - input.ndim) + list(input.shape)).clone()
@@ -46,14 +54,14 @@ def torch_repeat(input, *counts, repeats=None):
 
 
 @remedy("tile", kind="intended")
-def torch_tile(input, *counts, dims=None):
+def torch_tile(input: Tensor, *given: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """Paddle's tile takes its counts only as one sequence, and stops at 7 dimensions."""
-    counts = sizes_in(counts or [dims])
+    counts = sizes_in(given or [dims])
     return torch_repeat(input, [1] * (input.ndim - len(counts)) + counts)
 
 
 @remedy("cat concat concatenate", kind="intended")
-def torch_cat(tensors, dim=0):
+def torch_cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """torch's cat promotes dtypes, and passes over tensors of shape [0]."""
     if not tensors:
         raise ValueError("cat needs at least one tensor")
@@ -65,13 +73,13 @@ def torch_cat(tensors, dim=0):
 
 
 @remedy("stack", kind="intended", when="mixed")
-def torch_stack(tensors, dim=0):
+def torch_stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """torch's stack promotes dtypes."""
     return paddle.stack(promote(*tensors), dim)
 
 
 @remedy("block_diag", kind="intended")
-def torch_block_diag(*tensors):
+def torch_block_diag(*tensors: Tensor) -> Tensor:
     """Paddle's block_diag takes one list, so it reads the first tensor as a list of its rows."""
     if any(each.ndim > 2 for each in tensors):
         raise RuntimeError("block_diag takes tensors of at most 2 dimensions")
@@ -87,13 +95,15 @@ def torch_block_diag(*tensors):
 
 
 @remedy("cartesian_prod", kind="intended")
-def torch_cartesian_prod(*tensors):
+def torch_cartesian_prod(*tensors: Tensor) -> Tensor:
     """Paddle's cartesian_prod takes one list."""
     return paddle.cartesian_prod(list(tensors)) if len(tensors) > 1 else tensors[0]
 
 
 @remedy("F.pad", kind="intended", link="https://github.com/PaddlePaddle/X2Paddle/pull/863")
-def torch_pad(input, pad, mode="constant", value=None):
+def torch_pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
     """Given a pair for every dimension, Paddle's pad starts at the first and torch's at the last.
     They also differ on negative padding and on inputs without a batch."""
     count = len(pad) // 2
@@ -126,13 +136,19 @@ def torch_pad(input, pad, mode="constant", value=None):
 
 
 @remedy("constant_pad_nd", kind="missing")
-def torch_constant_pad_nd(input, pad, value=0):
+def torch_constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     """Paddle has no constant_pad_nd."""
     return torch_pad(input, pad, "constant", value)
 
 
 @remedy("diff", kind="intended")
-def torch_diff(input, n=1, dim=-1, prepend=None, append=None):
+def torch_diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
     """Paddle's diff rejects an order of 0, and one that leaves nothing."""
     if n < 0 or not input.ndim:
         raise RuntimeError("diff needs a dimension, and an order of 0 or more")
@@ -146,7 +162,7 @@ def torch_diff(input, n=1, dim=-1, prepend=None, append=None):
 
 
 @remedy("flip", kind="intended")
-def torch_flip(input, *given, dims=None):
+def torch_flip(input: Tensor, *given: Sizes, dims: Sequence[int] | None = None) -> Tensor:
     """Paddle's flip takes its dimensions as one sequence, called `axis`."""
     dims = [checked_dim(each, input.ndim) for each in sizes_in(given or [dims])]
     if len(set(dims)) < len(dims):
@@ -155,7 +171,7 @@ def torch_flip(input, *given, dims=None):
 
 
 @remedy("fliplr", kind="missing")
-def torch_fliplr(input):
+def torch_fliplr(input: Tensor) -> Tensor:
     """Paddle has no fliplr."""
     if input.ndim < 2:
         raise RuntimeError("fliplr needs two dimensions")
@@ -163,7 +179,7 @@ def torch_fliplr(input):
 
 
 @remedy("flipud", kind="missing")
-def torch_flipud(input):
+def torch_flipud(input: Tensor) -> Tensor:
     """Paddle has no flipud."""
     if input.ndim < 1:
         raise RuntimeError("flipud needs a dimension")

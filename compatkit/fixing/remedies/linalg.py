@@ -2,12 +2,14 @@
 
 import collections
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy, rename
-from .basics import checked_dim, filled, is_exact, picked, promote
+from . import DType, Sizes, remedy, rename
+from .basics import checked_dim, filled, is_exact, picked, promote, sizes_in
 from .reductions import torch_vector_norm
 
 rename(
@@ -27,7 +29,9 @@ rename("paddle.linalg.det", "det", why="Paddle has det only in linalg.", kind="m
 
 
 @remedy("addmm baddbmm", kind="intended")
-def torch_addmm(input, mat1, mat2, *, beta=1, alpha=1):
+def torch_addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
     """Paddle's addmm and baddbmm broadcast their first argument less freely."""
     product = paddle.matmul(mat1, mat2)
     product = product * paddle.full([], alpha, product.dtype)
@@ -36,13 +40,15 @@ def torch_addmm(input, mat1, mat2, *, beta=1, alpha=1):
 
 
 @remedy("addmv", kind="missing")
-def torch_addmv(input, mat, vec, *, beta=1, alpha=1):
+def torch_addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
     """Paddle has no addmv."""
     return torch_addmm(input, mat, vec, beta=beta, alpha=alpha)
 
 
 @remedy("linalg.cross", kind="intended")
-def torch_linalg_cross(input, other, *, dim=-1):
+def torch_linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """Paddle's cross does not broadcast."""
     if input.ndim != other.ndim or {input.shape[dim], other.shape[dim]} != {3}:
         raise RuntimeError("cross takes tensors of one rank, with 3 elements along dim")
@@ -50,14 +56,14 @@ def torch_linalg_cross(input, other, *, dim=-1):
 
 
 @remedy("cross", kind="intended")
-def torch_cross(input, other, dim=None):
+def torch_cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """Paddle's cross does not broadcast."""
     first = next((d for d, size in enumerate(input.shape) if size == 3), -1)
     return torch_linalg_cross(input, other, dim=first if dim is None else dim)
 
 
 @remedy("linalg.householder_product orgqr", kind="fault")
-def torch_householder_product(input, tau):
+def torch_householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """Paddle's householder_product writes ones into the diagonal of its input."""
     if input.ndim < 2 or not input.shape[-2] >= input.shape[-1] >= tau.shape[-1]:
         raise RuntimeError("expected no more reflectors than columns, nor columns than rows")
@@ -66,7 +72,9 @@ def torch_householder_product(input, tau):
 
 
 @remedy("ormqr", kind="fault")
-def torch_ormqr(input, tau, other, left=True, transpose=False):
+def torch_ormqr(
+    input: Tensor, tau: Tensor, other: Tensor, left: bool = True, transpose: bool = False
+) -> Tensor:
     """Paddle's ormqr writes into its input, and needs it to be square."""
     size = input.shape[-2]
     q = paddle.eye(size, dtype=input.dtype)
@@ -79,9 +87,11 @@ def torch_ormqr(input, tau, other, left=True, transpose=False):
 
 
 @remedy("linalg.svdvals", kind="fault")
-def torch_svdvals(A, *, driver=None):
+def torch_svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """Paddle's svdvals flattens the batch dimensions."""
     shape = [*A.shape[:-2], min(A.shape[-2:])]
+    if A.is_complex() and 0 not in shape:
+        return paddle.linalg.svd(A)[1]
     return (
         paddle.zeros(shape, A.abs().dtype)
         if 0 in shape
@@ -90,7 +100,9 @@ def torch_svdvals(A, *, driver=None):
 
 
 @remedy("linalg.svd", kind="intended")
-def torch_svd(A, full_matrices=True, *, driver=None):
+def torch_svd(
+    A: Tensor, full_matrices: bool = True, *, driver: str | None = None
+) -> tuple[Tensor, ...]:
     """Paddle's svd is reduced by default, and its results have no names."""
     parts = list(paddle.linalg.svd(A, full_matrices))
     if full_matrices and 0 in A.shape[-2:]:
@@ -101,14 +113,21 @@ def torch_svd(A, full_matrices=True, *, driver=None):
 
 
 @remedy("linalg.lu", kind="intended")
-def torch_lu(A, *, pivot=True):
+def torch_lu(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, ...]:
     """Paddle's lu returns the packed factors and pivots, where torch's returns P, L and U."""
     parts = paddle.linalg.lu_unpack(*paddle.linalg.lu(A, pivot))
     return collections.namedtuple("LU", "P L U")(*parts)
 
 
 @remedy("linalg.matrix_norm", kind="fault")
-def torch_matrix_norm(A, ord="fro", dim=(-2, -1), keepdim=False, *, dtype=None):
+def torch_matrix_norm(
+    A: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     """Paddle's matrix norm of order -2 is wrong."""
     dims = [checked_dim(each, A.ndim) for each in dim]
     if (
@@ -126,16 +145,23 @@ def torch_matrix_norm(A, ord="fro", dim=(-2, -1), keepdim=False, *, dtype=None):
             raise RuntimeError("a matrix with NaN has no singular values")
         sizes = torch_svdvals(A)
     else:
-        sizes = A.abs().sum(-2 if abs(ord) == 1 else -1)
-    if ord == "nuc" or (ord > 0 and not sizes.shape[-1]):
+        sizes = A.abs().sum(-2 if ord in (1, -1) else -1)
+    if ord == "nuc" or (float(ord) > 0 and not sizes.shape[-1]):
         return sizes.sum(-1).reshape(shape)
-    return torch_vector_norm(sizes, math.copysign(math.inf, ord), -1).reshape(shape)
+    return torch_vector_norm(sizes, float(ord) * math.inf, -1).reshape(shape)
 
 
 @remedy("linalg.norm", kind="fault")
-def torch_linalg_norm(A, ord=None, dim=None, keepdim=False, *, dtype=None):
+def torch_linalg_norm(
+    A: Tensor,
+    ord: float | str | None = None,
+    dim: Sizes | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     """Paddle's norm of order -2 is wrong, and its infinite orders pass over NaN."""
-    dims = list(range(A.ndim)) if dim is None else dim if isinstance(dim, (tuple, list)) else [dim]
+    dims = list(range(A.ndim)) if dim is None else sizes_in([dim])
     if len(dims) not in (1, 2) and not (ord is None and dim is None):
         raise RuntimeError("a norm is over one dimension or two")
     if ord is not None and (len(dims) == 2 or isinstance(ord, str)):
@@ -144,15 +170,23 @@ def torch_linalg_norm(A, ord=None, dim=None, keepdim=False, *, dtype=None):
 
 
 @remedy("norm", kind="intended")
-def torch_norm(input, p="fro", dim=None, keepdim=False, dtype=None):
+def torch_norm(
+    input: Tensor,
+    p: float | str = "fro",
+    dim: Sizes | None = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor:
     """Over two dimensions Paddle's norm is a matrix norm, and torch's that of all the elements."""
     if p == "nuc":
-        return torch_matrix_norm(input, p, dim or range(input.ndim), keepdim, dtype=dtype)
-    return torch_vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+        return torch_matrix_norm(input, p, sizes_in([dim or [0, 1]]), keepdim, dtype=dtype)
+    return torch_vector_norm(
+        input, 2 if p in ("fro", None) else float(p), dim, keepdim, dtype=dtype
+    )
 
 
 @remedy("renorm", kind="fault")
-def torch_renorm(input, p, dim, maxnorm):
+def torch_renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Paddle's renorm is wrong for p=inf."""
     if p <= 0 or maxnorm < 0 or input.ndim < 2:
         raise RuntimeError("renorm needs p above 0, maxnorm of 0 or more, and two dimensions")
@@ -162,28 +196,35 @@ def torch_renorm(input, p, dim, maxnorm):
 
 
 @remedy("F.normalize", kind="fault")
-def torch_normalize(input, p=2.0, dim=1, eps=1e-12):
+def torch_normalize(input: Tensor, p: float = 2.0, dim: Sizes = 1, eps: float = 1e-12) -> Tensor:
     """Paddle's normalize is wrong on a 0-d tensor, and takes one dimension only."""
     norms = torch_vector_norm(input, p, dim, True)
     return input / filled(norms, norms < eps, eps)
 
 
 @remedy("F.cosine_similarity cosine_similarity", kind="intended")
-def torch_cosine_similarity(x1, x2, dim=1, eps=1e-8):
+def torch_cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Paddle bounds the product of the norms by eps, where torch bounds each of them."""
     x1, x2 = paddle.broadcast_tensors(promote(x1, x2))
     return (torch_normalize(x1, 2, dim, eps) * torch_normalize(x2, 2, dim, eps)).sum(dim)
 
 
 @remedy("F.pairwise_distance pairwise_distance", kind="intended")
-def torch_pairwise_distance(x1, x2, p=2.0, eps=1e-6, keepdim=False):
+def torch_pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
     """Paddle's pairwise_distance names its arguments otherwise, and rejects integers."""
     x1, x2, eps = promote(x1, x2, eps)
     return torch_vector_norm(x1 - x2 + eps, p, -1, keepdim)
 
 
 @remedy("cdist", kind="fault")
-def torch_cdist(x1, x2, p=2.0, compute_mode="use_mm_for_euclid_dist_if_necessary"):
+def torch_cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
     """Paddle's cdist loses NaN for p=0 and p=inf."""
     if p < 0 or min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
         raise RuntimeError("cdist takes rows of one length, and p of 0 or more")
@@ -194,7 +235,7 @@ def torch_cdist(x1, x2, p=2.0, compute_mode="use_mm_for_euclid_dist_if_necessary
 
 
 @remedy("F.pdist pdist", kind="fault")
-def torch_pdist(input, p=2):
+def torch_pdist(input: Tensor, p: float = 2) -> Tensor:
     """Paddle's pdist loses NaN for p=0 and p=inf."""
     if input.ndim != 2:
         raise RuntimeError("pdist takes a matrix")
@@ -203,35 +244,42 @@ def torch_pdist(input, p=2):
 
 
 @remedy("trace", kind="intended")
-def torch_trace(input):
+def torch_trace(input: Tensor) -> Tensor:
     """Paddle's trace accepts more than two dimensions, and does not add integers up in int64."""
     if input.ndim != 2:
         raise RuntimeError(f"trace takes a matrix, not {input.ndim} dimensions")
-    return input.diagonal().sum()
+    return (input.astype("int64") if is_exact(input) else input).diagonal().sum()
 
 
 @remedy("einsum", kind="missing")
-def torch_einsum(equation, *operands):
+def torch_einsum(equation: str, *operands: Tensor) -> Tensor:
     """Paddle's einsum takes no list of operands, and no integers."""
-    operands = operands[0] if isinstance(operands[0], (tuple, list)) else operands
+    operands = tuple(operands[0]) if isinstance(operands[0], (tuple, list)) else operands
     if not is_exact(operands[0]):
         return paddle.einsum(equation, *operands)
     return paddle.to_tensor(np.asarray(np.einsum(equation, *(each.numpy() for each in operands))))
 
 
 @remedy("logdet", kind="missing")
-def torch_logdet(input):
+def torch_logdet(input: Tensor) -> Tensor:
     """Paddle has no logdet."""
     sign, size = paddle.compat.slogdet(input)
     return size + sign.log()
 
 
 @remedy("linalg.pinv", kind="intended")
-def torch_pinv(A, rcond=None, hermitian=False, *, atol=None, rtol=None):
+def torch_pinv(
+    A: Tensor,
+    rcond: float | None = None,
+    hermitian: bool = False,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+) -> Tensor:
     """Paddle's pinv keeps singular values down to 1e-15 of the largest, even in float32."""
     if 0 in A.shape:
         return A.mT.clone()
-    u, sizes, vh = paddle.linalg.svd(A)
+    u, sizes, vh = paddle.linalg.svd(A.tril() + A.tril(-1).conj().mT if hermitian else A)
     rtol = rtol if rcond is None else rcond
     if rtol is None:
         rtol = 0 if atol else paddle.finfo(sizes.dtype).eps * max(A.shape[-2:])
@@ -241,15 +289,25 @@ def torch_pinv(A, rcond=None, hermitian=False, *, atol=None, rtol=None):
 
 
 @remedy("linalg.lstsq", kind="intended")
-def torch_lstsq(A, B, rcond=None, *, driver=None):
+def torch_lstsq(
+    A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> tuple[Tensor, ...]:
     """Paddle's lstsq returns the rank as int32, and its results have no names."""
     solution, residuals, rank, sizes = paddle.linalg.lstsq(A, B, rcond, driver)
     rank = paddle.zeros([0], "int64") if driver == "gels" else rank.astype("int64")
-    result = collections.namedtuple("Fit", "solution residuals rank singular_values")
-    return result(solution, residuals, rank, sizes)
+    Fit = collections.namedtuple("Fit", "solution residuals rank singular_values")
+    return Fit(solution, residuals, rank, sizes)
 
 
 @remedy("linalg.eigh", kind="intended")
-def torch_eigh(A, UPLO="L"):
+def torch_eigh(A: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
     """The results of Paddle's eigh have no names."""
     return collections.namedtuple("Eigh", "eigenvalues eigenvectors")(*paddle.linalg.eigh(A, UPLO))
+
+
+@remedy("linalg.solve", kind="intended")
+def torch_solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """Paddle's solve reads a batch of vectors as a matrix when the batch is empty."""
+    vectors = B.ndim == 1 or list(B.shape) == list(A.shape[:-1])
+    solution = paddle.linalg.solve(A, B[..., None] if vectors else B, left)
+    return solution[..., 0] if vectors else solution

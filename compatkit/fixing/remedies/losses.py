@@ -3,8 +3,9 @@
 import math
 
 import paddle
+from paddle import Tensor
 
-from . import remedy
+from . import Operand, remedy
 from .basics import filled, promote
 from .elementwise import torch_clamp, torch_logsigmoid, torch_xlogy
 from .indexing import check_indices
@@ -12,7 +13,13 @@ from .linalg import torch_pairwise_distance
 from .normalisation import torch_log_softmax
 
 
-def reduced(loss, reduction, size_average=None, reduce=None, count=None):
+def reduced(
+    loss: Tensor,
+    reduction: str,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    count: Operand = None,
+) -> Tensor:
     """The mean is over `count` elements, or over all."""
     if size_average is not None or reduce is not None:
         reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
@@ -23,7 +30,9 @@ def reduced(loss, reduction, size_average=None, reduce=None, count=None):
     return loss.sum() if reduction == "sum" else loss
 
 
-def by_class(input, target, weight, ignore_index):
+def by_class(
+    input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+) -> tuple[Tensor, ...]:
     """Each target's negated and weighted score, its weight, and whether it is ignored."""
     dim = min(input.ndim - 1, 1)
     shape = [size for d, size in enumerate(input.shape) if d != dim]
@@ -47,8 +56,14 @@ def by_class(input, target, weight, ignore_index):
 
 @remedy("F.nll_loss", kind="fault")
 def torch_nll_loss(
-    input, target, weight=None, size_average=None, ignore_index=-100, reduce=None, reduction="mean"
-):
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's nll_loss needs a batch, and writes out of bounds on images with `ignore_index`."""
     loss, weights, _ = by_class(input, target, weight, ignore_index)
     return reduced(loss, reduction, size_average, reduce, weights.sum())
@@ -56,15 +71,15 @@ def torch_nll_loss(
 
 @remedy("F.cross_entropy", kind="intended")
 def torch_cross_entropy(
-    input,
-    target,
-    weight=None,
-    size_average=None,
-    ignore_index=-100,
-    reduce=None,
-    reduction="mean",
-    label_smoothing=0.0,
-):
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
     """Paddle's cross_entropy finds the classes in the last dimension, and torch's in the second."""
     if label_smoothing > 1:
         raise RuntimeError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
@@ -84,8 +99,13 @@ def torch_cross_entropy(
 
 @remedy("F.binary_cross_entropy", kind="intended")
 def torch_binary_cross_entropy(
-    input, target, weight=None, size_average=None, reduce=None, reduction="mean"
-):
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's binary_cross_entropy gives the target no gradient."""
     if input.shape != target.shape:
         raise ValueError(f"expected a target of {input.shape}, not {target.shape}")
@@ -98,8 +118,14 @@ def torch_binary_cross_entropy(
 
 @remedy("F.binary_cross_entropy_with_logits", kind="intended")
 def torch_binary_cross_entropy_with_logits(
-    input, target, weight=None, size_average=None, reduce=None, reduction="mean", pos_weight=None
-):
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
     """Paddle's loss on logits uses another formula, which shows at infinities."""
     if input.shape != target.shape:
         raise ValueError(f"expected a target of {input.shape}, not {target.shape}")
@@ -110,7 +136,14 @@ def torch_binary_cross_entropy_with_logits(
 
 
 @remedy("F.mse_loss", kind="intended")
-def torch_mse_loss(input, target, size_average=None, reduce=None, reduction="mean", weight=None):
+def torch_mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
     """Paddle's mse_loss has no `weight`, `size_average` or `reduce`, and does not promote."""
     loss = paddle.subtract(*promote(input, target)).square()
     if weight is None:
@@ -119,7 +152,14 @@ def torch_mse_loss(input, target, size_average=None, reduce=None, reduction="mea
 
 
 @remedy("F.l1_loss", kind="intended")
-def torch_l1_loss(input, target, size_average=None, reduce=None, reduction="mean", weight=None):
+def torch_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
     """Paddle's l1_loss has no `weight`, `size_average` or `reduce`, and does not promote."""
     loss = paddle.subtract(*promote(input, target)).abs()
     if weight is None:
@@ -128,7 +168,14 @@ def torch_l1_loss(input, target, size_average=None, reduce=None, reduction="mean
 
 
 @remedy("F.smooth_l1_loss", kind="intended")
-def torch_smooth_l1_loss(input, target, size_average=None, reduce=None, reduction="mean", beta=1.0):
+def torch_smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
     """Paddle's smooth_l1_loss is torch's huber_loss: it takes `delta` and does not divide by it."""
     if beta < 0:
         raise RuntimeError(f"beta must be 0 or more, not {beta}")
@@ -138,7 +185,13 @@ def torch_smooth_l1_loss(input, target, size_average=None, reduce=None, reductio
 
 
 @remedy("F.huber_loss", kind="missing")
-def torch_huber_loss(input, target, reduction="mean", delta=1.0, weight=None):
+def torch_huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
     """Paddle has no huber_loss."""
     if delta <= 0:
         raise RuntimeError(f"delta must be above 0, not {delta}")
@@ -147,7 +200,14 @@ def torch_huber_loss(input, target, reduction="mean", delta=1.0, weight=None):
 
 
 @remedy("F.kl_div", kind="intended")
-def torch_kl_div(input, target, size_average=None, reduce=None, reduction="mean", log_target=False):
+def torch_kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
     """Paddle's kl_div does not broadcast, and gives 0 for a negative target, not NaN."""
     loss = (
         target.exp() * (target - input)
@@ -161,8 +221,14 @@ def torch_kl_div(input, target, size_average=None, reduce=None, reduction="mean"
 
 @remedy("F.margin_ranking_loss", kind="fault")
 def torch_margin_ranking_loss(
-    input1, input2, target, margin=0, size_average=None, reduce=None, reduction="mean"
-):
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's margin_ranking_loss turns NaN into 0."""
     if not input1.ndim == input2.ndim == target.ndim:
         raise RuntimeError("all three tensors must have the same number of dimensions")
@@ -173,8 +239,13 @@ def torch_margin_ranking_loss(
 
 @remedy("F.hinge_embedding_loss", kind="fault")
 def torch_hinge_embedding_loss(
-    input, target, margin=1.0, size_average=None, reduce=None, reduction="mean"
-):
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's hinge_embedding_loss gives 0 for NaN, and for a target that is not 1 or -1."""
     loss = filled(torch_clamp(margin - input, 0), target == 1, 0) + filled(input, target == -1, 0)
     return reduced(loss, reduction, size_average, reduce)
@@ -182,8 +253,15 @@ def torch_hinge_embedding_loss(
 
 @remedy("F.multi_margin_loss", kind="fault")
 def torch_multi_margin_loss(
-    input, target, p=1, margin=1.0, weight=None, size_average=None, reduce=None, reduction="mean"
-):
+    input: Tensor,
+    target: Tensor,
+    p: float = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's multi_margin_loss is wrong for a negative margin, and needs a batch."""
     if p not in (1, 2) or (weight is not None and weight.ndim != 1):
         raise ValueError("p must be 1 or 2, and the weight a vector")
@@ -202,17 +280,17 @@ def torch_multi_margin_loss(
 
 @remedy("F.triplet_margin_loss", kind="fault")
 def torch_triplet_margin_loss(
-    anchor,
-    positive,
-    negative,
-    margin=1.0,
-    p=2,
-    eps=1e-6,
-    swap=False,
-    size_average=None,
-    reduce=None,
-    reduction="mean",
-):
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's triplet_margin_loss names its arguments otherwise, and mishandles infinities."""
     if margin <= 0:
         raise ValueError(f"margin must be above 0, not {margin}")
@@ -226,8 +304,14 @@ def torch_triplet_margin_loss(
 
 @remedy("F.cosine_embedding_loss", kind="intended")
 def torch_cosine_embedding_loss(
-    input1, input2, target, margin=0, size_average=None, reduce=None, reduction="mean"
-):
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's cosine_embedding_loss needs a batch."""
     if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
         raise RuntimeError("expected two vectors and a 0-d target, or a batch of them")
@@ -240,15 +324,15 @@ def torch_cosine_embedding_loss(
 
 @remedy("F.poisson_nll_loss", kind="intended")
 def torch_poisson_nll_loss(
-    input,
-    target,
-    log_input=True,
-    full=False,
-    size_average=None,
-    eps=1e-8,
-    reduce=None,
-    reduction="mean",
-):
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
     """Paddle's poisson_nll_loss calls eps `epsilon`, and rejects integers."""
     input, target, eps = promote(input, target, eps)
     loss = input.exp() - target * input if log_input else input - target * (input + eps).log()

@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy, rename
+from . import DType, Function, Operand, Sizes, remedy, rename
 from .basics import Ranked, checked_dim, filled, is_exact, promote, rows_of
 
 rename(
@@ -25,7 +26,7 @@ rename(
 )
 
 
-def filled_rows(input, dim, keepdim):
+def filled_rows(input: Tensor, dim: Sizes | None, keepdim: bool) -> tuple[Tensor, list[int]]:
     """`rows_of`, for a reduction that has no result for nothing."""
     rows, shape = rows_of(input, dim, keepdim)
     if not rows.shape[1]:
@@ -33,7 +34,7 @@ def filled_rows(input, dim, keepdim):
     return rows, shape
 
 
-def extreme(find, input, dim, keepdim):
+def extreme(find: Function, input: Tensor, dim: int | None, keepdim: bool) -> Ranked:
     """The element that `find` points at, or the first NaN, with its index."""
     rows, shape = filled_rows(input, dim, keepdim)
     nan = rows != rows
@@ -43,19 +44,25 @@ def extreme(find, input, dim, keepdim):
 
 
 @remedy("argmax", kind="fault")
-def torch_argmax(input, dim=None, keepdim=False):
+def torch_argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Paddle's argmax passes over NaN, which torch counts as the largest."""
     return extreme(paddle.argmax, input, dim, keepdim).indices
 
 
 @remedy("argmin", kind="fault")
-def torch_argmin(input, dim=None, keepdim=False):
+def torch_argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Paddle's argmin passes over NaN, which torch counts as the smallest."""
     return extreme(paddle.argmin, input, dim, keepdim).indices
 
 
 @remedy("max", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/38081")
-def torch_max(input, dim=None, keepdim=False, *, other=None):
+def torch_max(
+    input: Tensor,
+    dim: Operand = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Tensor | Ranked:
     """Paddle's max returns no indices and takes no second tensor; `paddle.compat.max` passes over
     NaN."""
     if other is not None or paddle.is_tensor(dim):
@@ -66,7 +73,13 @@ def torch_max(input, dim=None, keepdim=False, *, other=None):
 
 
 @remedy("min", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/38081")
-def torch_min(input, dim=None, keepdim=False, *, other=None):
+def torch_min(
+    input: Tensor,
+    dim: Operand = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+) -> Tensor | Ranked:
     """Paddle's min returns no indices and takes no second tensor; `paddle.compat.min` passes over
     NaN."""
     if other is not None or paddle.is_tensor(dim):
@@ -77,41 +90,45 @@ def torch_min(input, dim=None, keepdim=False, *, other=None):
 
 
 @remedy("aminmax", kind="missing")
-def torch_aminmax(input, *, dim=None, keepdim=False):
+def torch_aminmax(
+    input: Tensor, *, dim: int | None = None, keepdim: bool = False
+) -> tuple[Tensor, ...]:
     """Paddle has no aminmax."""
     rows, shape = filled_rows(input, dim, keepdim)
-    ends = rows.amin(1).reshape(shape), rows.amax(1).reshape(shape)
-    return collections.namedtuple("Ends", "min max")(*ends)
+    Ends = collections.namedtuple("Ends", "min max")
+    return Ends(rows.amin(1).reshape(shape), rows.amax(1).reshape(shape))
 
 
 @remedy("cummax", kind="intended")
-def torch_cummax(input, dim):
+def torch_cummax(input: Tensor, dim: int) -> Ranked:
     """Paddle's cummax names its argument `axis`, and its results have no names."""
     return Ranked(*paddle.cummax(input, checked_dim(dim, input.ndim)))
 
 
 @remedy("cummin", kind="intended")
-def torch_cummin(input, dim):
+def torch_cummin(input: Tensor, dim: int) -> Ranked:
     """Paddle's cummin names its argument `axis`, and its results have no names."""
     return Ranked(*paddle.cummin(input, checked_dim(dim, input.ndim)))
 
 
 @remedy("cumsum", kind="intended", when="integer")
-def torch_cumsum(input, dim, *, dtype=None):
+def torch_cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """torch accumulates integers and bools in int64."""
     values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
     return values.cumsum(checked_dim(dim, input.ndim)).astype(values.dtype).reshape(input.shape)
 
 
 @remedy("cumprod", kind="intended", when="integer")
-def torch_cumprod(input, dim, *, dtype=None):
+def torch_cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """torch accumulates integers and bools in int64."""
     values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
     return values.cumprod(checked_dim(dim, input.ndim))
 
 
 @remedy("prod", kind="intended")
-def torch_prod(input, dim=None, keepdim=False, *, dtype=None):
+def torch_prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """torch accumulates integers and bools in int64, and Paddle's gradient is NaN at a zero."""
     values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
     rows, shape = rows_of(values, dim, keepdim)
@@ -123,7 +140,9 @@ def torch_prod(input, dim=None, keepdim=False, *, dtype=None):
 
 
 @remedy("mean", kind="intended")
-def torch_mean(input, dim=None, keepdim=False, *, dtype=None):
+def torch_mean(
+    input: Tensor, dim: Sizes | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """Paddle's mean accepts integers, which torch refuses."""
     rows, shape = rows_of(input.astype(dtype or input.dtype), dim, keepdim)
     if is_exact(rows):
@@ -132,14 +151,18 @@ def torch_mean(input, dim=None, keepdim=False, *, dtype=None):
 
 
 @remedy("nansum", kind="intended")
-def torch_nansum(input, dim=None, keepdim=False, *, dtype=None):
+def torch_nansum(
+    input: Tensor, dim: Sizes | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """Paddle's nansum takes `axis` and then `dtype`, where torch's takes `dim` and `keepdim`."""
     rows, shape = rows_of(filled(input, input != input, 0), dim, keepdim)
     return (rows.astype(dtype).sum(1).astype(dtype) if dtype else rows.sum(1)).reshape(shape)
 
 
 @remedy("nanmean", kind="intended")
-def torch_nanmean(input, dim=None, keepdim=False, *, dtype=None):
+def torch_nanmean(
+    input: Tensor, dim: Sizes | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """Paddle's nanmean takes `axis` for `dim`, and no `dtype`."""
     if is_exact(input):
         raise RuntimeError("nanmean needs floats or complex numbers")
@@ -148,14 +171,21 @@ def torch_nanmean(input, dim=None, keepdim=False, *, dtype=None):
 
 
 @remedy("count_nonzero", kind="intended")
-def torch_count_nonzero(input, dim=None):
+def torch_count_nonzero(input: Tensor, dim: Sizes | None = None) -> Tensor:
     """Paddle's count_nonzero takes `axis` for `dim`."""
     rows, shape = rows_of(input.astype("bool"), dim)
     return rows.astype("int64").sum(1).reshape(shape)
 
 
 @remedy("var", kind="intended")
-def torch_var(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+def torch_var(
+    input: Tensor,
+    dim: Sizes | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
     """Paddle reads `var(x, False)` as an axis, and does not give NaN for too few elements."""
     if isinstance(dim, bool):
         dim, unbiased = None, dim
@@ -169,27 +199,48 @@ def torch_var(input, dim=None, unbiased=None, keepdim=False, *, correction=None)
 
 
 @remedy("std", kind="intended")
-def torch_std(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+def torch_std(
+    input: Tensor,
+    dim: Sizes | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
     """Paddle reads `std(x, False)` as an axis, and does not give NaN for too few elements."""
     return root(torch_var(input, dim, unbiased, keepdim, correction=correction), 2)
 
 
 @remedy("var_mean", kind="missing")
-def torch_var_mean(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+def torch_var_mean(
+    input: Tensor,
+    dim: Sizes | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, ...]:
     """Paddle has no var_mean."""
     mean = torch_mean(input, None if isinstance(dim, bool) else dim, keepdim)
     return torch_var(input, dim, unbiased, keepdim, correction=correction), mean
 
 
 @remedy("std_mean", kind="missing")
-def torch_std_mean(input, dim=None, unbiased=None, keepdim=False, *, correction=None):
+def torch_std_mean(
+    input: Tensor,
+    dim: Sizes | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, ...]:
     """Paddle has no std_mean."""
     variance, mean = torch_var_mean(input, dim, unbiased, keepdim, correction=correction)
     return root(variance, 2), mean
 
 
 @remedy("logsumexp special.logsumexp", kind="fault")
-def torch_logsumexp(input, dim, keepdim=False):
+def torch_logsumexp(input: Tensor, dim: Sizes, keepdim: bool = False) -> Tensor:
     """Paddle's logsumexp is NaN where the largest element is infinite."""
     rows, shape = rows_of(input, dim, keepdim)
     if 0 in rows.shape:
@@ -200,7 +251,7 @@ def torch_logsumexp(input, dim, keepdim=False):
 
 
 @remedy("logcumsumexp", kind="fault")
-def torch_logcumsumexp(input, dim):
+def torch_logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """Paddle's logcumsumexp does not carry NaN and infinities forward."""
     result = paddle.logcumsumexp(input, checked_dim(dim, input.ndim))
     result = filled(result, (input != -math.inf).astype("int64").cumsum(dim) == 0, -math.inf)
@@ -209,7 +260,7 @@ def torch_logcumsumexp(input, dim):
     return result
 
 
-def root(values, order):
+def root(values: Tensor, order: float) -> Tensor:
     """The root of values that are 0 or more, with torch's gradient of 0 at 0."""
     if order < 0:
         return values ** (1 / order)
@@ -217,7 +268,14 @@ def root(values, order):
 
 
 @remedy("linalg.vector_norm", kind="fault")
-def torch_vector_norm(x, ord=2, dim=None, keepdim=False, *, dtype=None):
+def torch_vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Sizes | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
     """Paddle's vector norms are wrong on a 0-d tensor, and the infinite ones pass over NaN."""
     if is_exact(x):
         raise RuntimeError("a norm needs floats or complex numbers")
@@ -233,25 +291,32 @@ def torch_vector_norm(x, ord=2, dim=None, keepdim=False, *, dtype=None):
 
 
 @remedy("histc", kind="missing")
-def torch_histc(input, bins=100, min=0, max=0):
+def torch_histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """Paddle calls it histogram, and counts in int64."""
     return paddle.histogram(input, bins, min, max).astype(input.dtype)
 
 
 @remedy("histogram", kind="intended")
-def torch_histogram(input, bins=100, *, range=None, weight=None, density=False):
+def torch_histogram(
+    input: Tensor,
+    bins: Operand = 100,
+    *,
+    range: tuple[float, float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> tuple[Tensor, ...]:
     """Paddle's histogram is torch's histc: it returns no edges, and takes none."""
     values = input.numpy()
     if not paddle.is_tensor(bins) and not np.isfinite(values if range is None else range).all():
         raise RuntimeError("the range of a histogram must be finite")
-    bins, weight = (each.numpy() if paddle.is_tensor(each) else each for each in (bins, weight))
-    found = np.histogram(values, bins, range, density, weight)
+    edges = bins.numpy() if paddle.is_tensor(bins) else bins
+    found = np.histogram(values, edges, range, density, None if weight is None else weight.numpy())
     parts = (paddle.to_tensor(each).astype(input.dtype) for each in found)
     return collections.namedtuple("Histogram", "hist bin_edges")(*parts)
 
 
 @remedy("all", kind="intended", when="narrow")
-def torch_all(input, dim=None, keepdim=False):
+def torch_all(input: Tensor, dim: Sizes | None = None, keepdim: bool = False) -> Tensor:
     """Of uint8, torch's all gives uint8."""
     rows, shape = rows_of(input.astype("bool"), dim, keepdim)
     result = input.astype("bool") if dim in ((), []) else rows.all(1).reshape(shape)
@@ -259,7 +324,17 @@ def torch_all(input, dim=None, keepdim=False):
 
 
 @remedy("any", kind="intended", when="narrow")
-def torch_any(input, dim=None, keepdim=False):
+def torch_any(input: Tensor, dim: Sizes | None = None, keepdim: bool = False) -> Tensor:
     """Of uint8, torch's any gives uint8."""
     result = ~torch_all(~input.astype("bool"), dim, keepdim)
     return result.astype("uint8") if input.dtype == paddle.uint8 else result
+
+
+@remedy("sum", kind="intended", when="narrow")
+def torch_sum(
+    input: Tensor, dim: Sizes | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """Paddle adds small integers up in their own dtype, where torch uses int64."""
+    values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
+    rows, shape = rows_of(values, dim, keepdim)
+    return rows.sum(1).astype(values.dtype).reshape(shape)

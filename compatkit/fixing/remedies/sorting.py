@@ -1,12 +1,14 @@
 """Sorting, order statistics, unique elements and searching."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy, rename
-from .basics import Ranked, checked_dim, filled, picked, promote, rows_of
+from . import Operand, remedy, rename
+from .basics import Ranked, as_array, checked_dim, filled, picked, promote, rows_of
 from .elementwise import torch_lerp
 from .reductions import filled_rows
 
@@ -19,7 +21,9 @@ rename(
 
 
 @remedy("sort", kind="intended")
-def torch_sort(input, dim=-1, descending=False, *, stable=False):
+def torch_sort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
+) -> Ranked:
     """Paddle's sort returns only the values. torch's adds their indices, and on the CPU keeps
     equal elements in order."""
     dim = checked_dim(dim, input.ndim)
@@ -29,13 +33,17 @@ def torch_sort(input, dim=-1, descending=False, *, stable=False):
 
 
 @remedy("argsort", kind="intended")
-def torch_argsort(input, dim=-1, descending=False, *, stable=False):
+def torch_argsort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
+) -> Tensor:
     """On the CPU torch keeps equal elements in order, and Paddle only if asked to."""
     return torch_sort(input, dim, descending).indices
 
 
 @remedy("topk", kind="intended")
-def torch_topk(input, k, dim=-1, largest=True, sorted=True):
+def torch_topk(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> Ranked:
     """Paddle's topk rejects k=0, and some dtypes."""
     dim = checked_dim(dim, input.ndim)
     if not 0 <= k <= input.shape[dim]:
@@ -43,14 +51,14 @@ def torch_topk(input, k, dim=-1, largest=True, sorted=True):
     return Ranked(*(picked(each, dim, np.arange(k)) for each in torch_sort(input, dim, largest)))
 
 
-def nth(rows, places, shape):
+def nth(rows: Tensor, places: Tensor, shape: Sequence[int]) -> Ranked:
     """Each row's element that comes at its `places` in sorted order, with its index."""
     ranked = torch_sort(rows)
     return Ranked(*(each.take_along_axis(places[:, None], 1).reshape(shape) for each in ranked))
 
 
 @remedy("kthvalue", kind="intended")
-def torch_kthvalue(input, k, dim=-1, keepdim=False):
+def torch_kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Ranked:
     """Paddle's kthvalue takes `axis` for `dim`, and its results have no names."""
     rows, shape = filled_rows(input, dim, keepdim)
     if not 1 <= k <= rows.shape[1]:
@@ -59,7 +67,7 @@ def torch_kthvalue(input, k, dim=-1, keepdim=False):
 
 
 @remedy("median", kind="intended")
-def torch_median(input, dim=None, keepdim=False):
+def torch_median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Ranked:
     """Paddle's median averages the two middle elements. torch's takes the lower, with its index."""
     if dim is None and 0 in input.shape:
         return paddle.full([], math.nan).astype(input.dtype)
@@ -70,7 +78,9 @@ def torch_median(input, dim=None, keepdim=False):
 
 
 @remedy("nanmedian", kind="intended")
-def torch_nanmedian(input, dim=None, keepdim=False):
+def torch_nanmedian(
+    input: Tensor, dim: int | None = None, keepdim: bool = False
+) -> Tensor | Ranked:
     """Paddle's nanmedian averages the two middle elements. torch's takes the lower, with its
     index."""
     if dim is None and 0 in input.shape:
@@ -81,7 +91,7 @@ def torch_nanmedian(input, dim=None, keepdim=False):
 
 
 @remedy("mode", kind="intended")
-def torch_mode(input, dim=-1, keepdim=False):
+def torch_mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Ranked:
     """Paddle's mode takes `axis` for `dim`, and its results have no names."""
     rows, shape = filled_rows(input, dim, keepdim)
     ordered, places = torch_sort(rows).values, paddle.arange(rows.shape[1])
@@ -92,7 +102,14 @@ def torch_mode(input, dim=-1, keepdim=False):
     return nth(rows, run.argmax(1), shape)
 
 
-def quantiles(input, q, dim, keepdim, interpolation, skip_nan):
+def quantiles(
+    input: Tensor,
+    q: Operand,
+    dim: int | None,
+    keepdim: bool,
+    interpolation: str,
+    skip_nan: bool,
+) -> Tensor:
     q = q if paddle.is_tensor(q) else paddle.full([], q, input.dtype)
     rounding = {"lower": paddle.floor, "higher": paddle.ceil, "nearest": paddle.round}
     if input.dtype not in (paddle.float32, paddle.float64) or 0 in input.shape:
@@ -115,23 +132,39 @@ def quantiles(input, q, dim, keepdim, interpolation, skip_nan):
 
 
 @remedy("quantile", kind="intended")
-def torch_quantile(input, q, dim=None, keepdim=False, *, interpolation="linear"):
+def torch_quantile(
+    input: Tensor,
+    q: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+) -> Tensor:
     """Paddle's quantile rejects a 0-d tensor, and interpolates otherwise next to an infinity."""
     return quantiles(input, q, dim, keepdim, interpolation, skip_nan=False)
 
 
 @remedy("nanquantile", kind="intended")
-def torch_nanquantile(input, q, dim=None, keepdim=False, *, interpolation="linear"):
+def torch_nanquantile(
+    input: Tensor,
+    q: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+) -> Tensor:
     """Paddle's nanquantile takes `axis` for `dim`, and rejects a 0-d tensor."""
     return quantiles(input, q, dim, keepdim, interpolation, skip_nan=True)
 
 
-def distinct(input, dim, return_inverse, return_counts, sort):
+def distinct(
+    input: Tensor, dim: int | None, return_inverse: bool, return_counts: bool, sort: bool
+) -> Tensor | tuple[Tensor, ...]:
     """The first of each run of equal elements, or of equal slices along `dim`."""
     source = input.reshape([math.prod(input.shape)]) if dim is None else input
     axis = checked_dim(dim or 0, source.ndim)
     size = source.shape[axis]
-    keys = (source.astype("float32") if source.dtype == paddle.bfloat16 else source).numpy()
+    keys = as_array(source)
     keys = np.moveaxis(keys, axis, 0).reshape(size, keys.size // max(size, 1))
     if size and not keys.size:
         raise RuntimeError("cannot compare empty slices")
@@ -147,38 +180,54 @@ def distinct(input, dim, return_inverse, return_counts, sort):
 
 
 @remedy("unique", kind="intended")
-def torch_unique(input, sorted=True, return_inverse=False, return_counts=False, dim=None):
+def torch_unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Tensor | tuple[Tensor, ...]:
     """Paddle's unique orders its arguments otherwise, and returns the inverse flat."""
     return distinct(input, dim, return_inverse, return_counts, sort=True)
 
 
 @remedy("unique_consecutive", kind="intended")
-def torch_unique_consecutive(input, return_inverse=False, return_counts=False, dim=None):
+def torch_unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Tensor | tuple[Tensor, ...]:
     """Paddle's unique_consecutive returns the inverse flat."""
     return distinct(input, dim, return_inverse, return_counts, sort=False)
 
 
 @remedy("searchsorted", kind="fault")
 def torch_searchsorted(
-    sorted_sequence, input, *, out_int32=False, right=False, side=None, sorter=None
-):
+    sorted_sequence: Tensor,
+    input: Operand,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
     """Paddle's searchsorted takes no number to look for, and puts minus infinity last."""
     if side not in (None, "left", "right") or (right and side == "left"):
         raise RuntimeError("side must be 'left' or 'right', and agree with right=")
-    keys, values = (each.numpy() for each in promote(sorted_sequence, input))
+    keys, values = (as_array(each) for each in promote(sorted_sequence, input))
     if not keys.ndim or (keys.ndim > 1 and keys.shape[:-1] != values.shape[:-1]):
         raise RuntimeError("the sequence must be a vector, or match the input but for its last dim")
     keys = keys if sorter is None else np.take_along_axis(keys, sorter.numpy(), -1)
     places = np.zeros(values.shape, "int32" if out_int32 else "int64")
     for row in np.ndindex(keys.shape[:-1]):
-        places[row] = np.searchsorted(
-            keys[row], values[row], side or ("right" if right else "left")
+        places[row] = keys[row].searchsorted(
+            values[row], "right" if right or side == "right" else "left"
         )
     return paddle.to_tensor(places)
 
 
 @remedy("bucketize", kind="fault")
-def torch_bucketize(input, boundaries, *, out_int32=False, right=False):
+def torch_bucketize(
+    input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
     """Paddle's bucketize puts minus infinity in the last bucket."""
     if boundaries.ndim != 1:
         raise RuntimeError("the boundaries must be a vector")

@@ -2,11 +2,14 @@
 
 import itertools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy, rename
+from . import Operand, Sizes, remedy, rename
 from .basics import checked_dim, sizes_in, sliced
 
 rename(
@@ -18,7 +21,7 @@ rename(
 
 
 @remedy("narrow", kind="fault")
-def torch_narrow(input, dim, start, length):
+def torch_narrow(input: Tensor, dim: int, start: Operand, length: int) -> Tensor:
     """Paddle's narrow forgets the offset of a view, and reads from the start of its memory."""
     if not input.ndim:
         raise RuntimeError("cannot narrow a 0-d tensor")
@@ -35,25 +38,27 @@ def torch_narrow(input, dim, start, length):
 
 
 @remedy("narrow_copy", kind="missing")
-def torch_narrow_copy(input, dim, start, length):
+def torch_narrow_copy(input: Tensor, dim: int, start: Operand, length: int) -> Tensor:
     """Paddle has no narrow_copy."""
     return torch_narrow(input, dim, start, length).contiguous().clone()
 
 
 @remedy("select", kind="missing")
-def torch_select(input, dim, index):
+def torch_select(input: Tensor, dim: int, index: int) -> Tensor:
     """Paddle has no select."""
     return input[(slice(None),) * checked_dim(dim, input.ndim) + (int(index),)]
 
 
-def length_along(input, dim):
+def length_along(input: Tensor, dim: int) -> int:
     if not input.ndim:
         raise RuntimeError("cannot split a 0-d tensor")
-    return input.shape[checked_dim(dim, input.ndim)]
+    return int(input.shape[checked_dim(dim, input.ndim)])
 
 
 @remedy("split_with_sizes", kind="missing")
-def torch_split_with_sizes(input, split_sizes, dim=0):
+def torch_split_with_sizes(
+    input: Tensor, split_sizes: Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
     """Paddle has split_with_sizes only as a method."""
     size = length_along(input, dim)
     if sum(split_sizes) != size or min(split_sizes, default=0) < 0:
@@ -63,10 +68,16 @@ def torch_split_with_sizes(input, split_sizes, dim=0):
 
 
 @remedy("split", kind="intended")
-def torch_split(tensor, split_size_or_sections=None, dim=0, *, split_size=None):
+def torch_split(
+    tensor: Tensor,
+    split_size_or_sections: Sizes | None = None,
+    dim: int = 0,
+    *,
+    split_size: Sizes | None = None,
+) -> tuple[Tensor, ...]:
     """Paddle's split takes the number of pieces and copies them. torch's takes the size of each,
     and returns views."""
-    sizes = split_size if split_size_or_sections is None else split_size_or_sections
+    sizes: Any = split_size if split_size_or_sections is None else split_size_or_sections
     if not isinstance(sizes, (tuple, list)):
         size, step = length_along(tensor, dim), int(sizes)
         if step < 0 or (size and not step):
@@ -76,7 +87,7 @@ def torch_split(tensor, split_size_or_sections=None, dim=0, *, split_size=None):
 
 
 @remedy("chunk", kind="intended", link="https://github.com/PaddlePaddle/Paddle/pull/68611")
-def torch_chunk(input, chunks, dim=0):
+def torch_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Paddle's chunk needs equal pieces and copies them. torch's last piece may be shorter, and
     all are views."""
     if chunks <= 0:
@@ -88,9 +99,18 @@ def torch_chunk(input, chunks, dim=0):
 
 
 @remedy("tensor_split", kind="intended")
-def torch_tensor_split(input, indices_or_sections=None, dim=0, *, indices=None, sections=None):
+def torch_tensor_split(
+    input: Tensor,
+    indices_or_sections: Operand = None,
+    dim: int = 0,
+    *,
+    indices: Sequence[int] | None = None,
+    sections: int | None = None,
+) -> tuple[Tensor, ...]:
     """Paddle's tensor_split takes no tensor of places, and copies where torch's returns views."""
-    cuts = next(each for each in (indices_or_sections, indices, sections) if each is not None)
+    cuts: Operand = next(
+        each for each in (indices_or_sections, indices, sections) if each is not None
+    )
     cuts, size = cuts.tolist() if paddle.is_tensor(cuts) else cuts, length_along(input, dim)
     if isinstance(cuts, int):
         if cuts <= 0:
@@ -100,13 +120,15 @@ def torch_tensor_split(input, indices_or_sections=None, dim=0, *, indices=None, 
 
 
 @remedy("unbind", kind="intended")
-def torch_unbind(input, dim=0):
+def torch_unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Paddle's unbind may copy, where torch's returns views."""
     return tuple(torch_select(input, dim, i) for i in range(input.shape[dim]))
 
 
 @remedy("as_strided", kind="intended")
-def torch_as_strided(input, size, stride, storage_offset=None):
+def torch_as_strided(
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
     """Paddle counts the offset in bytes and starts it at 0. torch counts elements, and starts at
     the input's own offset."""
     if len(size) != len(stride) or min([*size, *stride, storage_offset or 0]) < 0:
@@ -116,15 +138,15 @@ def torch_as_strided(input, size, stride, storage_offset=None):
 
 
 @remedy("Tensor.storage_offset", kind="missing")
-def torch_storage_offset(input):
+def torch_storage_offset(input: Tensor) -> int:
     """Paddle has `offset`, in bytes."""
-    return input.offset // input.element_size()
+    return int(input.offset // input.element_size())
 
 
 @remedy("Tensor.expand broadcast_to", kind="intended")
-def torch_expand(input, *sizes, size=None):
+def torch_expand(input: Tensor, *given: Sizes, size: Sequence[int] | None = None) -> Tensor:
     """Paddle's expand copies, where torch's is a view that sees later writes."""
-    sizes = sizes_in(sizes or [size])
+    sizes = sizes_in(given or [size])
     new = len(sizes) - input.ndim
     old = list(zip([1] * new + list(input.shape), [0] * new + list(input.strides)))
     shape = [n if want == -1 else want for want, (n, _) in zip(sizes, old)]
@@ -140,13 +162,13 @@ def torch_expand(input, *sizes, size=None):
 
 
 @remedy("Tensor.expand_as", kind="intended")
-def torch_expand_as(input, other):
+def torch_expand_as(input: Tensor, other: Tensor) -> Tensor:
     """Paddle's expand_as copies, where torch's is a view that sees later writes."""
     return torch_expand(input, list(other.shape))
 
 
 @remedy("meshgrid", kind="intended")
-def torch_meshgrid(*tensors, indexing=None):
+def torch_meshgrid(*tensors: Tensor, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Paddle's meshgrid copies, and lacks some dtypes. torch's returns views of its inputs."""
     if len(tensors) == 1 and isinstance(tensors[0], (tuple, list)):
         (tensors,) = tensors
@@ -166,18 +188,18 @@ def torch_meshgrid(*tensors, indexing=None):
 
 
 @remedy("broadcast_tensors", kind="intended")
-def torch_broadcast_tensors(*tensors):
+def torch_broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Paddle's broadcast_tensors takes one list, of one dtype."""
     shape = np.broadcast_shapes(*(each.shape for each in tensors))
     return tuple(torch_expand(each, shape) for each in tensors)
 
 
 @remedy("squeeze", kind="intended")
-def torch_squeeze(input, *dims, dim=None):
+def torch_squeeze(input: Tensor, *given: Sizes, dim: Sizes | None = None) -> Tensor:
     """To Paddle no dimensions, `()`, means all of them. To torch it means none."""
-    if not dims and dim is None:
+    if not given and dim is None:
         return paddle.squeeze(input)
-    dims = [checked_dim(each, input.ndim) for each in sizes_in(dims or [dim])]
+    dims = [checked_dim(each, input.ndim) for each in sizes_in(given or [dim])]
     if len(set(dims)) < len(dims):
         raise RuntimeError(f"a dimension appears twice in {dims}")
     dims = [each for each in dims if input.ndim and input.shape[each] == 1]
@@ -185,20 +207,20 @@ def torch_squeeze(input, *dims, dim=None):
 
 
 @remedy("transpose swapaxes swapdims", kind="fault", when="0-d")
-def torch_transpose(input, dim0, dim1):
+def torch_transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Paddle cannot transpose a 0-d tensor."""
     dims = checked_dim(dim0, input.ndim), checked_dim(dim1, input.ndim)
     return paddle.transpose(input, *dims) if input.ndim else input
 
 
 @remedy("movedim", kind="missing")
-def torch_movedim(input, source, destination):
+def torch_movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
     """Paddle calls it moveaxis."""
     return paddle.moveaxis(input, source, destination) if input.ndim and source != () else input
 
 
 @remedy("reshape", kind="intended")
-def torch_reshape(input, *sizes, shape=None):
+def torch_reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
     """To Paddle a size of 0 means "as before"."""
     shape, count = sizes_in(sizes or [shape]), math.prod(input.shape)
     if shape.count(-1) == 1 and 0 not in shape:
@@ -209,18 +231,18 @@ def torch_reshape(input, *sizes, shape=None):
 
 
 @remedy("Tensor.reshape_as", kind="missing")
-def torch_reshape_as(input, other):
+def torch_reshape_as(input: Tensor, other: Tensor) -> Tensor:
     """Paddle has no reshape_as."""
     return torch_reshape(input, list(other.shape))
 
 
 @remedy("Tensor.view", kind="fault", when="0-d")
-def torch_view(input, *sizes, **named):
+def torch_view(input: Tensor, *sizes: Sizes, **named: Any) -> Tensor:
     """Paddle cannot view a 0-d tensor in another shape."""
     return (input if input.ndim else input[None]).view(*sizes, *named.values())
 
 
 @remedy("numel Tensor.nelement", kind="intended")
-def torch_numel(input):
+def torch_numel(input: Tensor) -> int:
     """Paddle's numel returns a tensor, where torch's returns an int."""
     return math.prod(input.shape)

@@ -1,17 +1,28 @@
 """Convolution, pooling and resizing."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import paddle
+from paddle import Tensor
 
-from . import remedy
+from . import Sizes, remedy
 from .basics import filled, is_exact, per_dim, picked
 from .joining import torch_pad
 
 
 @remedy("F.conv1d F.conv2d F.conv3d conv1d conv2d conv3d", kind="fault")
-def torch_conv(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+def torch_conv(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
     """With padding="same" Paddle ignores the dilation. It also needs a batch dimension."""
     count = weight.ndim - 2
     stride, dilation = per_dim(stride, count), per_dim(dilation, count)
@@ -29,8 +40,15 @@ def torch_conv(input, weight, bias=None, stride=1, padding=0, dilation=1, groups
 
 @remedy("F.conv_transpose1d F.conv_transpose2d F.conv_transpose3d", kind="missing")
 def torch_conv_transpose(
-    input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1
-):
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
     """Paddle calls it conv2d_transpose, orders its options otherwise, and needs a batch."""
     count = weight.ndim - 2
     batch = input if input.ndim == weight.ndim else input[None]
@@ -44,13 +62,20 @@ def torch_conv_transpose(
     return result if input.ndim == weight.ndim else result[0]
 
 
-def spatial_sizes(input, count):
+def spatial_sizes(input: Tensor, count: int) -> list[int]:
     if input.ndim - count not in (1, 2) or 0 in input.shape[-count - 1 :]:
         raise RuntimeError(f"expected channels and {count} more dimensions, none empty")
     return list(input.shape[-count:])
 
 
-def sliding(sizes, kernel_size, stride, padding, dilation, ceil_mode):
+def sliding(
+    sizes: Sequence[int],
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil_mode: bool,
+) -> list[np.ndarray]:
     """For each dimension, a row of places for each window. Those in the padding are outside."""
     options = (kernel_size, kernel_size if stride in (None, (), []) else stride, padding, dilation)
     spans = []
@@ -65,7 +90,7 @@ def sliding(sizes, kernel_size, stride, padding, dilation, ceil_mode):
     return spans
 
 
-def adaptive(sizes, output_size):
+def adaptive(sizes: Sequence[int], output_size: Sizes) -> list[np.ndarray]:
     """As `sliding`, for windows that share out each dimension. Short ones are filled with -1."""
     spans = []
     for size, count in zip(sizes, per_dim(output_size, len(sizes))):
@@ -79,7 +104,7 @@ def adaptive(sizes, output_size):
     return spans
 
 
-def window_places(sizes, spans):
+def window_places(sizes: Sequence[int], spans: list[np.ndarray]) -> np.ndarray:
     """Each window's places in the flattened input, along a last dimension, and -1 outside it."""
     places = np.zeros([1], "int64")
     for size, span in zip(sizes, spans):
@@ -89,14 +114,16 @@ def window_places(sizes, spans):
     return places
 
 
-def windows(input, places, outside):
+def windows(input: Tensor, places: np.ndarray, outside: float) -> Tensor:
     count = places.ndim - 1
     values = picked(input.flatten(-count), -1, places.clip(0))
     values = values.reshape([*input.shape[:-count], *places.shape])
     return filled(values, paddle.to_tensor(places < 0), outside)
 
 
-def window_maxima(input, places, return_indices):
+def window_maxima(
+    input: Tensor, places: np.ndarray, return_indices: bool
+) -> Tensor | tuple[Tensor, ...]:
     """Each window's first largest element, or its last NaN."""
     values = windows(input.astype("float64"), places, -math.inf).numpy()
     nan = np.isnan(values)
@@ -112,8 +139,15 @@ def window_maxima(input, places, return_indices):
 
 @remedy("F.max_pool{n}d", kind="intended")
 def torch_max_pool(
-    n, input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False
-):
+    n: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor | tuple[Tensor, ...]:
     """Paddle's max pooling has no dilation, orders its options otherwise, passes over NaN, and
     returns int32 indices."""
     sizes = spatial_sizes(input, n)
@@ -122,7 +156,9 @@ def torch_max_pool(
 
 
 @remedy("F.adaptive_max_pool{n}d", kind="intended")
-def torch_adaptive_max_pool(n, input, output_size, return_indices=False):
+def torch_adaptive_max_pool(
+    n: int, input: Tensor, output_size: Sizes, return_indices: bool = False
+) -> Tensor | tuple[Tensor, ...]:
     """Paddle's adaptive max pooling passes over NaN, returns int32 indices, and needs a batch."""
     sizes = spatial_sizes(input, n)
     return window_maxima(input, window_places(sizes, adaptive(sizes, output_size)), return_indices)
@@ -130,15 +166,15 @@ def torch_adaptive_max_pool(n, input, output_size, return_indices=False):
 
 @remedy("F.avg_pool{n}d", kind="intended")
 def torch_avg_pool(
-    n,
-    input,
-    kernel_size,
-    stride=None,
-    padding=0,
-    ceil_mode=False,
-    count_include_pad=True,
-    divisor_override=None,
-):
+    n: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
     """By default Paddle's average leaves the padding out, and torch's counts it."""
     sizes = spatial_sizes(input, n)
     if divisor_override == 0:
@@ -153,7 +189,7 @@ def torch_avg_pool(
 
 
 @remedy("F.adaptive_avg_pool{n}d", kind="intended")
-def torch_adaptive_avg_pool(n, input, output_size):
+def torch_adaptive_avg_pool(n: int, input: Tensor, output_size: Sizes) -> Tensor:
     """Paddle's adaptive average pooling needs a batch dimension."""
     sizes = spatial_sizes(input, n)
     places = window_places(sizes, adaptive(sizes, output_size))
@@ -162,7 +198,9 @@ def torch_adaptive_avg_pool(n, input, output_size):
 
 
 @remedy("F.unfold", kind="intended")
-def torch_unfold(input, kernel_size, dilation=1, padding=0, stride=1):
+def torch_unfold(
+    input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
     """Paddle's unfold takes stride, padding, dilation; torch's takes them the other way round."""
     options = (per_dim(each, 2) for each in (kernel_size, stride, padding, dilation))
     result = paddle.nn.functional.unfold(input if input.ndim == 4 else input[None], *options)
@@ -170,19 +208,34 @@ def torch_unfold(input, kernel_size, dilation=1, padding=0, stride=1):
 
 
 @remedy("F.fold", kind="intended")
-def torch_fold(input, output_size, kernel_size, dilation=1, padding=0, stride=1):
+def torch_fold(
+    input: Tensor,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
     """Paddle's fold takes stride, padding, dilation; torch's takes them the other way round."""
     options = (per_dim(each, 2) for each in (output_size, kernel_size, stride, padding, dilation))
     result = paddle.nn.functional.fold(input if input.ndim == 3 else input[None], *options)
     return result if input.ndim == 3 else result[0]
 
 
-def cubic(distance, a):
+def cubic(distance: np.ndarray, a: float) -> np.ndarray:
     near = ((a + 2) * distance - a - 3) * distance**2 + 1
-    return np.where(distance <= 1, near, a * (distance - 1) * (distance - 2) ** 2 * (distance < 2))
+    far = a * (distance - 1) * (distance - 2) ** 2
+    return np.asarray(np.select([distance <= 1, distance < 2], [near, far]))
 
 
-def taps(size, count, step, mode, align_corners, antialias):
+def taps(
+    size: int,
+    count: int,
+    step: np.floating[Any],
+    mode: str,
+    align_corners: bool | None,
+    antialias: bool,
+) -> tuple[np.ndarray, np.ndarray]:
     """For each of `count` outputs, a row of places in the input and a row of their weights."""
     outputs = np.arange(count, dtype=step.dtype)[:, None]
     if mode.startswith("nearest"):
@@ -192,7 +245,7 @@ def taps(size, count, step, mode, align_corners, antialias):
     if align_corners:
         step = step.dtype.type((size - 1) / (count - 1) if count > 1 else 0)
     centres = outputs * step if align_corners and not antialias else (outputs + 0.5) * step - 0.5
-    stretch = max(step, 1) if antialias else 1
+    stretch = max(float(step), 1) if antialias else 1
     centres = centres if reach == 2 or antialias else centres.clip(0)
     radius = math.ceil(reach * stretch)
     places = np.floor(centres) + np.arange(1 - radius, 1 + radius)
@@ -208,14 +261,14 @@ def taps(size, count, step, mode, align_corners, antialias):
 
 @remedy("F.interpolate", kind="fault", link="https://github.com/PaddlePaddle/Paddle/issues/46214")
 def torch_interpolate(
-    input,
-    size=None,
-    scale_factor=None,
-    mode="nearest",
-    align_corners=None,
-    recompute_scale_factor=None,
-    antialias=False,
-):
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
     """Paddle's interpolate samples elsewhere when an output size is 1, lacks some modes, and has
     no second derivative."""
     n = input.ndim - 2
@@ -244,12 +297,20 @@ def torch_interpolate(
 
 
 @remedy("F.grid_sample", kind="intended")
-def torch_grid_sample(input, grid, mode="bilinear", padding_mode="zeros", align_corners=None):
+def torch_grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
     """By default Paddle aligns the corners, and torch does not."""
     return paddle.nn.functional.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
 
 
 @remedy("F.affine_grid", kind="intended")
-def torch_affine_grid(theta, size, align_corners=None):
+def torch_affine_grid(
+    theta: Tensor, size: Sequence[int], align_corners: bool | None = None
+) -> Tensor:
     """By default Paddle aligns the corners, and torch does not."""
     return paddle.nn.functional.affine_grid(theta, list(size), bool(align_corners))

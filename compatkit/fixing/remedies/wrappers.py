@@ -1,14 +1,16 @@
 """Remedies that mend a whole family of ops, by wrapping the call. The innermost comes first."""
 
 import re
+from typing import Any
 
 import paddle
+from paddle import Tensor
 
-from . import remedy
+from . import Function, remedy
 from .basics import as_float, dtype_of, kind_of, promote, write
 
 
-def each_tensor(change, value):
+def each_tensor(change: Function, value: Any) -> Any:
     """`value` with every tensor in it changed, through tuples, lists and dicts."""
     if isinstance(value, dict):
         return {name: each_tensor(change, item) for name, item in value.items()}
@@ -18,12 +20,12 @@ def each_tensor(change, value):
 
 
 @remedy("*", kind="intended", when="keyword", wraps=True)
-def respelt(function):
+def respelt(function: Function) -> Function:
     """Paddle names some arguments otherwise, such as `axis` for `dim`, and has no `inplace`."""
     names = dict(input="x", other="y", dim="axis", dims="axis", dim1="axis1", dim2="axis2")
     names.update(eps="epsilon", target="label")
 
-    def call(*args, inplace=False, **kwargs):
+    def call(*args: Any, inplace: bool = False, **kwargs: Any) -> Any:
         try:
             result = function(*args, **kwargs)
         except (TypeError, ValueError) as error:
@@ -43,10 +45,10 @@ def respelt(function):
     when="integer",
     wraps=True,
 )
-def through_float64(function):
+def through_float64(function: Function) -> Function:
     """Paddle has this op for floats only, so it runs in float64, which is exact up to 2**53."""
 
-    def call(input, *args, **kwargs):
+    def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
         wide, args, kwargs = each_tensor(lambda t: t.astype("float64"), (input, args, kwargs))
         return function(wide, *args, **kwargs).astype(input.dtype)
 
@@ -60,13 +62,13 @@ def through_float64(function):
     wraps=True,
     link="https://github.com/PaddlePaddle/PaddleNLP/issues/8686",
 )
-def widened(function):
+def widened(function: Function) -> Function:
     """Paddle has no kernel for this dtype, so the op runs in a wider one and is cast back."""
 
-    def recast(value, old, new):
+    def recast(value: Any, old: str, new: str) -> Any:
         return each_tensor(lambda t: t.astype(new) if dtype_of(t) == old else t, value)
 
-    def call(*args, **kwargs):
+    def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
         except (RuntimeError, TypeError, ValueError) as error:
@@ -76,6 +78,8 @@ def widened(function):
         narrow = lacked[1].lower()
         wide = "float32" if "float" in narrow else "int32"
         args, kwargs = recast((args, kwargs), narrow, wide)
+        if str(kwargs.get("dtype")).endswith(f".{narrow}"):
+            kwargs["dtype"] = wide
         return recast(function(*args, **kwargs), wide, narrow)
 
     return call
@@ -91,10 +95,10 @@ def widened(function):
     when="integer",
     wraps=True,
 )
-def floated(function):
+def floated(function: Function) -> Function:
     """torch computes this op on integers and bools in the default float dtype."""
 
-    def call(*args, **kwargs):
+    def call(*args: Any, **kwargs: Any) -> Any:
         return function(*each_tensor(as_float, args), **each_tensor(as_float, kwargs))
 
     return call
@@ -121,10 +125,10 @@ def floated(function):
     wraps=True,
     link="https://github.com/PaddlePaddle/Paddle/issues/75675",
 )
-def promoted(function):
+def promoted(function: Function) -> Function:
     """Paddle mixes fewer dtypes than torch, and by other rules, so both operands are cast first."""
 
-    def call(input, other, *args, **kwargs):
+    def call(input: Tensor, other: Any, *args: Any, **kwargs: Any) -> Any:
         return function(*promote(input, other), *args, **kwargs)
 
     return call
@@ -137,10 +141,10 @@ def promoted(function):
     when="0-d",
     wraps=True,
 )
-def on_vectors(function):
+def on_vectors(function: Function) -> Function:
     """Paddle mishandles a 0-d tensor here, which torch reads as a vector of one element."""
 
-    def call(input, *args, **kwargs):
+    def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
         given = (input, args, kwargs)
         vector, args, kwargs = each_tensor(lambda t: t if t.ndim else t.reshape([1]), given)
         result = function(vector, *args, **kwargs)
@@ -150,12 +154,14 @@ def on_vectors(function):
 
 
 @remedy("*", kind="missing", when="out", wraps=True)
-def with_out(function):
+def with_out(function: Function) -> Function:
     """Not every op in Paddle takes `out=`, and some rebind it where torch writes into it."""
 
-    def call(*args, out=None, **kwargs):
+    def call(*args: Any, out: Tensor | None = None, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
-        pairs = [(out, result)] if paddle.is_tensor(out) else zip(out or (), result)
+        if out is None:
+            return result
+        pairs = [(out, result)] if paddle.is_tensor(out) else zip(out, result)
         for target, values in pairs:
             if kind_of(dtype_of(values)) > kind_of(dtype_of(target)):
                 raise RuntimeError(f"{dtype_of(values)} results do not fit into {target.dtype}")
@@ -163,7 +169,7 @@ def with_out(function):
                 write(target, values)
             else:
                 paddle.assign(values.astype(target.dtype), target)
-        return result if out is None else out
+        return out
 
     return call
 
@@ -180,11 +186,11 @@ def with_out(function):
     kind="intended",
     wraps=True,
 )
-def in_place(function):
+def in_place(function: Function) -> Function:
     """Paddle's `x += y` makes a new tensor, so views of x miss the write, and its in-place methods
     lack some of torch's rules. This computes the result and writes it into x."""
 
-    def call(target, *args, **kwargs):
+    def call(target: Tensor, *args: Any, **kwargs: Any) -> Any:
         tracked = paddle.is_grad_enabled() and not target.stop_gradient
         if tracked and target.is_leaf:
             raise RuntimeError("a leaf that requires grad cannot be changed in place")
