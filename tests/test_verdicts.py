@@ -239,3 +239,15 @@ def test_gradients_through_repeated_outputs_and_variables(last):
 def test_data_against_a_method_differs():
     ck.compare("torch.ones(2, 3).max(1).values").expect("structure")
     ck.compare("torch.ones(2).sum").expect("inconclusive")
+
+
+def test_an_empty_result_without_strides_is_no_crash():
+    ck.compare("torch.real(torch.zeros([1, 0, 3], dtype=torch.complex64))").expect()
+
+
+@pytest.mark.parametrize(("start", "aspect"), [(1, "same"), (2, "value")])
+def test_a_hand_written_layer_is_matched_by_its_name(start, aspect):
+    port = f"""m = paddle.nn.Layer()
+m.weight = paddle.nn.Parameter(paddle.ones([3]) * {start})
+paddle.ones([1])"""
+    ck.compare("m = torch.nn.RMSNorm(3)\ntorch.ones(1)", paddle=port).expect(aspect)

@@ -108,6 +108,11 @@ def test_a_static_side_exports_too(tmp_path):
     assert "int64[4] [0, 1, 0, 1]" in run(tmp_path, result.to_script("paddle:static")).stdout
 
 
+def test_a_sparse_result_exports_too(tmp_path):
+    result = ck.compare("torch.tensor([[1., 0]]).to_sparse_csr()")
+    assert run(tmp_path, result.to_script()).stdout.count("float32[1, 2] [[1.0, 0.0]]") == 2
+
+
 def test_the_pytest_test_pins_the_verdict(tmp_path):
     test = ck.compare("x.narrow(0, 0, 2)", inputs={"x": np.arange(6)[2:]}).to_pytest()
     flipped = test.replace("test_compat", "test_flipped").replace("expect('value')", "expect()")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import nbformat
 
+from ..comparison import Comparison
 from ..model import wording
 from ..model.errors import VerdictError
 from ..model.observation import Observation
@@ -22,7 +23,8 @@ from .files import find
 
 def _value(node: Node, with_dtype: bool) -> str:
     if "items" in node:
-        return f"({', '.join(_value(item, with_dtype) for item in node['items'])})"
+        items = [_value(item, with_dtype) for item in node["items"]]
+        return f"({', '.join(items)}{',' * (len(items) == 1)})"
     if node["kind"] != "tensor":
         return wording.plain(node)
 
@@ -35,13 +37,19 @@ def _value(node: Node, with_dtype: bool) -> str:
 
     small = 0 < math.prod(node["shape"]) <= 12
     values = nested(widen(to_array(node)).tolist()) if small else f"shape {node['shape']}"
-    return f"{node['dtype']} {values}" if with_dtype else values
+    return f"{node['dtype']} tensor {values}" if with_dtype else values
 
 
-def _brief(seen: Observation, aspects: list[str]) -> str:
+def _brief(seen: Observation, trap: Comparison) -> str:
+    """What one side gave, as far as it shows the difference."""
     if not seen.result:
         return "raises"
-    with_dtype = "dtype" in aspects or ("structure" in aspects and "items" not in seen.result)
+    if trap.aspects == ["grad"]:
+        name = trap.differences[0].path.removeprefix("grad of ")
+        return f"{name}.grad is {_value(seen.grads[name], False)}"
+    with_dtype = "dtype" in trap.aspects or (
+        "structure" in trap.aspects and "items" not in seen.result
+    )
     nodes = [seen.result] if seen.variables is None else seen.variables.values()
     return wording.shorten(", ".join(_value(node, with_dtype) for node in nodes), 90)
 
@@ -69,9 +77,7 @@ class CheatSheet(Shown):
             trap, port = compare_many([code, code], paddle=[None, paddle], grad=grad)
             if not trap.silent or port.verdict != "same":
                 raise VerdictError(f"{path}: {title!r} no longer holds:\n{trap}\n{port}")
-            torch_gives, paddle_gives = (_brief(seen, trap.aspects) for seen in trap.observations)
-            if torch_gives == paddle_gives:  # the difference is in a gradient or a buffer
-                paddle_gives += f", but {trap.differences[0].text.partition(' (off by')[0]}"
+            torch_gives, paddle_gives = (_brief(seen, trap) for seen in trap.observations)
             self._rows.append((title, code, torch_gives, paddle_gives, paddle, path))
 
     def __str__(self) -> str:
@@ -84,10 +90,10 @@ class CheatSheet(Shown):
     def _repr_html_(self) -> str:
         rows = (
             [
-                f'<a href="{escape(path.as_posix())}"><b>{escape(title)}</b></a>{html.pre(code)}',
-                f"torch: {escape(torch)}<br><b>Paddle: {escape(paddle)}</b>",
+                f'<a href="{escape(path.as_posix())}"><b>{escape(title)}</b></a>{html.pre(code)}'
+                f"torch: {escape(torch)} · <b>Paddle: {escape(paddle)}</b>",
                 html.pre(port),
             ]
             for title, code, torch, paddle, port, path in self._rows
         )
-        return html.scrolling(html.table(["This torch code", "gives", "so in Paddle write"], rows))
+        return html.scrolling(html.table(["This torch code differs", "In Paddle, write"], rows))

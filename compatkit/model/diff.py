@@ -230,7 +230,13 @@ class _Pair:
 
     def _weights(self) -> bool:
         """Compares modules' state. True if random initial weights could not be matched."""
-        left, right = self.a.weights, self.b.weights
+        left = self.a.weights
+        # A layer that one side writes by hand has no family, so it is known by its variable.
+        spare = {weight["label"]: key for key, weight in left.items() if key not in self.b.weights}
+        right = {
+            key if key in left else spare.get(weight["label"], key): weight
+            for key, weight in self.b.weights.items()
+        }
         labels = {weight["label"] for weight in left.values()} & {
             w["label"] for w in right.values()
         }

@@ -21,6 +21,9 @@ def show(value):
         return [show(item) for item in value]
     if not hasattr(value, "dtype"):
         return value
+    sparse = getattr(value, "is_sparse", False)  # a method in Paddle
+    if sparse() if callable(sparse) else "sparse" in str(getattr(value, "layout", "")):
+        value = value.to_dense()
     dtype = str(value.dtype).rpartition(".")[2]
     if dtype.startswith(("bfloat", "float8")):
         value = value.astype("float32") if hasattr(value, "astype") else value.float()

@@ -27,7 +27,8 @@ _INDEX = f"{_FAINT};font-size:10px;padding:1px 5px"
 
 
 def pre(text: str) -> str:
-    return f'<pre style="white-space:pre-wrap;text-align:left;margin:2px 0">{escape(text)}</pre>'
+    style = "white-space:pre-wrap;word-break:normal;text-align:left;margin:2px 0"
+    return f'<pre style="{style};background-color:rgba(0,0,0,0)">{escape(text)}</pre>'
 
 
 def fold(title: str, body: str, opened: bool = False) -> str:

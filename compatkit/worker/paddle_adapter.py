@@ -123,6 +123,8 @@ class Paddle(Adapter):
             node["sparse"] = "sparse_csr" if tensor.is_sparse_csr() else "sparse_coo"
         elif not tensor._is_initialized() and 0 not in node["shape"]:
             raise Unchecked("paddle returned a tensor that holds no memory")
+        elif 0 in node["shape"]:  # its strides may never have been set, and reading them aborts
+            node.update(strides=[1] * tensor.ndim, offset=0)
         else:
             node.update(strides=tensor.strides, offset=tensor.offset // ITEMSIZE.get(dtype, 1))
         return node
