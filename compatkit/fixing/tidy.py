@@ -63,8 +63,10 @@ def bound_names(tree: ast.AST) -> dict[str, set[str]]:
                 found.setdefault(_name_of(alias), set()).add(import_line(node, alias))
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             found.setdefault(node.id, set()).add("")
-        elif isinstance(node, ast.arg | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            found.setdefault(node.arg if isinstance(node, ast.arg) else node.name, set()).add("")
+        elif isinstance(node, ast.arg):
+            found.setdefault(node.arg, set()).add("")
+        elif not isinstance(node, ast.alias) and isinstance(name := getattr(node, "name", 0), str):
+            found.setdefault(name, set()).add("")  # def, class, `except ... as` or a pattern
     return found
 
 

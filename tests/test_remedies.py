@@ -1,0 +1,104 @@
+"""The catalogue: that it is well formed, and that its remedies hold beyond the case in hand."""
+
+import ast
+import builtins
+import importlib.util
+import random
+from pathlib import Path
+
+import pytest
+
+from compatkit.fixing.catalogue import catalogue
+from compatkit.fixing.porter import gather_facts
+from compatkit.fixing.rewrite import Rewrite
+from compatkit.fixing.tidy import free_names
+from compatkit.model.case import make_case
+from compatkit.running.runner import run_many
+
+_spec = importlib.util.spec_from_file_location(
+    "check_remedies", Path(__file__).parent.parent / "benchmarks" / "check_remedies.py"
+)
+check = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(check)
+
+ALWAYS = ["narrow", "repeat_interleave", "split", "meshgrid", "max", "nn.functional.cross_entropy"]
+T = "torch.tensor"
+NN = "from torch import nn\nimport torch.nn.functional as F\n"
+OPTIMIZERS = """
+def trained(make):
+    w = torch.tensor([1.0, -2.0], requires_grad=True)
+    optimizer = make(w)
+    for _ in range(3):
+        optimizer.zero_grad()
+        (w * w * w).sum().backward()
+        optimizer.step()
+    return w
+
+from torch.optim import SGD, Adam, AdamW
+[trained(make) for make in (
+    lambda w: SGD([w], lr=0.1, momentum=0.9, weight_decay=0.1, nesterov=True),
+    lambda w: SGD([{"params": [w], "lr": 0.02}], momentum=0.5, dampening=0.3, maximize=True),
+    lambda w: Adam([w], lr=0.1, weight_decay=0.1, amsgrad=True),
+    lambda w: AdamW([w], lr=0.1, betas=(0.8, 0.9)),
+)]
+"""
+BEYOND_THE_ATLAS = [
+    f"x = torch.zeros(2, 2)\nrow = x[1]\nrow += {T}([1, 2])\nrow **= 2\nrow[0].add_(1)\nx",
+    f"w = {T}(3.0, requires_grad=True)\ny = {T}(0.0)\ny += w * w\ny *= w\ny.backward()\nw.grad",
+    f"a = {T}([1, 2], dtype=torch.int8)\na * {T}(300), a + a.byte(), a * 2.5, a < 1.5, a + True",
+    f"h = {T}([1.0, 2], dtype=torch.float16)\nh * h, h @ h, h.max(0), h + {T}(1.0), h + h.float()",
+    f"x = torch.arange(24).reshape(2, 3, 4)\nx[0, :, [1, 2]], x[{T}([0, 1]), None, {T}([1, 2])]",
+    f"x = torch.zeros(2, 3).t()\nx[:, [1]] = 9\nx[x == 0] = {T}([1.0, 2, 3])\nx",
+    f"v = {T}(5.0, requires_grad=True)\ny = torch.zeros(2)\ny[y == 0] = v\n"
+    "y.sum().backward()\nv.grad",
+    "x = torch.zeros(2)\nviews = x.expand(2, 2), *x.chunk(2), *x.unbind()\nx += 1\nviews",
+    f"out = torch.zeros(2, 2)\ntorch.sign({T}([np.nan, -2]), out=out[1])\nout",
+    f"{T}([[1.0, 2]]).max(axis=1, keepdims=True), torch.full((1,), 1), torch.randint(9, (3,))",
+    NN + f"F.leaky_relu({T}([-1.0]), inplace=True), F.log_softmax({T}([0.0, 200]), 0)",
+    NN + "m = nn.BatchNorm1d(2, momentum=None)\nx = torch.randn(4, 2)\n"
+    "m(x), m(x * 2), m.eval()(x), m.num_batches_tracked, len(list(m.parameters()))",
+    NN + "nn.Sequential(nn.Conv1d(1, 2, 3, padding='same', dilation=2), nn.ReLU(inplace=True),"
+    " nn.MaxPool1d(2, dilation=2), nn.Linear(2, 3, bias=False))(torch.randn(3, 1, 6))",
+    NN + "nn.Sequential(nn.ConvTranspose2d(1, 2, 2), nn.InstanceNorm2d(2), nn.AvgPool2d(2, 2, 1),"
+    " nn.Upsample((1, 3), mode='bicubic'), nn.LogSoftmax(1))(torch.randn(3, 1, 2, 2))",
+    NN + f"m = nn.Embedding(3, 2, padding_idx=1)\nnn.init.ones_(m.weight)\nm({T}([1, 2]))",
+    NN + f"x, y = torch.randn(1, 3, 2), {T}([[2, 0]])\nnn.NLLLoss(ignore_index=0)(x, y), "
+    "nn.CrossEntropyLoss(label_smoothing=0.1)(x, y), nn.SmoothL1Loss(beta=2.0)(x, -x)",
+    OPTIMIZERS,
+]
+
+
+def test_every_remedy_explains_itself_and_is_emitted_with_all_that_it_uses():
+    for remedy in catalogue().remedies:
+        assert remedy.why.endswith(".") and remedy.kind in ("intended", "fault", "missing")
+        imports, helpers = catalogue().source([remedy.name])
+        assert remedy.is_paddles or helpers, remedy.name
+        known = {*dir(builtins), *(line.split()[-1] for line in imports)}
+        for node in ast.parse("\n".join(helpers)).body:
+            known.add(node.targets[0].id if isinstance(node, ast.Assign) else node.name)
+            assert {name.id for name in free_names(node)} <= known, remedy.name
+
+
+def test_what_the_atlas_has_no_samples_for():
+    cases = [make_case(code, timeout=60) for code in BEYOND_THE_ATLAS]
+    ports = [Rewrite(c.code, facts, None).code for c, facts in zip(cases, gather_facts(cases))]
+    records = run_many([c.replace(sides={"paddle": port}) for c, port in zip(cases, ports)])
+    assert [r.code for r in records if r.verdict != "same" or r.observations[0].error] == []
+
+
+@pytest.fixture(scope="module")
+def plan():
+    return check.plan_for(["float32", "int64"], samples=4)
+
+
+@pytest.mark.parametrize("seed", [None, 0], ids=["the core ops", "a seeded slice"])
+def test_the_atlas_samples_match_with_the_remedies(plan, seed):
+    chance = random.Random(seed or 0)
+    ops = ALWAYS if seed is None else chance.sample(check.remedied_ops(plan), 30)
+    trials = []
+    for op in ops:
+        valid = [trial for trial in check.trials_of(plan, op) if trial.variant != "error"]
+        trials += chance.sample(valid, min(len(valid), 25 if seed is None else 8))
+    records = check.with_remedies(plan, trials)
+    assert [record.code for record in records if record.verdict == "differs"] == []
+    assert sum(record.verdict == "same" for record in records) > 0.9 * len(trials)
