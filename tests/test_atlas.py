@@ -55,6 +55,7 @@ def test_every_op_and_case_is_accounted_for(sliced):
     assert (ops["add"]["status"], ops["masked.sum"]["status"]) == ("compared", "absent")
     assert "sparse" in ops["sparse.mm"]["reason"] and "no public" in ops["slice"]["reason"]
     assert ops["masked.sum"]["samples"] > 100 and len(sliced.where(op="masked.sum")) == 1
+    assert ops["slice"]["samples"] and not sliced.where(op="slice")
     tallies = [tally for op in ops.values() for tally in op["cases"].values()]
     assert sum(sum(tally.values()) for tally in tallies) == len(sliced)
     grouped = sum(each.labels["cases"] for each in sliced.findings)

@@ -43,7 +43,7 @@ POOL = "nn.functional.max_pool1d"
         ("argmax", "", [1, 1, 0], floats(1), False),
         ("mode", "", [1, 1, 2, 2, 3], f"{floats(2.0)}, {floats(2)}", True),
         ("mode", "", [1, 1, 2, 2, 3], f"{floats(3.0)}, {floats(4)}", False),
-        ("mode", "", [4, np.nan, 5], "x[1], paddle.tensor(1)", True),
+        ("mode", "", [4.1, np.nan, 5.1], "x[2], paddle.tensor(2)", True),
         (
             POOL,
             ", 3, return_indices=True",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ DTYPES = {
     "int64": "i64", "int32": "i32", "int16": "i16", "int8": "i8", "uint8": "u8", "bool": "bool",
     "complex64": "c64", "complex128": "c128", "complex32": "c32",
     "uint16": "u16", "uint32": "u32", "uint64": "u64",
-    "float8_e4m3fn": "e4", "float8_e4m3fnuz": "e4z", "float8_e5m2": "e5", "float8_e5m2fnuz": "e5z",
+    "float8_e4m3fn": "f8e4", "float8_e4m3fnuz": "e4uz",
+    "float8_e5m2": "f8e5", "float8_e5m2fnuz": "e5uz",
 }  # fmt: skip
 """Each dtype's column heading, the most used first."""
 
@@ -31,6 +33,8 @@ STATES = {
     "skipped": "skipped",
 }
 """What became of an op, in the order in which to show them."""
+
+BLANK = "A blank cell has no samples."
 
 _MAX_OPS, _MAX_FINDINGS = 40, 60
 
@@ -130,6 +134,7 @@ class Table:
             return self.rows[0].sentence()
         counts = Counter(row.state for row in self.rows)
         parts = ", ".join(f"{counts[s]:,} {words}" for s, words in STATES.items() if counts[s])
+        parts = re.sub(r"(?<![\d,])1 (differ|agree)", r"\g<0>s", parts)
         return f"{len(self.rows):,} ops: {parts}"
 
     @property
@@ -226,5 +231,5 @@ def as_html(table: Table) -> str:
     parts += _more(len(table.rows), _MAX_OPS, "op")
     for at, each in enumerate(table.findings[:most]):
         op = f"{each.labels['op']} " * (len(table.rows) > 1)
-        parts.append(finding_html(each, f"[{at}] {op}"))
+        parts.append(finding_html(each, f"[{at}] {op}", opened=not at and not op))
     return html.scrolling("".join(parts + _more(len(table.findings), most, "finding")))

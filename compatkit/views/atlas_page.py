@@ -6,11 +6,11 @@ import re
 from html import escape
 
 from . import html, listing
-from .atlas import DTYPES, STATES, Row, Table, finding_html, glyph
+from .atlas import BLANK, DTYPES, STATES, Row, Table, finding_html, glyph
 
 _STYLE = """
 :root { color-scheme: light dark; --rule: rgba(128,128,128,.3); --cell: 2.3rem }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 0 auto;
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 66rem; margin: 0 auto;
   padding: 0 12px 4rem; background: Canvas; color: CanvasText }
 h1 { font-size: 1.5rem; margin: 1rem 0 .3rem } p { margin: .4rem 0 }
 code, pre { font-size: 13px; overflow-wrap: anywhere } small { opacity: .75 }
@@ -33,7 +33,7 @@ table { border-collapse: collapse } td td, td th { padding: 1px 6px; text-align:
 .key { padding: 1px 6px; white-space: nowrap }
 @media (max-width: 46rem) {
   .line { flex-wrap: wrap; padding: 2px 0 } .name, .cells { flex-basis: 100% }
-  .cells > * { flex: 1; width: 0 } #bar .cells { font-size: 9px } .op > div { padding-left: 0 }
+  .cells > * { flex: 1; width: 0 } #bar .cells { font-size: 8px } .op > div { padding-left: 0 }
 }
 """
 _SCRIPT = """
@@ -90,7 +90,9 @@ def _row(table: Table, row: Row) -> str:
         f'<i class="{cell}">{glyph(cell)}</i>' if (cell := row.cell(dtype)) else "<i></i>"
         for dtype in table.dtypes
     )
-    note = f" <small>{row.state}</small>" * (row.state in ("absent", "skipped"))
+    is_bare = row.state in ("absent", "skipped")
+    note = row.state if is_bare else "".join(each.labels["finding"] for each in row.findings[:1])
+    note += f", +{len(row.findings) - 1}" * (len(row.findings) > 1 and not is_bare)
     left_out = "".join(
         f"<br>Left out ({count:,}): {escape(reason)}."
         for reason, count in row.account["left_out"].items()
@@ -99,8 +101,9 @@ def _row(table: Table, row: Row) -> str:
     return (
         f'<details class="op" id="{escape(row.op)}" data-state="{row.state}" '
         f'data-words="{escape(row.words)}"><summary class="line">'
-        f'<span class="name">{escape(row.op)}{note}</span><span class="cells">{cells * (not note)}'
-        f"</span></summary><div><p>{escape(row.sentence())}<small>{left_out}</small></p>"
+        f'<span class="name">{escape(row.op)} <small>{escape(note)}</small></span>'
+        f'<span class="cells">{cells * (not is_bare)}</span></summary>'
+        f"<div><p>{escape(row.sentence())}<small>{left_out}</small></p>"
         f'<p class="scope"></p>{"".join(map(finding_html, row.findings))}</div></details>\n'
     )
 
@@ -130,7 +133,7 @@ def page(table: Table) -> str:
 <style>{_STYLE}{colours}{shared}#ops {{ display: flex; flex-direction: column }}</style></head>
 <body><h1>Atlas: {escape(table.versions)}</h1>
 <p><b>{escape(table.title)}.</b> {escape(table.subtitle)}.</p>
-<p>{_INTRODUCTION}</p><p>{legend}</p>
+<p>{_INTRODUCTION}</p><p>{legend} <small>{BLANK}</small></p>
 <div id="bar"><form id="form" hidden>
 <input id="search" type="search" aria-label="Search" placeholder="An op or a finding: narrow, NaN">
 <select id="state" aria-label="Show"><option value="">all ops</option>{states}</select></form>

@@ -23,7 +23,7 @@ class AtlasView(Panel):
         }
         self.search = ipywidgets.Text(placeholder="An op or a finding: narrow, NaN")
         self.pager = ipywidgets.Dropdown(layout={"width": "auto"})
-        self.detail = ipywidgets.HTML("<i>Click an op, or one of its cells.</i>")
+        self.detail = ipywidgets.HTML(f"<i>Click an op, or one of its cells. {atlas.BLANK}</i>")
         fit = ipywidgets.Layout(width="auto", height="24px", margin="1px", padding="0 6px")
         self._heads = [
             ipywidgets.HTML(f'<div style="text-align:center">{escape(name)}</div>')

@@ -111,15 +111,22 @@ def _shrink(groups: Sequence[Group]) -> None:
 
 
 def confirm(groups: Sequence[Group]) -> None:
-    """Gives each group its `finding`: an example that differs alike in a process of its own."""
+    """Gives each group its `finding`: an example that differs alike in a fresh process.
+
+    Each has a process to itself, except that the examples of what is missing share one.
+    """
     _shrink(groups)
     for attempt in range(_ATTEMPTS + 1):
         waiting = [group for group in groups if not group.finding and group.examples[attempt:]]
-        pairs = []
+        trials, cases = [], []
         for group in waiting:
             trial, record = group.examples[attempt]
             timeout = record.case.timeout * (_PATIENCE if group.kind == "hang" else 1)
-            pairs.append((trial, run(trial.case(record.case.replace(timeout=timeout)))))
+            trials.append(trial)
+            cases.append(trial.case(record.case.replace(timeout=timeout)))
+        missing = [at for at, group in enumerate(waiting) if group.kind.startswith("missing ")]
+        shared = dict(zip(missing, run_many([cases[at] for at in missing])))
+        pairs = [(trial, shared.get(at) or run(cases[at])) for at, trial in enumerate(trials)]
         vet(pairs)
         for group, (trial, record) in zip(waiting, pairs):
             if kind(record) == group.kind and not is_uninitialised(record):

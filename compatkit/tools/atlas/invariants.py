@@ -137,8 +137,10 @@ def also_valid(trial: Trial, reference: Observation, candidate: Observation) -> 
     if shapes[0] != shapes[1] or None in shapes[0]:
         return None
     a, b = ([widen(to_array(node)) for node in tree] for tree in trees)
+    dtype, x = trial.sample.tensors["x"]
     try:
         with np.errstate(all="ignore"):
-            return what if rule(trial, trial.sample.tensors["x"][1], a, b) else None
+            x = widen(x.astype(dtype)) if dtype in ("float32", "complex64") else x  # as it was held
+            return what if rule(trial, x, a, b) else None
     except (IndexError, ValueError, TypeError):  # not even indices or factors
         return None

@@ -162,8 +162,8 @@ class Plan:
     def samples(self, op: str, dtype: str) -> Batch:
         return self._read("samples", op, dtype, self.limit, self.grad)
 
-    def count(self, op: str, dtype: str) -> int:
-        return self._read("samples", op, dtype, 0, False).total
+    def count(self, op: str, dtypes: Iterable[str]) -> int:
+        return sum(self._read("samples", op, dtype, 0, False).total for dtype in dtypes)
 
     def errors(self, op: str) -> Batch:
         batch = self._read("errors", op)

@@ -104,7 +104,7 @@ class _Survey:
 
     def _samples(self, op: str, dtypes: list[str], first: Batch) -> Iterator[Sample]:
         if op in self.gone:
-            self.totals[op] = first.total + sum(self.plan.count(op, each) for each in dtypes[1:])
+            self.totals[op] = first.total + self.plan.count(op, dtypes[1:])
             return
         yield from self._present(op, first)
         for dtype in dtypes[1:]:
@@ -191,6 +191,8 @@ class _Survey:
 
     def _account(self, op: str) -> Node:
         entry, tally = self.catalog[op], self.tally[op]
+        if entry["reason"]:
+            self.totals[op] = self.plan.count(op, self.plan.dtypes)
         status, reason = "absent" if op in self.gone else "compared", ""
         if not any(
             counts[kind] for counts in tally.values() for kind in ("differs", "loud", "same")

@@ -20,7 +20,7 @@ from .plan import TIMEOUT, Names, Plan, find_ops
 from .survey import Task, survey
 
 QUICK_DTYPES, QUICK_SAMPLES = ("float32", "int64", "bool"), 10
-_OPS_A_TASK = 8
+_OPS_A_TASK, _OPS_A_LIMITED_TASK = 8, 24
 
 
 def _about(plan: Plan) -> dict[str, Any]:
@@ -84,7 +84,8 @@ def atlas(
     journal = Journal(path, {**about, "chosen": "all" if ops is None else sorted(names)})
     finished = {op for batch in journal.done for op in batch["ops"]}
     todo = [op for op in names if op not in finished]
-    size = max(min(_OPS_A_TASK, len(todo) // (8 if executor else jobs)), 1)
+    most = _OPS_A_LIMITED_TASK if samples and samples <= QUICK_SAMPLES else _OPS_A_TASK
+    size = max(min(most, len(todo) // (8 if executor else jobs)), 1)
     tasks = (
         Task(plan, {op: catalog[op] for op in todo[start : start + size]})
         for start in range(0, len(todo), size)
