@@ -21,5 +21,5 @@ jobs:
           python-version: "3.11"
       - run: bash .ci/run
         env:
-          # PyTorch's CPU build, which is gigabytes smaller than the default one.
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+          # Set this repository variable to PyTorch's CPU index; that build is gigabytes smaller.
+          PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }}
