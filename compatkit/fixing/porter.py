@@ -26,6 +26,7 @@ from .catalogue import catalogue
 from .rewrite import Facts, Rewrite, Use
 
 NO_FIX = "No fix found: no set of known remedies made Paddle match."
+_RUNS_AFTER_A_DEATH = 5
 _KINDS = {"intended": "looks intended", "fault": "looks like a fault", "missing": "not in Paddle"}
 
 
@@ -136,8 +137,10 @@ def _matches(record: Record, rewrite: Rewrite) -> bool:
 class _Search:
     """Tries sets of remedies on one snippet. The reference runs once, and Paddle for each set."""
 
-    def __init__(self, case: Case, shown_as: type[Record], cancel: threading.Event | None) -> None:
-        self.case, self.shown_as, self.cancel = case, shown_as, cancel
+    def __init__(self, record: Record, case: Case, cancel: threading.Event | None) -> None:
+        self.case, self.shown_as, self.cancel = case, type(record), cancel
+        # Code that overruns memory sometimes gets away with it, which must not pass for a fix.
+        self.runs = _RUNS_AFTER_A_DEATH if {"crash", "hang"} & set(record.aspects) else 1
         started = time.monotonic()
         (self.facts,) = gather_facts([case], cancel)
         # Leaving out a remedy may bring back a hang, which need not be waited out in full.
@@ -149,21 +152,24 @@ class _Search:
         inputs = (self.case.inputs or {}).get("values", ())
         return Rewrite(self.case.code, self.facts, allowed, inputs)
 
+    def _compare(self, code: str, patient: bool) -> Record:
+        ported = self.case.replace(sides={"paddle": code})
+        if not self.reference:
+            record = run(ported, self.cancel)
+            self.reference = record.observations[0]
+            return record
+        timeout = ported.timeout if patient else self.brief
+        alone = run(ported.replace(targets=ported.targets[1:], timeout=timeout), self.cancel)
+        return Record.judge(ported, [self.reference, *alone.observations])
+
     def attempt(self, allowed: Collection[Use], patient: bool = False) -> Fix | None:
         rewrite = self.rewritten(allowed)
         if rewrite.code not in self.tried:
-            ported = self.case.replace(sides={"paddle": rewrite.code})
-            if self.reference:
-                timeout = ported.timeout if patient else self.brief
-                alone = ported.replace(targets=ported.targets[1:], timeout=timeout)
-                proof = Record.judge(
-                    ported, [self.reference, *run(alone, self.cancel).observations]
-                )
-            else:
-                proof = run(ported, self.cancel)
-                self.reference = proof.observations[0]
-            works = _matches(proof, rewrite)
-            self.tried[rewrite.code] = Fix(rewrite, self.shown_as.of(proof)) if works else None
+            self.tried[rewrite.code] = None
+            for _ in range(self.runs):
+                if not _matches(proof := self._compare(rewrite.code, patient), rewrite):
+                    return None
+            self.tried[rewrite.code] = Fix(rewrite, self.shown_as.of(proof))
         return self.tried[rewrite.code]
 
     def any_fix(self) -> Fix | None:
@@ -197,6 +203,8 @@ def fix(record: Record, cancel: threading.Event | None = None) -> Fix | None:
     case = _pair(record.case)
     if not parse(case.code):
         return None
-    search = _Search(case, type(record), cancel)
+    search = _Search(record, case, cancel)
+    if record.verdict == "differs" and record.case == case:
+        search.tried[search.rewritten([]).code] = None  # seen to differ, even if only at times
     found = (record.verdict == "same" and search.attempt([])) or search.any_fix()
     return search.fewest(found) if found else None
