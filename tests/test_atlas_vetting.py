@@ -155,3 +155,9 @@ def test_packed_tensors_are_the_literals_bit_for_bit(variant):
     assert ("fromhex" not in literal.code, packed.code.count("fromhex")) == (True, 5)
     for a, b in zip(literal.observations, packed.observations):
         assert len(a.tensors) == len(arrays) and a.tensors == b.tensors
+
+
+def test_a_crash_that_a_plain_script_survives_is_no_finding():
+    crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} and '__leaf__' in dir() else x"
+    _, ops, findings = surveyed([crash])
+    assert not findings and ops["op"]["cases"]["float32"]["unconfirmed"]

@@ -34,7 +34,7 @@ STATES = {
 }
 """What became of an op, in the order in which to show them."""
 
-BLANK = "A blank cell has no samples."
+BLANK = "Blank: not run."
 
 _MAX_OPS, _MAX_FINDINGS = 40, 60
 

@@ -191,6 +191,6 @@ def alike(a: Any, b: Any, values: bool) -> bool:
     if a.dtype == torch.complex32 or "float8" in str(a.dtype):
         a, b = a.to(torch.complex64), b.to(torch.complex64)
     if torch.equal(a, b) or not (a.is_floating_point() or a.is_complex()):
-        return torch.equal(a, b)
+        return bool(torch.equal(a, b))
     # op_db's `__rdiv__` multiplies by a reciprocal, where `/` divides.
-    return torch.allclose(a, b, 4 * torch.finfo(a.dtype).eps, 0, equal_nan=True)
+    return bool(torch.allclose(a, b, 4 * torch.finfo(a.dtype).eps, 0, equal_nan=True))

@@ -11,7 +11,7 @@ from ...model.record import Record
 from ...running.runner import run, run_many
 from ...views.atlas import DTYPES
 from .samples import VARIANTS, Trial
-from .vetting import is_uninitialised, vet
+from .vetting import is_lucky_crash, is_uninitialised, vet
 
 _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
@@ -129,5 +129,7 @@ def confirm(groups: Sequence[Group]) -> None:
         pairs = [(trial, shared.get(at) or run(cases[at])) for at, trial in enumerate(trials)]
         vet(pairs)
         for group, (trial, record) in zip(waiting, pairs):
-            if kind(record) == group.kind and not is_uninitialised(record):
+            if kind(record) == group.kind and not (
+                is_uninitialised(record) or is_lucky_crash(record)
+            ):
                 group.accept(trial, record)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +16,7 @@ from ...model.record import Record
 from ...model.tensors import excess, to_array, tolerance, widen
 from ...model.trees import Difference, TreeDiff
 from ...running.runner import run, run_many
+from ...views.export import side_script
 from ...worker.wire import Node
 from .invariants import also_valid
 from .samples import EPSILON, Trial
@@ -24,6 +28,7 @@ _SINGLE = 8 * EPSILON["float32"]
 """A float64 kernel that keeps a constant or a coordinate in float32 is off by this much."""
 _POISON = "torch._C._set_deterministic_algorithms(True, warn_only=True)"
 """Fills new memory with NaN or the largest integer. The public spelling imports for seconds."""
+_SCRIPT_SECONDS = 120
 _LACKED = re.compile(r"has no attribute '(\w+)'")
 
 
@@ -120,6 +125,23 @@ def is_uninitialised(record: Record) -> bool:
     trees = TreeDiff(("", ""))
     trees.compare(result, run(case).observations[0].result or result, "result")
     return any(difference.aspect == "value" for difference in trees.found)
+
+
+def is_lucky_crash(record: Record) -> bool:
+    """Whether a plain script in a new interpreter survives it.
+
+    A stray read may only crash when memory lies just so, and all forks of a server lie alike.
+    """
+    for at, (target, seen) in enumerate(zip(record.case.targets, record.observations)):
+        if seen.status == "crash":
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                command, script = [target.python or sys.executable, "-"], side_script(record, at)
+                ran = subprocess.run(
+                    command, input=script.encode(), capture_output=True, timeout=_SCRIPT_SECONDS
+                )
+                if ran.returncode in (0, 1):
+                    return True
+    return False
 
 
 def _vet(trial: Trial, record: Record) -> None:
