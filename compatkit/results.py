@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 from .comparison import Comparison
 from .model import storage
 from .model.case import make_case
+from .model.diff import ASPECTS, NOTES, VERDICTS
 from .model.errors import UsageError
 from .model.journal import Journal
 from .model.record import Record
@@ -58,6 +59,9 @@ class Results(Shown, Sequence[Comparison]):
         self, verdict: str | None = None, aspect: str | None = None, **labels: Any
     ) -> Results:
         """Those with this verdict, this aspect among theirs, and these labels (a sweep's axes)."""
+        for given, valid in ((verdict, VERDICTS), (aspect, (*ASPECTS, *NOTES))):
+            if given not in (None, *valid):
+                raise UsageError(f"unknown {given!r}. Valid: {', '.join(valid)}.")
         known = {name for each in self for name in each.labels}
         if self and (unknown := labels.keys() - known):
             raise UsageError(

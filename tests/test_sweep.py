@@ -109,3 +109,17 @@ def test_origins_show_an_error_on_one_side():
     assert "evenly divisible" in " ".join(
         str(ck.origins("x.chunk(2)", x=(3,))).replace("|", " ").split()
     )
+
+
+def test_dtype_names_are_resolved_or_refused():
+    swept = ck.sweep("torch.ones(1, dtype=dtype)", dtype=["float", "long"])
+    assert [each.expect()[1].value.dtype for each in swept] == ["float32", "int64"]
+    ck.sweep("torch.ones(1, dtype=getattr(torch, dtype))", dtype=["int8"])[0].expect()
+    with pytest.raises(ck.UsageError, match="unknown dtype 'flot32'"):
+        ck.sweep("torch.ones(1, dtype=dtype)", dtype=["flot32"])
+    with pytest.raises(ck.UsageError, match="Valid: differs"):
+        swept.where("diffs")
+
+
+def test_origins_is_not_fooled_by_half_precision():
+    assert ck.origins("x.bfloat16()[1:].narrow(0, 0, 2)", x=(4,)).verdict == "differs"

@@ -124,3 +124,12 @@ def test_the_bug_report_has_versions_and_survives_backticks():
     report = result.to_markdown()
     assert all(f"{seen.target}: {seen.version}" in report for seen in result.observations)
     assert f"````python\n'```'\n{CHAIN}\n````" in report
+
+
+def test_the_script_shows_a_buffer_that_differs(tmp_path):
+    code = "bn = torch.nn.BatchNorm1d(1, momentum=0.5)\nbn(torch.tensor([[0.0], [2.0]]))"
+    result = ck.compare(code, paddle=code.replace("1d", "1D"))
+    shown = run(tmp_path, result.to_script()).stdout
+    assert (
+        "'running_var': 'float32[1] [1.5]'" in shown and "'_variance': 'float32[1] [1.0]'" in shown
+    )

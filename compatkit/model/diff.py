@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ ASPECTS = (*SILENT, "raises", "missing", "crash", "hang")
 NOTES = ("container", "alias", "requires_grad", "error-type")
 _ORDER = {name: at for at, name in enumerate((*ASPECTS, *NOTES))}
 _ABSENT = ("absent", "unsupported")
+_DRAWS = re.compile(r"\.(rand|normal|uniform)\w*\(")
 _MAX_DIFFERENCES = 200
 
 
@@ -58,6 +60,12 @@ def leaves(node: Node, path: str) -> Iterator[tuple[str, Node]]:
 def returned_tensors(seen: Observation) -> list[Node]:
     trees = [*(seen.variables or {}).values(), *([seen.result] if seen.result else [])]
     return [n for tree in trees for _, n in leaves(tree, "") if n["kind"] == "tensor"]
+
+
+def _draw_apart(*codes: str) -> bool:
+    """The frameworks' factories share their numbers with each other, and not with NumPy's."""
+    outside = [bool(re.search(r"\brandom\.", code)) for code in codes]
+    return outside[0] != outside[1] and bool(_DRAWS.search(codes[outside.index(False)]))
 
 
 class _Pair:
@@ -172,7 +180,9 @@ class _Pair:
                 f"the values are random in {wording.join(random)}, so only dtypes and shapes "
                 "were compared"
             )
-        if random or unmatched:
+        if unrelated := _draw_apart(*(self.case.code_for(target) for target in self.targets)):
+            self.doubts.append("one side draws from its framework and the other from `random`")
+        if random or unmatched or unrelated:
             self.found[:] = [d for d in self.found if d.aspect not in ("value", "grad", "mutation")]
 
     def _variables(self, left: dict[str, Node], right: dict[str, Node]) -> None:
@@ -187,6 +197,11 @@ class _Pair:
             self.doubts.append(
                 f"{self.b.target} has no {wording.join(absent, last='or')}; "
                 "end both sides with the expression to compare"
+            )
+        if self.same_code and self.a.text_checksum != self.b.text_checksum:
+            self.doubts.append(
+                "the printed text differs, which may be its wording alone; "
+                "print the values themselves, or in an f-string"
             )
         given = (self.case.inputs or {}).get("values", ())
         touched = any(node["changed"] for node in self.a.tensors.values())

@@ -45,9 +45,9 @@ class _Packer(Encoder):
             value = value.item()
         self.adapter = _adapter_for(value)
         node = super().encode(value, depth)
-        if node["kind"] == "opaque":
+        if node["kind"] == "opaque" or node.get("attributes"):
             raise Unchecked(
-                f"a {node['value']} cannot be sent. Pass arrays, tensors, dtypes and plain "
+                f"a {type(value).__name__} cannot be sent. Pass arrays, tensors, dtypes and plain "
                 "values, and define functions and modules in the snippet"
             )
         if not all(_is_literal(key) for key in node.get("keys", ())):

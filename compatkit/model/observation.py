@@ -30,6 +30,8 @@ class Observation:
     log: str = ""
     """The last words of a process that died."""
     printed: str = ""
+    text_checksum: int = 0
+    """Of printed text whose values are not among the `variables`."""
     warnings: list[str] = field(default_factory=list)
     random: bool = False
     """Whether the values depend on numbers that the other sides do not share."""

@@ -31,6 +31,8 @@ def members(node: Node, path: str) -> dict[str, Node] | None:
     if "items" not in node:
         return None
     keys = node.get("keys") or range(len(node["items"]))
+    if node.get("attributes"):
+        return {f"{path}.{key[1:-1]}": item for key, item in zip(node["keys"], node["items"])}
     return {f"{path}[{key}]": item for key, item in zip(keys, node["items"])}
 
 

@@ -20,6 +20,10 @@ OPTIONS = ("paddle", "numpy", "inputs", "rtol", "atol", "grad", "strict", "timeo
 """The keywords of `compare`; every other keyword names an axis."""
 
 MAX_CASES = 10_000
+_ALIASES = {
+    "half": "float16", "float": "float32", "double": "float64", "cfloat": "complex64",
+    "cdouble": "complex128", "short": "int16", "int": "int32", "long": "int64",
+}  # fmt: skip
 
 
 class Expr(str):
@@ -43,6 +47,13 @@ class Expr(str):
 
 def _dtype(name: str) -> Expr:
     return Expr(name, f"torch.{name}")
+
+
+def _named_dtype(axis: str, text: str) -> Expr:
+    name = text.removeprefix("torch.")
+    if (name := _ALIASES.get(name, name)) not in ITEMSIZE:
+        raise UsageError(f"{axis}= has the unknown dtype {text!r}. Valid: {', '.join(ITEMSIZE)}.")
+    return _dtype(name)
 
 
 DTYPES = tuple(
@@ -93,10 +104,10 @@ def label_of(value: Any) -> Any:
     return wording.shorten(" ".join(repr(value).split()), 60)
 
 
-def _assignment(name: str, value: Any, framework: str) -> list[str]:
+def _assignment(name: str, value: Any, framework: str, code: str) -> list[str]:
     if isinstance(value, str) and not isinstance(value, Expr):
-        if "dtype" in name and value.removeprefix("torch.") in ITEMSIZE:
-            value = _dtype(value.removeprefix("torch."))
+        if "dtype" in name and not re.search(rf"getattr\(\w+, *{name}\b", code):
+            value = _named_dtype(name, value)
         elif name == "device":
             value = value.replace("gpu", "cuda")
     if isinstance(value, Expr):
@@ -113,13 +124,15 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
     written: dict[str, Any] = {}
     sent: dict[str, Any] = {}
     for name, value in values.items():
-        lines = _assignment(name, value, "torch")
+        lines = _assignment(name, value, "torch", case.code)
         short = isinstance(value, Expr) or (len(lines) == 1 and len(lines[0]) < 2000)
         (written if short else sent)[name] = value
 
     def prefixed(code: str, framework: str) -> str:
         used = [name for name in written if name != "device" or re.search(r"\bdevice\b", code)]
-        lines = [line for name in used for line in _assignment(name, written[name], framework)]
+        lines = [
+            line for name in used for line in _assignment(name, written[name], framework, code)
+        ]
         return "\n".join([*lines, code.strip("\n")])
 
     targets = case.targets

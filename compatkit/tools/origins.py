@@ -55,7 +55,8 @@ def _outputs(seen: Observation) -> dict[str, np.ndarray]:
 
 class Origins(Shown):
     def __init__(self, shapes: dict[str, tuple[int, ...]], runs: list[Record]) -> None:
-        self._shapes, self._record = shapes, runs[0]
+        self._shapes, self.verdict = shapes, overall(runs)
+        self._record = next(run for run in runs if run.verdict == self.verdict)
         self._shades: dict[str, str] = {}
         names, colour = [], 0
         for name, shape in shapes.items():
@@ -75,7 +76,7 @@ class Origins(Shown):
 
         self.sources: dict[str, dict[str, np.ndarray]] = {}
         """By target and output, an array of names such as "x[1,2]", a constant, or "computed"."""
-        for once, again in zip(*(run.observations for run in runs)):
+        for once, again in zip(*(run.observations for run in runs[:2])):
             self.sources[once.target] = found = {}
             for path, values in _outputs(once).items():
                 other = _outputs(again).get(path)
@@ -84,7 +85,6 @@ class Origins(Shown):
                 pairs = zip(values.ravel().tolist(), other.ravel().tolist())
                 found[path] = np.array([source(*p) for p in pairs], object).reshape(values.shape)
         self._inputs = np.array(names, object)
-        self.verdict = overall(runs)
 
     def _pane(self, heading: str, names: np.ndarray, others: list[np.ndarray]) -> Pane:
         if not names.size:
@@ -152,8 +152,10 @@ def origins(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Origin
             f"give input shapes, such as x=(3, 4), of {_MAX_ELEMENTS:,} elements at most"
         )
     cases = []
-    for second in (False, True):
-        parts = np.split(_tags(total, second), np.cumsum([math.prod(s) for s in shapes.values()]))
+    # Half precision and small integers cannot tell the tags apart, so the verdict gets a third run.
+    small = np.arange(total, dtype=np.float32) % 101 + 1
+    for values in (_tags(total, False), _tags(total, True), small):
+        parts = np.split(values, np.cumsum([math.prod(s) for s in shapes.values()]))
         tagged = {
             name: part.reshape(shape).copy() for (name, shape), part in zip(shapes.items(), parts)
         }

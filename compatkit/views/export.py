@@ -130,6 +130,9 @@ def _body(record: Record, at: int) -> tuple[str, str]:
         lines += ["output = result[0] if isinstance(result, (tuple, list)) else result" + _BACKWARD]
     extras = [d.path for d in record.differences if d.path in seen.tensors and d.path not in names]
     extras += [f"{name}.grad" for name in leaves if target.route != "static"]
+    weights = {weight["label"] for weight in seen.weights.values()}
+    owners = (d.path.partition(".")[0] for d in record.differences if d.path in weights)
+    extras += [f"{name}.state_dict()" for name in owners if name.isidentifier()]
     shown = ", ".join(f"{name!r}: {name}" for name in ["result", *dict.fromkeys(extras)])
     return "\n".join(lines).strip("\n"), f"{{{shown}}}" if extras else "result"
 

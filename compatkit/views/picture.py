@@ -120,7 +120,8 @@ def _sections(record: Record, seen: Observation) -> dict[str, Node]:
         difference.path for difference in record.differences if difference.aspect in ASPECTS
     }
     shown.update({name: node for name, node in seen.tensors.items() if name in differing})
-    shown.update({f"grad of {name}": node for name, node in seen.grads.items()})
+    compared = record.observations[0].grads or seen.grads
+    shown.update({f"grad of {name}": node for name, node in seen.grads.items() if name in compared})
     for key, weight in seen.weights.items():
         label = record.observations[0].weights.get(key, weight)["label"]
         for path, node in ((label, weight["value"]), (f"grad of {label}", weight["grad"])):
@@ -238,6 +239,7 @@ def picture(record: Record) -> Picture:
         for path in dict.fromkeys(path for section in sections for path in section)
         for row in _align(path, [section.get(path) for section in sections])
     ]
+    aligned = list(dict(aligned).items())  # a tensor in a container is listed by itself too
     differing = {d.path for d in record.differences if d.aspect in ASPECTS}
     chosen = sorted(
         sorted(range(len(aligned)), key=lambda i: aligned[i][0] not in differing)[:_MAX_ROWS]

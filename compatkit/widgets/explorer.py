@@ -11,6 +11,7 @@ from html import escape
 from typing import Any, Self
 
 import ipywidgets
+from traitlets import TraitError
 
 from ..comparison import Comparison
 from ..fixing import porter
@@ -147,6 +148,8 @@ class Explorer(_Live):
         try:
             for control, position in moves:
                 control.widget.value = position
+        except TraitError:
+            raise UsageError(f"{control.name} cannot be {position!r}") from None
         finally:
             self._moving = False
         self.refresh(note=note)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import io
 import sys
 import types
 import warnings
@@ -15,23 +14,14 @@ from . import failures
 from .adapter import Adapter
 from .gradients import Gradients
 from .modules import Modules, Weight
+from .printing import Output, Prints
 from .program import Program, may_leak
 from .randomness import Randomness
 from .values import Encoder, build_inputs, byte_size, digest, find, holds_data
 from .wire import ITEMSIZE, MAX_BYTES, Node, Unchecked
 
-_MAX_PRINTED = 10_000
-_MAX_PRINTS = 100
 _SMALL = 4096
 """An unchanged tensor is sent whole up to this many bytes, and as a digest beyond."""
-
-
-class _Printed(io.StringIO):
-    def write(self, text: str) -> int:
-        room = _MAX_PRINTED - self.tell()
-        if room >= 0:
-            super().write(text if len(text) <= room else text[:room] + "\n[cut]")
-        return len(text)
 
 
 class Run:
@@ -52,14 +42,14 @@ class Run:
         self.leaky = False
         self.namespace: dict[str, Any] = {}
         self._source: str = {**request, **(request["tool"] or {})}["code"]
-        self._prints: dict[str, Node] = {}
+        self.prints = Prints(self.adapter)
 
     def phase(self, name: str) -> None:
         """Says that a death from now on is not the snippet's doing; "" takes that back."""
         self.send({"phase": name})
 
     def observe(self) -> Node:
-        printed = _Printed()
+        printed = Output()
         streams = sys.stdout, sys.stderr
         sys.stdout = sys.stderr = printed
         try:
@@ -116,7 +106,7 @@ class Run:
         namespace["__construct__"] = self.randomness.construct
         namespace["__leaf__"] = gradients.note if gradients else lambda tensor: tensor
         if "print" in self._source:
-            namespace["print"] = self._print
+            namespace.update(print=self.prints.print, __field__=self.prints.field)
         if request["inputs"]:
             self._build_inputs()
         if tool := request["tool"]:
@@ -127,10 +117,10 @@ class Run:
 
         if gradients:
             gradients.collect(self.variables(), inputs=True)
-        for step in steps:
+        for done, step in enumerate(steps, 1):
             exec(step, namespace)
             if gradients:
-                gradients.collect(self.variables())
+                gradients.collect(self.variables(), done=done)
         named = self._named_tensors()
         before = {name: self._fingerprint(tensor) for name, tensor in named.items()}
         result = eval(last, namespace)
@@ -138,6 +128,9 @@ class Run:
         # `loss.backward()` and `print(x)` give None; what they leave behind is the result.
         silent = not program.ends_in_expression or (result is None and program.ends_in_call)
         variables = self.variables()
+        if silent and program.ends_in_call:  # settings say nothing of what `main()` has done
+            settings = program.constants()
+            variables = {n: v for n, v in variables.items() if not _is(v, settings.get(n))}
         weights = self.modules.weights({**variables, "result": result})
         grads: dict[str, Any] = {}
         if gradients:
@@ -169,15 +162,6 @@ class Run:
             isinstance(self.namespace[name], types.ModuleType)
             for name in self.request["inputs"]["values"]
         )
-
-    def _print(self, *values: Any, **options: Any) -> None:
-        data = [value for value in values if not isinstance(value, str)]
-        if data and len(self._prints) < _MAX_PRINTS:
-            with contextlib.suppress(Exception):
-                node = Encoder(self.adapter).encode(data[0] if len(data) == 1 else data)
-                if holds_data(node):
-                    self._prints[f"print {len(self._prints) + 1}"] = node
-        print(*values, **options)
 
     def _named_tensors(self) -> dict[str, Any]:
         kinds = self.adapter.tensor_types
@@ -227,7 +211,8 @@ class Run:
         }
         report["grads"] = {name: encoder.encode(grad) for name, grad in grads.items()}
         if variables is not None:
-            report["variables"] = {**self._encode_variables(variables), **self._prints}
+            report["variables"] = {**self._encode_variables(variables), **self.prints.values}
+            report["text_checksum"] = self.prints.checksum
         encoder.named = {name: named[name] for name in report["tensors"]}
         is_module = isinstance(result, adapter.module_types) and weights
         report["result"] = (
@@ -244,6 +229,10 @@ class Run:
             if is_tensor and (grad := self.adapter.grad_of(value)) is not None:
                 nodes[f"{name}.grad"] = self.encoder.encode(grad)
         return nodes
+
+
+def _is(value: Any, constant: str | None) -> bool:
+    return constant is not None and type(value).__module__ == "builtins" and repr(value) == constant
 
 
 def _is_small(fingerprint: tuple[Any, ...]) -> bool:

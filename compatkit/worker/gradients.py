@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -13,29 +14,68 @@ from .program import Program, called_name
 from .values import find
 from .wire import is_inexact
 
+_LIBRARIES = {"torch", "paddle", "nn", "F", "init"}
+_KEEPS_MEMORY = re.compile(
+    r"\w+_|\w*split\w*|(view|expand|reshape)(_as)?|(un)?(squeeze|flatten)|t|transpose|permute"
+    r"|narrow|select|chunk|unbind|unfold|diagonal|movedim|as_strided"
+)
+
 
 def cotangent(count: int, position: int) -> np.ndarray:
     """Fixed, uneven weights, exact in every dtype. All ones would hide a misplaced gradient."""
     return ((np.arange(count) * 7 + 3 * position) % 31 + 1) / 8
 
 
-def _written_in_place(tree: ast.AST) -> set[str]:
-    targets: list[ast.AST] = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.AugAssign):
-            targets.append(node.target)
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-            targets.append(node.value)
-        elif isinstance(node, ast.Call) and called_name(node).endswith("_"):
-            targets.append(node.func)
-    return {n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)}
+def _roots(node: ast.AST) -> set[str]:
+    """The variables whose memory the expression may share."""
+    if isinstance(node, ast.Name):
+        return {node.id}
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
+        copies = any(
+            isinstance(part, (ast.List, ast.Compare, ast.Call)) for part in ast.walk(node.slice)
+        )
+        return set() if copies else _roots(node.value)
+    if isinstance(node, (ast.Attribute, ast.Subscript)):
+        return _roots(node.value)
+    if isinstance(node, (ast.Tuple, ast.List)):
+        return {name for each in node.elts for name in _roots(each)}
+    if isinstance(node, ast.Call) and _KEEPS_MEMORY.fullmatch(called_name(node)):
+        receiver = _roots(node.func)
+        is_function = receiver & _LIBRARIES or isinstance(node.func, ast.Name)
+        return _roots(node.args[0]) if is_function and node.args else receiver
+    return set()
+
+
+def _last_writes(tree: ast.Module) -> dict[str, float]:
+    """For each variable that may be written in place, the last top-level statement to do so."""
+    last: dict[str, float] = {}
+    links: list[tuple[set[str], set[str]]] = []
+    for number, statement in enumerate(tree.body, 1):
+        later = isinstance(statement, (ast.FunctionDef, ast.ClassDef))
+        for node in ast.walk(statement):
+            written: set[str] = set()
+            if isinstance(node, ast.AugAssign):
+                written = _roots(node.target)
+            elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+                written = _roots(node.value)
+            elif isinstance(node, ast.Call) and called_name(node).endswith("_"):
+                written = _roots(node)
+            elif isinstance(node, ast.Assign) and not isinstance(node.targets[0], ast.Subscript):
+                links.append((_roots(node.targets[0]), _roots(node.value)))
+            elif isinstance(node, ast.For):
+                links.append((_roots(node.target), _roots(node.iter)))
+            last.update({n: math.inf if later else max(number, last.get(n, 0)) for n in written})
+    for views, bases in reversed(links):
+        through = max((last.get(name, 0) for name in views), default=0)
+        last.update({name: max(through, last.get(name, 0)) for name in bases})
+    return last
 
 
 class Gradients:
     """Collects the leaves as the snippet runs.
 
-    If the snippet marks none itself, every floating-point variable becomes one, except those it
-    writes in place, which autograd would refuse.
+    If the snippet marks none itself, every floating-point variable becomes one. One that it writes
+    in place, which autograd would refuse, does so after the last such write.
     """
 
     def __init__(self, adapter: Adapter, program: Program) -> None:
@@ -43,7 +83,7 @@ class Gradients:
         self.leaves: dict[str, Any] = {}
         self._unnamed: list[Any] = []
         self._automatic = not any(w in program.source for w in ("requires_grad", "stop_gradient"))
-        self._written = _written_in_place(program.tree)
+        self._last_writes = _last_writes(program.tree)
 
     def note(self, tensor: Any) -> Any:
         """Remember a tensor that the snippet marked, as it may never get a name."""
@@ -51,10 +91,11 @@ class Gradients:
             self._unnamed.append(tensor)
         return tensor
 
-    def collect(self, variables: dict[str, Any], inputs: bool = False) -> None:
+    def collect(self, variables: dict[str, Any], inputs: bool = False, done: int = 0) -> None:
+        """`done` counts the top-level statements that have run."""
         adapter = self.adapter
         for variable, value in variables.items():
-            mark = (self._automatic or inputs) and variable not in self._written
+            mark = (self._automatic or inputs) and self._last_writes.get(variable, 0) <= done
             for name, tensor in find(adapter.tensor_types, value, variable):
                 if is_inexact(adapter.dtype_name(tensor.dtype)) and adapter.is_leaf(tensor):
                     if mark:
@@ -78,7 +119,8 @@ class Gradients:
             if all(tensor is not weight for weight in weights.values())
         }
         for name, tensor in weights.items():
-            self._add(name, tensor)
+            if adapter.is_leaf(tensor):
+                self._add(name, tensor)
         for number, tensor in enumerate(self._unnamed, 1):
             self._add(f"leaf {number}", tensor)
         accumulated = {name: adapter.grad_of(leaf) for name, leaf in self.leaves.items()}

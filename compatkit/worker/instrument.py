@@ -85,6 +85,8 @@ class _Instrumenter:
             ):
                 if node.value:
                     node.value = self.probe("value", node, [node.value], node.value)
+            elif isinstance(given := getattr(node, "value", None), ast.Yield) and given.value:
+                given.value = self.probe("value", node, [given.value], given.value)
             elif probed and isinstance(node, _SIMPLE) and not _is_docstring(node):
                 out.append(self.after("statement", node, node))
             for owner in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):

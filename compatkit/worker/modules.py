@@ -50,7 +50,16 @@ class Modules:
     def __init__(self, adapter: Adapter, randomness: Randomness) -> None:
         self.adapter, self.randomness = adapter, randomness
         self._building = False
+        randomness.is_transposed = self._is_transposed
         self.begin()
+
+    def _is_transposed(self, value: Any) -> bool:
+        """True for a transposed weight itself, and for its `.data`."""
+        return isinstance(value, self.adapter.tensor_types) and any(
+            self.adapter.shares(value, weight)
+            and (value.shape, value.strides) == (weight.shape, weight.strides)
+            for weight in self._transposed
+        )
 
     def install(self) -> None:
         """Wrap the constructors of the framework's layers, for the life of this process."""
@@ -62,6 +71,7 @@ class Modules:
     def begin(self) -> None:
         self._built: list[tuple[Any, str, str, bool]] = []  # layer, name, key, drawn
         self._known: dict[int, Any] = {}
+        self._transposed: list[Any] = []
         self._families: Counter[str] = Counter()
 
     def _sharing(self, real: Callable[..., None]) -> Callable[..., None]:
@@ -90,6 +100,7 @@ class Modules:
             if id(tensor) in self._known:
                 continue
             self._known[id(tensor)] = tensor
+            self._transposed += [tensor] * transposed
             self._families[f"{family}.{name}"] += 1
             key = f"{family} {self._families[f'{family}.{name}']}.{name}"
             drawn = drew and "norm" not in family and family != "prelu"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import linecache
 import opcode
@@ -26,7 +27,7 @@ def called_name(call: ast.Call) -> str:
 
 
 class _Hooks(ast.NodeTransformer):
-    """Routes two kinds of call through the worker, because no function exists to wrap."""
+    """Routes three kinds of expression through the worker, as no function exists to wrap."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -34,6 +35,11 @@ class _Hooks(ast.NodeTransformer):
         if _LEGACY_CONSTRUCTOR.match(name):  # Tensor(2, 3) is uninitialised memory
             node.args.insert(0, node.func)
             node.func = ast.Name("__construct__", ast.Load())
+        elif name == "print" and isinstance(node.func, ast.Name):
+            strings = [each for each in node.args if isinstance(each, ast.JoinedStr)]
+            for part in (part for each in strings for part in each.values):
+                if isinstance(part, ast.FormattedValue):
+                    part.value = ast.Call(ast.Name("__field__", ast.Load()), [part.value], [])
         elif name == "requires_grad_" or any(k.arg == "requires_grad" for k in node.keywords):
             return ast.copy_location(ast.Call(ast.Name("__leaf__", ast.Load()), [node], []), node)
         return node
@@ -71,11 +77,12 @@ class Program:
         self.source = source
         linecache.cache[FILENAME] = (len(source), None, source.splitlines(True), FILENAME)
         self.stepwise = stepwise
-        self._quick = None if stepwise or "Tensor(" in source else _without_a_tree(source)
+        hooked = "Tensor(" in source or "print" in source
+        self._quick = None if stepwise or hooked else _without_a_tree(source)
         if self._quick:
             self.ends_in_expression, self.ends_in_call = True, self._quick[1]
             return
-        if "Tensor(" in source or (stepwise and "requires_grad" in source):
+        if hooked or (stepwise and "requires_grad" in source):
             ast.fix_missing_locations(_Hooks().visit(self.tree))
         last = self.tree.body[-1] if self.tree.body else None
         self.ends_in_expression = isinstance(last, ast.Expr)
@@ -84,6 +91,22 @@ class Program:
     @functools.cached_property
     def tree(self) -> ast.Module:
         return ast.parse(self.source, FILENAME)
+
+    def constants(self) -> dict[str, str]:
+        """The names that the top level sets to a literal, each with that literal's `repr`."""
+        found = {}
+        for node in ast.parse(self.source).body:
+            if not isinstance(node, (ast.Assign, ast.AnnAssign)) or not node.value:
+                continue
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                names = getattr(target, "elts", None)
+                pairs = (
+                    zip(names, getattr(node.value, "elts", ())) if names else [(target, node.value)]
+                )
+                for name, value in pairs:
+                    with contextlib.suppress(ValueError, TypeError):
+                        found[ast.unparse(name)] = repr(ast.literal_eval(value))
+        return found
 
     def compile(self) -> list[types.CodeType]:
         if self._quick and "tree" not in vars(self):  # no tool has touched it

@@ -47,6 +47,8 @@ class Randomness:
         self._salt = self._seed = 0
         self._counts: dict[str, int] = {}
         self._unshared = False
+        self.is_transposed: Callable[[Any], bool] = lambda value: False
+        """Whether a value is a weight that torch stores the other way round."""
 
     def install(self) -> None:
         """Wrap the framework's factories, for the life of this process."""
@@ -110,7 +112,7 @@ class Randomness:
         made = constructor(*args, **kwargs)
         sizes = args and all(isinstance(each, int) for each in args)
         if sizes and isinstance(made, self.adapter.tensor_types):
-            return self._overwrite(made, "empty", 0, 1, self.stream("draw"))
+            return self._overwrite(made, "empty", 0, 1, self.stream("empty"))
         return made
 
     def _seeding(self, real: Callable[..., Any]) -> Callable[..., Any]:
@@ -136,18 +138,23 @@ class Randomness:
             first, second = _parameters(kind, () if start is None else args[start:], kwargs)
             generator = kwargs.get("generator")
             name = f"draw {generator.initial_seed()}" if generator is not None else "draw"
-            tensor = self._overwrite(tensor, kind, first, second, self.stream(name))
+            rng = self.stream("empty" if kind == "empty" else name)
+            turned = bool(args) and self.is_transposed(args[0])
+            tensor = self._overwrite(tensor, kind, first, second, rng, turned)
             return None if made is None else tensor
 
         return draw
 
-    def _overwrite(self, tensor: Any, kind: str, a: Any, b: Any, rng: np.random.Generator) -> Any:
-        shape = tuple(tensor.shape)
+    def _overwrite(
+        self, tensor: Any, kind: str, a: Any, b: Any, rng: np.random.Generator, turned: bool = False
+    ) -> Any:
+        shape = tuple(tensor.shape)[:: -1 if turned else 1]
         plain = isinstance(a, (int, float)) and isinstance(b, (int, float))
         if plain and min(shape, default=0) >= 0 and math.prod(shape) <= MAX_BYTES:
             with contextlib.suppress(Exception):  # our failure must never pass for the snippet's
                 dtype = self.adapter.dtype_name(tensor.dtype)
-                return self.adapter.fill(tensor, _numbers(rng, kind, shape, dtype, a, b))
+                numbers = _numbers(rng, kind, shape, dtype, a, b)
+                return self.adapter.fill(tensor, numbers.T if turned else numbers)
         self.give_up()
         return tensor
 

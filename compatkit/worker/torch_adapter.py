@@ -150,9 +150,12 @@ class Torch(Adapter):
         return list(module.named_modules())
 
     def own_weights(self, module: Any) -> list[tuple[str, Any, bool]]:
+        # Paddle makes a buffer of every tensor that is assigned to a layer.
+        own = not type(module).__module__.startswith("torch.")
+        plain = {k: v for k, v in vars(module).items() if own and isinstance(v, torch.Tensor)}
         return [
             (name, tensor, False)
-            for name, tensor in (*module._parameters.items(), *module._buffers.items())
+            for name, tensor in {**module._parameters, **module._buffers, **plain}.items()
             # Paddle keeps no count of batches, and a lazy parameter has no values yet.
             if tensor is not None
             and name != "num_batches_tracked"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import importlib
 import math
@@ -19,29 +20,44 @@ _SCALARS: tuple[type[Any], ...] = (bool, int, float, complex, str, bytes)
 _MAX_DEPTH = 40
 
 
+def attributes(value: Any) -> dict[str, Any] | None:
+    """Those of a dataclass, a namespace, or an object of the snippet's own that is no layer."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
+    homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    own = kind.__module__ == "__main__" and not homes & {"torch", "paddle"}
+    if not (own or kind is types.SimpleNamespace) or isinstance(value, (type, tuple, list, dict)):
+        return None
+    names = [*getattr(value, "__dict__", ()), *getattr(kind, "__slots__", ())]
+    return {name: getattr(value, name, None) for name in names}
+
+
 def children(value: Any) -> list[tuple[Any, Any]] | None:
     """The keys and members of a container, or None for anything else."""
-    if isinstance(value, (tuple, list)):
+    if isinstance(value, (tuple, list, collections.deque)):
         return list(enumerate(value))
-    if isinstance(value, Mapping):
-        return list(value.items())
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-    if isinstance(value, types.SimpleNamespace):
-        return list(vars(value).items())
-    return None
+    return list(value.items()) if isinstance(value, Mapping) else None
 
 
 def find(
-    kinds: tuple[type, ...], value: Any, name: str = "", parents: tuple[int, ...] = ()
+    kinds: tuple[type, ...],
+    value: Any,
+    name: str = "",
+    seen: set[int] | None = None,
+    depth: int = 0,
 ) -> Iterator[tuple[str, Any]]:
     """Every instance of `kinds` inside `value`, with the expression that reaches it."""
+    seen = set() if seen is None else seen
     if isinstance(value, kinds):
         yield name, value
-    elif id(value) not in parents and len(parents) < _MAX_DEPTH:
-        for key, member in children(value) or ():
+    elif id(value) not in seen and depth < _MAX_DEPTH and not isinstance(value, _SCALARS):
+        seen.add(id(value))
+        members = children(value)
+        step = "{}.{}" if members is None else "{}[{!r}]"
+        for key, member in (attributes(value) or {}).items() if members is None else members:
             if not isinstance(member, _SCALARS):
-                yield from find(kinds, member, f"{name}[{key!r}]", (*parents, id(value)))
+                yield from find(kinds, member, step.format(name, key), seen, depth + 1)
 
 
 def byte_size(node: Node) -> int:
@@ -61,6 +77,7 @@ class Encoder:
         self.named: dict[str, Any] = {}
         """The tensors that a result is checked against for shared memory."""
         self.spent = self._nodes = 0
+        self._inside: set[int] = set()
 
     def encode(self, value: Any, depth: int = 0) -> Node:
         self._nodes += 1
@@ -93,13 +110,24 @@ class Encoder:
             return {"kind": "literal", "value": f"set({sorted(value, key=repr)!r})"}
         members = children(value)
         if members is None:
-            return {"kind": "opaque", "value": type(value).__name__}
+            return self._object(value, depth)
         items = [self.encode(member, depth + 1) for _, member in members]
-        if isinstance(value, (tuple, list)):
+        if not isinstance(value, Mapping):
             fields = getattr(value, "_fields", None) or getattr(value, "__match_args__", None)
-            container = "list" if isinstance(value, list) else "named tuple" if fields else "tuple"
+            container = "named tuple" if fields else "tuple" if isinstance(value, tuple) else "list"
             return {"kind": "sequence", "container": container, "items": items}
         return {"kind": "dict", "keys": [repr(key) for key, _ in members], "items": items}
+
+    def _object(self, value: Any, depth: int) -> Node:
+        """Its attributes that hold data. One that leads back to the object holds none."""
+        nodes = {}
+        if id(value) not in self._inside:
+            self._inside.add(id(value))
+            nodes = {k: self.encode(v, depth + 1) for k, v in (attributes(value) or {}).items()}
+            self._inside.remove(id(value))
+        if not (kept := {repr(name): node for name, node in nodes.items() if holds_data(node)}):
+            return {"kind": "opaque", "value": type(value).__name__}
+        return {"kind": "dict", "attributes": True, "keys": [*kept], "items": [*kept.values()]}
 
     def spend(self, size: int) -> None:
         self.spent += size

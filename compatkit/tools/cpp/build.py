@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import json
 import os
@@ -26,6 +27,7 @@ _SECONDS = 900
 """The longest that one run of the compiler may take."""
 
 _guard = Guard()
+atexit.register(_guard.finish)
 
 
 class Builder:
@@ -144,13 +146,17 @@ class Builder:
         log, deadline = self._scratch / "log", time.monotonic() + _SECONDS
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [*self.tools.compiler, *arguments],
-                stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=self._scratch,
+                # It starts only once the guard knows of it, so that no kill can come between.
+                ["/bin/sh", "-c", 'read go && exec "$@"', "sh", *self.tools.compiler, *arguments],
+                stdin=subprocess.PIPE, stdout=output, stderr=output, cwd=self._scratch,
                 env={**os.environ, "LC_ALL": "C", "TMPDIR": str(self._scratch)},
                 start_new_session=True,
             )  # fmt: skip
         try:
             _guard.watch(process.pid)
+            assert process.stdin
+            with process.stdin:
+                process.stdin.write(b"\n")
             while process.poll() is None:
                 self._pause(0.01)
                 if time.monotonic() > deadline:
