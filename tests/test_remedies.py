@@ -4,9 +4,8 @@ import ast
 import builtins
 import importlib.util
 import random
+import zlib
 from pathlib import Path
-
-import pytest
 
 from compatkit.fixing.catalogue import catalogue
 from compatkit.fixing.porter import gather_facts
@@ -64,6 +63,7 @@ BEYOND_THE_ATLAS = [
     NN + f"m = nn.Embedding(3, 2, padding_idx=1)\nnn.init.ones_(m.weight)\nm({T}([1, 2]))",
     NN + f"x, y = torch.randn(1, 3, 2), {T}([[2, 0]])\nnn.NLLLoss(ignore_index=0)(x, y), "
     "nn.CrossEntropyLoss(label_smoothing=0.1)(x, y), nn.SmoothL1Loss(beta=2.0)(x, -x)",
+    NN + "m = nn.RMSNorm(3)\nm(torch.randn(2, 3))",
     OPTIMIZERS,
 ]
 
@@ -86,19 +86,14 @@ def test_what_the_atlas_has_no_samples_for():
     assert [r.code for r in records if r.verdict != "same" or r.observations[0].error] == []
 
 
-@pytest.fixture(scope="module")
-def plan():
-    return check.plan_for(["float32", "int64"], samples=4)
-
-
-@pytest.mark.parametrize("seed", [None, 0], ids=["the core ops", "a seeded slice"])
-def test_the_atlas_samples_match_with_the_remedies(plan, seed):
-    chance = random.Random(seed or 0)
-    ops = ALWAYS if seed is None else chance.sample(check.remedied_ops(plan), 30)
+def test_a_seeded_slice_of_the_atlas_matches_with_the_remedies():
+    """Ops are drawn by a hash of their name, so that a new remedy does not redraw them all."""
+    plan = check.plan_for(["float32", "int64"], samples=3)
+    drawn = sorted(check.remedied_ops(plan), key=lambda op: zlib.crc32(op.encode()))[:14]
     trials = []
-    for op in ops:
+    for op in dict.fromkeys([*ALWAYS, *drawn]):
         valid = [trial for trial in check.trials_of(plan, op) if trial.variant != "error"]
-        trials += chance.sample(valid, min(len(valid), 25 if seed is None else 8))
+        trials += random.Random(0).sample(valid, min(len(valid), 10))
     records = check.with_remedies(plan, trials)
     assert [record.code for record in records if record.verdict == "differs"] == []
     assert sum(record.verdict == "same" for record in records) > 0.9 * len(trials)

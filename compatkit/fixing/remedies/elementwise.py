@@ -69,6 +69,8 @@ def torch_div(input: Tensor, other: Operand, *, rounding_mode: str | None = None
 def torch_pow(input: Operand, exponent: Operand) -> Tensor:
     """Paddle raises integers to a power in floating point, which loses digits, and never returns
     from a negative one."""
+    if not (paddle.is_tensor(input) or paddle.is_tensor(exponent)):
+        raise TypeError("pow takes at least one tensor")
     base, power = promote(input, exponent)
     if not is_exact(base):
         return base ** (exponent if isinstance(exponent, (int, float)) else power)
@@ -82,6 +84,8 @@ def torch_pow(input: Operand, exponent: Operand) -> Tensor:
 @remedy("float_power", kind="missing")
 def torch_float_power(input: Operand, exponent: Operand) -> Tensor:
     """Paddle has no float_power."""
+    if not (paddle.is_tensor(input) or paddle.is_tensor(exponent)):
+        raise TypeError("float_power takes at least one tensor")
     _, base, power = promote(paddle.ones([1], "float64"), input, exponent)
     return base**power
 
@@ -114,6 +118,8 @@ def torch_neg(input: Tensor) -> Tensor:
 def torch_clamp(input: Tensor, min: Operand = None, max: Operand = None) -> Tensor:
     """Paddle's clip reads one number from a tensor of bounds, and turns an infinity into the
     largest float when a bound is left out."""
+    if not paddle.is_tensor(input):
+        raise TypeError("clamp takes a tensor first")
     bounds = [each for each in (min, max) if each is not None]
     if not bounds:
         raise RuntimeError("clamp needs a min or a max")
@@ -350,5 +356,7 @@ def torch_dropout(
 @remedy("ldexp", kind="intended")
 def torch_ldexp(input: Tensor, other: Tensor) -> Tensor:
     """Paddle's ldexp returns float32 for 16-bit floats."""
+    if not (paddle.is_tensor(input) and paddle.is_tensor(other)):
+        raise TypeError("ldexp takes two tensors")
     two, input, other = promote(2.0, input, other)
     return input * two**other

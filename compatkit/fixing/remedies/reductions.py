@@ -293,6 +293,8 @@ def torch_vector_norm(
 @remedy("histc", kind="missing")
 def torch_histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """Paddle calls it histogram, and counts in int64."""
+    if min == max and not bool(input.isfinite().all()):
+        raise RuntimeError("the range of a histogram must be finite")
     return paddle.histogram(input, bins, min, max).astype(input.dtype)
 
 
