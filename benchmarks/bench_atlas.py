@@ -40,10 +40,11 @@ def usage(root):
 
 
 def measure(flags):
+    flags = flags if {"-j", "--jobs"} & set(flags) else ["--jobs", "2", *flags]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "atlas.jsonl")
         path.touch()
-        command = [sys.executable, "-m", "compatkit", "atlas", "--jobs", "2", "-o", path, *flags]
+        command = [sys.executable, "-m", "compatkit", "atlas", "-o", path, *flags]
         start, machine = time.perf_counter(), sum(psutil.cpu_times()[:3])
         cpu, written, trace = 0, 0, []
         with psutil.Popen(command, stdout=subprocess.DEVNULL) as process, path.open("rb") as file:
@@ -59,7 +60,7 @@ def measure(flags):
         ops = [account for batch in journal.done for account in batch["ops"].values()]
         found = sum(len(batch["findings"]) for batch in journal.done)
         cases, size = len(journal), path.stat().st_size
-    print(f"compatkit atlas --jobs 2 {' '.join(flags)}, on {os.cpu_count()} cores")
+    print(f"compatkit atlas {' '.join(flags)}, on {os.cpu_count()} cores")
     print(f"  {len(ops)} ops: {dict(Counter(op['status'] for op in ops))}; {found:,} findings")
     print(f"  {sum(op['samples'] for op in ops):,} samples, {cases:,} cases, {size / 1e6:.0f} MB")
     print(f"  {wall:.0f} s, {cases / wall:.0f} cases a second")

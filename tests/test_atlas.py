@@ -11,6 +11,7 @@ import pytest
 import compatkit as ck
 from compatkit.cli import main
 from compatkit.tools.atlas import cases
+from compatkit.tools.atlas.whole import QUICK_DTYPES, QUICK_SAMPLES
 from compatkit.worker.program import Program, may_leak
 
 SLICE = "narrow clamp conv1d relu add kthvalue eigh clone uniform masked.sum sparse.mm slice"
@@ -39,6 +40,11 @@ def test_it_finds_the_known_faults_by_itself(sliced):
     assert 'float("nan")' in relu.code
     assert finding(sliced, "clamp", "value")["torch"].value.size == 2, "op_db's has 250"
     assert not sliced.where("differs", op="narrow", variant="plain")
+
+
+def test_the_quick_default_finds_them_too():
+    quick = ck.atlas(["narrow", "clamp", "conv1d", "relu"], QUICK_DTYPES, samples=QUICK_SAMPLES)
+    assert len({each.labels["op"] for each in quick.findings.where(aspect="value")}) == 4
 
 
 def test_a_finding_differs_alike_through_plain_compare(sliced):

@@ -127,6 +127,7 @@ def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Node:
     Gives `samples`, the `total` that op_db has, and those `left_out` by reason.
     """
     found: list[Node] = []
+    most_varied = min(max(limit // 3, 1), _VARIED) if limit else _VARIED
     total, left_out = 0, collections.Counter[str]()
     for entry in _entries()[op]:
         if getattr(torch, dtype, None) not in entry.supported_dtypes("cpu"):
@@ -152,7 +153,7 @@ def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Node:
                 left_out[str(reason)] += 1
                 continue
             roomy = any(values.size > 1 for _, values in call.tensors.values())
-            vary = roomy and not is_random and (varied := varied + 1) <= _VARIED
+            vary = roomy and not is_random and (varied := varied + 1) <= most_varied
             wanted = grad and vary and entry.supports_autograd
             leaves = call.differentiable(next(iter(calls.values()))) if wanted else []
             more = {"dtype": dtype, "random": is_random, "varied": vary, "leaves": leaves}
