@@ -187,3 +187,10 @@ def test_importing_loads_no_framework():
     code = "import sys, compatkit as ck; ck.compare, ck.Results; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "paddle", "pandas", "ipywidgets", "IPython"} & set(loaded)
+
+
+def test_no_process_that_forks_has_threads():
+    ck.compare("torch.ones(1)", ["torch", "paddle", "paddle:static"]).expect()
+    children = [each for each in psutil.Process().children() if each.status() != "zombie"]
+    servers = [each for each in children if "boot.py" in " ".join(each.cmdline())]
+    assert len(servers) >= 3 and {each.num_threads() for each in servers} == {1}

@@ -36,7 +36,7 @@ HOLDERS = {
     "deque": "import collections\nc = collections.deque()\nc.append(VALUE)",
     "global": "c = []\ndef f():\n    c.append(VALUE)\nf()",
     "rebound global": "def f():\n    global c\n    c = VALUE\nf()",
-    "layer": "class M(torch.nn.Module):\n    def forward(self):\n        self._k = VALUE\nc = M()\nc()",
+    "layer": "class M(torch.nn.Module):\n    def forward(s):\n        s._k = VALUE\nc = M()\nc()",
 }
 
 

@@ -251,3 +251,8 @@ def test_a_hand_written_layer_is_matched_by_its_name(start, aspect):
 m.weight = paddle.nn.Parameter(paddle.ones([3]) * {start})
 paddle.ones([1])"""
     ck.compare("m = torch.nn.RMSNorm(3)\ntorch.ones(1)", paddle=port).expect(aspect)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "float64"])
+def test_both_sides_get_the_same_cotangent(dtype):
+    ck.compare(f"x = torch.ones(3, dtype=torch.{dtype})\nx + x", grad=True).expect()

@@ -166,7 +166,8 @@ def _rule_out_chance(record: Record, cancel: threading.Event | None, tool: Tool 
     """Withdraws a difference that changes from run to run, such as a random result's length."""
     case = record.case
     random = any(seen.random for seen in record.observations)
-    if not (random or _OUTSIDE.search(case.code)) or {"crash", "hang"} & set(record.aspects):
+    settled = {"crash", "hang"} & set(record.aspects) or record.aspects == ["missing"]
+    if settled or not (random or _OUTSIDE.search(case.code)):
         return
     for salt in range(1, 1 + (_RERUNS if random else 1)):
         ((_, observations),) = _observe([case], cancel, tool, salt)

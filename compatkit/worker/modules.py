@@ -55,7 +55,8 @@ class Modules:
 
     def _is_transposed(self, value: Any) -> bool:
         """True for a transposed weight itself, and for its `.data`."""
-        return isinstance(value, self.adapter.tensor_types) and any(
+        is_tensor = isinstance(value, self.adapter.tensor_types)
+        return is_tensor and any(
             self.adapter.shares(value, weight)
             and (value.shape, value.strides) == (weight.shape, weight.strides)
             for weight in self._transposed

@@ -53,7 +53,9 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
     }
     limit = int(memory) if device == "cpu" else 0  # CUDA maps far more than it uses
     if control:
-        if route != "convert":  # children inherit the lazy set-up
+        # Children inherit the lazy set-up. But a conversion uses up its process, and an Executor
+        # starts threads, whose locks would now and then hang a child.
+        if route not in ("convert", "static"):
             Run(modules, _WARM_UP, lambda message: None).observe()
         gc.freeze()
     send(writer, {**hello, "pid": os.getpid()})

@@ -144,7 +144,11 @@ class Torch(Adapter):
         return tensor.grad if tensor.is_leaf else None
 
     def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
-        return list(torch.autograd.grad(outputs, leaves, weights, allow_unused=True))
+        if any(each.layout != torch.strided or each.element_size() == 1 for each in outputs):
+            return list(torch.autograd.grad(outputs, leaves, weights, allow_unused=True))
+        # The same gradients. Passing the weights makes torch import sympy, a second in each worker.
+        sums = [torch.real(each * weight.conj()).sum() for each, weight in zip(outputs, weights)]
+        return list(torch.autograd.grad(sums, leaves, allow_unused=True))
 
     def submodules(self, module: Any) -> list[tuple[str, Any]]:
         return list(module.named_modules())
