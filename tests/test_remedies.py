@@ -88,7 +88,7 @@ def test_what_the_atlas_has_no_samples_for():
 
 def test_a_seeded_slice_of_the_atlas_matches_with_the_remedies():
     """Ops are drawn by a hash of their name, so that a new remedy does not redraw them all."""
-    plan = check.plan_for(["float32", "int64"], samples=3)
+    plan = check.plan_for(["float32", "int64"], samples=3, grad=False)
     drawn = sorted(check.remedied_ops(plan), key=lambda op: zlib.crc32(op.encode()))[:14]
     trials = []
     for op in dict.fromkeys([*ALWAYS, *drawn]):

@@ -90,7 +90,7 @@ def widened(function: Function) -> Function:
     "arccos arccosh arcsin arcsinh arctan arctanh deg2rad rad2deg angle copysign",
     "exp exp2 expm1 log log10 log1p log2 logit sqrt rsqrt reciprocal sigmoid xlogy",
     "erf erfc erfinv digamma lgamma polygamma i0 logsumexp true_divide Tensor.__truediv__",
-    "F.sigmoid F.tanh F.softsign F.tanhshrink",
+    "F.sigmoid F.tanh F.softsign F.tanhshrink special.polygamma special.erfinv special.sinc",
     kind="intended",
     when="integer",
     wraps=True,
