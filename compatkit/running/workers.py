@@ -145,6 +145,8 @@ def _memory_limit() -> int:
 
 def _spawn(target: Target, checked: bool, control: int | None = None) -> Worker:
     env = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "GLOG_minloglevel": "2"}
+    if control is not None:  # a heap in huge pages forks in half the time
+        env["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     env.update(os.environ, PYTHONHASHSEED="0")
     # On a GPU, errors surface at their own line; on the CPU, a GPU build leaves CUDA alone.
     env.update({"CUDA_LAUNCH_BLOCKING": "1"} if target.on_gpu else {"CUDA_VISIBLE_DEVICES": ""})
