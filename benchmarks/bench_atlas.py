@@ -53,7 +53,8 @@ def measure(flags):
                     seconds, size = usage(process)
                     cpu, written = max(cpu, seconds), written + file.read().count(b'\n{"verdict"')
                     trace.append((written, size))
-                time.sleep(1)
+                with contextlib.suppress(psutil.TimeoutExpired):
+                    process.wait(5)  # reading the memory is costly
         wall, busy = time.perf_counter() - start, sum(psutil.cpu_times()[:3]) - machine
         assert process.returncode == 0
         journal = Journal(path, read_header(path))

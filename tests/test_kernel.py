@@ -86,8 +86,8 @@ def test_nbval_fails_on_a_changed_verdict_and_on_a_cleared_notebook(tmp_path):
     assert main(["record", str(path)]) == 0 and path.read_text() == recorded
     assert "model_id" not in recorded and "widgets" not in nbformat.reads(recorded, 4).metadata
 
-    (tmp_path / "changed.ipynb").write_text(recorded.replace("= same: numpy", "≠ differs: numpy"))
-    (tmp_path / "deep_in_a_widget.ipynb").write_text(recorded.replace("45  = same", "45  ≠ value"))
+    changed = recorded.replace("= same: numpy", "≠ differs: numpy")
+    (tmp_path / "changed.ipynb").write_text(changed.replace("45  = same", "45  ≠ value"))
     cleared = nbformat.reads(recorded, 4)
     for cell in cleared.cells[:3]:
         cell.update(outputs=[], execution_count=None)
@@ -100,4 +100,4 @@ def test_nbval_fails_on_a_changed_verdict_and_on_a_cleared_notebook(tmp_path):
         if line.startswith("FAILED")
     ]
     assert done.returncode == 1
-    assert failed == ["changed.ipynb", *["cleared.ipynb"] * 3, "deep_in_a_widget.ipynb"]
+    assert failed == ["changed.ipynb"] * 2 + ["cleared.ipynb"] * 3

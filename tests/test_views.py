@@ -87,10 +87,10 @@ def test_users_text_stays_text():
         assert "<img" not in html and "&lt;img" in html
 
 
-def run(tmp_path, script, *command):
+def run(tmp_path, script):
     path = tmp_path / "test_exported.py"
     path.write_text(script)
-    arguments = [sys.executable, *command, path.name]
+    arguments = [sys.executable, path.name]
     return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
 
 
@@ -113,10 +113,11 @@ def test_a_sparse_result_exports_too(tmp_path):
     assert run(tmp_path, result.to_script()).stdout.count("float32[1, 2] [[1.0, 0.0]]") == 2
 
 
-def test_the_pytest_test_pins_the_verdict(tmp_path):
+def test_the_pytest_test_pins_the_verdict():
     test = ck.compare("x.narrow(0, 0, 2)", inputs={"x": np.arange(6)[2:]}).to_pytest()
-    flipped = test.replace("test_compat", "test_flipped").replace("expect('value')", "expect()")
-    assert "1 failed, 1 passed" in run(tmp_path, test + flipped, "-m", "pytest").stdout
+    exec(f"{test}\ntest_compatibility()", {})
+    with pytest.raises(AssertionError, match="expected same, found value"):
+        exec(test.replace("expect('value')", "expect()") + "\ntest_compatibility()", {})
 
 
 def test_the_bug_report_has_versions_and_survives_backticks():

@@ -39,6 +39,7 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
     writer: IO[bytes] = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    gc.disable()  # loading makes many objects and no garbage
     try:
         modules = _load(framework, route, device)
     except Exception as error:
@@ -57,7 +58,8 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
         # starts threads, whose locks would now and then hang a child.
         if route not in ("convert", "static"):
             Run(modules, _WARM_UP, lambda message: None).observe()
-        gc.freeze()
+    gc.freeze()
+    gc.enable()
     send(writer, {**hello, "pid": os.getpid()})
     if control:
         reader.close()
