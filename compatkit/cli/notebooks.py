@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import os
 import re
 import subprocess
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from ..lessons.files import copy_course, find
-from ..model.errors import UsageError
 
 
 def register(commands: Any) -> None:

@@ -53,11 +53,10 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
         "gpu_build": adapter.has_gpu_build(),
     }
     limit = int(memory) if device == "cpu" else 0  # CUDA maps far more than it uses
-    if control:
-        # Children inherit the lazy set-up. But a conversion uses up its process, and an Executor
-        # starts threads, whose locks would now and then hang a child.
-        if route not in ("convert", "static"):
-            Run(modules, _WARM_UP, lambda message: None).observe()
+    # Children inherit the lazy set-up. But a conversion uses up its process, and an Executor
+    # starts threads, whose locks would now and then hang a child.
+    if control and route not in ("convert", "static"):
+        Run(modules, _WARM_UP, lambda message: None).observe()
     gc.freeze()
     gc.enable()
     send(writer, {**hello, "pid": os.getpid()})
