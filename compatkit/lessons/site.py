@@ -32,6 +32,11 @@ table { border-collapse: collapse } td, th { padding: 3px 8px } summary { cursor
 .prose td, .prose th { border-bottom: 1px solid #8884; text-align: left; vertical-align: top }
 .prose td > code { overflow-wrap: normal } .output table table td { text-align: right }
 .output tbody tr:nth-child(even) { background: #8881 }
+@media (max-width: 600px) { /* the cheat sheet's two columns become one */
+  .output tr:has(> td > a) > td { display: block; overflow-wrap: anywhere }
+  .output tr:has(> td > a) > td + td::before { content: "In Paddle, write"; font-style: italic }
+  .output table:has(td > a) > thead { display: none }
+}
 @media print { nav, .highlight:has(+ .output table thead) { display: none } }
 """
 _NOTEBOOK_LINK = re.compile(r'(href="(?![a-z]+:)[^"#]*)\.ipynb(?=["#])')
