@@ -196,7 +196,7 @@ def dask_executor(scheduler: str) -> Generator[Executor]:
     try:
         import distributed
     except ImportError:
-        raise UsageError("a scheduler needs Dask: pip install 'compatkit[dask]'") from None
+        raise UsageError("a scheduler needs Dask: pip install distributed") from None
     try:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
