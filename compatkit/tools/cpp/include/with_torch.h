@@ -1,5 +1,11 @@
 // The headers that a cell sees on the torch side, and what cell.h needs to know about libtorch.
+
+// Without optimisation g++ emits a header's unused static functions, and all that they call, for
+// every cell. The cell itself stays unoptimised, so that an exception maps to its line.
+#pragma GCC push_options
+#pragma GCC optimize("Og")
 #include <ATen/ATen.h>
+#pragma GCC pop_options
 
 // Declared here, so that a cell needs no Python headers.
 struct _object;
