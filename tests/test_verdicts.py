@@ -256,3 +256,14 @@ paddle.ones([1])"""
 @pytest.mark.parametrize("dtype", ["complex64", "float64"])
 def test_both_sides_get_the_same_cotangent(dtype):
     ck.compare(f"x = torch.ones(3, dtype=torch.{dtype})\nx + x", grad=True).expect()
+
+
+@pytest.mark.parametrize("last", ["x.resize_(5).shape", "torch.add(torch.ones(5), 1, out=x).shape"])
+@pytest.mark.parametrize(
+    "start",
+    ["x = torch.zeros(2)", "x = torch.randn(2)", "x = torch.zeros(2)\nprint(x)", "x = given"],
+)
+def test_looking_at_a_tensor_leaves_it_resizable(start, last):
+    code, inputs = f"{start}\n{last}", {"given": np.zeros(2, "float32")}
+    assert ck.compare(code, inputs=inputs)["torch"].value == (5,)
+    assert ck.trace(code, inputs=inputs).comparison["torch"].status == "returned"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -96,14 +97,17 @@ class Torch(Adapter):
         return node
 
     def read(self, tensor: Any) -> bytes:
+        # Not `tensor.numpy()`, after which the snippet could no longer resize the tensor.
         if tensor.layout is not torch.strided:
             tensor = tensor.to_dense()
-        try:
-            return bytes(tensor.numpy(force=True).tobytes())
-        except TypeError:  # a dtype that NumPy lacks
-            plain = tensor.detach().cpu().resolve_conj().resolve_neg()
-            flat = plain.flatten().clone(memory_format=torch.contiguous_format)
-            return bytes(flat.view(torch.uint8).numpy().tobytes()) if flat.numel() else b""
+        if not tensor.numel():
+            return b""
+        plain = type(tensor) is torch.Tensor and not (tensor.is_conj() or tensor.is_neg())
+        if plain and tensor.is_cpu and tensor.is_contiguous() and (address := tensor.data_ptr()):
+            return ctypes.string_at(address, tensor.nbytes)
+        copy = tensor.detach().cpu().resolve_conj().resolve_neg()
+        flat = copy.clone(memory_format=torch.contiguous_format).flatten()
+        return bytes(flat.as_strided([flat.numel()], [1]).view(torch.uint8).numpy().tobytes())
 
     def storage(self, tensor: Any, length: int) -> tuple[int, Any] | None:
         if tensor.is_conj() or tensor.is_neg():
