@@ -152,7 +152,7 @@ def test_packed_tensors_are_the_literals_bit_for_bit(variant):
     tensors = {f"x{at}": (d, np.reshape(v, (3, 4))) for at, (d, v) in enumerate(arrays)}
     trial = Trial(Sample("op", "#0", "float32", tensors, {"function": "0"}), "function", variant)
     literal, packed = (run(trial.case(TEMPLATE, each)) for each in (False, True))
-    assert ("fromhex" not in literal.code, packed.code.count("fromhex")) == (True, 5)
+    assert literal.case.inputs is None and len(packed.case.inputs["values"]) == 5
     for a, b in zip(literal.observations, packed.observations):
         assert len(a.tensors) == len(arrays) and a.tensors == b.tensors
 

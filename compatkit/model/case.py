@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import numbers
 import re
@@ -43,7 +42,7 @@ class Case:
         return self.sides[target.framework] if self.is_hand_written(target) else self.code
 
     def replace(self, **changes: Any) -> Case:
-        return dataclasses.replace(self, **changes)
+        return Case(**{**vars(self), **changes})
 
 
 def _check_number(name: str, value: object, least: float) -> None:

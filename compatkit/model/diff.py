@@ -64,7 +64,7 @@ def returned_tensors(seen: Observation) -> list[Node]:
 
 def _draw_apart(*codes: str) -> bool:
     """The frameworks' factories share their numbers with each other, and not with NumPy's."""
-    outside = [bool(re.search(r"\brandom\.", code)) for code in codes]
+    outside = ["random." in code and bool(re.search(r"\brandom\.", code)) for code in codes]
     return outside[0] != outside[1] and bool(_DRAWS.search(codes[outside.index(False)]))
 
 

@@ -116,12 +116,13 @@ def _make(kind: Any, data: dict[str, Any], **given: Any) -> Any:
 
 
 _DEFAULTS = vars(Observation("", ""))
+_AS_IS = {str, bool, type(None)}
 
 
 def _to_json(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
-        return {key: _to_json(member) for key, member in value.items()}
+        return {k: v if type(v) in _AS_IS else _to_json(v) for k, v in value.items()}
     if kind is list or kind is tuple:
         return [_to_json(member) for member in value]
     if kind is bytes:

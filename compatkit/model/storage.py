@@ -18,6 +18,7 @@ from .record import Record
 
 FORMAT, VERSION = "compatkit-results", 1
 PathLike = str | os.PathLike[str]
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 
 
 def header(about: dict[str, Any]) -> str:
@@ -25,7 +26,7 @@ def header(about: dict[str, Any]) -> str:
 
 
 def line(record: Record) -> str:
-    return json.dumps(record.to_dict(), separators=(",", ":"), allow_nan=False) + "\n"
+    return _ENCODER.encode(record.to_dict()) + "\n"
 
 
 @contextlib.contextmanager

@@ -97,7 +97,9 @@ def excess(a: np.ndarray, b: np.ndarray, allowed: Tolerance | None) -> np.ndarra
             gap = np.abs(a.astype(np.float64) - b.astype(np.float64))
             return np.where(a != b, np.maximum(gap, 1), 0)
         gap = np.abs(a - b).astype(np.float64)
-        equal = _equal(a.real, b.real) & _equal(a.imag, b.imag)
+        equal = _equal(a.real, b.real)
+        if "c" in (a.dtype.kind, b.dtype.kind):
+            equal = equal & _equal(a.imag, b.imag)
         close = np.isfinite(gap) & (gap <= allowed.atol + allowed.rtol * np.abs(a))
         return np.where(equal | close, 0, np.where(np.isnan(gap), np.inf, gap))
 

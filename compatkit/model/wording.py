@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -76,8 +77,13 @@ def plain(node: Node, digits: int = DIGITS) -> str:
 
 def error_sentence(error: Node) -> str:
     """An error's type and its first sentence, without hints, paths and addresses."""
-    message = error["message"].rpartition("Error Message Summary:\n----------------------")[2]
+    return _sentence(error["type"], error["message"])
+
+
+@functools.lru_cache(256)
+def _sentence(kind: str, message: str) -> str:
+    message = message.rpartition("Error Message Summary:\n----------------------")[2]
     message = " ".join(_NOISE.sub("", message).split())
     message = re.split(r"(?<=[\w)\]'`]{2}[.!?]) (?=[A-Z])", message, maxsplit=1)[0]
     message = re.sub(r"0x[0-9a-f]{6,}", "0x…", re.sub(r" \((/|[A-Z]:\\)[^)]*\)", "", message))
-    return shorten(f"{error['type']}: {message}" if message else error["type"], 240)
+    return shorten(f"{kind}: {message}" if message else kind, 240)

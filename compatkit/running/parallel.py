@@ -31,9 +31,11 @@ _BATCH = 200
 
 # Not multiprocessing: that imports the user's script again, and a daemon (a Dask worker) may not
 # use it. The thread reads on during a call, so that this process ends as soon as its parent does.
+# Its work holds many objects and makes few cycles, so it collects garbage seldom.
 _SERVE = """
-import importlib, os, pickle, queue, signal, sys, threading, types
+import gc, importlib, os, pickle, queue, signal, sys, threading, types
 del sys.path[0]
+gc.set_threshold(100_000)
 reader, writer, calls = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), queue.Queue()
 os.dup2(2, 1)
 signal.signal(signal.SIGINT, signal.SIG_IGN)

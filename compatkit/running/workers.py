@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import io
 import os
 import queue
 import signal
@@ -28,6 +29,7 @@ from .guard import Guard, kill
 _BOOT = str(Path(wire.__file__).with_name("boot.py"))
 _LOAD_SECONDS = 180
 _LOG_BYTES = 6000
+_LONG_JOB, _PILE_SECONDS, _GULP = 30, 0.01, 1 << 18
 
 
 class Unavailable(Exception):
@@ -36,6 +38,32 @@ class Unavailable(Exception):
 
 class Cancelled(Exception):
     """The caller no longer wants the result."""
+
+
+class _Gulps(io.RawIOBase):
+    """Lets a long job's answers pile up for a moment before each read.
+
+    Waking for each answer would cost both processes more than a small case does.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._drained = stream.detach(), False
+        self.owed = 0
+        """The answers still to come."""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._drained and self.owed > _LONG_JOB:
+            time.sleep(_PILE_SECONDS)
+        size = int(self._stream.readinto(buffer))
+        self._drained = size < _GULP // 4
+        return size
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
 
 
 class Worker:
@@ -53,13 +81,15 @@ class Worker:
         self._room = threading.Semaphore(2)  # a tracing worker waits when it gets this far ahead
         self._log = b""
         self._closed = False
-        threading.Thread(target=self._listen, args=(reader,), daemon=True).start()
+        self._gulps = _Gulps(reader)
+        threading.Thread(target=self._listen, daemon=True).start()
         self._logger = threading.Thread(target=self._keep_log, args=(log,), daemon=True)
         self._logger.start()
 
-    def _listen(self, reader: IO[bytes]) -> None:
-        with reader, contextlib.suppress(Exception):
+    def _listen(self) -> None:
+        with io.BufferedReader(self._gulps, _GULP) as reader, contextlib.suppress(Exception):
             while (message := wire.receive(reader)) is not None:
+                self._gulps.owed -= "status" in message
                 if "steps" in message and not self._closed:
                     self._room.acquire()
                 self._heard = time.monotonic()
@@ -110,6 +140,7 @@ class Worker:
         _pool.guard.watch(pid)
 
     def send(self, job: wire.Node) -> None:
+        self._gulps.owed = len(job["requests"])
         with contextlib.suppress(OSError):  # a dead worker shows on the next receive
             wire.send(self._writer, job)
         self._heard = time.monotonic()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import sys
 import types
@@ -122,7 +121,7 @@ class Run:
             if gradients:
                 gradients.collect(self.variables(), done=done)
         named = self._named_tensors()
-        before = {name: self._fingerprint(tensor) for name, tensor in named.items()}
+        before = {name: self._fingerprint(tensor)[0] for name, tensor in named.items()}
         result = eval(last, namespace)
 
         # `loss.backward()` and `print(x)` give None; what they leave behind is the result.
@@ -152,30 +151,42 @@ class Run:
             raise Unchecked(f"its result could not be read: {error!r:.300}") from None
 
     def _build_inputs(self) -> None:
-        self.phase("building the inputs")
+        inputs = self.request["inputs"]
+        if inputs["storages"]:  # only tensors can crash
+            self.phase("building the inputs")
         try:
-            self.namespace.update(build_inputs(self.adapter, self.request["inputs"]))
+            built = build_inputs(self.adapter, inputs)
         except Exception as error:
             raise Unchecked(f"the inputs could not be built: {error!s:.300}") from None
-        self.phase("")
-        self.leaky |= any(
-            isinstance(self.namespace[name], types.ModuleType)
-            for name in self.request["inputs"]["values"]
-        )
+        if inputs["storages"]:
+            self.phase("")
+        self.namespace.update(built)
+        self.leaky |= any(isinstance(value, types.ModuleType) for value in built.values())
 
     def _named_tensors(self) -> dict[str, Any]:
         kinds = self.adapter.tensor_types
         return {k: t for name, v in self.variables().items() for k, t in find(kinds, v, name)}
 
-    def _fingerprint(self, tensor: Any) -> object:
-        """Changes when the tensor does. For one that cannot be read, its write counter."""
-        if not self.adapter.eager:
-            return None
-        with contextlib.suppress(Unchecked):
-            node = self.adapter.describe(tensor)
-            if "sparse" not in node and node["dtype"] in ITEMSIZE and byte_size(node) <= MAX_BYTES:
-                return node["dtype"], node["shape"], digest(self.adapter.read(tensor))
-        return self.adapter.version_of(tensor)
+    def _fingerprint(self, tensor: Any) -> tuple[object, Node | None]:
+        """Something that changes when the tensor does, and the node that stands for it until then.
+
+        One that cannot be read has its write counter, and no node.
+        """
+        adapter = self.adapter
+        if not adapter.eager:
+            return None, None
+        try:
+            node = adapter.describe(tensor)
+            dtype, shape, size = node["dtype"], node["shape"], byte_size(node)
+            if "sparse" not in node and dtype in ITEMSIZE and size <= MAX_BYTES:
+                data = adapter.read(tensor)
+                if size <= _SMALL:
+                    return (dtype, shape, data), {**node, "kind": "tensor", "data": data}
+                node = {"kind": "tensor", "dtype": dtype, "shape": shape, "digest": digest(data)}
+                return node, node
+        except Unchecked:
+            pass
+        return adapter.version_of(tensor), None
 
     def _read(
         self,
@@ -189,14 +200,14 @@ class Run:
         adapter, encoder, report = self.adapter, self.encoder, self.report
         report["tensors"] = {}
         for name, tensor in named.items():
-            after = self._fingerprint(tensor)
+            after, node = self._fingerprint(tensor)
             changed = after != before[name]
-            if changed or after is None or (isinstance(after, tuple) and _is_small(after)):
+            if changed or after is None:
                 node = encoder.encode(tensor)
-            elif isinstance(after, tuple):
-                node = {"kind": "tensor", "dtype": after[0], "shape": after[1], "digest": after[2]}
-            else:
+            elif node is None:
                 continue
+            elif "data" in node:
+                encoder.admit(node)
             report["tensors"][name] = {**node, "changed": changed if adapter.eager else None}
         report["weights"] = {
             weight.key: {
@@ -233,7 +244,3 @@ class Run:
 
 def _is(value: Any, constant: str | None) -> bool:
     return constant is not None and type(value).__module__ == "builtins" and repr(value) == constant
-
-
-def _is_small(fingerprint: tuple[Any, ...]) -> bool:
-    return byte_size({"dtype": fingerprint[0], "shape": fingerprint[1]}) <= _SMALL

@@ -102,10 +102,16 @@ def _site(entry: types.TracebackType, calls: list[ast.Call]) -> list[int]:
     return next((_end(call) for call in calls if _end(call.func) == site), site)
 
 
+@functools.lru_cache(256)
+def _says(pattern: re.Pattern[str], message: str) -> bool:
+    """Remembered, as the cases of a batch fail alike and Paddle's messages are long."""
+    return bool(pattern.search(message))
+
+
 def _kind(error: BaseException, message: str, source: str, in_snippet: bool, keywords: bool) -> str:
-    if isinstance(error, MemoryError) or _MEMORY.search(message):
+    if isinstance(error, MemoryError) or _says(_MEMORY, message):
         return "memory"
-    if _NO_GPU.search(message):
+    if _says(_NO_GPU, message):
         return "no-gpu"
     if not isinstance(error, Exception) or isinstance(error, (SyntaxError, EOFError)):
         return "broken"
@@ -117,7 +123,7 @@ def _kind(error: BaseException, message: str, source: str, in_snippet: bool, key
         found = _NO_ATTRIBUTE.search(message)
         if found[1] not in _BUILT_IN and found[2] in source if found else in_snippet:
             return "absent"
-    if isinstance(error, NotImplementedError) or _MISSING.search(message):
+    if isinstance(error, NotImplementedError) or _says(_MISSING, message):
         return "unsupported"
     # Paddle's C++ bindings report an unknown keyword like this.
     return "unsupported" if keywords and "has too many arguments" in message else "rejected"

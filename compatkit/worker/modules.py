@@ -130,6 +130,8 @@ class Modules:
         adapter = self.adapter
         paths: dict[int, tuple[str, Any]] = {}
         for name, value in variables.items():
+            if isinstance(value, adapter.tensor_types):
+                continue
             for root, module in find(adapter.module_types, value, name):
                 for path, layer in adapter.submodules(module):
                     paths.setdefault(id(layer), (f"{root}.{path}".rstrip("."), layer))

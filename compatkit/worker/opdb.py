@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import gc
 import random
 import re
 import warnings
@@ -22,6 +23,7 @@ _USED = (
 )  # fmt: skip
 _SEED = 42
 """The one that op_db's `wrapper_set_seed` uses, so that a random op can be reproduced."""
+_FRESH = torch.Generator().manual_seed(_SEED).get_state()
 _VARIED, _RANDOM = 6, 3
 """Of each entry and dtype: the samples that get variants, and the random ones that are kept."""
 _ELSEWHERE = "its snippet does not reproduce torch's own result"
@@ -44,6 +46,7 @@ def _entries() -> dict[str, list[Any]]:
     torch.set_num_threads(1)
     from torch.testing._internal.common_methods_invocations import op_db
 
+    gc.freeze()  # it lives as long as this process
     # Uninitialised memory, written out, would make a snippet differ from run to run.
     for owner, name in ((torch, "empty"), (torch, "empty_like"), (torch.Tensor, "new_empty")):
         setattr(owner, name, _zeroed(getattr(owner, name)))
@@ -109,11 +112,11 @@ def _reproduced(entry: Any, sample: Any) -> tuple[Call, dict[str, str], bool]:
         raise Unwritable("torch rejects it once its tensors are literals")
     calls, is_random = {}, bool(entry.has_nondeterministic_output)
     for form, text in call.spellings(entry.name).items():
-        fresh = generator.manual_seed(_SEED).get_state()
+        generator.manual_seed(_SEED)
         try:
             if alike(expected, call.evaluate(text), not entry.has_nondeterministic_output):
                 calls[form] = text
-                is_random |= not torch.equal(fresh, generator.get_state())
+                is_random |= not torch.equal(_FRESH, generator.get_state())
         except Exception:
             continue
     if not calls:

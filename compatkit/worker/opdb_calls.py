@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import types
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,18 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+@functools.lru_cache(1024)
+def _compiled(text: str) -> types.CodeType:
+    return compile(text, "<sample>", "eval")
+
+
+@functools.cache
 def function_of(name: str) -> Any:
     found = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), torch)
     return found if callable(found) else None
 
 
+@functools.cache
 def method_of(name: str) -> str | None:
     """The Tensor attribute for an op. The random fills, such as `uniform_`, only work in place."""
     spellings = [name] if function_of(name) else [name, f"{name}_"]
@@ -53,10 +61,10 @@ def _readable(values: np.ndarray, dtype: str) -> np.ndarray:
         return short
     if dtype in ("float32", "float64", "complex64", "complex128"):
         size = np.abs(values)
-        small = np.where(size >= 1e-4, np.round(values, 5), values)
-        return np.where((size >= 0.1) & (size < 1e9), np.round(values, 2), small)
+        small = np.where(size >= 1e-4, np.rint(values * 1e5) / 1e5, values)
+        return np.where((size >= 0.1) & (size < 1e9), np.rint(values * 100) / 100, small)
     fraction, exponent = np.frexp(values)
-    return np.asarray(np.ldexp(np.round(fraction * 64) / 64, exponent))
+    return np.asarray(np.ldexp(np.rint(fraction * 64) / 64, exponent))
 
 
 class Call:
@@ -139,8 +147,12 @@ class Call:
 
     def build(self) -> dict[str, Any]:
         """New tensors, equal to those that the snippet's literals make."""
+        return {name: tensor.clone() for name, tensor in self._built.items()}
+
+    @functools.cached_property
+    def _built(self) -> dict[str, Any]:
         return {
-            name: torch.tensor(values, dtype=getattr(torch, dtype))
+            name: torch.from_numpy(values).to(getattr(torch, dtype))
             for name, (dtype, values) in self.tensors.items()
         }
 
@@ -158,7 +170,7 @@ class Call:
         return entry.op(swap(sample.input), *swap(tuple(sample.args)), **kwargs)
 
     def evaluate(self, text: str, tensors: Node | None = None) -> Any:
-        return eval(text, {"torch": torch, **(tensors or self.build())})
+        return eval(_compiled(text), {"torch": torch, **(tensors or self.build())})
 
     def differentiable(self, text: str) -> list[str]:
         """The tensors for which torch has a gradient."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import sys
@@ -18,6 +19,13 @@ from .wire import ITEMSIZE, Node, Unchecked
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
 _UNSIGNED = ("uint16", "uint32", "uint64")
 """Paddle can hold these, but has no kernel to make or view them."""
+
+
+@functools.lru_cache(None, typed=True)
+def _dtype_name(dtype: Any) -> str:
+    name = str(dtype).removeprefix("paddle.")
+    # Paddle prints both bfloat16 and uint16 as the former.
+    return "uint16" if name == "bfloat16" and dtype.name == "UINT16" else name
 
 
 class _TorchIsPaddle:
@@ -45,6 +53,7 @@ class Paddle(Adapter):
         *([paddle.device.Device] if hasattr(paddle.device, "Device") else []),
     )
     module_types: tuple[type, ...] = (paddle.nn.Layer,)
+    _seed: int | None = None
 
     def start(self, device: str) -> None:
         paddle.disable_signal_handler()  # its handler turns an abort into a hang
@@ -94,17 +103,16 @@ class Paddle(Adapter):
         return paddle.base.core.default_cpu_generator().random(), [s.__getstate__() for s in gpu]
 
     def seed(self, seed: int) -> None:
-        paddle.framework.random.seed(seed)
-        self._seeded = self._probe()
+        if seed != self._seed:
+            paddle.framework.random.seed(seed)
+            self._seed, self._seeded = seed, self._probe()
         paddle.framework.random.seed(seed)
 
     def drew(self) -> bool:
         return self._probe() != self._seeded
 
     def dtype_name(self, dtype: Any) -> str:
-        name = str(dtype).removeprefix("paddle.")
-        # Paddle prints both bfloat16 and uint16 as the former.
-        return "uint16" if name == "bfloat16" and dtype.name == "UINT16" else name
+        return _dtype_name(dtype)
 
     def dtype(self, name: str) -> Any:
         if not hasattr(paddle, name):

@@ -45,18 +45,13 @@ class _Hooks(ast.NodeTransformer):
         return node
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(1024)
 def _compiled(text: str, mode: str) -> types.CodeType:
     return compile(text, FILENAME, mode, dont_inherit=True)
 
 
-@functools.lru_cache(256)
-def _is_call(line: str) -> bool:
-    return isinstance(ast.parse(line, mode="eval").body, ast.Call)
-
-
-def _without_a_tree(source: str) -> tuple[list[types.CodeType], bool] | None:
-    """The pieces, if the last line is a whole expression, and whether that is a call.
+def _without_a_tree(source: str) -> list[types.CodeType] | None:
+    """The pieces, if the last line is a whole expression.
 
     The cases of a batch share most lines, and making a tree costs more than running them.
     """
@@ -64,10 +59,9 @@ def _without_a_tree(source: str) -> tuple[list[types.CodeType], bool] | None:
     if "__future__" in source or last[:1].isspace():
         return None
     try:
-        pieces = _compiled(head, "exec"), _compiled("\n" * source.count("\n") + last, "eval")
+        return [_compiled(head, "exec"), _compiled("\n" * source.count("\n") + last, "eval")]
     except SyntaxError:
         return None
-    return list(pieces), _is_call(last)
 
 
 class Program:
@@ -79,14 +73,19 @@ class Program:
         self.stepwise = stepwise
         hooked = "Tensor(" in source or "print" in source
         self._quick = None if stepwise or hooked else _without_a_tree(source)
+        self.ends_in_expression = True
         if self._quick:
-            self.ends_in_expression, self.ends_in_call = True, self._quick[1]
             return
         if hooked or (stepwise and "requires_grad" in source):
             ast.fix_missing_locations(_Hooks().visit(self.tree))
-        last = self.tree.body[-1] if self.tree.body else None
-        self.ends_in_expression = isinstance(last, ast.Expr)
-        self.ends_in_call = isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
+        self.ends_in_expression = any(isinstance(last, ast.Expr) for last in self.tree.body[-1:])
+
+    @functools.cached_property
+    def ends_in_call(self) -> bool:
+        return any(
+            isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
+            for last in ast.parse(self.source).body[-1:]
+        )
 
     @functools.cached_property
     def tree(self) -> ast.Module:
@@ -110,7 +109,7 @@ class Program:
 
     def compile(self) -> list[types.CodeType]:
         if self._quick and "tree" not in vars(self):  # no tool has touched it
-            return self._quick[0]
+            return self._quick
         *first, last = self.tree.body or [ast.Pass(lineno=1, col_offset=0)]
         groups = [[each] for each in first] if self.stepwise else [first] if first else []
         flags = 0
@@ -124,6 +123,7 @@ class Program:
         return [compile(tree, FILENAME, mode, flags, dont_inherit=True) for tree, mode in pieces]
 
 
+@functools.lru_cache(1024)
 def may_leak(code: types.CodeType) -> bool:
     """Whether running `code` could change anything that a later case in this process would see.
 

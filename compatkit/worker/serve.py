@@ -117,7 +117,7 @@ def _fork_on_request(control: socket.socket) -> tuple[IO[bytes], IO[bytes]]:
             os.dup2(log, 2)
             os.close(log)
             os.set_inheritable(channel, False)
-            return os.fdopen(channel, "rb"), os.fdopen(os.dup(channel), "wb")
+            return os.fdopen(channel, "rb"), os.fdopen(os.dup(channel), "wb", 1 << 16)
         os.close(channel)
         os.close(log)
 

@@ -25,8 +25,9 @@ def attributes(value: Any) -> dict[str, Any] | None:
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
-    homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    own = kind.__module__ == "__main__" and not homes & {"torch", "paddle"}
+    own = kind.__module__ == "__main__" and not any(
+        base.__module__.partition(".")[0] in ("torch", "paddle") for base in kind.__mro__
+    )
     if not (own or kind is types.SimpleNamespace) or isinstance(value, (type, tuple, list, dict)):
         return None
     names = [*getattr(value, "__dict__", ()), *getattr(kind, "__slots__", ())]
@@ -64,6 +65,12 @@ def byte_size(node: Node) -> int:
     return int(math.prod(node["shape"]) * ITEMSIZE.get(node["dtype"], 1))
 
 
+def _checked_size(node: Node) -> int:
+    if len(node["data"]) != byte_size(node):
+        raise Unchecked(f"a tensor's data does not fit its shape {node['shape']}")
+    return len(node["data"])
+
+
 def digest(data: bytes) -> int:
     return zlib.crc32(data) << 32 | zlib.adler32(data)
 
@@ -80,9 +87,7 @@ class Encoder:
         self._inside: set[int] = set()
 
     def encode(self, value: Any, depth: int = 0) -> Node:
-        self._nodes += 1
-        if self._nodes > MAX_NODES:
-            raise Unchecked(f"the result holds over {MAX_NODES:,} separate values; use a tensor")
+        self._count()
         if depth > _MAX_DEPTH:
             raise Unchecked(f"the result is nested over {_MAX_DEPTH} deep, or contains itself")
         if isinstance(value, self.adapter.tensor_types) and not isinstance(value, (str, bytes)):
@@ -90,6 +95,16 @@ class Encoder:
         if isinstance(value, (np.ndarray, np.number, np.bool_)):
             return self.tensor(NUMPY, value)
         return self.other(value, depth)
+
+    def _count(self) -> None:
+        self._nodes += 1
+        if self._nodes > MAX_NODES:
+            raise Unchecked(f"the result holds over {MAX_NODES:,} separate values; use a tensor")
+
+    def admit(self, node: Node) -> None:
+        """Holds a tensor that was read already to the same limits."""
+        self._count()
+        self.spend(_checked_size(node))
 
     def other(self, value: Any, depth: int) -> Node:
         if isinstance(value, self.adapter.dtype_types):
@@ -147,9 +162,7 @@ class Encoder:
         node.update(kind="tensor", data=adapter.read(tensor))
         if "sparse" in node:
             self.phase("")
-        if len(node["data"]) != byte_size(node):
-            raise Unchecked(f"a tensor's data does not fit its shape {node['shape']}")
-        if self.named and node["data"] and adapter is self.adapter and adapter.eager:
+        if _checked_size(node) and self.named and adapter is self.adapter and adapter.eager:
             node["aliases"] = [
                 n for n, other in self.named.items() if adapter.shares(tensor, other)
             ]

@@ -41,7 +41,6 @@ _NO_SPECIALS = re.compile(
 """NaN has no defined outcome in LAPACK, in an FFT, among sorted keys or as an integer."""
 _TO_INTEGER = re.compile(r"torch\.u?int")
 _NOT_FINITE = re.compile("nan|-?inf")
-_SHORT = 10
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,10 @@ class Sample:
     varied: bool = False
     leaves: list[str] = field(default_factory=list)
     """The variables to differentiate."""
-    written: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, compare=False)
-    """The lines that build the tensors, by variant and spelling; the forms share them."""
+    written: dict[tuple[str, bool], tuple[str, Node]] = field(
+        default_factory=dict, init=False, compare=False
+    )
+    """The lines that build the tensors, and their inputs. The forms of a variant share them."""
 
     @classmethod
     def of(cls, node: Node) -> Sample:
@@ -114,21 +115,38 @@ class Trial:
         return "on a 0-d tensor" if arrays and not arrays[0].ndim else ""
 
     def case(self, template: Case, packed: bool = False) -> Case:
-        """`packed` gives `torch.tensor` the same lists, but spells the long ones as bytes.
+        """`packed` gives `torch.tensor` the same lists, but sends their numbers beside the code.
 
-        Otherwise a worker spends half its time on compiling literals.
+        Otherwise a worker spends half its time on compiling literals. Such a case is not for keeps.
         """
         sample = self.sample
         packed = packed and all(target.route != "convert" for target in template.targets)
         if (key := (self.variant, packed)) not in sample.written:
-            sample.written[key] = "".join(
-                f"{name} = {_source(dtype, values, self.variant, name in sample.leaves, packed)}\n"
-                for name, (dtype, values) in sample.tensors.items()
-            )
+            sample.written[key] = self._write(packed)
+        lines, given = sample.written[key]
         labels = {"op": sample.op, "dtype": sample.dtype, "form": self.form}
         labels.update(variant=self.variant, sample=sample.name)
-        code = sample.written[key] + self.call
-        return template.replace(code=code, grad=self.variant == "grad", labels=labels)
+        inputs = {"values": given, "storages": []} if given else None
+        grad = self.variant == "grad"
+        return template.replace(code=lines + self.call, inputs=inputs, grad=grad, labels=labels)
+
+    def _write(self, packed: bool) -> tuple[str, Node]:
+        lines, given = "", {}
+        for name, (dtype, values) in self.sample.tensors.items():
+            leaf = self.variant == "grad" and name in self.sample.leaves
+            options = f"dtype=torch.{dtype}" + ", requires_grad=True" * leaf
+            if not values.size:
+                lines += f"{name} = torch.zeros({list(values.shape)}, {options})\n"
+                continue
+            base, view = _laid_out(values, self.variant)
+            if packed and _spelt_exactly(values):
+                numbers = base.shape, base.dtype.str, base.tobytes()
+                given[f"_{name}"] = {"kind": "plain", "value": numbers}
+                text = f"np.ndarray(*_{name}).tolist()"
+            else:
+                text = _literal(base)
+            lines += f"{name} = torch.tensor({text}, {options}){view}\n"
+        return lines, given
 
     def argument(self, keyword: str, position: int, default: Any) -> Any:
         """A literal argument of the call. Position 0 is the one after the input."""
@@ -183,23 +201,21 @@ def _spelt_exactly(values: np.ndarray) -> bool:
     return values.dtype.kind != "f" or not np.signbit(values[np.isnan(values)]).any()
 
 
-def _source(dtype: str, values: np.ndarray, variant: str, leaf: bool, packed: bool) -> str:
-    """Views are made by slicing and permuting, which every framework spells alike."""
-    options = f"dtype=torch.{dtype}" + ", requires_grad=True" * (leaf and variant == "grad")
-    if not values.size:
-        return f"torch.zeros({list(values.shape)}, {options})"
-    view, packed = "", packed and values.size > _SHORT and _spelt_exactly(values)
+def _laid_out(values: np.ndarray, variant: str) -> tuple[np.ndarray, str]:
+    """A tensor, and what makes `values` of it: slicing or permuting, which all spell alike."""
     if variant == "offset" and values.ndim:
-        values, view = np.concatenate([np.zeros_like(values[:1]), values]), "[1:]"
-    elif variant == "strided" and sum(length > 1 for length in values.shape) > 1:
-        values, view = values.T, f".permute{tuple(reversed(range(values.ndim)))}"
-    elif variant == "strided" and values.ndim:
+        return np.concatenate([np.zeros_like(values[:1]), values]), "[1:]"
+    if variant == "strided" and sum(length > 1 for length in values.shape) > 1:
+        return values.T, f".permute{tuple(reversed(range(values.ndim)))}"
+    if variant == "strided" and values.ndim:
         spaced = np.stack([values, np.zeros_like(values)], -1).reshape(*values.shape[:-1], -1)
-        values, view = spaced, "[::2]" if values.ndim == 1 else "[..., ::2]"
-    if packed:
-        data = f'bytes.fromhex("{values.tobytes().hex()}")'
-        text = f'np.ndarray({values.shape}, "{values.dtype.str}", {data}).tolist()'
-    elif "n" in (text := repr(values.tolist())):  # nan or inf
-        text = _NOT_FINITE.sub(r'float("\g<0>")', text)
-        text = literal(values.tolist()) if values.dtype.kind == "c" else text
-    return f"torch.tensor({text}, {options}){view}"
+        return spaced, "[::2]" if values.ndim == 1 else "[..., ::2]"
+    return values, ""
+
+
+def _literal(values: np.ndarray) -> str:
+    if "n" not in (text := repr(values.tolist())):  # neither nan nor inf
+        return text
+    if values.dtype.kind == "c":
+        return literal(values.tolist())
+    return _NOT_FINITE.sub(r'float("\g<0>")', text)
