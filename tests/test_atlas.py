@@ -1,6 +1,7 @@
 """The atlas, run on a slice of the real op_db."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -115,6 +116,20 @@ def test_wrapped_ops_are_spelt_as_torch_takes_them():
         "x.T",
     } <= calls
     assert not list(cases("svd_lowrank", "float32")), "op_db gives it other arguments"
+
+
+def test_the_cases_do_not_depend_on_the_hash_seed():
+    script = (
+        "from compatkit.tools.atlas import cases\n"
+        "print([each.code for each in cases('meshgrid', 'float32')])"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": seed}
+        )
+        for seed in ("1", "4")
+    )
+    assert first == second and b"indexing" in first
 
 
 def test_snippets_share_a_process_and_variants_keep_the_values():

@@ -81,9 +81,10 @@ class Remote:
     def call(self, module: str, name: str, *arguments: Any) -> Any:
         with self._lock:
             if not self._process or self._process.poll() is not None:
-                pipe = subprocess.PIPE
+                # op_db takes some of its samples from sets of strings.
+                pipe, env = subprocess.PIPE, {**os.environ, "PYTHONHASHSEED": "0"}
                 self._process = subprocess.Popen(
-                    self._command, stdin=pipe, stdout=pipe, stderr=self._log
+                    self._command, stdin=pipe, stdout=pipe, stderr=self._log, env=env
                 )
             process = self._process
             assert process.stdin and process.stdout
