@@ -107,6 +107,46 @@ def test_an_in_place_op_elsewhere_does_not_hide_a_gradient(lines):
     ck.compare(f"{start}{lines}\ny * w", grad=True).expect("grad")
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y = kink(x)\nx.zero_()",
+        "y = kink(x) * w\nx[0] = 1",
+        "x += kink(x)\ny = x",
+        "def f():\n    return kink(x)\ny = f()\nx.fill_(1)",
+        "def f(x):\n    x += 1\ny = kink(x)",
+    ],
+)
+def test_a_use_before_a_write_has_no_gradient_and_says_so(lines):
+    start = "kink = torch.nn.functional.leaky_relu\nx, w = torch.zeros(2), torch.ones(2)\n"
+    result = ck.compare(f"{start}{lines}\ny * w", grad=True).expect("inconclusive")
+    assert "use of x before a write" in str(result)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "x[x < 0] = 0",
+        "x[: x.shape[0] - 1] = len(x)",
+        "x.add_(torch.ones_like(x))",
+        "torch.nn.init.constant_(x, 2)",
+        "def f(x):\n    return x * 2\nw = f(w)\nx[0] = 3",
+    ],
+)
+def test_filling_a_tensor_is_no_use_of_it(lines):
+    ck.compare(f"x, w = torch.zeros(2), torch.ones(2)\n{lines}\nx * w", grad=True).expect()
+
+
+def test_a_setting_counts_when_one_side_changes_it():
+    def script(value):
+        lines = "y, seen = torch.ones(1), []", "def main():", f"    seen.extend({value})", "main()"
+        return "\n".join(lines)
+
+    ck.compare(script("[]"), paddle=script("[1]")).expect("structure")
+    ck.compare(script("[1]"), paddle=script("[]")).expect("structure")
+    ck.compare(script("[]"), paddle=script("()")).expect()
+
+
 def test_asking_for_gradients_does_not_break_a_write_through_a_view():
     code = "x = torch.ones(2)\nv = x[:1]\nv.zero_()\nx * x"
     assert ck.compare(code, grad=True).expect()["torch"].grads["x"]["kind"] == "tensor"

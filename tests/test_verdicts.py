@@ -83,6 +83,38 @@ def test_a_broken_hand_written_side_is_no_verdict_on_paddle():
     ck.compare("torch.ones(2).repeat(-1)", paddle="paddle.onez(2)").expect("inconclusive")
 
 
+REJECTED = "x = torch.ones(2)\nx.repeat(-1)"
+
+
+@pytest.mark.parametrize(
+    ("code", "paddle", "words"),
+    [
+        (REJECTED, "1 / 0", "paddle fails by itself at line 1: ZeroDivisionError"),
+        (REJECTED, "x = paddle.ones(2)\nx.tile(x.shape())", "not callable"),
+        (REJECTED, "x = paddle.ones(2)\nx.tile([-1], nope=1)", "unexpected keyword"),
+        (REJECTED, "x = paddle.ones(2)\nx.tile([x.shape[1]])", "index out of range"),
+        (REJECTED, "x = paddle.ones(2).reshape([3])\nx.tile([-1])", "torch got past making x"),
+        ("x = torch.ones(-2)\nx * 2", "x = paddle.ones(2)\nx.reshape([3])", "paddle got past"),
+        ("{}['k']", "paddle.ones(2).reshape([3])", "torch fails by itself"),
+    ],
+)
+def test_two_texts_that_fail_for_unrelated_reasons_do_not_agree(code, paddle, words):
+    assert words in str(ck.compare(code, paddle=paddle).expect("inconclusive"))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "x.tile([-1])",
+        "y = x.tile([-1])\ny + 1",
+        "x = x.tile([-1])\nx",
+        "if len(x) > 1:\n    raise ValueError('negative')\nx",
+    ],
+)
+def test_a_hand_written_side_may_reject_in_its_own_way(lines):
+    assert ck.compare(REJECTED, paddle=f"x = paddle.ones(2)\n{lines}").verdict == "same"
+
+
 def test_both_raise_only_counts_at_one_place():
     assert str(ck.compare("torch.ones(2).repeat(-1)").expect()).startswith("= same: both raise")
     ck.compare("torch.ones(2).narrow_copy(0, 0, 1)\ntorch.ones(2).repeat(-1)").expect("missing")

@@ -10,6 +10,7 @@ from ..worker.wire import Node
 from . import wording
 from .case import Case
 from .observation import Observation
+from .rejections import Stop, unrelated
 from .targets import Target
 from .trees import Difference, TreeDiff, members
 
@@ -155,8 +156,14 @@ class _Pair:
             self.doubts.append(
                 f"{self.b.target} stopped at something it lacks, not at the same fault"
             )
+        elif not self.same_code and (doubt := unrelated(*self._stops())):
+            self.doubts.append(doubt)
         elif first["type"] != second["type"]:
             self.trees.add("error-type", "result", first["type"], second["type"])
+
+    def _stops(self) -> Iterator[Stop]:
+        for target, seen in zip(self.targets, (self.a, self.b)):
+            yield Stop(seen.target, seen.code or self.case.code_for(target), seen.error or {})
 
     def _both_return(self) -> None:
         a, b = self.a, self.b
@@ -180,12 +187,17 @@ class _Pair:
                 f"the values are random in {wording.join(random)}, so only dtypes and shapes "
                 "were compared"
             )
-        if unrelated := _draw_apart(*(self.case.code_for(target) for target in self.targets)):
+        if apart := _draw_apart(*(self.case.code_for(target) for target in self.targets)):
             self.doubts.append("one side draws from its framework and the other from `random`")
-        if random or unmatched or unrelated:
+        if random or unmatched or apart:
             self.found[:] = [d for d in self.found if d.aspect not in ("value", "grad", "mutation")]
 
     def _variables(self, left: dict[str, Node], right: dict[str, Node]) -> None:
+        # A setting counts once the other side's run has changed it.
+        left, right = (
+            {**own, **{name: node for name, node in seen.settings.items() if name in other}}
+            for seen, own, other in ((self.a, left, right), (self.b, right, left))
+        )
         common = [name for name in left if name in right]
         for name in common:
             self.trees.compare(left[name], right[name], name)
@@ -289,6 +301,11 @@ class _Pair:
                 self._gradient(a.grads[name], b.grads[name], f"grad of {name}")
             elif a.grads.get(name, absent)["kind"] != "None":
                 self.doubts.append(f"{b.target} has no leaf {name} to differentiate")
+        if a.untracked:
+            self.doubts.append(
+                f"no gradient was taken for the use of {wording.join(a.untracked)} before a write "
+                "in place; write into a clone, or mark the inputs with requires_grad=True"
+            )
         grads = [*a.grads.values(), *(weight["grad"] for weight in a.weights.values())]
         if all(grad["kind"] == "None" for grad in grads):
             self.doubts.append(

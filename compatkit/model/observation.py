@@ -45,6 +45,10 @@ class Observation:
     """What really ran, if the route translated the snippet."""
     extra: Any = None
     """What a worker tool, such as the tracer, added."""
+    settings: dict[str, Node] = field(default_factory=dict)
+    """Variables left out of `variables`, as a closing call left them at their literals."""
+    untracked: list[str] = field(default_factory=list)
+    """Variables with a use that `grads` does not cover, as a write in place came after it."""
 
     @property
     def value(self) -> Any:

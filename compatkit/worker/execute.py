@@ -128,12 +128,16 @@ class Run:
         silent = not program.ends_in_expression or (result is None and program.ends_in_call)
         variables = self.variables()
         if silent and program.ends_in_call:  # settings say nothing of what `main()` has done
-            settings = program.constants()
-            variables = {n: v for n, v in variables.items() if not _is(v, settings.get(n))}
+            literals = program.constants()
+            settings = [name for name, value in variables.items() if _is(value, literals.get(name))]
+            self.report["settings"] = self._encode_variables(
+                {n: variables.pop(n) for n in settings}
+            )
         weights = self.modules.weights({**variables, "result": result})
         grads: dict[str, Any] = {}
         if gradients:
             gradients.collect(variables)
+            self.report["untracked"] = sorted(gradients.untracked)
             try:
                 outputs = variables if silent else result
                 grads = gradients.compute(outputs, {w.key: w.tensor for w in weights})
