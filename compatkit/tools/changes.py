@@ -282,7 +282,9 @@ def changes(old: Run, new: Run) -> Changes:
         (matched,) = index.execute("select count(*) from old where matched").fetchone()
         for key, data in index.execute("select key, entry from old where not matched"):
             entry = pickle.loads(data)
-            found[key] = Change("removed", entry.code, entry.labels, entry.state, None)
+            # The atlas no longer needs such a case once the keyword that it avoids exists.
+            if not {"op", "respelt"} <= entry.labels.keys():
+                found[key] = Change("removed", entry.code, entry.labels, entry.state, None)
     if not matched:
         problems.append(
             "The runs have no case in common. Cases match if their code, inputs, options and "

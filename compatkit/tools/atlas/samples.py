@@ -58,6 +58,8 @@ class Sample:
     varied: bool = False
     leaves: list[str] = field(default_factory=list)
     """The variables to differentiate."""
+    respelt: bool = False
+    """Whether its call was rewritten to get past a keyword that a candidate lacks."""
     written: dict[tuple[str, bool], tuple[str, Node]] = field(
         default_factory=dict, init=False, compare=False
     )
@@ -126,6 +128,8 @@ class Trial:
         lines, given = sample.written[key]
         labels = {"op": sample.op, "dtype": sample.dtype, "form": self.form}
         labels.update(variant=self.variant, sample=sample.name)
+        if sample.respelt:
+            labels["respelt"] = "yes"
         inputs = {"values": given, "storages": []} if given else None
         grad = self.variant == "grad"
         return template.replace(code=lines + self.call, inputs=inputs, grad=grad, labels=labels)

@@ -16,6 +16,7 @@ from ...views import listing
 from ...worker.wire import Node
 from . import grouping
 from .plan import Batch, Plan
+from .respelling import respell
 from .samples import Sample, Trial
 from .vetting import lacked_name, vet, withdraw
 
@@ -133,11 +134,14 @@ class _Survey:
 
     def _compare_chunk(self, trials: list[Trial]) -> None:
         pairs = self._observe(trials)
+        pairs += respell(pairs, self._observe)
         vet(pairs)
-        plain: dict[tuple[str, str, str], Record] = {}
+        plain: dict[tuple[object, ...], Record] = {}
         for trial, record in pairs:
             sample = trial.sample
-            simplest = plain.setdefault((sample.op, sample.dtype, sample.name), record)
+            simplest = plain.setdefault(
+                (sample.op, sample.dtype, sample.name, sample.respelt), record
+            )
             self._keep(trial, record, None if simplest is record else simplest)
 
     def _observe(self, trials: Sequence[Trial]) -> list[tuple[Trial, Record]]:
