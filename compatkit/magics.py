@@ -16,9 +16,9 @@ import compatkit as ck
 from .fixing.porter import NO_FIX
 from .model.errors import UsageError
 from .model.inputs import pack
-from .model.snippets import clean, free_names
+from .model.snippets import clean, free_names, split_sides
 from .model.targets import Target
-from .options import add_options, read_options, split_sides
+from .options import add_options, read_options
 
 _BOUND = ("torch", "paddle", "np")
 

@@ -1,15 +1,10 @@
-"""The flags and the cell layout that the magics and the command line share."""
+"""The flags that the magics and the command line share."""
 
 from __future__ import annotations
 
 import argparse
-import re
 from typing import Any
 
-from .model.errors import UsageError
-from .model.snippets import normalise
-
-_DIVIDER = re.compile(r"^[ \t]*(?:#|//)?[ \t]*---+[ \t]*(paddle|numpy)[ \t-]*$", re.M | re.I)
 _PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32")
 
 
@@ -40,19 +35,3 @@ def read_options(arguments: argparse.Namespace) -> dict[str, Any]:
             name for each in arguments.targets for name in each.split(",") if name
         ]
     return options
-
-
-def split_sides(text: str | bytes) -> tuple[str, dict[str, str]]:
-    """The snippet, and the code under each `# --- paddle` or `# --- numpy` line.
-
-    Each side is padded, so that its lines keep the numbers they have in the whole text.
-    """
-    text = normalise(text)
-    dividers = list(_DIVIDER.finditer(text))
-    starts = [*(divider.start() for divider in dividers), len(text)]
-    sides: dict[str, str] = {}
-    for divider, end in zip(dividers, starts[1:]):
-        if (name := divider[1].lower()) in sides:
-            raise UsageError(f"there are two '# --- {name}' lines")
-        sides[name] = "\n" * text.count("\n", 0, divider.end()) + text[divider.end() : end]
-    return text[: starts[0]], sides

@@ -23,6 +23,9 @@ from compatkit.tools.cpp.cell import Cell
 
 X = "auto x = at::arange(12, at::kLong).reshape({3, 4});\n"
 GRID = np.arange(12).reshape(3, 4)
+THROWS = "at::arange(0.0, 1.0, STEP, at::kDouble)"
+"""Paddle always throws here, and torch only for a step of 0."""
+OURS, BOTH = THROWS.replace("STEP", "0.25"), "x.reshape({5})"
 PADDLES = ["paddle", "paddle"]  # builds in a third of torch's time
 
 VALUES = {
@@ -60,6 +63,33 @@ CASES = {
         None,
         "missing",
     ),
+    "in a braced list": (X + f"return at::cat({{{OURS}, {BOTH}}});", None, "inconclusive"),
+    "one side in a braced list": (X + f"auto y = at::cat({{{OURS}}});\nreturn y;", None, "raises"),
+    "after a caught one": (
+        X + f"try {{ {BOTH}; }} catch (...) {{}}\n{OURS};\nreturn {BOTH};",
+        None,
+        "raises",
+    ),
+    "last argument first": (X + f"return std::make_tuple({BOTH}, {OURS});", None, "raises"),
+    "first argument last": (X + f"return std::make_tuple({OURS}, {BOTH});", None, "same"),
+    "in a loop": (f"for (double STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;", None, "inconclusive"),
+    "after a loop": (X + f"for (int i : {{1, 2}}) {{ x.dim(); }}\nreturn {BOTH};", None, "same"),
+    "in a macro": (f"#define two() ({OURS}, {BOTH})\n{X}return two();", None, "inconclusive"),
+    "divided": ("return 1;\n// --- paddle\nreturn 2;", None, "value"),
+    "no include": ("std::mt19937 g(1); return g();", None, "inconclusive"),
+    "no include, on Paddle": ("return std::bitset<4>(3).count();", None, "inconclusive"),
+    "no macro": (
+        X
+        + 'AT_DISPATCH_ALL_TYPES(x.scalar_type(), "f", [&] {\nx.data_ptr<scalar_t>(); });return 1;',
+        None,
+        "missing",
+    ),
+    "from junk": (
+        "return at::zeros({3}, at::kDouble);",
+        "return at::empty({3}, at::kFloat).to(at::kDouble);",
+        "inconclusive",
+    ),
+    "a sum of junk": ("return at::sum(at::empty({3}, at::kFloat));", None, "inconclusive"),
     "raises": ("return 1;", X + "return x.reshape({5});", "raises"),
     "accepts": (X + "return x.reshape({5});", "return 1;", "accepts"),
     "crash": ("return 1;", "*(volatile int*)nullptr = 1; return 1;", "crash"),
@@ -146,6 +176,9 @@ def test_errors_give_the_users_line_and_no_path(batch):
     thrown = batch["both throw"]["torch"].error
     assert (thrown["type"], thrown["line"]) == ("c10::Error", 2)
     assert batch["both throw"]["paddle"].error["line"] == 2
+    assert [seen.error["line"] for seen in batch["in a braced list"].observations] == [2, 2]
+    assert batch["one side in a braced list"]["paddle"].error["line"] == 2
+    assert "AT_DISPATCH_ALL_TYPES" in batch["no macro"]["paddle"].error["message"]
     for result in batch.values():
         assert str(cache.folder()) not in result._repr_html_()
         assert "site-packages" not in str(result)
@@ -160,7 +193,8 @@ def test_results_save_and_load(batch, tmp_path):
     ck.Results(batch.values()).save(tmp_path / "cpp.jsonl")
     loaded = ck.load(tmp_path / "cpp.jsonl")
     assert [str(r) for r in loaded] == [str(r) for r in batch.values()]
-    assert [r.code for r in loaded][len(VALUES) :] == [case[0] for case in CASES.values()]
+    codes = [case[0].partition("// --- paddle")[0] for case in CASES.values()]
+    assert [r.code for r in loaded][len(VALUES) :] == codes
 
 
 def test_a_cell_from_a_batch_is_cached_even_if_it_failed(batch, runs):
@@ -179,6 +213,19 @@ def test_the_torch_namespace_and_backward(compiler):
         "auto x = torch::ones({2}).requires_grad_();\n(x * x).sum().backward();\nreturn x.grad();"
     )
     ck.compare_cpp(code, paddle="return torch::full({2}, 2, torch::kFloat32);").expect()
+
+
+def test_an_extension_header_links(compiler):
+    code = "#include <torch/extension.h>\nreturn torch::ones({2});"
+    assert ck.compare_cpp(code, PADDLES).expect()[1].value.tolist() == [1, 1]
+
+
+def test_throws_inside_ones_own_header_are_no_agreement(compiler, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.h").write_text(f"inline auto op(at::Tensor x) {{ {OURS}; return {BOTH}; }}")
+    ends = "op(x)", "at::reshape(x, {5})"
+    own, direct = ck.compare_cpp_many(f'#include "mine.h"\n{X}return {end};' for end in ends)
+    assert "your own header" in str(own.expect("inconclusive")) and direct.verdict == "same"
 
 
 def test_no_cell_changes_another(compiler):

@@ -46,6 +46,14 @@ def test_seeds_repeat_and_draws_do_not():
     assert (a == c).all() and (a != b).all()
 
 
+def test_a_seed_repeats_the_frameworks_own_draws_too():
+    drop = "def f(seed):\n    torch.manual_seed(seed)\n"
+    drop += "    return torch.nn.functional.dropout(torch.ones(99))\nf(0), f(1), f(0)"
+    for seen in ck.compare(drop).expect("inconclusive").observations:
+        a, b, c = seen.value
+        assert (a == c).all() and (a != b).any()
+
+
 def test_the_real_function_still_decides():
     ck.compare("torch.randint(5, (2,))").expect("raises")
     ck.compare("torch.rand(2)", paddle="paddle.rand([2], 'float64')").expect("dtype")

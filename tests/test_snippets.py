@@ -4,6 +4,7 @@ import io
 import json
 import sys
 
+import numpy as np
 import pytest
 
 import compatkit as ck
@@ -34,6 +35,19 @@ def test_pasted(code):
 def test_strings_that_look_like_decoration_are_left_alone():
     text = "\n```\n>>> 1\n\tx\xa0\n```\n"
     assert ck.compare(f's = """{text}"""\ns')["paddle"].value == text
+
+
+def test_a_divider_starts_a_hand_written_side_everywhere():
+    code = "x.sum()\n# --- paddle\nx.sum() + 1"
+    given = {"x": np.ones(2, "float32")}
+    ck.compare(code, inputs=given).expect("value")
+    ck.compare_many([code], inputs=given)[0].expect("value")
+    ck.sweep(code, x=[given["x"]])[0].expect("value")
+    ck.search(code, x=ck.tensors("float32")).expect("value")
+    with pytest.raises(ck.UsageError, match="not both"):
+        ck.compare(code, paddle="1")
+    assert ck.trace(code, inputs=given).verdict == "differs"
+    assert ck.compare('"""a\n# --- paddle\nb"""').expect()[1].value == "a\n# --- paddle\nb"
 
 
 def test_a_syntax_error_points_to_the_users_line():

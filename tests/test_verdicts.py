@@ -122,6 +122,35 @@ def test_both_raise_only_counts_at_one_place():
     ck.compare("torch.ones(2, 2).repeat(3).repeat(-1)").expect("accepts")
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "[x.split(n) for n in SIZES]",
+        "list(p for n in SIZES for p in x.split(n))",
+        "for n in SIZES:\n    x.split(n)",
+        "def f(n):\n    return x.split(n)\ns = list(SIZES)\nwhile s:\n    f(s.pop(0))",
+    ],
+)
+def test_both_raise_only_counts_in_one_turn_of_a_loop(loop):
+    code = f"x = torch.arange(6)\nfor piece in x.split(2):\n    pass\n{loop}"
+    assert "different turns" in str(ck.compare(code.replace("SIZES", "(4, 0)")).expect("raises"))
+    assert ck.compare(code.replace("SIZES", "(2, 0)")).verdict == "same"
+
+
+def test_an_earlier_turn_comes_before_an_earlier_line():
+    lines = "for n in (4, -1):", "    torch.ones(2).repeat(n)", "    torch.arange(6).split(n)"
+    ck.compare("\n".join(lines)).expect("raises")
+
+
+@pytest.mark.parametrize(
+    "kept", ["{tuple(p.shape) for p in PIECES}", "dict(enumerate(PIECES)).values()"]
+)
+def test_sets_and_views_of_dicts_are_variables_too(kept):
+    code = f"x = torch.arange(6)\nkept = {kept}"
+    assert ck.compare(code.replace("PIECES", "x.split(2)")).verdict == "differs"
+    assert "kept" in ck.compare(code.replace("PIECES", "x.chunk(2)")).expect()[0].value
+
+
 def test_without_an_expression_the_variables_and_prints_are_the_result():
     result = ck.compare(f"import math\ndef f(): pass\n_hidden = {FAULT}\na = 1\nb = {FAULT}")
     assert list(result.expect("value")["torch"].value) == ["a", "b"]

@@ -12,8 +12,8 @@ import compatkit as ck
 
 from ..fixing.porter import NO_FIX
 from ..model.errors import UsageError
-from ..model.snippets import decode
-from ..options import add_options, read_options, split_sides
+from ..model.snippets import decode, split_sides
+from ..options import add_options, read_options
 
 _EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
 _CPP = (".cpp", ".cc", ".cxx")

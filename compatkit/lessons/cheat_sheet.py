@@ -12,8 +12,8 @@ from ..comparison import Comparison
 from ..model import wording
 from ..model.errors import VerdictError
 from ..model.observation import Observation
+from ..model.snippets import split_sides
 from ..model.tensors import to_array, widen
-from ..options import split_sides
 from ..results import compare_many
 from ..views import html
 from ..views.shown import Shown

@@ -13,7 +13,7 @@ from typing import Any
 from ..worker.wire import Node
 from .errors import UsageError
 from .inputs import pack
-from .snippets import clean, normalise, unfence
+from .snippets import clean, normalise, split_sides, unfence
 from .targets import DEFAULT, Target, Targets, parse_targets
 
 
@@ -74,6 +74,12 @@ def make_case(
     tidy = _clean_cpp if language == "cpp" else clean
     parsed = parse_targets(DEFAULT if targets is None else targets)
     given = {"paddle": paddle, "numpy": numpy}
+    code, divided = split_sides(code)
+    if twice := [name for name in divided if given[name] is not None]:
+        raise UsageError(f"give {twice[0]}= or a '--- {twice[0]}' line, not both")
+    if language == "cpp" and "numpy" in divided:
+        raise UsageError("NumPy has no C++ side")
+    given.update(divided)
     sides = {name: tidy(text) for name, text in given.items() if text is not None}
     has_numpy = any(target.framework == "numpy" for target in parsed)
     if "numpy" in sides and not has_numpy:

@@ -10,7 +10,7 @@ from ..worker.wire import Node
 from . import wording
 from .case import Case
 from .observation import Observation
-from .rejections import Stop, unrelated
+from .rejections import Stop, earlier, unrelated
 from .targets import Target
 from .trees import Difference, TreeDiff, members
 
@@ -115,6 +115,8 @@ class _Pair:
         kind, sentence = seen.error["kind"], wording.error_sentence(seen.error)
         if kind == "memory":
             return f"{seen.target} ran out of memory (COMPATKIT_MEMORY_GIB sets the limit)"
+        if kind == "no-gpu" and self.case.language == "cpp":
+            return f"the cell asks {seen.target} for a GPU, and C++ cells run on the CPU"
         if kind == "no-gpu":
             return f"the snippet asks {seen.target} for a GPU, which needs an @gpu target"
         # With one text, a name that is unbound on one side only means that the sides parted.
@@ -138,16 +140,15 @@ class _Pair:
         sentence = wording.error_sentence(first)
         frameworks_differ = self.targets[0].framework != self.targets[1].framework
         identical = all(first[key] == second[key] for key in ("type", "message", "in_snippet"))
-        sites = [
-            [site[: min(len(site), len(other))] for site, other in zip(x["sites"], y["sites"])]
-            for x, y in ((first, second), (second, first))
-        ]
+        vague = self.same_code and (first.get("vague") or second.get("vague"))
         if first["kind"] == "absent":  # most likely misspelt; either way nothing ran
             self.doubts.append(f"the reference has no such name: {sentence}")
-        elif self.same_code and sites[0] != sites[1]:
-            earlier = first if sites[0] < sites[1] else second
-            self._only_one_raises(earlier is first, f" (line {earlier['line']})")
-            self.found[-1].text += "; both raise, but at different places"
+        elif self.same_code and (sooner := earlier(first, second)):
+            self._only_one_raises(sooner is first, f" (line {sooner['line']})")
+            where = "at different places"
+            if first["sites"] == second["sites"]:
+                where = "in different turns of a loop"
+            self.found[-1].text += f"; both raise, but {where}"
         elif identical and first["in_snippet"] and frameworks_differ:
             self.doubts.append(f"the snippet fails by itself at line {first['line']}: {sentence}")
         elif (second["kind"] == "absent" and not self.same_code) or (
@@ -156,6 +157,8 @@ class _Pair:
             self.doubts.append(
                 f"{self.b.target} stopped at something it lacks, not at the same fault"
             )
+        elif vague:
+            self.doubts.append(f"both raise, but {vague}, so perhaps not at the same call")
         elif not self.same_code and (doubt := unrelated(*self._stops())):
             self.doubts.append(doubt)
         elif first["type"] != second["type"]:

@@ -1,4 +1,4 @@
-"""Whether two texts that both raise did so for unrelated reasons, which is no agreement."""
+"""Whether two sides that both raise did so for unrelated reasons, which is no agreement."""
 
 from __future__ import annotations
 
@@ -49,8 +49,20 @@ def _names(statements: list[ast.stmt]) -> set[str]:
     }
 
 
+def earlier(first: Node, second: Node) -> Node | None:
+    """Of two errors in one text, the one that stopped its side sooner, if either did."""
+    for ours, theirs in zip(first.get("turns", ()), second.get("turns", ())):
+        if ours[:-1] == theirs[:-1] and ours != theirs:
+            return first if ours < theirs else second
+    for ours, theirs in zip(*(each.get("order", each["sites"]) for each in (first, second))):
+        size = min(len(ours), len(theirs))
+        if ours[:size] != theirs[:size]:
+            return first if ours < theirs else second
+    return None
+
+
 def unrelated(first: Stop, second: Stop) -> str | None:
-    """The reason to think so, if there is one."""
+    """For two different texts: the reason to think so, if there is one."""
     for one, other in ((second, first), (first, second)):
         error = one.error
         where = f"line {error['line']}: {wording.error_sentence(error)}"

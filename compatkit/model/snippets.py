@@ -15,6 +15,7 @@ from .errors import UsageError
 _DECORATED = re.compile(r"\A(\s*#.*\n|\s*\n)*[ \t]|[\t\xa0\u3000\u200b\ufeff]|>>>|```|~~~|In \[")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.:?|In \[\d*\]:)( |$)")
+_DIVIDER = re.compile(r"^[ \t]*(?:#|//)?[ \t]*---+[ \t]*(paddle|numpy)[ \t-]*$", re.M | re.I)
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
@@ -62,6 +63,30 @@ def parse(code: str) -> ast.Module | None:
             return ast.parse(code)
     except (SyntaxError, ValueError):
         return None
+
+
+def split_sides(text: str | bytes) -> tuple[str, dict[str, str]]:
+    """The snippet, and the code under each `# --- paddle` or `# --- numpy` line.
+
+    Each side is padded, so that its lines keep the numbers they have in the whole text.
+    """
+    text = normalise(text)
+    if "---" not in text:
+        return text, {}
+    quoted = {
+        line
+        for node in ast.walk(parse(text) or ast.Pass())
+        if isinstance(node, (ast.Constant, ast.JoinedStr))
+        for line in range(node.lineno, node.end_lineno or 0)
+    }
+    dividers = [m for m in _DIVIDER.finditer(text) if text.count("\n", 0, m.start()) not in quoted]
+    starts = [*(divider.start() for divider in dividers), len(text)]
+    sides: dict[str, str] = {}
+    for divider, end in zip(dividers, starts[1:]):
+        if (name := divider[1].lower()) in sides:
+            raise UsageError(f"there are two '# --- {name}' lines")
+        sides[name] = "\n" * text.count("\n", 0, divider.end()) + text[divider.end() : end]
+    return text[: starts[0]], sides
 
 
 def clean(code: str | bytes) -> str:

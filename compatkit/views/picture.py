@@ -264,7 +264,7 @@ def picture(record: Record) -> Picture:
         (d.aspect if d.aspect in ASPECTS else f"note, {d.aspect}", d.text)
         for d in record.differences
         # The headline and the panes already tell the whole of a plain error or crash.
-        if d.path or d.aspect == "grad" or "different places" in d.text
+        if d.path or d.aspect == "grad" or "both raise, but" in d.text
     ]
     findings += [
         ("unchecked", d) for each in record.outcomes for d in each.doubts if d not in title

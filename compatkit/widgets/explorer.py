@@ -18,8 +18,8 @@ from ..fixing import porter
 from ..model import wording
 from ..model.case import Case, make_case
 from ..model.errors import UsageError
+from ..model.snippets import split_sides
 from ..model.targets import DEFAULT, Targets, parse_targets
-from ..options import split_sides
 from ..running.runner import run, stream
 from ..tools.axes import bind, check_used, split_keywords
 from ..views import html

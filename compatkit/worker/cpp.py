@@ -11,15 +11,14 @@ import ast
 import contextlib
 import ctypes
 import functools
+import io
 import os
 import re
 import struct
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from .execute import Run
 from .program import FILENAME, Program
@@ -38,7 +37,9 @@ _DTYPES = {
 }  # fmt: skip
 _UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
 _CHECK = re.compile(r"[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*(?=\s*\()")
-_M_PERTURB, _JUNK = -6, 0xA5
+_M_PERTURB = -6
+_JUNK = 0x7E, 0xC5
+"""Bytes that read as a large number in every dtype, one positive and one negative."""
 _WHERE = re.compile(r"\s*\[[^\s\]]+:\d+\]|\n(Exception raised from|frame #0).*", re.S)
 """The file and line that Paddle adds to a message, and the native stack that torch adds."""
 
@@ -120,28 +121,37 @@ def attach(run: Run, program: Program) -> None:
         raise Unchecked(f"its build does not load ({why}); try `compatkit cache --clear`") from None
     run.phase("")
     cell.restype = ctypes.c_int64
-    libc = ctypes.CDLL(None)
-    libc.srand(1)
-    if marked := bool(_UNINITIALISED.search(tool["bare"])):
-        libc.mallopt(_M_PERTURB, _JUNK ^ 0xFF)  # fresh memory now holds _JUNK in every byte
-    with _printing():
-        returned = cell(_SINK(receiver))
+    junk = _JUNK if _UNINITIALISED.search(tool["bare"]) else (None,)
+    returned = _call(cell, receiver, junk[0])
     if receiver.thrown:
         _throw(receiver.thrown, _sites(receiver.thrown["stack"], tool), tool["bare"])
     if isinstance(receiver.failure, Unchecked):
         raise receiver.failure
     if receiver.failure:
         raise Unchecked(f"its result could not be read: {receiver.failure!r:.300}")
-    if "random_device" in tool["bare"] or (marked and any(map(_holds_junk, receiver.nodes))):
+    for byte in junk[1:]:  # a result that changes with the junk was computed from it
+        run.encoder, again = _Encoder(run.adapter, run.phase), _Receiver(run, tool["library"])
+        with contextlib.redirect_stdout(io.StringIO()):
+            _call(cell, again, byte)
+        if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
+            run.randomness.give_up()
+    if "random_device" in tool["bare"]:
         run.randomness.give_up()
     run.namespace["result"] = _Encoded(receiver.nodes[returned])
 
 
-def _holds_junk(node: Node) -> bool:
-    if not node.get("data"):
-        return False
-    elements = np.frombuffer(node["data"], np.uint8).reshape(-1, ITEMSIZE[node["dtype"]])
-    return bool((elements == _JUNK).all(axis=1).any())
+def _content(node: Node) -> object:
+    return node.get("data") or repr(node.get("value"))  # as text, so that NaN equals NaN
+
+
+def _call(cell: Any, receiver: _Receiver, junk: int | None) -> int:
+    """With `junk` in every byte of fresh memory."""
+    libc = ctypes.CDLL(None)
+    libc.srand(1)
+    if junk:
+        libc.mallopt(_M_PERTURB, junk ^ 0xFF)
+    with _printing():
+        return int(cell(_SINK(receiver)))
 
 
 @contextlib.contextmanager
@@ -169,14 +179,32 @@ def _sites(stack: bytes, tool: Node) -> list[tuple[int, int]]:
         found = (ctypes.c_size_t * 4)()  # a Dl_info, which starts with the file and its base
         known = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), found)
         if known and os.fsdecode(ctypes.string_at(found[0])) == tool["library"]:
-            offsets.append(hex(address - found[1] - 1))  # a return address is just past its call
+            offsets.append(address - found[1] - 1)  # a return address is just past its call
+    lines = tool["bare"].encode(errors="replace").split(b"\n")
+
+    def is_brace(line: int, column: int) -> bool:
+        return line > len(lines) or lines[line - 1][column - 1 : column] == b"}"
+
+    sites = []
+    for offset, start in reversed(_places(offsets, tool).items()):
+        # g++ puts a call whose result goes into a braced list at the end of the function.
+        # The code after it tells the line; column 0 says that the call is not known.
+        if is_brace(*start):
+            later = _places(range(offset, offset + 4096, 4), tool).values()
+            start = next((each for each in later if not is_brace(*each)), start)[0], 0
+        sites.append(tool["calls"].get(start, start))
+    return sites
+
+
+def _places(offsets: Sequence[int], tool: Node) -> dict[int, tuple[int, int]]:
+    """The line and column of those offsets in the library that are in the cell's own code."""
     try:
-        command = ["addr2line", "-e", tool["library"], *offsets]
-        places = subprocess.check_output(command, stdin=subprocess.DEVNULL).decode(errors="replace")
+        command = ["addr2line", "-e", tool["library"], *map(hex, offsets)]
+        said = subprocess.check_output(command, stdin=subprocess.DEVNULL).decode(errors="replace")
     except (OSError, subprocess.CalledProcessError):
         raise Unchecked("it throws, and finding where needs addr2line (install binutils)") from None
-    starts = [divmod(int(n), COLUMNS) for n in re.findall(rf"{tool['symbol']}:(\d+)", places)]
-    return [tool["calls"].get(start, start) for start in reversed(starts)]
+    found = (re.search(rf"{tool['symbol']}:(\d+)", line) for line in said.splitlines())
+    return {at: divmod(int(each[1]), COLUMNS) for at, each in zip(offsets, found) if each}
 
 
 def _throw(thrown: dict[str, bytes], sites: list[tuple[int, int]], bare: str) -> None:
@@ -189,7 +217,9 @@ def _throw(thrown: dict[str, bytes], sites: list[tuple[int, int]], bare: str) ->
     name = thrown["thrown"].decode()
     for line, column in sites[-1:]:
         # Each framework words a failed check its own way, which must not read as "both reject".
-        if check := _CHECK.match("".join(bare.split("\n")[line - 1 : line]), column - 1):
+        if column and (
+            check := _CHECK.match("".join(bare.split("\n")[line - 1 : line]), column - 1)
+        ):
             print(message)
             name, message = "AssertionError", f"the cell's own {check[0]} failed"
 

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import failures
+from . import failures, turns
 from .adapter import Adapter
 from .gradients import Gradients
 from .modules import Modules, Weight
@@ -42,6 +42,7 @@ class Run:
         self.namespace: dict[str, Any] = {}
         self._source: str = {**request, **(request["tool"] or {})}["code"]
         self.prints = Prints(self.adapter)
+        self._turns = turns.Turns()
 
     def phase(self, name: str) -> None:
         """Says that a death from now on is not the snippet's doing; "" takes that back."""
@@ -59,7 +60,10 @@ class Run:
         except Unchecked as reason:
             self._end(status="unchecked", reason=str(reason))
         except BaseException as error:
-            self._end(status="raised", error=failures.describe(error, self._source))
+            described = failures.describe(error, self._source)
+            if loops := self._turns.around(described["sites"]):
+                described["turns"] = loops
+            self._end(status="raised", error=described)
         finally:
             sys.stdout, sys.stderr = streams
         for finish in self.at_end:
@@ -111,6 +115,8 @@ class Run:
         if tool := request["tool"]:
             self.leaky = True
             importlib.import_module(f".{tool['name']}", __package__).attach(self, program)
+        if self._turns.watch(program):  # after the tool, which must see the user's own tree
+            namespace[turns.NAME] = self._turns
         *steps, last = program.compile()
         self.leaky |= any(map(may_leak, (*steps, last)))
 

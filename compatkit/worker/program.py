@@ -17,7 +17,7 @@ _LEAKY_NAME = re.compile(
     r"_*(set|use|enable|disable|register|add_safe|install)[a-z_]|__|"
     r"(os|sys|exec|eval|vars|globals|delattr|warnings|backends|core|base|framework|library)$"
 )
-_HARMLESS = {"__name__", "set_", "set_value"}
+_HARMLESS = {"__name__", "__turn__", "set_", "set_value"}
 _ATTRIBUTE_WRITES = (opcode.opmap["STORE_ATTR"], opcode.opmap["DELETE_ATTR"])
 _LEGACY_CONSTRUCTOR = re.compile(r"(Float|Double|Half|Long|Int|Short|Byte|Bool)?Tensor$")
 

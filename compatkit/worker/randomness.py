@@ -44,7 +44,7 @@ class Randomness:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self._default_rng = np.random.default_rng
-        self._salt = self._seed = 0
+        self._salt = self._seed = self._own_seed = 0
         self._counts: dict[str, int] = {}
         self._unshared = False
         self.is_transposed: Callable[[Any], bool] = lambda value: False
@@ -85,12 +85,13 @@ class Randomness:
 
     def _restart(self, seed: int) -> None:
         self._seed, self._counts = seed % 2**63, {}
+        self._own_seed = (self._salt + 1_000_003 * seed) % 2**31  # so reseeding repeats a dropout
         self.forget()
 
     def forget(self) -> None:
         """Disregard the framework's draws since the last `unshared`; they were overwritten."""
-        self._salt += 1000
-        self.adapter.seed(self._salt)
+        self._own_seed += 1000
+        self.adapter.seed(self._own_seed)
 
     def unshared(self, last: bool = False) -> bool:
         """Whether this case has drawn numbers that the other sides do not have."""

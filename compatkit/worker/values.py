@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import importlib
 import math
 import types
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MappingView
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,18 @@ def children(value: Any) -> list[tuple[Any, Any]] | None:
     """The keys and members of a container, or None for anything else."""
     if isinstance(value, (tuple, list, collections.deque)):
         return list(enumerate(value))
-    return list(value.items()) if isinstance(value, Mapping) else None
+    if isinstance(value, Mapping):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, MappingView) else None  # type: ignore[arg-type]
+
+
+def _hashed(value: Any) -> Any:
+    """A set's member as built-in values, a shape as a tuple. Raises TypeError if it is not one."""
+    if isinstance(value, tuple):
+        return tuple(map(_hashed, value))
+    if value is None or isinstance(value, _SCALARS):
+        return value
+    raise TypeError
 
 
 def find(
@@ -121,8 +133,12 @@ class Encoder:
                 return {"kind": kind.__name__, "value": kind(value)}
         if isinstance(value, (range, slice, type(...))):
             return {"kind": "literal", "value": repr(value)}
-        if isinstance(value, (set, frozenset)) and all(isinstance(v, _SCALARS) for v in value):
-            return {"kind": "literal", "value": f"set({sorted(value, key=repr)!r})"}
+        if isinstance(value, (set, frozenset)):
+            with contextlib.suppress(TypeError):
+                return {
+                    "kind": "literal",
+                    "value": f"set({sorted(map(_hashed, value), key=repr)!r})",
+                }
         members = children(value)
         if members is None:
             return self._object(value, depth)

@@ -110,7 +110,10 @@ class Builder:
         # addr2line reports no columns, so they are folded into the line numbers.
         places = re.compile(rb"(\n\t\.loc \d+) (\d{1,5}) (\d+)")
         assembly.write_bytes(places.sub(_fold, assembly.read_bytes()))
-        return self._run(assembly, *self.tools.link, "-o", "cells.so")
+        link = str(assembly), *self.tools.link, "-o", "cells.so"
+        # A function that is declared and nowhere defined is missing too.
+        failure = self._run(*link, "-Wl,-z,defs")
+        return self._run(*link) if diagnostics.lacks_only_python(failure or "") else failure
 
     @cached_property
     def _scratch(self) -> Path:

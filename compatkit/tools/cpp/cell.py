@@ -79,6 +79,12 @@ class Cell:
         pairs = self.closers() or {}
         return {self._place(at): self._place(end) for at, end in pairs.items()}
 
+    def offset(self, line: int, column: int) -> int:
+        """The inverse of `_place`."""
+        *before, own = self.text.split("\n")[:line]
+        start = own.encode(errors="replace")[: max(column - 1, 0)].decode(errors="ignore")
+        return sum(len(each) + 1 for each in before) + len(start)
+
     def _place(self, offset: int) -> tuple[int, int]:
         """The line, and the column in bytes, as the compiler counts them."""
         before = self.text[self.text.rfind("\n", 0, offset) + 1 : offset]

@@ -18,7 +18,7 @@ from ...results import Results
 from ...running.runner import stream
 from ...running.workers import Unavailable, source
 from ...worker.wire import Node
-from . import cache, toolchain
+from . import cache, diagnostics, throws, toolchain
 from .build import Builder
 from .cell import Cell
 
@@ -125,7 +125,16 @@ def _run(cases: list[Case]) -> list[Record]:
 
         with contextlib.closing(stream(cases, tool=tool)) as running:
             records = dict(running)
-    return [_with_failures(records[at], builds(case)) for at, case in enumerate(cases)]
+    return [_with_failures(_placed(records[at]), builds(case)) for at, case in enumerate(cases)]
+
+
+def _placed(record: Record) -> Record:
+    """Judged again if several sides threw, with what only the text tells about the places."""
+    if sum(bool(seen.error) for seen in record.observations) < 2:
+        return record
+    for target, seen in zip(record.case.targets, record.observations):
+        seen.error = seen.error and throws.placed(seen.error, Cell.of(record.case.code_for(target)))
+    return Record.judge(record.case, record.observations)
 
 
 def _with_failures(record: Record, builds: list[Node]) -> Record:
@@ -144,6 +153,7 @@ def _with_failures(record: Record, builds: list[Node]) -> Record:
             # Text that builds elsewhere lacks something here, whatever the compiler calls it.
             # Without that evidence, only a candidate is believed to lack a name.
             kind = "absent" if texts[at] in sound else build["error"]["kind"] if at else "broken"
+            kind = "broken" if diagnostics.lacks_standard_header(build["error"]) else kind
             changes = {"status": "raised", "reason": "", "error": {**build["error"], "kind": kind}}
         observations[at] = dataclasses.replace(seen, **changes)
     return Record.judge(case, observations)

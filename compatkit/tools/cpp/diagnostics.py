@@ -11,7 +11,11 @@ from .cell import Cell
 _PLACE = re.compile(r"\b(?:cell_([0-9a-f]{32})|(?<![\w/.-])lead):(\d+)")
 # Other fatal errors, such as a full disk, are not the cell's fault and must not be remembered.
 _ERROR = re.compile(r":\d+: (?:error: (.*)|fatal error: (.*: No such file or directory))")
-_UNDEFINED = re.compile(r"undefined reference to [`'](.*)'")
+_UNDEFINED = re.compile(r"undefined reference to [`'](?!_?Py[A-Z_])(.*)'")
+_STANDARD = re.compile(
+    r"(member of|namespace|incomplete type|aggregate|variable) 'std\b|is defined in header '<"
+)
+_UNDECLARED = re.compile(r"'(\w+)' was not declared")
 _ABSENT = re.compile(
     r"has no member named|is not a member of|in namespace '.*' does not name"
     r"|^(ATen|c10|torch|paddle)/.*No such file|^undefined reference"
@@ -33,6 +37,24 @@ def _error(kind: str, message: str, line: int | None, cell: Cell, details: str) 
         "kind": "absent" if _ABSENT.search(message) and "of 'std" not in message else "broken",
         "in_snippet": True,
     }
+
+
+def lacks_standard_header(error: Node) -> bool:
+    """Whether the cell forgot an #include, which one framework's headers may happen to bring."""
+    return bool(_STANDARD.search(error["traceback"]))
+
+
+def lacks_only_python(output: str) -> bool:
+    """Whether the linker misses nothing but Python's C API, which the worker has."""
+    return "undefined reference" in output and not _UNDEFINED.search(output)
+
+
+def _is_the_cause(later: str, first: Node, cell: Cell) -> bool:
+    """An absent macro, such as AT_DISPATCH_ALL_TYPES, is reported after its arguments' errors."""
+    macro, name = _UNDECLARED.match(later), _UNDECLARED.match(first["message"])
+    if not macro or not name or not macro[1].isupper() or name[1].isupper():
+        return False
+    return bool(re.search(rf"\b{macro[1]}\s*\(.*\b{name[1]}\b", cell.bare, re.S))
 
 
 def is_about_code(output: str) -> bool:
@@ -60,7 +82,9 @@ def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Node]:
             if _ERROR.search(later):
                 break
             notes += [later] * (" note: " in later)
-        for key in set(blamed) & (cells.keys() - errors.keys()):
+        for key in set(blamed) & cells.keys():
+            if key in errors and not _is_the_cause(error[1] or "", errors[key], cells[key]):
+                continue
             line, details = place and int(place[2]), "\n".join(notes) + "\n"
             errors[key] = _error("CompileError", error[1] or error[2], line, cells[key], details)
         place = None

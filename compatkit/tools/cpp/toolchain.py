@@ -119,7 +119,6 @@ def find(target: Target) -> Toolchain:
     link = [
         "-shared",
         *map(str, libraries),
-        "-Wl,-z,defs",  # a function that is declared and nowhere defined is missing too
         "-Wl,--wrap=__gxx_personality_v0",  # see cell.h
         *["-fuse-ld=gold"] * bool(shutil.which("ld.gold")),  # twice as fast
     ]

@@ -9,6 +9,8 @@
 // The frameworks pull in different standard headers; a cell must find the same ones in both.
 #include <algorithm>
 #include <array>
+#include <cfloat>
+#include <climits>
 #include <cmath>
 #include <complex>
 #include <cstdint>
@@ -21,10 +23,13 @@
 #include <map>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <sstream>
 #include <stdexcept>
 #include <string>
 #include <tuple>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace compatkit {
