@@ -70,8 +70,10 @@ def measure(flags):
     print(f"  peak memory of all its processes: {max(size for _, size in trace) / 1e9:.2f} GB")
     for part in range(1, PARTS + 1):
         low, high = cases * (part - 1) // PARTS, cases * part // PARTS
-        if sizes := [size for written, size in trace if low <= written <= high]:
-            print(f"    from case {low:,} to {high:,}: {max(sizes) / 1e9:.2f} GB")
+        # Cases are written in bursts, so a reading stands for all up to the next one.
+        spans = zip(trace, [written for written, _ in trace[1:]] + [cases])
+        sizes = [size for (written, size), until in spans if written <= high and until >= low]
+        print(f"    from case {low:,} to {high:,}: {max(sizes) / 1e9:.2f} GB")
 
 
 def run_script(script):

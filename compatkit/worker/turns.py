@@ -18,8 +18,8 @@ class Turns:
         self._loops: list[ast.stmt | ast.expr] = []
         self._counts = collections.Counter[int]()
 
-    def __call__(self, loop: int) -> bool:
-        self._counts[loop] += 1
+    def __call__(self, loop: int, starts: bool) -> bool:
+        self._counts[loop] = 0 if starts else self._counts[loop] + 1
         return True
 
     def watch(self, program: Program) -> bool:
@@ -27,18 +27,25 @@ class Turns:
         source = program.source
         if not (("for" in source or "while" in source) and _LOOP.search(source)):
             return False
-        for node in ast.walk(program.tree):
-            if not isinstance(node, (ast.For, ast.While, *_COMPREHENSIONS)):
-                continue
-            call = ast.Call(ast.Name(NAME, ast.Load()), [ast.Constant(len(self._loops))], [])
-            self._loops.append(node)
+        for node in list(ast.walk(program.tree)):
             if isinstance(node, (ast.For, ast.While)):
-                node.body.insert(0, ast.Expr(call))
-            else:
+                node.body.insert(0, ast.Expr(self._counter(node, node)))
+            elif isinstance(node, _COMPREHENSIONS):
                 for generator in node.generators:
-                    generator.ifs.insert(0, call)
+                    generator.ifs.insert(0, self._counter(node, generator))
         ast.fix_missing_locations(program.tree)
         return True
+
+    def _counter(self, whole: ast.stmt | ast.expr, loop: ast.AST) -> ast.Call:
+        """The call for each turn. A `for` counts afresh whenever it is entered."""
+        turn, start = (
+            ast.Call(ast.Name(NAME, ast.Load()), [*map(ast.Constant, (len(self._loops), s))], [])
+            for s in (False, True)
+        )
+        self._loops.append(whole)
+        if isinstance(loop, (ast.For, ast.comprehension)):
+            loop.iter = ast.BoolOp(ast.And(), [start, loop.iter])
+        return turn
 
     def around(self, sites: list[list[int]]) -> list[list[int]]:
         """The line, column and turns so far of each loop that holds a site, outermost first."""
