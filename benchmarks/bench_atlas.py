@@ -3,6 +3,7 @@
 bench_atlas.py              the quick default; any flags go to `compatkit atlas`
 bench_atlas.py --full       the whole atlas
 bench_atlas.py --full --findings compatkit/tools/atlas/findings.jsonl.xz   ... and ship it
+bench_atlas.py --repeat     the same ops again and again in one process, to show any leak
 bench_atlas.py --reproduce  100 random shipped findings, each side in a new plain Python
 """
 
@@ -76,6 +77,15 @@ def measure(flags):
         print(f"    from case {low:,} to {high:,}: {max(sizes) / 1e9:.2f} GB")
 
 
+def repeat(ops="add clamp conv1d narrow sort sum max_pool1d", turns=20):
+    """The work stays the same, so only memory that grows with the number of cases can show."""
+    cases = 0
+    for turn in range(1, turns + 1):
+        cases += len(ck.atlas(ops))
+        if turn % (turns // PARTS) == 0:
+            print(f"after {cases:,} cases: {usage(psutil.Process())[1] / 1e9:.2f} GB")
+
+
 def run_script(script):
     try:
         ran = subprocess.run(
@@ -103,5 +113,7 @@ def reproduce(count=100):
 if __name__ == "__main__":
     if sys.argv[1:] == ["--reproduce"]:
         reproduce()
+    elif sys.argv[1:] == ["--repeat"]:
+        repeat()
     else:
         measure(sys.argv[1:])
