@@ -163,3 +163,9 @@ def test_the_view_offers_a_fix_under_a_difference_only():
     assert HINT not in str(ck.compare("torch.arange(6).narrow(0, 1, 2)"))
     assert HINT not in str(ck.compare(NARROW, paddle="paddle.ones([1])"))
     assert HINT not in str(ck.compare("torch.special.airy_ai"))
+
+
+def test_a_port_raises_in_the_same_turn_of_a_loop():
+    fix = ck.compare("for n in (4, 0):\n    y = torch.arange(6).split(n)").fix()
+    ck.compare("for n in (4, 0):\n    y = torch.arange(6).split(n)", paddle=fix.code).expect()
+    assert ".split(n)" not in fix.code

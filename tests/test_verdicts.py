@@ -95,6 +95,11 @@ REJECTED = "x = torch.ones(2)\nx.repeat(-1)"
         (REJECTED, "x = paddle.ones(2)\nx.tile([x.shape[1]])", "index out of range"),
         (REJECTED, "x = paddle.ones(2).reshape([3])\nx.tile([-1])", "torch got past making x"),
         ("x = torch.ones(-2)\nx * 2", "x = paddle.ones(2)\nx.reshape([3])", "paddle got past"),
+        (
+            "[torch.arange(6).split(n) for n in (4, 0)]",
+            "[paddle.arange(6).split(n) for n in (4, 0)]",
+            "torch stops in turn 2 of a loop, and paddle in turn 1",
+        ),
         ("{}['k']", "paddle.ones(2).reshape([3])", "torch fails by itself"),
     ],
 )

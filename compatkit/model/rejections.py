@@ -72,4 +72,8 @@ def unrelated(first: Stop, second: Stop) -> str | None:
             return f"the code for {one.target} fails by itself at {where}"
         if names := sorted(one.assigned()[0] & other.assigned()[1]):
             return f"{other.target} got past making {names[0]}, where {one.target} stops at {where}"
+    for ours, theirs in zip(*(each.error.get("turns", ()) for each in (first, second))):
+        if ours[-1] != theirs[-1]:
+            stop = f"{first.target} stops in turn {ours[-1]} of a loop"
+            return f"{stop}, and {second.target} in turn {theirs[-1]}"
     return None
