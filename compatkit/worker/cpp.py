@@ -39,7 +39,7 @@ _UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
 _CHECK = re.compile(r"[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*(?=\s*\()")
 _M_PERTURB = -6
 _JUNK = 0x7E, 0xC5
-"""Bytes that read as a large number in every dtype, one positive and one negative."""
+"""Bytes that read as far from zero, and from each other, in every dtype."""
 _WHERE = re.compile(r"\s*\[[^\s\]]+:\d+\]|\n(Exception raised from|frame #0).*", re.S)
 """The file and line that Paddle adds to a message, and the native stack that torch adds."""
 
