@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..worker.wire import Node
 from . import wording
+from .snippets import parse
 
 _SLIP = re.compile(
     r"(ZeroDivision|Key|Attribute|Recursion)Error: |StopIteration"
@@ -27,10 +28,8 @@ class Stop(NamedTuple):
 
     def assigned(self) -> tuple[set[str], set[str]]:
         """The variables that the failing statement was to make, and those that were finished."""
-        try:
-            statements = ast.parse(self.code).body
-        except SyntaxError:  # C++
-            return set(), set()
+        tree = parse(self.code)
+        statements = tree.body if tree else []  # C++ has none
         line = self.error["sites"][0][0] if self.error["sites"] else 0
         before = [each for each in statements if (each.end_lineno or 0) < line]
         failing = [each for each in statements[len(before) :] if each.lineno <= line]

@@ -34,7 +34,7 @@ def _error(kind: str, message: str, line: int | None, cell: Cell, details: str) 
         "traceback": public(details)[:4000],
         "line": line and min(line, last),
         "sites": [[0]],  # before anything that can happen at run time
-        "kind": "absent" if _ABSENT.search(message) and "of 'std" not in message else "broken",
+        "kind": "absent" if _ABSENT.search(message) else "broken",
         "in_snippet": True,
     }
 
