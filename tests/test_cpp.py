@@ -73,6 +73,23 @@ CASES = {
     "last argument first": (X + f"return std::make_tuple({BOTH}, {OURS});", None, "raises"),
     "first argument last": (X + f"return std::make_tuple({OURS}, {BOTH});", None, "same"),
     "in a loop": (f"for (double STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;", None, "inconclusive"),
+    "in a loop, by hand": (
+        f"for (double STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;",
+        f"for (auto STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;",
+        "inconclusive",
+    ),
+    "at two depths": (
+        "std::function<int(int)> f = [&](int n) {\n"
+        f"{THROWS.replace('STEP', 'n * 0.25')};\nreturn f(n - 1); }};\nreturn f(2);",
+        None,
+        "raises",
+    ),
+    "at two depths of one call": (
+        "std::function<void(int)> f = [&](int n) {\n"
+        f"if (n < 2) {THROWS.replace('STEP', 'n * 0.25')};\nf(n - 1); }};\nf(3);\nreturn 1;",
+        None,
+        "raises",
+    ),
     "after a loop": (X + f"for (int i : {{1, 2}}) {{ x.dim(); }}\nreturn {BOTH};", None, "same"),
     "in a macro": (f"#define two() ({OURS}, {BOTH})\n{X}return two();", None, "inconclusive"),
     "divided": ("return 1;\n// --- paddle\nreturn 2;", None, "value"),

@@ -113,6 +113,8 @@ def test_an_in_place_op_elsewhere_does_not_hide_a_gradient(lines):
         "y = kink(x)\nx.zero_()",
         "y = kink(x) * w\nx[0] = 1",
         "x += kink(x)\ny = x",
+        "y = w.clone()\ny = y.add_(kink(x))\nx.zero_()",
+        "v, y = w, kink(x)\nx.zero_()",
         "def f():\n    return kink(x)\ny = f()\nx.fill_(1)",
         "def f(x):\n    x += 1\ny = kink(x)",
     ],

@@ -140,7 +140,7 @@ class _Pair:
         sentence = wording.error_sentence(first)
         frameworks_differ = self.targets[0].framework != self.targets[1].framework
         identical = all(first[key] == second[key] for key in ("type", "message", "in_snippet"))
-        vague = self.same_code and (first.get("vague") or second.get("vague"))
+        vague = first.get("vague") or second.get("vague")
         if first["kind"] == "absent":  # most likely misspelt; either way nothing ran
             self.doubts.append(f"the reference has no such name: {sentence}")
         elif self.same_code and (sooner := earlier(first, second)):

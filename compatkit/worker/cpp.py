@@ -186,25 +186,25 @@ def _sites(stack: bytes, tool: Node) -> list[tuple[int, int]]:
         return line > len(lines) or lines[line - 1][column - 1 : column] == b"}"
 
     sites = []
-    for offset, start in reversed(_places(offsets, tool).items()):
+    for offset, start in reversed(_places(offsets, tool)):
         # g++ puts a call whose result goes into a braced list at the end of the function.
         # The code after it tells the line; column 0 says that the call is not known.
         if is_brace(*start):
-            later = _places(range(offset, offset + 4096, 4), tool).values()
-            start = next((each for each in later if not is_brace(*each)), start)[0], 0
+            later = _places(range(offset, offset + 4096, 4), tool)
+            start = next((each for _, each in later if not is_brace(*each)), start)[0], 0
         sites.append(tool["calls"].get(start, start))
     return sites
 
 
-def _places(offsets: Sequence[int], tool: Node) -> dict[int, tuple[int, int]]:
-    """The line and column of those offsets in the library that are in the cell's own code."""
+def _places(offsets: Sequence[int], tool: Node) -> list[tuple[int, tuple[int, int]]]:
+    """Those offsets in the library that are in the cell's own code, with their line and column."""
     try:
         command = ["addr2line", "-e", tool["library"], *map(hex, offsets)]
         said = subprocess.check_output(command, stdin=subprocess.DEVNULL).decode(errors="replace")
     except (OSError, subprocess.CalledProcessError):
         raise Unchecked("it throws, and finding where needs addr2line (install binutils)") from None
     found = (re.search(rf"{tool['symbol']}:(\d+)", line) for line in said.splitlines())
-    return {at: divmod(int(each[1]), COLUMNS) for at, each in zip(offsets, found) if each}
+    return [(at, divmod(int(each[1]), COLUMNS)) for at, each in zip(offsets, found) if each]
 
 
 def _throw(thrown: dict[str, bytes], sites: list[tuple[int, int]], bare: str) -> None:

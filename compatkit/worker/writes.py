@@ -15,7 +15,7 @@ _KEEPS_MEMORY = re.compile(
 )
 _IGNORES_VALUES = re.compile(
     r"shape|size|n?dim|numel|dtype|device|len|print|detach|data|item|tolist|numpy|\w+_like|new_\w+"
-    r"|is_?\w+|argm(ax|in)|argsort"
+    r"|is(?!tft)\w+|argm(ax|in)|argsort"
 )
 """No gradient flows back through these."""
 
@@ -65,25 +65,38 @@ def last_writes(tree: ast.Module) -> dict[str, float]:
     return last
 
 
+def _uses_beside(node: ast.AST) -> set[str]:
+    """The uses in an expression, other than of the memory that it names or writes into."""
+    if isinstance(node, ast.Name):
+        return set()
+    if not (roots := _roots(node)):
+        return _uses(node)
+    if isinstance(node, ast.Call):
+        parts = list(ast.iter_child_nodes(node))
+        subject, *given = parts if roots == _roots(node.func) else parts[1:]
+        return _uses_beside(subject).union(*map(_uses, given))
+    parts = [node.value] if isinstance(node, ast.Subscript) else list(ast.iter_child_nodes(node))
+    return {name for part in parts for name in _uses_beside(part)}
+
+
 def _uses(node: ast.AST) -> set[str]:
     """Writing into a variable, or naming a view of it, is no use of it."""
     if isinstance(node, ast.Name):
         return {node.id} if isinstance(node.ctx, ast.Load) else set()
     if isinstance(node, ast.Compare):
         return set()
-    parts = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Attribute) and _IGNORES_VALUES.fullmatch(node.attr):
         return set()
     if isinstance(node, ast.Call):
         if _IGNORES_VALUES.fullmatch(name := called_name(node)):
             return set()
-        if name.endswith("_") and (written := _roots(node)):
-            parts = parts[1:] if written == _roots(node.func) else parts[2:]
-    elif isinstance(node, ast.AugAssign):
-        parts = [node.value]
-    elif isinstance(node, ast.Assign):
-        is_view = _roots(node.value) and not isinstance(node.targets[0], ast.Subscript)
-        parts = [] if is_view else [node.value]
+        if name.endswith("_") and _roots(node):
+            return _uses_beside(node)
+    if isinstance(node, ast.Assign) and not isinstance(node.targets[0], ast.Subscript):
+        return _uses_beside(node.value)
+    parts = ast.iter_child_nodes(node)
+    if isinstance(node, (ast.Assign, ast.AugAssign)):
+        parts = iter([node.value])
     names = {name for part in parts for name in _uses(part)}
     if isinstance(node, (ast.FunctionDef, ast.Lambda)):
         names -= {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
