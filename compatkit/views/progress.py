@@ -16,11 +16,14 @@ def in_kernel() -> bool:
 @contextlib.contextmanager
 def progress(total: int, unit: str = "case") -> Iterator[Callable[[int], object]]:
     """Gives a function to call with the number done so far. The bar leaves no output behind."""
+    if not in_kernel() and not sys.stderr.isatty():
+        yield lambda done: None
+        return
     if not in_kernel():
         from tqdm import tqdm
 
-        with tqdm(total=total, unit=f" {unit}s", leave=False, delay=1, disable=None) as bar:
-            yield lambda done: bar.disable or bar.update(done - bar.n)
+        with tqdm(total=total, unit=f" {unit}s", leave=False, delay=1) as bar:
+            yield lambda done: bar.update(done - bar.n)
         return
 
     import ipywidgets

@@ -7,6 +7,8 @@ import functools
 import gc
 import random
 import re
+import sys
+import unittest
 import warnings
 import zlib
 from typing import Any
@@ -19,7 +21,7 @@ from .wire import Node
 
 _USED = (
     "name", "variant_test_name", "aliases", "op", "supported_dtypes", "sample_inputs_func",
-    "error_inputs_func", "has_nondeterministic_output", "supports_autograd",
+    "error_inputs_func", "supports_autograd",
 )  # fmt: skip
 _SEED = 42
 """The one that op_db's `wrapper_set_seed` uses, so that a random op can be reproduced."""
@@ -44,6 +46,8 @@ def _entries() -> dict[str, list[Any]]:
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     torch.set_num_threads(1)
+    # op_db imports expecttest, only for a base class of the tests that we never run.
+    sys.modules.setdefault("expecttest", unittest)
     from torch.testing._internal.common_methods_invocations import op_db
 
     gc.freeze()  # it lives as long as this process
@@ -97,6 +101,11 @@ def _plain(entry: Any, call: Call, calls: dict[str, str], name: str, **more: Any
     }
 
 
+def _is_unspecified(entry: Any) -> bool:
+    """Whether the op's values are arbitrary. Before 2.13, op_db does not say."""
+    return bool(getattr(entry, "has_nondeterministic_output", "empty" in entry.name))
+
+
 def _reproduced(entry: Any, sample: Any) -> tuple[Call, dict[str, str], bool]:
     """The spellings that give what op_db's callable gives, and whether that is random."""
     generator = torch.default_generator
@@ -110,11 +119,11 @@ def _reproduced(entry: Any, sample: Any) -> tuple[Call, dict[str, str], bool]:
             continue
     else:
         raise Unwritable("torch rejects it once its tensors are literals")
-    calls, is_random = {}, bool(entry.has_nondeterministic_output)
+    calls, is_random = {}, _is_unspecified(entry)
     for form, text in call.spellings(entry.name).items():
         generator.manual_seed(_SEED)
         try:
-            if alike(expected, call.evaluate(text), not entry.has_nondeterministic_output):
+            if alike(expected, call.evaluate(text), not _is_unspecified(entry)):
                 calls[form] = text
                 is_random |= not torch.equal(_FRESH, generator.get_state())
         except Exception:

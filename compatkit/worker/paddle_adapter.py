@@ -82,6 +82,7 @@ class Paddle(Adapter):
         if self.device != "cpu":
             paddle.base.core.set_cublas_switch(tf32)
             paddle.base.core.set_cudnn_switch(tf32)
+            paddle.set_flags({"FLAGS_cudnn_allow_tf32": tf32, "FLAGS_cublas_allow_tf32": tf32})
             paddle.device.cuda.reset_max_memory_allocated()
             self._allocated = paddle.device.cuda.memory_allocated()
         yield

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from .adapter import Adapter
+from .torch_device import OnDevice
 from .wire import Node, Unchecked
 
 
@@ -21,6 +22,12 @@ class Torch(Adapter):
     dtype_types = (torch.dtype,)
     device_types = (torch.device,)
     module_types = (torch.nn.Module,)
+
+    def __init__(self) -> None:
+        # torch lists the factories that take the default device on first use. It must see its
+        # own, and not our wrappers.
+        with torch.device("cpu"):
+            torch.empty(0)
 
     def start(self, device: str) -> None:
         if device == "cpu":
@@ -33,6 +40,7 @@ class Torch(Adapter):
         self.device = f"cuda:{index}"
         torch.cuda.set_device(index)
         torch.set_default_device(self.device)
+        self._placement = OnDevice(self.device)
 
     def has_gpu_build(self) -> bool:
         return bool(torch.backends.cuda.is_built())
@@ -42,20 +50,20 @@ class Torch(Adapter):
 
     @contextlib.contextmanager
     def session(self, tf32: bool) -> Iterator[None]:
-        if self.device != "cpu":
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-            self._allocations = self._count_allocations()
-        yield
+        if self.device == "cpu":
+            yield
+            return
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+        self._placement.begin()
+        with self._placement:
+            yield
 
     def settle(self, tensors: Sequence[Any]) -> None:
         if self.device != "cpu":
             torch.cuda.synchronize()
 
-    def _count_allocations(self) -> int:
-        return int(torch.cuda.memory_stats().get("allocation.all.allocated", 0))
-
     def used_gpu(self) -> bool:
-        return self.device != "cpu" and self._count_allocations() > self._allocations
+        return self.device != "cpu" and self._placement.used
 
     def state(self) -> object:
         self.settle(())  # raises for ever after a device-side assert
