@@ -2,7 +2,7 @@
 
 bench_atlas.py              the quick default; any flags go to `compatkit atlas`
 bench_atlas.py --full       the whole atlas
-bench_atlas.py --full --findings compatkit/tools/atlas/findings.jsonl.xz   ... and ship it
+bench_atlas.py --full --findings compatkit/atlas/findings.jsonl.xz   ... and ship it
 bench_atlas.py --repeat     the same ops again and again in one process, to show any leak
 bench_atlas.py --reproduce  100 random shipped findings, each side in a new plain Python
 """
@@ -21,8 +21,8 @@ from pathlib import Path
 import psutil
 
 import compatkit as ck
-from compatkit.model.journal import Journal
-from compatkit.model.storage import read_header
+from compatkit.core.journal import Journal
+from compatkit.core.storage import read_header
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from plain_scripts import Ran, shows

@@ -11,13 +11,13 @@ import re
 import sys
 from collections import Counter
 
-from compatkit.fixing.catalogue import catalogue
-from compatkit.fixing.porter import gather_facts
-from compatkit.fixing.rewrite import Rewrite
-from compatkit.model.targets import DEFAULT
+from compatkit.atlas.plan import Plan
+from compatkit.atlas.vetting import vet
+from compatkit.core.targets import DEFAULT
+from compatkit.fix.catalogue import catalogue
+from compatkit.fix.porter import gather_facts
+from compatkit.fix.rewrite import Rewrite
 from compatkit.running.runner import run_many
-from compatkit.tools.atlas.plan import Plan
-from compatkit.tools.atlas.vetting import vet
 
 COLUMNS = ("samples", "differed", "mended", "left", "broken", "unclear")
 DTYPES = ("float32", "int64", "bool")

@@ -6,30 +6,42 @@ Each name is imported on first use, so importing this package loads no framework
 from __future__ import annotations
 
 import importlib
+import sys
+import types
 from typing import Any
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "comparison": ("Comparison", "assert_same", "compare"),
-    "model.errors": ("UsageError", "VerdictError"),
-    "model.observation": ("Observation",),
-    "model.targets": ("Target",),
+    "core.errors": ("UsageError", "VerdictError"),
+    "core.observation": ("Observation",),
+    "core.targets": ("Target",),
     "results": ("Results", "compare_many", "load"),
     "running.workers": ("shutdown",),
-    "tools.atlas": ("atlas", "known"),
-    "tools.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),
-    "tools.changes": ("changes",),
-    "tools.cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
-    "tools.search": ("search", "tensors"),
-    "tools.origins": ("origins",),
-    "tools.sweep": ("sweep",),
-    "tools.trace": ("trace",),
-    "widgets.explorer": ("explore", "playground"),
-    "widgets.teaching": ("exercise", "quiz"),
+    "atlas": ("atlas", "known"),
+    "cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
+    "explore.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),
+    "explore.changes": ("changes",),
+    "explore.explorer": ("explore", "playground"),
+    "explore.origins": ("origins",),
+    "explore.search": ("search", "tensors"),
+    "explore.sweep": ("sweep",),
+    "explore.teaching": ("exercise", "quiz"),
+    "trace": ("trace",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
+
+
+class _Package(types.ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing the folder `trace` must not hide the function `trace`, nor `atlas` its own."""
+        if not (name in _HOME_OF and isinstance(value, types.ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package
 
 
 def __getattr__(name: str) -> Any:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
-from .fixing import porter
-from .model.case import make_case
-from .model.diff import ASPECTS, NOTES
-from .model.errors import UsageError, VerdictError
-from .model.observation import Observation
-from .model.record import Record
-from .model.targets import DEFAULT, Targets
+from .core.case import make_case
+from .core.errors import UsageError, VerdictError
+from .core.observation import Observation
+from .core.record import Record
+from .core.targets import DEFAULT, Targets
+from .fix import porter
+from .judge.diff import ASPECTS, NOTES
 from .running.runner import run
 from .views import export, html, text
 from .views.picture import Picture, picture

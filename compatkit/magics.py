@@ -13,11 +13,11 @@ from IPython.display import display
 
 import compatkit as ck
 
-from .fixing.porter import NO_FIX
-from .model.errors import UsageError
-from .model.inputs import pack
-from .model.snippets import clean, free_names, split_sides
-from .model.targets import Target
+from .core.errors import UsageError
+from .core.inputs import pack
+from .core.snippets import clean, free_names, split_sides
+from .core.targets import Target
+from .fix.porter import NO_FIX
 from .options import add_options, read_options
 
 _BOUND = ("torch", "paddle", "np")

@@ -7,13 +7,13 @@ from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, overload
 
 from .comparison import Comparison
-from .model import storage
-from .model.case import make_case
-from .model.diff import ASPECTS, NOTES, VERDICTS
-from .model.errors import UsageError
-from .model.journal import Journal
-from .model.record import Record
-from .model.targets import DEFAULT, Targets, parse_targets
+from .core import storage
+from .core.case import make_case
+from .core.errors import UsageError
+from .core.journal import Journal
+from .core.record import Record
+from .core.targets import DEFAULT, Targets, parse_targets
+from .judge.diff import ASPECTS, NOTES, VERDICTS
 from .running.parallel import run_spread
 from .views import listing
 from .views.picture import headline

@@ -10,9 +10,9 @@ import time
 import pytest
 
 import compatkit as ck
+from compatkit.atlas import cases
+from compatkit.atlas.whole import QUICK_DTYPES, QUICK_SAMPLES
 from compatkit.cli import main
-from compatkit.tools.atlas import cases
-from compatkit.tools.atlas.whole import QUICK_DTYPES, QUICK_SAMPLES
 from compatkit.worker.program import Program, may_leak
 
 SLICE = "narrow clamp conv1d relu add kthvalue eigh clone uniform masked.sum sparse.mm slice"

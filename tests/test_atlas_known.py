@@ -7,8 +7,8 @@ import pytest
 from plain_scripts import Ran, run_forked, shows
 
 import compatkit as ck
-from compatkit.tools.atlas import page
-from compatkit.tools.atlas.findings import SHIPPED
+from compatkit.atlas import page
+from compatkit.atlas.findings import SHIPPED
 
 
 def test_the_shipped_atlas_is_whole_and_small():

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from compatkit.model.case import make_case
-from compatkit.model.record import Record
+from compatkit.atlas import survey
+from compatkit.atlas.plan import Batch, Plan
+from compatkit.atlas.samples import Sample, Trial
+from compatkit.atlas.vetting import vet
+from compatkit.core.case import make_case
+from compatkit.core.record import Record
 from compatkit.running.runner import run
-from compatkit.tools.atlas import survey
-from compatkit.tools.atlas.plan import Batch, Plan
-from compatkit.tools.atlas.samples import Sample, Trial
-from compatkit.tools.atlas.vetting import vet
 
 TEMPLATE = make_case("", timeout=5)
 

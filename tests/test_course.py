@@ -10,8 +10,8 @@ import pytest
 
 from compatkit import VerdictError
 from compatkit.cli import main
-from compatkit.lessons.cheat_sheet import CheatSheet
-from compatkit.lessons.files import copy_course, find
+from compatkit.course.cheat_sheet import CheatSheet
+from compatkit.course.files import copy_course, find
 
 COURSE = Path(__file__).parent.parent / "notebooks"
 NOTEBOOKS = find([COURSE])

@@ -17,9 +17,9 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.cpp import build, cache, diagnostics, toolchain
+from compatkit.cpp.cell import Cell
 from compatkit.running.workers import Unavailable
-from compatkit.tools.cpp import build, cache, diagnostics, toolchain
-from compatkit.tools.cpp.cell import Cell
 
 X = "auto x = at::arange(12, at::kLong).reshape({3, 4});\n"
 GRID = np.arange(12).reshape(3, 4)

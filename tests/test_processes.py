@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import compatkit as ck
-from compatkit.model.case import make_case
-from compatkit.model.observation import Observation
-from compatkit.model.record import Record
+from compatkit.core.case import make_case
+from compatkit.core.observation import Observation
+from compatkit.core.record import Record
 
 FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
 

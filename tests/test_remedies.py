@@ -7,11 +7,11 @@ import random
 import zlib
 from pathlib import Path
 
-from compatkit.fixing.catalogue import catalogue
-from compatkit.fixing.porter import gather_facts
-from compatkit.fixing.rewrite import Rewrite
-from compatkit.fixing.tidy import free_names
-from compatkit.model.case import make_case
+from compatkit.core.case import make_case
+from compatkit.fix.catalogue import catalogue
+from compatkit.fix.porter import gather_facts
+from compatkit.fix.rewrite import Rewrite
+from compatkit.fix.tidy import free_names
 from compatkit.running.runner import run_many
 
 _spec = importlib.util.spec_from_file_location(

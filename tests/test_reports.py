@@ -5,7 +5,7 @@ import pandas
 import pytest
 
 import compatkit as ck
-from compatkit.model.record import Record
+from compatkit.core.record import Record
 from compatkit.views.reports import write_csv, write_junit
 
 AWKWARD = "# ]]> <b> & \"q\" 中文 \x1b[0m \x0c\nprint('\\x00\\ud800\\x07')\n"

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import strategies as st
 
 import compatkit as ck
-from compatkit.tools import search, strategies
-from compatkit.tools.axes import DTYPES
+from compatkit.explore import search, strategies
+from compatkit.explore.axes import DTYPES
 
 NARROW = "x.narrow(dim, start, length)"
 

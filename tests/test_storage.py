@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import compatkit as ck
-from compatkit.model import storage
-from compatkit.model.case import make_case
-from compatkit.model.record import Record
-from compatkit.worker.adapter import NUMPY
+from compatkit.core import storage
+from compatkit.core.case import make_case
+from compatkit.core.record import Record
+from compatkit.worker.adapters.base import NUMPY
 from compatkit.worker.values import Encoder
 from compatkit.worker.wire import ITEMSIZE
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import compatkit as ck
+from compatkit.explore import sweep
 from compatkit.running import runner
-from compatkit.tools import sweep
 
 NARROW = "layout(torch.arange(6.).reshape(2, 3)).narrow(dim, 0, 2)"
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
 import compatkit as ck
-from compatkit.model.tensors import TOLERANCES, mismatch
+from compatkit.core.tensors import TOLERANCES, mismatch
 
 FAULT = "torch.arange(6.)[2:].narrow(0, 0, 2)"
 

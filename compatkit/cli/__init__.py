@@ -7,7 +7,7 @@ import io
 import sys
 from collections.abc import Sequence
 
-from ..model.errors import UsageError
+from ..core.errors import UsageError
 from . import atlas, cache, doctor, notebooks, results, snippets
 
 

@@ -7,7 +7,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from ..model.errors import UsageError
+from ..core.errors import UsageError
 
 _PASSED = ("dtypes", "full", "samples", "grad", "rtol", "atol", "timeout", "path", "jobs")
 
@@ -45,8 +45,8 @@ def _split(values: list[str] | None) -> list[str] | None:
 
 
 def _atlas(arguments: argparse.Namespace) -> int:
+    from ..atlas import atlas
     from ..running.parallel import dask_executor
-    from ..tools.atlas import atlas
 
     files = [Path(n).resolve() for n in (arguments.path, arguments.findings, arguments.html) if n]
     for file in files:  # now, not after a long run
@@ -67,13 +67,13 @@ def _atlas(arguments: argparse.Namespace) -> int:
 
 
 def _known(arguments: argparse.Namespace) -> int:
-    from ..tools.atlas import known
+    from ..atlas import known
 
     return _show(known(_split(arguments.names)), arguments.html)
 
 
 def _show(results: Any, path: str | None) -> int:
-    from ..tools.atlas import page
+    from ..atlas import page
 
     if path:
         Path(path).write_text(page(results), encoding="utf-8")

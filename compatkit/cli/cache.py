@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from ..model.wording import count
+from ..views.wording import count
 
 
 def register(commands: Any) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 
 import compatkit as ck
 
-from ..model.targets import NAMES, Target
+from ..core.targets import NAMES, Target
+from ..cpp.toolchain import compiler
 from ..running.workers import Unavailable, source
-from ..tools.cpp.toolchain import compiler
 from ..views.text import table
 
 _PACKAGES = {
@@ -20,7 +20,6 @@ _PACKAGES = {
     "pandas": "for to_frame()",
     "nbval": "for `compatkit check`",
     "hypothesis": "for search()",
-    "expecttest": "for atlas()",
     "distributed": "for --scheduler (the dask extra)",
 }
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..lessons.files import copy_course, find
+from ..course.files import copy_course, find
 
 
 def register(commands: Any) -> None:
@@ -55,7 +55,7 @@ def _lab(arguments: argparse.Namespace) -> int:
 
 
 def _new(arguments: argparse.Namespace) -> int:
-    from ..lessons.starter import start
+    from ..course.starter import start
 
     path = arguments.output or Path(re.sub(r"\W", "_", arguments.op) + ".ipynb")
     start(arguments.op, path)
@@ -70,7 +70,7 @@ def _check(arguments: argparse.Namespace) -> int:
 
 
 def _record(arguments: argparse.Namespace) -> int:
-    from ..lessons.record import record
+    from ..course.record import record
 
     for path in find(arguments.paths):
         print(f"{path}: {'recorded' if record(path) else 'unchanged'}", flush=True)
@@ -78,7 +78,7 @@ def _record(arguments: argparse.Namespace) -> int:
 
 
 def _site(arguments: argparse.Namespace) -> int:
-    from ..lessons.site import build
+    from ..course.site import build
 
     print(f"Wrote {build(arguments.course, arguments.site)} pages into {arguments.site}.")
     return 0

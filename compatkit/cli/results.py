@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..model.errors import UsageError
+from ..core.errors import UsageError
 
 
 def register(commands: Any) -> None:
@@ -34,7 +34,7 @@ def register(commands: Any) -> None:
 
 
 def _diff(arguments: argparse.Namespace) -> int:
-    from ..tools.changes import changes
+    from ..explore.changes import changes
 
     found = changes(arguments.old, arguments.new)
     if arguments.json:
@@ -45,7 +45,7 @@ def _diff(arguments: argparse.Namespace) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> int:
-    from ..model import storage
+    from ..core import storage
     from ..views.reports import write_csv, write_junit
 
     asked = {write_csv: arguments.csv, write_junit: arguments.junit}

@@ -10,9 +10,9 @@ from typing import Any
 
 import compatkit as ck
 
-from ..fixing.porter import NO_FIX
-from ..model.errors import UsageError
-from ..model.snippets import decode, split_sides
+from ..core.errors import UsageError
+from ..core.snippets import decode, split_sides
+from ..fix.porter import NO_FIX
 from ..options import add_options, read_options
 
 _EXIT = {"same": 0, "differs": 1, "inconclusive": 2}

@@ -1,1 +1,1 @@
-"""Works on notebook files: finding, recording, copying, starting and publishing them."""
+"""Released import paths. The code lives in `compatkit.course`."""

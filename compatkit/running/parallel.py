@@ -16,9 +16,9 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..model.case import Case
-from ..model.errors import UsageError
-from ..model.record import Record
+from ..core.case import Case
+from ..core.errors import UsageError
+from ..core.record import Record
 from ..worker import wire
 from .runner import run_many
 

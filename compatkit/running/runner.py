@@ -9,11 +9,11 @@ import re
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 
-from ..model.case import Case
-from ..model.diff import ASPECTS, returned_tensors
-from ..model.observation import Observation
-from ..model.record import Record
-from ..model.targets import labels
+from ..core.case import Case
+from ..core.observation import Observation
+from ..core.record import Record
+from ..core.targets import labels
+from ..judge.diff import ASPECTS, returned_tensors
 from ..worker.wire import Node
 from .workers import Unavailable, Worker, source
 

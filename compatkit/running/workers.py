@@ -21,8 +21,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-from ..model.errors import UsageError
-from ..model.targets import Target
+from ..core.errors import UsageError
+from ..core.targets import Target
 from ..worker import wire
 from .guard import Guard, kill
 

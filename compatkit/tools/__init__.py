@@ -1,1 +1,1 @@
-"""Features that make snippets for the one runner."""
+"""Released import paths. The code lives in `compatkit.atlas`."""

@@ -6,9 +6,9 @@ import ast
 import re
 import textwrap
 
-from ..model.errors import UsageError
-from ..model.record import Record
-from ..model.snippets import parse
+from ..core.errors import UsageError
+from ..core.record import Record
+from ..core.snippets import parse
 from . import text
 from .picture import headline, picture
 from .source import input_lines

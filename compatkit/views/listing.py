@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from html import escape
 
-from ..model import wording
-from ..model.diff import VERDICTS
-from ..model.record import Record
-from . import html, text
+from ..core.record import Record
+from ..judge.diff import VERDICTS
+from . import html, text, wording
 from .picture import picture
 
 KINDS = {

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from ..model import wording
-from ..model.record import Record
-from . import html, listing, text
+from ..core.record import Record
+from . import html, listing, text, wording
 
 Axes = dict[str, list[Any]]
 _MAX_COLUMNS, _MAX_HTML_ROWS = 8, 100

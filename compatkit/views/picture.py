@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..model import wording
-from ..model.diff import ASPECTS, Outcome, leaves
-from ..model.observation import Observation
-from ..model.record import Record
-from ..model.tensors import to_array, widen
-from ..model.trees import Difference, comparable, marks, members
+from ..core.observation import Observation
+from ..core.record import Record
+from ..core.tensors import to_array, widen
+from ..judge.diff import ASPECTS, Outcome, leaves
+from ..judge.trees import Difference, comparable, marks, members
 from ..worker.wire import Node
+from . import wording
 from .grids import Cell, Grid, describe_window, grids, window
 
 GLYPHS = {"same": "=", "differs": "≠", "inconclusive": "?"}

@@ -17,12 +17,11 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 from xml.sax.saxutils import escape, quoteattr
 
-from ..model import wording
-from ..model.record import Record
-from ..model.storage import PathLike, replacing
-from ..model.wording import one_line
-from . import text
+from ..core.record import Record
+from ..core.storage import PathLike, replacing
+from . import text, wording
 from .picture import headline, picture
+from .wording import one_line
 
 _COLUMNS = ("verdict", "aspects", "notes", "silent", "summary", "code", "targets")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..model.tensors import to_array, widen
-from ..worker.values import as_array
+from ..core.tensors import to_array, widen
+from ..worker.inputs import as_array
 from ..worker.wire import ITEMSIZE, Node
 
 

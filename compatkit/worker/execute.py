@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from . import failures, turns
-from .adapter import Adapter
+from .adapters.base import Adapter
 from .gradients import Gradients
+from .inputs import build_inputs
 from .modules import Modules, Weight
 from .printing import Output, Prints
 from .program import Program, may_leak
 from .randomness import Randomness
-from .values import Encoder, build_inputs, byte_size, digest, find, holds_data
+from .values import Encoder, byte_size, digest, find, holds_data
 from .wire import ITEMSIZE, MAX_BYTES, Node, Unchecked
 
 _SMALL = 4096
@@ -114,7 +115,7 @@ class Run:
             self._build_inputs()
         if tool := request["tool"]:
             self.leaky = True
-            importlib.import_module(f".{tool['name']}", __package__).attach(self, program)
+            importlib.import_module(f".probes.{tool['name']}", __package__).attach(self, program)
         if self._turns.watch(program):  # after the tool, which must see the user's own tree
             namespace[turns.NAME] = self._turns
         *steps, last = program.compile()
@@ -165,13 +166,12 @@ class Run:
         if inputs["storages"]:  # only tensors can crash
             self.phase("building the inputs")
         try:
-            built = build_inputs(self.adapter, inputs)
+            build_inputs(self.adapter, inputs, self.namespace)
         except Exception as error:
             raise Unchecked(f"the inputs could not be built: {error!s:.300}") from None
         if inputs["storages"]:
             self.phase("")
-        self.namespace.update(built)
-        self.leaky |= any(isinstance(value, types.ModuleType) for value in built.values())
+        self.leaky |= any(node["kind"] == "module" for node in inputs["values"].values())
 
     def _named_tensors(self) -> dict[str, Any]:
         kinds = self.adapter.tensor_types

@@ -38,7 +38,7 @@ def describe(error: BaseException, source: str) -> Node:
     below = [
         each
         for each in (frames[frames.index(own[0]) :] if own else [])
-        if each.tb_frame.f_globals.get("__package__") != __package__
+        if not (each.tb_frame.f_globals.get("__package__") or "").startswith(__package__)
     ]
     try:
         message = str(error)

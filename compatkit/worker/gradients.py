@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Adapter
+from .adapters.base import Adapter
 from .program import Program
 from .values import find
 from .wire import is_inexact

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .adapter import Adapter
+from .adapters.base import Adapter
 from .randomness import Randomness
 from .values import find
 from .wire import ITEMSIZE

@@ -10,7 +10,7 @@ import io
 import zlib
 from typing import Any
 
-from .adapter import Adapter
+from .adapters.base import Adapter
 from .values import Encoder, holds_data
 from .wire import Node
 

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from .adapter import Adapter
+from .adapters.base import Adapter
 from .program import Program, called_name
 from .wire import MAX_BYTES, is_inexact
 

@@ -20,9 +20,9 @@ from .randomness import Randomness
 from .wire import Node, Unchecked, receive, send
 
 _ADAPTERS = {
-    ("numpy", ""): "adapter.Adapter",
-    ("torch", ""): "torch_adapter.Torch",
-    ("paddle", ""): "paddle_adapter.Paddle",
+    ("numpy", ""): "base.Adapter",
+    ("torch", ""): "torch.Torch",
+    ("paddle", ""): "paddle.Paddle",
     ("paddle", "static"): "paddle_routes.Static",
     ("paddle", "compat"): "paddle_routes.Compat",
     ("paddle", "convert"): "paddle_convert.Convert",
@@ -84,7 +84,7 @@ def _load(framework: str, route: str, device: str) -> Modules:
     module, _, name = _ADAPTERS[framework, route].partition(".")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        adapter = getattr(importlib.import_module(f".{module}", __package__), name)()
+        adapter = getattr(importlib.import_module(f".adapters.{module}", __package__), name)()
         randomness = Randomness(adapter)
         modules = Modules(adapter, randomness)
         randomness.install()

@@ -1,0 +1,202 @@
+"""What an atlas covers: the caller's choice of ops and dtypes, and op_db's samples for them."""
+
+from __future__ import annotations
+
+import atexit
+import difflib
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..core.case import Case, make_case
+from ..core.errors import UsageError
+from ..core.targets import DEFAULT, Targets
+from ..running.parallel import Died, Remote
+from ..views import wording
+from ..worker.wire import Node
+from .samples import Sample
+from .view import DTYPES
+
+Names = str | Iterable[Any] | None
+
+TIMEOUT = 3
+_PREFIX = re.compile(r"^(torch\.|paddle\.)?(Tensor\.)?")
+
+
+class Batch(NamedTuple):
+    samples: list[Sample]
+    total: int
+    left_out: dict[str, int]
+
+
+@functools.cache
+def _reader(python: str, pid: int) -> Remote:
+    """By process id, as a fork must not share its parent's pipes."""
+    reader = Remote(python)
+    atexit.register(reader.close)
+    return reader
+
+
+def _ask(python: str, function: str, *arguments: Any) -> Node:
+    try:
+        return dict(
+            _reader(python, os.getpid()).call(
+                "_compatkit_worker.probes.op_db", function, *arguments
+            )
+        )
+    except Died:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot start {python} to read op_db: {error}") from None
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and "torch.testing" not in str(error):
+            raise UsageError(
+                f"the atlas reads its samples from torch's op_db, which needs torch and numpy "
+                f"in {python}: {error}"
+            ) from None
+        raise UsageError(
+            "torch's op_db is private, and in this torch it is not what the atlas knows "
+            f"({type(error).__name__}: {error}). The atlas is tested with torch 2.13; "
+            "ck.known() needs no op_db."
+        ) from None
+
+
+@functools.cache
+def _catalog(python: str) -> Node:
+    try:
+        return _ask(python, "catalog")
+    except Died as error:
+        raise UsageError(f"cannot load torch's op_db with {python}: {error}") from None
+
+
+def _listed(names: Names, what: str) -> list[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        names = str(names).replace(",", " ").split()
+    if not (listed := [str(name).strip() for name in names]):
+        raise UsageError(f"{what} is empty; leave it out to take the default")
+    return listed
+
+
+def _suggest(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(dict.fromkeys(known)), 4)
+    return f" Did you mean {wording.join(map(repr, close), last='or')}?" if close else ""
+
+
+def find_ops(names: Names, ops: Mapping[str, Node]) -> list[str]:
+    """op_db's names for what people write: "narrow", "F.relu", "torch.clip", "conv1d"."""
+    if names is None:
+        return sorted(ops)
+    found: list[str] = []
+    for given in _listed(names, "the list of ops"):
+        name = given if given in ops else re.sub(r"^F\.", "nn.functional.", _PREFIX.sub("", given))
+        ending = [op for op in ops if op.endswith(f".{name}")]
+        matches = (
+            [op for op in ops if op == name]
+            or [op for op in ops if name in ops[op]["aliases"]]
+            or [op for op in ending if not op.startswith("masked.")]
+        )
+        if not matches:
+            spellings = [
+                each for op in ops for each in (op.rpartition(".")[2], *ops[op]["aliases"])
+            ]
+            hint = _suggest(name.rpartition(".")[2], spellings)
+            raise UsageError(f"torch's op_db has no op {given!r}.{hint}")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def _find_dtypes(names: Names) -> tuple[str, ...]:
+    if names is None:
+        return tuple(DTYPES)
+    wanted = [_PREFIX.sub("", name) for name in _listed(names, "the list of dtypes")]
+    for name in wanted:
+        if name not in DTYPES:
+            hint = _suggest(name, DTYPES) or f" There are: {', '.join(DTYPES)}."
+            raise UsageError(f"unknown dtype {name!r}.{hint}")
+    return tuple(name for name in DTYPES if name in wanted)
+
+
+@dataclass(frozen=True)
+class Plan:
+    template: Case
+    """The targets, tolerances and timeout that every case has."""
+    dtypes: tuple[str, ...]
+    limit: int | None
+    grad: bool
+
+    @classmethod
+    def of(
+        cls, dtypes: Names, limit: int | None, grad: bool, targets: Targets, **options: Any
+    ) -> Plan:
+        if limit is not None and (type(limit) is not int or limit < 1):
+            raise UsageError(f"samples must be a whole number, 1 or more, not {limit!r}")
+        template = make_case("", targets, **{"timeout": TIMEOUT, **options})
+        if any(target.framework == "numpy" for target in template.targets):
+            raise UsageError("the atlas is torch code, which the numpy target cannot run")
+        return cls(template, _find_dtypes(dtypes), limit, bool(grad))
+
+    @property
+    def _python(self) -> str:
+        torches = (each.python for each in self.template.targets if each.framework == "torch")
+        return next(torches, None) or sys.executable
+
+    def catalog(self) -> Node:
+        """torch's `version` and its `ops`, each with `dtypes`, `aliases` and a `reason` to skip."""
+        return _catalog(self._python)
+
+    def dtypes_of(self, entry: Node) -> list[str]:
+        return [] if entry["reason"] else [each for each in self.dtypes if each in entry["dtypes"]]
+
+    def _read(self, *call: Any) -> Batch:
+        try:
+            node = _ask(self._python, *call)
+        except Died:
+            try:  # it may have been killed from outside
+                node = _ask(self._python, *call)
+            except Died:
+                return Batch([], 0, {"torch crashed while making its samples": 1})
+        return Batch(list(map(Sample.of, node["samples"])), node["total"], node["left_out"])
+
+    def samples(self, op: str, dtype: str) -> Batch:
+        return self._read("samples", op, dtype, self.limit, self.grad)
+
+    def count(self, op: str, dtypes: Iterable[str]) -> int:
+        return sum(self._read("samples", op, dtype, 0, False).total for dtype in dtypes)
+
+    def errors(self, op: str) -> Batch:
+        batch = self._read("errors", op)
+        wanted = [sample for sample in batch.samples if sample.dtype in self.dtypes]
+        return Batch(wanted, batch.total - len(batch.samples) + len(wanted), batch.left_out)
+
+
+def cases(
+    ops: Names = None,
+    dtypes: Names = None,
+    samples: int | None = None,
+    grad: bool = False,
+    targets: Targets = DEFAULT,
+    **options: Any,
+) -> Iterator[Case]:
+    """The atlas's cases, without running them. The arguments are those of `atlas`.
+
+    A case's code is one assignment for each tensor and then the call, on the last line. Its labels
+    are `op`, `dtype`, `form`, `variant` and `sample`. Every op and dtype is the default here.
+    """
+    plan = Plan.of(dtypes, samples, grad, targets, **options)
+    catalog = plan.catalog()["ops"]
+
+    def of_op(op: str) -> Iterator[Sample]:
+        for dtype in (wanted := plan.dtypes_of(catalog[op])):
+            yield from plan.samples(op, dtype).samples
+        yield from plan.errors(op).samples if wanted else ()
+
+    return (
+        trial.case(plan.template)
+        for op in find_ops(ops, catalog)
+        for sample in of_op(op)
+        for trial in sample.trials()
+    )

@@ -1,0 +1,217 @@
+"""Runs a few ops from samples to findings. This is the task that goes to a process or a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..core import storage
+from ..core.record import Record
+from ..running.runner import stream
+from ..views import listing
+from ..worker.wire import Node
+from . import grouping
+from .plan import Batch, Plan
+from .respelling import respell
+from .samples import Sample, Trial
+from .vetting import lacked_name, vet, withdraw
+
+_CHUNK = 1000
+_DEATHS = {"crash": 1, "hang": 2}
+"""What each costs. An op, dtype, variant and oddity that has cost 2 is sampled no further."""
+_UNCONFIRMED = "this kind of difference did not repeat in a fresh process"
+
+
+class Task(NamedTuple):
+    plan: Plan
+    ops: dict[str, Node]
+    """Their entries in the catalog."""
+
+
+class Surveyed(NamedTuple):
+    lines: list[str]
+    """Every case, as a line of a results file."""
+    ops: dict[str, Node]
+    """Each op's account; docs/atlas.md describes it."""
+    findings: list[Node]
+
+
+def _slim(record: Record) -> Record:
+    """Without the inputs that nothing changed, which the snippet spells out."""
+    changed = {
+        name for seen in record.observations for name, n in seen.tensors.items() if n["changed"]
+    }
+    for seen in record.observations:
+        seen.tensors = {name: node for name, node in seen.tensors.items() if name in changed}
+    return record
+
+
+def _is_absent(trial: Trial, record: Record) -> bool:
+    spelling = trial.call.partition("(")[0].split(".")
+    return all(lacked_name(seen) in spelling for seen in record.observations[1:])
+
+
+class _Survey:
+    def __init__(self, task: Task) -> None:
+        self.plan, self.catalog = task
+        self.lines: list[str] = []
+        self.groups: dict[tuple[str, ...], grouping.Group] = {}
+        self.tally: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        self.left_out: dict[str, Counter[str]] = defaultdict(Counter)
+        self.doubts: dict[str, Counter[str]] = defaultdict(Counter)
+        self.totals: Counter[str] = Counter()
+        self.absent: dict[str, list[str]] = defaultdict(list)
+        self.gone: set[str] = set()
+        """The ops that are absent in every form."""
+        self.deaths: Counter[tuple[str, ...]] = Counter()
+
+    def run(self) -> Surveyed:
+        wanted = {
+            op: dtypes for op, e in self.catalog.items() if (dtypes := self.plan.dtypes_of(e))
+        }
+        first = {op: self.plan.samples(op, dtypes[0]) for op, dtypes in wanted.items()}
+        self._find_absent(first.values())
+        self._compare(s for op in wanted for s in self._samples(op, wanted[op], first.pop(op)))
+        # Last and apart, as invalid input is what most often damages a process.
+        rest = (op for op in wanted if op not in self.gone)
+        self._compare(s for op in rest for s in self._present(op, self.plan.errors(op)))
+        groups = list(self.groups.values())
+        grouping.confirm(groups)
+        for group in groups:
+            for place in () if group.finding else group.places:
+                self._retract(place)
+        findings = [_slim(group.finding).to_dict() for group in groups if group.finding]
+        return Surveyed(self.lines, {op: self._account(op) for op in self.catalog}, findings)
+
+    def _find_absent(self, batches: Iterable[Batch]) -> None:
+        """One case shows that a function or method is absent; its other samples are not run."""
+        probes: dict[tuple[str, str], Trial] = {}
+        for batch in batches:
+            for sample in sorted(batch.samples, key=lambda each: next(each.trials()).size):
+                for form in sample.calls:
+                    probes.setdefault((sample.op, form), Trial(sample, form, "plain"))
+        pairs = [pair for pair in self._observe(list(probes.values())) if _is_absent(*pair)]
+        self.deaths.clear()  # the other probes are run again, and count then
+        for trial, record in pairs:
+            self.absent[trial.sample.op].append(trial.form)
+            self._keep(trial, record, None)
+        self.gone = {*self.absent} - {
+            op for op, form in probes if form not in self.absent.get(op, ())
+        }
+
+    def _samples(self, op: str, dtypes: list[str], first: Batch) -> Iterator[Sample]:
+        if op in self.gone:
+            self.totals[op] = first.total + self.plan.count(op, dtypes[1:])
+            return
+        yield from self._present(op, first)
+        for dtype in dtypes[1:]:
+            yield from self._present(op, self.plan.samples(op, dtype))
+
+    def _present(self, op: str, batch: Batch) -> Iterator[Sample]:
+        self.totals[op] += batch.total
+        self.left_out[op].update(batch.left_out)
+        for sample in batch.samples:
+            calls = {
+                k: text for k, text in sample.calls.items() if k not in self.absent.get(op, ())
+            }
+            if calls:
+                yield dataclasses.replace(sample, calls=calls)
+            else:
+                self.left_out[op]["it only has a form that is absent"] += 1
+
+    def _compare(self, samples: Iterable[Sample]) -> None:
+        trials: list[Trial] = []
+        for sample in samples:
+            trials += sample.trials()
+            if len(trials) >= _CHUNK:
+                self._compare_chunk(trials)
+                trials = []
+        self._compare_chunk(trials)
+
+    def _compare_chunk(self, trials: list[Trial]) -> None:
+        pairs = self._observe(trials)
+        pairs += respell(pairs, self._observe)
+        vet(pairs)
+        plain: dict[tuple[object, ...], Record] = {}
+        for trial, record in pairs:
+            sample = trial.sample
+            simplest = plain.setdefault(
+                (sample.op, sample.dtype, sample.name, sample.respelt), record
+            )
+            self._keep(trial, record, None if simplest is record else simplest)
+
+    def _observe(self, trials: Sequence[Trial]) -> list[tuple[Trial, Record]]:
+        def strand(trial: Trial) -> tuple[str, ...]:
+            return trial.sample.op, trial.sample.dtype, trial.variant, trial.oddity
+
+        cases = [trial.case(self.plan.template, packed=True) for trial in trials]
+        records: dict[int, Record] = {}
+        while todo := [
+            at for at, t in enumerate(trials) if at not in records and self.deaths[strand(t)] < 2
+        ]:
+            with contextlib.closing(stream([cases[at] for at in todo])) as results:
+                for index, record in results:
+                    trial, records[todo[index]] = trials[todo[index]], record
+                    cost = max(_DEATHS.get(seen.status, 0) for seen in record.observations)
+                    if cost and trial.variant != "error":  # those have a cause each
+                        self.deaths[strand(trial)] += cost
+                    if cost and self.deaths[strand(trial)] >= 2 and todo[index] == max(records):
+                        break
+        for at in set(range(len(trials))) - records.keys():
+            self.left_out[trials[at].sample.op]["cases like it had crashed or hung"] += 1
+        for at, record in records.items():
+            record.case = trials[at].case(self.plan.template)
+        return [(trials[at], records[at]) for at in sorted(records)]
+
+    def _keep(self, trial: Trial, record: Record, plain: Record | None) -> None:
+        if record.verdict == "differs":
+            key = grouping.key(trial, record, plain)
+            group = self.groups.setdefault(key, grouping.Group(key[1], key[2]))
+            group.add(len(self.lines), trial, record)
+        self._count(record, 1)
+        self.lines.append(storage.line(_slim(record)))
+
+    def _count(self, record: Record, step: int) -> None:
+        op, kind = record.labels["op"], listing.kind(record)
+        if kind == "same" and record.observations[0].error:
+            kind = "both raise"
+        self.tally[op][record.labels["dtype"]][kind] += step
+        if record.verdict == "inconclusive":
+            self.doubts[op][next(d for each in record.outcomes for d in each.doubts)] += 1
+
+    def _retract(self, place: int) -> None:
+        record = Record.from_dict(json.loads(self.lines[place]))
+        self._count(record, -1)
+        for outcome in record.outcomes:
+            if outcome.verdict == "differs":
+                withdraw(outcome, _UNCONFIRMED)
+        self._count(record, 1)
+        self.tally[record.labels["op"]][record.labels["dtype"]]["unconfirmed"] = 1
+        self.lines[place] = storage.line(record)
+
+    def _account(self, op: str) -> Node:
+        entry, tally = self.catalog[op], self.tally[op]
+        if entry["reason"]:
+            self.totals[op] = self.plan.count(op, self.plan.dtypes)
+        status, reason = "absent" if op in self.gone else "compared", ""
+        if not any(
+            counts[kind] for counts in tally.values() for kind in ("differs", "loud", "same")
+        ):
+            causes = self.doubts[op] or self.left_out[op] or ["it has no samples in these dtypes"]
+            status, reason = "skipped", entry["reason"] or next(iter(causes))
+        return {
+            "status": status,
+            "reason": reason,
+            "aliases": entry["aliases"],
+            "samples": self.totals[op],
+            "left_out": dict(self.left_out[op]),
+            "cases": {dtype: dict(+counts) for dtype, counts in tally.items()},
+        }
+
+
+def survey(task: Task) -> Surveyed:
+    return _Survey(task).run()

@@ -1,0 +1,234 @@
+"""The atlas as a table of ops by dtypes: what the text, the widget and the page all show."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from ..core.record import Record
+from ..views import html, listing, matrix, text, wording
+from ..views.picture import picture
+
+DTYPES = {
+    "float32": "f32", "float64": "f64", "float16": "f16", "bfloat16": "bf16",
+    "int64": "i64", "int32": "i32", "int16": "i16", "int8": "i8", "uint8": "u8", "bool": "bool",
+    "complex64": "c64", "complex128": "c128", "complex32": "c32",
+    "uint16": "u16", "uint32": "u32", "uint64": "u64",
+    "float8_e4m3fn": "f8e4", "float8_e4m3fnuz": "e4uz",
+    "float8_e5m2": "f8e5", "float8_e5m2fnuz": "e5uz",
+}  # fmt: skip
+"""Each dtype's column heading, the most used first."""
+
+STATES = {
+    "differs": "differ silently",
+    "loud": "differ with an error",
+    "same": "agree",
+    "absent": "absent",
+    "skipped": "skipped",
+}
+"""What became of an op, in the order in which to show them."""
+
+BLANK = "Blank: not run."
+
+_MAX_OPS, _MAX_FINDINGS = 40, 60
+
+
+@dataclass
+class Row:
+    op: str
+    account: dict[str, Any]
+    findings: list[Record]
+
+    @functools.cached_property
+    def state(self) -> str:
+        if self.account["status"] != "compared":
+            return str(self.account["status"])
+        return listing.kind(min(self.findings, key=listing.rank)) if self.findings else "same"
+
+    @property
+    def title(self) -> str:
+        return self.op + f" ({self.state})" * (self.state in ("absent", "skipped"))
+
+    def findings_in(self, dtype: str | None) -> list[Record]:
+        return [each for each in self.findings if dtype is None or dtype in dtypes_of(each)]
+
+    def cell(self, dtype: str) -> str:
+        """One of `listing.KINDS`; empty where nothing was run."""
+        if self.state in ("absent", "skipped"):
+            return ""
+        if found := self.findings_in(dtype):
+            return listing.kind(min(found, key=listing.rank))
+        counts = self.account["cases"].get(dtype, {})
+        if counts.get("same") and not counts.get("unconfirmed"):
+            return "same"
+        return "inconclusive" if counts else ""
+
+    @functools.cached_property
+    def words(self) -> str:
+        """What a search looks through."""
+        titles = (each.labels["finding"] for each in self.findings)
+        return " ".join([self.op, *self.account["aliases"], *titles, self.state]).lower()
+
+    def sentence(self, dtype: str | None = None) -> str:
+        name = f"{self.op} in {dtype}" if dtype else self.op
+        if self.state == "skipped":
+            return f"{self.op} was skipped: {self.account['reason']}"
+        if self.state == "absent":
+            return f"{self.op} is absent from {self.findings[0].observations[-1].target}"
+        counts: Counter[str] = Counter()
+        for each, tally in self.account["cases"].items():
+            counts.update(tally if dtype in (None, each) else {})
+        unconfirmed, open_ = counts.pop("unconfirmed", 0), counts["inconclusive"]
+        found = len(self.findings_in(dtype))
+        amount = wording.count(found, "finding") if found else "no difference"
+        if unconfirmed and not found:
+            amount = "no difference that repeats"
+        doubt = f", {open_:,} of them inconclusive" * bool(open_)
+        return f"{name}: {amount} in {wording.count(counts.total(), 'case')}{doubt}"
+
+
+def dtypes_of(finding: Record) -> list[str]:
+    return list(finding.labels["dtypes"].split())
+
+
+def rank(finding: Record) -> tuple[bool, bool, bool]:
+    """Silent first; within that, those on valid input and then those on ordinary input."""
+    variant = finding.labels["variant"]
+    return not finding.silent, variant == "error", variant != "plain"
+
+
+def _place(row: Row) -> tuple[object, ...]:
+    worst = rank(row.findings[0]) if row.state == "differs" else ()
+    return list(STATES).index(row.state), worst, row.op.startswith("_"), row.op.lower()
+
+
+class Table:
+    def __init__(self, findings: Sequence[Record], about: dict[str, Any]) -> None:
+        self.about = about
+        by_op = {op: Row(op, account, []) for op, account in about["ops"].items()}
+        for finding in sorted(findings, key=rank):
+            by_op[finding.labels["op"]].findings.append(finding)
+        self.rows = sorted(by_op.values(), key=_place)
+        self.findings = sorted((f for row in self.rows for f in row.findings), key=listing.rank)
+        self.dtypes = [
+            dtype
+            for dtype in DTYPES
+            if any(row.cell(dtype) not in ("", "inconclusive") for row in self.rows)
+        ]
+
+    @property
+    def verdict(self) -> str:
+        if self.findings:
+            return "differs"
+        return "same" if all(row.state == "same" for row in self.rows) else "inconclusive"
+
+    @property
+    def title(self) -> str:
+        if len(self.rows) == 1:
+            return self.rows[0].sentence()
+        counts = Counter(row.state for row in self.rows)
+        parts = ", ".join(f"{counts[s]:,} {words}" for s, words in STATES.items() if counts[s])
+        parts = re.sub(r"(?<![\d,])1 (differ|agree)", r"\g<0>s", parts)
+        return f"{len(self.rows):,} ops: {parts}"
+
+    @property
+    def subtitle(self) -> str:
+        tallies = (tally for row in self.rows for tally in row.account["cases"].values())
+        cases = sum(n for tally in tallies for kind, n in tally.items() if kind != "unconfirmed")
+        silent = sum(each.silent for each in self.findings)
+        found = wording.count(len(self.findings), "finding")
+        return f"{found} ({silent:,} silent) from {wording.count(cases, 'case')}"
+
+    @property
+    def versions(self) -> str:
+        return " against ".join(f"{name} {v}" for name, v in self.about["versions"].items())
+
+    def search(self, query: str) -> list[Row]:
+        """The rows that have every word, an op of exactly that name first."""
+        words = query.lower().split()
+        found = [row for row in self.rows if all(word in row.words for word in words)]
+        return sorted(found, key=lambda row: row.op.rpartition(".")[2].lower() not in words)
+
+
+def glyph(cell: str) -> str:
+    return listing.KINDS[cell][0] if cell else ""
+
+
+def _dtypes(finding: Record) -> str:
+    return " ".join(DTYPES[each] for each in dtypes_of(finding))
+
+
+def _call(finding: Record) -> str:
+    return wording.shorten(finding.code.rpartition("\n")[2], 110)
+
+
+def _more(count: int, most: int, noun: str) -> list[str]:
+    return [f"… and {wording.count(count - most, f'more {noun}')}"] * (count > most)
+
+
+def as_text(table: Table) -> str:
+    lines = [table.title]
+    if len(table.rows) > 1:
+        shown = table.rows[:_MAX_OPS]
+        grid = [[row.op, *(glyph(row.cell(d)) for d in table.dtypes)] for row in shown]
+        lines += [
+            table.subtitle,
+            *text.table([["", *map(DTYPES.__getitem__, table.dtypes)], *grid]),
+        ]
+        lines += [*_more(len(table.rows), _MAX_OPS, "op"), matrix.LEGEND]
+        lines += [row.sentence() for row in shown if row.state in ("absent", "skipped")]
+    for at, each in enumerate(table.findings[:_MAX_FINDINGS]):
+        op = f"{each.labels['op']}: " * (len(table.rows) > 1)
+        title = f"[{at}] {glyph(listing.kind(each))} {op}{each.labels['finding']}"
+        lines += [f"{title} ({_dtypes(each)})", f"      {_call(each)}"]
+    return "\n".join(lines + _more(len(table.findings), _MAX_FINDINGS, "finding"))
+
+
+def finding_html(finding: Record, prefix: str = "", opened: bool = False) -> str:
+    """A line that opens into the snippet and its side-by-side view."""
+    kind, shown = listing.kind(finding), picture(finding)
+    shown.caption = ""
+    return (
+        f'<details data-dtypes="{" ".join(dtypes_of(finding))}"{" open" * opened}><summary>'
+        f'{escape(prefix)}<b style="background-color:{html.COLOURS[kind]};padding:1px 6px">'
+        f"{glyph(kind)} {escape(finding.labels['finding'])}</b> "
+        f"<code>{escape(_call(finding))}</code> <small>{_dtypes(finding)}</small></summary>"
+        f"{html.code(finding.code)}{html.paint(shown)}</details>"
+    )
+
+
+def detail_html(row: Row, dtype: str | None = None) -> str:
+    found = enumerate(row.findings_in(dtype))
+    findings = "".join(finding_html(each, opened=not at) for at, each in found)
+    return html.scrolling(f"<div><b>{escape(row.sentence(dtype))}</b></div>{findings}")
+
+
+def heading_html(table: Table) -> str:
+    line = f"{table.subtitle}; {table.versions}" if len(table.rows) > 1 else table.versions
+    return f"{html.banner(table.verdict, table.title)}<div>{escape(line)}</div>"
+
+
+def _grid_html(table: Table, rows: Iterable[Row]) -> str:
+    def badge(cell: str) -> str:
+        style = f"background-color:{html.COLOURS[cell]};padding:1px 6px" if cell else ""
+        return f'<b style="{style}">{glyph(cell)}</b>'
+
+    cells = (
+        [escape(row.title), *(badge(row.cell(dtype)) for dtype in table.dtypes)] for row in rows
+    )
+    return html.table(["", *map(DTYPES.__getitem__, table.dtypes)], cells)
+
+
+def as_html(table: Table) -> str:
+    most = _MAX_FINDINGS // 3
+    parts = [heading_html(table), _grid_html(table, table.rows[:_MAX_OPS]) if table.dtypes else ""]
+    parts += _more(len(table.rows), _MAX_OPS, "op")
+    for at, each in enumerate(table.findings[:most]):
+        op = f"{each.labels['op']} " * (len(table.rows) > 1)
+        parts.append(finding_html(each, f"[{at}] {op}", opened=not at and not op))
+    return html.scrolling("".join(parts + _more(len(table.findings), most, "finding")))

@@ -1,0 +1,129 @@
+"""Reads tensor nodes as arrays, and decides which elements agree."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..worker.adapters.base import NUMPY
+from ..worker.wire import ITEMSIZE, Node, is_inexact
+
+NUMBERS = ("bool", "int", "float", "complex")
+
+
+class Tolerance(NamedTuple):
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+TOLERANCES = {
+    "float16": Tolerance(1e-3, 1e-5),
+    "bfloat16": Tolerance(1.6e-2, 1e-5),
+    "float32": Tolerance(1.3e-6, 1e-5),
+    "float64": Tolerance(1e-7, 1e-7),
+    "complex32": Tolerance(1e-3, 1e-5),
+    "complex64": Tolerance(1.3e-6, 1e-5),
+    "complex128": Tolerance(1e-7, 1e-7),
+}
+"""PyTorch's defaults. Every other dtype compares exactly."""
+
+_CHUNK = 1 << 18
+
+
+def to_array(node: Node) -> np.ndarray:
+    """A tensor or number node's exact values (read-only). complex32 widens to complex64."""
+    if node["kind"] != "tensor":
+        return np.asarray(node["value"])
+    if node["dtype"] == "complex32":
+        flat = np.frombuffer(node["data"], np.float16).astype(np.float32).view(np.complex64)
+    else:
+        flat = np.frombuffer(node["data"], NUMPY.dtype(node["dtype"]))
+    return flat.reshape(node["shape"])
+
+
+def to_python(node: Node) -> Any:
+    """A result tree as arrays, numbers and containers. Arrays have the strides they had."""
+    kind = node["kind"]
+    if kind == "sequence":
+        return (list if node["container"] == "list" else tuple)(map(to_python, node["items"]))
+    if kind == "dict":
+        return {key.strip("'"): to_python(item) for key, item in zip(node["keys"], node["items"])}
+    if kind != "tensor":
+        return node["value"]
+    values, strides, offset = to_array(node), node.get("strides"), node.get("offset", 0)
+    length = offset + 1 + sum((n - 1) * step for n, step in zip(values.shape, strides or ()))
+    if not strides or not values.size or min(strides) < 0 or length > 2**26:
+        return values.copy()
+    laid_out = NUMPY.view(np.zeros(length, values.dtype), values.shape, strides, offset)
+    laid_out[...] = values
+    return laid_out
+
+
+def _dtype_for_tolerance(node: Node) -> str:
+    if node["kind"] == "tensor":
+        return str(node["dtype"])
+    if node["kind"] not in ("float", "complex"):
+        return "int64"
+    # item() of a float32 tensor is a Python float with float32's rounding in it.
+    with np.errstate(over="ignore"):
+        return "float32" if complex(np.complex64(node["value"])) == node["value"] else "float64"
+
+
+def tolerance(a: Node, b: Node, rtol: float | None, atol: float | None) -> Tolerance | None:
+    """The looser of the two sides' tolerances; None where both are integers or bools."""
+    dtypes = [d for d in map(_dtype_for_tolerance, (a, b)) if is_inexact(d)]
+    if not dtypes:
+        return None
+    defaults = [TOLERANCES.get(dtype, Tolerance()) for dtype in dtypes]
+    numbers = a["kind"] != "tensor" and b["kind"] != "tensor"
+    default = min(defaults) if numbers else max(defaults)
+    return Tolerance(default.rtol if rtol is None else rtol, default.atol if atol is None else atol)
+
+
+def widen(array: np.ndarray) -> np.ndarray:
+    """Floats as float64, complex numbers as complex128; integers and bools as they are."""
+    if array.dtype.kind in "biuO" and array.dtype.name in (*ITEMSIZE, "object"):
+        return array
+    with np.errstate(invalid="ignore"):
+        return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def excess(a: np.ndarray, b: np.ndarray, allowed: Tolerance | None) -> np.ndarray:
+    """How far apart each pair is: 0 where they agree, inf where one alone is NaN or infinite."""
+    a, b = widen(a), widen(b)
+    with np.errstate(all="ignore"):
+        if allowed is None:
+            gap = np.abs(a.astype(np.float64) - b.astype(np.float64))
+            return np.where(a != b, np.maximum(gap, 1), 0)
+        gap = np.abs(a - b).astype(np.float64)
+        equal = _equal(a.real, b.real)
+        if "c" in (a.dtype.kind, b.dtype.kind):
+            equal = equal & _equal(a.imag, b.imag)
+        close = np.isfinite(gap) & (gap <= allowed.atol + allowed.rtol * np.abs(a))
+        return np.where(equal | close, 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def _equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.asarray((a == b) | ((a != a) & (b != b)))
+
+
+class Mismatch(NamedTuple):
+    total: int
+    first: int
+    worst: int
+    gap: float
+
+
+def mismatch(a: np.ndarray, b: np.ndarray, allowed: Tolerance | None) -> Mismatch | None:
+    """Counts the disagreeing elements, in bounded memory. Positions are row-major."""
+    a, b = a.reshape(-1), b.reshape(-1)
+    count, first, worst, largest = 0, -1, -1, 0.0
+    for start in range(0, a.size, _CHUNK):
+        gaps = excess(a[start : start + _CHUNK], b[start : start + _CHUNK], allowed)
+        if found := int(np.count_nonzero(gaps)):
+            first = start + int((gaps != 0).argmax()) if not count else first
+            count += found
+            if gaps.max() > largest:
+                worst, largest = start + int(gaps.argmax()), float(gaps.max())
+    return Mismatch(count, first, worst, largest) if count else None

@@ -1,0 +1,1 @@
+"""Works on notebook files: finding, recording, copying, starting and publishing them."""

@@ -1,0 +1,45 @@
+"""Finds notebooks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..core.errors import UsageError
+
+
+def find(paths: Iterable[str | Path]) -> list[Path]:
+    """The given notebooks and those under the given folders, hidden folders aside."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        inside = [
+            each
+            for each in sorted(path.rglob("*.ipynb"))
+            if not any(part.startswith(".") for part in each.relative_to(path).parts)
+        ]
+        if not inside and not (path.is_file() and path.suffix == ".ipynb"):
+            raise UsageError(f"no notebook at {path}")
+        found += inside or [path]
+    return found
+
+
+def shipped() -> Path:
+    """The course: inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    beside = package.parent / "notebooks"
+    return package / "notebooks" if (package / "notebooks").is_dir() else beside
+
+
+def copy_course(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Copies the notebooks that `folder` lacks. Returns those, and the ones kept that differ."""
+    copied, kept = [], []
+    for source in find([shipped()]):
+        target = folder / source.relative_to(shipped())
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with target.open("xb") as file:
+                file.write(source.read_bytes())
+            copied.append(target)
+        except FileExistsError:
+            kept += [target] * (not target.is_file() or target.read_bytes() != source.read_bytes())
+    return copied, kept

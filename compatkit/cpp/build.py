@@ -1,0 +1,188 @@
+"""Builds cells into shared libraries, as few as possible, and remembers the outcome for each."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import os
+import re
+import subprocess
+import threading
+import time
+import uuid
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from ..running.guard import Guard, kill
+from ..running.workers import Cancelled, Unavailable
+from ..worker.probes.cpp import COLUMNS
+from ..worker.wire import Node
+from . import cache, diagnostics
+from .cell import Cell, translation_unit
+from .toolchain import Toolchain
+
+_SECONDS = 900
+"""The longest that one run of the compiler may take."""
+
+_guard = Guard()
+atexit.register(_guard.finish)
+
+
+class Builder:
+    """Gives each cell `{"library": path, "symbol": name}` or `{"error": node}`.
+
+    Raises Unavailable if the build fails for a reason that is no cell's fault.
+    """
+
+    def __init__(self, tools: Toolchain, lease: cache.Lease, cancel: threading.Event) -> None:
+        self.tools, self.lease, self.cancel = tools, lease, cancel
+        self._built: dict[str, Node] = {}
+        self._held: set[Path] = set()
+
+    def build(self, texts: Iterable[str]) -> dict[str, Node]:
+        keys: dict[str, str] = {}
+        groups: dict[str, dict[str, Cell]] = {}
+        for text in dict.fromkeys(texts):
+            cell = Cell.of(text)
+            fresh = uuid.uuid4() if cell.reads_own_headers else None
+            key = keys[text] = cache.key(self.tools.key, translation_unit({"": cell}), fresh)
+            if not self._recall(key):
+                groups.setdefault(cell.lead if cell.can_share else key, {})[key] = cell
+        for cells in groups.values():
+            self._build(cells)
+        return {text: self._built[key] for text, key in keys.items()}
+
+    def _recall(self, key: str) -> bool:
+        path = self.lease.folder / f"{key}.json"
+        try:
+            entry = json.loads(path.read_bytes())
+            os.utime(path)
+            if "error" in entry:
+                self._built[key] = {"error": dict(entry["error"])}
+                return True
+            library = self.lease.folder / entry["library"]
+            held = library in self._held or self.lease.hold(library)
+            if not held or library.stat().st_size != entry["size"]:
+                return False
+        except (OSError, ValueError, KeyError, TypeError):  # absent or damaged
+            return False
+        self._held.add(library)
+        self._built[key] = {"library": str(library), "symbol": f"cell_{key}"}
+        return True
+
+    def _remember(self, key: str, entry: Node) -> None:
+        draft = self._scratch / "entry.json"
+        draft.write_text(json.dumps(entry))
+        draft.replace(self.lease.folder / f"{key}.json")
+
+    def _build(self, cells: dict[str, Cell]) -> None:
+        """Drops the cells that fail and builds the rest again, until a library comes out."""
+        while cells and (output := self._compile(cells)) is not None:
+            errors = diagnostics.first_errors(output, cells)
+            if not errors and (len(cells) == 1 or not diagnostics.is_about_code(output)):
+                raise Unavailable(f"the compiler failed: {_gist(output)}")
+            if not errors:  # the output does not say whose fault it is
+                items = list(cells.items())
+                self._build(dict(items[: len(items) // 2]))
+                cells = dict(items[len(items) // 2 :])
+            for key, error in errors.items():
+                self._built[key] = {"error": error}
+                # The user may yet write that header, or finish editing it.
+                if "No such file" not in error["message"] or error["kind"] == "absent":
+                    self._remember(key, {"error": error})
+                del cells[key]
+        if cells:
+            library = self.lease.publish(self._scratch / "cells.so", f"{uuid.uuid4().hex}.so")
+            for key in cells:
+                self._remember(key, {"library": library.name, "size": library.stat().st_size})
+                self._built[key] = {"library": str(library), "symbol": f"cell_{key}"}
+
+    def _compile(self, cells: dict[str, Cell]) -> str | None:
+        """Makes cells.so, or returns what the compiler said."""
+        source, assembly = self._scratch / "cells.cpp", self._scratch / "cells.s"
+        source.write_text(translation_unit(cells), "utf-8", errors="replace")
+        includes = "-include", self._prelude, "-iquote", os.getcwd()
+        failure = self._run(*self.tools.compile, *includes, "-S", source, "-o", assembly)
+        if failure is not None:
+            return failure
+        # addr2line reports no columns, so they are folded into the line numbers.
+        places = re.compile(rb"(\n\t\.loc \d+) (\d{1,5}) (\d+)")
+        assembly.write_bytes(places.sub(_fold, assembly.read_bytes()))
+        link = str(assembly), *self.tools.link, "-o", "cells.so"
+        # A function that is declared and nowhere defined is missing too.
+        failure = self._run(*link, "-Wl,-z,defs")
+        return self._run(*link) if diagnostics.lacks_only_python(failure or "") else failure
+
+    @cached_property
+    def _scratch(self) -> Path:
+        return self.lease.scratch()
+
+    @cached_property
+    def _prelude(self) -> Path:
+        """The header to include first, with its precompiled form beside it."""
+        header = self._scratch / "prelude.h"
+        header.write_text(self.tools.prelude)
+        compiled = self.lease.folder / f"{self.tools.key}.gch"
+        while not self.lease.hold(compiled):
+            if (claim := self.lease.claim(self.tools.key)) is None:  # another kernel is at it
+                self._pause(0.1)
+                continue
+            try:
+                if not compiled.exists():
+                    failure = self._run(*self.tools.compile, "-xc++-header", header, "-o", "made")
+                    if failure is not None:
+                        raise Unavailable(f"its headers do not compile: {_gist(failure)}")
+                    self.lease.publish(self._scratch / "made", compiled.name)
+            finally:
+                os.close(claim)
+        header.with_suffix(".h.gch").symlink_to(compiled)
+        return header
+
+    def _pause(self, seconds: float) -> None:
+        if self.cancel.wait(seconds):
+            raise Cancelled
+
+    def _run(self, *arguments: str | Path) -> str | None:
+        """Runs the compiler. None if it succeeds, else its output."""
+        log, deadline = self._scratch / "log", time.monotonic() + _SECONDS
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                # It starts only once the guard knows of it, so that no kill can come between.
+                ["/bin/sh", "-c", 'read go && exec "$@"', "sh", *self.tools.compiler, *arguments],
+                stdin=subprocess.PIPE, stdout=output, stderr=output, cwd=self._scratch,
+                env={**os.environ, "LC_ALL": "C", "TMPDIR": str(self._scratch)},
+                start_new_session=True,
+            )  # fmt: skip
+        try:
+            _guard.watch(process.pid)
+            assert process.stdin
+            with process.stdin:
+                process.stdin.write(b"\n")
+            while process.poll() is None:
+                self._pause(0.01)
+                if time.monotonic() > deadline:
+                    raise Unavailable(f"the compiler did not finish in {_SECONDS} s")
+        finally:
+            if process.returncode is None:
+                kill(process.pid)
+                process.wait()
+            _guard.forget(process.pid)
+        if not process.returncode:
+            return None
+        said = log.read_text("utf-8", errors="replace").replace(f"{self._scratch}/", "")
+        if re.search(r"precompiled header|read PCH", said):  # damaged; the next call makes it anew
+            with contextlib.suppress(FileNotFoundError):
+                (self.lease.folder / f"{self.tools.key}.gch").unlink()
+            raise Unavailable("its precompiled header was damaged; run the cell again")
+        return said or f"exit code {process.returncode}"
+
+
+def _fold(place: re.Match[bytes]) -> bytes:
+    return b"%s %d 0" % (place[1], int(place[2]) * COLUMNS + min(int(place[3]), COLUMNS - 1))
+
+
+def _gist(output: str) -> str:
+    lines = output.strip().splitlines() or [""]
+    return next((line for line in lines if "error" in line), lines[-1])[-300:]

@@ -1,0 +1,159 @@
+"""`compare_cpp`: builds every side at once, then hands the libraries to the one runner."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ..comparison import Comparison
+from ..core.case import Case, make_case
+from ..core.errors import UsageError
+from ..core.record import Record
+from ..core.targets import DEFAULT, Target, Targets, parse_targets
+from ..results import Results
+from ..running.runner import stream
+from ..running.workers import Unavailable, source
+from ..worker.wire import Node
+from . import cache, diagnostics, throws, toolchain
+from .build import Builder
+from .cell import Cell
+
+_OPTIONS = ("rtol", "atol", "strict", "timeout")
+_PYTHON_ONLY = {
+    "grad": "call backward() in the cell and return the gradient",
+    "numpy": "NumPy has no C++ side",
+    "inputs": "make the tensors in the cell",
+    "tf32": "they run on the CPU",
+}
+
+
+def compare_cpp(
+    code: str | bytes, targets: Targets = DEFAULT, paddle: str | None = None, **options: Any
+) -> Comparison:
+    """Builds `code` against each target's wheel, runs it, and compares the rest with the first.
+
+    Args:
+        code: The body of a C++ function, which `#include` lines may lead. It returns a tensor,
+            a number, or several of them: `return {x, x.sizes()};`.
+        targets: Two or more of torch and paddle, each in any interpreter.
+        paddle: A body for the Paddle side to build instead.
+        options: `rtol`, `atol`, `strict` and `timeout`, as for `compare`. Building is not timed.
+    """
+    return compare_cpp_many([code], targets, [paddle], **options)[0]
+
+
+def compare_cpp_many(
+    codes: Iterable[str | bytes],
+    targets: Targets = DEFAULT,
+    paddle: Sequence[str | None] | None = None,
+    **options: Any,
+) -> Results:
+    """`compare_cpp` for each body, much faster, as they share a build.
+
+    `paddle` has one entry a body. A body that does not build leaves the others unaffected.
+    """
+    if isinstance(codes, (str, bytes)):
+        raise UsageError("compare_cpp_many takes a list of bodies; for one, use compare_cpp")
+    codes = list(codes)
+    if paddle is not None and (isinstance(paddle, str) or len(paddle) != len(codes)):
+        raise UsageError(
+            f"paddle= must be a list with one entry for each of the {len(codes)} bodies"
+        )
+    targets = parse_targets(DEFAULT if targets is None else targets)
+    options = _check(targets, options)
+    cases = [
+        make_case(code, targets, by_hand, language="cpp", **options)
+        for code, by_hand in zip(codes, paddle or [None] * len(codes))
+    ]
+    return Results(_run(cases) if cases else ())
+
+
+def _check(targets: tuple[Target, ...], options: dict[str, Any]) -> dict[str, Any]:
+    for target in targets:
+        if target.spec not in ("torch", "paddle"):
+            raise UsageError(
+                f"C++ cells run on the targets torch and paddle, on the CPU; not on {target.spec}"
+            )
+    for name, value in options.items():
+        if name in _PYTHON_ONLY and value is not None and value is not False:
+            raise UsageError(f"{name} does not apply to C++ cells: {_PYTHON_ONLY[name]}")
+        if name not in (*_OPTIONS, *_PYTHON_ONLY):
+            raise UsageError(f"unknown option {name!r}. Valid: {', '.join(_OPTIONS)}.")
+    return {name: value for name, value in options.items() if name in _OPTIONS}
+
+
+def _build_side(
+    cases: list[Case], target: Target, lease: cache.Lease, cancel: threading.Event
+) -> dict[str, Node]:
+    texts = [case.code_for(target) for case in cases]
+    try:
+        tools = toolchain.find(target)
+        built = Builder(tools, lease, cancel).build(texts)
+    except Unavailable as reason:
+        return {text: {"unavailable": str(reason)} for text in texts}
+    except OSError as error:
+        raise UsageError(
+            f"cannot build in {lease.folder}: {error.strerror}. "
+            "Set COMPATKIT_CACHE to another folder."
+        ) from None
+    return {text: {**each, "root": tools.root} for text, each in built.items()}
+
+
+def _run(cases: list[Case]) -> list[Record]:
+    targets, cancel = cases[0].targets, threading.Event()
+    with cache.Lease() as lease:
+        for target in targets:
+            source(target).prepare()  # the frameworks load while the compilers work
+        with ThreadPoolExecutor(len(targets)) as pool:
+            try:
+                jobs = [pool.submit(_build_side, cases, each, lease, cancel) for each in targets]
+                sides = [job.result() for job in jobs]
+            finally:
+                cancel.set()
+
+        def builds(case: Case) -> list[Node]:
+            return [side[case.code_for(target)] for side, target in zip(sides, targets)]
+
+        def tool(case: Case, at: int) -> Node:
+            cell = Cell.of(case.code_for(targets[at]))
+            about = {"bare": cell.bare, "calls": cell.calls()}
+            return {"name": "cpp", "code": "result", **about, **builds(case)[at]}
+
+        with contextlib.closing(stream(cases, tool=tool)) as running:
+            records = dict(running)
+    return [_with_failures(_placed(records[at]), builds(case)) for at, case in enumerate(cases)]
+
+
+def _placed(record: Record) -> Record:
+    """Judged again if several sides threw, with what only the text tells about the places."""
+    if sum(bool(seen.error) for seen in record.observations) < 2:
+        return record
+    for target, seen in zip(record.case.targets, record.observations):
+        seen.error = seen.error and throws.placed(seen.error, Cell.of(record.case.code_for(target)))
+    return Record.judge(record.case, record.observations)
+
+
+def _with_failures(record: Record, builds: list[Node]) -> Record:
+    """Puts each failed build in place of the observation that only says there was no library."""
+    if all("library" in build for build in builds):
+        return record
+    case, observations = record.case, list(record.observations)
+    texts = [case.code_for(target) for target in case.targets]
+    sound = {text for text, build in zip(texts, builds) if "library" in build}
+    for at, (seen, build) in enumerate(zip(observations, builds)):
+        if "library" in build or seen.status == "unavailable":
+            continue
+        if "unavailable" in build:
+            changes: Node = {"status": "unavailable", "reason": build["unavailable"]}
+        else:
+            # Text that builds elsewhere lacks something here, whatever the compiler calls it.
+            # Without that evidence, only a candidate is believed to lack a name.
+            kind = "absent" if texts[at] in sound else build["error"]["kind"] if at else "broken"
+            kind = "broken" if diagnostics.lacks_standard_header(build["error"]) else kind
+            changes = {"status": "raised", "reason": "", "error": {**build["error"], "kind": kind}}
+        observations[at] = dataclasses.replace(seen, **changes)
+    return Record.judge(case, observations)

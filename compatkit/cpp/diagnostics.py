@@ -1,0 +1,99 @@
+"""Reads the compiler's and the linker's output: which cell failed, at which line, and why."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from ..worker.wire import Node
+from .cell import Cell
+
+_PLACE = re.compile(r"\b(?:cell_([0-9a-f]{32})|(?<![\w/.-])lead):(\d+)")
+# Other fatal errors, such as a full disk, are not the cell's fault and must not be remembered.
+_ERROR = re.compile(r":\d+: (?:error: (.*)|fatal error: (.*: No such file or directory))")
+_UNDEFINED = re.compile(r"undefined reference to [`'](?!_?Py[A-Z_])(.*)'")
+_STANDARD = re.compile(
+    r"(member of|namespace|incomplete type|aggregate|variable) 'std\b|is defined in header '<"
+)
+_UNDECLARED = re.compile(r"'(\w+)' was not declared")
+_ABSENT = re.compile(
+    r"has no member named|is not a member of|in namespace '.*' does not name"
+    r"|^(ATen|c10|torch|paddle)/.*No such file|^undefined reference"
+)
+_PRIVATE = re.compile(r"(cell|body)_[0-9a-f]{32}|[^\s:'(]*/(?:site|dist)-packages/")
+
+
+def _error(kind: str, message: str, line: int | None, cell: Cell, details: str) -> Node:
+    def public(text: str) -> str:
+        return _PRIVATE.sub(lambda found: "cell" if found[1] else "", text)
+
+    last = cell.text.rstrip().count("\n") + 1
+    return {
+        "type": kind,
+        "message": public(message.partition("; did you mean")[0])[:2000],
+        "traceback": public(details)[:4000],
+        "line": line and min(line, last),
+        "sites": [[0]],  # before anything that can happen at run time
+        "kind": "absent" if _ABSENT.search(message) else "broken",
+        "in_snippet": True,
+    }
+
+
+def lacks_standard_header(error: Node) -> bool:
+    """Whether the cell forgot an #include, which one framework's headers may happen to bring."""
+    return bool(_STANDARD.search(error["traceback"]))
+
+
+def lacks_only_python(output: str) -> bool:
+    """Whether the linker misses nothing but Python's C API, which the worker has."""
+    return "undefined reference" in output and not _UNDEFINED.search(output)
+
+
+def _is_the_cause(later: str, first: Node, cell: Cell) -> bool:
+    """An absent macro, such as AT_DISPATCH_ALL_TYPES, is reported after its arguments' errors."""
+    macro, name = _UNDECLARED.match(later), _UNDECLARED.match(first["message"])
+    if not macro or not name or not macro[1].isupper() or name[1].isupper():
+        return False
+    return bool(re.search(rf"\b{macro[1]}\s*\(.*\b{name[1]}\b", cell.bare, re.S))
+
+
+def is_about_code(output: str) -> bool:
+    """False if the build failed for another reason than what it was given."""
+    return bool(_ERROR.search(output) or _UNDEFINED.search(output))
+
+
+def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Node]:
+    """The first error of each cell that the output blames. A lone cell takes any blame."""
+    errors: dict[str, Node] = {}
+    lone = list(cells) if len(cells) == 1 else []
+    if not _ERROR.search(output) or _UNDEFINED.search(output):
+        found = _UNDEFINED.search(output)
+        return {key: _undefined(found[1], cells[key]) for key in lone if found}
+    lines = output.splitlines()
+    place = None  # an error inside a template or a header comes after the line that led there
+    for at, text in enumerate(lines):
+        if " note: " not in text:
+            place = _PLACE.search(text) or place
+        if not (error := _ERROR.search(text)):
+            continue
+        blamed = ([place[1]] if place[1] else list(cells)) if place else lone
+        notes = [text.replace("lead:", "cell:")]
+        for later in lines[at + 1 : at + 40]:
+            if _ERROR.search(later):
+                break
+            notes += [later] * (" note: " in later)
+        for key in set(blamed) & cells.keys():
+            if key in errors and not _is_the_cause(error[1] or "", errors[key], cells[key]):
+                continue
+            line, details = place and int(place[2]), "\n".join(notes) + "\n"
+            errors[key] = _error("CompileError", error[1] or error[2], line, cells[key], details)
+        place = None
+    return errors
+
+
+def _undefined(symbol: str, cell: Cell) -> Node:
+    """The linker knows no line for a call from an inline function, so look for the name."""
+    name = re.findall(r"\w+", re.split(r"[<(\[]", symbol)[0])[-1:]
+    used = re.search(rf"\b{name[0]}\b", cell.bare[cell.start :]) if name else None
+    line = cell.bare.count("\n", 0, cell.start + used.start()) + 1 if used else None
+    return _error("LinkError", f"undefined reference to '{symbol}'", line, cell, "")

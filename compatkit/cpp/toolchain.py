@@ -1,0 +1,129 @@
+"""Finds the compiler and a target's wheel, and knows the flags that build against it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.targets import Target
+from ..running.workers import Unavailable
+from . import cache
+
+_OURS = Path(__file__).parent
+_COMPAT = "include/paddle/phi/api/include/compat"
+_INCLUDES = {
+    "torch": ("include", "include/torch/csrc/api/include"),
+    "paddle": ("include", "include/third_party", _COMPAT, f"{_COMPAT}/torch/csrc/api/include"),
+}
+_LIBRARIES = {
+    "torch": ("lib/libtorch_python.so", "lib/libtorch_cpu.so", "lib/libc10.so"),
+    "paddle": ("base/libpaddle.so", "libs/libphi_core.so", "libs/libphi.so", "libs/libcommon.so"),
+}
+_FLAGS = (
+    "-std=c++20",  # for both, so that a feature of the language is never "missing" on one side
+    "-fPIC", "-fvisibility=hidden", "-g1", "-w", "-fdiagnostics-color=never",
+    "-ftrack-macro-expansion=0",  # an error inside a macro is reported at the user's line
+    "-ftoplevel-reorder", "--param=ggc-min-heapsize=1000000",  # these only save time
+)  # fmt: skip
+_ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+_PROBE = """
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+import importlib.util, os, sysconfig
+print(os.path.dirname(importlib.util.find_spec(sys.argv[1]).origin))
+print(sysconfig.get_paths()["include"])
+"""
+_INSTALL = "install g++ 11 or later (apt install g++, or conda install gxx), or name one in CXX"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    root: str
+    """The framework's package folder."""
+    compile: tuple[str, ...]
+    link: tuple[str, ...]
+    """What follows the compiler's name and the file to link."""
+    compiler: tuple[str, ...]
+    prelude: str
+    """The text of the header that is precompiled."""
+    key: str
+    """Changes with the compiler, the flags, the wheel and our own C++."""
+
+
+def compiler() -> tuple[str, ...]:
+    if sys.platform != "linux":
+        raise Unavailable("C++ cells need Linux")
+    given = os.environ.get("CXX", "").strip() or "g++"
+    try:
+        name, *arguments = [given] if shutil.which(given) else shlex.split(given)
+    except ValueError:
+        name, arguments = given, []
+    if not (path := shutil.which(name)):
+        raise Unavailable(f"no C++ compiler ({name} was not found); {_INSTALL}")
+    return os.path.abspath(path), *arguments
+
+
+@functools.cache
+def _ask(command: tuple[str, ...], stamp: object) -> str:
+    """A program's output, remembered for as long as `stamp` is the same and it succeeds."""
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60
+    )
+    return os.fsdecode(done.stdout)
+
+
+def _stamp(path: Path | str) -> tuple[str, int, int]:
+    status = os.stat(path)
+    return os.fspath(path), status.st_size, status.st_mtime_ns
+
+
+@functools.cache
+def _has_new_abi(stamp: tuple[str, int, int]) -> bool:
+    return b"__cxx11" in Path(stamp[0]).read_bytes()
+
+
+def find(target: Target) -> Toolchain:
+    """Raises Unavailable, with what to do about it. Imports no framework."""
+    command, name = compiler(), target.framework
+    try:
+        version = _ask((*command, "--version"), _stamp(command[0]))
+    except (OSError, subprocess.SubprocessError):
+        raise Unavailable(f"the C++ compiler does not run; {_INSTALL}") from None
+    try:
+        probe = target.python or sys.executable, "-c", _PROBE, name
+        *_, package, python_headers = _ask(probe, os.environ.get("PYTHONPATH")).splitlines()
+    except (OSError, ValueError, subprocess.SubprocessError):
+        raise Unavailable(f"{name} is not installed in its interpreter") from None
+    root = Path(package)
+    libraries = [root / each for each in _LIBRARIES[name]]
+    headers = root / (_COMPAT if name == "paddle" else "include")
+    for path in (headers / "ATen/ATen.h", *libraries):
+        if not path.exists():
+            raise Unavailable(f"this {name} has no {path.name}, which C++ cells need")
+
+    prelude = f"#include <with_{name}.h>\n"
+    watched = [headers / "ATen/ATen.h", *libraries]
+    if name == "paddle":  # its ATen.h leaves out some operators, which are not missing for that
+        operators = sorted(headers.glob("ATen/ops/*.h"))
+        prelude += "".join(f"#include <ATen/ops/{each.name}>\n" for each in operators)
+        watched += sorted(headers.rglob("*.h"))  # a contributor edits these in place
+    flags = [*_FLAGS, f"-D_GLIBCXX_USE_CXX11_ABI={_has_new_abi(_stamp(libraries[-1])):d}"]
+    for each in (_OURS / "include", *(root / each for each in _INCLUDES[name]), python_headers):
+        flags += ["-isystem", str(each)]
+    link = [
+        "-shared",
+        *map(str, libraries),
+        "-Wl,--wrap=__gxx_personality_v0",  # see cell.h
+        *["-fuse-ld=gold"] * bool(shutil.which("ld.gold")),  # twice as fast
+    ]
+    ours = [path.read_bytes() for path in sorted(_OURS.glob("include/*.h"))]
+    environment = [os.environ.get(each) for each in _ENVIRONMENT]
+    stamps = [_stamp(each) for each in (Path(command[0]), *watched)]
+    key = cache.key(command, version, flags, link, prelude, ours, environment, stamps)
+    return Toolchain(package, tuple(flags), tuple(link), command, prelude, key)

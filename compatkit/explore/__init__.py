@@ -1,0 +1,1 @@
+"""Sweeps, searches, origins and changes, and their widgets."""

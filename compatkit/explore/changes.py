@@ -1,0 +1,295 @@
+"""What was fixed, what broke and what changed between two runs of the same cases."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import pickle
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, NamedTuple
+
+from ..core import storage
+from ..core.errors import UsageError
+from ..core.observation import Observation
+from ..core.record import Record
+from ..judge.diff import ASPECTS, diff
+from ..views import html, listing, text, wording
+from ..views.picture import headline, picture
+from ..views.shown import Shown
+
+KINDS = {
+    "broke": "broke",
+    "unchecked": "became inconclusive",
+    "changed": "changed",
+    "fixed": "fixed",
+    "removed": "only in old",
+    "added": "only in new",
+}
+"""Each kind of change and its words, in the order in which to show them."""
+
+_MAX_ROWS, _MAX_PICTURES = 200, 4
+"""Of each kind."""
+
+Run = storage.PathLike | Iterable[Record]
+
+
+class State(NamedTuple):
+    """How a case stood in one run."""
+
+    verdict: str
+    aspects: list[str]
+    label: str
+    summary: str
+
+
+@dataclass
+class Change:
+    kind: str
+    code: str
+    labels: dict[str, Any]
+    old: State | None
+    new: State | None
+    worse: bool = False
+    """Whether the new run has an aspect that the old one lacks."""
+    detail: str = ""
+    """How a wrong result turned into another wrong result."""
+    record: Record | None = field(default=None, repr=False, compare=False)
+    """The new run's record. Only the first few of a kind keep it, for their pictures."""
+
+
+@dataclass(repr=False)
+class Changes(Shown):
+    """`changes["fixed"]` lists one kind. Iterating gives them all, the worst kind first."""
+
+    items: list[Change]
+    unchanged: int
+    versions: dict[str, list[str]]
+    """For "old" and "new", each target with its version."""
+    problems: list[str]
+    """Why the two runs could not be compared in full."""
+
+    def __iter__(self) -> Iterator[Change]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, kind: str) -> list[Change]:
+        if kind not in KINDS:
+            raise KeyError(f"no kind of change {kind!r}; there are {', '.join(KINDS)}")
+        return [change for change in self if change.kind == kind]
+
+    @property
+    def exit_code(self) -> int:
+        """1 for a new difference; else 2 if something that was checked no longer is; else 0."""
+        if any(change.worse for change in self):
+            return 1
+        return 2 if self.problems or self["unchecked"] or self["removed"] else 0
+
+    def to_dict(self) -> dict[str, Any]:
+        def entry(change: Change) -> dict[str, Any]:
+            states = {"old": change.old, "new": change.new}
+            data = {name: getattr(change, name) for name in ("code", "labels", "worse", "detail")}
+            return {**data, **{name: s._asdict() if s else None for name, s in states.items()}}
+
+        return {
+            "exit_code": self.exit_code,
+            "versions": self.versions,
+            "problems": self.problems,
+            "unchanged": self.unchanged,
+            **{kind: list(map(entry, self[kind])) for kind in KINDS},
+        }
+
+    def _tally(self) -> str:
+        parts = [f"{len(self[kind]):,} {words}" for kind, words in KINDS.items() if self[kind]]
+        total = wording.count(len(self) + self.unchanged, "case")
+        return f"{total}: {', '.join([*parts, f'{self.unchanged:,} unchanged'])}"
+
+    def _groups(self) -> Iterator[tuple[str, list[Change], str]]:
+        """Each kind's words, the changes to show, and what to say of the others."""
+        for kind, words in KINDS.items():
+            if group := self[kind]:
+                more = len(group) - _MAX_ROWS
+                rest = f"… and {more:,} more; .to_dict() and --json list all" * (more > 0)
+                yield words, group[:_MAX_ROWS], rest
+
+    def __str__(self) -> str:
+        lines = [self._tally(), *self.problems]
+        for words, group, rest in self._groups():
+            rows = [
+                [
+                    "",
+                    " → ".join(state.label for state in (c.old, c.new) if state),
+                    wording.one_line(c.code) + f"  ({c.detail})" * bool(c.detail),
+                ]
+                for c in group
+            ]
+            lines += [f"{words}:", *text.table(rows), rest]
+        return "\n".join(filter(None, lines))
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for words, group, rest in self._groups():
+            for c in group:
+                cell = f"<code>{escape(wording.one_line(c.code))}</code>"
+                if c.record:
+                    body = html.pre(c.code) + html.paint(picture(c.record))
+                    cell = f"<details><summary>{cell}</summary>{body}</details>"
+                cell += f"<div>{escape(c.detail)}</div>" * bool(c.detail)
+                rows.append([f"<b>{words}</b>", _badge(c.old), _badge(c.new), cell])
+            rows += [["", "", "", rest]] * bool(rest)
+        banner = html.banner(("same", "differs", "inconclusive")[self.exit_code], self._tally())
+        notes = [*(f"{run}: {', '.join(v)}" for run, v in self.versions.items()), *self.problems]
+        table = html.table(["", "old", "new", "snippet"], rows) if rows else ""
+        return html.scrolling(banner + "".join(f"<div>{escape(n)}</div>" for n in notes) + table)
+
+
+def _badge(state: State | None) -> str:
+    if not state:
+        return ""
+    kind = next(name for name, (glyph, _) in listing.KINDS.items() if state.label[0] == glyph)
+    style = f"background-color:{html.COLOURS[kind]};padding:1px 6px;white-space:nowrap"
+    return f'<span style="{style}" title="{escape(state.summary)}">{escape(state.label)}</span>'
+
+
+def _identity(record: Record) -> bytes:
+    """What is asked and how it is judged; not the interpreters, names, labels or time limit."""
+    case = record.case
+    codes = [(target.spec, case.code_for(target).strip()) for target in case.targets]
+    rules = case.rtol, case.atol, case.grad, case.strict, case.tf32, case.language
+    asked = json.dumps([codes, rules, case.inputs], sort_keys=True, default=repr)
+    return hashlib.blake2b(asked.encode(), digest_size=16).digest()
+
+
+class _Entry(NamedTuple):
+    """As much of a record as it takes to tell and describe a change."""
+
+    code: str
+    labels: dict[str, Any]
+    state: State
+    outcomes: list[tuple[str, set[str]]]
+    wrong: list[Observation | None]
+    """For each candidate that differs and returned something, what that was."""
+
+    @classmethod
+    def of(cls, r: Record) -> _Entry:
+        outcomes = [
+            (
+                each.verdict,
+                {d.aspect for d in each.differences if r.case.strict or d.aspect in ASPECTS},
+            )
+            for each in r.outcomes
+        ]
+        wrong = [
+            seen if seen.result and outcome.verdict == "differs" else None
+            for seen, outcome in zip(r.observations[1:], r.outcomes)
+        ]
+        state = State(r.verdict, r.aspects, listing.label(r), headline(r))
+        return cls(r.code, r.labels, state, outcomes, wrong)
+
+
+def _drift(record: Record, before: _Entry, now: _Entry) -> str:
+    """How a candidate's result has moved, beyond the case's tolerance, if it has."""
+    for target, old, new in zip(record.case.targets[1:], before.wrong, now.wrong):
+        if old and new and old != new:
+            pair = (
+                Observation(**{**vars(s), "target": n}) for s, n in ((old, "old"), (new, "new"))
+            )
+            outcome = diff(record.case.replace(targets=(target, target)), 1, *pair)
+            if outcome.verdict == "differs":
+                return outcome.differences[0].text
+    return ""
+
+
+def _change(before: _Entry | None, record: Record) -> Change | None:
+    """Each candidate is judged by itself, so one that differs already cannot hide another."""
+    now = _Entry.of(record)
+    if before is None:
+        return Change("added", now.code, now.labels, None, now.state)
+    pairs = list(zip(before.outcomes, now.outcomes))
+    moves = {(old[0], new[0]) for old, new in pairs}
+    detail = _drift(record, before, now) if before.outcomes == now.outcomes else ""
+    if ("same", "differs") in moves:
+        kind = "broke"
+    elif moves & {("same", "inconclusive"), ("differs", "inconclusive")}:
+        kind = "unchecked"
+    elif {(old[0], new[0]) for old, new in pairs if old != new} == {("differs", "same")}:
+        kind = "fixed"
+    elif detail or before.outcomes != now.outcomes or before.state.label != now.state.label:
+        kind = "changed"
+    else:
+        return None
+    worse = any(new[1] - old[1] for old, new in pairs)
+    return Change(kind, now.code, now.labels, before.state, now.state, worse, detail)
+
+
+def _records(run: Run, name: str, versions: list[str], problems: list[str]) -> Iterator[Record]:
+    damaged: list[int] = []
+    records = storage.read(run, damaged) if isinstance(run, (str, os.PathLike)) else run
+    for record in records if isinstance(records, Iterable) else [None]:
+        if not isinstance(record, Record):
+            raise UsageError(f"{name} must be Results or the path of a results file")
+        for seen in record.observations:
+            words = f"{seen.target.removesuffix(f' {seen.version}')} {seen.version}"
+            if seen.version and words not in versions:
+                versions.append(words)
+        yield record
+    if damaged:
+        problems.append(
+            f"{run} is cut or damaged: {wording.count(len(damaged), 'line')} could not be read, "
+            f"the first being line {damaged[0]}. Its whole records were compared."
+        )
+
+
+def changes(old: Run, new: Run) -> Changes:
+    """Compares two runs, each given as Results or as the path of a results file.
+
+    Cases are matched by their code, inputs, options and kinds of target, whatever their order,
+    interpreters and versions. Files are streamed; only the changes are kept in memory.
+    """
+    for run in (old, new):  # a mistyped second file should not wait for a long first one
+        if isinstance(run, (str, os.PathLike)):
+            storage.read_header(run)
+    versions: dict[str, list[str]] = {"old": [], "new": []}
+    problems: list[str] = []
+    found: dict[bytes, Change] = {}
+    pictures = Counter[str]()
+    # An unnamed database is private, spills to disk, and is deleted when closed.
+    with contextlib.closing(sqlite3.connect("")) as index:
+        index.execute("create table old (key blob unique, entry blob, matched int default 0)")
+        index.executemany(
+            "replace into old (key, entry) values (?, ?)",
+            (
+                (_identity(record), pickle.dumps(_Entry.of(record)))
+                for record in _records(old, "old", versions["old"], problems)
+            ),
+        )
+        for record in _records(new, "new", versions["new"], problems):
+            key = _identity(record)
+            row = index.execute("select entry from old where key = ?", [key]).fetchone()
+            index.execute("update old set matched = 1 where key = ?", [key])
+            found.pop(key, None)  # of two records for a case, the later one counts
+            if change := _change(pickle.loads(row[0]) if row else None, record):
+                found[key] = change
+                pictures[change.kind] += 1
+                change.record = record if pictures[change.kind] <= _MAX_PICTURES else None
+        (matched,) = index.execute("select count(*) from old where matched").fetchone()
+        for key, data in index.execute("select key, entry from old where not matched"):
+            entry = pickle.loads(data)
+            # The atlas no longer needs such a case once the keyword that it avoids exists.
+            if not {"op", "respelt"} <= entry.labels.keys():
+                found[key] = Change("removed", entry.code, entry.labels, entry.state, None)
+    if not matched:
+        problems.append(
+            "The runs have no case in common. Cases match if their code, inputs, options and "
+            "kinds of target (such as paddle:static@gpu) are equal."
+        )
+    items = sorted(found.values(), key=lambda change: list(KINDS).index(change.kind))
+    unchanged = matched - sum(bool(change.old and change.new) for change in items)
+    return Changes(items, unchanged, versions, problems)

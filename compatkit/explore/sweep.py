@@ -1,0 +1,64 @@
+"""`sweep`: one snippet over the product of its axes."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from ..core.case import make_case
+from ..core.errors import UsageError
+from ..core.targets import DEFAULT, Targets
+from ..results import Results
+from ..running.runner import stream
+from ..views import matrix
+from ..views.progress import progress
+from .axes import product, split_keywords
+
+
+class Sweep(Results):
+    """Results that display as a matrix. `about` holds the `axes` and the planned `total`."""
+
+    @property
+    def interrupted(self) -> bool:
+        return len(self) < int(self.about["total"])
+
+    @property
+    def summary(self) -> str:
+        """What the differing cases share, in words."""
+        return " ".join(self._matrix().sentences) or "No case differs."
+
+    def _matrix(self) -> matrix.Matrix:
+        return matrix.matrix(self.about["axes"], self, self.about["total"])
+
+    def __str__(self) -> str:
+        return matrix.as_text(self._matrix())
+
+    def _repr_html_(self) -> str:
+        return matrix.as_html(self._matrix())
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        from .matrix_widget import MatrixView
+
+        return MatrixView(self._matrix())._repr_mimebundle_()
+
+
+def sweep(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Sweep:
+    """Runs `code` for every combination of the axes: `sweep("x.sum(dim)", dim=[0, 1], x=[...])`.
+
+    Each keyword that is not an option of `compare` is an axis: a list of values, or a dict of
+    labels and values, for a name in the snippet. An interrupt keeps the cases that finished.
+    """
+    options, axes = split_keywords(keywords)
+    if not axes:
+        raise UsageError("give at least one axis, such as dtype=ck.DTYPES")
+    labels, cases = product(make_case(code, targets, **options), axes)
+    done = {}
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        progress(len(cases)) as advance,
+        contextlib.closing(stream(cases)) as records,
+    ):
+        for index, record in records:
+            done[index] = record
+            advance(len(done))
+    return Sweep([done[index] for index in sorted(done)], {"axes": labels, "total": len(cases)})

@@ -1,0 +1,1 @@
+"""The one place where a verdict is set. docs/verdicts.md states the rules."""

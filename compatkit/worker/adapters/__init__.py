@@ -1,0 +1,1 @@
+"""What a worker needs from each framework, and each route into Paddle."""

@@ -1,0 +1,182 @@
+"""What a worker needs from a framework. The base class is the adapter for NumPy."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..wire import ITEMSIZE, Node, Unchecked
+
+
+class Adapter:
+    """NumPy's answers, and the defaults for everything that a framework may lack."""
+
+    name = "numpy"
+    lib: Any = np
+    tensor_types: tuple[type, ...] = (np.ndarray, np.generic)
+    dtype_types: tuple[type, ...] = (np.dtype,)
+    device_types: tuple[type, ...] = ()
+    module_types: tuple[type, ...] = ()
+    device = "cpu"
+    eager = True
+    """False where tensors have no values until `settle` has run."""
+
+    # The process
+
+    def start(self, device: str) -> None:
+        """Take over this process for `device`, or raise Unchecked with the reason."""
+
+    def has_gpu_build(self) -> bool:
+        return False
+
+    def bindings(self, native: bool) -> dict[str, Any]:
+        """The names that a snippet starts with."""
+        return {"np": np}
+
+    def translate(self, code: str, inputs: Node) -> str:
+        """The text that this route really runs."""
+        return code
+
+    @contextlib.contextmanager
+    def session(self, tf32: bool) -> Iterator[None]:
+        """Surrounds one case."""
+        yield
+
+    def settle(self, tensors: Sequence[Any]) -> None:
+        """Finish pending work, so that `tensors` can be read and late errors surface."""
+
+    def used_gpu(self) -> bool:
+        return False
+
+    def state(self) -> object:
+        """The global settings; a process in which they changed takes no further case."""
+        return None
+
+    def seed(self, seed: int) -> None:
+        """Seed the framework's own generators, and remember their state."""
+
+    def drew(self) -> bool:
+        """Whether those generators were used since `seed`. Call `seed` again afterwards."""
+        return False
+
+    # Tensors
+
+    def dtype_name(self, dtype: Any) -> str:
+        return str(np.dtype(dtype).name)
+
+    def dtype(self, name: str) -> Any:
+        if name not in np.sctypeDict:
+            with contextlib.suppress(ImportError):
+                __import__("ml_dtypes")  # registers bfloat16 and the 8-bit floats by name
+        try:
+            return np.dtype(name)
+        except TypeError:
+            raise Unchecked(f"numpy has no dtype {name}") from None
+
+    def describe(self, tensor: Any) -> Node:
+        """Everything about a tensor but its data. Strides and offset count elements."""
+        array = np.asarray(tensor)
+        start = array.ctypes.data - _owner(array).ctypes.data
+        size = array.itemsize or 1
+        return {
+            "dtype": array.dtype.name,
+            "shape": list(array.shape),
+            "strides": [stride // size for stride in array.strides],
+            "offset": start // size,
+            "device": "cpu",
+            "array": True,
+        }
+
+    def read(self, tensor: Any) -> bytes:
+        """The elements in row-major order."""
+        array = np.asarray(tensor)
+        return array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
+
+    def storage(self, tensor: Any, length: int) -> tuple[int, Any] | None:
+        """The address of the memory under `tensor` and its first `length` elements, as a tensor.
+
+        None where strides and offset cannot describe the tensor.
+        """
+        array = np.asarray(tensor)
+        owner = _owner(array)
+        steps = (*array.strides, array.ctypes.data - owner.ctypes.data)
+        if any(step % array.itemsize for step in steps) or not owner.flags.forc:
+            return None
+        raw = owner.ravel("K").view(np.uint8)
+        return owner.ctypes.data, raw[: length * array.itemsize].view(array.dtype)
+
+    def build(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        return np.frombuffer(data, self.dtype(dtype)).reshape(shape).copy()
+
+    def carrier(self, dtype: str) -> str:
+        """The dtype in which to lay out an input, before `reinterpret` gives it its own."""
+        return dtype
+
+    def reinterpret(self, tensor: Any, dtype: str) -> Any:
+        return tensor
+
+    def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+        steps = [stride * base.itemsize for stride in strides]
+        return np.ndarray(shape, base.dtype, base.view(np.uint8), offset * base.itemsize, steps)
+
+    def fill(self, tensor: Any, values: np.ndarray) -> Any:
+        """Overwrite `tensor` outside autograd. Returns the tensor to use from now on."""
+        raise NotImplementedError
+
+    def shares(self, a: Any, b: Any) -> bool:
+        return bool(np.may_share_memory(a, b))
+
+    def version_of(self, tensor: Any) -> int:
+        """A counter that in-place writes raise."""
+        return 0
+
+    def like(self, tensor: Any, values: np.ndarray) -> Any:
+        """`values` as a new tensor with the dtype and shape of `tensor`."""
+        dtype = self.dtype_name(tensor.dtype)
+        if dtype == "bfloat16":
+            data = (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16).tobytes()
+        elif dtype in ITEMSIZE and dtype in np.sctypeDict:
+            data = values.astype(dtype).tobytes()
+        else:
+            raise Unchecked(f"cannot make {dtype} numbers")
+        return self.build(dtype, list(tensor.shape), data)
+
+    # Gradients and modules
+
+    def require_grad(self, tensor: Any) -> None:
+        """Make a floating-point leaf differentiable."""
+
+    def requires_grad(self, tensor: Any) -> bool:
+        return False
+
+    def is_leaf(self, tensor: Any) -> bool:
+        return True
+
+    def grad_of(self, tensor: Any) -> Any:
+        """The gradient accumulated in a leaf, or None."""
+        return None
+
+    def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
+        raise NotImplementedError
+
+    def submodules(self, module: Any) -> list[tuple[str, Any]]:
+        """`module` (named "") and all modules inside it."""
+        raise NotImplementedError
+
+    def own_weights(self, module: Any) -> list[tuple[str, Any, bool]]:
+        """Torch's name, tensor and is-it-transposed for a module's own parameters and buffers."""
+        raise NotImplementedError
+
+
+def _owner(array: np.ndarray) -> np.ndarray:
+    base: Any = array
+    while (base := getattr(base, "base", None)) is not None:
+        if isinstance(base, np.ndarray):
+            array = base
+    return array
+
+
+NUMPY = Adapter()

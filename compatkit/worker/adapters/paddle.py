@@ -1,0 +1,220 @@
+"""The adapter for Paddle's eager mode, with `torch` as another name for `paddle`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..wire import ITEMSIZE, Node, Unchecked
+from .base import Adapter
+
+_TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
+_UNSIGNED = ("uint16", "uint32", "uint64")
+"""Paddle can hold these, but has no kernel to make or view them."""
+
+
+@functools.lru_cache(None, typed=True)
+def _dtype_name(dtype: Any) -> str:
+    name = str(dtype).removeprefix("paddle.")
+    # Paddle prints both bfloat16 and uint16 as the former.
+    return "uint16" if name == "bfloat16" and dtype.name == "UINT16" else name
+
+
+class _TorchIsPaddle:
+    """An import hook: `import torch.a.b` gives the module `paddle.a.b` itself."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        return importlib.util.spec_from_loader(name, self) if name.startswith("torch.") else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        name = module.__name__
+        sys.modules[name] = importlib.import_module("paddle" + name.removeprefix("torch"))
+
+
+class Paddle(Adapter):
+    name = "paddle"
+    lib = paddle
+    tensor_types: tuple[type, ...] = (paddle.Tensor,)
+    dtype_types = (paddle.base.core.DataType, paddle.base.core.VarDesc.VarType)
+    device_types = (
+        paddle.base.core.Place,
+        paddle.CPUPlace,
+        *([paddle.device.Device] if hasattr(paddle.device, "Device") else []),
+    )
+    module_types: tuple[type, ...] = (paddle.nn.Layer,)
+    _seed: int | None = None
+
+    def start(self, device: str) -> None:
+        paddle.disable_signal_handler()  # its handler turns an abort into a hang
+        if device != "cpu":
+            index = int(device.partition(":")[2] or 0)
+            if not self.has_gpu_build():
+                raise Unchecked("no GPU: this paddle is a CPU build")
+            if index >= (count := paddle.device.cuda.device_count()):
+                raise Unchecked(f"no GPU number {index}: paddle sees {count}")
+            self.device = f"gpu:{index}"
+        paddle.set_device(self.device)
+        self.provide_torch()
+
+    def provide_torch(self) -> None:
+        sys.modules["torch"] = paddle
+        sys.meta_path.insert(0, _TorchIsPaddle())
+
+    def has_gpu_build(self) -> bool:
+        return bool(paddle.is_compiled_with_cuda())
+
+    def bindings(self, native: bool) -> dict[str, Any]:
+        return {"np": np, "torch": sys.modules["torch"], **({"paddle": paddle} if native else {})}
+
+    @contextlib.contextmanager
+    def session(self, tf32: bool) -> Iterator[None]:
+        if self.device != "cpu":
+            paddle.base.core.set_cublas_switch(tf32)
+            paddle.base.core.set_cudnn_switch(tf32)
+            paddle.set_flags({"FLAGS_cudnn_allow_tf32": tf32, "FLAGS_cublas_allow_tf32": tf32})
+            paddle.device.cuda.reset_max_memory_allocated()
+            self._allocated = paddle.device.cuda.memory_allocated()
+        yield
+
+    def settle(self, tensors: Sequence[Any]) -> None:
+        if self.device != "cpu":
+            paddle.device.synchronize()
+
+    def used_gpu(self) -> bool:
+        return self.device != "cpu" and paddle.device.cuda.max_memory_allocated() > self._allocated
+
+    def state(self) -> object:
+        Paddle.settle(self, ())  # raises for ever after a device-side assert
+        return paddle.get_default_dtype(), paddle.is_grad_enabled(), paddle.in_dynamic_mode()
+
+    def _probe(self) -> object:
+        # Drawing one number is fifty times cheaper than reading the CPU generator's state.
+        gpu = [] if self.device == "cpu" else paddle.get_cuda_rng_state()
+        return paddle.base.core.default_cpu_generator().random(), [s.__getstate__() for s in gpu]
+
+    def seed(self, seed: int) -> None:
+        if seed != self._seed:
+            paddle.framework.random.seed(seed)
+            self._seed, self._seeded = seed, self._probe()
+        paddle.framework.random.seed(seed)
+
+    def drew(self) -> bool:
+        return self._probe() != self._seeded
+
+    def dtype_name(self, dtype: Any) -> str:
+        return _dtype_name(dtype)
+
+    def dtype(self, name: str) -> Any:
+        if not hasattr(paddle, name):
+            raise Unchecked(f"paddle has no dtype {name}")
+        return getattr(paddle, name)
+
+    def describe(self, tensor: Any) -> Node:
+        dtype, place = self.dtype_name(tensor.dtype), tensor.place
+        node: Node = {
+            "dtype": dtype,
+            "shape": list(tensor.shape),
+            "device": f"gpu:{place.gpu_device_id()}" if place.is_gpu_place() else "cpu",
+            "requires_grad": not tensor.stop_gradient,
+        }
+        if tensor.is_sparse():
+            node["sparse"] = "sparse_csr" if tensor.is_sparse_csr() else "sparse_coo"
+        elif not tensor._is_initialized() and 0 not in node["shape"]:
+            raise Unchecked("paddle returned a tensor that holds no memory")
+        elif 0 in node["shape"]:  # its strides may never have been set, and reading them aborts
+            node.update(strides=[1] * tensor.ndim, offset=0)
+        else:
+            node.update(strides=tensor.strides, offset=tensor.offset // ITEMSIZE.get(dtype, 1))
+        return node
+
+    def read(self, tensor: Any) -> bytes:
+        if 0 in tensor.shape:
+            return b""
+        if tensor.is_sparse():  # numpy() of a CSR tensor is a segmentation fault
+            tensor = tensor.to_dense()
+        return bytes(tensor.numpy().tobytes())
+
+    def storage(self, tensor: Any, length: int) -> tuple[int, Any] | None:
+        if self.dtype_name(tensor.dtype) in _UNSIGNED:
+            return None
+        return tensor.data_ptr() - tensor.offset, self.view(tensor.detach(), [length], [1], 0)
+
+    def carrier(self, dtype: str) -> str:
+        return f"int{8 * ITEMSIZE[dtype]}" if dtype in _UNSIGNED or "float8" in dtype else dtype
+
+    def reinterpret(self, tensor: Any, dtype: str) -> Any:
+        return tensor if self.carrier(dtype) == dtype else tensor.view(self.dtype(dtype))
+
+    def build(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        # Paddle reads a uint16 array as bfloat16.
+        raw = np.frombuffer(data, "uint16" if dtype == "bfloat16" else self.carrier(dtype))
+        return self.reinterpret(paddle.to_tensor(raw.reshape(shape)), dtype)
+
+    def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+        size = ITEMSIZE[self.dtype_name(base.dtype)]
+        return paddle.as_strided(base, list(shape), list(strides), offset * size)
+
+    def fill(self, tensor: Any, values: np.ndarray) -> Any:
+        if values.size:
+            target = tensor.detach()
+            if not target.ndim:  # a 0-d tensor cannot be assigned to
+                target = self.view(target, [1], [1], target.offset // target.element_size())
+            target[...] = self.like(tensor, values).reshape(target.shape)
+        return tensor
+
+    def shares(self, a: Any, b: Any) -> bool:
+        return bool(a.is_dense() and b.is_dense() and a._is_shared_buffer_with(b))
+
+    def version_of(self, tensor: Any) -> int:
+        return int(tensor.inplace_version)
+
+    def require_grad(self, tensor: Any) -> None:
+        tensor.stop_gradient = False
+
+    def requires_grad(self, tensor: Any) -> bool:
+        return not tensor.stop_gradient
+
+    def is_leaf(self, tensor: Any) -> bool:
+        return bool(tensor.is_leaf)
+
+    def grad_of(self, tensor: Any) -> Any:
+        return tensor.grad if tensor.is_leaf and not tensor.stop_gradient else None
+
+    def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
+        # Training calls backward(), which has faults that paddle.grad lacks.
+        roots: dict[int, tuple[Any, Any]] = {}  # it refuses a tensor that is listed twice
+        for output, weight in zip(outputs, weights):
+            roots[id(output)] = (
+                output,
+                roots[id(output)][1] + weight if id(output) in roots else weight,
+            )
+        paddle.autograd.backward(*map(list, zip(*roots.values())))
+        grads = [None if leaf.grad is None else leaf.grad.clone() for leaf in leaves]
+        for leaf in leaves:
+            leaf.clear_gradient(False)
+        return grads
+
+    def submodules(self, module: Any) -> list[tuple[str, Any]]:
+        return list(module.named_sublayers(include_self=True))
+
+    def own_weights(self, module: Any) -> list[tuple[str, Any, bool]]:
+        names = _TORCH_NAMES if type(module).__module__.startswith("paddle.") else {}
+        if "Norm" in "".join(kind.__name__ for kind in type(module).__mro__):
+            names = {**_TORCH_NAMES, "scale": "weight"}
+        linear = isinstance(module, paddle.nn.layer.common.Linear)
+        return [
+            (names.get(name, name), tensor, linear and name == "weight")
+            for name, tensor in (*module._parameters.items(), *module._buffers.items())
+            if tensor is not None and name != "_dropout_state"  # an RNN's scratch space
+        ]

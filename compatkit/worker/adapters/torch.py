@@ -1,0 +1,179 @@
+"""The adapter for PyTorch."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..wire import Node, Unchecked
+from .base import Adapter
+from .torch_device import OnDevice
+
+
+class Torch(Adapter):
+    name = "torch"
+    lib = torch
+    tensor_types = (torch.Tensor,)
+    dtype_types = (torch.dtype,)
+    device_types = (torch.device,)
+    module_types = (torch.nn.Module,)
+
+    def __init__(self) -> None:
+        # torch lists the factories that take the default device on first use. It must see its
+        # own, and not our wrappers.
+        with torch.device("cpu"):
+            torch.empty(0)
+
+    def start(self, device: str) -> None:
+        if device == "cpu":
+            return
+        index = int(device.partition(":")[2] or 0)
+        if not self.has_gpu_build():
+            raise Unchecked("no GPU: this torch is a CPU build")
+        if index >= torch.cuda.device_count():
+            raise Unchecked(f"no GPU number {index}: torch sees {torch.cuda.device_count()}")
+        self.device = f"cuda:{index}"
+        torch.cuda.set_device(index)
+        torch.set_default_device(self.device)
+        self._placement = OnDevice(self.device)
+
+    def has_gpu_build(self) -> bool:
+        return bool(torch.backends.cuda.is_built())
+
+    def bindings(self, native: bool) -> dict[str, Any]:
+        return {"np": np, "torch": torch}
+
+    @contextlib.contextmanager
+    def session(self, tf32: bool) -> Iterator[None]:
+        if self.device == "cpu":
+            yield
+            return
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+        self._placement.begin()
+        with self._placement:
+            yield
+
+    def settle(self, tensors: Sequence[Any]) -> None:
+        if self.device != "cpu":
+            torch.cuda.synchronize()
+
+    def used_gpu(self) -> bool:
+        return self.device != "cpu" and self._placement.used
+
+    def state(self) -> object:
+        self.settle(())  # raises for ever after a device-side assert
+        return torch.get_default_dtype(), torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+
+    def _generators(self) -> list[Any]:
+        if self.device == "cpu":
+            return [torch.default_generator]
+        torch.cuda.init()
+        return [torch.default_generator, *torch.cuda.default_generators]
+
+    def seed(self, seed: int) -> None:
+        self._seeded = [each.manual_seed(seed).get_state() for each in self._generators()]
+
+    def drew(self) -> bool:
+        return not all(map(torch.equal, self._seeded, (g.get_state() for g in self._generators())))
+
+    def dtype_name(self, dtype: Any) -> str:
+        return str(dtype).removeprefix("torch.")
+
+    def dtype(self, name: str) -> Any:
+        if not hasattr(torch, name):
+            raise Unchecked(f"torch has no dtype {name}")
+        return getattr(torch, name)
+
+    def describe(self, tensor: Any) -> Node:
+        if tensor.is_nested or tensor.is_meta or tensor.is_quantized:
+            raise Unchecked("nested, meta and quantized tensors cannot be read")
+        node = {
+            "dtype": self.dtype_name(tensor.dtype),
+            "shape": list(tensor.shape),
+            "device": "cpu" if tensor.is_cpu else str(tensor.device).replace("cuda", "gpu"),
+            "requires_grad": tensor.requires_grad,
+        }
+        if tensor.layout is torch.strided:
+            node.update(strides=list(tensor.stride()), offset=tensor.storage_offset())
+        else:
+            node["sparse"] = str(tensor.layout).removeprefix("torch.")
+        return node
+
+    def read(self, tensor: Any) -> bytes:
+        # Not `tensor.numpy()`, after which the snippet could no longer resize the tensor.
+        if tensor.layout is not torch.strided:
+            tensor = tensor.to_dense()
+        if not tensor.numel():
+            return b""
+        plain = type(tensor) is torch.Tensor and not (tensor.is_conj() or tensor.is_neg())
+        if plain and tensor.is_cpu and tensor.is_contiguous() and (address := tensor.data_ptr()):
+            return ctypes.string_at(address, tensor.nbytes)
+        copy = tensor.detach().cpu().resolve_conj().resolve_neg()
+        flat = copy.clone(memory_format=torch.contiguous_format).flatten()
+        return bytes(flat.as_strided([flat.numel()], [1]).view(torch.uint8).numpy().tobytes())
+
+    def storage(self, tensor: Any, length: int) -> tuple[int, Any] | None:
+        if tensor.is_conj() or tensor.is_neg():
+            return None
+        return tensor.untyped_storage().data_ptr(), tensor.detach().as_strided([length], [1], 0)
+
+    def build(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        if not data:
+            return torch.zeros(list(shape), dtype=self.dtype(dtype), device=self.device)
+        raw = torch.from_numpy(np.frombuffer(data, np.uint8).copy())
+        return raw.view(self.dtype(dtype)).reshape(list(shape)).to(self.device, copy=True)
+
+    def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+        return base.as_strided(shape, strides, offset).detach()
+
+    def fill(self, tensor: Any, values: np.ndarray) -> Any:
+        tensor.detach().copy_(self.like(tensor, values))
+        return tensor
+
+    def shares(self, a: Any, b: Any) -> bool:
+        if a.layout is not torch.strided or b.layout is not torch.strided:
+            return False
+        return bool(a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr())
+
+    def version_of(self, tensor: Any) -> int:
+        return 0 if tensor.is_inference() else int(tensor._version)
+
+    def require_grad(self, tensor: Any) -> None:
+        tensor.requires_grad_()
+
+    def requires_grad(self, tensor: Any) -> bool:
+        return bool(tensor.requires_grad)
+
+    def is_leaf(self, tensor: Any) -> bool:
+        return bool(tensor.is_leaf)
+
+    def grad_of(self, tensor: Any) -> Any:
+        return tensor.grad if tensor.is_leaf else None
+
+    def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
+        if any(each.layout != torch.strided or each.element_size() == 1 for each in outputs):
+            return list(torch.autograd.grad(outputs, leaves, weights, allow_unused=True))
+        # The same gradients. Passing the weights makes torch import sympy, a second in each worker.
+        sums = [torch.real(each * weight.conj()).sum() for each, weight in zip(outputs, weights)]
+        return list(torch.autograd.grad(sums, leaves, allow_unused=True))
+
+    def submodules(self, module: Any) -> list[tuple[str, Any]]:
+        return list(module.named_modules())
+
+    def own_weights(self, module: Any) -> list[tuple[str, Any, bool]]:
+        # Paddle makes a buffer of every tensor that is assigned to a layer.
+        own = not type(module).__module__.startswith("torch.")
+        plain = {k: v for k, v in vars(module).items() if own and isinstance(v, torch.Tensor)}
+        return [
+            (name, tensor, False)
+            for name, tensor in {**module._parameters, **module._buffers, **plain}.items()
+            # Paddle keeps no count of batches, and a lazy parameter has no values yet.
+            if tensor is not None
+            and name != "num_batches_tracked"
+            and not torch.nn.parameter.is_lazy(tensor)
+        ]

@@ -1,0 +1,1 @@
+"""Ways of watching a run that only some requests need."""

@@ -1,0 +1,236 @@
+"""The worker tool that calls one C++ cell in a library built by `compatkit.cpp`.
+
+The library loads into a process that has imported its own framework and no other, so the two
+sides' `at::` symbols never meet. Its tensors come out as that framework's Python tensors, and
+are read like any others.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import ctypes
+import functools
+import io
+import os
+import re
+import struct
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..execute import Run
+from ..program import FILENAME, Program
+from ..values import Encoder
+from ..wire import ITEMSIZE, Node, Unchecked
+
+COLUMNS = 10_000
+"""A line number in a cell's library is `line * COLUMNS + column`."""
+
+_SINK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
+_NUMBERS = {"bool": "?", "int": "q", "unsigned": "Q", "float": "d"}
+_DTYPES = {
+    "Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64",
+    "Half": "float16", "Float": "float32", "Double": "float64",
+    "ComplexHalf": "complex32", "ComplexFloat": "complex64", "ComplexDouble": "complex128",
+}  # fmt: skip
+_UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
+_CHECK = re.compile(r"[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*(?=\s*\()")
+_M_PERTURB = -6
+_JUNK = 0x7E, 0xC5
+"""Bytes that read as far from zero, and from each other, in every dtype."""
+_WHERE = re.compile(r"\s*\[[^\s\]]+:\d+\]|\n(Exception raised from|frame #0).*", re.S)
+"""The file and line that Paddle adds to a message, and the native stack that torch adds."""
+
+
+class _Encoded(dict[str, Any]):
+    """A value that is a node already."""
+
+
+class _Encoder(Encoder):
+    def other(self, value: Any, depth: int) -> Node:
+        return dict(value) if isinstance(value, _Encoded) else super().other(value, depth)
+
+
+class _Receiver:
+    """The other end of `sink` in cell.h."""
+
+    def __init__(self, run: Run, library: str) -> None:
+        self.run, self.nodes = run, list[Node]()
+        self.thrown: dict[str, bytes] = {}
+        self.failure: BaseException | None = None
+        self._wrap = ctypes.PyDLL(library).compatkit_wrap  # this call keeps the GIL
+        self._wrap.argtypes, self._wrap.restype = [ctypes.c_void_p], ctypes.py_object
+
+    def __call__(self, kind: bytes, address: int, size: int) -> int:
+        name = kind.decode()
+        try:
+            data = ctypes.string_at(address, size) if size else b""
+            if name in ("stack", "thrown", "what"):
+                self.thrown[name] = data
+            elif not self.failure:
+                self.nodes.append(
+                    self._tensor(address) if name == "tensor" else self._node(name, data)
+                )
+        except BaseException as error:  # nothing can be raised through C++
+            self.failure = error
+        return len(self.nodes) - 1
+
+    def _tensor(self, address: int) -> Node:
+        self.run.phase("reading the result")
+        node = self.run.encoder.encode(self._wrap(address))
+        self.run.phase("")
+        return node
+
+    def _node(self, kind: str, data: bytes) -> Node:
+        encode = self.run.encoder.encode
+        if kind in _NUMBERS:
+            return encode(struct.unpack(_NUMBERS[kind], data)[0])
+        if kind == "complex":
+            return encode(complex(*struct.unpack("dd", data)))
+        if kind in ("list", "tuple"):
+            items = [self.nodes[at] for (at,) in struct.iter_unpack("q", data)]
+            return {"kind": "sequence", "container": kind, "items": items}
+        text = data.decode(errors="backslashreplace")
+        if kind in ("str", "None"):
+            return encode(text if kind == "str" else None)
+        if kind == "dtype":
+            text = _DTYPES.get(text, text.lower())
+            return {"kind": kind if text in ITEMSIZE else "opaque", "value": text}
+        if text == "compatkit::NoReturn":
+            text = "void (the cell ended without a return statement)"
+        return {"kind": kind, "value": text}
+
+
+def attach(run: Run, program: Program) -> None:
+    """Runs the cell, and leaves its value for the snippet, which is just `result`."""
+    tool = run.request["tool"]
+    if "library" not in tool:
+        raise Unchecked("it was not built")
+    if not os.path.samefile(tool["root"], os.path.dirname(run.adapter.lib.__file__)):
+        raise Unchecked(f"it was built for another {run.adapter.name} than the one that is loaded")
+    run.encoder = _Encoder(run.adapter, run.phase)
+    run.phase("loading the build")
+    try:
+        # Without the GIL, which torch's backward() insists on.
+        cell = getattr(ctypes.CDLL(tool["library"]), tool["symbol"])
+        receiver = _Receiver(run, tool["library"])
+    except (OSError, AttributeError) as error:
+        why = str(error).replace(tool["library"], "the library")
+        raise Unchecked(f"its build does not load ({why}); try `compatkit cache --clear`") from None
+    run.phase("")
+    cell.restype = ctypes.c_int64
+    junk = _JUNK if _UNINITIALISED.search(tool["bare"]) else (None,)
+    returned = _call(cell, receiver, junk[0])
+    if receiver.thrown:
+        _throw(receiver.thrown, _sites(receiver.thrown["stack"], tool), tool["bare"])
+    if isinstance(receiver.failure, Unchecked):
+        raise receiver.failure
+    if receiver.failure:
+        raise Unchecked(f"its result could not be read: {receiver.failure!r:.300}")
+    for byte in junk[1:]:  # a result that changes with the junk was computed from it
+        run.encoder, again = _Encoder(run.adapter, run.phase), _Receiver(run, tool["library"])
+        with contextlib.redirect_stdout(io.StringIO()):
+            _call(cell, again, byte)
+        if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
+            run.randomness.give_up()
+    if "random_device" in tool["bare"]:
+        run.randomness.give_up()
+    run.namespace["result"] = _Encoded(receiver.nodes[returned])
+
+
+def _content(node: Node) -> object:
+    return node.get("data") or repr(node.get("value"))  # as text, so that NaN equals NaN
+
+
+def _call(cell: Any, receiver: _Receiver, junk: int | None) -> int:
+    """With `junk` in every byte of fresh memory."""
+    libc = ctypes.CDLL(None)
+    libc.srand(1)
+    if junk:
+        libc.mallopt(_M_PERTURB, junk ^ 0xFF)
+    with _printing():
+        return int(cell(_SINK(receiver)))
+
+
+@contextlib.contextmanager
+def _printing() -> Iterator[None]:
+    """Passes native standard output on to Python's. What does not fit the pipe is dropped."""
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.set_blocking(writer, False)
+    saved = os.dup(1)
+    os.dup2(writer, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        with contextlib.suppress(BlockingIOError):
+            sys.stdout.write(os.read(reader, 2**16).decode(errors="replace"))
+        for descriptor in (reader, writer, saved):
+            os.close(descriptor)
+
+
+def _sites(stack: bytes, tool: Node) -> list[tuple[int, int]]:
+    """Where the cell's own calls on that stack end, the outermost first."""
+    offsets = []
+    for (address,) in struct.iter_unpack("P", stack):
+        found = (ctypes.c_size_t * 4)()  # a Dl_info, which starts with the file and its base
+        known = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), found)
+        if known and os.fsdecode(ctypes.string_at(found[0])) == tool["library"]:
+            offsets.append(address - found[1] - 1)  # a return address is just past its call
+    lines = tool["bare"].encode(errors="replace").split(b"\n")
+
+    def is_brace(line: int, column: int) -> bool:
+        return line > len(lines) or lines[line - 1][column - 1 : column] == b"}"
+
+    sites = []
+    for offset, start in reversed(_places(offsets, tool)):
+        # g++ puts a call whose result goes into a braced list at the end of the function.
+        # The code after it tells the line; column 0 says that the call is not known.
+        if is_brace(*start):
+            later = _places(range(offset, offset + 4096, 4), tool)
+            start = next((each for _, each in later if not is_brace(*each)), start)[0], 0
+        sites.append(tool["calls"].get(start, start))
+    return sites
+
+
+def _places(offsets: Sequence[int], tool: Node) -> list[tuple[int, tuple[int, int]]]:
+    """Those offsets in the library that are in the cell's own code, with their line and column."""
+    try:
+        command = ["addr2line", "-e", tool["library"], *map(hex, offsets)]
+        said = subprocess.check_output(command, stdin=subprocess.DEVNULL).decode(errors="replace")
+    except (OSError, subprocess.CalledProcessError):
+        raise Unchecked("it throws, and finding where needs addr2line (install binutils)") from None
+    found = (re.search(rf"{tool['symbol']}:(\d+)", line) for line in said.splitlines())
+    return [(at, divmod(int(each[1]), COLUMNS)) for at, each in zip(offsets, found) if each]
+
+
+def _throw(thrown: dict[str, bytes], sites: list[tuple[int, int]], bare: str) -> None:
+    """Raises the C++ exception in Python, under frames that stand at the cell's own calls.
+
+    It is then described like any other, so two sides that throw at different calls differ.
+    """
+    message = thrown.get("what", b"").decode(errors="replace")
+    message = _WHERE.sub("", message)
+    name = thrown["thrown"].decode()
+    for line, column in sites[-1:]:
+        # Each framework words a failed check its own way, which must not read as "both reject".
+        if column and (
+            check := _CHECK.match("".join(bare.split("\n")[line - 1 : line]), column - 1)
+        ):
+            print(message)
+            name, message = "AssertionError", f"the cell's own {check[0]} failed"
+
+    def throw() -> None:
+        raise type(name, (Exception,), {})(message)
+
+    call: Any = throw
+    for line, column in reversed(sites):
+        tree = ast.parse("call()", mode="eval")
+        for node in ast.walk(tree):
+            vars(node).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=column)
+        code = compile(tree, FILENAME, "eval").replace(co_name="cell")
+        call = functools.partial(eval, code, {"call": call})
+    call()
