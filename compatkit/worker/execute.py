@@ -1,256 +1,275 @@
-"""Runs one snippet and reports what happened, as the fields of an Observation."""
+"""Runs one snippet, and reports what happened."""
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import opcode
+import os
 import sys
 import types
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import failures, turns
+from . import failures
 from .adapters.base import Adapter
-from .gradients import Gradients
-from .inputs import build_inputs
-from .modules import Modules, Weight
-from .printing import Output, Prints
-from .program import Program, may_leak
+from .draws import Draws
+from .evidence import Evidence
+from .files import FILES
+from .inputs import array_inputs, build_inputs
+from .messages import Message, Report, Request
+from .output import Output
+from .patches import Patches
+from .probes import arrays, chance
+from .probes.calls import Calls, Hook
+from .probes.gradients import Gradients
+from .probes.precision import Precision
+from .probes.stops import Stops
+from .program import RESULT, STEP, Program, nested, stored_names
 from .randomness import Randomness
-from .values import Encoder, byte_size, digest, find, holds_data
-from .wire import ITEMSIZE, MAX_BYTES, Node, Unchecked
+from .reading import Reader
+from .saved import Saved
+from .weights import Held, Weights
+from .wire import Unchecked
 
-_SMALL = 4096
-"""An unchanged tensor is sent whole up to this many bytes, and as a digest beyond."""
+_ATTRIBUTE_WRITES = (opcode.opmap["STORE_ATTR"], opcode.opmap["DELETE_ATTR"])
+
+
+class Instruments:
+    """What watches every case of this process."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self.randomness = Randomness(adapter)
+        self.weights = Weights(adapter, self.randomness)
+        self.output = Output(adapter)
+        self.saved = Saved(adapter, self.output)
+        self.calls = Calls(adapter)
+        for each in (Draws(self.randomness), self.weights, self.output, self.saved):
+            each.install()
 
 
 class Run:
     """One case in this process.
 
-    A request may name a `tool`: a module of this package whose `attach(run, program)` is called
-    before the snippet is compiled. It may rewrite `program.tree`, add to `run.namespace`, and
-    leave plain data in `run.report["extra"]`. A `code` in the tool replaces the request's.
+    A request may name a `tool`: a module of `probes` whose `attach(run, program)` is called before
+    the snippet is compiled. It may rewrite `program.tree`, add to `run.namespace`, and leave plain
+    data in `run.report["extra"]`. A `code` in the tool replaces the request's.
     """
 
-    def __init__(self, modules: Modules, request: Node, send: Callable[[Node], None]) -> None:
-        self.adapter: Adapter = modules.adapter
-        self.randomness: Randomness = modules.randomness
-        self.modules, self.request, self.send = modules, request, send
+    def __init__(self, kit: Instruments, request: Request, send: Callable[[Message], None]) -> None:
+        self.kit, self.adapter, self.request, self.send = kit, kit.adapter, request, send
+        self.setup = request["setup"]
         self.at_end: list[Callable[[], None]] = []
-        self.encoder = Encoder(self.adapter, self.phase)
-        self.report: Node = {"status": "returned"}
+        self.report: Report = {"status": "returned"}
+        self.reader = Reader(kit.adapter, kit.weights, kit.output, self.phase, self.setup.get("focus"))
         self.leaky = False
-        self.namespace: dict[str, Any] = {}
-        self._source: str = {**request, **(request["tool"] or {})}["code"]
-        self.prints = Prints(self.adapter)
-        self._turns = turns.Turns()
+        """Whether a tool has left something behind that no check would see."""
+        # A real module, so that dataclasses and `if __name__ == "__main__"` work.
+        main = sys.modules["__main__"] = types.ModuleType("__main__")
+        self.namespace: dict[str, Any] = vars(main)
+        self._patches = Patches()
+        self._evidence = Evidence(self.adapter, self.namespace, self._shown)
+        self._gradients: Gradients | None = None
+        self._pieces: list[types.CodeType] = []
+        self._done = 0
+        self._result: Any = None
 
     def phase(self, name: str) -> None:
         """Says that a death from now on is not the snippet's doing; "" takes that back."""
         self.send({"phase": name})
 
-    def observe(self) -> Node:
-        printed = Output()
+    @property
+    def wrote_attributes(self) -> bool:
+        codes = (each.co_code[::2] for piece in self._pieces for each in nested(piece))
+        return any(op in code for code in codes for op in _ATTRIBUTE_WRITES)
+
+    def _shown(self) -> object:
+        return self.kit.output.figures, FILES.writes, self.kit.weights.training()
+
+    def observe(self) -> Report:
+        kit, report = self.kit, self.report
+        kit.output.begin(self.setup.get("focus"))
+        kit.weights.begin(self.setup.get("own_weights", []))
+        kit.randomness.begin(self.setup.get("salt", 0))
+        kit.saved.begin(self.reader.variables_encoder(checkpoint=True))
         streams = sys.stdout, sys.stderr
-        sys.stdout = sys.stderr = printed
+        sys.stdout = sys.stderr = kit.output.stream
         try:
-            with warnings.catch_warnings(record=True) as caught:
+            with warnings.catch_warnings(record=True) as caught, contextlib.ExitStack() as stack:
                 warnings.simplefilter("default")
-                with self.adapter.session(self.request["tf32"]):
-                    self._run()
+                stack.enter_context(self.adapter.session(self.request))
+                stack.callback(self._patches.undo)
+                self._run(stack)
         except Unchecked as reason:
-            self._end(status="unchecked", reason=str(reason))
+            self._end({"status": "unchecked", "reason": str(reason)})
         except BaseException as error:
-            described = failures.describe(error, self._source)
-            if loops := self._turns.around(described["sites"]):
-                described["turns"] = loops
-            self._end(status="raised", error=described)
+            self._end(self._failure(error))
         finally:
+            self._evidence.stop()
             sys.stdout, sys.stderr = streams
         for finish in self.at_end:
             finish()
-        self.report["random"] = self._survives(lambda: self.randomness.unshared(last=True), True)
-        self.report["printed"] = self._survives(printed.getvalue, "")
+        report["random"] = True
+        with contextlib.suppress(Exception):  # a GPU may no longer answer
+            report["random"] = kit.randomness.unshared(last=True)
+        report.update(draws=kit.randomness.log(), touched=self._evidence.touched)
+        if self._gradients:
+            report.update(marked=self._gradients.marked, own_leaves=self._gradients.own_leaves)
+        if output := kit.output.since():
+            report["output"] = output
         texts = (f"{each.category.__name__}: {str(each.message)[:500]}" for each in caught[:100])
-        self.report["warnings"] = list(dict.fromkeys(texts))[:10]
+        report.update(printed=kit.output.shown, warnings=list(dict.fromkeys(texts))[:10])
         self.namespace.clear()
-        self.encoder.named.clear()
-        self.modules.begin()
-        return self.report
+        kit.weights.begin([])
+        return report
 
-    @staticmethod
-    def _survives(read: Callable[[], Any], otherwise: Any) -> Any:
-        try:
-            return read()
-        except Exception:  # a closed stream, or a GPU that no longer answers
-            return otherwise
+    def _end(self, fields: Report) -> None:
+        """Drops what was read of a result."""
+        for name in ("result", "variables", "private", "tensors", "weights", "grads", "files"):
+            self.report.pop(name, None)  # type: ignore[misc]
+        self.report.update(fields)
 
-    def _end(self, **fields: Any) -> None:
-        self.report = {**{k: v for k, v in self.report.items() if k in ("code", "extra")}, **fields}
+    def _failure(self, error: BaseException) -> Report:
+        if failures.is_ours(error):
+            return {"status": "unchecked", "reason": f"compatkit's own code failed: {error!r:.300}"}
+        described = failures.describe(error)
+        if "watch" in self.setup:
+            described["visits"] = Stops.visits(error)
+        if self.request["rewritten"] and self._pieces:
+            later = [stored_names(each) for each in self._pieces[self._done :]]
+            described["making"] = sorted(later[0].difference(self.namespace) if later else ())
+            described["made"] = sorted(set(self.variables()).difference(*later))
+        return {"status": "raised", "error": described}
 
-    def variables(self) -> dict[str, Any]:
+    def variables(self, private: bool = False) -> dict[str, Any]:
         return {
             name: value
             for name, value in self.namespace.items()
-            if not name.startswith("_") and not isinstance(value, types.ModuleType)
+            if name.startswith("_") == private and name != "_" and not name.startswith("__")
         }
 
-    def _run(self) -> None:
-        adapter, request = self.adapter, self.request
-        translated = adapter.translate(self._source, (request["inputs"] or {}).get("values", {}))
-        if translated != self._source:
-            self.report["code"] = self._source = translated
-        program = Program(self._source, stepwise=request["grad"])
-        self.randomness.begin(program, request["salt"])
-        gradients = Gradients(adapter, program) if request["grad"] else None
-        # A real module, so that dataclasses and `if __name__ == "__main__"` work.
-        main = sys.modules["__main__"] = types.ModuleType("__main__")
-        namespace = self.namespace = vars(main)
-        namespace.update(adapter.bindings(request["native"]))
-        namespace["__construct__"] = self.randomness.construct
-        namespace["__leaf__"] = gradients.note if gradients else lambda tensor: tensor
-        if "print" in self._source:
-            namespace.update(print=self.prints.print, __field__=self.prints.field)
-        if request["inputs"]:
-            self._build_inputs()
-        if tool := request["tool"]:
-            self.leaky = True
-            importlib.import_module(f".probes.{tool['name']}", __package__).attach(self, program)
-        if self._turns.watch(program):  # after the tool, which must see the user's own tree
-            namespace[turns.NAME] = self._turns
-        *steps, last = program.compile()
-        self.leaky |= any(map(may_leak, (*steps, last)))
-
-        if gradients:
-            gradients.collect(self.variables(), inputs=True)
-        for done, step in enumerate(steps, 1):
-            exec(step, namespace)
-            if gradients:
-                gradients.collect(self.variables(), done=done)
-        named = self._named_tensors()
-        before = {name: self._fingerprint(tensor)[0] for name, tensor in named.items()}
-        result = eval(last, namespace)
-
+    def _run(self, stack: contextlib.ExitStack) -> None:
+        program = self._prepare()
+        self._watch(stack)
+        with contextlib.ExitStack() as running:
+            running.callback(self.kit.calls.set_hooks, [] if self._hooks is not None else None)
+            self.kit.calls.set_hooks(self._hooks)
+            if "watch" in self.setup:
+                running.enter_context(Stops(self.setup["watch"]).watching())
+            self._execute(program)
         # `loss.backward()` and `print(x)` give None; what they leave behind is the result.
-        silent = not program.ends_in_expression or (result is None and program.ends_in_call)
-        variables = self.variables()
-        if silent and program.ends_in_call:  # settings say nothing of what `main()` has done
-            literals = program.constants()
-            settings = [name for name, value in variables.items() if _is(value, literals.get(name))]
-            self.report["settings"] = self._encode_variables(
-                {n: variables.pop(n) for n in settings}
-            )
-        weights = self.modules.weights({**variables, "result": result})
-        grads: dict[str, Any] = {}
-        if gradients:
-            gradients.collect(variables)
-            self.report["untracked"] = sorted(gradients.untracked)
-            try:
-                outputs = variables if silent else result
-                grads = gradients.compute(outputs, {w.key: w.tensor for w in weights})
-            except Exception as error:
-                self.report["grad_error"] = failures.describe(error, self._source)
-        everything = [result, variables, named, grads]
-        adapter.settle(
-            [] if adapter.eager else [t for _, t in find(adapter.tensor_types, everything)]
-        )
+        if self._result is None and not program.ends_in_value:
+            self._evidence.end()
+            self.report.update(computed=self._evidence.computed, last=self._evidence.last)
+        self._evidence.stop()
+        silent = "computed" in self.report
+        weights, grads = self._differentiate(silent)
         try:
-            self._read(result, variables if silent else None, named, before, weights, grads)
+            self._read(silent, weights, grads)
         except Unchecked:
             raise
         except Exception as error:
             raise Unchecked(f"its result could not be read: {error!r:.300}") from None
 
-    def _build_inputs(self) -> None:
-        inputs = self.request["inputs"]
-        if inputs["storages"]:  # only tensors can crash
-            self.phase("building the inputs")
+    def _prepare(self) -> Program:
+        adapter, request, namespace = self.adapter, self.request, self.namespace
+        source = (request["tool"] or {}).get("code", request["code"])
+        translated = adapter.translate(source, (request["inputs"] or {}).get("values", {}))
+        if translated != source:
+            self.report["code"] = translated
+        program = Program(translated)
+        self.kit.calls.set_hooks([] if self._needs_calls() else None)
+        file = request["path"] or os.path.join(os.getcwd(), "snippet.py")
+        sys.argv = [request["path"] or ""]
+        namespace.update(adapter.bindings(request["native"]), __file__=file)
+        namespace[STEP] = lambda number: self._step(program.inner[number])
+        namespace[RESULT] = lambda value: setattr(self, "_result", value)
+        self._hooks: list[Hook] | None = [] if self._needs_calls() else None
+        if request["grad"]:
+            self._gradients = Gradients(adapter, self.setup.get("marks", "leaves"))
+            self._hooks = [self._gradients.relay]
+        return program
+
+    def _needs_calls(self) -> bool:
+        return self.request["grad"] or "precision" in self.setup or "watch" in self.setup
+
+    def _watch(self, stack: contextlib.ExitStack) -> None:
+        """Sets up what this run's `setup` asks for, and builds the inputs."""
+        adapter, setup = self.adapter, self.setup
+        if salt := setup.get("salt"):
+            stack.enter_context(chance.shaken(adapter, salt, self._patches, self.report))
+        if salt or setup.get("clock"):
+            chance.share_the_clock(self._patches, self.report)
+        precision = None
+        if dtype := setup.get("precision"):
+            stack.enter_context(adapter.default_dtype(dtype))
+            precision = Precision(adapter, dtype, self._patches)
+            self._hooks = [*(self._hooks or ()), precision.relay]
+        if inputs := self.request["inputs"]:
+            if inputs["storages"]:  # only tensors can crash
+                self.phase("building the inputs")
+            build_inputs(adapter, inputs, self.namespace, precision and precision.convert)
+            if inputs["storages"]:
+                self.phase("")
+            self.kit.weights.given()
+            if (names := array_inputs(inputs)) and adapter.module_types:
+                given = {name: self.namespace[name] for name in names}
+                arrays.watch(adapter, given, self._patches, self.report)
+
+    def _execute(self, program: Program) -> None:
+        if tool := self.request["tool"]:
+            importlib.import_module(f".probes.{tool['name']}", __package__).attach(self, program)
+        *first, last = self._pieces = program.compile()
+        self.kit.output.code.update(self._pieces)
+        if self._gradients:
+            self._gradients.collect(self.variables(), given=True)
         try:
-            build_inputs(self.adapter, inputs, self.namespace)
-        except Exception as error:
-            raise Unchecked(f"the inputs could not be built: {error!s:.300}") from None
-        if inputs["storages"]:
-            self.phase("")
-        self.leaky |= any(node["kind"] == "module" for node in inputs["values"].values())
+            for piece in first:
+                self._step(piece)
+                exec(piece, self.namespace)
+                self._done += 1
+            self._step(last, is_last=True)
+            value = eval(last, self.namespace)
+            self._result = self._result if value is None else value
+        except SystemExit as ended:
+            if ended.code not in (0, None):
+                raise
+            self._result, program.ends_in_value = None, False
 
-    def _named_tensors(self) -> dict[str, Any]:
-        kinds = self.adapter.tensor_types
-        return {k: t for name, v in self.variables().items() for k, t in find(kinds, v, name)}
+    def _step(self, code: types.CodeType, is_last: bool = False) -> None:
+        """Comes before each top-level statement."""
+        self._evidence.end()
+        if self._gradients:
+            self._gradients.collect(self.variables())
+        if is_last:
+            self.reader.before_the_last_statement(self.variables())
+        self._evidence.begin(code)
+        if self._gradients:
+            self._gradients.computing = is_last or self._evidence.reads
 
-    def _fingerprint(self, tensor: Any) -> tuple[object, Node | None]:
-        """Something that changes when the tensor does, and the node that stands for it until then.
+    def _differentiate(self, silent: bool) -> tuple[list[Held], dict[str, Any]]:
+        report, variables = self.report, self.variables()
+        weights = self.kit.weights.held({**variables, "result": self._result})
+        grads: dict[str, Any] = {}
+        if gradients := self._gradients:
+            gradients.collect(variables, marking=False)
+            outputs = [variables, self.kit.output.tensors] if silent else self._result
+            try:
+                grads = gradients.compute(outputs, {each.key: each.tensor for each in weights})
+            except Exception as error:
+                report["grad_error"] = failures.describe(error)
+            report["refused"] = gradients.refused
+        report.update(self.adapter.placement())
+        self.reader.settle([self._result, variables, grads])
+        return weights, grads
 
-        One that cannot be read has its write counter, and no node.
-        """
-        adapter = self.adapter
-        if not adapter.eager:
-            return None, None
-        try:
-            node = adapter.describe(tensor)
-            dtype, shape, size = node["dtype"], node["shape"], byte_size(node)
-            if "sparse" not in node and dtype in ITEMSIZE and size <= MAX_BYTES:
-                data = adapter.read(tensor)
-                if size <= _SMALL:
-                    return (dtype, shape, data), {**node, "kind": "tensor", "data": data}
-                node = {"kind": "tensor", "dtype": dtype, "shape": shape, "digest": digest(data)}
-                return node, node
-        except Unchecked:
-            pass
-        return adapter.version_of(tensor), None
-
-    def _read(
-        self,
-        result: Any,
-        variables: dict[str, Any] | None,
-        named: dict[str, Any],
-        before: dict[str, object],
-        weights: list[Weight],
-        grads: dict[str, Any],
-    ) -> None:
-        adapter, encoder, report = self.adapter, self.encoder, self.report
-        report["tensors"] = {}
-        for name, tensor in named.items():
-            after, node = self._fingerprint(tensor)
-            changed = after != before[name]
-            if changed or after is None:
-                node = encoder.encode(tensor)
-            elif node is None:
-                continue
-            elif "data" in node:
-                encoder.admit(node)
-            report["tensors"][name] = {**node, "changed": changed if adapter.eager else None}
-        report["weights"] = {
-            weight.key: {
-                "label": weight.label,
-                "drawn": weight.drawn,
-                "value": encoder.upright(weight.tensor, weight.transposed),
-                "grad": encoder.upright(
-                    grads.pop(weight.key, adapter.grad_of(weight.tensor)), weight.transposed
-                ),
-            }
-            for weight in weights
-        }
-        report["grads"] = {name: encoder.encode(grad) for name, grad in grads.items()}
-        if variables is not None:
-            report["variables"] = {**self._encode_variables(variables), **self.prints.values}
-            report["text_checksum"] = self.prints.checksum
-        encoder.named = {name: named[name] for name in report["tensors"]}
-        is_module = isinstance(result, adapter.module_types) and weights
-        report["result"] = (
-            {"kind": "module", "value": "module"} if is_module else encoder.encode(result)
-        )
-        report["used_gpu"] = adapter.used_gpu()
-
-    def _encode_variables(self, variables: dict[str, Any]) -> dict[str, Node]:
-        nodes = {}
-        for name, value in variables.items():
-            if holds_data(node := self.encoder.encode(value)):
-                nodes[name] = node
-            is_tensor = isinstance(value, self.adapter.tensor_types)
-            if is_tensor and (grad := self.adapter.grad_of(value)) is not None:
-                nodes[f"{name}.grad"] = self.encoder.encode(grad)
-        return nodes
-
-
-def _is(value: Any, constant: str | None) -> bool:
-    return constant is not None and type(value).__module__ == "builtins" and repr(value) == constant
+    def _read(self, silent: bool, weights: list[Held], grads: dict[str, Any]) -> None:
+        report, reader, variables = self.report, self.reader, self.variables()
+        report.update(reader.state(weights, grads))
+        if silent:
+            report["variables"] = reader.variables(variables)
+            report["private"] = reader.variables(self.variables(private=True))
+        report["result"] = reader.result(self._result, bool(weights))
+        report["files"] = self.kit.saved.read()

@@ -1,105 +1,174 @@
-"""An exception as plain data: what it says, where in the snippet, and what kind it is."""
+"""An exception as plain data: what it says, where the user's code stopped, and who raised it."""
 
 from __future__ import annotations
 
-import ast
+import dis
 import functools
 import itertools
+import linecache
+import os
 import re
 import types
+from collections.abc import Iterator
 
-from .program import FILENAME
-from .wire import Node
+from .frames import SNIPPET, owner
+from .messages import Error
+from .program import has_loop
 
 _MAX_TEXT = 6000
 _MEMORY = re.compile(r"can't allocate memory|out of memory|bad_alloc|Fail to alloc memory", re.I)
 _NO_GPU = re.compile(
-    r"not compiled with (CUDA|GPU)|No CUDA GPUs|no NVIDIA driver|No available device found"
-    r"|Cannot use GPU because|'CUDA' backend\. This could",
+    r"not compiled with (CUDA|GPU|XPU)|No CUDA GPUs|no NVIDIA driver|No available device found"
+    r"|Cannot use GPU because|'(CUDA|MPS|XPU)' backend\. This could|Cannot access accelerator"
+    r"|requires (a )?CUDA|without ATen_cuda|dummy base class|no attribute '_cuda_"
+    r"|on a CUDA device but torch.cuda.is_available",
     re.I,
 )
-_MISSING = re.compile(
-    r"unexpected keyword|\(NotFound\) The kernel|not implemented for|\(Unimplemented\)"
-    r"|The data type of .* must be .*but received"
+_NO_KERNEL = re.compile(
+    r"\(NotFound\) The kernel|not implemented for|\(Unimplemented\)"
+    r"|The data type of [^\n]{,200} must be [^\n]{,400}but received"
 )
-_NO_ATTRIBUTE = re.compile(r"'([\w.]+)'(?: object)? has no attribute '(\w+)'")
-_INSTALLED = re.compile(r"[^\s('\"]*[/\\](site-packages|dist-packages|python3\.\d+)[/\\]")
-_BUILT_IN = {"int", "float", "bool", "str", "list", "tuple", "dict", "NoneType", "function"}
+_ENFORCED = re.compile(r"\(at (/paddle|\.\.|[A-Z]:\\)")
+"""The place in its C++ that Paddle adds to a message."""
+_GIVEN = re.compile(r"invalid combination of arguments - got \(([^)]*)\)(.*)", re.S)
+_INSTALLED = re.compile(r"(?<![^\s('\"])[^\s('\"]*[/\\](?:site|dist)-packages[/\\]")
+_PASSES_ON = re.compile(r"\b(real|call|compile|parse|raise)\b|self\._function")
+"""How our wrappers spell the call of what they wrap, and the errors that they raise in its place."""
+_BUILT_IN = (int, float, str, list, tuple, dict, type(None), types.FunctionType)
+_RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
+_MAY_FAIL = (
+    "CALL", "BINARY", "INPLACE", "UNARY", "COMPARE", "STORE_SUBSCR", "STORE_SLICE", "LOAD_ATTR",
+    "LOAD_METHOD", "RAISE", "UNPACK",
+)  # fmt: skip
+COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
+"""Before Python 3.12 these have frames of their own."""
 
 
-def describe(error: BaseException, source: str) -> Node:
-    frames = []
-    entry = error.__traceback__
+def site(code: types.CodeType, offset: int, line: int) -> list[int]:
+    """Where an instruction's expression ends; expressions run in the order of their ends."""
+    if not hasattr(code, "co_positions"):  # before Python 3.11
+        return [line]
+    _, end, _, column = next(itertools.islice(code.co_positions(), offset // 2, None))
+    return [end or line, column or 0]
+
+
+def sites(code: types.CodeType) -> Iterator[tuple[int, list[int]]]:
+    """The offset and site of each instruction that may call a framework."""
+    line = code.co_firstlineno
+    for each in dis.get_instructions(code):
+        end = getattr(each, "positions", None)
+        line = (end.end_lineno if end else each.starts_line) or line
+        if each.opname.startswith(_MAY_FAIL):
+            yield each.offset, [line, end.end_col_offset or 0] if end else [line]
+
+
+def users_frames(error: BaseException) -> list[types.TracebackType]:
+    """The frames outside the frameworks and Python, a comprehension standing for its function."""
+    found: list[types.TracebackType] = []
+    for entry in _entries(error):
+        if owner(entry.tb_frame) in ("user", "package"):
+            if entry.tb_frame.f_code.co_name in COMPREHENSIONS:
+                del found[-1:]
+            found.append(entry)
+    return found
+
+
+def _entries(error: BaseException) -> list[types.TracebackType]:
+    entries, entry = [], error.__traceback__
     while entry:
-        frames.append(entry)
+        entries.append(entry)
         entry = entry.tb_next
-    own = [each for each in frames if each.tb_frame.f_code.co_filename == FILENAME]
-    # The worker's own wrappers are not part of the user's story.
-    below = [
-        each
-        for each in (frames[frames.index(own[0]) :] if own else [])
-        if not (each.tb_frame.f_globals.get("__package__") or "").startswith(__package__)
-    ]
+    return entries
+
+
+def is_ours(error: BaseException) -> bool:
+    """Whether our own code failed, rather than a call that it was passing on."""
+    last = _entries(error)[-1]
+    frame = last.tb_frame
+    if owner(frame) != "kit" or isinstance(error, (SyntaxError, MemoryError, RecursionError)):
+        return False
+    return not _PASSES_ON.search(linecache.getline(frame.f_code.co_filename, last.tb_lineno))
+
+
+def describe(error: BaseException) -> Error:
+    entries = _entries(error)
+    # Our wrappers are not part of the user's story.
+    story = [each for each in entries if owner(each.tb_frame) != "kit"]
+    users = users_frames(error)
     try:
-        message = str(error)
+        message = str(error)[:_MAX_TEXT]
     except Exception:
         message = "(its message cannot be printed)"
+    stack = [
+        [file_name(code.co_filename), *site(code, each.tb_lasti, each.tb_lineno or 0)]
+        for each in users
+        for code in [each.tb_frame.f_code]
+    ]
+    own = [each for each in users if each.tb_frame.f_code.co_filename == SNIPPET]
     line = own[-1].tb_lineno if own else None
-    if isinstance(error, SyntaxError) and error.filename == FILENAME:
+    if isinstance(error, SyntaxError) and error.filename == SNIPPET:
         line, message = error.lineno, error.msg
-    calls = _calls(source, min(each.tb_lineno or 1 for each in own)) if own else []
-    sites = [_site(each, calls) for each in own]
-    keywords = bool(sites) and any(_end(call) == sites[-1] and call.keywords for call in calls)
-    stack = "".join(map(_frame_text, below[-12:]))
-    in_snippet = not below or below[-1] is own[-1]
-    return {
+    in_users = not story or owner(story[-1].tb_frame) == "user"
+    described: Error = {
         "type": type(error).__name__,
-        "message": _portable(message[:_MAX_TEXT]),
-        "traceback": stack,
+        "message": _portable(message),
+        "traceback": "".join(map(_frame_text, story[-12:])),
         "line": line,
-        "sites": sites,
-        "kind": _kind(error, message, source, in_snippet, keywords),
-        "in_snippet": in_snippet,
+        "sites": [place[1:] for place in stack if place[0] == SNIPPET],  # type: ignore[misc]
+        "stack": stack,
+        "kind": _kind(error, message, story, in_users),
+        "in_snippet": in_users,
+        "by": _raised_by(error, message, entries, story),
+        "repeats": len(users) > 1 or any(has_loop(each.tb_frame.f_code) for each in users),
     }
+    mine = [each for each in users if owner(each.tb_frame) == "user"]
+    if mine and (file := mine[-1].tb_frame.f_code.co_filename) != SNIPPET:
+        text = linecache.getline(file, mine[-1].tb_lineno).strip()
+        described["source"] = f"{file_name(file)}, line {mine[-1].tb_lineno}: {text}"
+    return described
+
+
+def _raised_by(
+    error: BaseException,
+    message: str,
+    entries: list[types.TracebackType],
+    story: list[types.TracebackType],
+) -> str:
+    """A call into native code has no frame, so there it takes a sign from the error itself."""
+    if not story or isinstance(error, OSError):
+        return "other"
+    last = max((at for at, each in enumerate(story) if _is_outside(each)), default=-1)
+    if any(owner(each.tb_frame) == "framework" for each in story[last + 1 :]):
+        return "framework"
+    frame = story[-1].tb_frame
+    if owner(frame) != "user":
+        raises = frame.f_code.co_code[story[-1].tb_lasti] in _RAISES
+        if raises or owner(frame) == "python":
+            return "other"
+    elif frame.f_code.co_code[story[-1].tb_lasti] in _RAISES:
+        return "user"
+    relayed = entries[-1].tb_frame.f_globals.get("WRAPS_THE_FRAMEWORK", False)
+    return "framework" if relayed or _says(_ENFORCED, message) else ""
+
+
+def _is_outside(entry: types.TracebackType) -> bool:
+    return owner(entry.tb_frame) in ("user", "package")
+
+
+def file_name(file: str) -> str:
+    if not os.path.isabs(file):
+        return file
+    return _portable(file).removeprefix(os.path.join(os.getcwd(), ""))
 
 
 @functools.lru_cache(256)
 def _portable(text: str) -> str:
-    return _INSTALLED.sub("", text)
-
-
-@functools.lru_cache(256)
-def _all_calls(source: str) -> list[ast.Call]:
-    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
-
-
-def _calls(source: str, first: int) -> list[ast.Call]:
-    """The calls from line `first` on. The lines before are often long literals, slow to parse."""
-    try:
-        return _all_calls("\n" * (first - 1) + source.split("\n", first - 1)[-1])
-    except SyntaxError:  # that line does not start a top-level statement
-        return _all_calls(source)
+    return _INSTALLED.sub("", text).replace(os.path.dirname(os.__file__) + os.sep, "")
 
 
 def _frame_text(entry: types.TracebackType) -> str:
     code = entry.tb_frame.f_code
-    name = _portable(code.co_filename)
-    return f'  File "{name}", line {entry.tb_lineno}, in {code.co_name}\n'
-
-
-def _end(node: ast.expr) -> list[int]:
-    return [node.end_lineno or 0, node.end_col_offset or 0]
-
-
-def _site(entry: types.TracebackType, calls: list[ast.Call]) -> list[int]:
-    """Where the failing expression ends; expressions are evaluated in the order of their ends."""
-    positions = getattr(entry.tb_frame.f_code, "co_positions", None)
-    if positions is None:  # before Python 3.11
-        return [entry.tb_lineno]
-    _, line, _, column = next(itertools.islice(positions(), entry.tb_lasti // 2, None))
-    site = [line or 0, column or 0]
-    # Failing to find a function and failing to call it are one place to the user.
-    return next((_end(call) for call in calls if _end(call.func) == site), site)
+    return f'  File "{_portable(code.co_filename)}", line {entry.tb_lineno}, in {code.co_name}\n'
 
 
 @functools.lru_cache(256)
@@ -108,22 +177,44 @@ def _says(pattern: re.Pattern[str], message: str) -> bool:
     return bool(pattern.search(message))
 
 
-def _kind(error: BaseException, message: str, source: str, in_snippet: bool, keywords: bool) -> str:
+def _passes_keywords(entry: types.TracebackType) -> bool:
+    """Whether the call that failed was given any argument by name."""
+    ran = [each for each in dis.get_instructions(entry.tb_frame.f_code) if each.offset <= entry.tb_lasti]
+    return any("KW" in each.opname or each.opname == "DICT_MERGE" for each in ran[-3:])
+
+
+def _lacks_keyword(message: str, story: list[types.TracebackType]) -> bool:
+    if "unexpected keyword" in message:
+        return True
+    if given := _GIVEN.search(message):  # torch lists what it got, and then what it takes
+        return any(f" {name}" not in given[2] for name in re.findall(r"\b(\w+)=", given[1]))
+    outside = list(filter(_is_outside, story))
+    # Paddle's C++ bindings report an unknown keyword like this.
+    return "has too many arguments" in message and any(map(_passes_keywords, outside[-1:]))
+
+
+def _kind(
+    error: BaseException, message: str, story: list[types.TracebackType], in_users: bool
+) -> str:
     if isinstance(error, MemoryError) or _says(_MEMORY, message):
         return "memory"
     if _says(_NO_GPU, message):
         return "no-gpu"
+    if isinstance(error, SystemExit):
+        return "exit"
     if not isinstance(error, Exception) or isinstance(error, (SyntaxError, EOFError)):
         return "broken"
-    if isinstance(error, NameError) and in_snippet:
+    if isinstance(error, NameError) and in_users:
         return "name"
     if isinstance(error, ImportError):
         return "absent" if re.search(r"'(torch|paddle)\b", message) else "broken"
-    if isinstance(error, AttributeError):
-        found = _NO_ATTRIBUTE.search(message)
-        if found[1] not in _BUILT_IN and found[2] in source if found else in_snippet:
+    if isinstance(error, AttributeError) and story:
+        asked = _is_outside(story[-1]) or story[-1].tb_frame.f_code.co_name == "__getattr__"
+        of_built_in = any(message.startswith(f"'{kind.__name__}' object") for kind in _BUILT_IN)
+        if asked and not of_built_in:
             return "absent"
-    if isinstance(error, NotImplementedError) or _says(_MISSING, message):
+    if _lacks_keyword(message, story):
+        return "keyword"
+    if isinstance(error, NotImplementedError) or _says(_NO_KERNEL, message):
         return "unsupported"
-    # Paddle's C++ bindings report an unknown keyword like this.
-    return "unsupported" if keywords and "has too many arguments" in message else "rejected"
+    return "rejected"

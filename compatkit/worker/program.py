@@ -1,138 +1,125 @@
-"""A snippet, compiled in the pieces that the worker runs one after another."""
+"""A snippet, compiled as one piece of code for each of its top-level statements."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
+import dis
 import functools
 import linecache
 import opcode
-import re
 import types
 from typing import Any
 
-FILENAME = "<snippet>"
+from .frames import SNIPPET
 
-_LEAKY_NAME = re.compile(
-    r"_*(set|use|enable|disable|register|add_safe|install)[a-z_]|__|"
-    r"(os|sys|exec|eval|vars|globals|delattr|warnings|backends|core|base|framework|library)$"
-)
-_HARMLESS = {"__name__", "__turn__", "set_", "set_value"}
-_ATTRIBUTE_WRITES = (opcode.opmap["STORE_ATTR"], opcode.opmap["DELETE_ATTR"])
-_LEGACY_CONSTRUCTOR = re.compile(r"(Float|Double|Half|Long|Int|Short|Byte|Bool)?Tensor$")
+STEP, RESULT = "__step__", "__result__"
+"""The hooks that the code calls between the statements of a block, and with its last value."""
+
+_RETURN = opcode.opmap["RETURN_VALUE"]
+_BLOCKS = (ast.If, ast.With, ast.Try)
 
 
-def called_name(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
+@functools.lru_cache(2048)
+def _line(text: str, number: int, mode: str) -> types.CodeType:
+    return compile("\n" * number + text, SNIPPET, mode, dont_inherit=True)
 
 
-class _Hooks(ast.NodeTransformer):
-    """Routes three kinds of expression through the worker, as no function exists to wrap."""
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        name = called_name(node)
-        if _LEGACY_CONSTRUCTOR.match(name):  # Tensor(2, 3) is uninitialised memory
-            node.args.insert(0, node.func)
-            node.func = ast.Name("__construct__", ast.Load())
-        elif name == "print" and isinstance(node.func, ast.Name):
-            strings = [each for each in node.args if isinstance(each, ast.JoinedStr)]
-            for part in (part for each in strings for part in each.values):
-                if isinstance(part, ast.FormattedValue):
-                    part.value = ast.Call(ast.Name("__field__", ast.Load()), [part.value], [])
-        elif name == "requires_grad_" or any(k.arg == "requires_grad" for k in node.keywords):
-            return ast.copy_location(ast.Call(ast.Name("__leaf__", ast.Load()), [node], []), node)
-        return node
-
-
-@functools.lru_cache(1024)
-def _compiled(text: str, mode: str) -> types.CodeType:
-    return compile(text, FILENAME, mode, dont_inherit=True)
-
-
-def _without_a_tree(source: str) -> list[types.CodeType] | None:
-    """The pieces, if the last line is a whole expression.
+def _line_by_line(source: str) -> list[types.CodeType] | None:
+    """The pieces, if each line is a whole statement and the last an expression.
 
     The cases of a batch share most lines, and making a tree costs more than running them.
     """
-    head, _, last = source.rpartition("\n")
-    if "__future__" in source or last[:1].isspace():
+    *head, last = lines = source.rstrip().split("\n")
+    if "__future__" in source or len(lines) > 20 or last[:1].isspace():
+        return None
+    if any(line.endswith("\\") or line.startswith(("if", "with", "try")) for line in head):
         return None
     try:
-        return [_compiled(head, "exec"), _compiled("\n" * source.count("\n") + last, "eval")]
+        pieces = [_line(text, number, "exec") for number, text in enumerate(head) if text]
+        return [*pieces, _line(last, len(head), "eval")]
     except SyntaxError:
         return None
 
 
+def _ends_in_call(code: types.CodeType) -> bool:
+    *_, last = (op for op in code.co_code[::2] if op and op != _RETURN)
+    return opcode.opname[last].startswith("CALL")
+
+
+def _hook(name: str, at: ast.stmt, *arguments: ast.expr) -> ast.stmt:
+    call = ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
+    return ast.fix_missing_locations(ast.copy_location(ast.Expr(call), at))
+
+
 class Program:
-    """`steps` run in order; the last one gives the result if `ends_in_expression`."""
+    """A tool may rewrite `tree` before `compile`."""
 
-    def __init__(self, source: str, stepwise: bool) -> None:
+    def __init__(self, source: str) -> None:
         self.source = source
-        linecache.cache[FILENAME] = (len(source), None, source.splitlines(True), FILENAME)
-        self.stepwise = stepwise
-        hooked = "Tensor(" in source or "print" in source
-        self._quick = None if stepwise or hooked else _without_a_tree(source)
-        self.ends_in_expression = True
-        if self._quick:
-            return
-        if hooked or (stepwise and "requires_grad" in source):
-            ast.fix_missing_locations(_Hooks().visit(self.tree))
-        self.ends_in_expression = any(isinstance(last, ast.Expr) for last in self.tree.body[-1:])
-
-    @functools.cached_property
-    def ends_in_call(self) -> bool:
-        return any(
-            isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
-            for last in ast.parse(self.source).body[-1:]
-        )
+        linecache.cache[SNIPPET] = (len(source), None, source.splitlines(True), SNIPPET)
+        self.ends_in_value = False
+        """Whether it ends in an expression other than a call, so that even None is a result."""
+        self.inner: list[types.CodeType] = []
+        """The statements inside top-level blocks, by the number that `STEP` is called with."""
 
     @functools.cached_property
     def tree(self) -> ast.Module:
-        return ast.parse(self.source, FILENAME)
-
-    def constants(self) -> dict[str, str]:
-        """The names that the top level sets to a literal, each with that literal's `repr`."""
-        found = {}
-        for node in ast.parse(self.source).body:
-            if not isinstance(node, (ast.Assign, ast.AnnAssign)) or not node.value:
-                continue
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                names = getattr(target, "elts", None)
-                pairs = (
-                    zip(names, getattr(node.value, "elts", ())) if names else [(target, node.value)]
-                )
-                for name, value in pairs:
-                    with contextlib.suppress(ValueError, TypeError):
-                        found[ast.unparse(name)] = repr(ast.literal_eval(value))
-        return found
+        return ast.parse(self.source, SNIPPET)
 
     def compile(self) -> list[types.CodeType]:
-        if self._quick and "tree" not in vars(self):  # no tool has touched it
-            return self._quick
+        """Evaluating the last piece gives the result, unless a block hands it to `RESULT`."""
+        if "tree" not in vars(self) and (quick := _line_by_line(self.source)):
+            self.ends_in_value = not _ends_in_call(quick[-1])
+            return quick
+        self._flags = compile(self.tree, SNIPPET, "exec", dont_inherit=True).co_flags
         *first, last = self.tree.body or [ast.Pass(lineno=1, col_offset=0)]
-        groups = [[each] for each in first] if self.stepwise else [first] if first else []
-        flags = 0
-        if "__future__" in self.source:
-            flags = compile(self.tree, FILENAME, "exec", dont_inherit=True).co_flags
-        pieces: list[tuple[Any, str]] = [(ast.Module(group, []), "exec") for group in groups]
+        pieces = [self._piece(self._open(each, False)) for each in first]
         if isinstance(last, ast.Expr):
-            pieces.append((ast.Expression(last.value), "eval"))
-        else:
-            pieces.append((ast.Module([last], []), "exec"))
-        return [compile(tree, FILENAME, mode, flags, dont_inherit=True) for tree, mode in pieces]
+            self.ends_in_value = not isinstance(getattr(last, "original", last.value), ast.Call)
+            return [*pieces, self._compile(ast.Expression(last.value), "eval")]
+        return [*pieces, self._piece(self._open(last, True))]
+
+    def _compile(self, tree: Any, mode: str) -> types.CodeType:
+        code: types.CodeType = compile(tree, SNIPPET, mode, self._flags, dont_inherit=True)
+        return code
+
+    def _piece(self, statement: ast.stmt) -> types.CodeType:
+        return self._compile(ast.Module([statement], []), "exec")
+
+    def _open(self, block: Any, is_last: bool) -> Any:
+        """Makes each statement of an `if`, `with` or `try` a step of its own."""
+        if not isinstance(block, _BLOCKS):
+            return block
+        branches = [(block, "body"), (block, "orelse")]
+        branches += [(handler, "body") for handler in getattr(block, "handlers", ())]
+        for owner, field in branches:
+            statements, opened = getattr(owner, field, []), []
+            for each in statements:
+                ends = is_last and each is statements[-1]
+                if not isinstance(each, _BLOCKS):
+                    opened.append(_hook(STEP, each, ast.Constant(len(self.inner))))
+                    self.inner.append(self._piece(each))
+                if ends and isinstance(each, ast.Expr):
+                    each = _hook(RESULT, each, each.value)
+                opened.append(self._open(each, ends))
+            if opened:
+                setattr(owner, field, opened)
+        return block
+
+
+def nested(code: types.CodeType) -> list[types.CodeType]:
+    """`code`, and the functions, classes and comprehensions in it."""
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return [code, *(found for each in inner for found in nested(each))]
+
+
+def stored_names(code: types.CodeType) -> set[str]:
+    return {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_NAME"}
 
 
 @functools.lru_cache(1024)
-def may_leak(code: types.CodeType) -> bool:
-    """Whether running `code` could change anything that a later case in this process would see.
-
-    A wrong yes costs one fork, so this errs towards yes: any attribute write, any setter, and
-    any import (under the compat route even `import torch.nn` changes behaviour).
-    """
-    operations = code.co_code[::2]
-    return (
-        any(op in operations for op in (*_ATTRIBUTE_WRITES, opcode.opmap["IMPORT_NAME"]))
-        or any(_LEAKY_NAME.match(name) and name not in _HARMLESS for name in code.co_names)
-        or any(isinstance(inner, types.CodeType) and may_leak(inner) for inner in code.co_consts)
+def has_loop(code: types.CodeType) -> bool:
+    return any(
+        each.opcode in (*dis.hasjrel, *dis.hasjabs) and each.argval <= each.offset
+        for each in dis.get_instructions(code)
     )

@@ -8,9 +8,6 @@ from __future__ import annotations
 import pickle
 from typing import IO, Any
 
-Node = dict[str, Any]
-"""One value of a result or input tree; `kind` says which. See docs/results.md."""
-
 MAX_BYTES = 256 * 2**20
 """The most tensor data that one side returns, or that `inputs=` carries."""
 

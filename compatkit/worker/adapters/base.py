@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..wire import ITEMSIZE, Node, Unchecked
+from ..messages import Json, Node, Report, Request
+from ..patches import Function
+from ..wire import ITEMSIZE, Unchecked
+
+Wrapper = Callable[[Function], Function]
 
 
 class Adapter:
@@ -20,6 +24,16 @@ class Adapter:
     dtype_types: tuple[type, ...] = (np.dtype,)
     device_types: tuple[type, ...] = ()
     module_types: tuple[type, ...] = ()
+    printed_types: tuple[type, ...] = ()
+    """The classes whose text is the framework's own affair."""
+    layer_attributes: frozenset[str] = frozenset()
+    """What every layer has."""
+    sampler: Any = None
+    """The class that shuffles a data loader."""
+    imports_freely = True
+    """False where importing a part of the framework changes how the rest behaves."""
+    arranging = False
+    """True while we, and not the user, change the framework's settings."""
     device = "cpu"
     eager = True
     """False where tensors have no values until `settle` has run."""
@@ -36,20 +50,57 @@ class Adapter:
         """The names that a snippet starts with."""
         return {"np": np}
 
-    def translate(self, code: str, inputs: Node) -> str:
+    def translate(self, code: str, inputs: Json) -> str:
         """The text that this route really runs."""
         return code
 
     @contextlib.contextmanager
-    def session(self, tf32: bool) -> Iterator[None]:
+    def session(self, request: Request) -> Iterator[None]:
         """Surrounds one case."""
         yield
 
     def settle(self, tensors: Sequence[Any]) -> None:
         """Finish pending work, so that `tensors` can be read and late errors surface."""
 
-    def used_gpu(self) -> bool:
-        return False
+    def placement(self) -> Report:
+        """Whether this case has used the GPU, and brought a result back from it."""
+        return {}
+
+    @contextlib.contextmanager
+    def default_dtype(self, dtype: str) -> Iterator[None]:
+        if self.lib is np:
+            raise Unchecked("NumPy has no default dtype")
+        before = self.lib.get_default_dtype()
+        self.lib.set_default_dtype(self.dtype(dtype))
+        try:
+            yield
+        finally:
+            self.lib.set_default_dtype(before)
+
+    @contextlib.contextmanager
+    def poisoned(self) -> Iterator[None]:
+        """Fills new memory with a value that shows, if the framework can."""
+        yield
+
+    def guard_files(self, reading: Wrapper, writing: Wrapper) -> None:
+        """Wraps the framework's native code that opens a path."""
+
+    def watch_draws(self, draws: Any) -> None:
+        """Wraps the framework's initialisers, with the wrappers of a `draws.Draws`."""
+
+    def settings_modules(self) -> list[Any]:
+        """The modules whose functions change global settings."""
+        return []
+
+    def classes(self) -> list[Any]:
+        """The classes that people monkeypatch."""
+        if self.lib is np:
+            return []
+        return [*self.tensor_types, *self.module_types, *vars(self.lib.nn).values()]
+
+    def hooks(self) -> object:
+        """The settings that are too slow to read after every case."""
+        return None
 
     def state(self) -> object:
         """The global settings; a process in which they changed takes no further case."""
@@ -82,6 +133,7 @@ class Adapter:
         start = array.ctypes.data - _owner(array).ctypes.data
         size = array.itemsize or 1
         return {
+            "kind": "tensor",
             "dtype": array.dtype.name,
             "shape": list(array.shape),
             "strides": [stride // size for stride in array.strides],
@@ -94,6 +146,15 @@ class Adapter:
         """The elements in row-major order."""
         array = np.asarray(tensor)
         return array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
+
+    def as_floats(self, tensor: Any) -> np.ndarray:
+        """The elements as float64, or as complex128."""
+        dtype, data = self.dtype_name(tensor.dtype), self.read(tensor)
+        if dtype == "bfloat16":
+            flat = (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
+        else:
+            flat = np.frombuffer(data, dtype)
+        return flat.astype(complex if "complex" in dtype else float).reshape(list(tensor.shape))
 
     def storage(self, tensor: Any, length: int) -> tuple[int, Any] | None:
         """The address of the memory under `tensor` and its first `length` elements, as a tensor.

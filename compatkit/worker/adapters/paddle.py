@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +14,10 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..wire import ITEMSIZE, Node, Unchecked
+from ..messages import Node, Report, Request
+from ..numbers import Draw
+from ..patches import FOR_LIFE, Function
+from ..wire import ITEMSIZE, Unchecked
 from .base import Adapter
 
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
@@ -26,6 +30,16 @@ def _dtype_name(dtype: Any) -> str:
     name = str(dtype).removeprefix("paddle.")
     # Paddle prints both bfloat16 and uint16 as the former.
     return "uint16" if name == "bfloat16" and dtype.name == "UINT16" else name
+
+
+_NATIVE_DRAWS: dict[str, Function] = {
+    "uniform": lambda shape, dtype, low, high, *rest: Draw("uniform", low, high),
+    "gaussian": lambda shape, mean, std, *rest: Draw("normal", mean, std),
+    "truncated_gaussian_random": lambda shape, mean, std, seed, a, b, *rest: Draw(
+        "normal", mean, std, (a, b)
+    ),
+}
+"""The kernels behind Paddle's initialisers, which are given the real bounds."""
 
 
 class _TorchIsPaddle:
@@ -53,6 +67,9 @@ class Paddle(Adapter):
         *([paddle.device.Device] if hasattr(paddle.device, "Device") else []),
     )
     module_types: tuple[type, ...] = (paddle.nn.Layer,)
+    printed_types = (paddle.Tensor, paddle.base.framework.EagerParamBase, paddle.nn.Layer)
+    layer_attributes = frozenset(vars(paddle.nn.Layer()))
+    sampler = paddle.io.RandomSampler
     _seed: int | None = None
 
     def start(self, device: str) -> None:
@@ -78,8 +95,9 @@ class Paddle(Adapter):
         return {"np": np, "torch": sys.modules["torch"], **({"paddle": paddle} if native else {})}
 
     @contextlib.contextmanager
-    def session(self, tf32: bool) -> Iterator[None]:
+    def session(self, request: Request) -> Iterator[None]:
         if self.device != "cpu":
+            tf32 = request["tf32"]
             paddle.base.core.set_cublas_switch(tf32)
             paddle.base.core.set_cudnn_switch(tf32)
             paddle.set_flags({"FLAGS_cudnn_allow_tf32": tf32, "FLAGS_cublas_allow_tf32": tf32})
@@ -91,8 +109,55 @@ class Paddle(Adapter):
         if self.device != "cpu":
             paddle.device.synchronize()
 
-    def used_gpu(self) -> bool:
-        return self.device != "cpu" and paddle.device.cuda.max_memory_allocated() > self._allocated
+    def placement(self) -> Report:
+        if self.device == "cpu":
+            return {}
+        return {"used_gpu": paddle.device.cuda.max_memory_allocated() > self._allocated}
+
+    def watch_draws(self, draws: Any) -> None:
+        latest: list[Draw] = []
+
+        def noting(real: Function, distribution: Function) -> Function:
+            def relay(*args: Any) -> Any:
+                latest[:] = [distribution(*args)]
+                return real(*args)
+
+            return relay
+
+        def recording(real: Function) -> Function:
+            def relay(initialiser: Any, param: Any, *args: Any, **kwargs: Any) -> Any:
+                latest.clear()
+                done = real(initialiser, param, *args, **kwargs)
+                if isinstance(initialiser, paddle.nn.initializer.Orthogonal):
+                    latest[:] = [Draw("orthogonal", 0, initialiser._gain)]
+                for draw in latest:
+                    draws.record(param, draw)
+                return done
+
+            return relay
+
+        def choosing(real: Function) -> Function:
+            signature = inspect.signature(real)
+
+            def relay(*args: Any, **kwargs: Any) -> Any:
+                made = real(*args, **kwargs)
+                given = signature.bind(*args, **kwargs).arguments
+                preset = paddle.base.initializer
+                everywhere = preset._global_bias_initializer if given.get("is_bias") else preset._global_weight_initializer
+                if isinstance(attr := given.get("attr"), base) or getattr(attr, "initializer", None) or everywhere():
+                    draws.randomness.chosen.add(id(made))
+                return made
+
+            return relay
+
+        base = paddle.nn.initializer.Initializer
+        for name, distribution in _NATIVE_DRAWS.items():
+            FOR_LIFE.wrap(paddle._C_ops, name, functools.partial(noting, distribution=distribution))
+        FOR_LIFE.wrap(base, "__call__", lambda real: draws.initialising(recording(real), 1))
+        FOR_LIFE.wrap(paddle.nn.Layer, "create_parameter", choosing)
+
+    def settings_modules(self) -> list[Any]:
+        return [paddle, paddle.device, paddle.base.core, paddle.nn.initializer]
 
     def state(self) -> object:
         Paddle.settle(self, ())  # raises for ever after a device-side assert
@@ -123,6 +188,7 @@ class Paddle(Adapter):
     def describe(self, tensor: Any) -> Node:
         dtype, place = self.dtype_name(tensor.dtype), tensor.place
         node: Node = {
+            "kind": "tensor",
             "dtype": dtype,
             "shape": list(tensor.shape),
             "device": f"gpu:{place.gpu_device_id()}" if place.is_gpu_place() else "cpu",
@@ -199,7 +265,18 @@ class Paddle(Adapter):
                 output,
                 roots[id(output)][1] + weight if id(output) in roots else weight,
             )
-        paddle.autograd.backward(*map(list, zip(*roots.values())))
+        before = self._take_gradients(leaves)
+        try:
+            paddle.autograd.backward(*map(list, zip(*roots.values())))
+        finally:
+            grads = self._take_gradients(leaves)
+            for leaf, grad in zip(leaves, before):
+                if grad is not None:
+                    leaf.grad = grad
+        return grads
+
+    @staticmethod
+    def _take_gradients(leaves: list[Any]) -> list[Any]:
         grads = [None if leaf.grad is None else leaf.grad.clone() for leaf in leaves]
         for leaf in leaves:
             leaf.clear_gradient(False)
@@ -214,7 +291,8 @@ class Paddle(Adapter):
             names = {**_TORCH_NAMES, "scale": "weight"}
         linear = isinstance(module, paddle.nn.layer.common.Linear)
         return [
-            (names.get(name, name), tensor, linear and name == "weight")
+            (names.get(name, name), tensor, linear and name in ("weight", "weight_v", "weight_orig"))
             for name, tensor in (*module._parameters.items(), *module._buffers.items())
-            if tensor is not None and name != "_dropout_state"  # an RNN's scratch space
+            # An RNN's scratch space, and a weight that weight_norm computes from its parts.
+            if tensor is not None and name != "_dropout_state" and not hasattr(module, f"{name}_g")
         ]

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..wire import Node, Unchecked
+from ..messages import Json
+from ..wire import Unchecked
 from .paddle import Paddle
 
 _UNCONVERTED = ">>>>>>"
@@ -34,7 +35,7 @@ class Convert(Paddle):
         # patch paddle.Tensor. So each conversion uses up its process.
         return super().state(), self._conversions
 
-    def translate(self, code: str, inputs: Node) -> str:
+    def translate(self, code: str, inputs: Json) -> str:
         tree = ast.parse(code, "<snippet>")
         self._conversions += 1
         # It converts only what it has seen imported.

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..wire import Node, Unchecked
+from ..messages import Node, Request
+from ..wire import Unchecked
 from .paddle import Paddle
 
 
@@ -26,12 +27,12 @@ class Static(Paddle):
         paddle.enable_static()
 
     @contextlib.contextmanager
-    def session(self, tf32: bool) -> Iterator[None]:
+    def session(self, request: Request) -> Iterator[None]:
         self._main, self._startup = paddle.static.Program(), paddle.static.Program()
         self._arrays: dict[int, np.ndarray] = {}
         self._feed: dict[str, np.ndarray] = {}
         with (
-            super().session(tf32),
+            super().session(request),
             paddle.static.scope_guard(paddle.static.Scope()),
             paddle.static.program_guard(self._main, self._startup),
         ):
@@ -49,6 +50,7 @@ class Static(Paddle):
         if id(tensor) not in self._arrays:
             raise Unchecked("a static value has no data before its program runs")
         return {
+            "kind": "tensor",
             "dtype": self.dtype_name(tensor.dtype),
             "shape": list(self._arrays[id(tensor)].shape),
             "device": self.device,
@@ -91,6 +93,8 @@ class Static(Paddle):
 
 class Compat(Paddle):
     """`torch` is whatever the real `paddle.enable_compat()` makes of it."""
+
+    imports_freely = False
 
     def provide_torch(self) -> None:
         if not hasattr(paddle, "enable_compat"):

@@ -4,15 +4,62 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..wire import Node, Unchecked
-from .base import Adapter
+from ..messages import Node, Report, Request
+from ..numbers import Draw
+from ..patches import FOR_LIFE, Function
+from ..wire import Unchecked
+from .base import Adapter, Wrapper
 from .torch_device import OnDevice
+
+
+def _truncated(tensor: Any, mean: float, std: float, a: float, b: float, **rest: Any) -> Draw:
+    return Draw("normal", mean, std, (a, b))
+
+
+def _orthogonal(tensor: Any, gain: float = 1, generator: Any = None) -> Draw:
+    return Draw("orthogonal", 0, gain)
+
+
+def _watched_generator(randomness: Any) -> type:
+    """Draws from a private generator leave no other trace."""
+    real = torch.Generator
+
+    class Kind(type(real)):  # type: ignore[misc]
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value, real)
+
+    class Generator(real, metaclass=Kind):  # type: ignore[misc,valid-type]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            self._seed = 0
+            self.manual_seed(real.initial_seed(self))
+            if not randomness.busy:
+                randomness.generators.append(self)
+
+        def manual_seed(self, seed: int) -> Generator:
+            if self in randomness.generators:
+                randomness.unshared()
+            real.manual_seed(self, seed + randomness.salt)
+            self._seed = seed
+            self.settle()
+            return self
+
+        def initial_seed(self) -> int:
+            return self._seed
+
+        def settle(self) -> None:
+            self._settled = self.get_state()
+
+        def drew(self) -> bool:
+            return not torch.equal(self._settled, self.get_state())
+
+    return Generator
 
 
 class Torch(Adapter):
@@ -22,6 +69,9 @@ class Torch(Adapter):
     dtype_types = (torch.dtype,)
     device_types = (torch.device,)
     module_types = (torch.nn.Module,)
+    printed_types = (torch.Tensor, torch.nn.Parameter, torch.nn.Module, torch.nn.ModuleList)
+    layer_attributes = frozenset(vars(torch.nn.Module()))
+    sampler = torch.utils.data.RandomSampler
 
     def __init__(self) -> None:
         # torch lists the factories that take the default device on first use. It must see its
@@ -49,11 +99,13 @@ class Torch(Adapter):
         return {"np": np, "torch": torch}
 
     @contextlib.contextmanager
-    def session(self, tf32: bool) -> Iterator[None]:
+    def session(self, request: Request) -> Iterator[None]:
         if self.device == "cpu":
             yield
             return
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+        self.arranging = True
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = request["tf32"]
+        self.arranging = False
         self._placement.begin()
         with self._placement:
             yield
@@ -62,12 +114,63 @@ class Torch(Adapter):
         if self.device != "cpu":
             torch.cuda.synchronize()
 
-    def used_gpu(self) -> bool:
-        return self.device != "cpu" and self._placement.used
+    def placement(self) -> Report:
+        if self.device == "cpu":
+            return {}
+        return {"used_gpu": self._placement.used, "downloaded": self._placement.downloaded}
+
+    @contextlib.contextmanager
+    def poisoned(self) -> Iterator[None]:
+        # The public spelling imports for seconds.
+        torch._C._set_deterministic_algorithms(True, warn_only=True)
+        try:
+            yield
+        finally:
+            torch._C._set_deterministic_algorithms(False)
+
+    def guard_files(self, reading: Wrapper, writing: Wrapper) -> None:
+        FOR_LIFE.wrap(torch.serialization, "_open_zipfile_writer", writing)
+        FOR_LIFE.wrap(torch.UntypedStorage, "from_file", reading)
+
+    def watch_draws(self, draws: Any) -> None:
+        init = torch.nn.init
+
+        def recording(real: Function, distribution: Function) -> Function:
+            def relay(*args: Any, **kwargs: Any) -> Any:
+                tensor = real(*args, **kwargs)
+                draws.record(tensor, distribution(*args, **kwargs))
+                return tensor
+
+            return relay
+
+        FOR_LIFE.wrap(init, "_no_grad_trunc_normal_", lambda real: recording(real, _truncated))
+        FOR_LIFE.wrap(init, "orthogonal_", lambda real: recording(real, _orthogonal))
+        for name in [each for each in vars(init) if each[-1] == "_" != each[0]]:
+            if name != "sparse_":
+                FOR_LIFE.wrap(init, name, lambda real: draws.initialising(real, 0))
+        FOR_LIFE.wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__init__", draws.unnoticed)
+        FOR_LIFE.set(torch, "Generator", _watched_generator(draws.randomness))
+
+    def settings_modules(self) -> list[Any]:
+        names = [name for name in sys.modules if name.startswith("torch.backends.")]
+        modules = [torch, torch._C, torch.autograd, torch.serialization, torch.nn.modules.module]
+        return [*modules, *(getattr(sys.modules[name], "m", sys.modules[name]) for name in names)]
+
+    def hooks(self) -> object:
+        tables = vars(torch.nn.modules.module).items()
+        return [len(table) for name, table in tables if name.endswith("_hooks")]
 
     def state(self) -> object:
         self.settle(())  # raises for ever after a device-side assert
-        return torch.get_default_dtype(), torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        return (
+            torch.get_default_dtype(),
+            torch.is_grad_enabled(),
+            torch.is_inference_mode_enabled(),
+            torch.is_autocast_enabled("cpu"),
+            torch.is_anomaly_enabled(),
+            torch._C._len_torch_function_stack(),
+            torch._C._len_torch_dispatch_stack(),
+        )
 
     def _generators(self) -> list[Any]:
         if self.device == "cpu":
@@ -92,7 +195,8 @@ class Torch(Adapter):
     def describe(self, tensor: Any) -> Node:
         if tensor.is_nested or tensor.is_meta or tensor.is_quantized:
             raise Unchecked("nested, meta and quantized tensors cannot be read")
-        node = {
+        node: Node = {
+            "kind": "tensor",
             "dtype": self.dtype_name(tensor.dtype),
             "shape": list(tensor.shape),
             "device": "cpu" if tensor.is_cpu else str(tensor.device).replace("cuda", "gpu"),
@@ -169,9 +273,15 @@ class Torch(Adapter):
         # Paddle makes a buffer of every tensor that is assigned to a layer.
         own = not type(module).__module__.startswith("torch.")
         plain = {k: v for k, v in vars(module).items() if own and isinstance(v, torch.Tensor)}
+        named = {**module._parameters, **module._buffers, **plain}
+        if type(module).__name__ == "ParametrizationList":
+            return []
+        for name, parts in getattr(module, "parametrizations", {}).items():
+            roles = {"original": "_orig", "original0": "_g", "original1": "_v"}
+            named.update({name + roles.get(k, k): v for k, v in parts._parameters.items()})
         return [
             (name, tensor, False)
-            for name, tensor in {**module._parameters, **module._buffers, **plain}.items()
+            for name, tensor in named.items()
             # Paddle keeps no count of batches, and a lazy parameter has no values yet.
             if tensor is not None
             and name != "num_batches_tracked"

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..wire import Unchecked
 
-_TO_NUMPY = (torch.Tensor.numpy, torch.Tensor.__array__)
+_TO_NUMPY = ("numpy", "__array__")
 
 
 class OnDevice(TorchFunctionMode):
@@ -42,7 +42,7 @@ class OnDevice(TorchFunctionMode):
         if len(left_behind) == len(tensors):
             return call(*args, **kwargs)
         self.used = True
-        if call in _TO_NUMPY:
+        if getattr(call, "__name__", "") in _TO_NUMPY:
             args, self.downloaded = (args[0].cpu(), *args[1:]), True
         try:
             result = call(*args, **kwargs)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from typing import Any, NamedTuple
 
-from ..program import called_name
 
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr)
 _WRITERS = ("backward", "step", "zero_grad", "clear_grad", "set_value", "load_state_dict")
@@ -28,7 +27,7 @@ class Site(NamedTuple):
 
 def _writes(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        name = called_name(node)
+        name = str(getattr(node.func, "attr", getattr(node.func, "id", "")))
         in_place = name.endswith("_") and not name.endswith("__") or name in _WRITERS
         return in_place or any(keyword.arg in ("out", "inplace") for keyword in node.keywords)
     stores = isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store)
@@ -84,6 +83,7 @@ class _Instrumenter:
                 top and node is statements[-1] and isinstance(node, ast.Expr)
             ):
                 if node.value:
+                    vars(node)["original"] = node.value  # see Program.compile
                     node.value = self.probe("value", node, [node.value], node.value)
             elif isinstance(given := getattr(node, "value", None), ast.Yield) and given.value:
                 given.value = self.probe("value", node, [given.value], given.value)

@@ -1,0 +1,210 @@
+"""The types of what a worker is sent and what it answers. docs/results.md describes the stored."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+Json = dict[str, Any]
+"""Plain data whose fields belong to one feature, such as a results file's header."""
+
+
+class _Kind(TypedDict):
+    kind: str
+
+
+class Node(_Kind, total=False):
+    """One value of a result. `kind` says which of the other fields it has."""
+
+    value: Any
+    # A tensor
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    offset: int
+    device: str
+    data: bytes
+    digest: int
+    """Stands for `data` that is too large to send."""
+    requires_grad: bool
+    sparse: str
+    array: bool
+    aliases: list[str]
+    changed: bool | None
+    # A container or an object
+    container: str
+    keys: list[str]
+    items: list[Node]
+    attributes: bool
+    loose: bool
+    """Its members are a framework's own affair, so they need not pair up."""
+    # Anything else
+    inert: bool
+    """It holds no data: a function, a logger, an optimiser."""
+    step: float
+    """The last digit of a number that was read from text."""
+    # Text: `value` has a `SLOT` for each of `values`
+    values: list[Node]
+    words: list[str]
+    """The words of the text that the user's code spells out itself."""
+    # A weight in a trace
+    label: str
+    drawn: bool
+
+
+SLOT = "\ufffc"
+NONE: Node = {"kind": "None", "value": None}
+
+
+class _Weight(TypedDict):
+    label: str
+    drawn: bool
+    value: Node
+    grad: Node
+
+
+class Weight(_Weight, total=False):
+    """A parameter or buffer, in torch's layout."""
+
+    start: str
+    """`shared` if we chose its first values, `own` if the user's code did."""
+    init: list[float]
+    """The mean and standard deviation that the framework's initialiser gives it."""
+
+
+class _Error(TypedDict):
+    type: str
+    message: str
+    traceback: str
+    line: int | None
+    sites: list[list[int]]
+    """For each frame of the snippet, the line and column at which the failing expression ends."""
+    kind: str
+    in_snippet: bool
+
+
+class Error(_Error, total=False):
+    stack: list[list[Any]]
+    """The file, line and column of each frame of the user's, in any file."""
+    source: str
+    """The failing line, if it is in another file than the snippet."""
+    by: str
+    """`framework`, `user` (a raise or an assert), `other` (any other code), or "" if unknown."""
+    repeats: bool
+    """Whether its place may have been reached before, in a loop or an earlier call."""
+    visits: list[dict[str, int]]
+    """For each frame of `stack`, how often it reached each place that was watched."""
+    making: list[str]
+    made: list[str]
+    """The variables that the failing statement was to make, and those that were finished."""
+    order: list[list[int]]
+    vague: str
+    """For C++: a sort key for each site, and why a site may stand for several calls."""
+
+
+class Setup(TypedDict, total=False):
+    """How a run departs from a plain one. The judge asks for these, to settle a question."""
+
+    salt: int
+    """Other draws, addresses and uninitialised memory. Shared random numbers stay."""
+    clock: bool
+    """A made-up clock, which reads alike on every side."""
+    precision: str
+    """The dtype for all floats."""
+    focus: list[int]
+    """Send only a sample of a large tensor, which includes these positions."""
+    watch: list[list[Any]]
+    """Count the visits to these places of a `stack`, and see whose call fails."""
+    own_weights: list[str]
+    """The weights that keep their framework's default initialiser."""
+    marks: str
+    """How to make inputs differentiable: `leaves` (the default), `inner` or `none`."""
+
+
+class Request(TypedDict):
+    code: str
+    path: str | None
+    inputs: Any
+    grad: bool
+    tf32: bool
+    native: bool
+    """Whether the name `paddle` is bound."""
+    rewritten: bool
+    """Whether any side of the case is hand-written."""
+    tool: Json | None
+    setup: Setup
+
+
+class Job(TypedDict):
+    cwd: str
+    scratch: str
+    """A folder, not yet made, for the files that the cases write."""
+    requests: list[Request]
+
+
+class Hello(TypedDict, total=False):
+    version: str
+    python: str
+    numpy: str
+    gpu_build: bool
+    pid: int
+    unavailable: str
+
+
+class Report(TypedDict, total=False):
+    """The fields of an Observation that a worker fills in."""
+
+    status: str
+    result: Node
+    variables: dict[str, Node]
+    private: dict[str, Node]
+    last: str
+    computed: bool
+    touched: bool
+    output: Node
+    files: dict[str, Node]
+    tensors: dict[str, Node]
+    weights: dict[str, Weight]
+    grads: dict[str, Node]
+    marked: list[str]
+    own_leaves: bool
+    untracked: list[str]
+    refused: list[str]
+    error: Error
+    grad_error: Error
+    reason: str
+    log: str
+    printed: str
+    warnings: list[str]
+    random: bool
+    draws: dict[str, int]
+    clock: bool
+    entropy: bool
+    as_arrays: list[str]
+    used_gpu: bool
+    downloaded: bool
+    code: str
+    extra: Any
+
+
+class Step(TypedDict, total=False):
+    """What a traced program had done when it reached a probe."""
+
+    site: int
+    taken: bool
+    stop: str
+    kept: int
+    stack: list[tuple[str, int]]
+    changes: list[tuple[int, str, Node]]
+    """A frame's depth (-1 for modules' weights), a name, and its new value."""
+    value: Node
+
+
+class Message(TypedDict, total=False):
+    """What a worker sends during a job."""
+
+    phase: str
+    """A death from now on is not the snippet's doing; "" takes that back."""
+    steps: list[Step]
+    report: Report
+    clean: bool
+    """Whether the cases since the last such message left the process as it was."""

@@ -1,0 +1,40 @@
+"""Replaces attributes of modules and classes, and can put them back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+Function = Callable[..., Any]
+_INHERITED = object()
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._undo: list[tuple[Any, str, Any]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._undo)
+
+    def set(self, owner: Any, name: str, value: Any) -> None:
+        old = owner.__defaults__ if name == "__defaults__" else vars(owner).get(name, _INHERITED)
+        self._undo.append((owner, name, old))
+        setattr(owner, name, value)
+
+    def wrap(self, owner: Any, name: str, around: Callable[[Function], Function]) -> None:
+        """Puts `around(real)` in the place of a function, if `owner` has it."""
+        if (real := getattr(owner, name, None)) is not None:
+            self.set(owner, name, functools.wraps(real)(around(real)))
+
+    def undo(self) -> None:
+        while self._undo:
+            owner, name, old = self._undo.pop()
+            if old is _INHERITED:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, old)
+
+
+FOR_LIFE = Patches()
+"""What every case needs, installed as the process loads."""

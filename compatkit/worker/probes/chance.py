@@ -1,0 +1,102 @@
+"""Takes control of what differs between processes: clocks, addresses and uninitialised memory."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import ctypes
+import datetime
+import os
+import random
+import sys
+import time
+import timeit
+from collections.abc import Iterator
+from typing import Any
+
+from ..adapters.base import Adapter
+from ..frames import caller, is_outside, owner
+from ..messages import Report
+from ..patches import Function, Patches
+
+_M_PERTURB = -6
+_START, _TICK = 1_000_000_000, 2**-6
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
+_TIMING = ("logging", "timeit", "unittest")
+"""The parts of Python that read a clock to report it. The others read it to time out."""
+
+
+def share_the_clock(patches: Patches, report: Report) -> None:
+    """Each reading is one tick after the last, so that two sides which run alike read alike."""
+    now = float(_START)
+
+    def read() -> float:
+        nonlocal now
+        report["clock"], now = True, now + _TICK
+        return now
+
+    def reading(real: Function) -> Function:
+        def relay() -> Any:
+            frame = caller()
+            module = str(frame.f_globals.get("__name__")).partition(".")[0]
+            if owner(frame) not in ("user", "package") and module not in _TIMING:
+                return real()
+            return int(read() * 10**9) if real.__name__.endswith("_ns") else read()
+
+        return relay
+
+    class Instant(type):
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value, real_datetime)
+
+    class Datetime(real_datetime := datetime.datetime, metaclass=Instant):  # type: ignore[misc]
+        @classmethod
+        def now(cls, tz: Any = None) -> Any:
+            return real_datetime.fromtimestamp(read(), tz)
+
+    for name in _CLOCKS:
+        patches.wrap(time, name, reading)
+        patches.wrap(time, f"{name}_ns", reading)
+    patches.set(timeit, "default_timer", time.perf_counter)
+    for function in (timeit.timeit, timeit.repeat, timeit.Timer.__init__):
+        defaults = [time.perf_counter if callable(each) else each for each in function.__defaults__ or ()]
+        patches.set(function, "__defaults__", tuple(defaults))
+    patches.set(datetime, "datetime", Datetime)
+
+
+@contextlib.contextmanager
+def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Iterator[None]:
+    """Gives this run other addresses, and poison in fresh memory. Notes any unseeded generator."""
+
+    def moved(real: Function) -> Function:
+        def relay(value: Any) -> Any:
+            frame = caller()
+            return real(value) + 64 * salt if owner(frame) == "user" else real(value)
+
+        return relay
+
+    def noting(real: Function) -> Function:
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            if real.__name__ != "seed" or (is_outside(caller()) and args[1:] in ((), (None,))):
+                report["entropy"] = True
+            return real(*args, **kwargs)
+
+        return relay
+
+    patches.wrap(builtins, "id", moved)
+    for place, name in ((os, "urandom"), (random, "_urandom"), (random.Random, "seed")):
+        patches.wrap(place, name, noting)
+    ballast = [
+        [bytes(size) for size in range(0, 600, 8) for _ in range(salt % 4 + 1)],
+        [adapter.build("uint8", [4**n], bytes(4**n)) for n in range(8) if adapter.eager] * salt,
+    ]
+    perturb = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if perturb:
+        perturb(_M_PERTURB, 0x81 + salt)
+    try:
+        with adapter.poisoned():
+            yield
+    finally:
+        ballast.clear()
+        if perturb:
+            perturb(_M_PERTURB, 0)

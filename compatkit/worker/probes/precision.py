@@ -1,0 +1,73 @@
+"""Runs a case with all its floats in one precision, whichever the code asks for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..adapters.base import Adapter
+from ..patches import Function, Patches
+from ..values import find
+
+_REAL = ("float16", "bfloat16", "float32", "float64")
+_COMPLEX = {"float32": "complex64", "float64": "complex128"}
+_CASTS = ("float", "double", "half", "bfloat16")
+_LEGACY = {"float32": "FloatTensor", "float64": "DoubleTensor"}
+
+
+class Precision:
+    def __init__(self, adapter: Adapter, dtype: str, patches: Patches) -> None:
+        self._adapter, self._dtype = adapter, dtype
+        self._names = dict.fromkeys(_REAL, dtype)
+        self._names.update(dict.fromkeys(("complex32", *_COMPLEX.values()), _COMPLEX[dtype]))
+        for name in ("FloatTensor", "DoubleTensor", "HalfTensor"):
+            if hasattr(adapter.lib, name):
+                patches.set(adapter.lib, name, getattr(adapter.lib, _LEGACY[dtype]))
+
+    def relay(
+        self, call: Function, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], internal: bool
+    ) -> Any:
+        # Paddle's kernels take some of their own arguments in float32 only.
+        if internal and self._adapter.name != "torch":
+            return call(*args, **kwargs)
+        if name in _CASTS:
+            return self._cast_to(args[0])
+        args = tuple(map(self._argument, args))
+        made = call(*args, **{key: self._argument(each) for key, each in kwargs.items()})
+        return made if any(made is each for each in args) else self.convert(made)
+
+    def _cast_to(self, value: Any) -> Any:
+        if isinstance(value, self._adapter.module_types):
+            return value
+        return value.to(self._adapter.dtype(self._dtype))
+
+    def _argument(self, value: Any) -> Any:
+        adapter = self._adapter
+        if isinstance(value, str):
+            return self._names.get(value, value)
+        if isinstance(value, adapter.dtype_types):
+            wanted = self._names.get(adapter.dtype_name(value))
+            return adapter.dtype(wanted) if wanted else value
+        return value
+
+    def convert(self, value: Any) -> Any:
+        """A tensor, or the tensors of a list or dict, in the precision of this run."""
+        adapter = self._adapter
+        if type(value) in (list, tuple):
+            return type(value)(map(self.convert, value)) if self._is_off(value) else value
+        if isinstance(value, dict) and self._is_off(value):
+            value.update({key: self.convert(each) for key, each in value.items()})
+        if not isinstance(value, adapter.tensor_types) or not self._is_off(value):
+            return value
+        dtype = adapter.dtype(self._names[adapter.dtype_name(value.dtype)])
+        if isinstance(value, (np.ndarray, np.generic)):
+            return value.astype(dtype)
+        if not (adapter.requires_grad(value) and adapter.is_leaf(value)):
+            return value.to(dtype)
+        adapter.require_grad(made := value.detach().to(dtype))
+        return made
+
+    def _is_off(self, value: Any) -> bool:
+        names = (self._adapter.dtype_name(t.dtype) for _, t in find(self._adapter.tensor_types, value))
+        return any(self._names.get(name, name) != name for name in names)

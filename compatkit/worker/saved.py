@@ -1,0 +1,74 @@
+"""What a run wrote to files and drew in figures, as values that can be compared."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from .adapters.base import Adapter
+from .files import FILES
+from .messages import Node
+from .output import Output
+from .patches import FOR_LIFE, Function
+from .values import Encoder, digest
+
+_MAX_TEXT = 2_000_000
+
+
+class Saved:
+    def __init__(self, adapter: Adapter, output: Output) -> None:
+        self._adapter, self._output = adapter, output
+        self.encoder = Encoder(adapter)
+        self._checkpoints: dict[int, Node] = {}
+        """What the framework's `save` was given, by the digest of the file that it made."""
+
+    def install(self) -> None:
+        if self._adapter.lib is not np:
+            FOR_LIFE.wrap(self._adapter.lib, "save", self._saving)
+        self._adapter.guard_files(FILES.reading, FILES.writing)
+
+    def begin(self, encoder: Encoder) -> None:
+        self.encoder, self._checkpoints = encoder, {}
+
+    def _saving(self, real: Function) -> Function:
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            done = real(*args, **kwargs)
+            self._note(*args, *kwargs.values())
+            return done
+
+        return relay
+
+    def _note(self, value: Any, file: Any = None, *rest: Any) -> None:
+        """The frameworks' files have other formats, so it is their contents that can agree."""
+        try:
+            if hasattr(file, "flush"):
+                file.flush()
+            with open(file if isinstance(file, os.PathLike) else getattr(file, "name", file), "rb") as made:
+                self._checkpoints[digest(made.read())] = self.encoder.encode(value)
+        except Exception:  # the file is then compared by its bytes
+            pass
+
+    def read(self) -> dict[str, Node]:
+        found = {name: self._file(path) for name, path in FILES.written().items()}
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            for number in pyplot.get_fignums():
+                found[f"figure {number}"] = self.encoder.encode(pyplot.figure(number))
+        return found
+
+    def _file(self, path: str) -> Node:
+        with open(path, "rb") as file:
+            data = file.read()
+        if (key := digest(data)) in self._checkpoints:
+            return self._checkpoints[key]
+        try:
+            if data.startswith(b"\x93NUMPY") or path.endswith(".npz"):
+                loaded = np.load(path)
+                return self.encoder.encode(dict(loaded) if hasattr(loaded, "files") else loaded)
+            if len(data) <= _MAX_TEXT and b"\0" not in data:
+                return self._output.as_node(data.decode())
+        except Exception:
+            pass
+        return {"kind": "opaque", "value": "binary file", "digest": key}
