@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from .core.case import make_case
 from .core.errors import UsageError, VerdictError
 from .core.observation import Observation
 from .core.record import Record
+from .core.sources import Code
 from .core.targets import DEFAULT, Targets
 from .fix import porter
 from .judge.diff import ASPECTS, NOTES
@@ -95,10 +97,10 @@ class Comparison(Shown, Record):
 
 
 def compare(
-    code: str | bytes,
+    code: Code,
     targets: Targets = DEFAULT,
-    paddle: str | None = None,
-    numpy: str | None = None,
+    paddle: Code | None = None,
+    numpy: Code | None = None,
     inputs: Mapping[str, Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -106,12 +108,14 @@ def compare(
     strict: bool = False,
     timeout: float = 20,
     tf32: bool = False,
+    path: str | os.PathLike[str] | None = None,
 ) -> Comparison:
     """Runs `code` on each target in a fresh process, and compares the rest with the first.
 
     Args:
         code: A few lines of torch. `torch` and `np` are bound. The result is the last
-            expression or, without one, the public variables.
+            expression or, without one, the public variables. A `Path` is read, as a script or
+            a notebook.
         targets: Two or more of torch, paddle, paddle:static, paddle:compat, paddle:convert and
             numpy, each with an optional @gpu, or `Target`s.
         paddle: Code that the `paddle` and `paddle:static` targets run instead.
@@ -122,8 +126,11 @@ def compare(
         strict: Let notes count as differences.
         timeout: Seconds after which a side counts as hanging.
         tf32: Allow TF32 arithmetic on a GPU.
+        path: The file that text given as `code` came from, for `__file__` and its imports.
     """
-    case = make_case(code, targets, paddle, numpy, inputs, rtol, atol, grad, strict, timeout, tf32)
+    case = make_case(
+        code, targets, paddle, numpy, inputs, rtol, atol, grad, strict, timeout, tf32, path=path
+    )
     return Comparison.of(run(case))
 
 

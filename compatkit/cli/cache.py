@@ -16,7 +16,7 @@ def register(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from ..tools.cpp import cache  # here, so that the other commands start without it
+    from ..cpp import cache  # here, so that the other commands start without it
 
     if arguments.clear:
         print(f"freed {cache.clear_cpp_cache() / 2**20:,.1f} MiB")

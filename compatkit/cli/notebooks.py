@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import re
 import subprocess
@@ -10,7 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..course.files import copy_course, find
+from ..core.errors import UsageError
+from ..course.files import copy_course, find, read
 
 
 def register(commands: Any) -> None:
@@ -64,7 +66,15 @@ def _new(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    notebooks = [str(path.absolute()) for path in find(arguments.paths)]
+    paths = find(arguments.paths)
+    for path in paths:
+        read(path)
+        if json.detect_encoding(path.read_bytes()) != "utf-8":
+            raise UsageError(
+                f"nbval cannot read {path}, which is not plain UTF-8 without a byte-order mark. "
+                "`compatkit record` saves it so."
+            )
+    notebooks = [str(path.absolute()) for path in paths]
     options = ["-q", "-p", "compatkit.nbcheck", "-p", "no:cacheprovider"]
     return subprocess.call([sys.executable, "-m", "pytest", *options, *notebooks])
 

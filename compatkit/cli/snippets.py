@@ -11,7 +11,7 @@ from typing import Any
 import compatkit as ck
 
 from ..core.errors import UsageError
-from ..core.snippets import decode, split_sides
+from ..core.snippets import decode
 from ..fix.porter import NO_FIX
 from ..options import add_options, read_options
 
@@ -26,7 +26,7 @@ def register(commands: Any) -> None:
     }.items():
         parser = commands.add_parser(name, help=words, description=words)
         parser.add_argument(
-            "file", metavar="FILE", help="Python or C++ source, or - for standard input"
+            "file", metavar="FILE", help="Python or C++ source, a notebook, or - for standard input"
         )
         add_options(parser)
         parser.add_argument("--paddle", metavar="FILE", help="a hand-written Paddle side")
@@ -38,16 +38,13 @@ def register(commands: Any) -> None:
         parser.set_defaults(run=_run, function=name)
 
 
-def _read(name: str) -> str:
-    try:
-        return decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes(), name)
-    except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+def _source(name: str) -> str | Path:
+    return decode(sys.stdin.buffer.read(), "standard input") if name == "-" else Path(name)
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    code, sides = split_sides(_read(arguments.file))
-    sides.update({n: _read(path) for n in ("paddle", "numpy") if (path := getattr(arguments, n))})
+    code = _source(arguments.file)
+    sides = {n: _source(path) for n in ("paddle", "numpy") if (path := getattr(arguments, n))}
     function = arguments.function
     if arguments.file.lower().endswith(_CPP):
         if function == "trace":

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
 import re
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..worker.wire import Node
+from . import lines, sources
 from .errors import UsageError
 from .inputs import pack
-from .snippets import clean, normalise, split_sides, unfence
+from .sources import Code
 from .targets import DEFAULT, Target, Targets, parse_targets
 
 
@@ -37,10 +38,20 @@ class Case:
     """The file that the code came from. It is `__file__`, and modules beside it can be imported."""
     remarks: tuple[str, ...] = ()
     """What was done to the code before it ran, in sentences that the picture shows."""
+    spans: dict[str, lines.Spans] = field(default_factory=dict)
+    """Where the lines of `code` (under "") and of `sides` stand in the user's editor."""
 
-    def place(self, line: int) -> str:
-        """A line of `code`, as the user's editor shows it."""
-        return f"line {line}"
+    def _spans_for(self, target: Target | None) -> lines.Spans:
+        side = target.framework if target and self.is_hand_written(target) else ""
+        return self.spans.get(side, [])
+
+    def place(self, line: int, target: Target | None = None) -> str:
+        """A line of `code`, or of the code for `target`, as the user's editor shows it."""
+        return lines.place(self._spans_for(target), line)
+
+    def shown_line(self, line: int, target: Target | None = None) -> int:
+        """Its number for a listing: within its cell in a notebook, and 0 if compatkit put it in."""
+        return lines.locate(self._spans_for(target), line)[1]
 
     def is_hand_written(self, target: Target) -> bool:
         """The compat and convert routes exist to run torch's text, so they always do."""
@@ -50,7 +61,13 @@ class Case:
         return self.sides[target.framework] if self.is_hand_written(target) else self.code
 
     def replace(self, **changes: Any) -> Case:
-        return Case(**{**vars(self), **changes})
+        """Spans go with the text that they describe, unless new ones are given."""
+        kept = {
+            side: spans
+            for side, spans in self.spans.items()
+            if ("sides" if side else "code") not in changes
+        }
+        return Case(**{**vars(self), "spans": kept, **changes})
 
 
 def _check_number(name: str, value: object, least: float) -> None:
@@ -60,15 +77,11 @@ def _check_number(name: str, value: object, least: float) -> None:
         raise UsageError(f"{name} must be a finite number, {wanted}, not {value!r}")
 
 
-def _clean_cpp(code: str | bytes) -> str:
-    return textwrap.dedent("\n".join(unfence(normalise(code).split("\n"))))
-
-
 def make_case(
-    code: str | bytes,
+    code: Code,
     targets: Targets = DEFAULT,
-    paddle: str | None = None,
-    numpy: str | None = None,
+    paddle: Code | None = None,
+    numpy: Code | None = None,
     inputs: Mapping[str, Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -77,18 +90,23 @@ def make_case(
     timeout: float = 20,
     tf32: bool = False,
     language: str = "python",
+    path: str | os.PathLike[str] | None = None,
 ) -> Case:
     """Checks a caller's arguments; `compare` documents them."""
-    tidy = _clean_cpp if language == "cpp" else clean
     parsed = parse_targets(DEFAULT if targets is None else targets)
-    given = {"paddle": paddle, "numpy": numpy}
-    code, divided = split_sides(code)
-    if twice := [name for name in divided if given[name] is not None]:
-        raise UsageError(f"give {twice[0]}= or a '--- {twice[0]}' line, not both")
-    if language == "cpp" and "numpy" in divided:
+    found = sources.read(code, language)
+    if language == "cpp" and "numpy" in found:
         raise UsageError("NumPy has no C++ side")
-    given.update(divided)
-    sides = {name: tidy(text) for name, text in given.items() if text is not None}
+    for name, side in (("paddle", paddle), ("numpy", numpy)):
+        if side is not None:
+            if name in found and not isinstance(side, os.PathLike):
+                raise UsageError(f"give {name}= or a '--- {name}' line, not both")
+            found[name] = sources.read_side(side, name, language)
+    if path is None and isinstance(code, os.PathLike):
+        path = code
+    if not isinstance(path, (str, os.PathLike, type(None))):
+        raise UsageError(f"path= names the file that the code came from, and cannot be {path!r}")
+    sides = {name: source.code for name, source in found.items() if name}
     has_numpy = any(target.framework == "numpy" for target in parsed)
     if "numpy" in sides and not has_numpy:
         parsed += (Target("numpy"),)
@@ -96,7 +114,7 @@ def make_case(
         if value is not None:
             _check_number(name, value, 0)
     _check_number("timeout", timeout, 1e-9)
-    code = tidy(code)
+    code = found[""].code
     case = Case(
         code,
         parsed,
@@ -109,6 +127,9 @@ def make_case(
         float(timeout),
         bool(tf32),
         language,
+        path=None if path is None else os.path.abspath(os.path.expanduser(path)),
+        remarks=sources.remarks(found),
+        spans={name: source.spans for name, source in found.items() if source.spans},
     )
     if has_numpy and "numpy" not in sides and re.search(r"\btorch\b", code):
         raise UsageError("the numpy target cannot run torch code: give it its own, with numpy=")

@@ -11,11 +11,12 @@ import tokenize
 import warnings
 
 from .errors import UsageError
+from .escapes import Escape, unescape
 
-_DECORATED = re.compile(r"\A(\s*#.*\n|\s*\n)*[ \t]|[\t\xa0\u3000\u200b\ufeff]|>>>|```|~~~|In \[")
+_DECORATED = re.compile(r"[\t\xa0\u3000\u200b\ufeff%!?]|>>>|```|~~~|In \[|pip |conda ")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.:?|In \[\d*\]:)( |$)")
-_DIVIDER = re.compile(r"^[ \t]*(?:#|//)?[ \t]*---+[ \t]*(paddle|numpy)[ \t-]*$", re.M | re.I)
+_DIVIDER = re.compile(r"[ \t]*+(?:#|//)?[ \t]*+---++[ \t]*+(paddle|numpy)[ \t-]*+", re.I)
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
@@ -61,7 +62,7 @@ def parse(code: str) -> ast.Module | None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return ast.parse(code)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
@@ -73,40 +74,54 @@ def split_sides(text: str | bytes) -> tuple[str, dict[str, str]]:
     text = normalise(text)
     if "---" not in text:
         return text, {}
-    quoted = {
-        line
-        for node in ast.walk(parse(text) or ast.Pass())
-        if isinstance(node, (ast.Constant, ast.JoinedStr))
-        for line in range(node.lineno, node.end_lineno or 0)
+    lines = text.split("\n")
+    dividers = {
+        at: m[1].lower() for at, line in enumerate(lines) if (m := _DIVIDER.fullmatch(line))
     }
-    dividers = [m for m in _DIVIDER.finditer(text) if text.count("\n", 0, m.start()) not in quoted]
-    starts = [*(divider.start() for divider in dividers), len(text)]
+    if not dividers:
+        return text, {}
+    strings = {
+        range(node.lineno, node.end_lineno or 0)
+        for node in ast.walk(parse(clean(text)) or ast.Pass())
+        if isinstance(node, (ast.Constant, ast.JoinedStr))
+    }
+    starts = sorted(dividers.keys() - {at for string in strings for at in string})
+
+    def between(start: int, end: int) -> str:
+        return "\n".join(lines[start:end] + ([""] if end < len(lines) else []))
+
     sides: dict[str, str] = {}
-    for divider, end in zip(dividers, starts[1:]):
-        if (name := divider[1].lower()) in sides:
+    for at, end in zip(starts, [*starts[1:], len(lines)]):
+        if (name := dividers[at]) in sides:
             raise UsageError(f"there are two '# --- {name}' lines")
-        sides[name] = "\n" * text.count("\n", 0, divider.end()) + text[divider.end() : end]
-    return text[: starts[0]], sides
+        sides[name] = "\n" * (at + 1) + between(at + 1, end)
+    return between(0, starts[0]) if starts else text, sides
 
 
 def clean(code: str | bytes) -> str:
-    """Code that already parses is never changed, so string literals are safe."""
+    return tidy(code)[0]
+
+
+def tidy(code: str | bytes) -> tuple[str, list[Escape]]:
+    """Plain Python, and the magics taken out. What parses is never changed, so strings are safe."""
     code = normalise(code)
-    if not _DECORATED.search(code):
-        return code
-    # `In [1]: x = 1` parses, as an annotated assignment.
-    if parse(code) and not _PROMPT.match(_first_statement(code.split("\n"))):
-        return code
+    first = _first_statement(code.split("\n"))
+    if not _DECORATED.search(code) and not first.startswith(" "):
+        return code, []
+    if not _PROMPT.match(first):  # `In [1]: x = 1` parses, as an annotated assignment
+        if parse(code):
+            return code, []
+        plain, escapes = unescape(code)
+        if escapes and parse(plain):
+            return plain, escapes
     lines = unfence(code.split("\n"))
     if _PROMPT.match(_first_statement(lines)):  # a transcript: the other lines are its output
         lines = [line[m.end() :] if (m := _PROMPT.match(line)) else "" for line in lines]
     text = "\n".join(lines)
     spaced = re.sub("[\xa0\u3000]", " ", re.sub("[\u200b\ufeff]", "", text))
-    attempts = [
-        _dedent(attempt)
-        for attempt in (text, spaced, _expand_tabs(spaced, 4), _expand_tabs(spaced, 8))
-    ]
-    return next((attempt for attempt in attempts if parse(attempt)), attempts[1])
+    texts = (text, spaced, _expand_tabs(spaced, 4), _expand_tabs(spaced, 8))
+    attempts = [(_dedent(plain), escapes) for plain, escapes in map(unescape, texts)]
+    return next((attempt for attempt in attempts if parse(attempt[0])), attempts[1])
 
 
 def _first_statement(lines: list[str]) -> str:

@@ -6,8 +6,6 @@ import math
 from html import escape
 from pathlib import Path
 
-import nbformat
-
 from ..comparison import Comparison
 from ..core.errors import VerdictError
 from ..core.observation import Observation
@@ -17,7 +15,7 @@ from ..results import compare_many
 from ..views import html, wording
 from ..views.shown import Shown
 from ..worker.wire import Node
-from .files import find
+from .files import find, read
 
 
 def _value(node: Node, with_dtype: bool) -> str:
@@ -58,7 +56,7 @@ class CheatSheet(Shown):
         """Raises unless each trap differs silently as it stands, and is `same` as rewritten."""
         entries = []
         for path in find([folder]):
-            for cell in nbformat.read(path, 4).cells:
+            for cell in read(path).cells:
                 if "cheat" in cell.metadata.get("tags", ()):
                     magic, title, body = cell.source.split("\n", 2)
                     code, sides = split_sides(body)

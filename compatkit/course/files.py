@@ -1,11 +1,15 @@
-"""Finds notebooks."""
+"""Finds and reads notebooks."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from ..core import notebooks
 from ..core.errors import UsageError
+from ..core.sources import read_bytes
 
 
 def find(paths: Iterable[str | Path]) -> list[Path]:
@@ -21,6 +25,19 @@ def find(paths: Iterable[str | Path]) -> list[Path]:
             raise UsageError(f"no notebook at {path}")
         found += inside or [path]
     return found
+
+
+def read(path: Path) -> Any:
+    """A valid notebook, outputs and all. Keys that other editors add are tolerated."""
+    import nbformat  # here, so that the other commands start without it
+
+    data = notebooks.loads(read_bytes(path), path)
+    try:
+        nbformat.validate(data, version=4, relax_add_props=True)
+        return nbformat.reads(json.dumps(data), as_version=4)
+    except Exception as error:  # nbformat trips over some damage before it can name it
+        reason = str(getattr(error, "message", None) or repr(error))[:200]
+        raise UsageError(f"cannot read the notebook {path}: it is not valid ({reason})") from None
 
 
 def shipped() -> Path:

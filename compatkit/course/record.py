@@ -12,6 +12,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from ..core.errors import UsageError
+from .files import read
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _FOOTER = "recorded-with"
@@ -37,8 +38,8 @@ def _keep(outputs: list[Any]) -> list[Any]:
 
 def record(path: Path) -> bool:
     """Whether the file changed. A notebook that fails is left as it was."""
-    before = path.read_text(encoding="utf-8")
-    notebook = nbformat.reads(before, as_version=4)
+    notebook = read(path)
+    before = path.read_text(encoding="utf-8", errors="replace")
     client = NotebookClient(
         notebook,
         kernel_name="python3",

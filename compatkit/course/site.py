@@ -7,7 +7,6 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-import nbformat
 from nbconvert.filters import markdown2html_mistune, strip_ansi
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -15,7 +14,7 @@ from pygments.lexers import CppLexer, PythonLexer
 
 from ..atlas import page as atlas_page
 from ..views.html import fold
-from .files import find
+from .files import find, read
 
 _STYLE = """
 :root { color-scheme: light dark }
@@ -80,9 +79,8 @@ def build(course: Path, site: Path) -> int:
         for name in ("default", "github-dark")
     )
     style = f"{light}@media (prefers-color-scheme: dark) {{{dark}}}{_STYLE}"
-    notebooks = find([course])
-    for path in notebooks:
-        cells = nbformat.read(path, 4).cells
+    notebooks = {path: read(path).cells for path in find([course])}
+    for path, cells in notebooks.items():
         relative = path.relative_to(course) if course.is_dir() else Path(path.name)
         first = cells[0].source.partition("\n")[0] if cells else ""
         title = first.strip("# ").replace("`", "") if first.startswith("#") else path.stem

@@ -11,6 +11,7 @@ from typing import Any, Self
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.inputs import pack
+from ..core.lines import Spans, prepend
 from ..core.targets import Target
 from ..views import wording
 from ..views.source import input_lines
@@ -128,19 +129,24 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
         short = isinstance(value, Expr) or (len(lines) == 1 and len(lines[0]) < 2000)
         (written if short else sent)[name] = value
 
-    def prefixed(code: str, framework: str) -> str:
+    spans: dict[str, Spans] = {}
+
+    def prefixed(code: str, side: str) -> str:
+        framework = side or "torch"
         used = [name for name in written if name != "device" or re.search(r"\bdevice\b", code)]
         lines = [
             line for name in used for line in _assignment(name, written[name], framework, code)
         ]
-        return "\n".join([*lines, code.strip("\n")])
+        code, spans[side] = prepend(lines, code, case.spans.get(side, []))
+        return code
 
     targets = case.targets
     if isinstance(values.get("device"), str):
         targets = tuple(t if t.framework == "numpy" else t.on(values["device"]) for t in targets)
     return case.replace(
-        code=prefixed(case.code, "torch"),
+        code=prefixed(case.code, ""),
         sides={name: prefixed(code, name) for name, code in case.sides.items()},
+        spans=spans,
         targets=targets,
         inputs=pack(sent, onto=case.inputs),
         labels={**case.labels, **(labels or {name: label_of(v) for name, v in values.items()})},
