@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 import textwrap
 
 from ..core.errors import UsageError
+from ..core.notebooks import hoist_futures
 from ..core.record import Record
-from ..core.snippets import parse
+from ..core.snippets import free_names, parse
 from . import text
 from .picture import headline, picture
+from .reports import printable
 from .source import input_lines
 
 _SHOW = """
@@ -29,6 +32,17 @@ def show(value):
         value = value.astype("float32") if hasattr(value, "astype") else value.float()
     return f"{dtype}{list(value.shape)} {[] if 0 in list(value.shape) else value.tolist()}"
 """
+_DISPLAY = """
+def display(*values, **options):
+    for value in values:
+        if value is not None:
+            print(_show(value))
+
+
+builtins.display = display"""
+_AS_TORCH = """\
+for _name in [name for name in sys.modules if name.partition(".")[0] == "paddle"]:
+    sys.modules[_name.replace("paddle", "torch", 1)] = sys.modules[_name]  # for your own modules"""
 _STATIC = """
 fetch = [v for v in paddle.utils.flatten(result) if isinstance(v, paddle.pir.Value)]
 arrays = iter(paddle.static.Executor().run(fetch_list=fetch))
@@ -60,10 +74,10 @@ def quoted(code: str) -> str:
 
 def for_paddle(code: str) -> str:
     """`code` with its imports of torch turned into imports of Paddle. Lines keep their numbers."""
-    tree, lines = parse(code), code.encode().split(b"\n")
-    imports = (
-        [n for n in ast.walk(tree) if isinstance(n, (ast.Import, ast.ImportFrom))] if tree else []
-    )
+    if not (tree := parse(code)):
+        return code
+    lines = code.encode().split(b"\n")
+    imports = [n for n in ast.walk(tree) if isinstance(n, (ast.Import, ast.ImportFrom))]
     for node in sorted(imports, key=lambda n: (n.lineno, n.col_offset), reverse=True):
         line, start = lines[node.lineno - 1], node.col_offset
         end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
@@ -80,16 +94,37 @@ def _header(record: Record, at: int) -> list[str]:
     if target.framework == "numpy":
         return ["import numpy as np"]
     lines = ["import numpy as np", f"import {target.framework}"]
+    tf32 = record.case.tf32
     if target.framework == "torch":
-        device = target.device.replace("gpu", "cuda")
-        return lines + [f'torch.set_default_device("{device}")'] * target.on_gpu
+        if target.on_gpu:
+            lines += [
+                f'torch.set_default_device("{target.device.replace("gpu", "cuda")}")',
+                f"torch.backends.cuda.matmul.allow_tf32 = {tf32}",
+                f"torch.backends.cudnn.allow_tf32 = {tf32}",
+            ]
+        return lines
     lines += ["paddle.disable_signal_handler()", f'paddle.set_device("{target.device}")']
-    lines += ["paddle.enable_static()"] * (target.route == "static")
-    return lines + (
-        ["paddle.enable_compat()", "import torch"]
-        if target.route == "compat"
-        else ["torch = paddle"]
-    )
+    if target.on_gpu:
+        flags = dict.fromkeys(("FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32"), tf32)
+        lines.append(f"paddle.set_flags({flags})")
+    if target.route == "static":
+        lines.append("paddle.enable_static()")
+    if target.route == "compat":
+        return [*lines, "paddle.enable_compat()", "import torch"]
+    return [*lines, "torch = paddle"]
+
+
+def _as_a_file(record: Record, at: int) -> list[str]:
+    """What running the code from its file would have given it."""
+    path, target = record.case.path, record.case.targets[at]
+    if not path:
+        return []
+    folder = os.path.dirname(path)
+    lines = ["import sys", f"__file__ = {path!r}", "sys.argv = [__file__]"]
+    lines.append(f"sys.path.insert(0, {folder!r})")
+    if target.framework == "paddle" and target.route != "compat":
+        lines.append(_AS_TORCH)
+    return lines
 
 
 def _body(record: Record, at: int) -> tuple[str, str]:
@@ -107,7 +142,7 @@ def _body(record: Record, at: int) -> tuple[str, str]:
     if not tree or not tree.body:
         return code, "None"
     lines, last = code.split("\n"), tree.body[-1]
-    names = [name for name in seen.variables or () if not name.startswith("print ")]
+    names = [name for name in seen.variables or () if name.isidentifier()]
     if isinstance(last, ast.Expr) and not names:
         line = lines[last.lineno - 1].encode()
         lines[last.lineno - 1] = (
@@ -133,6 +168,7 @@ def _body(record: Record, at: int) -> tuple[str, str]:
     weights = {weight["label"] for weight in seen.weights.values()}
     owners = (d.path.partition(".")[0] for d in record.differences if d.path in weights)
     extras += [f"{name}.state_dict()" for name in owners if name.isidentifier()]
+    extras = [name for name in extras if parse(f"({name})")]  # a key's repr may be no source
     shown = ", ".join(f"{name!r}: {name}" for name in ["result", *dict.fromkeys(extras)])
     return "\n".join(lines).strip("\n"), f"{{{shown}}}" if extras else "result"
 
@@ -141,12 +177,20 @@ def side_script(record: Record, at: int) -> str:
     if record.case.language != "python":
         raise UsageError("only Python snippets export as scripts; try to_pytest() or to_markdown()")
     body, shown = _body(record, at)
-    header = _header(record, at)
+    futures, body = hoist_futures(body)
+    header = [*futures, *_header(record, at), *_as_a_file(record, at)]
     if re.search(r"rand|empty|normal_|uniform_", body) or record.observations[at].weights:
         header.insert(
             0, "# Outside compatkit each framework draws its own random numbers and weights."
         )
+    if "display" in free_names(body) or "('builtins').display" in body:
+        helpers = ["import builtins", "", _SHOW.replace("show(", "_show("), _DISPLAY]
+        return "\n".join([*header, *helpers, "", body, "", f"print(_show({shown}))", ""])
     return "\n".join([*header, "", body, "", _SHOW, "", f"print(show({shown}))", ""])
+
+
+def _one_line(words: str) -> str:
+    return printable(" ".join(words.split()))
 
 
 def script(record: Record) -> str:
@@ -155,7 +199,9 @@ def script(record: Record) -> str:
         f"{quoted(side_script(record, at))}),\n"
         for at, (target, seen) in enumerate(zip(record.case.targets, record.observations))
     )
-    comment = textwrap.fill(headline(record), 98, initial_indent="# ", subsequent_indent="# ")
+    # Python would take a comment with "coding:" for the name of the file's encoding.
+    summary = re.sub("coding(?=[:=])", "coding ", _one_line(headline(record)))
+    comment = textwrap.fill(summary, 98, initial_indent="# ", subsequent_indent="# ")
     return (
         f"{comment}\n# Each framework needs a process of its own.\n"
         "import subprocess\nimport sys\n\n"
@@ -170,7 +216,7 @@ def pytest_test(record: Record) -> str:
     arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
     if case.inputs:
         arguments.append(f"inputs={{{', '.join(f'{n!r}: {n}' for n in case.inputs['values'])}}}")
-    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32"):
+    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "path"):
         if getattr(case, name) != getattr(type(case), name):
             arguments.append(f"{name}={getattr(case, name)!r}")
     expected = ", ".join(map(repr, record.aspects or [record.verdict]))
@@ -188,9 +234,18 @@ def pytest_test(record: Record) -> str:
     )
 
 
+def _ticks(body: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", body))])
+
+
 def _fenced(body: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    fence = _ticks(body, 3)
     return f"{fence}{language}\n{body.strip(chr(10))}\n{fence}"
+
+
+def _code_span(words: str) -> str:
+    ticks, space = _ticks(words, 1), " " if "`" in words else ""
+    return f"{ticks}{space}{_one_line(words)}{space}{ticks}"
 
 
 def bug_report(record: Record) -> str:
@@ -200,7 +255,7 @@ def bug_report(record: Record) -> str:
         f"{seen.device or target.device}"
         for target, seen in zip(case.targets, record.observations)
     )
-    title = re.sub(r"([\\`*_<>\[\]&|])", r"\\\1", headline(record))
+    title = re.sub(r"([\\`*_<>\[\]&|~$#])", r"\\\1", _one_line(headline(record)))
     parts = [f"## {title}", _fenced(case.code, case.language), "### What happens"]
     parts += [
         _fenced(text.paint(picture(record)), "text"),
@@ -210,12 +265,12 @@ def bug_report(record: Record) -> str:
     for at, seen in enumerate(record.observations):
         if case.language == "python":
             parts += [
-                f"### To reproduce on `{seen.target}`",
+                f"### To reproduce on {_code_span(seen.target)}",
                 _fenced(side_script(record, at), "python"),
             ]
         elif case.is_hand_written(case.targets[at]):
             parts += [
-                f"### The code for `{seen.target}`",
+                f"### The code for {_code_span(seen.target)}",
                 _fenced(case.code_for(case.targets[at]), case.language),
             ]
-    return "\n\n".join(parts) + "\n"
+    return printable("\n\n".join(parts)) + "\n"

@@ -30,7 +30,7 @@ _ELEMENTS = {"differs": "failure", "inconclusive": "error"}
 """Inconclusive is an error and not a skip, as CI shows a run with skips as green."""
 
 
-def _printable(words: str) -> str:
+def printable(words: str) -> str:
     """Spells out the characters that XML forbids and CSV readers stop at."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], words)
 
@@ -54,7 +54,7 @@ def _cell(value: Any) -> Any:
     """A number, or text that no spreadsheet takes for a formula."""
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    words = _printable(str(value))
+    words = printable(str(value))
     return f"'{words}" if _FORMULA.match(words) else words
 
 
@@ -81,7 +81,7 @@ def write_csv(records: Iterable[Record], path: PathLike) -> None:
 
 
 def _attributes(**values: object) -> str:
-    return "".join(f" {key}={quoteattr(_printable(str(value)))}" for key, value in values.items())
+    return "".join(f" {key}={quoteattr(printable(str(value)))}" for key, value in values.items())
 
 
 def write_junit(records: Iterable[Record], path: PathLike) -> None:
@@ -100,7 +100,7 @@ def write_junit(records: Iterable[Record], path: PathLike) -> None:
             if tag := _ELEMENTS.get(r.verdict):
                 about = _attributes(type=", ".join(r.aspects) or r.verdict, message=headline(r))
                 body = f"{r.code.strip()}\n\n{text.paint(picture(r))}\n\n{_targets(r)}"
-                scratch.write(f"<{tag}{about}>{escape(_printable(body))}</{tag}>")
+                scratch.write(f"<{tag}{about}>{escape(printable(body))}</{tag}>")
             scratch.write("</testcase>\n")
         totals = _attributes(
             name="compatkit",
