@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 from ..core.record import Record
-from ..views import html, listing, matrix, text, wording
+from ..views import html, listing, wording
+from ..views import table as tables
 from ..views.picture import picture
 
 DTYPES = {
@@ -171,16 +172,20 @@ def _more(count: int, most: int, noun: str) -> list[str]:
     return [f"… and {wording.count(count - most, f'more {noun}')}"] * (count > most)
 
 
+def _grid(table: Table) -> list[tables.Row]:
+    grid: list[tables.Row] = [["", *map(DTYPES.__getitem__, table.dtypes)]]
+    for row in table.rows[:_MAX_OPS]:
+        cells = (tables.badge(kind) if kind else "" for kind in map(row.cell, table.dtypes))
+        grid.append([tables.Cell(row.op, escape(row.title)), *cells])
+    return grid
+
+
 def as_text(table: Table) -> str:
     lines = [table.title]
     if len(table.rows) > 1:
         shown = table.rows[:_MAX_OPS]
-        grid = [[row.op, *(glyph(row.cell(d)) for d in table.dtypes)] for row in shown]
-        lines += [
-            table.subtitle,
-            *text.table([["", *map(DTYPES.__getitem__, table.dtypes)], *grid]),
-        ]
-        lines += [*_more(len(table.rows), _MAX_OPS, "op"), matrix.LEGEND]
+        lines += [table.subtitle, *tables.as_text(_grid(table))]
+        lines += [*_more(len(table.rows), _MAX_OPS, "op"), tables.LEGEND.text]
         lines += [row.sentence() for row in shown if row.state in ("absent", "skipped")]
     for at, each in enumerate(table.findings[:_MAX_FINDINGS]):
         op = f"{each.labels['op']}: " * (len(table.rows) > 1)
@@ -195,8 +200,7 @@ def finding_html(finding: Record, prefix: str = "", opened: bool = False) -> str
     shown.caption = ""
     return (
         f'<details data-dtypes="{" ".join(dtypes_of(finding))}"{" open" * opened}><summary>'
-        f'{escape(prefix)}<b style="background-color:{html.COLOURS[kind]};padding:1px 6px">'
-        f"{glyph(kind)} {escape(finding.labels['finding'])}</b> "
+        f"{escape(prefix)}<b>{tables.badge(kind, finding.labels['finding']).html}</b> "
         f"<code>{escape(_call(finding))}</code> <small>{_dtypes(finding)}</small></summary>"
         f"{html.code(finding.code)}{html.paint(shown)}</details>"
     )
@@ -213,20 +217,9 @@ def heading_html(table: Table) -> str:
     return f"{html.banner(table.verdict, table.title)}<div>{escape(line)}</div>"
 
 
-def _grid_html(table: Table, rows: Iterable[Row]) -> str:
-    def badge(cell: str) -> str:
-        style = f"background-color:{html.COLOURS[cell]};padding:1px 6px" if cell else ""
-        return f'<b style="{style}">{glyph(cell)}</b>'
-
-    cells = (
-        [escape(row.title), *(badge(row.cell(dtype)) for dtype in table.dtypes)] for row in rows
-    )
-    return html.table(["", *map(DTYPES.__getitem__, table.dtypes)], cells)
-
-
 def as_html(table: Table) -> str:
     most = _MAX_FINDINGS // 3
-    parts = [heading_html(table), _grid_html(table, table.rows[:_MAX_OPS]) if table.dtypes else ""]
+    parts = [heading_html(table), tables.as_html(_grid(table)) if table.dtypes else ""]
     parts += _more(len(table.rows), _MAX_OPS, "op")
     for at, each in enumerate(table.findings[:most]):
         op = f"{each.labels['op']} " * (len(table.rows) > 1)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from html import escape
 
-from ..views import html, listing
+from ..views import html
+from ..views.table import KINDS, LEGEND
 from .view import BLANK, DTYPES, STATES, Row, Table, finding_html, glyph
 
 _STYLE = """
@@ -30,7 +31,6 @@ input, select { font: inherit; padding: 5px 8px; min-width: 0 } input { flex: 1 
 .op[open] > summary .name { font-weight: bold } .op > div { padding: 2px 0 10px 12px }
 .op > div > details > summary { cursor: pointer; padding: 3px 0 }
 table { border-collapse: collapse } td td, td th { padding: 1px 6px; text-align: right }
-.key { padding: 1px 6px; white-space: nowrap }
 @media (max-width: 46rem) {
   .line { flex-wrap: wrap; padding: 2px 0 } .name, .cells { flex-basis: 100% }
   .cells > * { flex: 1; width: 0 } #bar .cells { font-size: 8px } .op > div { padding-left: 0 }
@@ -121,9 +121,8 @@ def _share_styles(body: str) -> tuple[str, str]:
 
 def page(table: Table) -> str:
     rows, shared = _share_styles("".join(_row(table, row) for row in table.rows))
-    colours = "".join(f".{kind} {{ background: {html.COLOURS[kind]} }}\n" for kind in listing.KINDS)
-    words = {kind: meaning for kind, (_, meaning) in listing.KINDS.items()}
-    legend = " ".join(f'<span class="key {k}">{glyph(k)} {words[k]}</span>' for k in words)
+    colours = "".join(f".{kind} {{ background: {html.COLOURS[kind]} }}\n" for kind in KINDS)
+    words = {kind: meaning for kind, (_, meaning) in KINDS.items()}
     states = "".join(f'<option value="{state}">{name}</option>' for state, name in STATES.items())
     columns = "".join(f'<span title="{dtype}">{DTYPES[dtype]}</span>' for dtype in table.dtypes)
     return f"""<!doctype html>
@@ -133,7 +132,7 @@ def page(table: Table) -> str:
 <style>{_STYLE}{colours}{shared}#ops {{ display: flex; flex-direction: column }}</style></head>
 <body><h1>Atlas: {escape(table.versions)}</h1>
 <p><b>{escape(table.title)}.</b> {escape(table.subtitle)}.</p>
-<p>{_INTRODUCTION}</p><p>{legend} <small>{BLANK}</small></p>
+<p>{_INTRODUCTION}</p><p>{LEGEND.html} <small>{BLANK}</small></p>
 <div id="bar"><form id="form" hidden>
 <input id="search" type="search" aria-label="Search" placeholder="An op or a finding: narrow, NaN">
 <select id="state" aria-label="Show"><option value="">all ops</option>{states}</select></form>

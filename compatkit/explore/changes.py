@@ -19,7 +19,7 @@ from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
 from ..judge.diff import ASPECTS, diff
-from ..views import html, listing, text, wording
+from ..views import html, listing, table, wording
 from ..views.picture import headline, picture
 from ..views.shown import Shown
 
@@ -130,32 +130,33 @@ class Changes(Shown):
                 ]
                 for c in group
             ]
-            lines += [f"{words}:", *text.table(rows), rest]
+            lines += [f"{words}:", *table.as_text(rows), rest]
         return "\n".join(filter(None, lines))
 
     def _repr_html_(self) -> str:
-        rows = []
+        rows: list[table.Row] = [["", "old", "new", "snippet"]]
         for words, group, rest in self._groups():
             for c in group:
-                cell = f"<code>{escape(wording.one_line(c.code))}</code>"
-                if c.record:
-                    body = html.pre(c.code) + html.paint(picture(c.record))
-                    cell = f"<details><summary>{cell}</summary>{body}</details>"
-                cell += f"<div>{escape(c.detail)}</div>" * bool(c.detail)
-                rows.append([f"<b>{words}</b>", _badge(c.old), _badge(c.new), cell])
-            rows += [["", "", "", rest]] * bool(rest)
+                inside = html.pre(c.code) + html.paint(picture(c.record)) if c.record else ""
+                code = table.snippet(wording.one_line(c.code), inside)
+                if c.detail:
+                    code = code._replace(html=f"{code.html}<div>{escape(c.detail)}</div>")
+                kind = table.Cell(words, f"<b>{words}</b>")
+                rows.append([kind, _badge(c.old), _badge(c.new), code])
+            if rest:
+                rows.append(["", "", "", rest])
         banner = html.banner(("same", "differs", "inconclusive")[self.exit_code], self._tally())
         notes = [*(f"{run}: {', '.join(v)}" for run, v in self.versions.items()), *self.problems]
-        table = html.table(["", "old", "new", "snippet"], rows) if rows else ""
-        return html.scrolling(banner + "".join(f"<div>{escape(n)}</div>" for n in notes) + table)
+        lines = "".join(f"<div>{escape(note)}</div>" for note in notes)
+        return html.scrolling(banner + lines + table.as_html(rows))
 
 
-def _badge(state: State | None) -> str:
+def _badge(state: State | None) -> table.Cell | str:
     if not state:
         return ""
-    kind = next(name for name, (glyph, _) in listing.KINDS.items() if state.label[0] == glyph)
-    style = f"background-color:{html.COLOURS[kind]};padding:1px 6px;white-space:nowrap"
-    return f'<span style="{style}" title="{escape(state.summary)}">{escape(state.label)}</span>'
+    glyph, _, words = state.label.partition(" ")
+    kind = next(name for name, (each, _) in table.KINDS.items() if each == glyph)
+    return table.badge(kind, words, state.summary)
 
 
 def _identity(record: Record) -> bytes:

@@ -4,20 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from html import escape
 
 from ..core.record import Record
 from ..judge.diff import VERDICTS
-from . import html, text, wording
+from . import html, table, wording
 from .picture import picture
-
-KINDS = {
-    "differs": ("≠", "differs silently"),
-    "loud": ("!", "differs with an error"),
-    "inconclusive": ("?", "inconclusive"),
-    "same": ("=", "same"),
-}
-"""The glyph and the words for each kind of verdict, in the order in which to show them."""
+from .table import KINDS as KINDS
 
 _MAX_ROWS, _MAX_PICTURES = 200, 12
 
@@ -30,11 +22,15 @@ def rank(record: Record) -> int:
     return list(KINDS).index(kind(record))
 
 
-def label(record: Record) -> str:
-    """Such as "≠ value, dtype" or "= both raise"."""
+def badge(record: Record, title: str = "") -> table.Cell:
     agreed = "both raise" if record.observations[0].error else "same"
     words = ", ".join(record.aspects) or (agreed if record.verdict == "same" else record.verdict)
-    return f"{KINDS[kind(record)][0]} {words}"
+    return table.badge(kind(record), words, title)
+
+
+def label(record: Record) -> str:
+    """Such as "≠ value, dtype" or "= both raise"."""
+    return badge(record).text
 
 
 def tally(records: Sequence[Record]) -> str:
@@ -52,9 +48,14 @@ def overall(records: Sequence[Record]) -> str:
     return next((each for each in VERDICTS if each in verdicts), "inconclusive")
 
 
-def _rows(records: Sequence[Record]) -> list[tuple[int, Record, str]]:
+def _rows(records: Sequence[Record], pictures: int = 0) -> list[table.Row]:
     ordered = sorted(enumerate(records), key=lambda pair: rank(pair[1]))[:_MAX_ROWS]
-    return [(at, record, _snippet(record)) for at, record in ordered]
+    rows: list[table.Row] = []
+    for at, record in ordered:
+        inside = html.paint(picture(record)) if len(rows) < pictures else ""
+        number = table.Cell(f"[{at}]", str(at))
+        rows.append([number, badge(record), table.snippet(_snippet(record), inside)])
+    return rows
 
 
 def _snippet(record: Record) -> str:
@@ -63,25 +64,14 @@ def _snippet(record: Record) -> str:
 
 
 def _rest(records: Sequence[Record]) -> str:
-    return f"… and {len(records) - _MAX_ROWS:,} more; see .to_frame()" * (len(records) > _MAX_ROWS)
+    more = len(records) - _MAX_ROWS
+    return f"… and {more:,} more; see .to_frame()" if more > 0 else ""
 
 
 def as_text(records: Sequence[Record]) -> str:
-    rows = [[f"[{at}]", label(record), code] for at, record, code in _rows(records)]
-    return "\n".join([tally(records), *text.table(rows), _rest(records)]).rstrip()
-
-
-def badge(record: Record) -> str:
-    style = f"background-color:{html.COLOURS[kind(record)]};padding:1px 6px;white-space:nowrap"
-    return f'<span style="{style}">{escape(label(record))}</span>'
+    return "\n".join([tally(records), *table.as_text(_rows(records)), _rest(records)]).rstrip()
 
 
 def as_html(records: Sequence[Record]) -> str:
-    rows = []
-    for place, (at, record, code) in enumerate(_rows(records)):
-        cell = f"<code>{escape(code)}</code>"
-        if place < _MAX_PICTURES:
-            cell = f"<details><summary>{cell}</summary>{html.paint(picture(record))}</details>"
-        rows.append([str(at), badge(record), cell])
-    table = html.table(["", "verdict", "snippet"], rows) if rows else ""
-    return html.scrolling(html.banner(overall(records), tally(records)) + table + _rest(records))
+    rows = table.as_html([["", "verdict", "snippet"], *_rows(records, _MAX_PICTURES)])
+    return html.scrolling(html.banner(overall(records), tally(records)) + rows + _rest(records))

@@ -8,11 +8,10 @@ from html import escape
 from typing import Any
 
 from ..core.record import Record
-from . import html, listing, text, wording
+from . import html, listing, table, wording
 
 Axes = dict[str, list[Any]]
 _MAX_COLUMNS, _MAX_HTML_ROWS = 8, 100
-LEGEND = "   ".join(f"{glyph} {words}" for glyph, words in listing.KINDS.values())
 
 
 def _condition(name: str, values: list[str], everything: list[str]) -> str:
@@ -99,12 +98,16 @@ def matrix(axes: Axes, records: Sequence[Record], total: int) -> Matrix:
     )
 
 
+def _rows(shown: Matrix, most: int | None = None) -> list[table.Row]:
+    rows: list[table.Row] = [[*shown.row_axes, *shown.columns]]
+    for key, cells in shown.rows[:most]:
+        rows.append([*key, *(listing.badge(r) if r else "not run" for r in cells)])
+    return rows
+
+
 def as_text(shown: Matrix) -> str:
-    rows = [
-        [*key, *(listing.label(r) if r else "not run" for r in cells)] for key, cells in shown.rows
-    ]
-    table = text.table([[*shown.row_axes, *shown.columns], *rows])
-    return "\n".join([shown.title, *shown.sentences, *table, LEGEND])
+    lines = table.as_text(_rows(shown))
+    return "\n".join([shown.title, *shown.sentences, *lines, table.LEGEND.text])
 
 
 def heading(shown: Matrix) -> str:
@@ -113,19 +116,13 @@ def heading(shown: Matrix) -> str:
 
 
 def legend() -> str:
-    return " ".join(
-        f'<span style="background-color:{html.COLOURS[kind]};padding:1px 6px;white-space:nowrap">'
-        f"{glyph} {words}</span>"
-        for kind, (glyph, words) in listing.KINDS.items()
-    )
+    return table.LEGEND.html
 
 
 def as_html(shown: Matrix) -> str:
-    rows = [
-        [*map(escape, key), *(listing.badge(r) if r else "not run" for r in cells)]
-        for key, cells in shown.rows[:_MAX_HTML_ROWS]
-    ]
-    table = html.table(map(escape, [*shown.row_axes, *shown.columns]), rows)
-    rest = len(shown.rows) - len(rows)
-    more = f"<div>… and {wording.count(rest, 'more row')}; see .to_frame()</div>" if rest else ""
-    return html.scrolling(f"{heading(shown)}{table}{more}<div>{legend()}</div>")
+    rows = table.as_html(_rows(shown, _MAX_HTML_ROWS))
+    rest = len(shown.rows) - _MAX_HTML_ROWS
+    more = (
+        f"<div>… and {wording.count(rest, 'more row')}; see .to_frame()</div>" if rest > 0 else ""
+    )
+    return html.scrolling(f"{heading(shown)}{rows}{more}<div>{legend()}</div>")
