@@ -112,7 +112,7 @@ class Results(Shown, Sequence[Comparison]):
 
 
 def load(path: storage.PathLike) -> Results:
-    """Reads a results file. If it was cut short, warns and gives the whole records."""
+    """Reads any results file as plain Results. `compatkit.load` also knows sweeps and atlases."""
     return Results(list(storage.read(path)), storage.read_header(path))
 
 

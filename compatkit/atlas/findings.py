@@ -59,6 +59,11 @@ class Atlas(_Tabled):
         super().__init__(cases, findings.about)
         self.findings, self.table = findings, findings.table
 
+    def save(self, path: storage.PathLike) -> None:
+        """Writes every case and the findings, so that `load` gives the atlas back."""
+        batch = {"ops": {}, "findings": [each.to_dict() for each in self.findings]}
+        storage.write(path, self, self.about, batch)
+
 
 @functools.cache
 def _shipped() -> tuple[list[Record], dict[str, Any]]:

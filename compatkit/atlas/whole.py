@@ -17,6 +17,7 @@ from ..running.workers import source
 from ..views.progress import progress
 from .findings import Atlas, Findings
 from .plan import TIMEOUT, Names, Plan, find_ops
+from .saved import findings_of
 from .survey import Task, survey
 
 QUICK_DTYPES, QUICK_SAMPLES = ("float32", "int64", "bool"), 10
@@ -82,7 +83,11 @@ def atlas(
     catalog = plan.catalog()["ops"]
     names, about = find_ops(ops, catalog), _about(plan)
     journal = Journal(path, {**about, "chosen": "all" if ops is None else sorted(names)})
-    finished = {op for batch in journal.done for op in batch["ops"]}
+    try:
+        finished = set(findings_of(journal.done, about).about["ops"])
+    except ValueError as damage:
+        journal.finish()
+        raise UsageError(f"{path} is damaged ({damage}), so it cannot be resumed") from None
     todo = [op for op in names if op not in finished]
     most = _OPS_A_LIMITED_TASK if samples and samples <= QUICK_SAMPLES else _OPS_A_TASK
     size = max(min(most, len(todo) // (8 if executor else jobs)), 1)

@@ -14,7 +14,7 @@ from typing import IO, Any, overload
 
 from .errors import UsageError
 from .record import Record
-from .storage import PathLike, header, read_header
+from .storage import PathLike, header, parse, read_header, record
 
 
 class Journal(Sequence[Record]):
@@ -84,15 +84,16 @@ class Journal(Sequence[Record]):
                 if not text.endswith(b"\n"):
                     break
                 try:
-                    data = json.loads(text)
-                except ValueError:
+                    data = parse(text)
+                    if number > 1 and not text.startswith(marker):
+                        record(data)
+                        pending.append(start)
+                        continue
+                except ValueError as error:
                     raise UsageError(
-                        f"{path} is damaged at line {number}, so it cannot be resumed. "
+                        f"{path} is damaged at line {number} ({error}), so it cannot be resumed. "
                         "Its whole records still load; give another file name."
                     ) from None
-                if number > 1 and not text.startswith(marker):
-                    pending.append(start)
-                    continue
                 self.done += [data["done"]] if "done" in data else []
                 self._starts += pending
                 self._end, pending = at, array.array("q")

@@ -12,13 +12,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..judge.diff import leaves
+from . import schema
 from .errors import UsageError
 from .record import Record
 
 FORMAT, VERSION = "compatkit-results", 1
 PathLike = str | os.PathLike[str]
 _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+_DECODER = json.JSONDecoder(parse_constant=int)
+"""`int` refuses NaN and Infinity, which JSON lacks and which could not be saved again."""
 
 
 def header(about: dict[str, Any]) -> str:
@@ -44,12 +46,17 @@ def replacing(path: PathLike) -> Iterator[Path]:
             partial.unlink()
 
 
-def write(path: PathLike, records: Iterable[Record], about: dict[str, Any]) -> None:
+def write(
+    path: PathLike, records: Iterable[Record], about: dict[str, Any], batch: Any = None
+) -> None:
+    """`batch` is plain data that closes the records, as in a journal."""
     opened = lzma.open if Path(path).suffix == ".xz" else open
     with replacing(path) as partial, opened(partial, "wb") as file:
         file.write(header(about).encode())
-        for record in records:
-            file.write(line(record).encode())
+        for each in records:
+            file.write(line(each).encode())
+        if batch is not None:
+            file.write(header({"done": batch}).encode())
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -67,55 +74,74 @@ def _lines(path: Path) -> Iterator[str]:
         ) from None
 
 
+def parse(text: bytes) -> dict[str, Any]:
+    """A line's JSON. Raises ValueError."""
+    try:
+        data: dict[str, Any] = _DECODER.decode(text.decode())
+    except (ValueError, RecursionError):
+        raise schema.Damaged("is not JSON") from None
+    schema.require(type(data) is dict, "is not a JSON object")
+    if text.count(b"[") + text.count(b"{") > schema.MAX_DEPTH:
+        schema.check_depth(data)
+    return data
+
+
+def record(data: Any) -> Record:
+    """Raises ValueError now for what would otherwise fail only when it is shown."""
+    try:
+        schema.check_record(data)
+        return Record.from_dict(data)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise schema.Damaged(f"cannot be decoded ({error!r:.200})") from None
+
+
 def read_header(path: PathLike) -> dict[str, Any]:
     path = Path(path).expanduser()
     if not (first := next((text for text in _lines(path) if text.strip()), "")):
         raise UsageError(f"{path} is not a compatkit results file: it is empty")
     try:
-        about = json.loads(first)
-    except json.JSONDecodeError:
-        about = None
-    if not isinstance(about, dict) or about.pop("format", None) != FORMAT:
+        about = parse(first.encode(errors="replace"))
+    except ValueError:
+        about = {}
+    if about.pop("format", None) != FORMAT:
         raise UsageError(
             f"{path} is not a compatkit results file: it does not start with the header. "
             "Results.save() and `compatkit atlas --output` write such files, as JSON Lines."
         )
     if (version := about.pop("version", None)) != VERSION:
+        advice = " Upgrade compatkit." if isinstance(version, int) and version > VERSION else ""
         raise UsageError(
             f"{path} has format version {version!r}, and this compatkit reads version {VERSION}."
-            + " Upgrade compatkit." * (isinstance(version, int) and version > VERSION)
+            + advice
         )
     return about
 
 
-def _record(data: dict[str, Any]) -> Record:
-    """Refuses now what would otherwise fail only when it is shown."""
-    record = Record.from_dict(data)
-    trees = (tree for seen in record.observations for tree in (seen.result, *seen.tensors.values()))
-    shapes = (node.get("shape", ()) for tree in trees if tree for _, node in leaves(tree, ""))
-    if not all(isinstance(length, int) for shape in shapes for length in shape):
-        raise ValueError("a shape is not whole numbers")
-    return record
-
-
-def read(path: PathLike, damaged: list[int] | None = None) -> Iterator[Record]:
-    """The whole records, one at a time.
+def read(
+    path: PathLike, damaged: list[int] | None = None, batches: list[Any] | None = None
+) -> Iterator[Record]:
+    """The whole records, one at a time. What closes each batch of them is put in `batches`.
 
     Other lines are skipped with a warning or, if `damaged` is given, have their numbers put there.
     """
     read_header(path)
-    skipped = [] if damaged is None else damaged
-    for number, text in enumerate(_lines(Path(path).expanduser()), 1):
+    skipped, reason = [] if damaged is None else damaged, ""
+    lines = enumerate(_lines(Path(path).expanduser()), 1)
+    next(text for _, text in lines if text.strip())  # the header
+    for number, text in lines:
         if text.strip("\x1a \t\r\n"):
             try:
-                data = json.loads(text.lstrip("\ufeff").encode())
+                data = parse(text.lstrip("\ufeff").encode())
                 if data.get("format") != FORMAT:
-                    yield _record(data)
-            except (ValueError, KeyError, TypeError, AttributeError):
+                    yield record(data)
+                elif batches is not None and "done" in data:
+                    batches.append(data["done"])
+            except ValueError as error:
                 skipped.append(number)
+                reason = reason or str(error)
     if skipped and damaged is None:
         warnings.warn(
             f"{path}: {len(skipped)} cut or damaged line(s) skipped, the first being line "
-            f"{skipped[0]}. All whole records were loaded.",
+            f"{skipped[0]} ({reason}). All whole records were loaded.",
             stacklevel=3,
         )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+from typing import Any, Self
 
 from ..core.case import make_case
 from ..core.errors import UsageError
+from ..core.record import Record
+from ..core.schema import each, fields, require
 from ..core.targets import DEFAULT, Targets
 from ..results import Results
 from ..running.runner import stream
@@ -17,6 +19,15 @@ from .axes import product, split_keywords
 
 class Sweep(Results):
     """Results that display as a matrix. `about` holds the `axes` and the planned `total`."""
+
+    @classmethod
+    def restore(cls, records: list[Record], about: dict[str, Any]) -> Self:
+        """From a results file. Raises ValueError if the records do not fit the axes."""
+        fields({"axes": each(list, dict), "total": int})(about)
+        for name, labels in about["axes"].items():
+            found = {str(r.labels[name]) if name in r.labels else None for r in records}
+            require(found <= set(map(str, labels)), f"has a case that is not on the axis {name!r}")
+        return cls(records, about)
 
     @property
     def interrupted(self) -> bool:
