@@ -1,53 +1,151 @@
-"""Rebuilds what `inputs=` described."""
+"""Rebuilds what `inputs=` described. docs/inputs.md has the format."""
 
 from __future__ import annotations
 
 import importlib
-from typing import Any
+import linecache
+from typing import Any, TypedDict
 
 import numpy as np
 
 from .adapters.base import NUMPY, Adapter
-from .wire import ITEMSIZE, Node
+from .rebuild import _Rebuild
+from .wire import ITEMSIZE, Unchecked
+
+InputNode = dict[str, Any]
+"""One input value; `kind` says which, and so what other keys it has."""
 
 
-def as_array(node: Node, storages: list[bytes]) -> np.ndarray:
+class Step(TypedDict):
+    """One statement of the program that rebuilds functions, classes, objects and layers."""
+
+    kind: str
+    """`framework` and `layer` use torch's API, `code` is the user's, and `data` is neither."""
+    subject: str
+    """The variable whose object it makes or completes."""
+    input: str
+    """The input for whose sake it is there."""
+    code: str
+    values: dict[str, InputNode]
+    """The data that `code` reads, by name."""
+
+
+class _Data(TypedDict):
+    values: dict[str, InputNode]
+    storages: list[bytes]
+
+
+class Inputs(_Data, total=False):
+    steps: list[Step]
+    """They run first. A value of the kind `built` is an expression in their variables."""
+
+
+def as_array(node: InputNode, storages: list[bytes]) -> np.ndarray:
     """An input tensor's elements as raw items, in its layout."""
     raw = np.frombuffer(storages[node["storage"]], f"V{ITEMSIZE[node['dtype']]}")
     return np.asarray(NUMPY.view(raw, node["shape"], node["strides"], node["offset"]))
 
 
-def build_inputs(adapter: Adapter, inputs: Node, namespace: dict[str, Any]) -> None:
-    """Puts the inputs into `namespace`. Tensors that shared memory share it again."""
-    bases: dict[tuple[int, str], Any] = {}
+class _Builder:
+    def __init__(self, adapter: Adapter, storages: list[bytes], namespace: dict[str, Any]) -> None:
+        self.adapter, self.storages = adapter, storages
+        self.bases: dict[tuple[int, str], Any] = {}
+        # In a step, `globals()` is the snippet's namespace, as it is in an exported script.
+        self.variables: dict[str, Any] = {"_Rebuild": _Rebuild, "globals": lambda: namespace}
+        self.lines: dict[str, list[str]] = {}
 
-    def tensor(maker: Adapter, node: Node) -> Any:
-        dtype, data = node["dtype"], inputs["storages"][node["storage"]]
+    def tensor(self, maker: Adapter, node: InputNode) -> Any:
+        dtype, data = node["dtype"], self.storages[node["storage"]]
         if not maker.eager or not data:  # a static program is fed values, and has no layouts
-            plain = as_array(node, inputs["storages"]).tobytes() if data else b""
+            plain = as_array(node, self.storages).tobytes() if data else b""
             made = maker.build(dtype, node["shape"], plain)
         else:
             key = node["storage"], maker.name
-            if key not in bases:
-                bases[key] = maker.build(maker.carrier(dtype), [len(data) // ITEMSIZE[dtype]], data)
-            made = maker.view(bases[key], node["shape"], node["strides"], node["offset"])
+            if key not in self.bases:
+                length = len(data) // ITEMSIZE[dtype]
+                self.bases[key] = maker.build(maker.carrier(dtype), [length], data)
+            made = maker.view(self.bases[key], node["shape"], node["strides"], node["offset"])
             made = maker.reinterpret(made, dtype)
         if node.get("requires_grad"):
             maker.require_grad(made)
         return made
 
-    def build(node: Node) -> Any:
-        kind = node["kind"]
+    def value(self, node: InputNode) -> Any:
+        kind, lib = node["kind"], self.adapter.lib
         if kind == "tensor":
-            return tensor(NUMPY if node.get("array") else adapter, node)
+            return self.tensor(NUMPY if node.get("array") else self.adapter, node)
         if kind == "sequence":
-            return (list if node["container"] == "list" else tuple)(map(build, node["items"]))
+            items = [self.value(item) for item in node["items"]]
+            if node["container"] == "size":
+                return getattr(lib, "Size", tuple)(items)
+            return items if node["container"] == "list" else tuple(items)
         if kind == "dict":
-            return dict(zip(map(eval, node["keys"]), map(build, node["items"])))
+            return dict(zip(map(eval, node["keys"]), map(self.value, node["items"])))
         if kind == "dtype":
-            return adapter.dtype(node["value"])
+            return self.adapter.dtype(node["value"])
+        if kind == "device" and "torch" in node and callable(getattr(lib, "device", None)):
+            return lib.device(node["torch"])
         if kind == "module":
             return importlib.import_module(node["value"])
+        if kind == "built":
+            return eval(node["value"], self.variables)
         return eval(node["value"]) if kind == "literal" else node["value"]
 
-    namespace.update({name: build(node) for name, node in inputs["values"].items()})
+    def compiled(self, name: str, code: str) -> Any:
+        """`code` as the next lines of a file that stands for the input `name`."""
+        filename = f"<input {name}>"
+        lines = self.lines.setdefault(filename, [])
+        padded = "\n" * len(lines) + code
+        lines += f"{code}\n".splitlines(True)
+        linecache.cache[filename] = (0, None, lines, filename)
+        return compile(padded, filename, "exec", dont_inherit=True)
+
+    def run(self, step: Step) -> None:
+        """What the framework refuses is raised as it is, as if the snippet had asked for it."""
+        asked = False
+        try:
+            self.variables.update({name: self.value(n) for name, n in step["values"].items()})
+            code = self.compiled(step["input"], step["code"])
+            asked = step["kind"] in ("framework", "layer")
+            exec(code, self.variables)
+        except Exception as error:
+            if asked:
+                raise
+            raise _not_built(step["input"], error) from None
+
+
+def _not_built(name: str, error: Exception) -> Unchecked:
+    return Unchecked(f"the inputs could not be built: {name}: {error!s:.300}")
+
+
+def _check_route(adapter: Adapter, step: Step) -> None:
+    """Where `torch` is not provided, carried code would import the real one, and agree with it."""
+    kind, name = step["kind"], step["input"]
+    if kind == "layer" and not adapter.eager:
+        raise Unchecked(f"a static program cannot take the layers in {name}; make them in the code")
+    if kind == "data" or "torch" in adapter.bindings(False):
+        return
+    if adapter.name != "numpy":
+        raise Unchecked(f"only the snippet is converted, so {name} must be defined in it")
+    if kind != "code":
+        raise Unchecked(f"numpy cannot take {name}, which needs torch")
+
+
+def build_inputs(adapter: Adapter, inputs: Inputs, namespace: dict[str, Any]) -> None:
+    """Puts the inputs into `namespace`. Tensors that shared memory share it again.
+
+    Raises Unchecked, or the framework's own error from a file named `<input NAME>`.
+    """
+    builder, steps = _Builder(adapter, inputs["storages"], namespace), inputs.get("steps", [])
+    for step in steps:
+        _check_route(adapter, step)
+    for step in steps:
+        builder.run(step)
+    for name, node in inputs["values"].items():
+        of_torch = node["kind"] == "module" and node["value"].startswith("torch.")
+        if of_torch and "torch" in adapter.bindings(False):  # one that Paddle lacks is a difference
+            exec(builder.compiled(name, f"import {node['value']}"), {})
+        try:
+            namespace[name] = builder.value(node)
+        except Exception as error:
+            raise _not_built(name, error) from None

@@ -1,0 +1,1 @@
+"""Writes the steps that rebuild functions, classes, objects and layers in a worker."""
