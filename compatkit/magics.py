@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import shlex
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -14,7 +13,7 @@ from IPython.display import display
 import compatkit as ck
 
 from .core.errors import UsageError
-from .core.inputs import pack
+from .core.inputs import NotebookInputs, pack
 from .core.snippets import clean, free_names, split_sides
 from .core.targets import Target
 from .fix.porter import NO_FIX
@@ -28,17 +27,41 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}\n{self.format_usage()}")
 
 
-def _inputs(namespace: dict[str, Any], codes: list[str]) -> dict[str, Any]:
+def _words(line: str) -> list[str]:
+    """Splits as a shell does, except that a backslash is itself, as in a Windows path."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.escape = True, ""
+    try:
+        return list(lexer)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def _can_send(name: str, value: Any) -> bool:
+    try:
+        pack({name: value})
+    except UsageError:
+        return False
+    return True
+
+
+def _inputs(namespace: dict[str, Any], codes: list[str]) -> NotebookInputs:
     """The notebook's variables that the code reads."""
-    inputs = {}
+    inputs = NotebookInputs({}, namespace)
     for code in codes:
         for name, rebound in free_names(clean(code)).items():
-            if name in namespace and name not in _BOUND and not name.startswith("__"):
-                # A name that the cell binds itself, such as a loop's, may be anything out here.
-                with contextlib.suppress(*[UsageError] * rebound):
-                    pack({name: namespace[name]} if rebound else None)
-                    inputs[name] = namespace[name]
+            given = name in namespace and name not in _BOUND and not name.startswith("__")
+            # A name that the cell binds itself, such as a loop's, may be anything out here.
+            if given and (not rebound or _can_send(name, namespace[name])):
+                inputs[name] = namespace[name]
     return inputs
+
+
+def _expect(result: Any, wanted: str) -> None:
+    """Notebooks that count from the line after the magic's exist, so that count passes too."""
+    line = getattr(result, "line", None)
+    if not (line and wanted == str(line - 1)):
+        result.expect(*wanted.split(","))
 
 
 def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
@@ -54,10 +77,7 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
     def magic(line: str, cell: str) -> Any:
         namespace = shell.user_ns
         try:
-            try:
-                arguments = parser.parse_intermixed_args(shlex.split(line, comments=True))
-            except ValueError as error:
-                raise UsageError(str(error)) from None
+            arguments = parser.parse_intermixed_args(_words(line))
             arguments.targets = [*arguments.names, *(arguments.targets or ())]
             options = read_options(arguments)
             if targets := options.get("targets"):
@@ -65,14 +85,14 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
                     namespace[each] if isinstance(namespace.get(each), Target) else each
                     for each in targets
                 ]
-            code, sides = split_sides(cell)
+            code, sides = split_sides("\n" + cell)  # the magic's own line is line 1
             if name != "compare_cpp":
                 options["inputs"] = _inputs(namespace, [code, *sides.values()])
             result = getattr(ck, name)(code, **sides, **options)
             if arguments.out:
                 namespace[arguments.out] = result
             if arguments.expect:
-                result.expect(*arguments.expect.split(","))
+                _expect(result, arguments.expect)
             if getattr(arguments, "fix", False):
                 display(result)
                 return result.fix() or print(NO_FIX)

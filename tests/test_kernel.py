@@ -41,7 +41,32 @@ def test_the_magic_takes_variables_from_the_notebook(kernel):
     run(client, "import math as m\nx, n, i = np.arange(6)[2:], 2, len")
     cell = "%%compare -o r\nfor i in range(1):\n    n += i\nx.narrow(0, 0, m.floor(n))"
     assert "differs silently" in run(client, cell)
-    assert run(client, "sorted(r.case.inputs['values'])") == "['m', 'n', 'x']"
+    assert run(client, "sorted(r.case.inputs['values'])") == "['i', 'm', 'n', 'x']"
+
+
+NOTEBOOK = [
+    "import torch\nfrom torch import nn\nfrom dataclasses import dataclass\nscale = 2",
+    "def helper(x):\n    return x * scale",
+    "@dataclass\nclass Config:\n    width: int = 3",
+    """class Net(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(config.width, 2), nn.Dropout(0.5))
+
+    def forward(self, x):
+        return helper(self.layers(x))""",
+    "model, x = Net(Config()).eval(), torch.randn(4, 3)",
+    "class Net(nn.Module):\n    def forward(self, x):\n        return x.split(2)",
+]
+
+
+def test_the_notebooks_own_code_works_in_the_magics(kernel):
+    _, client = kernel
+    assert not "".join(run(client, cell) for cell in NOTEBOOK)
+    run(client, "%%compare -o r\nscale = 5\nmodel(x)")  # the helper sees the cell's scale
+    check = "r.verdict, scale, np.allclose(r['paddle'].value, model(x).detach() * 2.5, atol=1e-5)"
+    assert run(client, check) == "('same', 2, True)"
+    assert "part at line 3" in run(client, "%%trace\ny = model(x)\nz = Net()(torch.arange(6))")
 
 
 @pytest.mark.parametrize(
@@ -51,9 +76,12 @@ def test_the_magic_takes_variables_from_the_notebook(kernel):
         ("%%compare --nope\n1", "unrecognized arguments: --nope"),
         ("%%compare --expect value\n1", "expected value, found same"),
         ("%%compare\nexit.rewrite", "input 'exit'"),
-        ("%%compare\n1\n# --- paddle\n1 +", "line 3: SyntaxError"),
+        ("%%compare\n1\n# --- paddle\n1 +", "line 4: SyntaxError"),
         ("%%compare --fix\ntorch.arange(6).split(2)", "verified by running"),
-        ("%%trace --expect 2\nx = torch.arange(6)\ny = x.split(2)", "the sides part at line 2"),
+        ("%%trace --expect 2\nx = torch.arange(6)\ny = x.split(2)", "the sides part at line 3"),
+        ("%%trace --expect 3\nx = torch.arange(6)\ny = x.split(2)", "the sides part at line 3"),
+        ("%%trace --expect 1\nx = torch.arange(6)\ny = x.split(2)", "expected 1, found"),
+        ("%%compare --timeout C:\\new\\env\n1", r"C:\\new\\env"),
     ],
 )
 def test_flags_and_mistakes(kernel, cell, words):
