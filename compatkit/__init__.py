@@ -19,7 +19,7 @@ _HOMES = {
     "core.targets": ("Target",),
     "loading": ("load",),
     "results": ("Results", "compare_many"),
-    "running.workers": ("shutdown",),
+    "running.pool": ("shutdown",),
     "atlas": ("atlas", "known"),
     "cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
     "explore.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),

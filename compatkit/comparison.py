@@ -9,11 +9,11 @@ from typing import Any, Self
 from .core.case import make_case
 from .core.errors import UsageError, VerdictError
 from .core.observation import Observation
+from .core.outcome import ASPECTS, NOTES
 from .core.record import Record
 from .core.sources import Code
 from .core.targets import DEFAULT, Targets
 from .fix import porter
-from .judge.diff import ASPECTS, NOTES
 from .running.runner import run
 from .views import export, html, text
 from .views.picture import Picture, picture

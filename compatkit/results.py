@@ -11,9 +11,9 @@ from .core import storage
 from .core.case import make_case
 from .core.errors import UsageError
 from .core.journal import Journal
+from .core.outcome import ASPECTS, NOTES, VERDICTS
 from .core.record import Record
 from .core.targets import DEFAULT, Targets, parse_targets
-from .judge.diff import ASPECTS, NOTES, VERDICTS
 from .running.parallel import run_spread
 from .views import listing
 from .views.picture import headline

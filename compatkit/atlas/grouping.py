@@ -10,11 +10,12 @@ from ..core.record import Record
 from ..running.runner import run, run_many
 from ..views import wording
 from .samples import VARIANTS, Trial
-from .vetting import is_lucky_crash, is_uninitialised, vet
+from .vetting import is_lucky_crash, vet
 from .view import DTYPES
 
 _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
+_NOT_FINITE = ("nan", "inf", "-inf")
 _SMALL = 8
 _PATIENCE = 3
 """A hang is confirmed with this many times the timeout, as a busy machine can fake one."""
@@ -28,7 +29,10 @@ def kind(record: Record) -> str:
         return words
     if error["kind"] == "absent":
         return "missing API"
-    keyword = re.search("keyword|too many arguments", error["message"])
+    # Release 0.1 had no kind for it.
+    keyword = error["kind"] == "keyword" or re.search(
+        "keyword|too many arguments", error["message"]
+    )
     return "missing keyword" if keyword else "missing kernel"
 
 
@@ -47,7 +51,9 @@ def _simplicity(trial: Trial) -> tuple[object, ...]:
 def _gist(record: Record) -> list[object]:
     """What a smaller example must keep, to show the same fault and not another."""
     errors = [wording.error_sentence(seen.error) for seen in record.observations if seen.error]
-    infinite = any(re.search(r"nan|inf", d.text) for d in record.differences)
+    infinite = any(
+        d.data.get(side) in _NOT_FINITE for d in record.differences for side in ("left", "right")
+    )
     return [kind(record), infinite, *(re.sub(r"[-\d, ]+", "", text) for text in errors)]
 
 
@@ -129,7 +135,5 @@ def confirm(groups: Sequence[Group]) -> None:
         pairs = [(trial, shared.get(at) or run(cases[at])) for at, trial in enumerate(trials)]
         vet(pairs)
         for group, (trial, record) in zip(waiting, pairs):
-            if kind(record) == group.kind and not (
-                is_uninitialised(record) or is_lucky_crash(record)
-            ):
+            if kind(record) == group.kind and not is_lucky_crash(record):
                 group.accept(trial, record)

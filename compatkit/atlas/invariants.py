@@ -7,8 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.observation import Observation
-from ..core.tensors import to_array, widen
-from ..judge.diff import leaves
+from ..core.tensors import leaves, to_array, widen
 from .samples import EPSILON, Trial
 
 Arrays = list[np.ndarray]

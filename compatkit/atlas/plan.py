@@ -17,7 +17,7 @@ from ..core.errors import UsageError
 from ..core.targets import DEFAULT, Targets
 from ..running.parallel import Died, Remote
 from ..views import wording
-from ..worker.wire import Node
+from ..worker.messages import Node
 from .samples import Sample
 from .view import DTYPES
 

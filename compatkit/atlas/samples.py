@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.case import Case
 from ..views.source import literal
-from ..worker.wire import Node, is_inexact
+from ..worker.messages import Node
 
 VARIANTS = {
     "plain": "",
@@ -163,19 +163,6 @@ class Trial:
     def _with(self, change: Callable[[str, np.ndarray], np.ndarray]) -> Trial:
         tensors = {n: (d, np.asarray(change(d, v))) for n, (d, v) in self.sample.tensors.items()}
         return dataclasses.replace(self, sample=dataclasses.replace(self.sample, tensors=tensors))
-
-    def nudged(self, seed: int) -> Trial:
-        """With floats moved by a few units in the last place. Halves and integers stay exact."""
-        chance = np.random.default_rng(seed)
-
-        def nudge(dtype: str, values: np.ndarray) -> np.ndarray:
-            if not is_inexact(dtype):
-                return values
-            steps = chance.choice([-2, -1, 1, 2], values.shape) * EPSILON.get(dtype, 0)
-            return np.where(np.round(values * 2) == values * 2, values, values * (1 + steps))
-
-        with np.errstate(all="ignore"):
-            return self._with(nudge)
 
     def smaller(self, thorough: bool) -> list[Trial]:
         """The same call on corners of its tensors, smallest first. Many are not valid."""

@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 from ..core import storage
 from ..core.record import Record
+from ..judge.verdicts import doubt, withdraw
 from ..running.runner import stream
 from ..views import listing
-from ..worker.wire import Node
+from ..worker.messages import Node
 from . import grouping
 from .plan import Batch, Plan
 from .respelling import respell
 from .samples import Sample, Trial
-from .vetting import lacked_name, vet, withdraw
+from .vetting import lacked_name, vet
 
 _CHUNK = 1000
 _DEATHS = {"crash": 1, "hang": 2}
 """What each costs. An op, dtype, variant and oddity that has cost 2 is sampled no further."""
-_UNCONFIRMED = "this kind of difference did not repeat in a fresh process"
 
 
 class Task(NamedTuple):
@@ -188,7 +188,7 @@ class _Survey:
         self._count(record, -1)
         for outcome in record.outcomes:
             if outcome.verdict == "differs":
-                withdraw(outcome, _UNCONFIRMED)
+                withdraw(outcome, doubt("unconfirmed"))
         self._count(record, 1)
         self.tally[record.labels["op"]][record.labels["dtype"]]["unconfirmed"] = 1
         self.lines[place] = storage.line(record)

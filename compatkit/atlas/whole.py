@@ -12,8 +12,8 @@ from ..core.record import Record
 from ..core.storage import PathLike
 from ..core.targets import DEFAULT, Targets
 from ..running import parallel
+from ..running.pool import source
 from ..running.runner import run
-from ..running.workers import source
 from ..views.progress import progress
 from .findings import Atlas, Findings
 from .plan import TIMEOUT, Names, Plan, find_ops

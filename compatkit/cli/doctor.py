@@ -11,7 +11,8 @@ import compatkit as ck
 
 from ..core.targets import NAMES, Target
 from ..cpp.toolchain import compiler
-from ..running.workers import Unavailable, source
+from ..running.pool import source
+from ..running.workers import Unavailable
 from ..views.text import table
 
 _PACKAGES = {

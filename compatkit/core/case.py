@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import numbers
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..worker.wire import Node
+from ..worker.inputs import Inputs
 from . import lines, sources
 from .errors import UsageError
 from .inputs import pack
+from .snippets import parse
 from .sources import Code
 from .targets import DEFAULT, Target, Targets, parse_targets
 
@@ -24,7 +25,7 @@ class Case:
     targets: tuple[Target, ...]
     sides: dict[str, str] = field(default_factory=dict)
     """Hand-written code, by framework."""
-    inputs: Node | None = None
+    inputs: Inputs | None = None
     rtol: float | None = None
     atol: float | None = None
     grad: bool = False
@@ -40,6 +41,7 @@ class Case:
     """What was done to the code before it ran, in sentences that the picture shows."""
     spans: dict[str, lines.Spans] = field(default_factory=dict)
     """Where the lines of `code` (under "") and of `sides` stand in the user's editor."""
+    cuda_as_cpu: bool = False
 
     def _spans_for(self, target: Target | None) -> lines.Spans:
         side = target.framework if target and self.is_hand_written(target) else ""
@@ -77,6 +79,15 @@ def _check_number(name: str, value: object, least: float) -> None:
         raise UsageError(f"{name} must be a finite number, {wanted}, not {value!r}")
 
 
+def _names_torch(code: str) -> bool:
+    nodes = ast.walk(parse(code) or ast.Pass())
+    names = (
+        getattr(n, "id", None) or getattr(n, "module", None) or getattr(n, "name", "")
+        for n in nodes
+    )
+    return any(str(name).partition(".")[0] == "torch" for name in names)
+
+
 def make_case(
     code: Code,
     targets: Targets = DEFAULT,
@@ -91,6 +102,7 @@ def make_case(
     tf32: bool = False,
     language: str = "python",
     path: str | os.PathLike[str] | None = None,
+    cuda_as_cpu: bool = False,
 ) -> Case:
     """Checks a caller's arguments; `compare` documents them."""
     parsed = parse_targets(DEFAULT if targets is None else targets)
@@ -119,7 +131,7 @@ def make_case(
         code,
         parsed,
         sides,
-        pack(inputs, code),
+        pack(inputs),
         None if rtol is None else float(rtol),
         None if atol is None else float(atol),
         bool(grad),
@@ -128,10 +140,11 @@ def make_case(
         bool(tf32),
         language,
         path=None if path is None else os.path.abspath(os.path.expanduser(path)),
+        cuda_as_cpu=bool(cuda_as_cpu),
         remarks=sources.remarks(found),
         spans={name: source.spans for name, source in found.items() if source.spans},
     )
-    if has_numpy and "numpy" not in sides and re.search(r"\btorch\b", code):
+    if has_numpy and "numpy" not in sides and _names_torch(code):
         raise UsageError("the numpy target cannot run torch code: give it its own, with numpy=")
     if "paddle" in sides and not any(
         target.framework == "paddle" and case.is_hand_written(target) for target in parsed

@@ -224,7 +224,8 @@ class _Packer(Steps):
                 self._spend(length * size - len(self.storages[at]))
                 self.storages[at] = adapter.read(found[1])
             node["storage"] = at
-        node.pop("array", None)
+        if node.pop("array", None):
+            node["numpy"] = True
         return {**node, "kind": "tensor"}
 
     def whole(self, name: str, value: Any) -> InputNode:

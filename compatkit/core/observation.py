@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..worker.wire import Node
-from .tensors import to_python
+from ..worker.messages import Error, Node, Weight
+from .tensors import leaves, to_python
 
 
 @dataclass
@@ -17,21 +17,21 @@ class Observation:
     """returned, raised, crash, hang, unavailable, or unchecked (a limit, or unreadable)."""
     result: Node | None = None
     variables: dict[str, Node] | None = None
-    """The public variables and printed values, if the last statement gave no value."""
+    """The public variables, if the last statement gave no value."""
     tensors: dict[str, Node] = field(default_factory=dict)
     """The named tensors after the last statement, each with `changed`."""
-    weights: dict[str, Node] = field(default_factory=dict)
-    """Modules' parameters and buffers: `label`, `drawn`, `value` and `grad`."""
+    weights: dict[str, Weight] = field(default_factory=dict)
+    """Modules' parameters and buffers."""
     grads: dict[str, Node] = field(default_factory=dict)
-    error: Node | None = None
-    grad_error: Node | None = None
+    error: Error | None = None
+    grad_error: Error | None = None
     reason: str = ""
     """Why there is neither a result nor an error."""
     log: str = ""
     """The last words of a process that died."""
     printed: str = ""
     text_checksum: int = 0
-    """Of printed text whose values are not among the `variables`."""
+    """Only in files of release 0.1, as is `settings`."""
     warnings: list[str] = field(default_factory=list)
     random: bool = False
     """Whether the values depend on numbers that the other sides do not share."""
@@ -46,13 +46,50 @@ class Observation:
     extra: Any = None
     """What a worker tool, such as the tracer, added."""
     settings: dict[str, Node] = field(default_factory=dict)
-    """Variables left out of `variables`, as a closing call left them at their literals."""
     untracked: list[str] = field(default_factory=list)
-    """Variables with a use that `grads` does not cover, as a write in place came after it."""
+    """The inputs for which no gradient could be taken."""
+    output: Node | None = None
+    """All that was printed, logged or displayed, with the values behind it."""
+    files: dict[str, Node] = field(default_factory=dict)
+    """What was written under the working directory, and drawn in figures."""
+    private: dict[str, Node] = field(default_factory=dict)
+    """With `variables`, those whose name starts with an underscore."""
+    last: str = ""
+    """With `variables`, the one that the last statement set."""
+    computed: bool = False
+    """With `variables`, whether a result was left behind, and not only inputs."""
+    touched: bool = False
+    """Whether the code reached the framework at all."""
+    marked: list[str] = field(default_factory=list)
+    """The inputs that `grad=True` made differentiable."""
+    own_leaves: bool = False
+    """Whether the code marked leaves of its own."""
+    refused: list[str] = field(default_factory=list)
+    """The marked inputs that the framework has no derivative for."""
+    draws: dict[str, int] = field(default_factory=dict)
+    """For each stream of shared random numbers, a checksum of the shapes that were drawn."""
+    clock: bool = False
+    """Whether it read the made-up clock."""
+    entropy: bool = False
+    """In a second run, whether it used an unseeded generator."""
+    as_arrays: list[str] = field(default_factory=list)
+    """The inputs that arrived as tensors and were used as NumPy arrays."""
+    downloaded: bool = False
+    """Whether the code brought a result back from the GPU."""
+    numpy: str = ""
+    """NumPy's version, on which some of the frameworks' behaviour depends."""
 
     @property
     def value(self) -> Any:
         """The result as NumPy arrays and plain values; None if nothing was returned."""
-        if self.variables is not None:
-            return {name: to_python(node) for name, node in self.variables.items()}
-        return to_python(self.result) if self.result else None
+        if self.variables is None:
+            return to_python(self.result) if self.result else None
+        printed = self.output.get("values", []) if self.output else []
+        nodes = {**self.variables, **{f"print {at}": n for at, n in enumerate(printed, 1)}}
+        return {name: to_python(node) for name, node in nodes.items()}
+
+    def returned_tensors(self) -> list[Node]:
+        printed = self.output.get("values", []) if self.output else []
+        trees = [*(self.variables or {}).values(), *([self.result] if self.result else [])]
+        found = (node for tree in (*trees, *printed) for _, node in leaves(tree, ""))
+        return [node for node in found if node["kind"] == "tensor" and not node.get("array")]

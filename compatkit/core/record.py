@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from ..judge.diff import ASPECTS, NOTES, SILENT, VERDICTS, Outcome, diff
-from ..judge.trees import Difference
 from .case import Case
 from .observation import Observation
+from .outcome import ASPECTS, NOTES, SILENT, STRICT, VERDICTS, Difference, Doubt, Outcome
 from .targets import Target
 
 
@@ -21,12 +21,6 @@ class Record:
     """One for each target, the reference first."""
     outcomes: list[Outcome]
     """One for each target but the reference."""
-
-    @classmethod
-    def judge(cls, case: Case, observations: list[Observation]) -> Self:
-        reference, *candidates = observations
-        outcomes = [diff(case, at, reference, seen) for at, seen in enumerate(candidates, 1)]
-        return cls(case, observations, outcomes)
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -49,7 +43,7 @@ class Record:
     @property
     def aspects(self) -> list[str]:
         """What makes it differ, silent differences first. With strict=True, notes too."""
-        return self._found((*ASPECTS, *NOTES) if self.case.strict else ASPECTS)
+        return self._found((*ASPECTS, *STRICT) if self.case.strict else ASPECTS)
 
     @property
     def notes(self) -> list[str]:
@@ -85,7 +79,12 @@ class Record:
                 for seen in self.observations
             ],
             "outcomes": [
-                {**vars(outcome), "differences": [vars(each) for each in outcome.differences]}
+                {
+                    **vars(outcome),
+                    "differences": [vars(each) for each in outcome.differences],
+                    "doubts": list(map(str, outcome.doubts)),
+                    "reasons": [{"reason": d.reason, "data": d.data} for d in outcome.doubts],
+                }
                 for outcome in self.outcomes
             ],
         }
@@ -98,10 +97,7 @@ class Record:
         targets = tuple(Target(**target) for target in data["targets"])
         case = _make(Case, data, targets=targets, remarks=tuple(data.get("remarks", ())))
         observations = [_make(Observation, each) for each in data["observations"]]
-        outcomes = [
-            _make(Outcome, each, differences=[_make(Difference, d) for d in each["differences"]])
-            for each in data["outcomes"]
-        ]
+        outcomes = list(map(_outcome, data["outcomes"]))
         if not outcomes or not len(outcomes) + 1 == len(observations) == len(case.targets):
             raise ValueError("its targets, observations and outcomes do not pair up")
         record = cls(case, observations, outcomes)
@@ -109,6 +105,16 @@ class Record:
         if {each.verdict for each in outcomes} - set(VERDICTS) or set(map(type, texts)) != {str}:
             raise ValueError("it has an unknown verdict, or lacks a text")
         return record
+
+
+def _outcome(data: dict[str, Any]) -> Outcome:
+    reasons = itertools.chain(data.get("reasons", ()), itertools.repeat({}))
+    doubts = [
+        Doubt(text, each.get("reason", ""), each.get("data"))
+        for text, each in zip(data.get("doubts", ()), reasons)
+    ]
+    differences = [_make(Difference, each) for each in data["differences"]]
+    return cast(Outcome, _make(Outcome, data, differences=differences, doubts=doubts))
 
 
 def _make(kind: Any, data: dict[str, Any], **given: Any) -> Any:

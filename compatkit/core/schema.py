@@ -10,10 +10,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..judge.diff import ASPECTS, NOTES, VERDICTS
-from ..judge.trees import members
 from ..worker.wire import ITEMSIZE
-from .tensors import NUMBERS
+from .outcome import ASPECTS, NOTES, VERDICTS
+from .tensors import NUMBERS, members
 
 Check = Callable[[Any], None] | type
 """A function that raises Damaged, or the exact type that a value must have."""

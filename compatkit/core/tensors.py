@@ -1,13 +1,15 @@
-"""Reads tensor nodes as arrays, and decides which elements agree."""
+"""Reads value trees and their tensors, and decides which elements agree."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..worker.adapters.base import NUMPY
-from ..worker.wire import ITEMSIZE, Node, is_inexact
+from ..worker.messages import Node
+from ..worker.wire import ITEMSIZE, is_inexact
 
 NUMBERS = ("bool", "int", "float", "complex")
 
@@ -28,7 +30,7 @@ TOLERANCES = {
 }
 """PyTorch's defaults. Every other dtype compares exactly."""
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 15
 
 
 def to_array(node: Node) -> np.ndarray:
@@ -49,15 +51,52 @@ def to_python(node: Node) -> Any:
         return (list if node["container"] == "list" else tuple)(map(to_python, node["items"]))
     if kind == "dict":
         return {key.strip("'"): to_python(item) for key, item in zip(node["keys"], node["items"])}
-    if kind != "tensor":
-        return node["value"]
+    if "data" not in node:
+        return node.get("value")
     values, strides, offset = to_array(node), node.get("strides"), node.get("offset", 0)
     length = offset + 1 + sum((n - 1) * step for n, step in zip(values.shape, strides or ()))
-    if not strides or not values.size or min(strides) < 0 or length > 2**26:
+    if not strides or not values.size or min(*strides, offset) < 0 or length > 2**26:
         return values.copy()
     laid_out = NUMPY.view(np.zeros(length, values.dtype), values.shape, strides, offset)
     laid_out[...] = values
     return laid_out
+
+
+def members(node: Node, path: str) -> dict[str, Node] | None:
+    """A container's members by path, or None for a leaf."""
+    if "items" not in node:
+        return None
+    keys = node.get("keys") or range(len(node["items"]))
+    if node.get("attributes"):
+        return {f"{path}.{key[1:-1]}": item for key, item in zip(node["keys"], node["items"])}
+    return {f"{path}[{key}]": item for key, item in zip(keys, node["items"])}
+
+
+def leaves(node: Node, path: str) -> Iterator[tuple[str, Node]]:
+    inside = members(node, path)
+    if not inside:
+        yield path, node
+    for key, member in (inside or {}).items():
+        yield from leaves(member, key)
+
+
+def comparable(a: Node, b: Node) -> bool:
+    """Whether two tensors' elements pair up: equal shapes, but for axes of length 1."""
+    left, right = ([n for n in node.get("shape", ()) if n != 1] for node in (a, b))
+    return left == right
+
+
+def marks(a: np.ndarray, b: np.ndarray, details: dict[str, Any]) -> np.ndarray:
+    """Which of these elements count as different, by the rule that a Difference applied."""
+    allowed = Tolerance(details["rtol"], details["atol"]) if "rtol" in details else None
+    return np.asarray(excess(a, b, allowed) != 0)
+
+
+def largest(values: np.ndarray) -> float:
+    """The size of the largest finite element, found in bounded memory."""
+    flat = values.reshape(-1)
+    parts = (np.abs(widen(flat[at : at + _CHUNK]) + 0.0) for at in range(0, flat.size, _CHUNK))
+    return max((float(part[np.isfinite(part)].max(initial=0)) for part in parts), default=0)
 
 
 def _dtype_for_tolerance(node: Node) -> str:
@@ -65,6 +104,8 @@ def _dtype_for_tolerance(node: Node) -> str:
         return str(node["dtype"])
     if node["kind"] not in ("float", "complex"):
         return "int64"
+    if "step" in node:  # text does not tell its precision
+        return "float32"
     # item() of a float32 tensor is a Python float with float32's rounding in it.
     with np.errstate(over="ignore"):
         return "float32" if complex(np.complex64(node["value"])) == node["value"] else "float64"

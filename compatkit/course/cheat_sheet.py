@@ -14,7 +14,7 @@ from ..core.tensors import to_array, widen
 from ..results import compare_many
 from ..views import html, wording
 from ..views.shown import Shown
-from ..worker.wire import Node
+from ..worker.messages import Node
 from .files import find, read
 
 

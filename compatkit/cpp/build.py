@@ -17,8 +17,8 @@ from pathlib import Path
 
 from ..running.guard import Guard, kill
 from ..running.workers import Cancelled, Unavailable
+from ..worker.messages import Node
 from ..worker.probes.cpp import COLUMNS
-from ..worker.wire import Node
 from . import cache, diagnostics
 from .cell import Cell, translation_unit
 from .toolchain import Toolchain

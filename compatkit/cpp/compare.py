@@ -12,12 +12,14 @@ from typing import Any
 from ..comparison import Comparison
 from ..core.case import Case, make_case
 from ..core.errors import UsageError
+from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, Target, Targets, parse_targets
 from ..results import Results
+from ..running.pool import source
 from ..running.runner import stream
-from ..running.workers import Unavailable, source
-from ..worker.wire import Node
+from ..running.workers import Unavailable
+from ..worker.messages import Node
 from . import cache, diagnostics, throws, toolchain
 from .build import Builder
 from .cell import Cell
@@ -123,25 +125,26 @@ def _run(cases: list[Case]) -> list[Record]:
             about = {"bare": cell.bare, "calls": cell.calls()}
             return {"name": "cpp", "code": "result", **about, **builds(case)[at]}
 
-        with contextlib.closing(stream(cases, tool=tool)) as running:
+        def amend(case: Case, observations: list[Observation]) -> list[Observation]:
+            return _with_failures(case, _placed(case, observations), builds(case))
+
+        with contextlib.closing(stream(cases, tool=tool, amend=amend)) as running:
             records = dict(running)
-    return [_with_failures(_placed(records[at]), builds(case)) for at, case in enumerate(cases)]
+    return [records[at] for at in range(len(cases))]
 
 
-def _placed(record: Record) -> Record:
-    """Judged again if several sides threw, with what only the text tells about the places."""
-    if sum(bool(seen.error) for seen in record.observations) < 2:
-        return record
-    for target, seen in zip(record.case.targets, record.observations):
-        seen.error = seen.error and throws.placed(seen.error, Cell.of(record.case.code_for(target)))
-    return Record.judge(record.case, record.observations)
+def _placed(case: Case, observations: list[Observation]) -> list[Observation]:
+    """With what only the text tells about the places where the sides threw."""
+    for target, seen in zip(case.targets, observations):
+        if seen.error:
+            seen.error = throws.placed(seen.error, Cell.of(case.code_for(target)))
+    return observations
 
 
-def _with_failures(record: Record, builds: list[Node]) -> Record:
+def _with_failures(
+    case: Case, observations: list[Observation], builds: list[Node]
+) -> list[Observation]:
     """Puts each failed build in place of the observation that only says there was no library."""
-    if all("library" in build for build in builds):
-        return record
-    case, observations = record.case, list(record.observations)
     texts = [case.code_for(target) for target in case.targets]
     sound = {text for text, build in zip(texts, builds) if "library" in build}
     for at, (seen, build) in enumerate(zip(observations, builds)):
@@ -156,4 +159,4 @@ def _with_failures(record: Record, builds: list[Node]) -> Record:
             kind = "broken" if diagnostics.lacks_standard_header(build["error"]) else kind
             changes = {"status": "raised", "reason": "", "error": {**build["error"], "kind": kind}}
         observations[at] = dataclasses.replace(seen, **changes)
-    return Record.judge(case, observations)
+    return observations

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from ..worker.wire import Node
+from ..worker.messages import Node
 from .cell import Cell
 
 _PLACE = re.compile(r"\b(?:cell_([0-9a-f]{32})|(?<![\w/.-])lead):(\d+)")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..worker.wire import Node
+from ..worker.messages import Node
 from .cell import Cell
 
 _LOOP = re.compile(r"\b(?:for|while)\s*(?=\()|\bdo\s*(?=\{)")

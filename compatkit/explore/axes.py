@@ -95,7 +95,9 @@ def label_of(value: Any) -> Any:
     """A plain, JSON-safe stand-in for a value in tables."""
     if isinstance(value, str):
         return str(value)
-    node = (pack({"value": value}) or {})["values"]["value"]
+    packed = pack({"value": value})
+    assert packed
+    node = packed["values"]["value"]
     if node["kind"] == "tensor":
         return wording.kind_of(node)
     if node["kind"] in ("bool", "int", "dtype") or (

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 from ..core import storage
 from ..core.errors import UsageError
 from ..core.observation import Observation
+from ..core.outcome import ASPECTS
 from ..core.record import Record
-from ..judge.diff import ASPECTS, diff
+from ..judge.diff import at_first_sight
 from ..views import html, listing, table, wording
 from ..views.picture import headline, picture
 from ..views.shown import Shown
@@ -165,6 +166,7 @@ def _identity(record: Record) -> bytes:
     codes = [(target.spec, case.code_for(target).strip()) for target in case.targets]
     rules = case.rtol, case.atol, case.grad, case.strict, case.tf32, case.language
     asked = json.dumps([codes, rules, case.inputs], sort_keys=True, default=repr)
+    asked = asked.replace('"numpy": true, ', "")  # files of release 0.1 lack it
     return hashlib.blake2b(asked.encode(), digest_size=16).digest()
 
 
@@ -202,7 +204,9 @@ def _drift(record: Record, before: _Entry, now: _Entry) -> str:
             pair = (
                 Observation(**{**vars(s), "target": n}) for s, n in ((old, "old"), (new, "new"))
             )
-            outcome = diff(record.case.replace(targets=(target, target)), 1, *pair)
+            (outcome,) = at_first_sight(
+                record.case.replace(targets=(target, target)), [*pair]
+            ).outcomes
             if outcome.verdict == "differs":
                 return outcome.differences[0].text
     return ""

@@ -16,8 +16,7 @@ from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
-from ..core.tensors import to_array
-from ..judge.diff import leaves
+from ..core.tensors import leaves, to_array
 from ..running.runner import run_many
 from ..views import html, text, wording
 from ..views.grids import Cell, describe_window, grids, window

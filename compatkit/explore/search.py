@@ -24,9 +24,9 @@ from hypothesis.internal.conjecture.providers import HypothesisProvider
 from ..comparison import Comparison
 from ..core.case import Case, make_case
 from ..core.errors import UsageError
+from ..core.outcome import ASPECTS, NOTES
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
-from ..judge.diff import ASPECTS, NOTES
 from ..running.runner import run, stream
 from ..views import wording
 from ..views.picture import headline

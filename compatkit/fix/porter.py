@@ -17,14 +17,14 @@ from ..core.observation import Observation
 from ..core.record import Record
 from ..core.snippets import parse
 from ..core.targets import Target
-from ..running.runner import run, stream
+from ..running.runner import run, settle, stream
 from ..views import export, html, wording
 from ..views.picture import headline
 from ..views.shown import Shown
 from .catalogue import catalogue
 from .rewrite import Facts, Rewrite, Use
 
-NO_FIX = "No fix found: no set of known remedies made Paddle match."
+NO_FIX = "No fix found: no set of known remedies made Paddle match. Only the snippet is rewritten."
 _RUNS_AFTER_A_DEATH = 5
 _KINDS = {"intended": "looks intended", "fault": "looks like a fault", "missing": "not in Paddle"}
 
@@ -148,18 +148,20 @@ class _Search:
         self.tried: dict[str, Fix | None] = {}
 
     def rewritten(self, allowed: Collection[Use] | None) -> Rewrite:
-        inputs = (self.case.inputs or {}).get("values", ())
+        inputs = self.case.inputs["values"] if self.case.inputs else {}
         return Rewrite(self.case.code, self.facts, allowed, inputs)
 
     def _compare(self, code: str, patient: bool) -> Record:
         ported = self.case.replace(sides={"paddle": code})
         if not self.reference:
             record = run(ported, self.cancel)
-            self.reference = record.observations[0]
+            self.reference = run(
+                ported.replace(targets=ported.targets[:1]), self.cancel
+            ).observations[0]
             return record
         timeout = ported.timeout if patient else self.brief
         alone = run(ported.replace(targets=ported.targets[1:], timeout=timeout), self.cancel)
-        return Record.judge(ported, [self.reference, *alone.observations])
+        return settle(ported, [self.reference, *alone.observations], self.cancel)[0]
 
     def attempt(self, allowed: Collection[Use], patient: bool = False) -> Fix | None:
         rewrite = self.rewritten(allowed)

@@ -3,93 +3,163 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.tensors import NUMBERS, Tolerance, excess, mismatch, to_array, tolerance, widen
+from ..core.outcome import ASPECTS, Difference, Doubt
+from ..core.tensors import (
+    NUMBERS,
+    Tolerance,
+    comparable,
+    largest,
+    members,
+    mismatch,
+    to_array,
+    tolerance,
+    widen,
+)
 from ..views import wording
+from ..views.reasons import sentence
+from ..worker.messages import Node
 from ..worker.values import digest
-from ..worker.wire import Node
+from . import text
+from .verdicts import doubt
 
 
-@dataclass
-class Difference:
+class Suspect(NamedTuple):
+    """Floats within the tolerance, but far apart for their size."""
+
     aspect: str
-    """An aspect or a note."""
-    text: str
-    path: str = ""
-    """The value it is about: "result", "result[1]", "x", "grad of x"."""
-    details: dict[str, Any] = field(default_factory=dict)
-    """For values: `count`, `position` (the first, row-major), `index` (the worst), `digits`,
-    and for floats `rtol` and `atol`."""
-
-
-def members(node: Node, path: str) -> dict[str, Node] | None:
-    """A container's members by path, or None for a leaf."""
-    if "items" not in node:
-        return None
-    keys = node.get("keys") or range(len(node["items"]))
-    if node.get("attributes"):
-        return {f"{path}.{key[1:-1]}": item for key, item in zip(node["keys"], node["items"])}
-    return {f"{path}[{key}]": item for key, item in zip(keys, node["items"])}
+    allowed: Tolerance
+    """A tolerance that they do not meet."""
 
 
 @dataclass
 class TreeDiff:
     """Collects what differs between the trees given to `compare`, and what cannot be known."""
 
-    names: tuple[str, str]
+    names: tuple[str, str] = ("", "")
     rtol: float | None = None
     atol: float | None = None
     arrays_are_tensors: bool = False
     """True against the numpy target, which has no tensors, gradients or Python-number results."""
+    same_code: bool = True
+    same_device: bool = True
+    versions: tuple[str, str] = ("", "")
     shared_names: frozenset[str] = frozenset()
     found: list[Difference] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    suspects: dict[str, Suspect] = field(default_factory=dict)
+    pairs: dict[str, tuple[Node, Node]] = field(default_factory=dict)
+    """All that was compared, by path."""
 
-    def add(self, aspect: str, path: str, a: str, b: str) -> None:
+    def report(self, aspect: str, reason: str, path: str = "", **data: Any) -> Difference:
         subject = "" if path == "result" else f"{path}: "
-        text = f"{subject}{a} in {self.names[0]}, {b} in {self.names[1]}"
-        self.found.append(Difference(aspect, text, path))
+        words = sentence(reason, {"subject": subject, **data}, self.names)
+        self.found.append(Difference(aspect, words, path, {}, reason, data))
+        return self.found[-1]
+
+    def add(self, aspect: str, path: str, left: str, right: str) -> None:
+        self.report(aspect, "pair", path, left=left, right=right)
+
+    def doubt(self, reason: str, **data: Any) -> None:
+        self.doubts.append(doubt(reason, self.names, **data))
+
+    def apart(self, a: Node, b: Node, path: str, aspect: str = "") -> list[Difference]:
+        """What differs between two nodes, notes aside, without recording it."""
+        start, suspects = len(self.found), set(self.suspects)
+        self.compare(a, b, path)
+        found, self.found[start:] = [d for d in self.found[start:] if d.aspect in ASPECTS], []
+        for difference in found if aspect else ():
+            difference.aspect = aspect
+        for new in self.suspects.keys() - suspects if aspect else ():
+            self.suspects[new] = self.suspects[new]._replace(aspect=aspect)
+        return found
+
+    def as_doubts(self, a: Node, b: Node, path: str, reason: str) -> None:
+        """For values that need not agree. A gap that may be rounding is left to be asked about."""
+        for difference in self.apart(a, b, path):
+            self.found.append(difference)
+            difference.data["excuse"] = reason
 
     def compare(self, a: Node, b: Node, path: str) -> None:
+        self.pairs[path] = a, b
         kinds = a["kind"], b["kind"]
         # Data against a method is one side's property, as with `x.real`; that much is known.
         if "opaque" in kinds and (kinds[0] == kinds[1] or not any(map(_is_method, (a, b)))):
             opaque = a if a["kind"] == "opaque" else b
-            self.doubts.append(f"{path} is a {opaque['value']}, which cannot be compared")
+            is_equal = "digest" in opaque and a == b
+            if not is_equal and not (a.get("inert") and b.get("inert") and "result" not in path):
+                self.doubt("opaque", name=path, kind=opaque["value"])
+        elif "text" in kinds and set(kinds) <= {"text", "str"}:
+            self._texts(a, b, path)
         elif kinds[0] != kinds[1]:
-            numbers = all(
-                kind in NUMBERS or not n.get("shape", 1) for kind, n in zip(kinds, (a, b))
-            )
-            if not (numbers and self.arrays_are_tensors and "tensor" in kinds):
-                self.add("structure", path, _described(a), _described(b))
-            if numbers:
-                self._values(a, b, path)
+            self._kinds(a, b, path)
         elif kinds[0] == "tensor":
             self._tensors(a, b, path)
+        elif a.get("loose") or b.get("loose"):
+            self.as_doubts({**a, "loose": False}, {**b, "loose": False}, path, "internals")
         elif "items" in a:
             self._containers(a, b, path)
         elif kinds[0] in NUMBERS:
             self._values(a, b, path)
-        elif a["value"] != b["value"]:
+        elif a["value"] != b["value"] and (kinds[0] != "device" or self.same_device):
             aspect = "dtype" if kinds[0] == "dtype" else "value"
             self.add(aspect, path, wording.plain(a), wording.plain(b))
+
+    def _kinds(self, a: Node, b: Node, path: str) -> None:
+        numbers = all(n["kind"] in NUMBERS or n.get("shape") == [] for n in (a, b))
+        in_text = "step" in a or "step" in b  # which does not tell a tensor from a number
+        if not (
+            numbers
+            and (in_text or (self.arrays_are_tensors and "tensor" in (a["kind"], b["kind"])))
+        ):
+            self.add("structure", path, _described(a), _described(b))
+        if numbers:
+            self._values(a, b, path)
 
     def _containers(self, a: Node, b: Node, path: str) -> None:
         left, right = members(a, path) or {}, members(b, path) or {}
         if left.keys() != right.keys():
             if a["kind"] == "sequence":
                 return self.add("structure", path, _described(a), _described(b))
-            keys = (f"keys {wording.shorten(', '.join(n['keys']), 80) or 'none'}" for n in (a, b))
-            self.add("structure", path, *keys)
+            if self.same_code or not a.get("attributes"):
+                keys = (
+                    f"keys {wording.shorten(', '.join(n['keys']), 80) or 'none'}" for n in (a, b)
+                )
+                self.add("structure", path, *keys)
+            else:
+                self.lacking(key for key in left if key not in right)
         if a.get("container") != b.get("container"):
             self.add("container", path, f"a {a['container']}", f"a {b['container']}")
         for key, member in left.items():
             if key in right:
                 self.compare(member, right[key], key)
+
+    def lacking(self, names: Iterable[str]) -> None:
+        """Hand-written code may have values of its own, but must have the reference's."""
+        if names := list(names):
+            self.doubt("absent", names=wording.join(names, last="or"))
+
+    def _texts(self, a: Node, b: Node, path: str) -> None:
+        left, right = (text.read(node, version) for node, version in zip((a, b), self.versions))
+        parting = text.parting(left, right)
+        before = text.numbered(path, left.values[: parting.values] if parting else left.values)
+        for (name, ours), (_, theirs) in zip(before.items(), right.values):
+            if not self.same_code and text.rounds_to(ours, theirs):
+                self.doubt("digits", name=name)
+            else:
+                self.compare(ours, theirs, name)
+        name = "the printed text" if path == "print" else path
+        if parting and self.same_code and parting.is_users:
+            self.report("value", "text", path, left=parting.left, right=parting.right)
+        elif parting:
+            self.doubt("wording", name=name, left=parting.left, right=parting.right)
+        elif a.get("digest") != b.get("digest"):
+            self.doubt("too-long", name=name)
 
     def _tensors(self, a: Node, b: Node, path: str) -> None:
         if a.get("sparse") != b.get("sparse") or (
@@ -116,53 +186,62 @@ class TreeDiff:
 
     def _values(self, a: Node, b: Node, path: str) -> None:
         if "digest" in a or "digest" in b:
-            if len({n["digest"] if "digest" in n else digest(n["data"]) for n in (a, b)}) > 1:
-                self.add("value", path, "some values", "other values")
+            if len({n["digest"] if "digest" in n else digest(n["data"]) for n in (a, b)}) == 1:
+                return None
+            if a.get("changed") != b.get("changed"):
+                return self.add("value", path, "some values", "other values")
+            return self.doubt("too-large", name=path)
+        given = [n["data"] if n["kind"] == "tensor" else n["value"] for n in (a, b)]
+        if a["kind"] == b["kind"] and a.get("dtype") == b.get("dtype") and given[0] == given[1]:
             return None
-        key = "data" if a["kind"] == "tensor" else "value"
-        if a["kind"] == b["kind"] and a.get("dtype") == b.get("dtype") and a[key] == b[key]:
-            return None
-        left, right = to_array(a).reshape(-1), to_array(b).reshape(-1)
+        left, right = to_array(a), to_array(b)
         if "O" in (left.dtype.kind, right.dtype.kind):  # an int beyond 64 bits
-            return self.add("value", path, *(wording.number(v.tolist()[0]) for v in (left, right)))
+            return self.add("value", path, *(wording.number(v.item()) for v in (left, right)))
         allowed = tolerance(a, b, self.rtol, self.atol)
+        if (
+            self.beyond(a, b, path, allowed)
+            or not allowed
+            or (self.rtol, self.atol) != (None, None)
+        ):
+            return None
+        for_its_size = Tolerance(0, allowed.rtol * largest(left))
+        if mismatch(left, right, for_its_size):
+            self.suspects[path] = Suspect("value", for_its_size)
+
+    def beyond(self, a: Node, b: Node, path: str, allowed: Tolerance | None) -> Difference | None:
+        """Reports the elements that are further apart than `allowed`."""
+        left, right = to_array(a).reshape(-1), to_array(b).reshape(-1)
         if not (found := mismatch(left, right, allowed)):
             return None
         shape = a.get("shape", [])
         pair = [widen(side[found.worst : found.worst + 1]).item() for side in (left, right)]
         digits = wording.digits_to_tell(*pair)
         index = [int(at) for at in np.unravel_index(found.worst, shape)]
-        self.add("value", path, *(wording.number(value, digits) for value in pair))
-        difference = self.found[-1]
+        data: dict[str, Any] = dict(
+            zip(("left", "right"), (wording.number(v, digits) for v in pair))
+        )
         if shape:
-            subject = "" if path == "result" else f"{path}: "
-            difference.text = (
-                f"{subject}{found.total:,} of {wording.count(left.size, 'element')} "
-                f"{'differs' if found.total == 1 else 'differ'}; worst at {index}: "
-                f"{difference.text.removeprefix(subject)}"
-            )
+            differ = "differs" if found.total == 1 else "differ"
+            size = wording.count(left.size, "element")
+            data.update(count=f"{found.total:,}", size=size, differ=differ, index=index)
+        reason = "elements" if shape else "pair"
         if allowed and math.isfinite(found.gap):
-            rule = f"rtol {allowed.rtol:g}, atol {allowed.atol:g}" if any(allowed) else "exact"
-            difference.text += f" (off by {found.gap:.3g}; tolerance {rule})"
-        difference.details = {
-            "count": found.total,
-            "position": found.first,
-            "index": index,
-            "digits": digits,
-        }
+            rule = f"rtol {allowed.rtol:g}, atol {allowed.atol:.3g}" if any(allowed) else "exact"
+            data.update(gap=found.gap, rule=rule)
+            reason = "floats" if shape else "number"
+        difference = self.report("value", reason, path, **data)
+        difference.details.update(
+            count=found.total, position=found.first, index=index, digits=digits
+        )
         difference.details.update(allowed._asdict() if allowed else {})
+        return difference
 
 
-def comparable(a: Node, b: Node) -> bool:
-    """Whether two tensors' elements pair up: equal shapes, but for axes of length 1."""
-    left, right = ([n for n in node.get("shape", ()) if n != 1] for node in (a, b))
-    return left == right
-
-
-def marks(a: np.ndarray, b: np.ndarray, details: dict[str, Any]) -> np.ndarray:
-    """Which of these elements count as different, by the rule that a Difference applied."""
-    allowed = Tolerance(details["rtol"], details["atol"]) if "rtol" in details else None
-    return np.asarray(excess(a, b, allowed) != 0)
+def differ(a: Node, b: Node, rtol: float | None = None, atol: float | None = None) -> set[str]:
+    """The aspects in which two trees differ; "value" too if that cannot be known."""
+    trees = TreeDiff(rtol=rtol, atol=atol)
+    found = {difference.aspect for difference in trees.apart(a, b, "")}
+    return found | {"value" for each in trees.doubts if each.reason != "opaque"}
 
 
 def _is_method(node: Node) -> bool:

@@ -1,207 +1,126 @@
-"""The one runner: cases in, records out."""
+"""The one runner: cases in, records out. It runs whatever the judge asks for on the way."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import os
-import re
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
 
 from ..core.case import Case
 from ..core.observation import Observation
 from ..core.record import Record
-from ..core.targets import labels
-from ..judge.diff import ASPECTS, returned_tensors
-from ..worker.wire import Node
-from .workers import Unavailable, Worker, source
+from ..judge.fairness import Ask
+from ..judge.inquiry import inquire
+from ..worker.messages import Setup, Step
+from .pool import source
+from .sides import Item, Side, Tool
 
-Tool = Callable[[Case, int], Node]
-"""Given a case and a target's position, the `tool` of its request (see worker.execute.Run)."""
+Amend = Callable[[Case, list[Observation]], list[Observation]]
+"""Adds to a run's observations what only the caller knows."""
 
-_Item = tuple[int, Observation] | list[Node] | None
-"""A case's position and observation, a tracer's steps, or None for "under way"."""
-
-_RERUNS = 5
 _SETTLED = {"accepts", "missing", "crash", "hang"}
-_OUTSIDE = re.compile(
-    r"\b(time|datetime|os|uuid|secrets|tempfile|SystemRandom|RandomState)\b|\bid\("
-)
-"""Things that a snippet can read and that differ from one process to the next."""
+_WAIT_SECONDS = 0.3
+"""How long the judge's questions may pile up, so that one worker can answer many."""
 
 
-class _Side:
-    """One target's share of some cases."""
+class _Inquiry:
+    def __init__(self, case: Case, observations: list[Observation]) -> None:
+        self._steps = inquire(case, observations)
+        self.ask: Ask | None = None
+        self.answer(None)
 
-    def __init__(
-        self,
-        cases: Sequence[Case],
-        at: int,
-        cancel: threading.Event | None,
-        tool: Tool | None,
-        salt: int,
-    ) -> None:
-        self.cases, self.at, self.cancel, self.tool, self.salt = cases, at, cancel, tool, salt
-        self.target = cases[0].targets[at]
-        self.label = labels(cases[0].targets)[at]
-        source(self.target).prepare()
-
-    def _request(self, case: Case) -> Node:
-        return {
-            "code": case.code_for(self.target),
-            "inputs": case.inputs,
-            "grad": case.grad,
-            "tf32": case.tf32,
-            "native": case.is_hand_written(self.target)
-            or all(target.framework != "torch" for target in case.targets),
-            "salt": self.salt,
-            "tool": self.tool(case, self.at) if self.tool else None,
-        }
-
-    def observe(self, indices: Sequence[int], checked: bool = False) -> Generator[_Item]:
-        """Yields None once work is under way, then each case's observation.
-
-        A case may be yielded again, if a later death shows that it had damaged its process.
-        """
-        done, retries, size = 0, 0, len(indices)
-        while done < len(indices):
-            try:
-                worker = source(self.target, checked).take(self.cancel)
-            except Unavailable as reason:
-                for index in indices[done:]:
-                    yield index, Observation(self.label, "unavailable", reason=str(reason))
-                return
-            job, start = indices[done : done + size], done
-            try:
-                requests = [self._request(self.cases[index]) for index in job]
-                worker.send({"cwd": os.getcwd(), "requests": requests})
-                if not done:
-                    yield None
-                for index in job:
-                    seen, retire = yield from self._next(worker, self.cases[index])
-                    if not worker.took_job and (retries := retries + 1) < 3:
-                        break  # something else killed it while it stood by
-                    done += 1
-                    if seen.status in ("crash", "hang") and done - start > 1:
-                        worker.close()
-                        yield from self._blame(indices[start : done - 1], index, checked)
-                    else:
-                        yield index, seen
-                    if retire:
-                        break
-            finally:
-                worker.close()
-            size = max(16, 4 * (done - start))  # do not resend a long job to short-lived workers
-
-    def _blame(self, before: Sequence[int], index: int, checked: bool) -> Iterator[_Item]:
-        """Reruns a dead case alone. If it is innocent, looks for the culprit among those before."""
-        *_, alone = self.observe([index], checked)
-        assert isinstance(alone, tuple)
-        if alone[1].status not in ("crash", "hang") and not checked and not self.target.on_gpu:
-            for item in self.observe(before, checked=True):
-                if isinstance(item, tuple) and item[1].status == "crash":
-                    item[1].reason = "corrupted the heap (caught by the checking allocator)"
-                yield item
-        yield alone
-
-    def _next(self, worker: Worker, case: Case) -> Generator[_Item, None, tuple[Observation, bool]]:
-        phase, fields = "", {}
+    def answer(self, observations: list[Observation] | None) -> None:
         try:
-            while (report := worker.receive(case.timeout, self.cancel)) and "status" not in report:
-                phase, worker.took_job = report.get("phase", phase), True
-                yield report.get("steps")
-            if report is None:
-                how, log = worker.autopsy()
-                fields = {"status": "crash", "reason": f"crashed ({how})", "log": log}
-        except TimeoutError:
-            report = None
-            fields = {"status": "hang", "reason": f"did not finish in {case.timeout:g} s"}
-        if fields and phase:  # not in the user's call
-            fields.update(status="unchecked", reason=f"it {fields['reason']} while {phase}")
-        report = report or {**fields, "retire": True}
-        retire = report.pop("retire")
-        hello = worker.hello
-        seen = Observation(
-            self.label,
-            **report,
-            version=hello["version"],
-            python=hello["python"],
-            route=self.target.route,
-        )
-        devices = {node["device"] for node in returned_tensors(seen) if not node.get("array")}
-        seen.device = ", ".join(sorted(devices)) or ("" if self.target.on_gpu else "cpu")
-        return seen, retire
+            self.ask = self._steps.send(observations)  # type: ignore[arg-type]
+        except StopIteration as end:
+            self.ask = None
+            self.record: Record = end.value[0]
+            self.setup: Setup = end.value[1]
 
 
-def _observe(
-    cases: Sequence[Case], cancel: threading.Event | None, tool: Tool | None, salt: int = 0
-) -> Generator[tuple[int, list[Observation]]]:
-    """All targets work at once. The cases share their targets."""
-    sides = [_Side(cases, at, cancel, tool, salt) for at in range(len(cases[0].targets))]
-    seen: list[dict[int, Observation]] = [{} for _ in sides]
-    with contextlib.ExitStack() as stack:
-        streams = [side.observe(range(len(cases))) for side in sides]
-        for stream in streams:
-            stack.callback(stream.close)
-        for wanted in range(-1, len(cases)):
-            ready = {wanted} if wanted >= 0 else set()
-            for stream, got in zip(streams, seen):
-                while wanted not in got:
-                    if isinstance(item := next(stream), tuple):
+@dataclass(frozen=True)
+class _Runner:
+    cancel: threading.Event | None = None
+    tool: Tool | None = None
+    amend: Amend = lambda case, observations: observations
+
+    def observe(self, asks: Sequence[Ask]) -> Generator[tuple[int, list[Observation]] | None]:
+        """All targets work at once. The cases share their targets. None says that time passes."""
+        count = len(asks[0].case.targets)
+        sides = [Side(asks, at, self.cancel, self.tool) for at in range(count)]
+        seen: list[dict[int, Observation]] = [{} for _ in sides]
+        with contextlib.ExitStack() as stack:
+            streams = [side.observe(range(len(asks))) for side in sides]
+            for stream in streams:
+                stack.callback(stream.close)
+            begun = [itertools.chain([next(stream)], stream) for stream in streams]
+            for wanted in range(len(asks) + 1):  # the last round takes what is yielded again
+                ready = {wanted} if wanted < len(asks) else set()
+                for items, got in zip(begun, seen):
+                    for item in () if wanted in got else items:
+                        if not isinstance(item, tuple):
+                            yield None
+                            continue
                         got[item[0]] = item[1]
                         ready |= {item[0]} if item[0] < wanted else set()
-                    if wanted < 0:  # the first round only sets every side going
-                        break
-            for index in sorted(ready):
-                yield index, [got[index] for got in seen]
+                        if wanted in got:
+                            break
+                for index in sorted(ready):
+                    yield index, self.amend(asks[index].case, [got[index] for got in seen])
+
+    def pursue(self, inquiries: Sequence[_Inquiry]) -> None:
+        """Answers their questions, round by round, until each has its record."""
+        while waiting := [(each, each.ask) for each in inquiries if each.ask]:
+            batch = [pair for pair in waiting if pair[1].case.targets == waiting[0][1].case.targets]
+            answers = dict(filter(None, self.observe([ask for _, ask in batch])))
+            for at, (inquiry, _) in enumerate(batch):
+                inquiry.answer(answers[at])
+
+    def judged(self, cases: Sequence[Case], indices: list[int]) -> Iterator[tuple[int, Record]]:
+        held: list[tuple[int, _Inquiry]] = []
+        since = 0.0
+        with contextlib.closing(self.observe([Ask(cases[i], {}) for i in indices])) as observed:
+            for item in itertools.chain(observed, [()]):
+                if item:
+                    since = since if held else time.monotonic()
+                    held.append((indices[item[0]], _Inquiry(cases[indices[item[0]]], item[1])))
+                is_due = item == () or time.monotonic() - since > _WAIT_SECONDS
+                if held and (is_due or not held[0][1].ask):
+                    self.pursue([inquiry for _, inquiry in held])
+                    ready, held = held, []
+                    for index, inquiry in ready:
+                        _drop_damaged(inquiry.record)
+                        yield index, inquiry.record
 
 
-def _signature(record: Record) -> list[tuple[str, str]]:
-    """What must repeat for a difference to be more than chance."""
-    return [(d.aspect, d.text) for d in record.differences if d.aspect in ASPECTS]
-
-
-def _rule_out_chance(record: Record, cancel: threading.Event | None, tool: Tool | None) -> None:
-    """Withdraws a difference that changes from run to run, such as a random result's length."""
-    case = record.case
-    random = any(seen.random for seen in record.observations)
-    settled = {"crash", "hang"} & set(record.aspects) or record.aspects == ["missing"]
-    if settled or not (random or _OUTSIDE.search(case.code)):
-        return
-    for salt in range(1, 1 + (_RERUNS if random else 1)):
-        ((_, observations),) = _observe([case], cancel, tool, salt)
-        steady = _signature(Record.judge(case, observations))
-        for outcome in record.outcomes:
-            kept = [
-                d
-                for d in outcome.differences
-                if d.aspect not in ASPECTS or (d.aspect, d.text) in steady
-            ]
-            if len(kept) < len(outcome.differences):
-                outcome.differences = kept
-                outcome.doubts.append("the result changes from run to run")
-                if not any(case.strict or d.aspect in ASPECTS for d in kept):
-                    outcome.verdict = "inconclusive"
-        if record.verdict != "differs":
-            return
+def _drop_damaged(record: Record) -> None:
+    """A call that should have been rejected may overrun memory without dying."""
+    for target, outcome in zip(record.case.targets[1:], record.outcomes):
+        if any(difference.aspect == "accepts" for difference in outcome.differences):
+            source(target).forget_used()
 
 
 def stream(
-    cases: Sequence[Case], cancel: threading.Event | None = None, tool: Tool | None = None
+    cases: Sequence[Case],
+    cancel: threading.Event | None = None,
+    tool: Tool | None = None,
+    amend: Amend = _Runner.amend,
 ) -> Generator[tuple[int, Record]]:
     """Each case's position and record as it finishes. A later record for a position wins.
 
     Setting `cancel`, or closing the iterator, stops the work.
     """
+    runner = _Runner(cancel, tool, amend)
     groups: dict[object, list[int]] = {}
     for index, case in enumerate(cases):
         groups.setdefault(case.targets, []).append(index)
     for indices in groups.values():
-        # A call that should have been rejected may overrun memory without dying, so whatever
-        # looks wrong after one is run again, away from it.
+        # Whatever looks wrong after a call that should have been rejected is run again.
         suspects, tainted = [], False
-        for index, record in _judged(cases, indices, cancel, tool):
+        for index, record in runner.judged(cases, indices):
             odd = (
                 record.outcomes and record.verdict != "same" and not _SETTLED & set(record.aspects)
             )
@@ -209,18 +128,7 @@ def stream(
             tainted |= any(d.aspect == "accepts" for d in record.differences)
             yield index, record
         if suspects:
-            yield from _judged(cases, sorted(set(suspects)), cancel, tool)
-
-
-def _judged(
-    cases: Sequence[Case], indices: list[int], cancel: threading.Event | None, tool: Tool | None
-) -> Iterator[tuple[int, Record]]:
-    with contextlib.closing(_observe([cases[i] for i in indices], cancel, tool)) as observed:
-        for at, observations in observed:
-            record = Record.judge(cases[indices[at]], observations)
-            if any(outcome.verdict == "differs" for outcome in record.outcomes):
-                _rule_out_chance(record, cancel, tool)
-            yield indices[at], record
+            yield from runner.judged(cases, sorted(set(suspects)))
 
 
 def run_many(cases: Sequence[Case]) -> list[Record]:
@@ -229,15 +137,28 @@ def run_many(cases: Sequence[Case]) -> list[Record]:
 
 
 def run(case: Case, cancel: threading.Event | None = None, tool: Tool | None = None) -> Record:
-    """One case, in processes that have run nothing else."""
+    """One case, in processes that are as if they had run nothing else."""
     return dict(stream([case], cancel, tool))[0]
 
 
-def run_in_step(case: Case, tool: Tool, follow: Callable[[list[Iterator[Node]]], None]) -> Record:
-    """Runs one case, and has `follow` read each side's steps as the worker's tool sends them."""
+def settle(
+    case: Case, observations: list[Observation], cancel: threading.Event | None = None
+) -> tuple[Record, Setup]:
+    """Judges observations that were made elsewhere. Also gives the setup that the judge chose."""
+    inquiry = _Inquiry(case, observations)
+    _Runner(cancel).pursue([inquiry])
+    return inquiry.record, inquiry.setup
+
+
+def run_in_step(
+    runs: Sequence[tuple[Ask, int]],
+    tool: Tool | None,
+    follow: Callable[[list[Iterator[Step]]], None],
+) -> list[Observation]:
+    """Starts each run on the target at its position, and has `follow` read their tools' steps."""
     seen: dict[int, Observation] = {}
 
-    def steps(at: int, items: Iterator[_Item]) -> Iterator[Node]:
+    def steps(at: int, items: Iterator[Item]) -> Iterator[Step]:
         for item in items:
             if isinstance(item, tuple):
                 seen[at] = item[1]
@@ -245,10 +166,10 @@ def run_in_step(case: Case, tool: Tool, follow: Callable[[list[Iterator[Node]]],
                 yield from item or ()
 
     with contextlib.ExitStack() as stack:
-        sides = [_Side([case], at, None, tool, 0) for at in range(len(case.targets))]
+        sides = [Side([ask], at, None, tool) for ask, at in runs]
         streams = [stack.enter_context(contextlib.closing(side.observe([0]))) for side in sides]
         started = [steps(at, itertools.chain([next(s)], s)) for at, s in enumerate(streams)]
         follow(started)
         for _ in itertools.zip_longest(*started):  # whatever `follow` left unread
             pass
-    return Record.judge(case, [seen[at] for at in range(len(sides))])
+    return [seen[at] for at in range(len(sides))]

@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from ..comparison import Comparison
-from ..core.case import make_case
+from ..core.case import Case, make_case
 from ..core.errors import UsageError
+from ..core.observation import Observation
 from ..core.snippets import parse
 from ..core.targets import DEFAULT, Targets, labels
-from ..running.runner import run_in_step
-from ..worker.probes.instrument import instrument
+from ..judge.fairness import Ask
+from ..running.runner import run_in_step, settle
+from ..worker.messages import Setup
+from ..worker.probes.instrument import Site, instrument
 from .follow import Follower
 from .report import Trace
 
@@ -30,7 +33,24 @@ def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trac
     sites = [instrument(tree) if tree else [] for tree in trees]
     if all(trees) and [site.kind for site in sites[0]] != [site.kind for site in sites[1]]:
         raise UsageError("to be traced, a hand-written side must match statement for statement")
-    first, second = labels(case.targets)
-    follower = Follower(case, (first, second), sites[0])
-    record = run_in_step(case, lambda *_: {"name": "lines", "seconds": case.timeout}, follower)
+    follower, observations = _follow(case, {"clock": True}, sites[0])
+    if any(seen.clock for seen in observations):  # the judge starts from the real one
+        observations = run_in_step([(Ask(case, {}), at) for at in (0, 1)], None, lambda _: None)
+    record, setup = settle(case, observations)
+    if record.case is not case or setup.keys() - {"clock"} or follower.wants_witnesses:
+        follower, _ = _follow(record.case, {**setup, "clock": True}, sites[0], witnesses=True)
     return Trace(Comparison.of(record), follower, sites[0])
+
+
+def _follow(
+    case: Case, setup: Setup, sites: list[Site], witnesses: bool = False
+) -> tuple[Follower, list[Observation]]:
+    """The witnesses tell rounding and chance from a difference, line by line."""
+    runs = [(Ask(case, setup), at) for at in (0, 1)]
+    if witnesses:
+        runs += [(Ask(case, {**setup, "precision": "float64"}), at) for at in (0, 1)]
+        runs.append((Ask(case, {**setup, "salt": 1}), 0))
+    first, second = labels(case.targets)
+    follower = Follower(case, (first, second), sites)
+    tool = {"name": "lines", "seconds": case.timeout}
+    return follower, run_in_step(runs, lambda case, at: tool, follower)

@@ -10,12 +10,13 @@ import ml_dtypes
 import numpy as np
 
 from ..core.case import Case
-from ..core.tensors import Tolerance, mismatch, to_array, widen
-from ..judge.diff import ASPECTS, leaves
-from ..judge.trees import TreeDiff, comparable
+from ..core.tensors import Tolerance, comparable, leaves, mismatch, to_array, widen
+from ..judge import lines
+from ..judge.training import shaped_like
 from ..views import wording
+from ..worker.messages import Node, Step
 from ..worker.probes.instrument import Site
-from ..worker.wire import Node, is_inexact
+from ..worker.wire import is_inexact
 from .layout import turned
 
 MARKS = ("same", "drift", "inherited", "jump")
@@ -80,16 +81,21 @@ class Follower:
         """Why the rest was not traced."""
         self.ended_alone: Culprit | None = None
         """Where one side went on after the other's steps had ended."""
+        self.wants_witnesses = False
+        """Whether a value was seen that only more runs can rule on."""
+        self.unsteady: set[str] = set()
+        self._witnesses: dict[int, dict[_Key, Node] | None] = {}
         self._values: tuple[dict[_Key, Node], dict[_Key, Node]] = ({}, {})
         self._errors: dict[_Key, _Error] = {}
         self._iterations: dict[tuple[int, int], int] = {}
         self._from_calls: dict[int, _Error] = {}
         """By depth, the worst that the present line's calls made."""
-        self._last: tuple[int, Node] = (1, {})
+        self._last: tuple[int, Step] = (1, {})
 
-    def __call__(self, sides: list[Iterator[Node]]) -> None:
+    def __call__(self, sides: list[Iterator[Step]]) -> None:
+        """After the two sides may come the same two in float64, and the reference once more."""
         while not self.stopped and "flow" not in self.first:
-            a, b = (next(side, None) for side in sides)
+            a, b, *more = (next(side, None) for side in sides)
             if a is None or b is None:
                 if step := a or b:
                     self.ended_alone = Culprit(
@@ -97,16 +103,31 @@ class Follower:
                     )
                 return
             if reason := a.get("stop") or b.get("stop"):
-                self.stopped = f"not traced from line {self._sites[a['site']].line} on: {reason}"
+                place = self._case.place(self._sites[a["site"]].line)
+                self.stopped = f"not traced from {place} on: {reason}"
             elif a["site"] != b["site"] or len(a["stack"]) != len(b["stack"]):
                 self._part(a, b)
             else:
+                self._witness(a, more)
                 self._step(a, b)
 
-    def _part(self, a: Node, b: Node) -> None:
+    def _witness(self, step: Step, more: list[Step | None]) -> None:
+        """Keeps the present values of the other runs, for as long as they keep in step."""
+        for at, other in enumerate(more):
+            values = self._witnesses.setdefault(at, {})
+            if values is None or not other or other["site"] != step["site"] or "stop" in other:
+                self._witnesses[at] = None
+                continue
+            values.update({(depth, name): node for depth, name, node in other["changes"]})
+            if "value" in other:
+                values[_value_key(step)] = other["value"]
+
+    def _part(self, a: Step, b: Step) -> None:
         sites = [self._sites[step["site"]] for step in (a, b)]
         line, where = self._last[0], self._where(self._last[1])
-        words = ", ".join(f"{name} goes on to line {s.line}" for name, s in zip(self._names, sites))
+        words = ", ".join(
+            f"{name} goes on to {self._case.place(s.line)}" for name, s in zip(self._names, sites)
+        )
         for at, site in enumerate(sites):
             if site.kind == "iteration":
                 line, where = site.line, self._where((a, b)[at])
@@ -114,13 +135,13 @@ class Follower:
                 words = f"{stays} starts another iteration, and {leaves_loop} leaves the loop"
         self.first["flow"] = Culprit(line, "flow", where, words=words)
 
-    def _where(self, step: Node) -> list[str]:
+    def _where(self, step: Step) -> list[str]:
         stack, parts = step.get("stack", []), []
         for depth, (name, line) in enumerate(stack):
             if depth and not name.startswith("<"):
-                parts.append(f"in {name}() called from line {stack[depth - 1][1]}")
+                parts.append(f"in {name}() called from {self._case.place(stack[depth - 1][1])}")
             parts += (
-                f"iteration {count} of the loop at line {self._sites[loop].line}"
+                f"iteration {count} of the loop at {self._case.place(self._sites[loop].line)}"
                 for (at, loop), count in sorted(self._iterations.items())
                 if at == depth and count and self._sites[loop].line <= line <= self._sites[loop].end
             )
@@ -134,7 +155,7 @@ class Follower:
             loop = next(n for n in range(number, -1, -1) if self._sites[n].kind == "loop")
             self._iterations[depth, loop] = self._iterations.get((depth, loop), 0) + 1
 
-    def _step(self, a: Node, b: Node) -> None:
+    def _step(self, a: Step, b: Step) -> None:
         site, depth = self._sites[a["site"]], len(a["stack"]) - 1
         tables: list[dict[Any, Any]] = [*self._values, self._errors, self._iterations]
         for table in tables:
@@ -158,7 +179,7 @@ class Follower:
 
         pairs = self._apply(a, b)
         if "value" in a:
-            pairs[depth, "returned value" if depth else "result"] = a["value"], b["value"]
+            pairs[_value_key(a)] = a["value"], b["value"]
         errors = {}
         for key, (left, right) in pairs.items():
             owner = self._errors.get((key[0], key[1].removesuffix(".grad")), _Error())
@@ -166,7 +187,7 @@ class Follower:
             if from_weights and key[0] >= 0 and (depth or "value" not in a):
                 pairs[key] = left, turned(left, right)
             was_turned = pairs[key][1] is not right
-            errors[key] = self._judge(*pairs[key], worst)._replace(turned=was_turned)
+            errors[key] = self._judge(key, *pairs[key], worst)._replace(turned=was_turned)
         self._errors.update(errors)
         made = _worst(list(errors.values()))
         if depth:
@@ -209,7 +230,7 @@ class Follower:
             read += [key for key in known if key[0] < 0 and _is_parameter(known[key], site)]
         return read
 
-    def _apply(self, a: Node, b: Node) -> dict[_Key, tuple[Node, Node]]:
+    def _apply(self, a: Step, b: Step) -> dict[_Key, tuple[Node, Node]]:
         """Updates the present values, and gives both sides of all that changed on either."""
         left, right = self._values
         changed: dict[_Key, None] = {}
@@ -222,15 +243,15 @@ class Follower:
             for key, weight in weights.items()
             if weight["drawn"]
             and not key[1].startswith("grad of ")
-            and left.get(key, {}).get("shape") != right.get(key, {}).get("shape")
+            and (key not in left or key not in right or not comparable(left[key], right[key]))
         ]
         if unmatched:
             self.stopped = f"these weights could not be matched: {wording.join(unmatched)}"
         return {key: (left[key], right[key]) for key in changed if key in left and key in right}
 
-    def _judge(self, a: Node, b: Node, carried: _Error) -> _Error:
+    def _judge(self, key: _Key, a: Node, b: Node, carried: _Error) -> _Error:
         if a == b or (
-            a["kind"] == "tensor" and all(a[k] == b.get(k) for k in ("data", "dtype", "shape"))
+            a["kind"] == "tensor" and all(a.get(k) == b.get(k) for k in ("data", "dtype", "shape"))
         ):
             return _Error()
         if (
@@ -239,21 +260,28 @@ class Follower:
             and not any(a.get("data") or b["data"])
         ):
             return _Error()  # no gradient and a zero gradient
-        trees = TreeDiff(self._names, self._case.rtol, self._case.atol)
-        trees.compare(a, b, "")
-        found = [d for d in trees.found if self._case.strict or d.aspect in ASPECTS]
-        if any("rtol" not in difference.details for difference in found):
-            relative = absolute = np.inf
-            rounding = False
-        else:
-            relative, absolute, epsilon = _distance(a, b)
-            small = relative <= _GROWTH * max(carried.relative, epsilon) and relative < 0.5
-            rounding = small or absolute <= 10 * carried.absolute
-        if not found:
-            return _Error("same", relative, absolute)
+        others = [(self._witnesses.get(at) or {}).get(key) for at in range(3)]
+        if others[0] and others[1] and b is not self._values[1].get(key, b):
+            others[1] = turned(others[0], others[1])
+        ruling = lines.rule(self._case, a, shaped_like(b, a) if key[0] < 0 else b, *others)
+        self.wants_witnesses |= ruling.is_open
+        if ruling.unsteady:
+            self.unsteady.add(key[1])
+        relative, absolute, epsilon = _distance(a, b) if ruling.numeric else (np.inf, np.inf, 0)
+        if not ruling.differs:
+            return _Error("same", relative, absolute) if ruling.numeric else _Error()
         if carried.mark in ("jump", "inherited"):
             return _Error("inherited", relative, absolute)
-        return _Error("drift" if rounding else "jump", relative, absolute)
+        # Whether it differs is settled. This only tells a line that makes a gap from one that
+        # widens the gap that it was given.
+        small = relative <= _GROWTH * max(carried.relative, epsilon) and relative < 0.5
+        grown = ruling.numeric and carried.absolute and (small or absolute <= 10 * carried.absolute)
+        return _Error("drift" if grown or ruling.is_precision else "jump", relative, absolute)
+
+
+def _value_key(step: Step) -> _Key:
+    depth = len(step["stack"]) - 1
+    return depth, "returned value" if depth else "result"
 
 
 def _is_parameter(weight: Node, site: Site) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.tensors import to_array, widen
-from ..worker.wire import Node
+from ..worker.messages import Node
 
 
 def turned(reference: Node, node: Node) -> Node:

@@ -10,6 +10,8 @@ from ..core.errors import VerdictError
 from ..core.observation import Observation
 from ..core.tensors import NUMBERS
 from ..fix.porter import Fix
+from ..judge.diff import at_first_sight
+from ..judge.verdicts import of_a_trace
 from ..views import html, text, wording
 from ..views.picture import GLYPHS, Picture, headline, picture, value_pane
 from ..views.shown import Shown
@@ -52,9 +54,7 @@ class Trace(Shown):
         """jump, drift, flow or error."""
         self.where = self._culprit.where if self._culprit else []
         """The calls and loop iterations that led to `line`."""
-        self.verdict = "differs" if self._culprit else comparison.verdict
-        if self.verdict == "same" and self._stopped:
-            self.verdict = "inconclusive"
+        self.verdict = of_a_trace(comparison.verdict, bool(self._culprit), bool(self._stopped))
         self.culprit = self._compare_at(self._culprit) if self._culprit else None
         """The Comparison of what `line` made."""
 
@@ -95,10 +95,15 @@ class Trace(Shown):
                 variables={name: pair[at] for name, pair in culprit.values.items()},
                 version=seen.version,
                 used_gpu=True,
+                computed=True,
             )
             for at, seen in enumerate(self.comparison.observations)
         ]
-        return Comparison.judge(self.comparison.case.replace(grad=False, inputs=None), sides)
+        case = self.comparison.case.replace(grad=False, inputs=None, remarks=())
+        shown = at_first_sight(case, sides)
+        if shown.verdict != "differs":  # it is within the tolerance, and yet no rounding
+            shown = at_first_sight(case.replace(rtol=0, atol=0), sides)
+        return Comparison.of(shown)
 
     def fix(self) -> Fix | None:
         """`Comparison.fix` for the whole program."""
@@ -127,9 +132,7 @@ class Trace(Shown):
             else "one side goes on after the other has ended"
         )
         where = f" ({', '.join(culprit.where)})" if culprit.where else ""
-        return (
-            f"line {culprit.line}{where}: {'control flow parts; ' * (culprit.kind == 'flow')}{what}"
-        )
+        return f"{self.comparison.case.place(culprit.line)}{where}: {'control flow parts; ' * (culprit.kind == 'flow')}{what}"
 
     def _title(self) -> str:
         if self._culprit:
@@ -156,7 +159,7 @@ class Trace(Shown):
         rows: list[tuple[str, str]] = []
         for number, line in enumerate(lines[start : start + _MAX_LINES], start + 1):
             glyph, _, colour = _LOOK.get(self.marks.get(number, ""), (" ", "", ""))
-            row = f"{'→' if number == self.line else ' '}{number:3} {glyph} {line}"
+            row = f"{'→' if number == self.line else ' '}{self.comparison.case.shown_line(number):3} {glyph} {line}"
             rows += [(wording.shorten(row.rstrip(), 200), colour)] if rows or line.strip() else []
         return rows
 
@@ -169,7 +172,9 @@ class Trace(Shown):
     def _picture(self) -> Picture:
         shown = picture(self.culprit or self.comparison)
         if self._culprit and self._culprit.values:
-            shown.headline = f"after line {self.line}, {shown.headline}"
+            shown.headline = (
+                f"after {self.comparison.case.place(self._culprit.line)}, {shown.headline}"
+            )
         elif self._culprit and self._culprit.kind == "flow":
             shown.headline = f"at the end, {shown.headline}"
         inputs = self._culprit.inputs if self._culprit else {}

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..core.record import Record
-from ..judge.diff import VERDICTS
+from ..judge.verdicts import together
 from . import html, table, wording
 from .picture import picture
 from .table import KINDS as KINDS
@@ -44,8 +44,7 @@ def tally(records: Sequence[Record]) -> str:
 
 
 def overall(records: Sequence[Record]) -> str:
-    verdicts = {record.verdict for record in records}
-    return next((each for each in VERDICTS if each in verdicts), "inconclusive")
+    return together(record.verdict for record in records)
 
 
 def _rows(records: Sequence[Record], pictures: int = 0) -> list[table.Row]:

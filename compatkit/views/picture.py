@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.observation import Observation
+from ..core.outcome import ASPECTS, NOTES, Difference, Outcome
 from ..core.record import Record
-from ..core.tensors import to_array, widen
-from ..judge.diff import ASPECTS, Outcome, leaves
-from ..judge.trees import Difference, comparable, marks, members
-from ..worker.wire import Node
+from ..core.tensors import comparable, leaves, marks, members, to_array, widen
+from ..judge.text import numbered
+from ..judge.text import read as read_text
+from ..worker.messages import Node
 from . import wording
 from .grids import Cell, Grid, describe_window, grids, window
 
@@ -36,6 +37,7 @@ _PHRASES = {
     "alias": "differs in view against copy",
     "requires_grad": "differs in requires_grad",
     "error-type": "raises another type of error",
+    "rounding": "rounds differently",
 }
 
 
@@ -81,7 +83,7 @@ def _clause(record: Record, outcome: Outcome) -> str:
     if outcome.verdict == "same":
         agrees = "raises too" if reference.error else f"agrees with {reference.target}"
         return f"{outcome.target} {agrees}"
-    counted = [d for d in outcome.differences if record.case.strict or d.aspect in ASPECTS]
+    counted = [d for d in outcome.differences if d.counts(record.case.strict)]
     if counted[0].aspect in ("crash", "hang"):
         return counted[0].text
     phrases = dict.fromkeys(_PHRASES[d.aspect].format(reference=reference.target) for d in counted)
@@ -103,11 +105,14 @@ def headline(record: Record) -> str:
         for target, seen in zip(record.case.targets, record.observations)
     )
     if first.error:
-        lacking = [s.target for s in record.observations if s.error and s.error["kind"] == "absent"]
-        why = f" ({wording.join(lacking)} only because it lacks the API)" if lacking else ""
-        return f"same: {'both' if len(record.observations) == 2 else 'all'} raise{why}"
-    scope = f" on {wording.join(first.variables)}" if first.variables else ""
+        return f"same: {'both' if len(record.observations) == 2 else 'all'} raise"
+    kept = [*(first.variables or ()), *(["what is printed"] if first.output else ()), *first.files]
+    scope = f" on {wording.join(kept)}" if first.variables is not None and kept else ""
     return f"same: {names} agree{scope}{', gradients included' if record.case.grad else ''}"
+
+
+def _differs_in(name: str, paths: set[str]) -> bool:
+    return any(path.startswith(name) for path in paths)
 
 
 def _sections(record: Record, seen: Observation) -> dict[str, Node]:
@@ -120,6 +125,11 @@ def _sections(record: Record, seen: Observation) -> dict[str, Node]:
         difference.path for difference in record.differences if difference.aspect in ASPECTS
     }
     shown.update({name: node for name, node in seen.tensors.items() if name in differing})
+    shown.update({name: node for name, node in seen.files.items() if _differs_in(name, differing)})
+    values = read_text(seen.output, seen.version).values if seen.output else []
+    for path, node in numbered("print", values).items():
+        if "data" in node and (by_variables or path in differing):
+            shown[path] = node
     compared = record.observations[0].grads or seen.grads
     shown.update({f"grad of {name}": node for name, node in seen.grads.items() if name in compared})
     for key, weight in seen.weights.items():
@@ -152,7 +162,7 @@ def value_pane(
     node: Node, against: list[tuple[Node, Difference, bool]] | None = None, budget: int = 200
 ) -> Pane:
     """`against`: other sides' nodes, how each differs, and whether it is the reference."""
-    rules = [(n, d.details, first) for n, d, first in against or () if d.details]
+    rules = [(n, d.details, first) for n, d, first in against or () if "position" in d.details]
     digits = max([details["digits"] for _, details, _ in rules], default=wording.DIGITS)
     pane = Pane(wording.kind_of(node))
     if "items" in node:
@@ -217,9 +227,10 @@ def _failure(record: Record, at: int) -> list[Pane]:
     error, lines = seen.error, [wording.error_sentence(seen.error)]
     source = (seen.code or record.case.code_for(record.case.targets[at])).split("\n")
     if error["line"] and error["line"] <= len(source):
-        lines.append(
-            f"line {error['line']}: {wording.shorten(source[error['line'] - 1].strip(), 160)}"
-        )
+        place = record.case.place(error["line"], record.case.targets[at])
+        lines.append(f"{place}: {wording.shorten(source[error['line'] - 1].strip(), 160)}")
+    if "source" in error:
+        lines.append(wording.shorten(f"in {error['source']}", 200))
     full = f"{error['traceback']}{error['type']}: {error['message']}"
     return [Pane("raises", lines=lines, folded=("full error", full))]
 
@@ -264,11 +275,13 @@ def picture(record: Record) -> Picture:
         (d.aspect if d.aspect in ASPECTS else f"note, {d.aspect}", d.text)
         for d in record.differences
         # The headline and the panes already tell the whole of a plain error or crash.
-        if d.path or d.aspect == "grad" or "both raise, but" in d.text
+        if d.path or d.aspect in ("grad", *NOTES) or d.data.get("both")
     ]
     findings += [
         ("unchecked", d) for each in record.outcomes for d in each.doubts if d not in title
     ]
+    remarks = (*record.case.remarks, *(r for each in record.outcomes for r in each.remarks))
+    findings += [("setup", remark) for remark in remarks]
     findings = [(tag, wording.shorten(text, 400)) for tag, text in dict.fromkeys(findings)]
     if len(findings) > _MAX_FINDINGS:
         findings[_MAX_FINDINGS:] = [("…", "more differences are in .differences")]

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..worker.wire import Node
+from ..worker.messages import SLOT, Error, Node
 
 DIGITS = 5
 """Significant digits shown, few enough to hide float32's rounding noise."""
 
 _NOISE = re.compile(
-    r"\s*(\[Hint:|\(at /|\(at \.\./|\nException raised from|\nC\+\+ Traceback).*", re.S
+    r"(\[Hint:|\(at /|\(at \.\./|\nException raised from|\nC\+\+ Traceback).*", re.S
 )
 
 
@@ -70,12 +70,12 @@ def plain(node: Node, digits: int = DIGITS) -> str:
     """The value of a node that is no tensor and no container."""
     if node["kind"] in ("int", "float", "complex"):
         return number(node["value"], digits)
-    return shorten(
-        repr(node["value"]) if node["kind"] in ("str", "bytes") else str(node["value"]), 200
-    )
+    value = node.get("value", node["kind"])
+    quoted = node["kind"] in ("str", "bytes", "text")
+    return shorten((repr(value) if quoted else str(value)).replace(SLOT, "…"), 200)
 
 
-def error_sentence(error: Node) -> str:
+def error_sentence(error: Error) -> str:
     """An error's type and its first sentence, without hints, paths and addresses."""
     return _sentence(error["type"], error["message"])
 
@@ -85,5 +85,5 @@ def _sentence(kind: str, message: str) -> str:
     message = message.rpartition("Error Message Summary:\n----------------------")[2]
     message = " ".join(_NOISE.sub("", message).split())
     message = re.split(r"(?<=[\w)\]'`]{2}[.!?]) (?=[A-Z])", message, maxsplit=1)[0]
-    message = re.sub(r"0x[0-9a-f]{6,}", "0x…", re.sub(r" \((/|[A-Z]:\\)[^)]*\)", "", message))
+    message = re.sub(r"0x[0-9a-f]{6,}", "0x…", re.sub(r" \((/|[A-Z]:\\)[^)]{0,400}\)", "", message))
     return shorten(f"{kind}: {message}" if message else kind, 240)

@@ -11,4 +11,5 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(here)]
     package = sys.modules["_compatkit_worker"] = types.ModuleType("_compatkit_worker")
     package.__path__ = [here]
+    importlib.import_module("_compatkit_worker.files").FILES.install()
     importlib.import_module("_compatkit_worker.serve").main(*sys.argv[1:])

@@ -17,7 +17,7 @@ from .adapters.base import Adapter
 from .draws import Draws
 from .evidence import Evidence
 from .files import FILES
-from .inputs import array_inputs, build_inputs
+from .inputs import Convert, array_inputs, build_inputs
 from .messages import Message, Report, Request
 from .output import Output
 from .patches import Patches
@@ -63,7 +63,9 @@ class Run:
         self.setup = request["setup"]
         self.at_end: list[Callable[[], None]] = []
         self.report: Report = {"status": "returned"}
-        self.reader = Reader(kit.adapter, kit.weights, kit.output, self.phase, self.setup.get("focus"))
+        self.reader = Reader(
+            kit.adapter, kit.weights, kit.output, self.phase, self.setup.get("focus")
+        )
         self.leaky = False
         """Whether a tool has left something behind that no check would see."""
         # A real module, so that dataclasses and `if __name__ == "__main__"` work.
@@ -83,7 +85,8 @@ class Run:
     @property
     def wrote_attributes(self) -> bool:
         codes = (each.co_code[::2] for piece in self._pieces for each in nested(piece))
-        return any(op in code for code in codes for op in _ATTRIBUTE_WRITES)
+        carried = "steps" in (self.request["inputs"] or ())
+        return carried or any(op in code for code in codes for op in _ATTRIBUTE_WRITES)
 
     def _shown(self) -> object:
         return self.kit.output.figures, FILES.writes, self.kit.weights.training()
@@ -202,15 +205,18 @@ class Run:
             stack.enter_context(chance.shaken(adapter, salt, self._patches, self.report))
         if salt or setup.get("clock"):
             chance.share_the_clock(self._patches, self.report)
-        precision = None
+        convert: Convert = lambda tensor: tensor  # noqa: E731
         if dtype := setup.get("precision"):
             stack.enter_context(adapter.default_dtype(dtype))
             precision = Precision(adapter, dtype, self._patches)
             self._hooks = [*(self._hooks or ()), precision.relay]
+            convert = precision.convert
         if inputs := self.request["inputs"]:
             if inputs["storages"]:  # only tensors can crash
                 self.phase("building the inputs")
-            build_inputs(adapter, inputs, self.namespace, precision and precision.convert)
+            if dtype:
+                self.kit.calls.set_hooks([precision.relay])
+            build_inputs(adapter, inputs, self.namespace, convert)
             if inputs["storages"]:
                 self.phase("")
             self.kit.weights.given()

@@ -7,6 +7,7 @@ import functools
 import itertools
 import linecache
 import os
+import pickle
 import re
 import types
 from collections.abc import Iterator
@@ -30,10 +31,11 @@ _NO_KERNEL = re.compile(
 )
 _ENFORCED = re.compile(r"\(at (/paddle|\.\.|[A-Z]:\\)")
 """The place in its C++ that Paddle adds to a message."""
+_MISFIT = re.compile("positional argument|multiple values")
 _GIVEN = re.compile(r"invalid combination of arguments - got \(([^)]*)\)(.*)", re.S)
 _INSTALLED = re.compile(r"(?<![^\s('\"])[^\s('\"]*[/\\](?:site|dist)-packages[/\\]")
 _PASSES_ON = re.compile(r"\b(real|call|compile|parse|raise)\b|self\._function")
-"""How our wrappers spell the call of what they wrap, and the errors that they raise in its place."""
+"""How our wrappers spell the call of what they wrap, or raise its error again."""
 _BUILT_IN = (int, float, str, list, tuple, dict, type(None), types.FunctionType)
 _RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
 _MAY_FAIL = (
@@ -119,6 +121,7 @@ def describe(error: BaseException) -> Error:
         "kind": _kind(error, message, story, in_users),
         "in_snippet": in_users,
         "by": _raised_by(error, message, entries, story),
+        "misfit": isinstance(error, TypeError) and _says(_MISFIT, message),
         "repeats": len(users) > 1 or any(has_loop(each.tb_frame.f_code) for each in users),
     }
     mine = [each for each in users if owner(each.tb_frame) == "user"]
@@ -135,7 +138,7 @@ def _raised_by(
     story: list[types.TracebackType],
 ) -> str:
     """A call into native code has no frame, so there it takes a sign from the error itself."""
-    if not story or isinstance(error, OSError):
+    if not story or isinstance(error, (OSError, pickle.UnpicklingError)):
         return "other"
     last = max((at for at, each in enumerate(story) if _is_outside(each)), default=-1)
     if any(owner(each.tb_frame) == "framework" for each in story[last + 1 :]):
@@ -147,7 +150,8 @@ def _raised_by(
             return "other"
     elif frame.f_code.co_code[story[-1].tb_lasti] in _RAISES:
         return "user"
-    relayed = entries[-1].tb_frame.f_globals.get("WRAPS_THE_FRAMEWORK", False)
+    below = entries[entries.index(story[-1]) :]
+    relayed = any("WRAPS_THE_FRAMEWORK" in each.tb_frame.f_globals for each in below)
     return "framework" if relayed or _says(_ENFORCED, message) else ""
 
 
@@ -179,7 +183,11 @@ def _says(pattern: re.Pattern[str], message: str) -> bool:
 
 def _passes_keywords(entry: types.TracebackType) -> bool:
     """Whether the call that failed was given any argument by name."""
-    ran = [each for each in dis.get_instructions(entry.tb_frame.f_code) if each.offset <= entry.tb_lasti]
+    ran = [
+        each
+        for each in dis.get_instructions(entry.tb_frame.f_code)
+        if each.offset <= entry.tb_lasti
+    ]
     return any("KW" in each.opname or each.opname == "DICT_MERGE" for each in ran[-3:])
 
 
@@ -205,7 +213,7 @@ def _kind(
     if not isinstance(error, Exception) or isinstance(error, (SyntaxError, EOFError)):
         return "broken"
     if isinstance(error, NameError) and in_users:
-        return "name"
+        return "unbound" if "'paddle'" in message else "name"
     if isinstance(error, ImportError):
         return "absent" if re.search(r"'(torch|paddle)\b", message) else "broken"
     if isinstance(error, AttributeError) and story:

@@ -144,7 +144,7 @@ class Files:
         shared = tempfile.gettempdir(), os.path.expanduser("~/.cache"), sys.prefix, "/dev", "/proc"
         if any(_inside(full, each) and not _inside(root, each) for each in shared):
             return None
-        return None if _inside(full, os.path.dirname(self._scratch)) else full
+        return None if _inside(full, self._scratch) else full
 
     def resolve(self, path: Any) -> Any:
         """Where to read `path`."""
@@ -161,6 +161,7 @@ class Files:
         self.writes += 1
         folder = os.path.join(self._scratch, str(self.writes))
         roots, self._roots = self._roots, []
+        os.makedirs(self._scratch, 0o700, exist_ok=True)
         os.makedirs(folder, exist_ok=True)
         self._roots = roots
         self._gone.discard(full)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import linecache
+from collections.abc import Callable, Iterable
 from typing import Any, TypedDict
 
 import numpy as np
@@ -14,6 +16,10 @@ from .wire import ITEMSIZE, Unchecked
 
 InputNode = dict[str, Any]
 """One input value; `kind` says which, and so what other keys it has."""
+
+
+Convert = Callable[[Any], Any]
+"""Gives a tensor the precision of this run."""
 
 
 class Step(TypedDict):
@@ -40,6 +46,24 @@ class Inputs(_Data, total=False):
     """They run first. A value of the kind `built` is an expression in their variables."""
 
 
+def _arrays_in(node: InputNode) -> list[InputNode]:
+    own = [node] if node.get("numpy") and not node.get("array") else []
+    return own + [each for item in node.get("items", ()) for each in _arrays_in(item)]
+
+
+def array_inputs(inputs: Inputs) -> list[str]:
+    """The inputs that hold a NumPy array which arrives as a tensor."""
+    return [name for name, node in inputs["values"].items() if _arrays_in(node)]
+
+
+def with_arrays(inputs: Inputs, names: Iterable[str]) -> Inputs:
+    """The same inputs, with these staying arrays."""
+    values = copy.deepcopy(inputs["values"])
+    for node in (each for name in names for each in _arrays_in(values[name])):
+        node["array"] = True
+    return {**inputs, "values": values}
+
+
 def as_array(node: InputNode, storages: list[bytes]) -> np.ndarray:
     """An input tensor's elements as raw items, in its layout."""
     raw = np.frombuffer(storages[node["storage"]], f"V{ITEMSIZE[node['dtype']]}")
@@ -47,8 +71,10 @@ def as_array(node: InputNode, storages: list[bytes]) -> np.ndarray:
 
 
 class _Builder:
-    def __init__(self, adapter: Adapter, storages: list[bytes], namespace: dict[str, Any]) -> None:
-        self.adapter, self.storages = adapter, storages
+    def __init__(
+        self, adapter: Adapter, storages: list[bytes], namespace: dict[str, Any], convert: Convert
+    ) -> None:
+        self.adapter, self.storages, self.convert = adapter, storages, convert
         self.bases: dict[tuple[int, str], Any] = {}
         # In a step, `globals()` is the snippet's namespace, as it is in an exported script.
         self.variables: dict[str, Any] = {"_Rebuild": _Rebuild, "globals": lambda: namespace}
@@ -58,12 +84,12 @@ class _Builder:
         dtype, data = node["dtype"], self.storages[node["storage"]]
         if not maker.eager or not data:  # a static program is fed values, and has no layouts
             plain = as_array(node, self.storages).tobytes() if data else b""
-            made = maker.build(dtype, node["shape"], plain)
+            made = self.convert(maker.build(dtype, node["shape"], plain))
         else:
             key = node["storage"], maker.name
             if key not in self.bases:
                 length = len(data) // ITEMSIZE[dtype]
-                self.bases[key] = maker.build(maker.carrier(dtype), [length], data)
+                self.bases[key] = self.convert(maker.build(maker.carrier(dtype), [length], data))
             made = maker.view(self.bases[key], node["shape"], node["strides"], node["offset"])
             made = maker.reinterpret(made, dtype)
         if node.get("requires_grad"):
@@ -131,12 +157,15 @@ def _check_route(adapter: Adapter, step: Step) -> None:
         raise Unchecked(f"numpy cannot take {name}, which needs torch")
 
 
-def build_inputs(adapter: Adapter, inputs: Inputs, namespace: dict[str, Any]) -> None:
+def build_inputs(
+    adapter: Adapter, inputs: Inputs, namespace: dict[str, Any], convert: Convert
+) -> None:
     """Puts the inputs into `namespace`. Tensors that shared memory share it again.
 
     Raises Unchecked, or the framework's own error from a file named `<input NAME>`.
     """
-    builder, steps = _Builder(adapter, inputs["storages"], namespace), inputs.get("steps", [])
+    builder = _Builder(adapter, inputs["storages"], namespace, convert)
+    steps = inputs.get("steps", [])
     for step in steps:
         _check_route(adapter, step)
     for step in steps:

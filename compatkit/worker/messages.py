@@ -89,6 +89,8 @@ class Error(_Error, total=False):
     """The failing line, if it is in another file than the snippet."""
     by: str
     """`framework`, `user` (a raise or an assert), `other` (any other code), or "" if unknown."""
+    misfit: bool
+    """Whether the arguments of the call did not fit its signature."""
     repeats: bool
     """Whether its place may have been reached before, in a loop or an earlier call."""
     visits: list[dict[str, int]]
@@ -117,7 +119,7 @@ class Setup(TypedDict, total=False):
     own_weights: list[str]
     """The weights that keep their framework's default initialiser."""
     marks: str
-    """How to make inputs differentiable: `leaves` (the default), `inner` or `none`."""
+    """How to make inputs differentiable: `leaves` (the default), `inner`, `given` or `none`."""
 
 
 class Request(TypedDict):
@@ -126,6 +128,7 @@ class Request(TypedDict):
     inputs: Any
     grad: bool
     tf32: bool
+    cuda_as_cpu: bool
     native: bool
     """Whether the name `paddle` is bound."""
     rewritten: bool
@@ -139,6 +142,10 @@ class Job(TypedDict):
     scratch: str
     """A folder, not yet made, for the files that the cases write."""
     requests: list[Request]
+    checks: bool
+    """Whether to check, now and then and at the end, that the process is as it was."""
+    careful: bool
+    """Whether to check that after every case."""
 
 
 class Hello(TypedDict, total=False):
@@ -208,3 +215,5 @@ class Message(TypedDict, total=False):
     report: Report
     clean: bool
     """Whether the cases since the last such message left the process as it was."""
+    just_the_last: bool
+    """If they did not: whether it is known that only the last of them changed it."""

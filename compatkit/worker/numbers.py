@@ -39,7 +39,9 @@ class Draw(NamedTuple):
         if not is_inexact(dtype):
             return np.asarray(rng.integers(0, 2 if dtype == "bool" else 100, shape))
         real = self._floats(rng, shape, dtype)
-        return np.asarray(real + 1j * self._floats(rng, shape, dtype) if "complex" in dtype else real)
+        return np.asarray(
+            real + 1j * self._floats(rng, shape, dtype) if "complex" in dtype else real
+        )
 
     def _floats(self, rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Any:
         if self.kind == "uniform":
@@ -62,7 +64,9 @@ def _choices(
     rows = weights.reshape(-1, weights.shape[-1])
     if replace:
         totals = rows.cumsum(1)
-        picked = [np.searchsorted(each, rng.random(shape[-1]) * each[-1], "right") for each in totals]
+        picked = [
+            np.searchsorted(each, rng.random(shape[-1]) * each[-1], "right") for each in totals
+        ]
         return np.reshape(picked, shape)
     race = -rows / rng.exponential(size=rows.shape)
     return np.argsort(race, 1, kind="stable")[:, : shape[-1]].reshape(shape)

@@ -89,7 +89,8 @@ class Reader:
     def _weight(self, held: Held, grads: dict[int, Any]) -> Weight:
         grad = grads.get(id(held.tensor), self._adapter.grad_of(held.tensor))
         value, grad = (
-            self.encoder.upright(held.part_of(each), held.transposed) for each in (held.tensor, grad)
+            self.encoder.upright(held.part_of(each), held.transposed)
+            for each in (held.tensor, grad)
         )
         weight: Weight = {"label": held.label, "drawn": False, "value": value, "grad": grad}
         if slot := held.slot:
@@ -113,7 +114,7 @@ class Reader:
 
         def special(value: Any) -> Node | None:
             if isinstance(value, str):
-                return self._text(value)
+                return self.text(value)
             if not self._weights.is_weight(value):
                 return None
             return _INERT if checkpoint else encoder.upright(value, self._weights.is_turned(value))
@@ -121,7 +122,7 @@ class Reader:
         encoder.special, encoder.digests = special, True
         return encoder
 
-    def _text(self, text: str) -> Node:
+    def text(self, text: str) -> Node:
         node = self._output.as_node(_TEMPORARY.sub("a temporary name", text))
         is_plain = not node["values"] and not re.search(r"\d\.\d|torch|paddle|Place", text)
         return {"kind": "str", "value": node["value"]} if is_plain else node
@@ -132,7 +133,10 @@ class Reader:
             try:
                 node = encoder.encode(value)
             except Exception:
-                node, encoder = {"kind": "opaque", "value": type(value).__name__}, self.variables_encoder()
+                node, encoder = (
+                    {"kind": "opaque", "value": type(value).__name__},
+                    self.variables_encoder(),
+                )
             if holds_data(node):
                 nodes[name] = node
             is_tensor = isinstance(value, adapter.tensor_types)

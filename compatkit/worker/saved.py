@@ -46,7 +46,9 @@ class Saved:
         try:
             if hasattr(file, "flush"):
                 file.flush()
-            with open(file if isinstance(file, os.PathLike) else getattr(file, "name", file), "rb") as made:
+            with open(
+                file if isinstance(file, os.PathLike) else getattr(file, "name", file), "rb"
+            ) as made:
                 self._checkpoints[digest(made.read())] = self.encoder.encode(value)
         except Exception:  # the file is then compared by its bytes
             pass

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
+import logging
 import os
 import platform
 import signal
 import socket
 import sys
+import time
 import traceback
 import warnings
+from collections.abc import Callable
 from typing import IO
 
-from .execute import Run
-from .modules import Modules
-from .randomness import Randomness
-from .wire import Node, Unchecked, receive, send
+import numpy as np
 
+from . import imports
+from .execute import Instruments, Run
+from .files import FILES
+from .messages import Hello, Job, Message, Request
+from .state import State
+from .wire import Unchecked, receive, send
+
+_CHECK_SECONDS = 0.2
 _ADAPTERS = {
     ("numpy", ""): "base.Adapter",
     ("torch", ""): "torch.Torch",
@@ -27,9 +36,10 @@ _ADAPTERS = {
     ("paddle", "compat"): "paddle_routes.Compat",
     ("paddle", "convert"): "paddle_convert.Convert",
 }
-_WARM_UP = {
+_WARM_UP: Request = {
     "code": "x = torch.arange(6.).reshape(2, 3)\n(x + torch.tensor([1.]))[1:].sum()",
-    "inputs": None, "tool": None, "grad": False, "tf32": False, "native": False, "salt": 0,
+    "inputs": None, "tool": None, "grad": False, "tf32": False, "native": False, "setup": {},
+    "path": None, "rewritten": False, "cuda_as_cpu": False,
 }  # fmt: skip
 
 
@@ -41,13 +51,15 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
     os.dup2(2, 1)
     gc.disable()  # loading makes many objects and no garbage
     try:
-        modules = _load(framework, route, device)
+        kit = _load(framework, route, device)
     except Exception as error:
         reason = str(error) if isinstance(error, Unchecked) else _cannot_load(framework, error)
         send(writer, {"unavailable": reason})
         return
-    adapter = modules.adapter
-    hello = {
+    adapter, state = kit.adapter, State(kit.adapter)
+    state.install()
+    hello: Hello = {
+        "numpy": np.__version__,
         "version": str(adapter.lib.__version__),
         "python": platform.python_version(),
         "gpu_build": adapter.has_gpu_build(),
@@ -56,7 +68,8 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
     # Children inherit the lazy set-up. But a conversion uses up its process, and an Executor
     # starts threads, whose locks would now and then hang a child.
     if control and route not in ("convert", "static"):
-        Run(modules, _WARM_UP, lambda message: None).observe()
+        Run(kit, _WARM_UP, lambda message: None).observe()
+    state.remember()
     gc.freeze()
     gc.enable()
     send(writer, {**hello, "pid": os.getpid()})
@@ -67,7 +80,7 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
         send(writer, {**hello, "pid": os.getpid()})
     try:
         _limit_memory(limit)
-        _work(modules, reader, writer)
+        _work(kit, state, reader, writer)
     except BaseException:
         traceback.print_exc()
     os._exit(0)
@@ -80,17 +93,19 @@ def _cannot_load(framework: str, error: Exception) -> str:
     return f"{framework} failed to load: {type(error).__name__}: {error}"
 
 
-def _load(framework: str, route: str, device: str) -> Modules:
+def _load(framework: str, route: str, device: str) -> Instruments:
     module, _, name = _ADAPTERS[framework, route].partition(".")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         adapter = getattr(importlib.import_module(f".adapters.{module}", __package__), name)()
-        randomness = Randomness(adapter)
-        modules = Modules(adapter, randomness)
-        randomness.install()
-        modules.install()
+        kit = Instruments(adapter)
         adapter.start(device)
-    return modules
+    # Paddle sets up the root logger, which would make the user's `basicConfig` do nothing.
+    logging.root.handlers.clear()
+    logging.root.setLevel(logging.WARNING)
+    sys.dont_write_bytecode = True
+    os.environ["MPLBACKEND"] = "agg"
+    return kit
 
 
 def _fork_on_request(control: socket.socket) -> tuple[IO[bytes], IO[bytes]]:
@@ -135,26 +150,49 @@ def _limit_memory(limit: int) -> None:
                 resource.setrlimit(resource.RLIMIT_DATA, (loaded + limit, loaded + limit))
 
 
-def _work(modules: Modules, reader: IO[bytes], writer: IO[bytes]) -> None:
-    """Answer one job, case by case, and stop early once this process can no longer be trusted."""
-    job: Node | None = receive(reader)
-    if job is None:
-        return
-    send(writer, {"phase": ""})  # shows that this process was alive to take the job
+def _work(kit: Instruments, state: State, reader: IO[bytes], writer: IO[bytes]) -> None:
+    """Answers jobs, case by case, and stops once this process can no longer be trusted."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.chdir(job["cwd"])
-    sys.path.append(job["cwd"])
-    sys.argv = [""]
-    pid, fresh = os.getpid(), modules.adapter.state()
-    for request in job["requests"]:
-        run = Run(modules, request, lambda message: send(writer, message))
-        report = run.observe()
+    pid = os.getpid()
+
+    def answer(message: Message) -> None:
         if os.getpid() != pid:  # the snippet forked
+            os._exit(0)
+        send(writer, message)
+
+    while job := receive(reader):
+        answer({"phase": ""})  # shows that this process was alive to take the job
+        if not _do(job, kit, state, answer):
             return
-        try:
-            report["retire"] = run.leaky or modules.adapter.state() != fresh
-        except Exception:
-            report["retire"] = True
-        send(writer, report)
-        if report["retire"]:
-            return
+        os.chdir(os.sep)  # Windows cannot delete a folder that a process is in
+        kit.adapter.release()
+
+
+def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], None]) -> bool:
+    shadowing = functools.lru_cache(None)(imports.shadowing)
+    checked = time.monotonic()
+    for request in job["requests"]:
+        folder = os.path.dirname(request["path"]) if request["path"] else job["cwd"]
+        with contextlib.suppress(OSError):
+            os.chdir(job["cwd"])
+        FILES.begin([job["cwd"], folder], job["scratch"])
+        with imports.beside(folder, job["cwd"], shadowing(folder)) as imported:
+            run = Run(kit, request, answer)
+            report = run.observe()
+        FILES.end()
+        answer({"report": report})
+        if not job["checks"]:
+            return False
+        wrote = run.wrote_attributes
+        state.after_case(imported, wrote)
+        state.changed |= run.leaky
+        is_last = request is job["requests"][-1]
+        is_due = job["careful"] or time.monotonic() - checked > _CHECK_SECONDS
+        if state.changed or wrote or is_last or is_due:
+            kit.calls.set_hooks(None)
+            as_it_was = state.is_as_it_was()
+            answer({"clean": as_it_was and not state.changed, "just_the_last": as_it_was})
+            if state.changed or not as_it_was:
+                return False
+            checked = time.monotonic()
+    return True

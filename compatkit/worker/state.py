@@ -40,7 +40,9 @@ class State:
         def relay(*args: Any, **kwargs: Any) -> Any:
             frame = caller()
             # torch.backends turns the setting of an attribute into a call.
-            by_user = owner(frame) in ("user", "package") or ".backends" in frame.f_globals["__name__"]
+            by_user = (
+                owner(frame) in ("user", "package") or ".backends" in frame.f_globals["__name__"]
+            )
             self.changed |= by_user and not self._adapter.arranging
             return real(*args, **kwargs)
 
@@ -56,7 +58,9 @@ class State:
 
     def _watch(self, modules: list[Any]) -> None:
         for module in {id(each): each for each in modules}.values():
-            names = getattr(module, "__dict__", None) if isinstance(module, types.ModuleType) else None
+            names = (
+                getattr(module, "__dict__", None) if isinstance(module, types.ModuleType) else None
+            )
             if names and names.get("__name__") not in _UNWATCHED and _owner(module) != "kit":
                 self._copies.append((names, dict(names)))
 
@@ -87,10 +91,10 @@ class State:
         except Exception:  # a GPU that no longer answers
             self.changed = True
 
-    def is_clean(self) -> bool:
+    def is_as_it_was(self) -> bool:
         """The thorough check, which takes a few milliseconds."""
         try:
-            if not self.changed and self._settings() == self._python:
+            if self._settings() == self._python:
                 return all(now == then or _settle(now, then) for now, then in self._copies)
         except Exception:  # an array has taken the place of something
             pass

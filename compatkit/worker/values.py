@@ -191,7 +191,12 @@ class Encoder:
             self._inside.remove(id(value))
         if not (kept := {key: node for key, node in nodes.items() if holds_data(node)}):
             return {"kind": "opaque", "value": name, "inert": True}
-        node: Node = {"kind": "dict", "attributes": True, "keys": [*kept], "items": [*kept.values()]}
+        node: Node = {
+            "kind": "dict",
+            "attributes": True,
+            "keys": [*kept],
+            "items": [*kept.values()],
+        }
         if objects.is_frameworks(value):
             node["loose"] = True
         return node

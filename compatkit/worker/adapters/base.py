@@ -62,6 +62,9 @@ class Adapter:
     def settle(self, tensors: Sequence[Any]) -> None:
         """Finish pending work, so that `tensors` can be read and late errors surface."""
 
+    def release(self) -> None:
+        """Gives back the GPU memory that the framework keeps for later."""
+
     def placement(self) -> Report:
         """Whether this case has used the GPU, and brought a result back from it."""
         return {}

@@ -109,6 +109,10 @@ class Paddle(Adapter):
         if self.device != "cpu":
             paddle.device.synchronize()
 
+    def release(self) -> None:
+        if self.device != "cpu":
+            paddle.device.cuda.empty_cache()
+
     def placement(self) -> Report:
         if self.device == "cpu":
             return {}
@@ -143,8 +147,16 @@ class Paddle(Adapter):
                 made = real(*args, **kwargs)
                 given = signature.bind(*args, **kwargs).arguments
                 preset = paddle.base.initializer
-                everywhere = preset._global_bias_initializer if given.get("is_bias") else preset._global_weight_initializer
-                if isinstance(attr := given.get("attr"), base) or getattr(attr, "initializer", None) or everywhere():
+                everywhere = (
+                    preset._global_bias_initializer
+                    if given.get("is_bias")
+                    else preset._global_weight_initializer
+                )
+                if (
+                    isinstance(attr := given.get("attr"), base)
+                    or getattr(attr, "initializer", None)
+                    or everywhere()
+                ):
                     draws.randomness.chosen.add(id(made))
                 return made
 
@@ -291,7 +303,11 @@ class Paddle(Adapter):
             names = {**_TORCH_NAMES, "scale": "weight"}
         linear = isinstance(module, paddle.nn.layer.common.Linear)
         return [
-            (names.get(name, name), tensor, linear and name in ("weight", "weight_v", "weight_orig"))
+            (
+                names.get(name, name),
+                tensor,
+                linear and name in ("weight", "weight_v", "weight_orig"),
+            )
             for name, tensor in (*module._parameters.items(), *module._buffers.items())
             # An RNN's scratch space, and a weight that weight_norm computes from its parts.
             if tensor is not None and name != "_dropout_state" and not hasattr(module, f"{name}_g")

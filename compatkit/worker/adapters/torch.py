@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -113,6 +114,11 @@ class Torch(Adapter):
     def settle(self, tensors: Sequence[Any]) -> None:
         if self.device != "cpu":
             torch.cuda.synchronize()
+
+    def release(self) -> None:
+        if self.device != "cpu":
+            gc.collect()
+            torch.cuda.empty_cache()
 
     def placement(self) -> Report:
         if self.device == "cpu":

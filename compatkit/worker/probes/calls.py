@@ -18,11 +18,10 @@ Hook = Callable[[Function, str, tuple[Any, ...], dict[str, Any], bool], Any]
 """Given what to call, its name, its arguments, and whether a framework is calling itself."""
 
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType)
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
-_OPERATORS = [f"__{form}{name}__" for name in _ARITHMETIC for form in ("", "r", "i")] + [
-    f"__{name}__"
-    for name in "getitem setitem neg pos abs invert lt le gt ge eq ne bool int float len array".split()
-]
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_OTHERS = "getitem setitem neg pos abs invert lt le gt ge eq ne bool int float len array"
+_OPERATORS = [f"__{form}{name}__" for name in _ARITHMETIC.split() for form in ("", "r", "i")]
+_OPERATORS += [f"__{name}__" for name in _OTHERS.split()]
 
 
 class Calls:

@@ -45,11 +45,13 @@ def share_the_clock(patches: Patches, report: Report) -> None:
 
         return relay
 
+    real_datetime = datetime.datetime
+
     class Instant(type):
         def __instancecheck__(cls, value: Any) -> bool:
             return isinstance(value, real_datetime)
 
-    class Datetime(real_datetime := datetime.datetime, metaclass=Instant):  # type: ignore[misc]
+    class Datetime(datetime.datetime, metaclass=Instant):  # type: ignore[misc]
         @classmethod
         def now(cls, tz: Any = None) -> Any:
             return real_datetime.fromtimestamp(read(), tz)
@@ -59,7 +61,9 @@ def share_the_clock(patches: Patches, report: Report) -> None:
         patches.wrap(time, f"{name}_ns", reading)
     patches.set(timeit, "default_timer", time.perf_counter)
     for function in (timeit.timeit, timeit.repeat, timeit.Timer.__init__):
-        defaults = [time.perf_counter if callable(each) else each for each in function.__defaults__ or ()]
+        defaults = [
+            time.perf_counter if callable(each) else each for each in function.__defaults__ or ()
+        ]
         patches.set(function, "__defaults__", tuple(defaults))
     patches.set(datetime, "datetime", Datetime)
 

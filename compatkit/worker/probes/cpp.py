@@ -21,9 +21,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..execute import Run
-from ..program import FILENAME, Program
+from ..frames import SNIPPET
+from ..messages import Json, Node
+from ..program import Program
 from ..values import Encoder
-from ..wire import ITEMSIZE, Node, Unchecked
+from ..wire import ITEMSIZE, Unchecked
 
 COLUMNS = 10_000
 """A line number in a cell's library is `line * COLUMNS + column`."""
@@ -36,11 +38,11 @@ _DTYPES = {
     "ComplexHalf": "complex32", "ComplexFloat": "complex64", "ComplexDouble": "complex128",
 }  # fmt: skip
 _UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
-_CHECK = re.compile(r"[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*(?=\s*\()")
+_CHECK = re.compile(r"(?=[A-Z0-9_]+\s*\()[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*")
 _M_PERTURB = -6
 _JUNK = 0x7E, 0xC5
 """Bytes that read as far from zero, and from each other, in every dtype."""
-_WHERE = re.compile(r"\s*\[[^\s\]]+:\d+\]|\n(Exception raised from|frame #0).*", re.S)
+_WHERE = re.compile(r"\s?\[[^\s\[\]]+:\d+\]|\n(Exception raised from|frame #0).*", re.S)
 """The file and line that Paddle adds to a message, and the native stack that torch adds."""
 
 
@@ -79,12 +81,12 @@ class _Receiver:
 
     def _tensor(self, address: int) -> Node:
         self.run.phase("reading the result")
-        node = self.run.encoder.encode(self._wrap(address))
+        node = self.run.reader.encoder.encode(self._wrap(address))
         self.run.phase("")
         return node
 
     def _node(self, kind: str, data: bytes) -> Node:
-        encode = self.run.encoder.encode
+        encode = self.run.reader.encoder.encode
         if kind in _NUMBERS:
             return encode(struct.unpack(_NUMBERS[kind], data)[0])
         if kind == "complex":
@@ -105,12 +107,13 @@ class _Receiver:
 
 def attach(run: Run, program: Program) -> None:
     """Runs the cell, and leaves its value for the snippet, which is just `result`."""
-    tool = run.request["tool"]
+    tool = run.request["tool"] or {}
+    run.leaky = True
     if "library" not in tool:
         raise Unchecked("it was not built")
     if not os.path.samefile(tool["root"], os.path.dirname(run.adapter.lib.__file__)):
         raise Unchecked(f"it was built for another {run.adapter.name} than the one that is loaded")
-    run.encoder = _Encoder(run.adapter, run.phase)
+    run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
     run.phase("loading the build")
     try:
         # Without the GIL, which torch's backward() insists on.
@@ -130,13 +133,16 @@ def attach(run: Run, program: Program) -> None:
     if receiver.failure:
         raise Unchecked(f"its result could not be read: {receiver.failure!r:.300}")
     for byte in junk[1:]:  # a result that changes with the junk was computed from it
-        run.encoder, again = _Encoder(run.adapter, run.phase), _Receiver(run, tool["library"])
+        run.reader.encoder, again = (
+            _Encoder(run.adapter, run.phase, run.setup.get("focus")),
+            _Receiver(run, tool["library"]),
+        )
         with contextlib.redirect_stdout(io.StringIO()):
             _call(cell, again, byte)
         if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
-            run.randomness.give_up()
+            run.kit.randomness.give_up()
     if "random_device" in tool["bare"]:
-        run.randomness.give_up()
+        run.kit.randomness.give_up()
     run.namespace["result"] = _Encoded(receiver.nodes[returned])
 
 
@@ -172,7 +178,7 @@ def _printing() -> Iterator[None]:
             os.close(descriptor)
 
 
-def _sites(stack: bytes, tool: Node) -> list[tuple[int, int]]:
+def _sites(stack: bytes, tool: Json) -> list[tuple[int, int]]:
     """Where the cell's own calls on that stack end, the outermost first."""
     offsets = []
     for (address,) in struct.iter_unpack("P", stack):
@@ -196,7 +202,7 @@ def _sites(stack: bytes, tool: Node) -> list[tuple[int, int]]:
     return sites
 
 
-def _places(offsets: Sequence[int], tool: Node) -> list[tuple[int, tuple[int, int]]]:
+def _places(offsets: Sequence[int], tool: Json) -> list[tuple[int, tuple[int, int]]]:
     """Those offsets in the library that are in the cell's own code, with their line and column."""
     try:
         command = ["addr2line", "-e", tool["library"], *map(hex, offsets)]
@@ -231,6 +237,6 @@ def _throw(thrown: dict[str, bytes], sites: list[tuple[int, int]], bare: str) ->
         tree = ast.parse("call()", mode="eval")
         for node in ast.walk(tree):
             vars(node).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=column)
-        code = compile(tree, FILENAME, "eval").replace(co_name="cell")
+        code = compile(tree, SNIPPET, "eval").replace(co_name="cell")
         call = functools.partial(eval, code, {"call": call})
     call()

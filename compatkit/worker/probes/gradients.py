@@ -44,7 +44,9 @@ class Gradients:
 
     def _is_float(self, value: Any) -> bool:
         adapter = self.adapter
-        return isinstance(value, adapter.tensor_types) and is_inexact(adapter.dtype_name(value.dtype))
+        return isinstance(value, adapter.tensor_types) and is_inexact(
+            adapter.dtype_name(value.dtype)
+        )
 
     def _name(self, tensor: Any) -> str | None:
         return next((name for name, leaf in self.leaves.items() if leaf is tensor), None)
@@ -70,7 +72,9 @@ class Gradients:
     def _notice(self, tensor: Any, name: str = "", given: bool = False) -> None:
         """Keeps a leaf that the code made, and gives a name to one that had none."""
         adapter = self.adapter
-        if not (self._is_float(tensor) and adapter.requires_grad(tensor) and adapter.is_leaf(tensor)):
+        if not (
+            self._is_float(tensor) and adapter.requires_grad(tensor) and adapter.is_leaf(tensor)
+        ):
             return
         if (known := self._name(tensor)) is None:
             self.own_leaves |= type(tensor) in adapter.tensor_types and not given
@@ -85,7 +89,11 @@ class Gradients:
         found = [pair for k, v in variables.items() for pair in find(adapter.tensor_types, v, k)]
         for name, tensor in found:
             self._notice(tensor, name, given)
-        if not marking or self._marks == "none" or (self.own_leaves and not given):
+        if (
+            not marking
+            or self._marks == "none"
+            or ((self.own_leaves or self._marks == "given") and not given)
+        ):
             return
         for name, tensor in found:
             plain = type(tensor) in adapter.tensor_types and self._is_float(tensor)
@@ -96,7 +104,12 @@ class Gradients:
                 self._mark(name, tensor)
 
     def relay(
-        self, call: Function, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], internal: bool
+        self,
+        call: Function,
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        internal: bool,
     ) -> Any:
         if name in ("numpy", "__array__") and self.marked:
             args = (args[0].detach(), *args[1:])
@@ -127,7 +140,12 @@ class Gradients:
         if internal or not self._is_float(made):
             return
         self._notice(made)
-        if floats or self.own_leaves or self._marks == "none" or self.adapter.requires_grad(made):
+        if (
+            floats
+            or self.own_leaves
+            or self._marks in ("none", "given")
+            or self.adapter.requires_grad(made)
+        ):
             return
         frame: Any = sys._getframe()
         while owner(frame) == "kit":
@@ -165,7 +183,9 @@ class Gradients:
         # The code ran backward() itself, which freed all that it had computed until then.
         accumulated = {k: grad if grad is None else grad.clone() for k, grad in accumulated.items()}
         with contextlib.suppress(Exception):
-            later = self._differentiate([t for t in outputs if id(t) in (self._since_backward or ())])
+            later = self._differentiate(
+                [t for t in outputs if id(t) in (self._since_backward or ())]
+            )
             fresh = (name for name in later if name not in weights)
             accumulated.update({f"{name} from the result": later[name] for name in fresh})
         return accumulated

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from typing import Any, NamedTuple
 
-
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr)
 _WRITERS = ("backward", "step", "zero_grad", "clear_grad", "set_value", "load_state_dict")
 _WEIGHTS = ("weight", "parameters", "named_parameters", "state_dict", "param_groups")

@@ -12,9 +12,11 @@ import time
 import types
 from typing import TYPE_CHECKING, Any
 
-from ..program import FILENAME
+from ..frames import SNIPPET
+from ..messages import Node, Step
 from ..values import Encoder, holds_data
-from ..wire import Node, Unchecked
+from ..weights import Held
+from ..wire import Unchecked
 from .instrument import Site, instrument
 
 if TYPE_CHECKING:
@@ -42,22 +44,23 @@ class _Tracer:
         self._deadline = time.monotonic() + seconds
         self._weights = _Scope(None)
         self._scopes: list[_Scope] = []
-        self._waiting: list[Node] = []
+        self._waiting: list[Step] = []
         self._count = self._bytes = 0
         self._stopped = self._written = False
+        self._printed = run.kit.output.position
         self._mentioned = mentioned
 
     def probe(self, number: int, value: Any = None) -> Any:
         if self._stopped:
             return value
         site = self.sites[number]
-        step: Node = {"site": number}
+        step: Step = {"site": number}
         if site.kind == "branch":
             value = step["taken"] = bool(value)
         try:
             if time.monotonic() > self._deadline:
                 raise Unchecked("tracing ran out of time (raise timeout)")
-            if site.calls and self.run.randomness.unshared():
+            if site.calls and self.run.kit.randomness.unshared():
                 raise Unchecked("the values are random from here on")
             self._look(step, site, sys._getframe(1), value)
         except Exception as reason:  # never the snippet's error
@@ -73,10 +76,10 @@ class _Tracer:
             self.run.send({"steps": self._waiting})
         self._waiting, self._bytes = [], 0
 
-    def _look(self, step: Node, site: Site, frame: types.FrameType | None, value: Any) -> None:
+    def _look(self, step: Step, site: Site, frame: types.FrameType | None, value: Any) -> None:
         frames: list[types.FrameType] = []
         while frame:
-            frames[:0] = [frame] * (frame.f_code.co_filename == FILENAME)
+            frames[:0] = [frame] * (frame.f_code.co_filename == SNIPPET)
             frame = frame.f_back
         # The top level runs as several pieces of code, which share one scope.
         kept = min(len(self._scopes), 1)
@@ -91,9 +94,9 @@ class _Tracer:
         changes += self._read(frames, site, site.writes)
         if self._written and not site.writes:  # a write that the text did not show
             changes += self._read(frames, site, True)
-        if printed := self.run.prints.latest:
-            changes.append((len(frames) - 1, "the printed value", printed))
-            self.run.prints.latest = None
+        if printed := self.run.kit.output.since(self._printed):
+            changes.append((len(frames) - 1, "the printed text", printed))
+            self._printed = self.run.kit.output.position
         if site.kind == "value":
             step["value"] = self._encode(value)
 
@@ -130,20 +133,24 @@ class _Tracer:
 
     def _read_weights(self, variables: dict[str, Any], writes: bool) -> list[_Change]:
         changes = []
-        weights = self.run.modules.weights({k: v for k, v in variables.items() if k[0] != "_"})
+        weights = self.run.kit.weights.held({k: v for k, v in variables.items() if k[0] != "_"})
         for weight in weights:
             # A call can change buffers; only a write can change parameters and gradients.
             again = writes or not self.adapter.requires_grad(weight.tensor)
-            found = self._changed(
-                self._weights, -1, weight.key, weight.tensor, again, weight.transposed
-            )
+            found = self._changed(self._weights, -1, weight.key, weight.tensor, again, weight)
             if writes:
                 grad = self.adapter.grad_of(weight.tensor)
                 key = f"grad of {weight.key}"
-                found += self._changed(self._weights, -1, key, grad, True, weight.transposed)
+                found += self._changed(self._weights, -1, key, grad, True, weight)
             for _, key, node in found:
                 label = key.replace(weight.key, weight.label)
-                changes.append((-1, key, {**node, "label": label, "drawn": weight.drawn}))
+                changes.append(
+                    (
+                        -1,
+                        key,
+                        {**node, "label": label, "drawn": bool(weight.slot and weight.slot.drawn)},
+                    )
+                )
         return changes
 
     def _changed(
@@ -153,25 +160,28 @@ class _Tracer:
         name: str,
         value: Any,
         again: bool,
-        transposed: bool = False,
+        weight: Held | None = None,
     ) -> list[_Change]:
         old = scope.known.get(name)
         if old and old[0] is value and not (again and old[1]["kind"] != "module"):
             return []
-        node = self._encode(value, transposed)
+        node = self._encode(value, weight)
         scope.known[name] = value, node
         if (old and old[1] == node) or not (old or holds_data(node)):
             return []
         self._written |= bool(old and old[0] is value and depth >= 0 and "data" in node)
         return [(depth, name, node)]
 
-    def _encode(self, value: Any, transposed: bool = False) -> Node:
+    def _encode(self, value: Any, weight: Held | None = None) -> Node:
         if isinstance(value, self.adapter.module_types) or "optim" in type(value).__module__:
             return {"kind": "module", "value": "module"}  # its weights are read by themselves
         if isinstance(value, (list, tuple)) and len(value) > _LONG:
             value = {"length": len(value), f"last {_LONG}": value[-_LONG:]}
         encoder = Encoder(self.adapter)
-        node = encoder.upright(value, transposed)
+        if weight:
+            node = encoder.upright(weight.part_of(value), weight.transposed)
+        else:
+            node = self.run.reader.text(value) if isinstance(value, str) else encoder.encode(value)
         self._bytes += encoder.spent
         return node
 
@@ -179,6 +189,8 @@ class _Tracer:
 def attach(run: Run, program: Program) -> None:
     mentioned = set(re.findall(r"\._\w+", program.source))
     mentioned = {name[1:] for name in mentioned} - {"_modules", "_parameters", "_buffers"}
-    tracer = _Tracer(run, instrument(program.tree), mentioned, run.request["tool"]["seconds"])
+    tracer = _Tracer(
+        run, instrument(program.tree), mentioned, (run.request["tool"] or {})["seconds"]
+    )
     run.namespace["__probe__"] = tracer.probe
     run.at_end.append(tracer.flush)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..wire import Node
+from ..messages import Node
 from .op_db_calls import Call, Unwritable, alike, dtype_name, function_of, method_of
 
 _USED = (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..wire import Node
+from ..messages import Node
 
 _MAX_ELEMENTS = 2000
 """Beyond this a sample's literals are no longer a snippet that anyone reads."""

@@ -26,7 +26,12 @@ class Precision:
                 patches.set(adapter.lib, name, getattr(adapter.lib, _LEGACY[dtype]))
 
     def relay(
-        self, call: Function, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], internal: bool
+        self,
+        call: Function,
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        internal: bool,
     ) -> Any:
         # Paddle's kernels take some of their own arguments in float32 only.
         if internal and self._adapter.name != "torch":
@@ -69,5 +74,7 @@ class Precision:
         return made
 
     def _is_off(self, value: Any) -> bool:
-        names = (self._adapter.dtype_name(t.dtype) for _, t in find(self._adapter.tensor_types, value))
+        names = (
+            self._adapter.dtype_name(t.dtype) for _, t in find(self._adapter.tensor_types, value)
+        )
         return any(self._names.get(name, name) != name for name in names)

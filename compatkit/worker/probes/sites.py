@@ -66,7 +66,6 @@ def attach(run: Run, program: Program) -> None:
     adapter = run.adapter
     facts: dict[str, list[str]] = {}
     run.report["extra"] = facts
-    run.leaky = bool(run.request["inputs"])  # watching leaves nothing behind
 
     def seen(site: str, value: Any, first: bool) -> Any:
         words = [f"python {type(value).__name__}"] if type(value) in (int, float, complex) else []

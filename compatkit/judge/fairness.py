@@ -1,0 +1,112 @@
+"""Reruns a case whose first run says more about how we set it up than about the frameworks."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Generator
+from typing import NamedTuple
+
+from ..core.case import Case
+from ..core.observation import Observation
+from ..views import wording
+from ..views.reasons import sentence
+from ..worker.inputs import array_inputs, with_arrays
+from ..worker.messages import Setup
+from . import errors, training
+
+_MAX_TRIES = 16
+
+
+class Ask(NamedTuple):
+    """A run that the judge wants. The answer has an observation for each of the case's targets."""
+
+    case: Case
+    setup: Setup
+
+
+Seen = list[Observation]
+
+
+def fair_run(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Setup, Seen]]:
+    setup: Setup = {}
+    if case.inputs and (seen[0].error or seen[0].as_arrays) and array_inputs(case.inputs):
+        case, seen = yield from _arrays(case, seen)
+    if case.grad and any(each.marked for each in seen):
+        seen = yield from _marks(case, setup, seen)
+    if own := _started_apart(seen):
+        setup["own_weights"] = own
+        seen = yield Ask(case, setup)
+    if case.language == "python" and seen[0].error:
+        seen = yield from _stops(case, setup, seen)
+    return case, setup, seen
+
+
+def _arrays(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Seen]]:
+    """An array arrives as a tensor. If the code uses it as an array, it stays one."""
+    assert case.inputs
+    names, used = array_inputs(case.inputs), seen[0].as_arrays
+    subsets = (
+        each for size in range(len(names)) for each in itertools.combinations(names, size + 1)
+    )
+    tries = [*([tuple(used)] if used else []), *(subsets if seen[0].error else ())]
+    for chosen in itertools.islice(dict.fromkeys(tries), _MAX_TRIES):
+        changed = case.replace(inputs=with_arrays(case.inputs, chosen))
+        (reference,) = yield Ask(changed.replace(targets=case.targets[:1], grad=False), {})
+        # Code that is wrong for a tensor may be right for an array, and then leave torch out.
+        by_numpy = used or (seen[0].error or {}).get("by") == "other"
+        if reference.status == "returned" and (reference.touched or by_numpy):
+            remark = sentence("as-arrays", {"names": wording.join(chosen)})
+            changed = changed.replace(remarks=(*case.remarks, remark))
+            return changed, (yield Ask(changed, {}))
+    return case, seen
+
+
+def _marks(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
+    """`grad=True` marks the inputs as it meets them, which must not break the code."""
+    given = case.inputs["values"] if case.inputs else {}
+    if any(each.own_leaves and set(each.marked).difference(given) for each in seen):
+        setup["marks"] = "given"
+        seen = yield Ask(case, setup)
+    if not any(each.error for each in seen) or not any(each.marked for each in seen):
+        return seen
+    marked = [name for each in seen for name in each.marked]
+    for setup["marks"] in ("inner", "none"):
+        seen = yield Ask(case, setup)
+        if not any(each.error for each in seen):
+            break
+    if setup["marks"] == "none":
+        seen[0] = dataclasses.replace(seen[0], untracked=list(dict.fromkeys(marked)))
+    return seen
+
+
+def _started_apart(seen: Seen) -> list[str]:
+    """The weights that one side's code initialises, and another leaves to its default."""
+    return sorted(
+        {
+            key
+            for candidate in (seen[1:] if seen[0].weights else ())
+            for key, pair in training.paired(seen[0], candidate)[0].items()
+            if {weight.get("start") for weight in pair} == {"own", "shared"}
+        }
+    )
+
+
+def _stops(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
+    """Where two sides raise, finds out in which iteration, and in whose call."""
+    first = seen[0].error
+    assert first
+    same_code = (case.code_for(each) == case.code_for(case.targets[0]) for each in case.targets[1:])
+    if not any(
+        each.error and errors.needs_a_closer_look(first, each.error, same and not each.code)
+        for each, same in zip(seen[1:], same_code)
+    ):
+        return seen
+    places = [place for each in seen if each.error for place in each.error.get("stack", ())]
+    again = yield Ask(case, {**setup, "watch": places})
+    for before, now in zip(seen, again):
+        if before.error and now.error and now.error["stack"] == before.error["stack"]:
+            before.error.update(visits=now.error["visits"], by=now.error["by"])
+        elif before.error:
+            before.error["vague"] = "not at one place in every run"
+    return seen

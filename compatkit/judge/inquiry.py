@@ -1,0 +1,235 @@
+"""Settles a verdict, by asking for more runs where one run leaves a question open.
+
+An inquiry is a generator: it yields what it wants run, and is sent the observations. So the judge
+starts no process, and the runner can put many cases' questions to one worker.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import numpy as np
+
+from ..core.case import Case
+from ..core.observation import Observation
+from ..core.outcome import ASPECTS, Difference
+from ..core.record import Record
+from ..views import wording
+from ..views.reasons import sentence
+from ..worker.messages import Setup
+from ..worker.values import sampled
+from . import fairness, rounding, text
+from .diff import NUMERIC, Pair, at_first_sight
+from .fairness import Ask
+from .trees import differ
+
+Inquiry = Generator[Ask, list[Observation], tuple[Record, Setup]]
+_Step = Generator[Ask, list[Observation], None]
+
+_RERUNS = 5
+"""When a run draws numbers that are not shared, a finding must repeat this often."""
+_CERTAIN = ("dtype", "missing", "crash", "hang")
+"""Chance has no part in these."""
+
+
+def inquire(case: Case, observations: list[Observation]) -> Inquiry:
+    """The record, and the setup under which its observations were made."""
+    if len(observations) == 1:
+        return Record(case, observations, []), {}
+    if case.language != "python" and any(seen.random for seen in observations):
+        return at_first_sight(case, observations), {}
+    case, setup, observations = yield from fairness.fair_run(case, observations)
+    trial = _Trial(case, setup, observations)
+    yield from trial.confirm()
+    if trial.reads_the_clock:
+        real, setup = trial, {**setup, "clock": True}
+        trial = _Trial(case, setup, (yield Ask(case, setup)))
+        yield from trial.confirm()
+        for pair, before in zip(trial.pairs, real.pairs):
+            _discount_the_clock(pair, before)
+    for pair in trial.pairs if case.cuda_as_cpu else ():
+        pair.remarks.append(sentence("cuda-as-cpu", {}))
+    return Record(case, trial.observations, [pair.outcome() for pair in trial.pairs]), setup
+
+
+def _discount_the_clock(pair: Pair, real: Pair) -> None:
+    pair.remarks.append(sentence("shared-clock", {}))
+    now, before = pair.trees.pairs, real.trees.pairs
+    leaves = [p for p in now.keys() & before.keys() if not now[p][0].keys() & {"items", "values"}]
+    if pair.returned and all(differ(now[path][0], before[path][0]) for path in leaves):
+        pair.trees.doubt("only-clock")
+
+
+def _open(pair: Pair) -> list[Difference]:
+    """The differences that chance could explain."""
+    return [d for d in pair.trees.found if d.aspect in ASPECTS and d.aspect not in _CERTAIN]
+
+
+class _Trial:
+    def __init__(self, case: Case, setup: Setup, observations: list[Observation]) -> None:
+        self.case, self.setup, self.observations = case, setup, observations
+        self.pairs = self._pair(observations)
+        self.reads_the_clock = False
+        self._confirmed: set[int] = set()
+        """The ids of the differences that have shown again."""
+        worst = (
+            np.ravel_multi_index(d.details["index"], pair.trees.pairs[d.path][0]["shape"])
+            for pair in self.pairs
+            for d in pair.trees.found
+            if d.details.get("index")
+        )
+        self._focus = sorted(set(map(int, worst)))
+
+    def _pair(self, observations: list[Observation]) -> list[Pair]:
+        return [Pair(self.case, at, observations, self.setup) for at in range(1, len(observations))]
+
+    def _again(self, more: Setup) -> Generator[Ask, list[Observation], list[Pair]]:
+        seen = yield Ask(self.case, {**self.setup, "focus": self._focus, **more})
+        self.reads_the_clock |= "clock" not in self.setup and any(each.clock for each in seen)
+        return self._pair(seen)
+
+    def confirm(self) -> _Step:
+        random = any(seen.random for seen in self.observations)
+        if random:  # first, as it leaves less to ask about
+            yield from self._rule_out_chance(random)
+        if not self.reads_the_clock and any(map(self._gaps, self.pairs)):
+            yield from self._rule_out_rounding()
+        if not (random or self.reads_the_clock):
+            yield from self._rule_out_chance(random)
+
+    # Chance
+
+    def _rule_out_chance(self, random: bool) -> _Step:
+        """Withdraws what changes from run to run."""
+        for salt in range(1, 1 + _RERUNS):
+            waiting = [
+                at
+                for at, pair in enumerate(self.pairs)
+                if any(id(d) not in self._confirmed for d in _open(pair))
+                or (random and pair.returned and not pair.trees.doubts)
+            ]
+            if not waiting:
+                return
+            again = yield from self._again({"salt": salt})
+            if self.reads_the_clock:
+                return
+            for at in waiting:
+                self._compare_runs(self.pairs[at], again[at])
+            if not (random or any(pair.a.entropy or pair.b.entropy for pair in again)):
+                return
+
+    def _compare_runs(self, pair: Pair, again: Pair) -> None:
+        trees = pair.trees
+        random = [seen.target for seen in (pair.a, pair.b) if seen.random]
+        unsteady = [d for d in _open(pair) if not self._recurs(d, pair, again)]
+        trees.found[:] = [d for d in trees.found if not any(d is each for each in unsteady)]
+        if random and pair.returned:
+            moved = (
+                self._moved(pair, again, path, side) for path in trees.pairs for side in (0, 1)
+            )
+            if unsteady or any(moved) or not again.returned:
+                trees.doubt("random", sides=wording.join(random))
+                trees.suspects.clear()
+        elif unsteady:
+            trees.doubt("unsteady", name=_named(unsteady[0].path))
+
+    def _moved(self, pair: Pair, again: Pair, path: str, side: int) -> set[str]:
+        """The aspects in which one side's own value is not what it was."""
+        if path not in again.trees.pairs:
+            return {"structure"}
+        before, now = pair.trees.pairs[path][side], again.trees.pairs[path][side]
+        if "items" in before and before.get("keys") == now.get("keys"):  # its members have paths
+            if len(before["items"]) == len(now.get("items", ())):
+                return set()
+        if "text" in (before["kind"], now["kind"]):  # and so have its values
+            return {"value"} if text.parting(text.read(before, ""), text.read(now, "")) else set()
+        return differ(sampled(before, self._focus), now, 0, 0)
+
+    def _recurs(self, difference: Difference, pair: Pair, again: Pair) -> bool:
+        """The reference must do as it did, and the candidate differ again, in whatever way."""
+        if again.a.status != pair.a.status:
+            return False
+        if again.b.status != pair.b.status:
+            return again.b.status in ("crash", "hang")
+        if difference.path in pair.trees.pairs:
+            causes = {"shape", "structure", *["value"] * (difference.aspect in NUMERIC)}
+            for side in (0, 1) if pair.b.random else (0,):
+                if self._moved(pair, again, difference.path, side) & causes:
+                    return False
+        return any(d.path == difference.path and d.aspect in ASPECTS for d in again.trees.found)
+
+    # Rounding
+
+    def _gaps(self, pair: Pair) -> dict[str, list[Difference]]:
+        """By path, the floats to ask about, each with the differences that it has caused."""
+        if (self.case.rtol, self.case.atol) != (None, None):  # the caller has decided
+            return {}
+        gaps: dict[str, list[Difference]] = {path: [] for path in pair.trees.suspects}
+        retyped = {d.path for d in pair.trees.found if d.aspect in ("dtype", "shape")}
+        for difference in pair.trees.found:
+            if "rtol" in difference.details and difference.reason not in ("pair", "elements"):
+                gaps.setdefault(difference.path, []).append(difference)
+        return {path: found for path, found in gaps.items() if found or path not in retyped}
+
+    def _rule_out_rounding(self) -> _Step:
+        wide: list[Pair | None] = [None] * len(self.pairs)
+        if self.case.language == "python":
+            wide[:] = yield from self._again({"salt": 1, "precision": "float64"})
+            if self.reads_the_clock:
+                return
+        narrow: list[Pair] = []
+        for at, (pair, second) in enumerate(zip(self.pairs, wide)):
+            passed: dict[str, list[tuple[float, str]]] = {}
+            for path, found in self._gaps(pair).items():
+                first = pair.trees.pairs[path]
+                there = second.trees.pairs.get(path) if second else None
+                kind, size, steady = rounding.weigh(first, there, not found, self._focus)
+                dtype = "float64"
+                if kind == "unchanged" and not found:
+                    narrow = narrow or (yield from self._again({"precision": "float32"}))
+                    there = narrow[at].trees.pairs.get(path)
+                    kind, dtype = (
+                        rounding.weigh_double(first, there, self._focus),
+                        "exact arithmetic",
+                    )
+                if kind == "rounding" or (kind == "unknown" and not found):
+                    pair.trees.found[:] = [
+                        d for d in pair.trees.found if all(d is not f for f in found)
+                    ]
+                    passed.setdefault(dtype if kind == "rounding" else "", []).append((size, path))
+                    continue
+                if steady and second and not (second.a.entropy or second.b.entropy):
+                    self._confirmed.update(map(id, found))
+                _explain(pair, path, found, kind, size)
+            for dtype, sizes in passed.items():
+                _note(pair, dtype, sizes)
+
+
+def _explain(pair: Pair, path: str, found: list[Difference], kind: str, size: float) -> None:
+    """Adds to a difference what the second run showed."""
+    reason = {"precision": "precision", "unknown": "no-second-opinion"}.get(kind)
+    if not found:
+        suspect = pair.trees.suspects[path]
+        if difference := pair.trees.beyond(*pair.trees.pairs[path], path, suspect.allowed):
+            difference.aspect, found, reason = (
+                suspect.aspect,
+                [difference],
+                reason or "small-but-real",
+            )
+    if reason == "no-second-opinion" and size > rounding.LARGEST:  # it would hardly have helped
+        return
+    for difference in found if reason else ():
+        difference.text += sentence(str(reason), {"size": size})
+        difference.data["second_run"] = reason
+
+
+def _note(pair: Pair, dtype: str, sizes: list[tuple[float, str]]) -> None:
+    size, path = max(sizes, key=lambda each: (each[0] < rounding.LARGEST, each[0]))
+    words = f"{size:.0e} of its largest element" if size < rounding.LARGEST else "noise around zero"
+    others = f", and {wording.count(len(sizes) - 1, 'more value')} too" if sizes[1:] else ""
+    reason = "rounding" if dtype else "unconfirmed-rounding"
+    pair.trees.report("rounding", reason, name=_named(path), size=words, others=others, dtype=dtype)
+
+
+def _named(path: str) -> str:
+    return {"": "the outcome", "result": "the result", "print": "the printed text"}.get(path, path)

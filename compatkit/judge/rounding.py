@@ -1,0 +1,91 @@
+"""The one rounding rule: a gap is rounding if it is small, and vanishes in another precision."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.tensors import (
+    NUMBERS,
+    TOLERANCES,
+    Tolerance,
+    comparable,
+    excess,
+    largest,
+    to_array,
+    widen,
+)
+from ..worker.messages import Node
+from ..worker.values import sampled
+
+_SMALL_IN = {"float16": 8e-3, "bfloat16": 4e-2, "complex32": 8e-3}
+_SMALL, LARGEST = 3e-5, 5e-2
+"""As parts of the largest element: a gap that may pass, in float32 and at the very most."""
+_SINGLE = TOLERANCES["float32"].rtol
+"""A float64 kernel that keeps a constant or a coordinate in float32 is off by up to this."""
+
+
+class Weighed(NamedTuple):
+    kind: str
+    """`rounding`, `precision` (it vanishes, but is large), `stays`, `unchanged` or `unknown`."""
+    size: float = 0.0
+    """The largest difference over the largest element."""
+    steady: bool = False
+    """Whether each side gave much the same values in both runs, so that chance is no cause."""
+
+
+def _flat(nodes: Sequence[Node], focus: Sequence[int]) -> list[np.ndarray] | None:
+    nodes = [*(sampled(each, focus) for each in nodes[:2]), *nodes[2:]]
+    if not all(("data" in n or n["kind"] in NUMBERS) and comparable(n, nodes[0]) for n in nodes):
+        return None
+    return [widen(to_array(each)).reshape(-1) for each in nodes]
+
+
+def _gap(a: np.ndarray, b: np.ndarray, among: np.ndarray | None = None) -> float:
+    gaps = excess(a, b, Tolerance())
+    return float((gaps if among is None else gaps[among]).max(initial=0))
+
+
+def weigh(
+    first: tuple[Node, Node],
+    wide: tuple[Node, Node] | None,
+    within: bool,
+    focus: Sequence[int] = (),
+) -> Weighed:
+    """`wide` is the same pair in float64; `within`, whether the first met the tolerance."""
+    if not (arrays := _flat([*first, *(wide or ())], focus)):
+        return Weighed("unknown")
+    a, b, *rest = arrays
+    gap, scale = _gap(a, b), largest(a)
+    size = gap / max(scale, largest(b) if not scale else 0, 1e-300)
+    if not rest:
+        return Weighed("unknown", size)
+    finite = np.isfinite(a) & np.isfinite(b)
+    own, theirs, left = _gap(a, rest[0], finite), _gap(b, rest[1], finite), _gap(*rest)
+    if not (own or theirs) and left == gap:  # it was float64 already
+        return Weighed("unchanged", size, True)
+    if left > max(gap / 100, _SINGLE * largest(rest[0])) or left == np.inf:
+        return Weighed("stays", size, max(own, theirs) <= gap / 10)
+    dtypes = [each.get("dtype", "") for each in first]
+    step = 1.001 * max(each.get("step", 0) for each in first)
+    is_small = gap <= max(step, scale * max(_SMALL_IN.get(dtype, _SMALL) for dtype in dtypes))
+    # An ill-conditioned result has a large error on the reference's side too.
+    as_bad = gap <= 4 * own and size <= LARGEST
+    all_noise = largest(rest[0]) <= gap / 100
+    near_own = gap <= 100 * own
+    passes = is_small or as_bad or (all_noise and (within or near_own)) or (within and near_own)
+    return Weighed("rounding" if passes else "precision", size)
+
+
+def weigh_double(
+    first: tuple[Node, Node], narrow: tuple[Node, Node] | None, focus: Sequence[int]
+) -> str:
+    """For a small gap in float64 itself. In float32, rounding is some 1e8 times larger."""
+    if not narrow or not (arrays := _flat([*first, *narrow], focus)):
+        return "unknown"
+    a, b, narrow_a, narrow_b = arrays
+    gap, there = _gap(a, b), _gap(narrow_a, narrow_b)
+    noise = max(there, _gap(a, narrow_a), _gap(b, narrow_b))
+    return "rounding" if gap <= noise * 1e-5 or (not there and gap < 1e-13) else "stays"

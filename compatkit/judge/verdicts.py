@@ -1,0 +1,44 @@
+"""The only code that turns findings into a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..core.outcome import ASPECTS, NOTES, VERDICTS, Difference, Doubt, Outcome
+from ..views.reasons import sentence
+
+_ORDER = {name: at for at, name in enumerate((*ASPECTS, *NOTES))}
+_MAX_DIFFERENCES, _MAX_DOUBTS = 200, 10
+
+
+def doubt(reason: str, names: tuple[str, str] = ("", ""), **data: Any) -> Doubt:
+    return Doubt(sentence(reason, data, names), reason, data)
+
+
+def decide(target: str, found: list[Difference], doubts: list[Doubt], strict: bool) -> Outcome:
+    """Nothing unchecked is ever `same`."""
+    found = sorted(found, key=lambda difference: _ORDER[difference.aspect])
+    if len(found) > _MAX_DIFFERENCES:  # keep some of every aspect
+        found = [d for name in _ORDER for d in [d for d in found if d.aspect == name][:20]]
+    differs = any(difference.counts(strict) for difference in found)
+    verdict = "differs" if differs else "inconclusive" if doubts else "same"
+    return Outcome(target, verdict, found, list(dict.fromkeys(doubts))[:_MAX_DOUBTS])
+
+
+def withdraw(outcome: Outcome, why: Doubt, which: Callable[[Difference], bool] = bool) -> None:
+    """Takes back differences that turn out to be no fault of the code under test."""
+    kept = [d for d in outcome.differences if d.aspect not in ASPECTS or not which(d)]
+    revised = decide(outcome.target, kept, [why, *outcome.doubts], strict=False)
+    vars(outcome).update(vars(revised), remarks=outcome.remarks)
+
+
+def of_a_trace(whole: str, line_differs: bool, cut_short: bool) -> str:
+    """A line that differs counts even where the final results agree."""
+    found = {whole, "differs" if line_differs else "same", "inconclusive" if cut_short else "same"}
+    return together(found)
+
+
+def together(verdicts: Iterable[str]) -> str:
+    found = set(verdicts)
+    return next((each for each in VERDICTS if each in found), "inconclusive")

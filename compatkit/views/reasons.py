@@ -1,0 +1,89 @@
+"""The sentence for each reason that the judge gives. `a` is the reference, `b` the candidate."""
+
+from __future__ import annotations
+
+from typing import Any
+
+_PAIR = "{subject}{left} in {a}, {right} in {b}"
+_GAP = " (off by {gap:.3g}; tolerance {rule})"
+_ELEMENTS = "{subject}{count} of {size} {differ}; worst at {index}: {left} in {a}, {right} in {b}"
+
+SENTENCES = {
+    # Differences
+    "pair": _PAIR,
+    "number": _PAIR + _GAP,
+    "elements": _ELEMENTS,
+    "floats": _ELEMENTS + _GAP,
+    "text": "{subject}{left!r} in {a}, {right!r} in {b}",
+    "changed-alone": "the last statement changed {name} in {side} only",
+    "died": "{side} {how}",
+    "accepts": "{a} rejects this{where} and {b} accepts it{both}",
+    "raises": "{b} rejects this{where} and {a} accepts it{both}",
+    "missing": "{b} lacks something that {a} has{where}{both}",
+    "backward-fails": "backward fails in {side}: {error}",
+    # Added to the sentence of a difference
+    "precision": ". That is a matter of precision: in float64 the gap vanishes, "
+    "but {size:.0e} of the largest element is too much to pass",
+    "small-but-real": ". That is small, but it stays in another precision",
+    "no-second-opinion": ". It could not be run in float64, to see whether that is rounding",
+    # Notes
+    "rounding": "{name} is off by {size}{others}, which vanishes in {dtype}",
+    "unconfirmed-rounding": "{name} is off by {size}{others}. That is within the tolerance, and "
+    "it could not be run in float64 to see whether it is rounding",
+    "init": "left to itself, {name} starts with a standard deviation of {left:.2g} in {a} "
+    "and {right:.2g} in {b}{others}",
+    # Remarks
+    "shared-weights": "every side's layers were started from the same weights",
+    "shared-clock": "the code reads a clock, so every side was given the same made-up one",
+    "as-arrays": "{names} stayed NumPy, as the code uses it so",
+    "cuda-as-cpu": "what the code puts on a GPU was run on the CPU",
+    # Doubts about a side
+    "unavailable": "{side} is unavailable: {why}",
+    "unchecked": "{side} was not checked: {why}",
+    "both-died": "{a} {left}, and {b} {right}",
+    "memory": "{side} ran out of memory (COMPATKIT_MEMORY_GIB sets the limit)",
+    "no-gpu": "the snippet asks {side} for a GPU, which needs an @gpu target, or cuda_as_cpu=True",
+    "no-gpu-cpp": "the cell asks {side} for a GPU, and C++ cells run on the CPU",
+    "off-gpu": "the result of {side} was not on the GPU",
+    "broken": "{whose} is broken{where}: {error}",
+    # Doubts when both raise
+    "reference-lacks": "the reference has no such name or keyword: {error}",
+    "candidate-lacks": "{b} stopped at something it lacks, not at the same fault: {error}",
+    "own-failure": "{whose} fails by itself{where}: {error}",
+    "vague": "both raise, but {why}, so perhaps not at the same call",
+    "got-past": "{other} got past making {name}, where {side} stops{where}: {error}",
+    "other-iteration": "{a} stops in iteration {left} of a loop, and {b} in iteration {right}",
+    # Doubts about values
+    "opaque": "{name} is a {kind}, which cannot be compared",
+    "too-large": "{name} is too large to compare closely, and is not the same to the last bit",
+    "internals": "{name} differs, which may be how each framework keeps it",
+    "private": "the private variable {name} differs",
+    "wording": "{name} differs, which may be its wording alone: {left!r} in {a}, {right!r} in {b}",
+    "digits": "{name} is written with other digits on each side",
+    "too-long": "{name} differs after the part that is compared closely",
+    "absent": "{b} has no {names}; end both sides with the expression to compare",
+    "no-value": "{side} does not end in a value; end both sides with the expression to compare",
+    "nothing": "there is nothing to compare but inputs; end the snippet with an expression",
+    "only-clock": "there is nothing to compare but the time",
+    "random": "the values are random in {sides}, so only dtypes and shapes were compared",
+    "draws-apart": "the sides draw their random numbers in other shapes, order or ways",
+    "unsteady": "{name} changes from run to run",
+    "unmatched": "these weights could not be matched between the sides: {names}",
+    # Doubts about gradients
+    "numpy-gradients": "numpy has no gradients to compare",
+    "no-leaf": "{b} has no leaf {name} to differentiate",
+    "untracked": "no gradient could be taken for {names}; "
+    "write into a clone, or mark the inputs with requires_grad=True",
+    "no-gradient": "there is no gradient to compare; the result depends on no floating-point input",
+    # Doubts of the atlas
+    "inputs-fail": "{side} cannot build the inputs",
+    "lacks-constant": "{side} lacks the constant torch.{name}",
+    "other-inputs": "{side} builds other inputs from the same literals",
+    "random-op": "the values are random, so only dtypes and shapes were compared",
+    "unspecified": "both results are valid: they differ in {what}, which is unspecified",
+    "unconfirmed": "this kind of difference did not repeat in a fresh process",
+}
+
+
+def sentence(reason: str, data: dict[str, Any], names: tuple[str, str] = ("", "")) -> str:
+    return SENTENCES[reason].format(a=names[0], b=names[1], **data)
