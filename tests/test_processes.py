@@ -14,7 +14,7 @@ import pytest
 import compatkit as ck
 from compatkit.core.case import make_case
 from compatkit.core.observation import Observation
-from compatkit.core.record import Record
+from compatkit.judge.diff import at_first_sight
 
 FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
 
@@ -180,7 +180,7 @@ def test_a_gpu_result_must_have_been_on_the_gpu(device, used, verdict):
     one = {"kind": "int", "value": 1}
     sides = [Observation("torch", "returned", one), Observation("gpu", "returned", one)]
     sides[1].device, sides[1].used_gpu = device, used
-    assert Record.judge(make_case("1", ["torch", "torch@gpu"]), sides).verdict == verdict
+    assert at_first_sight(make_case("1", ["torch", "torch@gpu"]), sides).verdict == verdict
 
 
 def test_importing_loads_no_framework():

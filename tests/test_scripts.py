@@ -1,7 +1,5 @@
 """Snippets written as whole scripts: they print, keep state in objects, and set up layers."""
 
-import dataclasses
-
 import pytest
 
 import compatkit as ck
@@ -19,8 +17,8 @@ def main(*lines):
     [
         ("print(f'y is {y}')", "differs", "same"),
         ("print('y:', f'{y.sum().item():>4} of {N}')", "differs", "same"),
-        ("print(N, 'gives %d' % y.sum())", "inconclusive", "same"),
-        ("[print(i) for i in [*range(1200), y.sum().item()]]", "inconclusive", "same"),
+        ("print(N, 'gives %d' % y.sum())", "differs", "same"),
+        ("[print(i) for i in [*range(1200), y.sum().item()]]", "differs", "same"),
         ("y.sum()", "inconclusive", "inconclusive"),
     ],
 )
@@ -100,6 +98,7 @@ def test_numpys_random_numbers_are_not_the_frameworks():
         "y = kink(x)\ny += 1",
         "x[1] = 2\ny = kink(x)",
         "x[:1].zero_()\ny = kink(x)",
+        "def f(x):\n    x += 1\ny = kink(x)",
     ],
 )
 def test_an_in_place_op_elsewhere_does_not_hide_a_gradient(lines):
@@ -116,7 +115,6 @@ def test_an_in_place_op_elsewhere_does_not_hide_a_gradient(lines):
         "y = w.clone()\ny = y.add_(kink(x))\nx.zero_()",
         "v, y = w, kink(x)\nx.zero_()",
         "def f():\n    return kink(x)\ny = f()\nx.fill_(1)",
-        "def f(x):\n    x += 1\ny = kink(x)",
     ],
 )
 def test_a_use_before_a_write_has_no_gradient_and_says_so(lines):
@@ -152,9 +150,3 @@ def test_a_setting_counts_when_one_side_changes_it():
 def test_asking_for_gradients_does_not_break_a_write_through_a_view():
     code = "x = torch.ones(2)\nv = x[:1]\nv.zero_()\nx * x"
     assert ck.compare(code, grad=True).expect()["torch"].grads["x"]["kind"] == "tensor"
-
-
-def test_an_object_as_input_is_refused():
-    settings = dataclasses.make_dataclass("Settings", ["n"])(2)
-    with pytest.raises(ck.UsageError, match="a Settings cannot be sent"):
-        ck.compare("settings.n", inputs={"settings": settings})

@@ -13,6 +13,7 @@ import compatkit as ck
 from compatkit.core import storage
 from compatkit.core.case import make_case
 from compatkit.core.record import Record
+from compatkit.judge.diff import at_first_sight
 from compatkit.worker.adapters.base import NUMPY
 from compatkit.worker.values import Encoder
 from compatkit.worker.wire import ITEMSIZE
@@ -77,7 +78,7 @@ PLAIN = st.none() | st.booleans() | st.integers() | st.floats() | st.complex_num
 )
 def test_any_plain_value_survives(value):
     seen = ck.Observation("numpy", "returned", Encoder(NUMPY).encode(value))
-    record = Record.judge(make_case("value"), [seen, seen])
+    record = at_first_sight(make_case("value"), [seen, seen])
     assert contents([Record.from_dict(json.loads(storage.line(record)))]) == contents([record])
 
 

@@ -98,7 +98,7 @@ REJECTED = "x = torch.ones(2)\nx.repeat(-1)"
         (
             "[torch.arange(6).split(n) for n in (4, 0)]",
             "[paddle.arange(6).split(n) for n in (4, 0)]",
-            "torch stops in turn 2 of a loop, and paddle in turn 1",
+            "torch stops in iteration 2 of a loop, and paddle in iteration 1",
         ),
         ("{}['k']", "paddle.ones(2).reshape([3])", "torch fails by itself"),
     ],
@@ -138,7 +138,9 @@ def test_both_raise_only_counts_at_one_place():
 )
 def test_both_raise_only_counts_in_one_turn_of_a_loop(loop):
     code = f"x = torch.arange(6)\nfor piece in x.split(2):\n    pass\n{loop}"
-    assert "different turns" in str(ck.compare(code.replace("SIZES", "(4, 0)")).expect("raises"))
+    assert "different iterations" in str(
+        ck.compare(code.replace("SIZES", "(4, 0)")).expect("raises")
+    )
     assert ck.compare(code.replace("SIZES", "(2, 0)")).verdict == "same"
 
 

@@ -138,9 +138,8 @@ class _Trial:
         if path not in again.trees.pairs:
             return {"structure"}
         before, now = pair.trees.pairs[path][side], again.trees.pairs[path][side]
-        if "items" in before and before.get("keys") == now.get("keys"):  # its members have paths
-            if len(before["items"]) == len(now.get("items", ())):
-                return set()
+        if "items" in before and wording.kind_of(before) == wording.kind_of(now):
+            return set()  # its members have paths of their own
         if "text" in (before["kind"], now["kind"]):  # and so have its values
             return {"value"} if text.parting(text.read(before, ""), text.read(now, "")) else set()
         return differ(sampled(before, self._focus), now, 0, 0)
@@ -151,12 +150,18 @@ class _Trial:
             return False
         if again.b.status != pair.b.status:
             return again.b.status in ("crash", "hang")
+        if pair.a.error and pair.b.error and not difference.path:
+            before, now = (
+                [(s.error or {}).get("stack") for s in (p.a, p.b)] for p in (pair, again)
+            )
+            return before == now
         if difference.path in pair.trees.pairs:
             causes = {"shape", "structure", *["value"] * (difference.aspect in NUMERIC)}
             for side in (0, 1) if pair.b.random else (0,):
                 if self._moved(pair, again, difference.path, side) & causes:
                     return False
-        return any(d.path == difference.path and d.aspect in ASPECTS for d in again.trees.found)
+        found = {d.path for d in again.trees.found if d.aspect in ASPECTS}
+        return difference.path in found.union(again.trees.suspects)
 
     # Rounding
 
@@ -198,15 +203,17 @@ class _Trial:
                     ]
                     passed.setdefault(dtype if kind == "rounding" else "", []).append((size, path))
                     continue
+                found = _explain(pair, path, found, kind, size)
                 if steady and second and not (second.a.entropy or second.b.entropy):
                     self._confirmed.update(map(id, found))
-                _explain(pair, path, found, kind, size)
             for dtype, sizes in passed.items():
                 _note(pair, dtype, sizes)
 
 
-def _explain(pair: Pair, path: str, found: list[Difference], kind: str, size: float) -> None:
-    """Adds to a difference what the second run showed."""
+def _explain(
+    pair: Pair, path: str, found: list[Difference], kind: str, size: float
+) -> list[Difference]:
+    """Adds to the differences what the second run showed. A suspect becomes one now."""
     reason = {"precision": "precision", "unknown": "no-second-opinion"}.get(kind)
     if not found:
         suspect = pair.trees.suspects[path]
@@ -217,10 +224,11 @@ def _explain(pair: Pair, path: str, found: list[Difference], kind: str, size: fl
                 reason or "small-but-real",
             )
     if reason == "no-second-opinion" and size > rounding.LARGEST:  # it would hardly have helped
-        return
+        return found
     for difference in found if reason else ():
         difference.text += sentence(str(reason), {"size": size})
         difference.data["second_run"] = reason
+    return found
 
 
 def _note(pair: Pair, dtype: str, sizes: list[tuple[float, str]]) -> None:

@@ -100,9 +100,12 @@ def weights(trees: TreeDiff, a: Observation, b: Observation) -> bool:
 
 
 def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> None:
+    if marks == "inner" and (a.grad_error or b.grad_error):
+        written = [name[:-1] for name in a.marked if name.endswith("'")]
+        return trees.doubt("written", names=wording.join(written or a.marked))
     if failed := [seen for seen in (a, b) if seen.grad_error]:
         # Where the inputs are of our marking, only the candidate's failure can be its own.
-        counts = len(failed) == 1 and marks != "inner" and not (failed[0] is a and a.marked)
+        counts = len(failed) == 1 and not (failed[0] is a and a.marked)
         for seen in failed:
             assert seen.grad_error
             data = {"side": seen.target, "error": wording.error_sentence(seen.grad_error)}

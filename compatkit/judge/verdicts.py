@@ -12,7 +12,7 @@ _ORDER = {name: at for at, name in enumerate((*ASPECTS, *NOTES))}
 _MAX_DIFFERENCES, _MAX_DOUBTS = 200, 10
 
 
-def doubt(reason: str, names: tuple[str, str] = ("", ""), **data: Any) -> Doubt:
+def doubt(reason: str, names: tuple[str, str] = ("", ""), /, **data: Any) -> Doubt:
     return Doubt(sentence(reason, data, names), reason, data)
 
 

@@ -131,8 +131,10 @@ class Trace(Shown):
             if culprit.values
             else "one side goes on after the other has ended"
         )
+        place = self.comparison.case.place(culprit.line)
+        flow = "control flow parts; " if culprit.kind == "flow" else ""
         where = f" ({', '.join(culprit.where)})" if culprit.where else ""
-        return f"{self.comparison.case.place(culprit.line)}{where}: {'control flow parts; ' * (culprit.kind == 'flow')}{what}"
+        return f"{place}{where}: {flow}{what}"
 
     def _title(self) -> str:
         if self._culprit:
@@ -159,7 +161,8 @@ class Trace(Shown):
         rows: list[tuple[str, str]] = []
         for number, line in enumerate(lines[start : start + _MAX_LINES], start + 1):
             glyph, _, colour = _LOOK.get(self.marks.get(number, ""), (" ", "", ""))
-            row = f"{'→' if number == self.line else ' '}{self.comparison.case.shown_line(number):3} {glyph} {line}"
+            shown = self.comparison.case.shown_line(number)
+            row = f"{'→' if number == self.line else ' '}{shown:3} {glyph} {line}"
             rows += [(wording.shorten(row.rstrip(), 200), colour)] if rows or line.strip() else []
         return rows
 

@@ -74,6 +74,8 @@ SENTENCES = {
     "no-leaf": "{b} has no leaf {name} to differentiate",
     "untracked": "no gradient could be taken for {names}; "
     "write into a clone, or mark the inputs with requires_grad=True",
+    "written": "no gradient could be taken for the use of {names} before a write in place; "
+    "write into a clone, or mark the inputs with requires_grad=True",
     "no-gradient": "there is no gradient to compare; the result depends on no floating-point input",
     # Doubts of the atlas
     "inputs-fail": "{side} cannot build the inputs",

@@ -19,6 +19,7 @@ from .evidence import Evidence
 from .files import FILES
 from .inputs import Convert, array_inputs, build_inputs
 from .messages import Message, Report, Request
+from .objects import is_machinery
 from .output import Output
 from .patches import Patches
 from .probes import arrays, chance
@@ -163,7 +164,8 @@ class Run:
                 running.enter_context(Stops(self.setup["watch"]).watching())
             self._execute(program)
         # `loss.backward()` and `print(x)` give None; what they leave behind is the result.
-        if self._result is None and not program.ends_in_value:
+        gives_nothing = self._result is None or is_machinery(self._result)
+        if gives_nothing and not program.ends_in_value:
             self._evidence.end()
             self.report.update(computed=self._evidence.computed, last=self._evidence.last)
         self._evidence.stop()

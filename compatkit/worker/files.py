@@ -188,14 +188,15 @@ class Files:
     # The replacements
 
     def reading(self, real: Function) -> Function:
-        def relay(path: Any, *args: Any, **kwargs: Any) -> Any:
-            return real(self.resolve(path), *args, **kwargs)
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            return real(*map(self.resolve, args[:1]), *args[1:], **kwargs)
 
         return relay
 
     def writing(self, real: Function, keep: bool = False) -> Function:
-        def relay(path: Any, *args: Any, **kwargs: Any) -> Any:
-            return real(self._private(path, keep), *args, **kwargs)
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            path = args[0] if args else kwargs.pop("path", kwargs.pop("database", None))
+            return real(self._private(path, keep), *args[1:], **kwargs)
 
         return relay
 
@@ -240,7 +241,8 @@ class Files:
         return relay
 
     def _renaming(self, real: Function) -> Function:
-        def relay(source: Any, target: Any, **kwargs: Any) -> Any:
+        def relay(src: Any, dst: Any, **kwargs: Any) -> Any:
+            source, target = src, dst
             if not (self._guarded(source) or self._guarded(target)):
                 return real(source, target, **kwargs)
             if os.path.abspath(source) == os.path.abspath(target):

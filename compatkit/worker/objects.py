@@ -37,6 +37,11 @@ def is_frameworks(value: Any) -> bool:
     return _from_framework(type(value))  # type: ignore[arg-type]
 
 
+def is_machinery(value: Any) -> bool:
+    kind = type(value)
+    return bool(_MACHINERY.match(kind.__module__)) and kind is not argparse.Namespace
+
+
 def _attributes(value: Any) -> dict[str, Any]:
     slots = (
         name
@@ -75,7 +80,7 @@ def contents(value: Any, adapter: Adapter) -> dict[str, Any] | None:
         return None if value.gi_frame else {}
     if found := own_attributes(value):
         return found
-    if isinstance(value, _DESCRIPTORS) or _MACHINERY.match(kind.__module__):
+    if isinstance(value, _DESCRIPTORS) or is_machinery(value):
         return {}
     if package in ("torch", "paddle"):
         return _of_framework(value, adapter)

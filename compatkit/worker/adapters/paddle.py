@@ -122,9 +122,10 @@ class Paddle(Adapter):
         latest: list[Draw] = []
 
         def noting(real: Function, distribution: Function) -> Function:
-            def relay(*args: Any) -> Any:
+            def relay(*args: Any, **kwargs: Any) -> Any:
+                made = real(*args, **kwargs)
                 latest[:] = [distribution(*args)]
-                return real(*args)
+                return made
 
             return relay
 

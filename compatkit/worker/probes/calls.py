@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -45,8 +46,10 @@ class Calls:
 
     def _wrap_all(self) -> Iterator[tuple[Any, str, Function]]:
         lib = self._adapter.lib
-        modules = [lib, lib.nn.functional, lib.linalg, lib.fft, getattr(lib, "special", lib.fft)]
-        for module in dict.fromkeys(modules):
+        # Under the compat route, `torch` is a module of its own with copies of Paddle's names.
+        parts = ("", ".nn.functional", ".linalg", ".fft", ".special")
+        modules = (sys.modules.get(top + part) for top in (lib.__name__, "torch") for part in parts)
+        for module in dict.fromkeys(filter(None, modules)):
             for name, real in list(vars(module).items()):
                 if isinstance(real, _FUNCTIONS) and name[0] != "_":
                     yield module, name, self._wrapper(real, name)

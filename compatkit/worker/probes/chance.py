@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import contextlib
 import ctypes
-import datetime
 import os
 import random
 import sys
@@ -45,17 +44,6 @@ def share_the_clock(patches: Patches, report: Report) -> None:
 
         return relay
 
-    real_datetime = datetime.datetime
-
-    class Instant(type):
-        def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, real_datetime)
-
-    class Datetime(datetime.datetime, metaclass=Instant):  # type: ignore[misc]
-        @classmethod
-        def now(cls, tz: Any = None) -> Any:
-            return real_datetime.fromtimestamp(read(), tz)
-
     for name in _CLOCKS:
         patches.wrap(time, name, reading)
         patches.wrap(time, f"{name}_ns", reading)
@@ -65,7 +53,6 @@ def share_the_clock(patches: Patches, report: Report) -> None:
             time.perf_counter if callable(each) else each for each in function.__defaults__ or ()
         ]
         patches.set(function, "__defaults__", tuple(defaults))
-    patches.set(datetime, "datetime", Datetime)
 
 
 @contextlib.contextmanager
