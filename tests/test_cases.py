@@ -1,18 +1,24 @@
 """The labelled cases: model-written snippets, labelled by running them in fresh processes."""
 
+import ast
 import json
 import random
+import textwrap
+import zlib
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings, strategies
 
 import compatkit as ck
 
+FOLDER = Path(__file__).with_name("cases")
 CASES = [
     case
-    for path in sorted(Path(__file__).with_name("cases").glob("*.json"))
-    for case in json.loads(path.read_text())
+    for name in ("core_ops", "field")
+    for case in json.loads((FOLDER / f"{name}.json").read_text())
 ]
+REAL = json.loads((FOLDER / "real_code.json").read_text())
 TIMEOUT = 4
 
 
@@ -42,3 +48,92 @@ def test_batched_in_shuffled_order(seed):
     assert [result.code for result in results] == [case["code"] for case in cases]
     for case, result in zip(cases, results):
         check(case, result)
+
+
+def check_real(case, result):
+    assert result.verdict in case["allowed"] or case.get("or_note") in result.notes, result
+
+
+def lay_out(cases, folder, monkeypatch):
+    files = {name: text for case in cases for name, text in case.get("files", {}).items()}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    monkeypatch.chdir(folder)
+    return set(files)
+
+
+@pytest.mark.parametrize("case", REAL, ids=lambda case: case["id"])
+def test_real_code_alone(case, tmp_path, monkeypatch):
+    files = lay_out([case], tmp_path, monkeypatch)
+    result = ck.compare(case["code"], paddle=case.get("paddle"), **case.get("options", {}))
+    check_real(case, result)
+    assert result.verdict in str(result) and result.verdict in result._repr_html_()
+    assert {path.name for path in tmp_path.iterdir()} == files
+
+
+def test_real_code_batched_saved_and_loaded(tmp_path, monkeypatch):
+    lay_out(REAL, tmp_path, monkeypatch)
+    for grad in (False, True):
+        cases = [case for case in REAL if case.get("options", {}).get("grad", False) == grad]
+        random.Random(0).shuffle(cases)
+        codes, ports = ([case.get(key) for case in cases] for key in ("code", "paddle"))
+        results = ck.compare_many(codes, paddle=ports, grad=grad, timeout=60)
+        results.save(tmp_path / "run.jsonl")
+        for case, result, loaded in zip(cases, results, ck.load("run.jsonl"), strict=True):
+            check_real(case, result)
+            assert str(loaded) == str(result)
+
+
+def commented(code):
+    remark = "  # requires_grad=True, print(time.time()), random.random(), Tensor(2), generator"
+    return "\n".join(line + remark for line in code.split("\n"))
+
+
+def renamed(code):
+    tree = ast.parse(code)
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    own = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    own -= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    for node in names:
+        node.id = f"random_print_{node.id}" if node.id in own else node.id
+    return ast.unparse(tree)
+
+
+def printed(code):
+    *first, last = ast.parse(code).body
+    return "\n".join([*map(ast.unparse, first), f"print(({ast.unparse(last)}))"])
+
+
+def moved(code):
+    *first, last = map(ast.unparse, ast.parse(code).body)
+    body = textwrap.indent("\n".join([*first, f"return {last}"]), "    ")
+    name = f"moved_{zlib.crc32(code.encode())}"
+    Path(f"{name}.py").write_text(f"import numpy as np\nimport torch\ndef run():\n{body}\n")
+    return f"from {name} import run\nrun()"
+
+
+def is_steady_expression(case):
+    is_steady = "unstable" not in case and case["aspect"] not in ("crash", "hang", "mutation")
+    return is_steady and isinstance(ast.parse(case["code"]).body[-1], ast.Expr)
+
+
+@settings(
+    derandomize=True,
+    max_examples=100,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(
+    case=strategies.sampled_from(list(filter(is_steady_expression, CASES))),
+    chosen=strategies.sets(
+        strategies.sampled_from([renamed, printed, moved, commented]), min_size=1
+    ),
+)
+def test_how_code_is_written_never_turns_a_verdict_round(case, chosen, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = case["code"]
+    for change in (renamed, printed, moved, commented):
+        code = change(code) if change in chosen else code
+    result = ck.compare(code, timeout=TIMEOUT)
+    assert result.verdict == case["verdict"], result

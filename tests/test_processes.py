@@ -28,7 +28,7 @@ FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
         ("while True:\n    pass", "hang", "did not finish"),
         ("while True:\n    print('x' * 999)", "hang", "did not finish"),
         ("import os\nwhile True:\n    os.write(1, b'x' * 999)", "hang", "did not finish"),
-        ("import sys\nsys.exit(0)", "inconclusive", "SystemExit"),
+        ("import sys\nsys.exit(0)", "inconclusive", "does not end in a value"),
         ("input()", "inconclusive", "EOFError"),
         ("torch.ones(10**11)", "inconclusive", "out of memory"),
         ("torch.ones(10**8)", "inconclusive", "over the limit of 256 MiB"),
@@ -126,7 +126,7 @@ def alive(process):
 # A regular expression that backtracks for ever holds the GIL, as a hang in native code does.
 STUCK = """
 import compatkit as ck
-code = "import os, re\\nopen(f'{os.getpid()}.pid', 'w')\\nre.match('(a*)*b', 'a' * 99)"
+code = "import os, re\\nopen(f'../{os.getpid()}.pid', 'w')\\nre.match('(a*)*b', 'a' * 99)"
 try:
     ck.compare(code, ["numpy", "numpy"], timeout=600)
 except KeyboardInterrupt:
@@ -140,7 +140,8 @@ except KeyboardInterrupt:
 def test_no_work_goes_on_after_a_kill_or_an_interrupt(tmp_path, method, how):
     env = {**os.environ, "COMPATKIT_START": method}
     command = [sys.executable, "-c", STUCK]
-    with subprocess.Popen(command, cwd=tmp_path, env=env, stdin=-1, stdout=-1) as parent:
+    (tmp_path / "work").mkdir()
+    with subprocess.Popen(command, cwd=tmp_path / "work", env=env, stdin=-1, stdout=-1) as parent:
         wait_until(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
         busy = [psutil.Process(int(path.stem)) for path in tmp_path.glob("*.pid")]
         everyone = psutil.Process(parent.pid).children(recursive=True)

@@ -3,6 +3,8 @@
 import ast
 import graphlib
 import re
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -58,12 +60,48 @@ def test_imports_have_no_cycle_and_the_worker_stands_alone():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
     allowed = {
         "worker": {"worker"},
-        "model": {"worker", "model"},
-        "running": {"worker", "model", "running"},
+        "core": {"worker", "core"},
+        "judge": {"worker", "core", "judge", "views"},
+        "running": {"worker", "core", "judge", "running"},
+        "views": {"worker", "core", "judge", "running", "views"},
     }
     for name, imported in graph.items():
         if layers := allowed.get(name.split(".")[1]):
             assert {each.split(".")[1] for each in imported} <= layers, name
+
+
+def test_the_library_imports_no_leaf():
+    """In a new process, after a comparison has been made and shown."""
+    code = (
+        "import sys, compatkit as ck\n"
+        "r = ck.compare_many(['np.ones(1)'], ['numpy', 'numpy'])\n"
+        "str(r), r._repr_html_(), r[0]._repr_html_(), r[0].to_markdown()\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    parts = {name.split(".")[1] for name in loaded if name.startswith("compatkit.")}
+    assert parts <= {"comparison", "results", "core", "judge", "worker", "running", "views"}
+
+
+def test_only_the_judge_sets_a_verdict():
+    sources = {p: p.read_text() for p in ROOT.glob("compatkit/**/*.py") if p.parent.name != "judge"}
+    setters = [
+        p.name for p, text in sources.items() if re.search(r"\bOutcome\(|\.verdict = [\"']", text)
+    ]
+    assert not setters
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import compatkit.nbcheck",
+        "from compatkit.tools.atlas import cases, page",
+        "from compatkit.lessons.cheat_sheet import CheatSheet",
+    ],
+)
+def test_released_paths_import_and_hide_no_function(line):
+    exec(line, {})
+    assert all(map(callable, (ck.atlas, ck.trace, ck.explore)))
 
 
 def test_every_public_name_exists_and_is_in_the_api_page():

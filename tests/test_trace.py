@@ -89,7 +89,7 @@ def test_errors_crashes_and_hangs_have_a_line():
 
 
 @pytest.mark.parametrize(
-    "code", ["x = (", "nothing", "y = torch.nn.functional.dropout(torch.ones(9))\nz = y + 1"]
+    "code", ["x = (", "nothing", "y = torch.poisson(torch.ones(9))\nz = y + 1"]
 )
 def test_what_cannot_be_traced_is_inconclusive(code):
     assert ck.trace(code).expect("inconclusive").line is None

@@ -284,7 +284,7 @@ def test_expect():
         ({"atol": float("nan")}, "atol"),
         ({"timeout": 0}, "timeout"),
         ({"inputs": {"not a name": 1}}, "name"),
-        ({"inputs": {"f": len}}, "input 'f'"),
+        ({"inputs": {"f": (each for each in "ab")}}, "input 'f'"),
         ({"inputs": {"x": np.array(["a"])}}, "input 'x'"),
     ],
 )

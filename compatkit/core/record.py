@@ -108,7 +108,7 @@ class Record:
 
 
 def _outcome(data: dict[str, Any]) -> Outcome:
-    reasons = itertools.chain(data.get("reasons", ()), itertools.repeat({}))
+    reasons: Any = itertools.chain(data.get("reasons", ()), itertools.repeat({}))
     doubts = [
         Doubt(text, each.get("reason", ""), each.get("data"))
         for text, each in zip(data.get("doubts", ()), reasons)

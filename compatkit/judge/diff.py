@@ -133,11 +133,11 @@ class Pair:
                 trees.doubt("nothing")
         elif trees.same_code or (a.variables is None and b.variables is None):
             trees.compare(a.result, b.result, "result")
-        elif not (finals := [_final(a), _final(b)]).count(None):
-            trees.found += trees.apart(*filter(None, finals), "result")  # type: ignore[call-arg]
+        elif (ours := _final(a)) and (theirs := _final(b)):
+            trees.found += trees.apart(ours, theirs, "result")
             return not (a.last or b.last)
         else:
-            trees.doubt("no-value", side=(a if finals[0] is None else b).target)
+            trees.doubt("no-value", side=(b if ours else a).target)
         return False
 
     def _output(self) -> None:

@@ -54,7 +54,7 @@ def _arrays(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Seen]]:
         changed = case.replace(inputs=with_arrays(case.inputs, chosen))
         (reference,) = yield Ask(changed.replace(targets=case.targets[:1], grad=False), {})
         # Code that is wrong for a tensor may be right for an array, and then leave torch out.
-        by_numpy = used or (seen[0].error or {}).get("by") == "other"
+        by_numpy = used or (seen[0].error and seen[0].error.get("by") == "other")
         if reference.status == "returned" and (reference.touched or by_numpy):
             remark = sentence("as-arrays", {"names": wording.join(chosen)})
             changed = changed.replace(remarks=(*case.remarks, remark))
@@ -106,7 +106,7 @@ def _stops(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
     again = yield Ask(case, {**setup, "watch": places})
     for before, now in zip(seen, again):
         if before.error and now.error and now.error["stack"] == before.error["stack"]:
-            before.error.update(visits=now.error["visits"], by=now.error["by"])
+            before.error.update({"visits": now.error["visits"], "by": now.error["by"]})
         elif before.error:
             before.error["vague"] = "not at one place in every run"
     return seen

@@ -65,6 +65,10 @@ def _open(pair: Pair) -> list[Difference]:
     return [d for d in pair.trees.found if d.aspect in ASPECTS and d.aspect not in _CERTAIN]
 
 
+def _stops(pair: Pair) -> list[object]:
+    return [seen.error.get("stack") for seen in (pair.a, pair.b) if seen.error]
+
+
 class _Trial:
     def __init__(self, case: Case, setup: Setup, observations: list[Observation]) -> None:
         self.case, self.setup, self.observations = case, setup, observations
@@ -151,10 +155,7 @@ class _Trial:
         if again.b.status != pair.b.status:
             return again.b.status in ("crash", "hang")
         if pair.a.error and pair.b.error and not difference.path:
-            before, now = (
-                [(s.error or {}).get("stack") for s in (p.a, p.b)] for p in (pair, again)
-            )
-            return before == now
+            return _stops(pair) == _stops(again)
         if difference.path in pair.trees.pairs:
             causes = {"shape", "structure", *["value"] * (difference.aspect in NUMERIC)}
             for side in (0, 1) if pair.b.random else (0,):

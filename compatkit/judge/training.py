@@ -49,7 +49,8 @@ def paired(a: Observation, b: Observation) -> tuple[dict[str, tuple[Weight, Weig
     spare = {weight["label"]: key for key, weight in a.weights.items() if key not in b.weights}
     right = {k if k in a.weights else spare.get(w["label"], k): w for k, w in b.weights.items()}
     labels = {w["label"] for w in a.weights.values()} & {w["label"] for w in right.values()}
-    pairs, unmatched = {}, []
+    pairs: dict[str, tuple[Weight, Weight]] = {}
+    unmatched: list[Weight] = []
     for key in dict.fromkeys([*a.weights, *right]):
         ours, theirs = a.weights.get(key), right.get(key)
         if not (ours and theirs):
@@ -113,7 +114,7 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
                 trees.report("grad", "backward-fails", **data)
             else:
                 trees.doubt("backward-fails", **data)
-        return
+        return None
     unnamed = [
         {n: g.get("shape") for n, g in s.grads.items() if n.startswith("input ")} for s in (a, b)
     ]

@@ -136,7 +136,7 @@ class Side:
         else:
             return None
         if phase and report["status"] != "unchecked":  # not in the user's call
-            report.update(status="unchecked", reason=f"it {report['reason']} while {phase}")
+            report.update({"status": "unchecked", "reason": f"it {report['reason']} while {phase}"})
         return self._observation(worker, report) if len(done) < len(job) else None
 
     def _blame(self, before: Sequence[int], index: int, checked: bool) -> Iterator[Item]:

@@ -100,7 +100,7 @@ class Worker:
     def _listen(self) -> None:
         """The greeting is kept here, where no interrupt can lose it."""
         with io.BufferedReader(self._gulps, _GULP) as reader, contextlib.suppress(Exception):
-            hello = wire.receive(reader) or {}
+            hello: Hello = wire.receive(reader) or Hello()
             self._adopt(hello.get("pid", 0))
             self.hello = hello
             self._greeted.set()

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.tensors import to_array, widen
 from ..worker.messages import Node
+from ..worker.values import transposed
 
 
 def turned(reference: Node, node: Node) -> Node:
@@ -26,5 +27,4 @@ def turned(reference: Node, node: Node) -> Node:
             as_is, flipped = (np.abs(theirs - widen(v)).sum() for v in (values, values.T))
         if not flipped < as_is / 10:
             return node
-    kept = {key: value for key, value in node.items() if key not in ("strides", "offset")}
-    return {**kept, "shape": shape[::-1], "data": values.T.tobytes()}
+    return transposed(node)

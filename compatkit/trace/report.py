@@ -71,8 +71,9 @@ class Trace(Shown):
             if {"crash", "hang"} & set(aspects)
             else second.error
         )
-        line = (error or {}).get("line") or (alone.line if alone else None)
-        line = line or (first.error or second.error or {}).get("line")
+        line = (error["line"] if error else None) or (alone.line if alone else None)
+        if not line and (error := first.error or second.error):
+            line = error["line"]
         if line is None:
             return None
         around = [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -178,6 +177,15 @@ class Draws:
 
         return relay
 
+    def overwriting(self, real: Function) -> Function:
+        """For library code that makes parameters, and then sets them."""
+
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            with self._random.overwritten():
+                return real(*args, **kwargs)
+
+        return relay
+
     @property
     def randomness(self) -> Randomness:
         return self._random
@@ -226,7 +234,7 @@ class Draws:
             return False
 
     def _shuffling(self, real: Function) -> Function:
-        def shuffle(sampler: Any) -> Iterator[int]:
+        def shuffle(sampler: Any) -> Any:
             state = np.random.get_state()  # Paddle shuffles with NumPy
             with self._random.overwritten():
                 order = list(real(sampler))

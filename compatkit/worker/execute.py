@@ -118,13 +118,15 @@ class Run:
         report["random"] = True
         with contextlib.suppress(Exception):  # a GPU may no longer answer
             report["random"] = kit.randomness.unshared(last=True)
-        report.update(draws=kit.randomness.log(), touched=self._evidence.touched)
+        report.update({"draws": kit.randomness.log(), "touched": self._evidence.touched})
         if self._gradients:
-            report.update(marked=self._gradients.marked, own_leaves=self._gradients.own_leaves)
+            report.update(
+                {"marked": self._gradients.marked, "own_leaves": self._gradients.own_leaves}
+            )
         if output := kit.output.since():
             report["output"] = output
         texts = (f"{each.category.__name__}: {str(each.message)[:500]}" for each in caught[:100])
-        report.update(printed=kit.output.shown, warnings=list(dict.fromkeys(texts))[:10])
+        report.update({"printed": kit.output.shown, "warnings": list(dict.fromkeys(texts))[:10]})
         self.namespace.clear()
         kit.weights.begin([])
         return report
@@ -167,7 +169,7 @@ class Run:
         gives_nothing = self._result is None or is_machinery(self._result)
         if gives_nothing and not program.ends_in_value:
             self._evidence.end()
-            self.report.update(computed=self._evidence.computed, last=self._evidence.last)
+            self.report.update({"computed": self._evidence.computed, "last": self._evidence.last})
         self._evidence.stop()
         silent = "computed" in self.report
         weights, grads = self._differentiate(silent)

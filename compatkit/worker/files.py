@@ -212,8 +212,9 @@ class Files:
                 target = self.resolve(file)
             opened = real(target, *args[1:], **kwargs)
             if target is not file and not isinstance(opened, int):
-                raw = getattr(opened, "buffer", opened)
-                getattr(raw, "raw", raw).name = os.fspath(file)
+                raw: Any = getattr(opened, "buffer", opened)
+                raw = getattr(raw, "raw", raw)
+                raw.name = os.fspath(file)
             return opened
 
         return relay

@@ -47,7 +47,7 @@ class _Bytes(io.RawIOBase):
 
 class _Stream(io.TextIOWrapper):
     def __init__(self, output: Output) -> None:
-        super().__init__(_Bytes(output), "utf-8", write_through=True)  # type: ignore[type-var]
+        super().__init__(_Bytes(output), "utf-8", write_through=True)  # type: ignore[arg-type]
         self._output = output
 
     def write(self, text: str) -> int:
@@ -247,7 +247,7 @@ class Output:
         return self._shown.getvalue()
 
 
-_PLAIN = (object.__str__, object.__repr__)
+_PLAIN: object = (object.__str__, object.__repr__)
 
 
 def _is_text(constant: Any) -> bool:

@@ -94,7 +94,7 @@ class Reader:
         )
         weight: Weight = {"label": held.label, "drawn": False, "value": value, "grad": grad}
         if slot := held.slot:
-            weight.update(drawn=slot.drawn, start=slot.start)
+            weight.update({"drawn": slot.drawn, "start": slot.start})
             if slot.init:
                 weight["init"] = slot.init
         return weight

@@ -65,7 +65,7 @@ class State:
                 self._copies.append((names, dict(names)))
 
     def _settings(self) -> object:
-        loggers = logging.root.manager.loggerDict.values()
+        loggers: Any = logging.root.manager.loggerDict.values()
         return (
             dict(getattr(os.environ, "_data", os.environ)),
             np.geterr(),

@@ -107,7 +107,8 @@ class Weights:
     def _sharing(self, real: Function) -> Function:
         def construct(module: Any, *args: Any, **kwargs: Any) -> None:
             if self.randomness.busy:
-                return real(module, *args, **kwargs)
+                real(module, *args, **kwargs)
+                return
             with self.randomness.overwritten():
                 real(module, *args, **kwargs)
                 drew = self.adapter.drew()
@@ -196,7 +197,7 @@ class Weights:
     def _slots_of(self, value: Any) -> list[_Slot]:
         """Those whose tensor is `value`, or has it as its `.data`."""
         adapter = self.adapter
-        if not self._slots or not isinstance(value, adapter.tensor_types):
+        if not self._slots or not adapter.is_tensor(value):
             return []
         same = (
             each

@@ -118,6 +118,9 @@ class Adapter:
 
     # Tensors
 
+    def is_tensor(self, value: Any) -> bool:
+        return isinstance(value, self.tensor_types)
+
     def dtype_name(self, dtype: Any) -> str:
         return str(np.dtype(dtype).name)
 

@@ -166,7 +166,9 @@ class Paddle(Adapter):
         base = paddle.nn.initializer.Initializer
         for name, distribution in _NATIVE_DRAWS.items():
             FOR_LIFE.wrap(paddle._C_ops, name, functools.partial(noting, distribution=distribution))
-        FOR_LIFE.wrap(base, "__call__", lambda real: draws.initialising(recording(real), 1))
+        for kind in (base, *(each for each in base.__subclasses__() if "__call__" in vars(each))):
+            FOR_LIFE.wrap(kind, "__call__", lambda real: draws.initialising(recording(real), 1))
+        FOR_LIFE.wrap(paddle.nn.utils, "weight_norm", draws.overwriting)
         FOR_LIFE.wrap(paddle.nn.Layer, "create_parameter", choosing)
 
     def settings_modules(self) -> list[Any]:
@@ -212,9 +214,11 @@ class Paddle(Adapter):
         elif not tensor._is_initialized() and 0 not in node["shape"]:
             raise Unchecked("paddle returned a tensor that holds no memory")
         elif 0 in node["shape"]:  # its strides may never have been set, and reading them aborts
-            node.update(strides=[1] * tensor.ndim, offset=0)
+            node.update({"strides": [1] * tensor.ndim, "offset": 0})
         else:
-            node.update(strides=tensor.strides, offset=tensor.offset // ITEMSIZE.get(dtype, 1))
+            node.update(
+                {"strides": tensor.strides, "offset": tensor.offset // ITEMSIZE.get(dtype, 1)}
+            )
         return node
 
     def read(self, tensor: Any) -> bytes:

@@ -209,7 +209,7 @@ class Torch(Adapter):
             "requires_grad": tensor.requires_grad,
         }
         if tensor.layout is torch.strided:
-            node.update(strides=list(tensor.stride()), offset=tensor.storage_offset())
+            node.update({"strides": list(tensor.stride()), "offset": tensor.storage_offset()})
         else:
             node["sparse"] = str(tensor.layout).removeprefix("torch.")
         return node

@@ -44,9 +44,7 @@ class Gradients:
 
     def _is_float(self, value: Any) -> bool:
         adapter = self.adapter
-        return isinstance(value, adapter.tensor_types) and is_inexact(
-            adapter.dtype_name(value.dtype)
-        )
+        return adapter.is_tensor(value) and is_inexact(adapter.dtype_name(value.dtype))
 
     def _name(self, tensor: Any) -> str | None:
         return next((name for name, leaf in self.leaves.items() if leaf is tensor), None)
@@ -158,7 +156,7 @@ class Gradients:
 
     def _with_some_detached(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The arguments without one gradient, then without two: running statistics have none."""
-        given = {**dict(enumerate(args)), **kwargs}
+        given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
         floats = [key for key, value in given.items() if self._is_float(value)]
         before = list(self.refused)
         for keys in (each for size in (1, 2, 3) for each in itertools.combinations(floats, size)):

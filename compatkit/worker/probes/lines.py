@@ -88,7 +88,9 @@ class _Tracer:
         ):
             kept += 1
         self._scopes[kept:] = map(_Scope, frames[kept:])
-        step.update(kept=kept, stack=[(each.f_code.co_name, each.f_lineno) for each in frames])
+        step.update(
+            {"kept": kept, "stack": [(each.f_code.co_name, each.f_lineno) for each in frames]}
+        )
         changes = step["changes"] = []
         self._written = False
         changes += self._read(frames, site, site.writes)
@@ -132,7 +134,7 @@ class _Tracer:
         return found
 
     def _read_weights(self, variables: dict[str, Any], writes: bool) -> list[_Change]:
-        changes = []
+        changes: list[_Change] = []
         weights = self.run.kit.weights.held({k: v for k, v in variables.items() if k[0] != "_"})
         for weight in weights:
             # A call can change buffers; only a write can change parameters and gradients.

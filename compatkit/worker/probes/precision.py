@@ -63,7 +63,7 @@ class Precision:
             return type(value)(map(self.convert, value)) if self._is_off(value) else value
         if isinstance(value, dict) and self._is_off(value):
             value.update({key: self.convert(each) for key, each in value.items()})
-        if not isinstance(value, adapter.tensor_types) or not self._is_off(value):
+        if not adapter.is_tensor(value) or not self._is_off(value):
             return value
         dtype = adapter.dtype(self._names[adapter.dtype_name(value.dtype)])
         if isinstance(value, (np.ndarray, np.generic)):
