@@ -15,6 +15,8 @@ import compatkit as ck
 from compatkit.core.case import make_case
 from compatkit.core.observation import Observation
 from compatkit.judge.diff import at_first_sight
+from compatkit.running.runner import run, run_many
+from compatkit.running.workers import Worker
 
 FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
 
@@ -48,29 +50,86 @@ def test_printing_is_kept_within_bounds():
 
 PROBE = (
     "x = torch.ones(2, requires_grad=True) * 2\n"
-    "x.dtype, x.requires_grad, x.sum(), torch.randn(1), hasattr(torch, 'z'), str(np.ones(1) / 3)"
+    "x.dtype, x.requires_grad, x.sum(), torch.randn(1), hasattr(torch, 'z'), str(np.ones(1) / 3), "
+    "repr(x / 3), __import__('os').getenv('Z'), __import__('logging').root.level"
 )
 
 
-@pytest.mark.parametrize(
-    "leak",
-    [
-        "torch.set_default_dtype(torch.float64)",
-        "torch.set_grad_enabled(False)",
-        "torch.no_grad().__enter__()",
-        "getattr(torch, 'enable_static', int)()",
-        "torch.manual_seed(5)",
-        "torch.z = 1",
-        "setattr(torch.Tensor, 'sum', lambda self: 0)",
-        "vars(torch)['z'] = 1",
-        "def f():\n    torch.z = 1\nf()",
-        "np.set_printoptions(precision=1)",
-    ],
-)
+LEAKS = [
+    "torch.set_default_dtype(torch.float64)",
+    "torch.set_grad_enabled(False)",
+    "torch.no_grad().__enter__()",
+    "getattr(torch, 'enable_static', int)()",
+    "torch.manual_seed(5)",
+    "torch.z = 1",
+    "setattr(torch.Tensor, 'sum', lambda self: 0)",
+    "vars(torch)['z'] = 1",
+    "def f():\n    torch.z = 1\nf()",
+    "np.set_printoptions(precision=1)",
+    "import os\nos.environ['Z'] = '1'",
+    "import logging\nlogging.basicConfig(level=10)",
+    "torch.set_printoptions(precision=1)",
+    "torch.tensor([1, 2, 3]).repeat_interleave(9, output_size=5)",
+]
+
+
+@pytest.mark.parametrize("leak", LEAKS)
 def test_nothing_leaks_into_a_later_case(leak):
     clean = ck.compare(PROBE).to_dict()
-    assert ck.compare_many([leak, PROBE])[1].to_dict() == clean
+    assert ck.compare_many(["1", leak, PROBE, "2"])[2].to_dict() == clean
     assert ck.compare(PROBE).to_dict() == clean
+
+
+@pytest.fixture
+def spawning(monkeypatch):
+    monkeypatch.setenv("COMPATKIT_START", "spawn")
+    yield
+    ck.shutdown()
+
+
+def test_without_fork_a_worker_is_reused_until_a_case_changes_it(spawning, tmp_path, monkeypatch):
+    def observed(code):
+        return run(make_case(code).replace(targets=alone)).observations[0]
+
+    monkeypatch.chdir(tmp_path)
+    alone = (ck.Target("torch"),)
+    clean, first = observed(PROBE), observed("import os, torch.nn\nos.getpid()").value
+    for value in (1, 2):
+        (tmp_path / "edited.py").write_text(f"VALUE = {value}")
+        assert observed("import edited\nedited.VALUE").value == value
+    assert observed("import os\nos.getpid()").value == first
+    for leak in (LEAKS[0], LEAKS[6], LEAKS[12]):
+        observed(leak)
+        assert observed(PROBE) == clean
+
+
+def test_a_batch_of_imports_shares_a_worker():
+    code = "import os, torch\nimport torch.nn.functional as F\nF.relu(torch.ones(1)), os.getpid()"
+    records = run_many([make_case(code).replace(targets=(ck.Target("paddle"),))] * 20)
+    assert len({record.observations[0].value[1] for record in records}) == 1
+
+
+def test_a_worker_killed_from_outside_is_run_again(tmp_path):
+    once = f"import os\nif not os.path.exists(p := r'{tmp_path / 'killed'}'):\n    open(p, 'w')"
+    ck.compare("torch.ones(1)", paddle=f"{once}; os.kill(os.getpid(), 9)\npaddle.ones(1)").expect()
+    always = ck.compare("torch.ones(1)", paddle="import os\nos.kill(os.getpid(), 9)")
+    assert "killed from outside" in str(always.expect("inconclusive"))
+
+
+def test_an_interrupt_while_a_worker_greets_costs_nothing(monkeypatch):
+    def interrupted(worker, cancel=None):
+        greet(worker, cancel)
+        raise KeyboardInterrupt
+
+    greet = Worker.greet
+    ck.compare("1")
+    before = psutil.Process().num_fds()
+    for _ in range(20):
+        with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+            patched.setattr(Worker, "greet", interrupted)
+            ck.compare("1")
+        ck.compare("1").expect()
+    wait_until(lambda: psutil.Process().num_fds() <= before)
 
 
 def test_a_crash_in_a_batch_is_blamed_on_its_own_case():

@@ -82,7 +82,7 @@ WRONG_WINDOW = "(h.float().sum() + torch.arange(6.))[2:].narrow(0, 1, 2)"
         "torch.arange(9.).multinomial(30, replacement=True)",
         "torch.bernoulli(torch.full([50], 0.5)).nonzero()",
         "torch.zeros(50).bernoulli_(0.3)",
-        "torch.normal(torch.arange(3.), torch.ones(3))",
+        "torch.normal(torch.arange(3.), 2.0)",
         "torch.zeros(4, 4)\ntorch.nn.init.xavier_uniform_(h)",
         "torch.zeros(4, 4)\ntorch.nn.init.kaiming_normal_(h)",
         "torch.zeros(4, 9)\ntorch.nn.init.trunc_normal_(h, std=1.5)",

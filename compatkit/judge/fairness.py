@@ -49,13 +49,13 @@ def _arrays(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Seen]]:
     subsets = (
         each for size in range(len(names)) for each in itertools.combinations(names, size + 1)
     )
-    tries = [*([tuple(used)] if used else []), *(subsets if seen[0].error else ())]
-    for chosen in itertools.islice(dict.fromkeys(tries), _MAX_TRIES):
+    tries = itertools.chain([tuple(used)] if used else [], subsets)
+    for chosen in dict.fromkeys(itertools.islice(tries, _MAX_TRIES)):
         changed = case.replace(inputs=with_arrays(case.inputs, chosen))
         (reference,) = yield Ask(changed.replace(targets=case.targets[:1], grad=False), {})
         # Code that is wrong for a tensor may be right for an array, and then leave torch out.
         by_numpy = used or (seen[0].error and seen[0].error.get("by") == "other")
-        if reference.status == "returned" and (reference.touched or by_numpy):
+        if reference.result and not reference.as_arrays and (reference.touched or by_numpy):
             remark = sentence("as-arrays", {"names": wording.join(chosen)})
             changed = changed.replace(remarks=(*case.remarks, remark))
             return changed, (yield Ask(changed, {}))

@@ -5,6 +5,7 @@ Two sides agree on their inputs whatever they go on to do with them, so that is 
 
 from __future__ import annotations
 
+import io
 import itertools
 import opcode
 import sys
@@ -138,15 +139,18 @@ class Evidence:
         if isinstance(value, _CODE):
             if isinstance(value, types.ModuleType) and is_users(value) and not depth:
                 return self._stamp({k: v for k, v in vars(value).items() if k[0] != "_"}, 1)
-            return None
+            holds = getattr(value, "__closure__", None) and is_users(value)
+            return (id(value), 0) if holds else None
+        if isinstance(value, io.StringIO):
+            return id(value), value.closed or value.tell()
         if depth > 3:
             return id(value)
-        if isinstance(value, (list, tuple)):
+        if isinstance(value, (list, tuple)) and not own_attributes(value):
             return id(value), len(value), [self._stamp(each, depth + 1) for each in value[-8:]]
         if isinstance(value, adapter.module_types):
             members: Any = [(k, v) for k, v in vars(value).items() if k != "training"]
         else:
-            members = children(value) or list(own_attributes(value).items())
+            members = [*(children(value) or ()), *own_attributes(value).items()]
         last = itertools.islice(reversed(members), 40)
         return id(value), len(members), [self._stamp(each, depth + 1) for _, each in last]
 

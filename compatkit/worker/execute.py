@@ -16,7 +16,6 @@ from . import failures
 from .adapters.base import Adapter
 from .draws import Draws
 from .evidence import Evidence
-from .files import FILES
 from .inputs import Convert, array_inputs, build_inputs
 from .messages import Message, Report, Request
 from .objects import is_machinery
@@ -90,7 +89,7 @@ class Run:
         return carried or any(op in code for code in codes for op in _ATTRIBUTE_WRITES)
 
     def _shown(self) -> object:
-        return self.kit.output.figures, FILES.writes, self.kit.weights.training()
+        return self.kit.output.figures, self.kit.saved.activity(), self.kit.weights.training()
 
     def observe(self) -> Report:
         kit, report = self.kit, self.report

@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import dataclasses
 import enum
-import functools
 import io
 import os
 import re
@@ -27,14 +26,8 @@ _CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type, 
 _DESCRIPTORS = (property, staticmethod, classmethod, types.GetSetDescriptorType, re.Pattern)
 
 
-@functools.lru_cache(1024)
-def _from_framework(kind: type) -> bool:
-    return any(base.__module__.partition(".")[0] in ("torch", "paddle") for base in kind.__mro__)
-
-
 def is_frameworks(value: Any) -> bool:
-    """Whether a framework's class is among its bases."""
-    return _from_framework(type(value))  # type: ignore[arg-type]
+    return type(value).__module__.partition(".")[0] in ("torch", "paddle")
 
 
 def is_machinery(value: Any) -> bool:
@@ -82,7 +75,7 @@ def contents(value: Any, adapter: Adapter) -> dict[str, Any] | None:
         return found
     if isinstance(value, _DESCRIPTORS) or is_machinery(value):
         return {}
-    if package in ("torch", "paddle"):
+    if is_frameworks(value):
         return _of_framework(value, adapter)
     if package in ("matplotlib", "mpl_toolkits"):
         return _of_plot(value)

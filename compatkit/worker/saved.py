@@ -18,6 +18,13 @@ from .values import Encoder, digest
 _MAX_TEXT = 2_000_000
 
 
+def _figures() -> list[Any]:
+    """pyplot's open figures, without making any of them the current one."""
+    helpers = sys.modules.get("matplotlib._pylab_helpers")
+    managers = helpers.Gcf.get_all_fig_managers() if helpers else ()
+    return [each.canvas.figure for each in sorted(managers, key=lambda each: each.num)]
+
+
 class Saved:
     def __init__(self, adapter: Adapter, output: Output) -> None:
         self._adapter, self._output = adapter, output
@@ -53,11 +60,15 @@ class Saved:
         except Exception:  # the file is then compared by its bytes
             pass
 
+    @staticmethod
+    def activity() -> object:
+        """Something that changes when a file is written, or something is drawn."""
+        return FILES.writes, [len(axes.get_children()) for each in _figures() for axes in each.axes]
+
     def read(self) -> dict[str, Node]:
         found = {name: self._file(path) for name, path in FILES.written().items()}
-        if pyplot := sys.modules.get("matplotlib.pyplot"):
-            for number in pyplot.get_fignums():
-                found[f"figure {number}"] = self.encoder.encode(pyplot.figure(number))
+        for number, figure in enumerate(_figures(), 1):
+            found[f"figure {number}"] = self.encoder.encode(figure)
         return found
 
     def _file(self, path: str) -> Node:

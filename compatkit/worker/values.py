@@ -197,7 +197,7 @@ class Encoder:
             "keys": [*kept],
             "items": [*kept.values()],
         }
-        if objects.is_frameworks(value):
+        if objects.is_frameworks(value) and not isinstance(value, self.adapter.module_types):
             node["loose"] = True
         return node
 

@@ -13,6 +13,8 @@ import timeit
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ..adapters.base import Adapter
 from ..frames import caller, is_outside, owner
 from ..messages import Report
@@ -74,7 +76,20 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
 
         return relay
 
+    def poisoning(real: Function) -> Function:
+        """NumPy keeps small blocks of memory for itself."""
+
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            made = real(*args, **kwargs)
+            if owner(caller()) == "user" and made.dtype.kind in "iufc":
+                made.fill(100 + salt)
+            return made
+
+        return relay
+
     patches.wrap(builtins, "id", moved)
+    for name in ("empty", "empty_like"):
+        patches.wrap(np, name, poisoning)
     for place, name in ((os, "urandom"), (random, "_urandom"), (random.Random, "seed")):
         patches.wrap(place, name, noting)
     ballast = [

@@ -1,0 +1,156 @@
+"""What the judge settles by running again: rounding, chance, errors, gradients and arrays."""
+
+import numpy as np
+import pytest
+
+import compatkit as ck
+
+PRODUCT = "torch.randn(200, 300) @ torch.randn(300, 200)"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        PRODUCT,
+        f"({PRODUCT}) * 1e-12",
+        "a = torch.tensor(np.random.randn(300, 300).astype('float32'))\na @ a",
+        "a = torch.randn(300, 300, dtype=torch.float32).double().float()\nprint(a @ a)",
+        "a = torch.randn(9, 9, dtype=torch.float64)\n(a @ torch.linalg.inv(a)).triu(1)",
+    ],
+)
+def test_rounding_is_a_note(code):
+    """Whether two libraries round alike depends on the processor, so the port adds backwards."""
+    port = code.replace("a @ a", "a.flip(1) @ a.flip(0)")
+    port = port.replace(
+        "300) @ torch.randn(300, 200)", "300).flip(1) @ torch.randn(300, 200).flip(0)"
+    )
+    result = ck.compare(code, paddle=port).expect()
+    assert "rounding" in result.notes or "* 1e-12" in code
+    ck.trace(code, paddle=port).expect()
+
+
+def test_an_explicit_tolerance_keeps_its_meaning():
+    port = PRODUCT.replace(") @", ").flip(1) @") + ".flip(0)"
+    ck.compare(PRODUCT, paddle=port, atol=1e-6).expect("value")
+    ck.compare("torch.ones(2) * 1e-6", paddle="paddle.ones(2) * -1e-6", atol=1e-5).expect()
+
+
+@pytest.mark.parametrize("scale", ["1e-6", "1e-20"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_tiny_fault_is_a_fault(scale, dtype):
+    start = f"x = torch.ones(2, dtype=torch.{dtype})\n"
+    ck.compare(f"{start}x * {scale}", paddle=f"{start}x * -{scale}").expect("value")
+    zero = f"{start}(x - x.detach()) * "
+    ck.compare(zero + scale, paddle=f"{zero}-{scale}", grad=True).expect("grad")
+
+
+def test_the_trace_finds_a_tiny_fault():
+    ck.trace("x = torch.arange(6.) * 1e-6\ny = x[2:].narrow(0, 1, 2)\ny + 1").expect(2)
+
+
+def test_a_large_gap_that_vanishes_is_called_precision():
+    result = ck.compare("torch.linalg.norm(torch.randn(10**6))").expect("value")
+    assert "matter of precision" in str(result)
+
+
+def test_without_a_second_run_the_tolerance_decides_and_says_so():
+    start = "x = torch.ones(2)\nassert x.element_size() == 4\n"
+    beyond = ck.compare(start + "x", paddle=start + "x + 1e-4").expect("value")
+    within = ck.compare(start + "x * 1e-6", paddle=start + "x * 2e-6").expect("rounding")
+    assert all("could not be run in float64" in str(each) for each in (beyond, within))
+
+
+def test_one_wrong_element_of_a_large_result_is_not_lost_in_the_sample():
+    start = "x = torch.ones(2_000_003)\n"
+    ck.compare(start + "x", paddle=start + "x[1_234_567] = 1.00002\nx").expect("value")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "id(torch)",
+        "torch.ones(100_000).data_ptr()",
+        "import os\nos.urandom(8)",
+        "import datetime\ntorch.ones(1), datetime.datetime.now().timestamp()",
+        "import random\ntorch.ones(random.Random().randrange(1, 3))",
+        "torch.FloatTensor(50, 9)",
+        "np.empty(50)",
+        "import time\ny = torch.ones(2).exp()\nt = time.perf_counter()",
+    ],
+)
+def test_chance_is_never_a_difference(code):
+    assert ck.compare(code).verdict != "differs"
+    assert ck.trace(code).verdict != "differs"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "a, b, c, d = torch.arange(6).split(2)",
+        "{}[len(torch.arange(6).split(2))]",
+        "int(str(torch.ones(2)))",
+        "np.reshape(torch.arange(6).split(2)[0].numpy(), 7)",
+        "raise ValueError(torch.ones(2))",
+        "torch.ones(2).sum(nope=1)",
+        "torch.ones(2).split(1, nope=1)",
+    ],
+)
+def test_an_error_that_is_no_frameworks_objection_is_no_agreement(code):
+    ck.compare(code).expect("inconclusive")
+
+
+def test_a_function_that_native_code_calls_has_iterations_too():
+    code = "x = torch.arange(6)\nlist(map(lambda n: x.split(n), SIZES))"
+    ck.compare(code.replace("SIZES", "(4, 0)")).expect("raises")
+    assert ck.compare(code.replace("SIZES", "(2, 0)")).verdict == "same"
+
+
+def test_our_own_failure_is_blamed_on_no_framework():
+    sabotage = "import sys\nsys.modules['_compatkit_worker.draws'].caller = None\npaddle.randn([2])"
+    result = ck.compare("torch.randn(2)", paddle=sabotage).expect("inconclusive")
+    assert "compatkit's own code failed" in str(result)
+
+
+KINK = "torch.nn.functional.leaky_relu"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "m = torch.nn.Linear(2, 2)\ndef f():\n    x = torch.zeros(2)\n    return m(OP(x))\nf()",
+        "w = torch.ones(2)\nOP(torch.zeros(2)) * w",
+        "x = torch.zeros(2)\n(x * 2).sum().backward()\nOP(x)",
+        "x = torch.zeros(2)\nprint(OP(x))",
+        "x = torch.zeros(2)\nnp.asarray(x), x.numpy()\nOP(x)",
+        "def f():\n    x = torch.ones(2)\n    x[0] = 0\n    x = x - 1\n    return OP(x)\nf()",
+    ],
+)
+def test_gradients_included_means_all_of_them(code):
+    ck.compare(code.replace("OP", KINK), grad=True).expect("grad")
+    ck.compare(code.replace("OP", "torch.tanh"), grad=True).expect()
+
+
+def test_marking_the_inputs_causes_no_error():
+    code = "x, out = torch.ones(2), torch.zeros(2)\ntorch.add(x, x, out=out)\nout"
+    result = ck.compare(code, grad=True).expect("inconclusive")
+    assert [seen.status for seen in result.observations] == ["returned", "returned"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x * np.mean(arr)",
+        "x * torch.from_numpy(arr)",
+        "x * torch.from_numpy(arr[::-1].astype('float32'))",
+        "x.narrow(0, 0, 1), np.exp(arr * 2)",
+        "x.narrow(0, 0, 1), torch.tensor(arr)",
+    ],
+)
+def test_an_array_stays_an_array_where_it_is_used_as_one(code):
+    inputs = {"x": np.ones(3, "float32"), "arr": np.arange(3, dtype="float32")}
+    result = ck.compare(code, inputs=inputs).expect()
+    assert "arr stayed NumPy" in str(result)
+
+
+def test_what_only_a_tensor_rejects_is_not_excused_as_an_array():
+    ck.compare("x[::-1]", inputs={"x": np.ones(3)}).expect("accepts")
