@@ -20,6 +20,7 @@ import traceback
 import types
 from collections import Counter
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -102,10 +103,13 @@ def lesson(found: list[Record]) -> None:
     needed = {node.id for node in nodes if isinstance(node, ast.Name)}
     number = 0
 
-    def compare(*args: Any, **options: Any) -> Any:
-        result = ck.compare(*args, **options)
-        targets = " ".join(map(str, result.case.targets))
-        labels = {"part": "lesson", "cell": number, "targets": targets}
+    def compare(code: str, targets: list[str], **options: Any) -> Any:
+        """Leaves out the frameworks that are not installed."""
+        targets = [each for each in targets if find_spec(ck.Target(each).framework)]
+        if len(targets) < 2:
+            return types.SimpleNamespace(verdict="inconclusive")
+        result = ck.compare(code, targets, **options)
+        labels = {"part": "lesson", "cell": number, "targets": " ".join(targets)}
         found.append(Record(result.case.replace(labels=labels), *_rest(result)))
         return result
 
