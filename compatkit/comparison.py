@@ -109,6 +109,7 @@ def compare(
     timeout: float = 20,
     tf32: bool = False,
     path: str | os.PathLike[str] | None = None,
+    cuda_as_cpu: bool = False,
 ) -> Comparison:
     """Runs `code` on each target in a fresh process, and compares the rest with the first.
 
@@ -127,10 +128,12 @@ def compare(
         timeout: Seconds after which a side counts as hanging.
         tf32: Allow TF32 arithmetic on a GPU.
         path: The file that text given as `code` came from, for `__file__` and its imports.
+        cuda_as_cpu: On a CPU target, run on the CPU what the code puts on a GPU.
     """
     case = make_case(
-        code, targets, paddle, numpy, inputs, rtol, atol, grad, strict, timeout, tf32, path=path
-    )
+        code, targets, paddle, numpy, inputs, rtol, atol, grad, strict, timeout, tf32,
+        path=path, cuda_as_cpu=cuda_as_cpu,
+    )  # fmt: skip
     return Comparison.of(run(case))
 
 

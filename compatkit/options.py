@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-_PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32")
+_PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +23,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--grad": "compare gradients too",
         "--strict": "let notes count as differences",
         "--tf32": "allow TF32 on a GPU",
+        "--cuda-as-cpu": "run on the CPU what the code puts on a GPU",
     }.items():
         add(flag, action="store_true", default=None, help=words)
 

@@ -17,7 +17,9 @@ from ..views import wording
 from ..views.source import input_lines
 from ..worker.wire import ITEMSIZE
 
-OPTIONS = ("paddle", "numpy", "inputs", "rtol", "atol", "grad", "strict", "timeout", "tf32")
+OPTIONS = (
+    "paddle", "numpy", "inputs", "rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu",
+)  # fmt: skip
 """The keywords of `compare`; every other keyword names an axis."""
 
 MAX_CASES = 10_000

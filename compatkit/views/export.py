@@ -94,6 +94,8 @@ def _header(record: Record, at: int) -> list[str]:
     if target.framework == "numpy":
         return ["import numpy as np"]
     lines = ["import numpy as np", f"import {target.framework}"]
+    if record.case.cuda_as_cpu and not target.on_gpu:
+        lines.append("# Compared with cuda_as_cpu=True. Here, what the code puts on a GPU needs one.")
     tf32 = record.case.tf32
     if target.framework == "torch":
         if target.on_gpu:
@@ -216,7 +218,7 @@ def pytest_test(record: Record) -> str:
     arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
     if case.inputs:
         arguments.append(f"inputs={{{', '.join(f'{n!r}: {n}' for n in case.inputs['values'])}}}")
-    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "path"):
+    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "path"):
         if getattr(case, name) != getattr(type(case), name):
             arguments.append(f"{name}={getattr(case, name)!r}")
     expected = ", ".join(map(repr, record.aspects or [record.verdict]))

@@ -18,6 +18,7 @@ from ..messages import Node, Report, Request
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
 from ..wire import ITEMSIZE, Unchecked
+from . import cuda_as_cpu
 from .base import Adapter
 
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
@@ -103,7 +104,9 @@ class Paddle(Adapter):
             paddle.set_flags({"FLAGS_cudnn_allow_tf32": tf32, "FLAGS_cublas_allow_tf32": tf32})
             paddle.device.cuda.reset_max_memory_allocated()
             self._allocated = paddle.device.cuda.memory_allocated()
-        yield
+        pretends = request["cuda_as_cpu"] and self.device == "cpu"
+        with cuda_as_cpu.in_paddle(paddle) if pretends else contextlib.nullcontext():
+            yield
 
     def settle(self, tensors: Sequence[Any]) -> None:
         if self.device != "cpu":

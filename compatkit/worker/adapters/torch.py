@@ -16,6 +16,7 @@ from ..messages import Node, Report, Request
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
 from ..wire import Unchecked
+from . import cuda_as_cpu
 from .base import Adapter, Wrapper
 from .torch_device import OnDevice
 
@@ -88,10 +89,10 @@ class Torch(Adapter):
             raise Unchecked("no GPU: this torch is a CPU build")
         if index >= torch.cuda.device_count():
             raise Unchecked(f"no GPU number {index}: torch sees {torch.cuda.device_count()}")
-        self.device = f"cuda:{index}"
+        self._placement = OnDevice(index)
+        self.device = str(self._placement.device)
         torch.cuda.set_device(index)
         torch.set_default_device(self.device)
-        self._placement = OnDevice(self.device)
 
     def has_gpu_build(self) -> bool:
         return bool(torch.backends.cuda.is_built())
@@ -102,7 +103,8 @@ class Torch(Adapter):
     @contextlib.contextmanager
     def session(self, request: Request) -> Iterator[None]:
         if self.device == "cpu":
-            yield
+            with cuda_as_cpu.in_torch(torch) if request["cuda_as_cpu"] else contextlib.nullcontext():
+                yield
             return
         self.arranging = True
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = request["tf32"]

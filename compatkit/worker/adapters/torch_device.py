@@ -1,57 +1,86 @@
 """Makes a GPU torch's default device for code that never names one.
 
 `set_default_device` alone is not enough: `from_numpy` and `torch.Tensor(...)` ignore it, a
-`torch.Generator()` stays on the CPU, and `.numpy()` refuses a GPU tensor. Code that runs on a CPU
-would then fail for reasons of our making.
+`torch.Generator()` stays on the CPU, `.numpy()` refuses a GPU tensor, and a few arguments must be
+on the CPU. Code that runs on a CPU would then fail for reasons of our making.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Generator
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ..frames import owner
 from ..wire import Unchecked
 
+WRAPS_THE_FRAMEWORK = True
+KIND = "cuda"
+
 _TO_NUMPY = ("numpy", "__array__")
+_ON_THE_CPU = ("_pack_padded_sequence", "tensor_split")
+"""Their second argument, of lengths or positions, must be there."""
+
+
+def _by_the_user() -> bool:
+    """Whether the call is the snippet's, and not our own reading or filling of a tensor."""
+    frame = sys._getframe(2)
+    while frame.f_back and (owner(frame) == "framework" or frame.f_code.co_name == "relay"):
+        frame = frame.f_back
+    return owner(frame) != "kit" or "WRAPS_THE_FRAMEWORK" in frame.f_globals
 
 
 class OnDevice(TorchFunctionMode):
-    def __init__(self, device: str) -> None:
+    def __init__(self, index: int) -> None:
         super().__init__()
-        self.device = torch.device(device)
+        self.device = torch.device(KIND, index)
         self.begin()
 
     def begin(self) -> None:
         self.used = False
-        """Whether a call was given a tensor on the device."""
+        """Whether the code has worked on a tensor on the device."""
         self.downloaded = False
         """Whether the code brought a result back to the CPU."""
 
     def __torch_function__(
         self, call: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        kwargs = dict(kwargs or {})
-        if (generator := kwargs.get("generator")) and generator.device.type != self.device.type:
-            kwargs["generator"] = None
+        kwargs, name = dict(kwargs or {}), getattr(call, "__name__", "")
+        if name == "__get__" or not _by_the_user():
+            return call(*args, **kwargs)
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         left_behind = [each for each in tensors if each.is_cpu]
-        if len(left_behind) == len(tensors):
+        on_device = len(left_behind) < len(tensors)
+        if on_device or not (tensors or str(kwargs.get("device")).startswith("cpu")):
+            self._move_generator(kwargs)
+        if not on_device:
             return call(*args, **kwargs)
         self.used = True
-        if getattr(call, "__name__", "") in _TO_NUMPY:
-            args, self.downloaded = (args[0].cpu(), *args[1:]), True
+        if name in _TO_NUMPY:
+            args = args[0].cpu(), *args[1:]
+        if name in _ON_THE_CPU:
+            args = args[0], *tree_map_only(torch.Tensor, torch.Tensor.cpu, args[1:])
         try:
             result = call(*args, **kwargs)
         except (RuntimeError, TypeError):
             if not left_behind:
                 raise
             return self._with_copies(call, args, kwargs)
-        self.downloaded |= isinstance(result, torch.Tensor) and result.is_cpu
+        came_back = isinstance(result, torch.Tensor) and result.is_cpu
+        self.downloaded |= came_back or name in _TO_NUMPY
         return result
+
+    def _move_generator(self, kwargs: dict[str, Any]) -> None:
+        """Seeds one on the device from the CPU's, so that equal seeds still give equal draws."""
+        generator = kwargs.get("generator")
+        if generator is not None and generator.device.type == "cpu":
+            seed = torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator)
+            kwargs["generator"] = Generator(self.device).manual_seed(int(seed))
 
     def _with_copies(self, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Tries a call again, with its CPU tensors copied to the device."""
@@ -59,7 +88,8 @@ class OnDevice(TorchFunctionMode):
 
         def upload(tensor: torch.Tensor) -> torch.Tensor:
             if tensor.is_cpu:
-                tensor = tensor.to(self.device)
+                with torch.inference_mode(False):  # or the copy would count no writes
+                    tensor = tensor.to(self.device)
                 copies.append((tensor, tensor._version))
             return tensor
 

@@ -1,0 +1,158 @@
+"""`cuda_as_cpu=True`: what the code puts on a GPU stays on the CPU.
+
+Only the device is replaced. A framework still checks the call itself, so that a function or a
+keyword that it lacks shows as it would on a GPU. The functions and methods that `probes.calls`
+wraps are never patched here, as its wrappers outlive a case.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from ..frames import caller, is_outside
+from ..patches import Function, Patches
+
+WRAPS_THE_FRAMEWORK = True
+
+_GPU = re.compile(r"(cuda|gpu)(:\d+)?")
+_IDLE = ("synchronize", "empty_cache", "set_device", "reset_peak_memory_stats")
+_KINDS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
+
+
+def _instead(answer: Function, real: Function) -> Function:
+    """Gives `answer` to each call of the user's that `real` would accept."""
+
+    def relay(*args: Any, **kwargs: Any) -> Any:
+        try:
+            given = inspect.signature(real).bind(*args, **kwargs).arguments
+        except TypeError:
+            given = None
+        except ValueError:  # a native function has no signature
+            given = {}
+        if given is None or not is_outside(caller()):
+            return real(*args, **kwargs)
+        return answer(*given.values())
+
+    return relay
+
+
+def _replace_cuda_module(patches: Patches, module: Any, seed: Function) -> None:
+    answers: dict[str, Function] = dict.fromkeys(_IDLE, lambda *given: None)
+    answers.update(manual_seed=seed, manual_seed_all=seed, current_device=lambda: 0)
+    for name, answer in answers.items():
+        patches.wrap(module, name, functools.partial(_instead, answer))
+    if hasattr(module, "device"):
+        patches.set(module, "device", lambda device=None: contextlib.nullcontext())
+
+
+def _torch_device(device: Any) -> Any:
+    """A plain number names a GPU too."""
+    is_gpu = type(device) is int or re.fullmatch(r"cuda(:\d+)?", str(device))
+    return "cpu" if is_gpu else device
+
+
+@functools.cache
+def _torch_mode(torch: Any) -> Any:
+    def relay(mode: Any, call: Function, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = dict(kwargs or {}), getattr(call, "__name__", "")
+        if name in ("cuda", "pin_memory"):
+            layout = kwargs.get("memory_format", torch.preserve_format)
+            return args[0].to(memory_format=layout)
+        if "device" in kwargs and name != "device":
+            kwargs["device"] = _torch_device(kwargs["device"])
+        if kwargs.get("pin_memory"):
+            kwargs["pin_memory"] = False
+        if name == "to" and len(args) > 1 and not isinstance(args[1], torch.Tensor):
+            args = args[0], _torch_device(args[1]), *args[2:]
+        if name == "_parse_to" and args and not isinstance(args[0], torch.Tensor):
+            args = _torch_device(args[0]), *args[1:]
+        if name == "type" and len(args) > 1 and isinstance(args[1], str):
+            args = args[0], args[1].replace(".cuda.", "."), *args[2:]
+        return call(*args, **kwargs)
+
+    return type("CudaAsCpu", (torch.overrides.TorchFunctionMode,), {"__torch_function__": relay})
+
+
+@contextlib.contextmanager
+def in_torch(torch: Any) -> Iterator[None]:
+    def on_the_cpu(real: Function) -> Function:
+        def relay(first: Any, device: Any) -> Any:
+            return real(first, _torch_device(device))
+
+        return relay
+
+    class Generator(torch.Generator):  # type: ignore[misc]
+        def __new__(cls, device: Any = "cpu") -> Any:
+            return super().__new__(cls, _torch_device(device))
+
+    with contextlib.ExitStack() as stack:
+        patches = Patches()
+        stack.callback(patches.undo)
+        _replace_cuda_module(patches, torch.cuda, torch.manual_seed)
+        for kind in _KINDS:
+            patches.set(torch.cuda, f"{kind}Tensor", getattr(torch, f"{kind}Tensor"))
+        patches.set(torch, "Generator", Generator)
+        patches.wrap(torch.utils._device.DeviceContext, "__init__", on_the_cpu)
+        patches.wrap(torch.serialization, "default_restore_location", on_the_cpu)
+        stack.enter_context(_torch_mode(torch)())
+        yield
+
+
+@functools.cache
+def _place_readers(paddle: Any) -> list[tuple[Any, str]]:
+    """Paddle turns a device into a place with these, which its modules import by name."""
+    names = ("_get_paddle_place", "_convert_to_place", "device_to_place")
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("paddle.")]
+    # `paddle.device` is a copy of the module that its functions see.
+    modules.append(getattr(paddle.device, "_self", paddle.device))
+    return [(module, name) for module in set(modules) for name in names if name in vars(module)]
+
+
+@contextlib.contextmanager
+def in_paddle(paddle: Any) -> Iterator[None]:
+    core = paddle.base.core
+
+    class Place(core.CPUPlace):  # type: ignore[misc,name-defined]
+        def __init__(self, index: int = 0) -> None:
+            super().__init__()
+
+    def on_the_cpu(real: Function) -> Function:
+        def relay(device: Any = None) -> Any:
+            numbered = type(device) is int and real.__name__ == "device_to_place"
+            named = isinstance(device, str) and _GPU.fullmatch(device.lower())
+            return real("cpu" if numbered or named or isinstance(device, Place) else device)
+
+        return relay
+
+    def for_tensor_cuda(real: Function) -> Function:
+        def relay() -> Any:
+            return caller().f_code.co_name == "cuda" or real()
+
+        return relay
+
+    with contextlib.ExitStack() as stack:
+        patches = Patches()
+        stack.callback(patches.undo)
+        for module, name in _place_readers(paddle):
+            patches.wrap(module, name, on_the_cpu)
+        for module in {paddle, sys.modules["torch"]}:
+            patches.set(module, "CUDAPlace", Place)
+            patches.set(module, "CUDAPinnedPlace", Place)
+        for name in ("paddle.cuda", "paddle.device.cuda", "torch.cuda"):
+            if name in sys.modules:
+                _replace_cuda_module(patches, sys.modules[name], paddle.seed)
+        patches.wrap(paddle.device, "synchronize", functools.partial(_instead, lambda *given: None))
+        # Tensor.cuda, Tensor.pin_memory and the factories' pin_memory= make their own places.
+        patches.wrap(paddle.device, "is_compiled_with_cuda", for_tensor_cuda)
+        places = {"CUDAPlace": Place, "CUDAPinnedPlace": core.CPUPlace}
+        cpu_core = types.SimpleNamespace(**{**vars(core), **places})
+        for name in ("base.dygraph.tensor_patch_methods", "tensor.creation", "tensor.random"):
+            patches.set(sys.modules[f"paddle.{name}"], "core", cpu_core)
+        yield
