@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import mmap
 import os
 import socket
 import subprocess
@@ -29,7 +30,10 @@ _GPU_IDLE_SECONDS = 60
 
 
 def _memory_limit() -> int:
-    text = os.environ.get("COMPATKIT_MEMORY_GIB", "3")
+    """Several workers run at once, so each may have a third of the machine."""
+    if (text := os.environ.get("COMPATKIT_MEMORY_GIB")) is None:
+        pages = os.sysconf("SC_PHYS_PAGES") if sys.platform == "linux" else 0
+        return max(pages * mmap.PAGESIZE // 3, 3 * 2**30)
     try:
         return max(int(float(text) * 2**30), 0)
     except (ValueError, OverflowError):
