@@ -223,7 +223,7 @@ def main() -> int:
         assert about["memory"]["reserved"] <= MAX_IDLE_MIB, "an idle worker keeps its memory"
     with tempfile.TemporaryDirectory() as folder:
         journal, tests_log, atlas_log = (Path(folder, n) for n in ("atlas.jsonl", "t.log", "a.log"))
-        options = "-q --tb=short -p no:cacheprovider --noconftest -c".split()
+        options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--noconftest", "-c"]
         tests = start("-m", "pytest", *options, os.devnull, "tests/test_gpu.py", log=tests_log)
         jobs = min(given.jobs, 12)
         survey = start(

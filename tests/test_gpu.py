@@ -18,6 +18,7 @@ ON_THE_GPU = [
     "torch.nn.LSTM(2, 3)(torch.randn(4, 1, 2))[0]",
     "torch.from_numpy(np.ones(2, 'float32')) + torch.ones(2)",
     "torch.nn.Linear(2, 2)(torch.Tensor([1, 2]))",
+    "torch.from_numpy(np.ones((2, 2))).float().t() @ torch.ones(2)",
     "torch.ones(3)[torch.LongTensor([0, 2])]",
     "torch.randn(3, generator=torch.Generator().manual_seed(1))",
     "torch.nn.functional.dropout(torch.ones(20), 0.5)",
@@ -67,6 +68,7 @@ def test_work_that_stayed_on_the_cpu_is_no_gpu_result():
         "torch.ones(2, device='cpu')",
         "torch.from_numpy(np.ones(2)).exp()",
         "torch.Tensor([1, 2]).add_(torch.ones(2))",
+        "torch.from_numpy(np.ones(2)).cumsum(0)[1:] + torch.ones(1)",
         "x = torch.randn(2)\ntorch.from_numpy(np.ones(2)).exp()",
         "x = torch.ones(2)\ntorch.from_numpy(np.ones(2)).exp().sum().item()",
         "layer = torch.nn.Linear(2, 2)\ntorch.Tensor([1, 2]).exp()",
@@ -94,7 +96,7 @@ def test_an_error_is_torchs_own():
 def test_the_second_run_in_float64_tells_rounding_from_a_fault():
     code = "x = torch.tensor([1e3, 1e-1, 3e-4])\ny = {}\nx if x.is_cpu else y"
     ck.compare(code.format("(x + 999) - 999"), TARGETS).expect("same", "rounding")
-    ck.compare(code.format("x + 1e-3"), TARGETS).expect("value")
+    ck.compare(code.format("x * 1.001"), TARGETS).expect("value")
 
 
 def test_a_worker_is_used_again_unless_its_state_changed():
@@ -110,7 +112,7 @@ def test_a_worker_is_used_again_unless_its_state_changed():
 def test_tf32_is_off_unless_asked():
     code = "x = torch.full([256, 256], 1 + 2**-12)\n(x @ x)[0, 0]"
     ck.compare(code, TARGETS).expect()
-    loose = ck.compare(code, TARGETS, tf32=True).expect("value")
+    loose = ck.compare(code, TARGETS, tf32=True).expect("differs")
     assert loose[1].value == 256
 
 

@@ -43,3 +43,11 @@ def test_the_default_device_reaches_factories_and_layers():
     made = "torch.randn(1), torch.empty(1), torch.randint(2, (1,)), torch.nn.Linear(1, 1).weight"
     code = f"torch.set_default_device('meta')\nraise OSError([t.is_meta for t in ({made})])"
     assert ck.compare(code, ["torch", "torch"])[0].error["message"] == str([True] * 4)
+
+
+def test_the_results_file_has_no_paths(tmp_path):
+    check = runpy.run_path(str(HERE.parent / "benchmarks" / "check_gpu.py"))
+    result = ck.compare(f"raise OSError({str(HERE)!r})", ["torch", "torch"])
+    check["save"](tmp_path / "gpu.jsonl.xz", [result], {"gpu": "none"})
+    saved = ck.load(tmp_path / "gpu.jsonl.xz")
+    assert saved.about["gpu"] == "none" and str(HERE.parent) not in str(saved[0].to_dict())

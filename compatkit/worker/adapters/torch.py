@@ -103,7 +103,9 @@ class Torch(Adapter):
     @contextlib.contextmanager
     def session(self, request: Request) -> Iterator[None]:
         if self.device == "cpu":
-            with cuda_as_cpu.in_torch(torch) if request["cuda_as_cpu"] else contextlib.nullcontext():
+            with (
+                cuda_as_cpu.in_torch(torch) if request["cuda_as_cpu"] else contextlib.nullcontext()
+            ):
                 yield
             return
         self.arranging = True

@@ -15,6 +15,7 @@ import torch
 from torch import Generator
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..frames import owner
 from ..wire import Unchecked
@@ -25,6 +26,11 @@ KIND = "cuda"
 _TO_NUMPY = ("numpy", "__array__")
 _ON_THE_CPU = ("_pack_padded_sequence", "tensor_split")
 """Their second argument, of lengths or positions, must be there."""
+_COPIES = (
+    "to", "type", "float", "double", "half", "long", "int", "bool", "clone", "contiguous", "detach",
+    "reshape", "requires_grad_", "__getitem__", "stack", "cat", "tensor", "as_tensor",
+)  # fmt: skip
+"""Like views, these compute nothing."""
 
 
 def _by_the_user() -> bool:
@@ -46,6 +52,8 @@ class OnDevice(TorchFunctionMode):
         """Whether the code has worked on a tensor on the device."""
         self.downloaded = False
         """Whether the code brought a result back to the CPU."""
+        self._computed: Any = WeakIdKeyDictionary()
+        """The tensors whose values the CPU computed."""
 
     def __torch_function__(
         self, call: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -58,8 +66,14 @@ class OnDevice(TorchFunctionMode):
         on_device = len(left_behind) < len(tensors)
         if on_device or not (tensors or str(kwargs.get("device")).startswith("cpu")):
             self._move_generator(kwargs)
+        computed = any(each in self._computed for each in left_behind)
         if not on_device:
-            return call(*args, **kwargs)
+            result = call(*args, **kwargs)
+            for each in tree_leaves(result) if tensors else ():
+                is_cpu = isinstance(each, torch.Tensor) and each.is_cpu
+                if is_cpu and (computed or not (name in _COPIES or each._is_view())):
+                    self._computed[each] = True
+            return result
         self.used = True
         if name in _TO_NUMPY:
             args = args[0].cpu(), *args[1:]
@@ -70,7 +84,9 @@ class OnDevice(TorchFunctionMode):
         except (RuntimeError, TypeError):
             if not left_behind:
                 raise
-            return self._with_copies(call, args, kwargs)
+            result = self._with_copies(call, args, kwargs)
+            if computed:
+                raise Unchecked("a part of it was computed on the CPU") from None
         came_back = isinstance(result, torch.Tensor) and result.is_cpu
         self.downloaded |= came_back or name in _TO_NUMPY
         return result
