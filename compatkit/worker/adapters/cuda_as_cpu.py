@@ -88,7 +88,7 @@ def in_torch(torch: Any) -> Iterator[None]:
 
         return relay
 
-    class Generator(torch.Generator):  # type: ignore[misc]
+    class Generator(torch.Generator):
         def __new__(cls, device: Any = "cpu") -> Any:
             return super().__new__(cls, _torch_device(device))
 
@@ -119,7 +119,7 @@ def _place_readers(paddle: Any) -> list[tuple[Any, str]]:
 def in_paddle(paddle: Any) -> Iterator[None]:
     core = paddle.base.core
 
-    class Place(core.CPUPlace):  # type: ignore[misc,name-defined]
+    class Place(core.CPUPlace):  # type: ignore[name-defined]
         def __init__(self, index: int = 0) -> None:
             super().__init__()
 
