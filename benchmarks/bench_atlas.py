@@ -59,7 +59,7 @@ def measure(flags):
         wall, busy = time.perf_counter() - start, sum(psutil.cpu_times()[:3]) - machine
         assert process.returncode == 0
         journal = Journal(path, read_header(path))
-        ops = [account for batch in journal.done for account in batch["ops"].values()]
+        ops = [summary for batch in journal.done for summary in batch["ops"].values()]
         found = sum(len(batch["findings"]) for batch in journal.done)
         cases, size = len(journal), path.stat().st_size
     print(f"compatkit atlas {' '.join(flags)}, on {os.cpu_count()} cores")
@@ -77,12 +77,12 @@ def measure(flags):
         print(f"    from case {low:,} to {high:,}: {max(sizes) / 1e9:.2f} GB")
 
 
-def repeat(ops="add clamp conv1d narrow sort sum max_pool1d", turns=20):
+def repeat(ops="add clamp conv1d narrow sort sum max_pool1d", iterations=20):
     """The work stays the same, so only memory that grows with the number of cases can show."""
     cases = 0
-    for turn in range(1, turns + 1):
+    for iteration in range(1, iterations + 1):
         cases += len(ck.atlas(ops))
-        if turn % (turns // PARTS) == 0:
+        if iteration % (iterations // PARTS) == 0:
             print(f"after {cases:,} cases: {usage(psutil.Process())[1] / 1e9:.2f} GB")
 
 

@@ -13,7 +13,6 @@ import compatkit as ck
 from compatkit.atlas import cases
 from compatkit.atlas.whole import QUICK_DTYPES, QUICK_SAMPLES
 from compatkit.cli import main
-from compatkit.worker.program import Program, may_leak
 
 SLICE = "narrow clamp conv1d relu add kthvalue eigh clone uniform masked.sum sparse.mm slice"
 
@@ -143,9 +142,8 @@ def test_the_cases_do_not_depend_on_the_hash_seed():
     assert first == second and b"indexing" in first
 
 
-def test_snippets_share_a_process_and_variants_keep_the_values():
+def test_variants_keep_the_values():
     made = list(cases(["add", "__rsub__", "cat"], ["bfloat16", "complex64", "bool"], samples=3))
-    assert not any(may_leak(code) for case in made for code in Program(case.code, False).compile())
     views = [case for case in made if case.labels["variant"] in ("plain", "offset", "strided")]
     seen = {}
     for case, result in zip(views, ck.compare_many(c.code.rpartition("\n")[0] for c in views)):

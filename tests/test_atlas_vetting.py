@@ -67,13 +67,10 @@ POOL = "nn.functional.max_pool1d"
         ("linalg.svd", "", SYMMETRIC, f"-{SWAPPED}, {FALLING}, {SWAPPED}", False),
         ("linalg.qr", "", SYMMETRIC, f"-{EYE}, -x", True),
         ("linalg.qr", "", SYMMETRIC, f"-{EYE}, x", False),
-        # Rounding: the last digits, cancellation, and an ill-conditioned matrix.
-        ("exp", "", [5.1], "x.exp() * 1.00002", True),
-        ("exp", "", [5.1], "x.exp() * 1.002", False),
-        ("sum", "", [1000.1, -1000.2], "x.sum() + 2e-4", True),
-        ("sum", "", [1.1, -1.2], "x.sum() + 2e-4", False),
-        ("inverse", "", [[1.1, 1.2], [1.1, 1.2001]], "paddle.linalg.inv(x) * 1.005", True),
-        ("inverse", "", [[1.1, 1.2], [-1.1, 1.2]], "paddle.linalg.inv(x) * 1.005", False),
+        # However small, an error that stays in float64 is not rounding.
+        ("exp", "", [5.1], "x.exp() * 1.00002", False),
+        ("sum", "", [1000.1, -1000.2], "x.sum() + 2e-4", False),
+        ("inverse", "", [[1.1, 1.2], [1.1, 1.2001]], "paddle.linalg.inv(x) * 1.005", False),
         # A step at an exact value is the op's definition, not noise.
         ("round", "", [2.5], floats([3.0]), False),
     ],
@@ -128,8 +125,8 @@ def test_one_hang_is_enough():
 def test_a_difference_that_needs_an_earlier_case_is_no_finding():
     mark, read = "np.sctypeDict.update(mark=1) or x", f"'mark' in np.sctypeDict and {IN_PADDLE}"
     lines, ops, findings = surveyed([mark, read])
-    assert not findings and ops["op"]["cases"]["float32"]["unconfirmed"]
-    assert "did not repeat" in lines[1] and lines[1].startswith('{"verdict":"inconclusive"')
+    assert not findings and ops["op"]["cases"]["float32"]["inconclusive"] == 1
+    assert lines[1].startswith('{"verdict":"inconclusive"')
 
 
 def test_an_example_in_which_torch_returns_uninitialised_memory_is_not_used():
@@ -158,6 +155,7 @@ def test_packed_tensors_are_the_literals_bit_for_bit(variant):
 
 
 def test_a_crash_that_a_plain_script_survives_is_no_finding():
-    crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} and '__leaf__' in dir() else x"
-    _, ops, findings = surveyed([crash])
+    crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} and '__step__' in dir() else x"
+    (line,), ops, findings = surveyed([crash])
+    assert "did not repeat" in line and line.startswith('{"verdict":"inconclusive"')
     assert not findings and ops["op"]["cases"]["float32"]["unconfirmed"]

@@ -6,6 +6,7 @@ import pytest
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.judge.diff import at_first_sight
 
 # A release is played by a variable that only the candidate's hand-written side reads.
 MOVES = {
@@ -14,7 +15,7 @@ MOVES = {
     "fixed": ("2", "1"),
     "broke": ("1", "2"),
     "other values": ("2", "3"),
-    "loud now": ("2", "1 / 0"),
+    "raises now": ("2", "1 / 0"),
     "milder": ("2.0", "1.0"),
     "was wrong": ("2", "object()"),
     "was right": ("1", "object()"),
@@ -24,7 +25,7 @@ KINDS = {
     "fixed": ("fixed", 0),
     "broke": ("broke", 1),
     "other values": ("changed", 0),
-    "loud now": ("changed", 1),
+    "raises now": ("changed", 1),
     "milder": ("changed", 0),
     "was wrong": ("unchecked", 2),
     "was right": ("unchecked", 2),
@@ -92,7 +93,7 @@ def test_a_candidate_that_differs_already_hides_no_other():
     def run(second):
         r = ck.compare("1", paddle="2", numpy="1")
         r.observations[2] = ck.compare("1", paddle="2", numpy=second)[2]
-        return [type(r).judge(r.case, r.observations)]
+        return [type(r).of(at_first_sight(r.case, r.observations))]
 
     assert [change.kind for change in ck.changes(run("1"), run("3"))] == ["broke"]
 

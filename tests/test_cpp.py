@@ -17,7 +17,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import compatkit as ck
 from compatkit.cli import main
-from compatkit.cpp import build, cache, diagnostics, toolchain
+from compatkit.cpp import build, cache, diagnostics, throws, toolchain
 from compatkit.cpp.cell import Cell
 from compatkit.running.workers import Unavailable
 
@@ -101,12 +101,12 @@ CASES = {
         None,
         "missing",
     ),
-    "from junk": (
+    "from poison": (
         "return at::zeros({3}, at::kDouble);",
         "return at::empty({3}, at::kFloat).to(at::kDouble);",
         "inconclusive",
     ),
-    "a sum of junk": ("return at::sum(at::empty({3}, at::kFloat));", None, "inconclusive"),
+    "a sum of poison": ("return at::sum(at::empty({3}, at::kFloat));", None, "inconclusive"),
     "raises": ("return 1;", X + "return x.reshape({5});", "raises"),
     "accepts": (X + "return x.reshape({5});", "return 1;", "accepts"),
     "crash": ("return 1;", "*(volatile int*)nullptr = 1; return 1;", "crash"),
@@ -440,3 +440,38 @@ def test_a_cache_that_cannot_be_used_is_named(compiler, tmp_path, monkeypatch):
     monkeypatch.setenv("COMPATKIT_CACHE_GIB", "lots")
     with pytest.raises(ck.UsageError, match="COMPATKIT_CACHE_GIB must be a number"):
         ck.compare_cpp("return 1;")
+
+
+LONG = 200_000
+
+
+@pytest.mark.parametrize(
+    "piece", ["/* ", 'R"(', 'R"', '\\"', "\\'", "#include <", "#include <a> // b\n"]
+)
+def test_a_long_cell_is_read_in_linear_time(piece):
+    started = time.process_time()
+    cell = Cell.of(piece * LONG)
+    assert len(cell.bare) == len(cell.text) and not cell.reads_own_headers
+    assert cell.can_share == piece.startswith("#include")
+    assert time.process_time() - started < 10
+
+
+def test_long_compiler_output_is_read_in_linear_time():
+    started, key = time.process_time(), "0" * 32
+    cell = Cell.of("DISPATCH(" * LONG)
+    output = [
+        f"cell_{key}:1:1: error: 'name' was not declared " + "in namespace '" * LONG,
+        f"/a/site-packages/b.h:1:1: note: {'c' * LONG}",
+        f"cell_{key}:1:1: error: 'DISPATCH' was not declared",
+    ]
+    error = diagnostics.first_errors("\n".join(output), {key: cell})[key]
+    assert error["message"].startswith("'name'") and "site-packages" not in error["traceback"]
+    assert time.process_time() - started < 10
+
+
+@pytest.mark.parametrize(("callee", "vague"), [("at::sum ", False), ("mine", True)])
+def test_a_throw_in_a_long_cell_is_placed_in_linear_time(callee, vague):
+    started, line = time.process_time(), f"{'at::' * LONG}x; {callee}(x)"
+    cell = Cell.of(f'#include "{__file__}"\n{line};')
+    assert bool(throws.placed({"sites": [[2, len(line)]]}, cell)["vague"]) == vague
+    assert time.process_time() - started < 10

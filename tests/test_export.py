@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import mistune
 import pytest
+from plain_scripts import run_forked
 
 import compatkit as ck
 from compatkit.core.targets import Target
@@ -52,3 +53,36 @@ def test_a_gpu_script_sets_tf32_as_the_case_did(tf32):
         assert f"\ntorch.backends.{flag}.allow_tf32 = {tf32}\n" in result.to_script(0)
     for flag in ("cudnn", "cublas"):
         assert f"'FLAGS_{flag}_allow_tf32': {tf32}" in result.to_script(1)
+
+
+ONES = "torch.ones(2)"
+PRINTS = [
+    (f"with torch.no_grad():\n    x = {ONES}\n    x * 2", False, "float32[2] [2.0, 2.0]"),
+    ("if False: 1\nelse: 2", False, "2"),
+    ("if False:\n    1\nelse:\n    x = 2", False, "{'x': 2}"),
+    (f"x = {ONES}; x * 8", True, "'x.grad': 'float32[2] [1.0, 8.0]'"),
+    (f"if True:\n    x = {ONES}  # one\n    x * 8", True, "'x.grad': 'float32[2] [1.0, 8.0]'"),
+    (f"xs = [{ONES}]\nxs[0] * 8", True, "'xs[0].grad': 'float32[2] [1.0, 8.0]'"),
+    (f"x = {ONES}\nx = x * 8\nx", True, "'x.grad': 'float32[2] [1.0, 8.0]'"),
+    (f"x = {ONES}\ny = x * 8\nx = {ONES}\ny + 16 * x", True, """"x'.grad": 'float32[2] [2.0, 16"""),
+    (f"x = {ONES}\nx.mul_(2)\nx + 1", True, "float32[2] [3.0, 3.0]"),
+    (f"x = {ONES}\nx.mul_(2)", True, "float32[2] [2.0, 2.0]"),
+    (f"{ONES} * 8", True, "float32[2] [8.0, 8.0]"),
+]
+
+
+def test_scripts_print_the_last_value_and_the_gradients():
+    results = [ck.compare(code, grad=grad) for code, grad, _ in PRINTS]
+    for at, framework in enumerate(("torch", "paddle")):
+        scripts = [result.to_script(at) for result in results]
+        for ran, script, (*_, wanted) in zip(run_forked(framework, scripts), scripts, PRINTS):
+            assert ran.code == 0 and wanted in ran.printed, script
+    assert "# Not shown: the gradient of input 1." in scripts[-1]
+
+
+def test_a_hand_written_sides_script_rebuilds_only_what_it_needs():
+    def only_for_torch(value):
+        return value + 1
+
+    result = ck.compare("f(n)", paddle="n + 1", inputs={"f": only_for_torch, "n": 1}).expect()
+    assert "only_for_torch" in result.to_script(0) and "only_for_torch" not in result.to_script(1)

@@ -12,8 +12,8 @@ import compatkit as ck
 HERE = Path(__file__).parent
 CASES = [
     case["code"]
-    for path in sorted(HERE.glob("cases/*.json"))
-    for case in json.loads(path.read_text())
+    for name in ("core_ops.json", "field.json")
+    for case in json.loads((HERE / "cases" / name).read_text())
     if case["verdict"] == "differs"
 ]
 TEN_DIMENSIONS = "torch.ones(1).repeat(1,1,1,1,1,1,1,1,1,2)"

@@ -34,8 +34,23 @@ def changed(line, path, value):
     return json.dumps(data)
 
 
-def test_a_damaged_record_is_refused_or_can_be_shown_diffed_and_exported():
-    trials = [(line, at, v) for line in LINES for at in places(json.loads(line)) for v in WRONG]
+def todays_lines():
+    codes = [
+        "print('mean', torch.tensor([1.0, V]), V)",
+        "open('out.txt', 'w').write(f'{V}'); _x = V",
+        "torch.nn.Linear(1, 1)(torch.ones(1)), object(), V",
+        "1 / (V - 1)",
+    ]
+    ours, theirs = ([code.replace("V", value) for code in codes] for value in "12")
+    return list(map(storage.line, ck.compare_many(ours, paddle=theirs)))
+
+
+@pytest.mark.parametrize("lines", [lambda: LINES, todays_lines], ids=["version 1", "today"])
+def test_a_damaged_record_is_refused_or_can_be_shown_diffed_and_exported(
+    lines, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    trials = [(line, at, v) for line in lines() for at in places(json.loads(line)) for v in WRONG]
     for line, path, value in random.Random(0).sample(trials, 1500):
         try:
             record = ck.Comparison.of(storage.record(json.loads(changed(line, path, value))))
@@ -62,6 +77,12 @@ def test_the_warning_names_the_damage(tmp_path, path, value, words):
     file.write_text("\n".join([HEADER, changed(LINES[0], path, value), "[" * 10**5, LINES[1]]))
     with pytest.warns(UserWarning, match=f"2 cut or damaged .* line 2 .*{words}"):
         assert len(ck.load(file)) == 1
+
+
+def test_the_note_init_is_no_difference_even_when_strict():
+    result = ck.compare("torch.nn.Embedding(9, 9)(torch.tensor([1])).tolist()", strict=True)
+    loaded = storage.record(json.loads(storage.line(result)))
+    assert (loaded.verdict, loaded.notes) == ("same", ["init"])
 
 
 def test_what_a_later_release_adds_is_tolerated():

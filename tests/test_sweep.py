@@ -1,10 +1,13 @@
 """Sweeps, their ready axes, and origins."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import compatkit as ck
 from compatkit.explore import sweep
+from compatkit.explore.axes import label_of
 from compatkit.running import runner
 
 NARROW = "layout(torch.arange(6.).reshape(2, 3)).narrow(dim, 0, 2)"
@@ -123,3 +126,16 @@ def test_dtype_names_are_resolved_or_refused():
 
 def test_origins_is_not_fooled_by_half_precision():
     assert ck.origins("x.bfloat16()[1:].narrow(0, 0, 2)", x=(4,)).verdict == "differs"
+
+
+def test_functions_and_objects_are_labelled_by_name():
+    def double(value):
+        return 2 * value
+
+    class Config:
+        pass
+
+    values = [double, lambda v: v, Config, Config(), [double, Config()], functools.partial(double)]
+    assert list(map(label_of, values)) == [
+        "double", "<lambda>", "Config", "Config", "[double, Config]", "functools.partial(double)",
+    ]  # fmt: skip

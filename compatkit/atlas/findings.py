@@ -21,7 +21,7 @@ SHIPPED = Path(__file__).with_name("findings.jsonl.xz")
 
 
 class _Tabled(Results):
-    """Results that display as ops by dtypes. `about["ops"]` accounts for each op."""
+    """Results that display as ops by dtypes. `about["ops"]` has each op's summary."""
 
     table: view.Table
 

@@ -10,14 +10,14 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..core.case import Case, make_case
 from ..core.errors import UsageError
 from ..core.targets import DEFAULT, Targets
 from ..running.parallel import Died, Remote
 from ..views import wording
-from ..worker.messages import Node
+from ..worker.probes.op_db_messages import Catalog, Entry, Samples
 from .samples import Sample
 from .view import DTYPES
 
@@ -41,13 +41,10 @@ def _reader(python: str, pid: int) -> Remote:
     return reader
 
 
-def _ask(python: str, function: str, *arguments: Any) -> Node:
+def _ask(python: str, function: str, *arguments: Any) -> Any:
     try:
-        return dict(
-            _reader(python, os.getpid()).call(
-                "_compatkit_worker.probes.op_db", function, *arguments
-            )
-        )
+        reader = _reader(python, os.getpid())
+        return reader.call("_compatkit_worker.probes.op_db", function, *arguments)
     except Died:
         raise
     except OSError as error:
@@ -66,9 +63,9 @@ def _ask(python: str, function: str, *arguments: Any) -> Node:
 
 
 @functools.cache
-def _catalog(python: str) -> Node:
+def _catalog(python: str) -> Catalog:
     try:
-        return _ask(python, "catalog")
+        return cast(Catalog, _ask(python, "catalog"))
     except Died as error:
         raise UsageError(f"cannot load torch's op_db with {python}: {error}") from None
 
@@ -86,7 +83,7 @@ def _suggest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {wording.join(map(repr, close), last='or')}?" if close else ""
 
 
-def find_ops(names: Names, ops: Mapping[str, Node]) -> list[str]:
+def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
     """op_db's names for what people write: "narrow", "F.relu", "torch.clip", "conv1d"."""
     if names is None:
         return sorted(ops)
@@ -144,22 +141,21 @@ class Plan:
         torches = (each.python for each in self.template.targets if each.framework == "torch")
         return next(torches, None) or sys.executable
 
-    def catalog(self) -> Node:
-        """torch's `version` and its `ops`, each with `dtypes`, `aliases` and a `reason` to skip."""
+    def catalog(self) -> Catalog:
         return _catalog(self._python)
 
-    def dtypes_of(self, entry: Node) -> list[str]:
+    def dtypes_of(self, entry: Entry) -> list[str]:
         return [] if entry["reason"] else [each for each in self.dtypes if each in entry["dtypes"]]
 
     def _read(self, *call: Any) -> Batch:
         try:
-            node = _ask(self._python, *call)
+            got: Samples = _ask(self._python, *call)
         except Died:
             try:  # it may have been killed from outside
-                node = _ask(self._python, *call)
+                got = _ask(self._python, *call)
             except Died:
                 return Batch([], 0, {"torch crashed while making its samples": 1})
-        return Batch(list(map(Sample.of, node["samples"])), node["total"], node["left_out"])
+        return Batch(list(map(Sample.of, got["samples"])), got["total"], got["left_out"])
 
     def samples(self, op: str, dtype: str) -> Batch:
         return self._read("samples", op, dtype, self.limit, self.grad)

@@ -14,7 +14,8 @@ import numpy as np
 
 from ..core.case import Case
 from ..views.source import literal
-from ..worker.messages import Node
+from ..worker.inputs import InputNode
+from ..worker.probes.op_db_messages import PlainSample
 
 VARIANTS = {
     "plain": "",
@@ -58,20 +59,21 @@ class Sample:
     varied: bool = False
     leaves: list[str] = field(default_factory=list)
     """The variables to differentiate."""
-    respelt: bool = False
+    rewritten: bool = False
     """Whether its call was rewritten to get past a keyword that a candidate lacks."""
-    written: dict[tuple[str, bool], tuple[str, Node]] = field(
+    written: dict[tuple[str, bool], tuple[str, dict[str, InputNode]]] = field(
         default_factory=dict, init=False, compare=False
     )
     """The lines that build the tensors, and their inputs. The forms of a variant share them."""
 
     @classmethod
-    def of(cls, node: Node) -> Sample:
+    def of(cls, plain: PlainSample) -> Sample:
         tensors = {
             name: (dtype, np.frombuffer(data, carrier).reshape(shape))
-            for name, (dtype, carrier, shape, data) in node["tensors"].items()
+            for name, (dtype, carrier, shape, data) in plain["tensors"].items()
         }
-        return cls(**{**node, "tensors": tensors})
+        given: dict[str, Any] = {**plain, "tensors": tensors}
+        return cls(**given)
 
     def trials(self) -> Iterator[Trial]:
         """The plain sample in each form, then its variants in the first form."""
@@ -128,14 +130,14 @@ class Trial:
         lines, given = sample.written[key]
         labels = {"op": sample.op, "dtype": sample.dtype, "form": self.form}
         labels.update(variant=self.variant, sample=sample.name)
-        if sample.respelt:
+        if sample.rewritten:
             labels["respelt"] = "yes"
         inputs = {"values": given, "storages": []} if given else None
         grad = self.variant == "grad"
         return template.replace(code=lines + self.call, inputs=inputs, grad=grad, labels=labels)
 
-    def _write(self, packed: bool) -> tuple[str, Node]:
-        lines, given = "", {}
+    def _write(self, packed: bool) -> tuple[str, dict[str, InputNode]]:
+        lines, given = "", dict[str, InputNode]()
         for name, (dtype, values) in self.sample.tensors.items():
             leaf = self.variant == "grad" and name in self.sample.leaves
             options = f"dtype=torch.{dtype}" + ", requires_grad=True" * leaf

@@ -12,7 +12,7 @@ from . import grouping
 from .findings import Atlas, Findings
 from .view import DTYPES
 
-_ACCOUNT = fields(
+_SUMMARY = fields(
     {
         "status": one_of(("compared", "absent", "skipped")),
         "reason": str,
@@ -21,7 +21,7 @@ _ACCOUNT = fields(
         "cases": each(each(int, dict), dict),
     }
 )
-_ABOUT = fields({"versions": each(str, dict), "ops": each(_ACCOUNT, dict)})
+_ABOUT = fields({"versions": each(str, dict), "ops": each(_SUMMARY, dict)})
 _BATCHES = each(fields({"ops": dict, "findings": list}))
 _CASE = fields({"op": str, "dtype": one_of(DTYPES), "variant": str})
 _FINDING = fields({"op": str, "finding": str, "dtypes": str, "variant": str})
@@ -37,17 +37,17 @@ def _checked(found: list[Record], about: dict[str, Any]) -> Findings:
             known and DTYPES.keys() >= {*finding.labels["dtypes"].split()}, "has a stray finding"
         )
     with_findings = {finding.labels["op"] for finding in found}
-    for op, account in about["ops"].items():
-        differs = any(tally.keys() & {"differs", "loud"} for tally in account["cases"].values())
-        if differs or account["status"] == "absent":
+    for op, summary in about["ops"].items():
+        differs = any(tally.keys() & {"differs", "loud"} for tally in summary["cases"].values())
+        if differs or summary["status"] == "absent":
             require(op in with_findings, f"lacks the findings of {op}")
     return Findings(found, about)
 
 
 def findings_of(batches: list[Any], about: dict[str, Any]) -> Findings:
-    """`batches` are a journal's, each with the accounts and the findings of some ops."""
+    """`batches` are a journal's, each with the summaries and the findings of some ops."""
     _BATCHES(batches)
-    ops = {op: account for batch in batches for op, account in batch["ops"].items()}
+    ops = {op: summary for batch in batches for op, summary in batch["ops"].items()}
     found = [storage.record(data) for batch in batches for data in batch["findings"]]
     return _checked(found, {**about, "ops": {**about.get("ops", {}), **ops}})
 

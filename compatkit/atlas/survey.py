@@ -14,12 +14,14 @@ from ..core.record import Record
 from ..judge.verdicts import doubt, withdraw
 from ..running.runner import stream
 from ..views import listing
-from ..worker.messages import Node
+from ..worker.messages import Json
+from ..worker.probes.op_db_messages import Entry
 from . import grouping
 from .plan import Batch, Plan
-from .respelling import respell
+from .rewriting import rewrite
 from .samples import Sample, Trial
 from .vetting import lacked_name, vet
+from .view import Summary
 
 _CHUNK = 1000
 _DEATHS = {"crash": 1, "hang": 2}
@@ -28,16 +30,16 @@ _DEATHS = {"crash": 1, "hang": 2}
 
 class Task(NamedTuple):
     plan: Plan
-    ops: dict[str, Node]
+    ops: dict[str, Entry]
     """Their entries in the catalog."""
 
 
 class Surveyed(NamedTuple):
     lines: list[str]
     """Every case, as a line of a results file."""
-    ops: dict[str, Node]
-    """Each op's account; docs/atlas.md describes it."""
-    findings: list[Node]
+    ops: dict[str, Summary]
+    findings: list[Json]
+    """Each as `Record.to_dict` gives it."""
 
 
 def _slim(record: Record) -> Record:
@@ -85,7 +87,7 @@ class _Survey:
             for place in () if group.finding else group.places:
                 self._retract(place)
         findings = [_slim(group.finding).to_dict() for group in groups if group.finding]
-        return Surveyed(self.lines, {op: self._account(op) for op in self.catalog}, findings)
+        return Surveyed(self.lines, {op: self._summary(op) for op in self.catalog}, findings)
 
     def _find_absent(self, batches: Iterable[Batch]) -> None:
         """One case shows that a function or method is absent; its other samples are not run."""
@@ -134,13 +136,13 @@ class _Survey:
 
     def _compare_chunk(self, trials: list[Trial]) -> None:
         pairs = self._observe(trials)
-        pairs += respell(pairs, self._observe)
+        pairs += rewrite(pairs, self._observe)
         vet(pairs)
         plain: dict[tuple[object, ...], Record] = {}
         for trial, record in pairs:
             sample = trial.sample
             simplest = plain.setdefault(
-                (sample.op, sample.dtype, sample.name, sample.respelt), record
+                (sample.op, sample.dtype, sample.name, sample.rewritten), record
             )
             self._keep(trial, record, None if simplest is record else simplest)
 
@@ -193,7 +195,7 @@ class _Survey:
         self.tally[record.labels["op"]][record.labels["dtype"]]["unconfirmed"] = 1
         self.lines[place] = storage.line(record)
 
-    def _account(self, op: str) -> Node:
+    def _summary(self, op: str) -> Summary:
         entry, tally = self.catalog[op], self.tally[op]
         if entry["reason"]:
             self.totals[op] = self.plan.count(op, self.plan.dtypes)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, TypedDict
 
 from ..core.record import Record
 from ..views import html, listing, wording
@@ -39,16 +39,27 @@ BLANK = "Blank: not run."
 _MAX_OPS, _MAX_FINDINGS = 40, 60
 
 
+class Summary(TypedDict):
+    """What became of one op. docs/atlas.md describes the fields."""
+
+    status: str
+    reason: str
+    aliases: list[str]
+    samples: int
+    left_out: dict[str, int]
+    cases: dict[str, dict[str, int]]
+
+
 @dataclass
 class Row:
     op: str
-    account: dict[str, Any]
+    summary: Summary
     findings: list[Record]
 
     @functools.cached_property
     def state(self) -> str:
-        if self.account["status"] != "compared":
-            return str(self.account["status"])
+        if self.summary["status"] != "compared":
+            return self.summary["status"]
         return listing.kind(min(self.findings, key=listing.rank)) if self.findings else "same"
 
     @property
@@ -64,7 +75,7 @@ class Row:
             return ""
         if found := self.findings_in(dtype):
             return listing.kind(min(found, key=listing.rank))
-        counts = self.account["cases"].get(dtype, {})
+        counts = self.summary["cases"].get(dtype, {})
         if counts.get("same") and not counts.get("unconfirmed"):
             return "same"
         return "inconclusive" if counts else ""
@@ -73,16 +84,16 @@ class Row:
     def words(self) -> str:
         """What a search looks through."""
         titles = (each.labels["finding"] for each in self.findings)
-        return " ".join([self.op, *self.account["aliases"], *titles, self.state]).lower()
+        return " ".join([self.op, *self.summary["aliases"], *titles, self.state]).lower()
 
     def sentence(self, dtype: str | None = None) -> str:
         name = f"{self.op} in {dtype}" if dtype else self.op
         if self.state == "skipped":
-            return f"{self.op} was skipped: {self.account['reason']}"
+            return f"{self.op} was skipped: {self.summary['reason']}"
         if self.state == "absent":
             return f"{self.op} is absent from {self.findings[0].observations[-1].target}"
         counts: Counter[str] = Counter()
-        for each, tally in self.account["cases"].items():
+        for each, tally in self.summary["cases"].items():
             counts.update(tally if dtype in (None, each) else {})
         unconfirmed, open_ = counts.pop("unconfirmed", 0), counts["inconclusive"]
         found = len(self.findings_in(dtype))
@@ -111,7 +122,7 @@ def _place(row: Row) -> tuple[object, ...]:
 class Table:
     def __init__(self, findings: Sequence[Record], about: dict[str, Any]) -> None:
         self.about = about
-        by_op = {op: Row(op, account, []) for op, account in about["ops"].items()}
+        by_op = {op: Row(op, summary, []) for op, summary in about["ops"].items()}
         for finding in sorted(findings, key=rank):
             by_op[finding.labels["op"]].findings.append(finding)
         self.rows = sorted(by_op.values(), key=_place)
@@ -139,7 +150,7 @@ class Table:
 
     @property
     def subtitle(self) -> str:
-        tallies = (tally for row in self.rows for tally in row.account["cases"].values())
+        tallies = (tally for row in self.rows for tally in row.summary["cases"].values())
         cases = sum(n for tally in tallies for kind, n in tally.items() if kind != "unconfirmed")
         silent = sum(each.silent for each in self.findings)
         found = wording.count(len(self.findings), "finding")

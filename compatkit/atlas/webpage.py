@@ -95,7 +95,7 @@ def _row(table: Table, row: Row) -> str:
     note += f", +{len(row.findings) - 1}" * (len(row.findings) > 1 and not is_bare)
     left_out = "".join(
         f"<br>Left out ({count:,}): {escape(reason)}."
-        for reason, count in row.account["left_out"].items()
+        for reason, count in row.summary["left_out"].items()
         if row.state != "skipped"
     )
     return (

@@ -99,10 +99,10 @@ def atlas(
         stack.callback(journal.finish)
         advance = stack.enter_context(progress(len(names), "op"))
         answers = parallel.spread(survey, tasks, jobs, executor)
-        for lines, accounts, findings in stack.enter_context(contextlib.closing(answers)):
-            journal.add(lines, {"ops": accounts, "findings": findings})
-            finished.update(accounts)
+        for lines, summaries, findings in stack.enter_context(contextlib.closing(answers)):
+            journal.add(lines, {"ops": summaries, "findings": findings})
+            finished.update(summaries)
             advance(len(finished))
-    about["ops"] = {op: account for batch in journal.done for op, account in batch["ops"].items()}
+    about["ops"] = {op: summary for batch in journal.done for op, summary in batch["ops"].items()}
     found = (Record.from_dict(each) for batch in journal.done for each in batch["findings"])
     return Atlas(journal, Findings(found, about))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..worker.wire import ITEMSIZE
-from .outcome import ASPECTS, NOTES, VERDICTS
+from .outcome import ASPECTS, NOTES, STRICT, VERDICTS
 from .tensors import NUMBERS, members
 
 Check = Callable[[Any], None] | type
@@ -141,6 +141,7 @@ _KINDS = {
     **{kind: fields({"value": check}) for kind, check in _SCALARS.items()},
     "sequence": fields({"container": str, "items": list}),
     "dict": fields({"keys": _TEXTS, "items": list}),
+    "text": fields({"value": str}, values=each(lambda node: _value(node)), words=_TEXTS),
 }
 
 
@@ -181,6 +182,11 @@ def _named_tensor(node: Any) -> None:
     require("changed" in node, "lacks 'changed'")
 
 
+def _output(node: Any) -> None:
+    _value(node)
+    require(node["kind"] == "text", "is not a text")
+
+
 def _span(span: Any) -> None:
     require(type(span) is list and list(map(type, span)) == [int] * 3, "is not three numbers")
 
@@ -191,26 +197,33 @@ def _line(line: Any) -> None:
 
 _VALUES = each(_value, dict)
 _ERROR = fields(
-    {"type": str, "message": str, "traceback": str, "line": _line, "kind": str}, sites=each(_INTS)
+    {"type": str, "message": str, "traceback": str, "line": _line, "kind": str},
+    sites=each(_INTS),
+    source=str,
 )
 _WEIGHT = fields({"label": str, "drawn": bool, "value": _value, "grad": _value})
 _OBSERVATION = fields(
     {"target": str, "status": str},
     result=_or_null(_value), variables=_or_null(_VALUES), grads=_VALUES, settings=_VALUES,
-    tensors=each(_named_tensor, dict),
+    tensors=each(_named_tensor, dict), output=_or_null(_output), files=_VALUES, private=_VALUES,
     weights=each(_WEIGHT, dict),
     error=_or_null(_ERROR), grad_error=_or_null(_ERROR), code=_or_null(str),
     warnings=_TEXTS, untracked=_TEXTS,
     **dict.fromkeys(("reason", "log", "printed", "version", "python", "route", "device"), str),
 )  # fmt: skip
 _DETAILS = fields({}, position=int, digits=int, rtol=_number, atol=_number)
+_DIFFERENCE = fields(
+    {"aspect": str, "text": str}, path=str, details=_DETAILS, reason=str, data=fields({})
+)
 _OUTCOME = fields(
     {
         "target": str,
         "verdict": one_of(VERDICTS),
-        "differences": each(fields({"aspect": str, "text": str}, path=str, details=_DETAILS)),
+        "differences": each(_DIFFERENCE),
     },
     doubts=_TEXTS,
+    reasons=each(fields({}, reason=str, data=fields({}))),
+    remarks=_TEXTS,
 )
 _RECORD = fields(
     {
@@ -221,7 +234,7 @@ _RECORD = fields(
     },
     sides=each(str, dict), inputs=_or_null(_inputs), labels=fields({}), path=_or_null(str),
     rtol=_or_null(_number), atol=_or_null(_number), timeout=_number,
-    grad=bool, strict=bool, tf32=bool, language=one_of(("python", "cpp")),
+    grad=bool, strict=bool, tf32=bool, cuda_as_cpu=bool, language=one_of(("python", "cpp")),
     remarks=_TEXTS, spans=each(each(_span), dict),
 )  # fmt: skip
 
@@ -229,7 +242,9 @@ _RECORD = fields(
 def _elements_at(path: str, seen: dict[str, Any]) -> float:
     """The most numbers that a value with this path holds; infinity if there is no such value."""
     roots = [("result", seen.get("result")), *(seen.get("variables") or {}).items()]
-    roots += seen.get("tensors", {}).items()
+    roots += [*seen.get("tensors", {}).items(), *seen.get("files", {}).items()]
+    if path.startswith("print ") and seen.get("output"):  # any of them, or a number in the text
+        roots += [(path, node) for node in (*seen["output"].get("values", ()), {"kind": "int"})]
     roots += [(f"grad of {name}", node) for name, node in seen.get("grads", {}).items()]
     for weight in seen.get("weights", {}).values():
         label = weight["label"]
@@ -247,7 +262,7 @@ def _elements_at(path: str, seen: dict[str, Any]) -> float:
 def _check_outcome(outcome: dict[str, Any], pair: list[dict[str, Any]], strict: bool) -> None:
     aspects = {difference["aspect"] for difference in outcome["differences"]}
     require(not strict or aspects <= {*ASPECTS, *NOTES}, "has an unknown aspect")
-    differs = bool(aspects if strict else aspects.intersection(ASPECTS))
+    differs = bool(aspects.intersection((*ASPECTS, *STRICT) if strict else ASPECTS))
     belied = outcome["verdict"] == ("same" if differs else "differs")
     require(not belied, "has differences that belie its verdict")
     require(outcome["verdict"] != "inconclusive" or outcome.get("doubts"), "lacks its doubt")

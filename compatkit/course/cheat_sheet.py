@@ -47,7 +47,8 @@ def _brief(seen: Observation, trap: Comparison) -> str:
     with_dtype = "dtype" in trap.aspects or (
         "structure" in trap.aspects and "items" not in seen.result
     )
-    nodes = [seen.result] if seen.variables is None else seen.variables.values()
+    printed = seen.output.get("values", []) if seen.output else []
+    nodes = [seen.result] if seen.variables is None else [*seen.variables.values(), *printed]
     return wording.shorten(", ".join(_value(node, with_dtype) for node in nodes), 90)
 
 

@@ -14,11 +14,12 @@ import uuid
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import TypedDict
 
 from ..running.guard import Guard, kill
 from ..running.workers import Cancelled, Unavailable
-from ..worker.messages import Node
-from ..worker.probes.cpp import COLUMNS
+from ..worker.messages import Error
+from ..worker.probes.cpp import COLUMNS, Build
 from . import cache, diagnostics
 from .cell import Cell, translation_unit
 from .toolchain import Toolchain
@@ -30,18 +31,26 @@ _guard = Guard()
 atexit.register(_guard.finish)
 
 
+class _Entry(TypedDict, total=False):
+    """A cell's file in the cache: the name and size of its library, or its error."""
+
+    library: str
+    size: int
+    error: Error
+
+
 class Builder:
-    """Gives each cell `{"library": path, "symbol": name}` or `{"error": node}`.
+    """Gives each cell its library and symbol, or its error.
 
     Raises Unavailable if the build fails for a reason that is no cell's fault.
     """
 
     def __init__(self, tools: Toolchain, lease: cache.Lease, cancel: threading.Event) -> None:
         self.tools, self.lease, self.cancel = tools, lease, cancel
-        self._built: dict[str, Node] = {}
+        self._built: dict[str, Build] = {}
         self._held: set[Path] = set()
 
-    def build(self, texts: Iterable[str]) -> dict[str, Node]:
+    def build(self, texts: Iterable[str]) -> dict[str, Build]:
         keys: dict[str, str] = {}
         groups: dict[str, dict[str, Cell]] = {}
         for text in dict.fromkeys(texts):
@@ -60,7 +69,7 @@ class Builder:
             entry = json.loads(path.read_bytes())
             os.utime(path)
             if "error" in entry:
-                self._built[key] = {"error": dict(entry["error"])}
+                self._built[key] = {"error": {**entry["error"]}}
                 return True
             library = self.lease.folder / entry["library"]
             held = library in self._held or self.lease.hold(library)
@@ -72,7 +81,7 @@ class Builder:
         self._built[key] = {"library": str(library), "symbol": f"cell_{key}"}
         return True
 
-    def _remember(self, key: str, entry: Node) -> None:
+    def _remember(self, key: str, entry: _Entry) -> None:
         draft = self._scratch / "entry.json"
         draft.write_text(json.dumps(entry))
         draft.replace(self.lease.folder / f"{key}.json")

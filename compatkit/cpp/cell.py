@@ -7,15 +7,21 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-_COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
+_STRING, _CHARACTER = r'"(?:\\.|[^"\\\n])*', r"'(?:\\.|[^'\\\n])*"
+_RAW = r'R"([^\s()\\]{0,16})\('
 _NOT_CODE = re.compile(
-    _COMMENT + r"""|R"([^\s()\\]*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-    r"|\b\d\w*(?:'\w+)+",
+    rf"""//(?:\\\n|[^\n])*|/\*.*?\*/|{_RAW}.*?\)\1"|{_STRING}"|{_CHARACTER}'|\b\d\w*(?:'\w+)+"""
+    # What is never closed matches too, or each opening inside it would be searched to the end.
+    rf"|(?P<unclosed>/\*.*|{_RAW}.*|{_STRING}|{_CHARACTER})",
     re.S,
 )
 _DIRECTIVE = re.compile(r"\s*#[ \t]*(\w*)(?:\\\n|[^\n])*")
-_INCLUDE = re.compile(r"""#\s*include\s*(?:"([^"\n]+)"|<([^>\n]+)>)""")
+_INCLUDE = re.compile(r"""#\s*include\s*(?:"([^"\n]+)"|<([^<>\n]+)>)""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return found["unclosed"] or re.sub(r"[^\n]", " ", found[0])
 
 
 @dataclass(frozen=True)
@@ -28,15 +34,16 @@ class Cell:
 
     @classmethod
     def of(cls, text: str) -> Cell:
-        bare = _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+        bare = _NOT_CODE.sub(_blanked, text)
         start = at = depth = 0
         while directive := _DIRECTIVE.match(bare, at):
             depth += directive[1].startswith("if") - (directive[1] == "endif")
             at = directive.end()
             if not depth:  # an #if that is still open belongs to the body
-                # A comment that starts on the directive's line may end on a later one.
-                start = max([at, *(m.end() for m in _NOT_CODE.finditer(text) if m.start() < at)])
-        return cls(text, bare, start)
+                start = at
+        # A comment that starts on the last directive's line may end on a later one.
+        closed = (found for found in _NOT_CODE.finditer(text) if not found["unclosed"])
+        return cls(text, bare, max([start, *(m.end() for m in closed if m.start() < start)]))
 
     @property
     def lead(self) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,8 @@ from ..results import Results
 from ..running.pool import source
 from ..running.runner import stream
 from ..running.workers import Unavailable
-from ..worker.messages import Node
+from ..worker.messages import Json
+from ..worker.probes.cpp import Build, Tool
 from . import cache, diagnostics, throws, toolchain
 from .build import Builder
 from .cell import Cell
@@ -90,7 +90,7 @@ def _check(targets: tuple[Target, ...], options: dict[str, Any]) -> dict[str, An
 
 def _build_side(
     cases: list[Case], target: Target, lease: cache.Lease, cancel: threading.Event
-) -> dict[str, Node]:
+) -> dict[str, Build]:
     texts = [case.code_for(target) for case in cases]
     try:
         tools = toolchain.find(target)
@@ -117,13 +117,13 @@ def _run(cases: list[Case]) -> list[Record]:
             finally:
                 cancel.set()
 
-        def builds(case: Case) -> list[Node]:
+        def builds(case: Case) -> list[Build]:
             return [side[case.code_for(target)] for side, target in zip(sides, targets)]
 
-        def tool(case: Case, at: int) -> Node:
+        def tool(case: Case, at: int) -> Json:
             cell = Cell.of(case.code_for(targets[at]))
-            about = {"bare": cell.bare, "calls": cell.calls()}
-            return {"name": "cpp", "code": "result", **about, **builds(case)[at]}
+            about = Tool(name="cpp", code="result", bare=cell.bare, calls=cell.calls())
+            return {**about, **builds(case)[at]}
 
         def amend(case: Case, observations: list[Observation]) -> list[Observation]:
             return _with_failures(case, _placed(case, observations), builds(case))
@@ -142,7 +142,7 @@ def _placed(case: Case, observations: list[Observation]) -> list[Observation]:
 
 
 def _with_failures(
-    case: Case, observations: list[Observation], builds: list[Node]
+    case: Case, observations: list[Observation], builds: list[Build]
 ) -> list[Observation]:
     """Puts each failed build in place of the observation that only says there was no library."""
     texts = [case.code_for(target) for target in case.targets]
@@ -151,12 +151,11 @@ def _with_failures(
         if "library" in build or seen.status == "unavailable":
             continue
         if "unavailable" in build:
-            changes: Node = {"status": "unavailable", "reason": build["unavailable"]}
+            seen.status, seen.reason = "unavailable", build["unavailable"]
         else:
             # Text that builds elsewhere lacks something here, whatever the compiler calls it.
             # Without that evidence, only a candidate is believed to lack a name.
             kind = "absent" if texts[at] in sound else build["error"]["kind"] if at else "broken"
             kind = "broken" if diagnostics.lacks_standard_header(build["error"]) else kind
-            changes = {"status": "raised", "reason": "", "error": {**build["error"], "kind": kind}}
-        observations[at] = dataclasses.replace(seen, **changes)
+            seen.status, seen.reason, seen.error = "raised", "", {**build["error"], "kind": kind}
     return observations

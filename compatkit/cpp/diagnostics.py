@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from ..worker.messages import Node
+from ..worker.messages import Error
 from .cell import Cell
 
 _PLACE = re.compile(r"\b(?:cell_([0-9a-f]{32})|(?<![\w/.-])lead):(\d+)")
@@ -17,13 +17,13 @@ _STANDARD = re.compile(
 )
 _UNDECLARED = re.compile(r"'(\w+)' was not declared")
 _ABSENT = re.compile(
-    r"has no member named|is not a member of|in namespace '.*' does not name"
+    r"has no member named|is not a member of|in namespace '[^']*' does not name"
     r"|^(ATen|c10|torch|paddle)/.*No such file|^undefined reference"
 )
-_PRIVATE = re.compile(r"(cell|body)_[0-9a-f]{32}|[^\s:'(]*/(?:site|dist)-packages/")
+_PRIVATE = re.compile(r"(cell|body)_[0-9a-f]{32}|(?<![^\s:'(])[^\s:'(]*/(?:site|dist)-packages/")
 
 
-def _error(kind: str, message: str, line: int | None, cell: Cell, details: str) -> Node:
+def _error(kind: str, message: str, line: int | None, cell: Cell, details: str) -> Error:
     def public(text: str) -> str:
         return _PRIVATE.sub(lambda found: "cell" if found[1] else "", text)
 
@@ -39,7 +39,7 @@ def _error(kind: str, message: str, line: int | None, cell: Cell, details: str) 
     }
 
 
-def lacks_standard_header(error: Node) -> bool:
+def lacks_standard_header(error: Error) -> bool:
     """Whether the cell forgot an #include, which one framework's headers may happen to bring."""
     return bool(_STANDARD.search(error["traceback"]))
 
@@ -49,12 +49,13 @@ def lacks_only_python(output: str) -> bool:
     return "undefined reference" in output and not _UNDEFINED.search(output)
 
 
-def _is_the_cause(later: str, first: Node, cell: Cell) -> bool:
+def _is_the_cause(later: str, first: Error, cell: Cell) -> bool:
     """An absent macro, such as AT_DISPATCH_ALL_TYPES, is reported after its arguments' errors."""
     macro, name = _UNDECLARED.match(later), _UNDECLARED.match(first["message"])
     if not macro or not name or not macro[1].isupper() or name[1].isupper():
         return False
-    return bool(re.search(rf"\b{macro[1]}\s*\(.*\b{name[1]}\b", cell.bare, re.S))
+    call = re.search(rf"\b{macro[1]}\s*\(", cell.bare)
+    return bool(call and re.search(rf"\b{name[1]}\b", cell.bare[call.end() :]))
 
 
 def is_about_code(output: str) -> bool:
@@ -62,9 +63,9 @@ def is_about_code(output: str) -> bool:
     return bool(_ERROR.search(output) or _UNDEFINED.search(output))
 
 
-def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Node]:
+def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Error]:
     """The first error of each cell that the output blames. A lone cell takes any blame."""
-    errors: dict[str, Node] = {}
+    errors: dict[str, Error] = {}
     lone = list(cells) if len(cells) == 1 else []
     if not _ERROR.search(output) or _UNDEFINED.search(output):
         found = _UNDEFINED.search(output)
@@ -91,7 +92,7 @@ def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Node]:
     return errors
 
 
-def _undefined(symbol: str, cell: Cell) -> Node:
+def _undefined(symbol: str, cell: Cell) -> Error:
     """The linker knows no line for a call from an inline function, so look for the name."""
     name = re.findall(r"\w+", re.split(r"[<(\[]", symbol)[0])[-1:]
     used = re.search(rf"\b{name[0]}\b", cell.bare[cell.start :]) if name else None

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from ..worker.messages import Node
+from ..worker.messages import Error
 from .cell import Cell
 
 _LOOP = re.compile(r"\b(?:for|while)\s*(?=\()|\bdo\s*(?=\{)")
 _MACRO = re.compile(r"#\s*define\s+(\w+)\(")
-_FRAMEWORK_CALL = re.compile(r"\b(at|c10|torch|paddle)::[\w:]+\s*$")
+_FRAMEWORK_NAME = re.compile(r"\b(at|c10|torch|paddle)::.")
 
 
 def _skip(cell: Cell, pairs: dict[int, int], start: int, stop: int) -> list[int]:
@@ -46,6 +46,10 @@ def _ends_block(cell: Cell, pairs: dict[int, int], at: int, offset: int) -> bool
     return is_block and not re.match(r"\s*(else|while|catch)\b", cell.bare[end + 1 :])
 
 
+def _ends_in_framework_name(text: str) -> bool:
+    return bool(_FRAMEWORK_NAME.search(re.split(r"[^\w:]", text.rstrip())[-1]))
+
+
 def _vagueness(cell: Cell, pairs: dict[int, int], offsets: list[int]) -> str:
     if any(_is_in_loop(cell, pairs, offset) for offset in offsets):
         return "inside a loop"
@@ -54,12 +58,12 @@ def _vagueness(cell: Cell, pairs: dict[int, int], offsets: list[int]) -> str:
     if name and (name[0].isupper() or name[0] in _MACRO.findall(cell.bare)):
         return f"inside the macro {name[0]}"
     opening = next((start for start, end in pairs.items() if end == offsets[-1]), offsets[-1])
-    if cell.reads_own_headers and not _FRAMEWORK_CALL.search(cell.bare, 0, opening):
+    if cell.reads_own_headers and not _ends_in_framework_name(cell.bare[:opening]):
         return "in a call that may lead into your own header"
     return ""
 
 
-def placed(error: Node, cell: Cell) -> Node:
+def placed(error: Error, cell: Cell) -> Error:
     """A thrown error with its `order`, and `vague` if its place may stand for several calls."""
     if not (offsets := [cell.offset(*site) for site in error["sites"] if len(site) == 2]):
         return error

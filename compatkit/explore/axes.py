@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
+import types
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -17,10 +18,17 @@ from ..views import wording
 from ..views.source import input_lines
 from ..worker.wire import ITEMSIZE
 
-OPTIONS = ("paddle", "numpy", "inputs", "rtol", "atol", "grad", "strict", "timeout", "tf32")
+OPTIONS = (
+    "paddle", "numpy", "inputs", "rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu",
+)  # fmt: skip
 """The keywords of `compare`; every other keyword names an axis."""
 
 MAX_CASES = 10_000
+_BY_ADDRESS = re.compile(
+    r"<(?:function |built-in method )?((?:\w|\.|<locals>|<lambda>){1,200})"
+    r"[^<>]{0,200} at 0x[0-9a-fA-F]+>"
+)
+"""Python's default repr of a function or an object, which changes from run to run."""
 _ALIASES = {
     "half": "float16", "float": "float32", "double": "float64", "cfloat": "complex64",
     "cdouble": "complex128", "short": "int16", "int": "int32", "long": "int64",
@@ -99,12 +107,18 @@ def label_of(value: Any) -> Any:
     assert packed
     node = packed["values"]["value"]
     if node["kind"] == "tensor":
-        return wording.kind_of(node)
+        return f"{node['dtype']}{node['shape']}"
     if node["kind"] in ("bool", "int", "dtype") or (
         node["kind"] == "float" and math.isfinite(value) and value
     ):
         return node["value"]
-    return wording.shorten(" ".join(repr(value).split()), 60)
+    if isinstance(value, types.ModuleType) or (callable(value) and hasattr(value, "__name__")):
+        return value.__name__
+    return wording.shorten(_BY_ADDRESS.sub(_name, " ".join(repr(value).split())), 60)
+
+
+def _name(found: re.Match[str]) -> str:
+    return found[1].rpartition(".")[2]
 
 
 def _assignment(name: str, value: Any, framework: str, code: str) -> list[str]:

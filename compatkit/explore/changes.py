@@ -165,7 +165,7 @@ def _identity(record: Record) -> bytes:
     case = record.case
     codes = [(target.spec, case.code_for(target).strip()) for target in case.targets]
     rules = case.rtol, case.atol, case.grad, case.strict, case.tf32, case.language
-    asked = json.dumps([codes, rules, case.inputs], sort_keys=True, default=repr)
+    asked = json.dumps([codes, rules, case.cuda_as_cpu, case.inputs], sort_keys=True, default=repr)
     asked = asked.replace('"numpy": true, ', "")  # files of release 0.1 lack it
     return hashlib.blake2b(asked.encode(), digest_size=16).digest()
 

@@ -44,9 +44,10 @@ def _tags(count: int, second: bool) -> np.ndarray:
 
 
 def _outputs(seen: Observation) -> dict[str, np.ndarray]:
-    trees = (
-        seen.variables if seen.variables is not None else {"": seen.result} if seen.result else {}
-    )
+    trees = {"": seen.result} if seen.result else {}
+    if seen.variables is not None:
+        printed = seen.output.get("values", []) if seen.output else []
+        trees = {**seen.variables, **{f"print {at}": node for at, node in enumerate(printed, 1)}}
     found = (leaf for name, tree in trees.items() for leaf in leaves(tree, name))
     return {path: to_array(node) for path, node in found if node["kind"] == "tensor"}
 

@@ -24,7 +24,7 @@ from hypothesis.internal.conjecture.providers import HypothesisProvider
 from ..comparison import Comparison
 from ..core.case import Case, make_case
 from ..core.errors import UsageError
-from ..core.outcome import ASPECTS, NOTES
+from ..core.outcome import ASPECTS, STRICT
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
 from ..running.runner import run, stream
@@ -105,9 +105,8 @@ class _Search:
 
     def _charge(self, record: Record) -> None:
         statuses = {seen.status for seen in record.observations}
-        hung = any("did not finish" in seen.reason for seen in record.observations)
         # Capped, so that one hang never ends a stage however long the timeout is.
-        self.lost += min(record.case.timeout, _PATIENCE / 2) if hung else 0
+        self.lost += min(record.case.timeout, _PATIENCE / 2) if "hang" in statuses else 0
         self.lost += _CRASH_COST * ("crash" in statuses)
 
     def scan(self) -> None:
@@ -228,7 +227,7 @@ def search(
 
     Args:
         aspect: One or several aspects to look for, the first preferred. By default any will do,
-            in the order value, shape, dtype, the other silent ones, then the loud ones.
+            in the order value, shape, dtype, the other silent ones, then those that raise.
         examples: How many inputs to try before shrinking.
         seed: Another seed tries other inputs.
         keywords: The options of `compare` (`timeout` is 5 here), and the snippet's names. Each
@@ -241,9 +240,9 @@ def search(
     asked = (
         list(aspect) if isinstance(aspect, Iterable) and not isinstance(aspect, str) else [aspect]
     )
-    if aspect is not None and not (asked and all(each in (*ASPECTS, *NOTES) for each in asked)):
-        raise UsageError(f"unknown aspect {aspect!r}. Valid: {', '.join((*ASPECTS, *NOTES))}.")
-    needs = {"grad": "grad" in asked, "strict": any(each in NOTES for each in asked)}
+    if aspect is not None and not (asked and all(each in (*ASPECTS, *STRICT) for each in asked)):
+        raise UsageError(f"unknown aspect {aspect!r}. Valid: {', '.join((*ASPECTS, *STRICT))}.")
+    needs = {"grad": "grad" in asked, "strict": any(each in STRICT for each in asked)}
     options |= {name: True for name, needed in needs.items() if needed}
     base = make_case(code, targets, **{"timeout": _TIMEOUT, **options})
     if not names:
@@ -252,7 +251,7 @@ def search(
     drawn = [as_strategy(name, given).map(written) for name, given in names.items()]
     space = strategies.tuples(*drawn).map(lambda values: dict(zip(names, values)))
 
-    state = _Search(base, [each for each in asked if each] or [*ASPECTS, *NOTES])
+    state = _Search(base, [each for each in asked if each] or [*ASPECTS, *STRICT])
     _find(space, state.collect, examples, seed)
     state.scan()
     if not (best := state.best()):

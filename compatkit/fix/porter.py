@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 import math
 import textwrap
@@ -116,8 +117,10 @@ def gather_facts(cases: Sequence[Case], cancel: threading.Event | None = None) -
 
 
 def _matches(record: Record, rewrite: Rewrite) -> bool:
-    """Where torch raises, any broken port would raise too. So the port must raise at the same
-    call, not for want of an API or kernel, and with torch's type of error if inside a remedy."""
+    """The judge cannot tell whether two texts stop at the same call, but the rewrite can.
+
+    Inside a remedy the error must be of torch's type, and not for want of a kernel.
+    """
     theirs, ours = (seen.error for seen in record.observations)
     if record.verdict != "same" or not (theirs and ours):
         return record.verdict == "same"
@@ -127,10 +130,10 @@ def _matches(record: Record, rewrite: Rewrite) -> bool:
         any(place[: len(site)] == site for place in places)
         for site, places in zip(theirs["sites"], in_snippet)
     )
-    by_remedy = not all(origins)
-    same_type = ours["type"] == theirs["type"]
-    lacks = ours["kind"] != "rejected" and not (same_type and ours["in_snippet"] and by_remedy)
-    return same_call and not lacks and (same_type or not by_remedy)
+    if all(origins):
+        return same_call
+    deliberate = ours.get("by") == "user" or ours["kind"] == "rejected"
+    return same_call and deliberate and ours["type"] == theirs["type"]
 
 
 class _Search:
@@ -153,15 +156,14 @@ class _Search:
 
     def _compare(self, code: str, patient: bool) -> Record:
         ported = self.case.replace(sides={"paddle": code})
+        timeout = ported.timeout if patient or not self.reference else self.brief
         if not self.reference:
-            record = run(ported, self.cancel)
-            self.reference = run(
-                ported.replace(targets=ported.targets[:1]), self.cancel
-            ).observations[0]
-            return record
-        timeout = ported.timeout if patient else self.brief
+            reference = run(ported.replace(targets=ported.targets[:1]), self.cancel)
+            self.reference = reference.observations[0]
         alone = run(ported.replace(targets=ported.targets[1:], timeout=timeout), self.cancel)
-        return settle(ported, [self.reference, *alone.observations], self.cancel)[0]
+        # A copy, as the judge adds to an error what its reruns show.
+        seen = [copy.deepcopy(self.reference), *alone.observations]
+        return settle(ported, seen, self.cancel)[0]
 
     def attempt(self, allowed: Collection[Use], patient: bool = False) -> Fix | None:
         rewrite = self.rewritten(allowed)

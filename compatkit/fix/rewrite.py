@@ -23,7 +23,7 @@ Use = tuple[Remedy, str]
 _PROPERTIES = ("T", "H", "mT", "mH", "real", "imag")
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 """torch accepts these spellings too."""
-_RESPELT = {"input", "other", "dim", "axis", "dims", "dim1", "dim2", "eps", "target", "inplace"}
+_RENAMED = {"input", "other", "dim", "axis", "dims", "dim1", "dim2", "eps", "target", "inplace"}
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
     ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
@@ -193,7 +193,7 @@ class Rewrite(ast.NodeTransformer):
 
     def _call(self, node: Any) -> Any:
         given = {each.arg for each in node.keywords}
-        words = self._words(node) | (given & {"out"}) | ({"keyword"} if given & _RESPELT else set())
+        words = self._words(node) | (given & {"out"}) | ({"keyword"} if given & _RENAMED else set())
         api, first, callee = self._api(node.func), [], None
         if api:
             callee = self._callee(api, words)

@@ -6,16 +6,19 @@ import ast
 import os
 import re
 import textwrap
+from collections.abc import Iterator
 
 from ..core.errors import UsageError
+from ..core.inputs import needed_by
 from ..core.notebooks import hoist_futures
 from ..core.record import Record
 from ..core.snippets import free_names, parse
-from . import text
+from . import text, wording
 from .picture import headline, picture
 from .reports import printable
 from .source import input_lines
 
+_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*|\[(\d+|'[\w .-]*')\])*")
 _SHOW = """
 def show(value):
     if isinstance(value, dict):
@@ -52,6 +55,17 @@ result = paddle.utils.map_structure(
 _BACKWARD = """
 weights = ((np.arange(np.prod(list(output.shape), dtype=int)) * 7) % 31 + 1) / 8
 output.backward(torch.tensor(weights.reshape(list(output.shape))).to(output.dtype))"""
+_KEEP = """
+leaves = {}
+
+
+def keep_leaf(name, value):
+    if getattr(value, "is_leaf", False) and (value.is_floating_point() or value.is_complex()):
+        while name in leaves and leaves[name] is not value:
+            name += "'"
+        leaves[name] = value.requires_grad_()
+
+"""
 _RUN_ALL = """
 for name, (python, source) in SIDES.items():
     print(f"--- {name}", flush=True)
@@ -127,50 +141,114 @@ def _as_a_file(record: Record, at: int) -> list[str]:
     return lines
 
 
+_Insert = tuple[int, int, str]
+"""A line, a column in bytes, and the text to put there."""
+
+
+def _branches(statement: ast.stmt) -> list[list[ast.stmt]]:
+    """The blocks of an `if`, `with` or `try`, whose statements count as top-level ones."""
+    if not isinstance(statement, (ast.If, ast.With, ast.Try)):
+        return []
+    handlers = [handler.body for handler in getattr(statement, "handlers", ())]
+    return [each for each in (statement.body, getattr(statement, "orelse", []), *handlers) if each]
+
+
+def _steps(block: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in block:
+        inner = [each for branch in _branches(statement) for each in branch]
+        yield from _steps(inner) if inner else [statement]
+
+
+def _endings(statement: ast.stmt) -> list[ast.stmt]:
+    """The statements with which this one may end."""
+    return [end for branch in _branches(statement) for end in _endings(branch[-1])] or [statement]
+
+
+def _binds(statement: ast.stmt, leaf: str) -> bool:
+    """`leaf` is a variable, or a path into one such as "batch['x']"."""
+    root = re.split(r"[.\[]", leaf)[0]
+    return any(
+        isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == root
+        for node in ast.walk(statement)
+    )
+
+
+def _after(statement: ast.stmt, text: str, lines: list[bytes]) -> _Insert:
+    line, column = statement.end_lineno or 0, statement.end_col_offset or 0
+    indent = lines[statement.lineno - 1][: statement.col_offset].decode()
+    rest = lines[line - 1][column:].strip()
+    if indent.strip() or rest.startswith(b";"):  # it shares its line
+        return line, column, f"; {text}"
+    return line, len(lines[line - 1]), f"\n{indent}{text}"
+
+
+def _marks(
+    record: Record, tree: ast.Module, lines: list[bytes]
+) -> tuple[list[_Insert], dict[str, str]]:
+    """What makes the leaves differentiable, and the source of each one's gradient, by title.
+
+    A leaf is left out if it has no variable ("input 1"), or is written in place.
+    """
+    seen, endings = record.observations[0], _endings(tree.body[-1])
+    steps = [each for each in _steps(tree.body) if each not in endings]
+    changed = {name for name, node in seen.tensors.items() if node["changed"]}
+    inserts, grads = [], {}
+    for name in filter(_PATH.fullmatch, seen.grads):
+        makers = [step for step in steps if _binds(step, name)]
+        later = [each for each in seen.grads if each != name and each.rstrip("'") == name]
+        is_written = len(later) >= len(makers) or name in changed
+        if name in seen.marked and is_written:
+            continue
+        if len(makers) > 1:  # "x'" is the second leaf that the variable x held
+            inserts += [_after(step, f"keep_leaf({name!r}, {name})", lines) for step in makers]
+            grads |= {f"{each}.grad": f"leaves[{each!r}].grad" for each in (name, *later)}
+        else:
+            inserts += [_after(step, f"{name}.requires_grad_()", lines) for step in makers]
+            grads[f"{name}.grad"] = f"{name}.grad"
+    return inserts, grads
+
+
 def _body(record: Record, at: int) -> tuple[str, str]:
     """The side's code with its last expression kept as `result`, and what to print."""
-    target, seen = record.case.targets[at], record.observations[at]
-    code = "\n".join(
-        [
-            *input_lines(record.case.inputs, target.framework),
-            seen.code or record.case.code_for(target),
-        ]
-    )
+    case, target, seen = record.case, record.case.targets[at], record.observations[at]
+    own = case.code_for(target)
+    inputs = needed_by(own, case.inputs) if case.is_hand_written(target) else case.inputs
+    code = "\n".join([*input_lines(inputs, target.framework), seen.code or own])
     if target.framework == "paddle" and target.route != "compat":
         code = for_paddle(code)
     tree = parse(code)
     if not tree or not tree.body:
         return code, "None"
-    lines, last = code.split("\n"), tree.body[-1]
+    raw = code.encode().split(b"\n")
+    inserts, grads = _marks(record, tree, raw)
     names = [name for name in seen.variables or () if name.isidentifier()]
-    if isinstance(last, ast.Expr) and not names:
-        line = lines[last.lineno - 1].encode()
-        lines[last.lineno - 1] = (
-            line[: last.col_offset] + b"result = " + line[last.col_offset :]
-        ).decode()
-    else:
+    values = [each for each in _endings(tree.body[-1]) if isinstance(each, ast.Expr)]
+    gives_value = bool(values) and seen.variables is None
+    if gives_value:
+        inserts += [(each.lineno, each.col_offset, "result = ") for each in values]
+    for line, column, words in sorted(inserts, reverse=True):
+        raw[line - 1] = raw[line - 1][:column] + words.encode() + raw[line - 1][column:]
+    lines = [b"\n".join(raw).decode()]
+    if any("keep_leaf" in each for *_, each in inserts):
+        lines.insert(0, _KEEP)
+    if not gives_value:
         lines.append(f"result = {{{', '.join(f'{name!r}: {name}' for name in names)}}}")
-    leaves = [name for name in record.observations[0].grads if name.isidentifier()]
-    for statement in reversed(tree.body[:-1]):
-        bound = {
-            n.id
-            for n in ast.walk(statement)
-            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-        }
-        marks = [f"{name}.requires_grad_()" for name in leaves if name in bound]
-        lines[statement.end_lineno or 0 : statement.end_lineno] = marks
     if target.route == "static":
         lines.append(_STATIC)
-    elif leaves and ".backward(" not in code and not names:
+    elif grads and ".backward(" not in code and gives_value:
         lines += ["output = result[0] if isinstance(result, (tuple, list)) else result" + _BACKWARD]
+    if unshown := [name for name in record.observations[0].grads if f"{name}.grad" not in grads]:
+        lines.append(f"# Not shown: the gradient of {_one_line(wording.join(unshown))}.")
     extras = [d.path for d in record.differences if d.path in seen.tensors and d.path not in names]
-    extras += [f"{name}.grad" for name in leaves if target.route != "static"]
     weights = {weight["label"] for weight in seen.weights.values()}
     owners = (d.path.partition(".")[0] for d in record.differences if d.path in weights)
     extras += [f"{name}.state_dict()" for name in owners if name.isidentifier()]
     extras = [name for name in extras if parse(f"({name})")]  # a key's repr may be no source
-    shown = ", ".join(f"{name!r}: {name}" for name in ["result", *dict.fromkeys(extras)])
-    return "\n".join(lines).strip("\n"), f"{{{shown}}}" if extras else "result"
+    sources = {name: name for name in ("result", *extras)}
+    if target.route != "static":
+        sources |= grads
+    shown = ", ".join(f"{title!r}: {source}" for title, source in sources.items())
+    return "\n".join(lines).strip("\n"), f"{{{shown}}}" if len(sources) > 1 else "result"
 
 
 def side_script(record: Record, at: int) -> str:
@@ -216,7 +294,7 @@ def pytest_test(record: Record) -> str:
     arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
     if case.inputs:
         arguments.append(f"inputs={{{', '.join(f'{n!r}: {n}' for n in case.inputs['values'])}}}")
-    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "path"):
+    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "path"):
         if getattr(case, name) != getattr(type(case), name):
             arguments.append(f"{name}={getattr(case, name)!r}")
     expected = ", ".join(map(repr, record.aspects or [record.verdict]))

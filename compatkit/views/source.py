@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core.tensors import to_array, widen
 from ..worker.inputs import InputNode, Inputs, Step, as_array
+from ..worker.messages import Node
 from ..worker.rebuild import _Rebuild
 from ..worker.wire import ITEMSIZE
 
@@ -39,7 +40,7 @@ def tensor_source(dtype: str, shape: list[int], data: bytes, library: str = "tor
     """A contiguous tensor; `library` is the name that the framework is bound to."""
     if not data:
         return f"{library}.zeros({shape}, dtype={library}.{dtype})"
-    node = {"kind": "tensor", "dtype": dtype, "shape": shape, "data": data}
+    node: Node = {"kind": "tensor", "dtype": dtype, "shape": shape, "data": data}
     maker = "array" if library == "np" else "tensor"
     return f"{library}.{maker}({literal(widen(to_array(node)).tolist())}, dtype={library}.{dtype})"
 

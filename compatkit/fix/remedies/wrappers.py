@@ -20,7 +20,7 @@ def each_tensor(change: Function, value: Any) -> Any:
 
 
 @remedy("*", kind="intended", when="keyword", wraps=True)
-def respelt(function: Function) -> Function:
+def renamed(function: Function) -> Function:
     """Paddle names some arguments otherwise, such as `axis` for `dim`, and has no `inplace`."""
     names = dict(input="x", other="y", dim="axis", dims="axis", dim1="axis1", dim2="axis2")
     names.update(eps="epsilon", target="label")

@@ -18,11 +18,11 @@ import struct
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from ..execute import Run
 from ..frames import SNIPPET
-from ..messages import Json, Node
+from ..messages import Error, Node
 from ..program import Program
 from ..values import Encoder
 from ..wire import ITEMSIZE, Unchecked
@@ -40,19 +40,42 @@ _DTYPES = {
 _UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
 _CHECK = re.compile(r"(?=[A-Z0-9_]+\s*\()[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*")
 _M_PERTURB = -6
-_JUNK = 0x7E, 0xC5
+_POISON = 0x7E, 0xC5
 """Bytes that read as far from zero, and from each other, in every dtype."""
 _WHERE = re.compile(r"\s?\[[^\s\[\]]+:\d+\]|\n(Exception raised from|frame #0).*", re.S)
 """The file and line that Paddle adds to a message, and the native stack that torch adds."""
 
 
-class _Encoded(dict[str, Any]):
+class Build(TypedDict, total=False):
+    """What became of a cell: a `library` with its `symbol`, an `error`, or `unavailable`."""
+
+    library: str
+    symbol: str
+    error: Error
+    unavailable: str
+    root: str
+    """The folder of the framework that it was built against."""
+
+
+class Tool(Build):
+    name: str
+    code: str
+    bare: str
+    """The cell without its comments and literals."""
+    calls: dict[tuple[int, int], tuple[int, int]]
+    """The line and column of each ")" by those of its "("."""
+
+
+class _Encoded:
     """A value that is a node already."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
 
 
 class _Encoder(Encoder):
     def other(self, value: Any, depth: int) -> Node:
-        return dict(value) if isinstance(value, _Encoded) else super().other(value, depth)
+        return value.node if isinstance(value, _Encoded) else super().other(value, depth)
 
 
 class _Receiver:
@@ -107,7 +130,7 @@ class _Receiver:
 
 def attach(run: Run, program: Program) -> None:
     """Runs the cell, and leaves its value for the snippet, which is just `result`."""
-    tool = run.request["tool"] or {}
+    tool = cast(Tool, run.request["tool"])
     run.leaky = True
     if "library" not in tool:
         raise Unchecked("it was not built")
@@ -124,19 +147,17 @@ def attach(run: Run, program: Program) -> None:
         raise Unchecked(f"its build does not load ({why}); try `compatkit cache --clear`") from None
     run.phase("")
     cell.restype = ctypes.c_int64
-    junk = _JUNK if _UNINITIALISED.search(tool["bare"]) else (None,)
-    returned = _call(cell, receiver, junk[0])
+    poison = _POISON if _UNINITIALISED.search(tool["bare"]) else (None,)
+    returned = _call(cell, receiver, poison[0])
     if receiver.thrown:
         _throw(receiver.thrown, _sites(receiver.thrown["stack"], tool), tool["bare"])
     if isinstance(receiver.failure, Unchecked):
         raise receiver.failure
     if receiver.failure:
         raise Unchecked(f"its result could not be read: {receiver.failure!r:.300}")
-    for byte in junk[1:]:  # a result that changes with the junk was computed from it
-        run.reader.encoder, again = (
-            _Encoder(run.adapter, run.phase, run.setup.get("focus")),
-            _Receiver(run, tool["library"]),
-        )
+    for byte in poison[1:]:  # a result that changes with the poison was computed from it
+        run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
+        again = _Receiver(run, tool["library"])
         with contextlib.redirect_stdout(io.StringIO()):
             _call(cell, again, byte)
         if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
@@ -150,12 +171,12 @@ def _content(node: Node) -> object:
     return node.get("data") or repr(node.get("value"))  # as text, so that NaN equals NaN
 
 
-def _call(cell: Any, receiver: _Receiver, junk: int | None) -> int:
-    """With `junk` in every byte of fresh memory."""
+def _call(cell: Any, receiver: _Receiver, poison: int | None) -> int:
+    """With `poison` in every byte of fresh memory."""
     libc = ctypes.CDLL(None)
     libc.srand(1)
-    if junk:
-        libc.mallopt(_M_PERTURB, junk ^ 0xFF)
+    if poison:
+        libc.mallopt(_M_PERTURB, poison ^ 0xFF)
     with _printing():
         return int(cell(_SINK(receiver)))
 
@@ -178,7 +199,7 @@ def _printing() -> Iterator[None]:
             os.close(descriptor)
 
 
-def _sites(stack: bytes, tool: Json) -> list[tuple[int, int]]:
+def _sites(stack: bytes, tool: Tool) -> list[tuple[int, int]]:
     """Where the cell's own calls on that stack end, the outermost first."""
     offsets = []
     for (address,) in struct.iter_unpack("P", stack):
@@ -202,7 +223,7 @@ def _sites(stack: bytes, tool: Json) -> list[tuple[int, int]]:
     return sites
 
 
-def _places(offsets: Sequence[int], tool: Json) -> list[tuple[int, tuple[int, int]]]:
+def _places(offsets: Sequence[int], tool: Tool) -> list[tuple[int, tuple[int, int]]]:
     """Those offsets in the library that are in the cell's own code, with their line and column."""
     try:
         command = ["addr2line", "-e", tool["library"], *map(hex, offsets)]

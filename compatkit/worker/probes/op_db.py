@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..messages import Node
 from .op_db_calls import Call, Unwritable, alike, dtype_name, function_of, method_of
+from .op_db_messages import Catalog, Entry, PlainSample, Samples
 
 _USED = (
     "name", "variant_test_name", "aliases", "op", "supported_dtypes", "sample_inputs_func",
@@ -62,9 +62,9 @@ def _entries() -> dict[str, list[Any]]:
     return by_name
 
 
-def catalog() -> Node:
+def catalog() -> Catalog:
     """Every op with its dtypes and aliases, and the reason if it cannot be compared at all."""
-    ops = {}
+    ops: dict[str, Entry] = {}
     for name, entries in _entries().items():
         dtypes = {dtype_name(each) for entry in entries for each in entry.supported_dtypes("cpu")}
         aliases = {alias.name.removeprefix("torch.") for e in entries for alias in e.aliases}
@@ -88,16 +88,16 @@ def _seed(*words: str) -> random.Random:
     return random.Random(seed)
 
 
-def _plain(entry: Any, call: Call, calls: dict[str, str], name: str, **more: Any) -> Node:
+def _plain(entry: Any, call: Call, calls: dict[str, str], name: str, dtype: str) -> PlainSample:
     return {
         "op": entry.name,
         "name": f"{entry.variant_test_name} {name}".strip(),
         "tensors": {
-            key: (dtype, values.dtype.str, values.shape, values.tobytes())
-            for key, (dtype, values) in call.tensors.items()
+            key: (own, values.dtype.str, values.shape, values.tobytes())
+            for key, (own, values) in call.tensors.items()
         },
         "calls": calls,
-        **more,
+        "dtype": dtype,
     }
 
 
@@ -133,12 +133,9 @@ def _reproduced(entry: Any, sample: Any) -> tuple[Call, dict[str, str], bool]:
     return call, calls, is_random
 
 
-def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Node:
-    """An op's samples in one dtype, at most `limit` for each of its entries in op_db.
-
-    Gives `samples`, the `total` that op_db has, and those `left_out` by reason.
-    """
-    found: list[Node] = []
+def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
+    """An op's samples in one dtype, at most `limit` for each of its entries in op_db."""
+    found: list[PlainSample] = []
     most_varied = min(max(limit // 3, 1), _VARIED) if limit else _VARIED
     total, left_out = 0, collections.Counter[str]()
     for entry in _entries()[op]:
@@ -151,7 +148,7 @@ def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Node:
             left_out[f"op_db cannot make its samples ({type(error).__name__})"] += 1
             continue
         total += len(given)
-        kept: dict[int, Node] = {}
+        kept: dict[int, PlainSample] = {}
         varied = drawn = 0
         for tried, at in enumerate(chance.sample(range(len(given)), len(given))):
             if len(kept) == limit:
@@ -168,8 +165,8 @@ def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Node:
             vary = roomy and not is_random and (varied := varied + 1) <= most_varied
             wanted = grad and vary and entry.supports_autograd
             leaves = call.differentiable(next(iter(calls.values()))) if wanted else []
-            more = {"dtype": dtype, "random": is_random, "varied": vary, "leaves": leaves}
-            kept[at] = _plain(entry, call, calls, f"#{at}", **more)
+            plain = _plain(entry, call, calls, f"#{at}", dtype)
+            kept[at] = {**plain, "random": is_random, "varied": vary, "leaves": leaves}
         found += [kept[at] for at in sorted(kept)]
     return {"samples": found, "total": total, "left_out": dict(left_out)}
 
@@ -183,9 +180,10 @@ def _rejects(call: Call, text: str, expected: Any) -> bool:
     return False
 
 
-def errors(op: str) -> Node:
+def errors(op: str) -> Samples:
     """As `samples`, for the inputs that torch must reject."""
-    found, total, left_out = [], 0, collections.Counter[str]()
+    found: list[PlainSample] = []
+    total, left_out = 0, collections.Counter[str]()
     for entry in _entries()[op]:
         _seed(op, entry.variant_test_name)
         try:
@@ -205,5 +203,5 @@ def errors(op: str) -> Node:
                 left_out[str(reason)] += 1
                 continue
             dtype = next((dtype for dtype, _ in call.tensors.values()), "float32")
-            found.append(_plain(entry, call, calls, f"error #{at}", dtype=dtype, invalid=True))
+            found.append({**_plain(entry, call, calls, f"error #{at}", dtype), "invalid": True})
     return {"samples": found, "total": total, "left_out": dict(left_out)}

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..messages import Node
-
 _MAX_ELEMENTS = 2000
 """Beyond this a sample's literals are no longer a snippet that anyone reads."""
 
@@ -169,7 +167,7 @@ class Call:
         kwargs = {key: swap(value) for key, value in sample.kwargs.items()}
         return entry.op(swap(sample.input), *swap(tuple(sample.args)), **kwargs)
 
-    def evaluate(self, text: str, tensors: Node | None = None) -> Any:
+    def evaluate(self, text: str, tensors: dict[str, Any] | None = None) -> Any:
         return eval(_compiled(text), {"torch": torch, **(tensors or self.build())})
 
     def differentiable(self, text: str) -> list[str]:

@@ -32,12 +32,12 @@ def _calls(call: str, keyword: str) -> Iterator[str]:
                 yield call[: each.col_offset] + call[each.value.col_offset :]
 
 
-def _respelt(stuck: Pairs) -> list[Trial]:
+def _rewritten(stuck: Pairs) -> list[Trial]:
     """Each in a spelling for which the reference gives the same result, if there is one."""
     tries = []
     for at, (trial, record) in enumerate(stuck):
         for call in _calls(trial.call, _lacked(record) or ""):
-            sample = dataclasses.replace(trial.sample, calls={trial.form: call}, respelt=True)
+            sample = dataclasses.replace(trial.sample, calls={trial.form: call}, rewritten=True)
             tries.append((at, Trial(sample, trial.form, "plain"), record))
     alone = [
         new.case(old.case.replace(targets=old.case.targets[:1]), True) for _, new, old in tries
@@ -49,7 +49,7 @@ def _respelt(stuck: Pairs) -> list[Trial]:
     return list(alike.values())
 
 
-def respell(pairs: Pairs, observe: Callable[[list[Trial]], Pairs]) -> Pairs:
+def rewrite(pairs: Pairs, observe: Callable[[list[Trial]], Pairs]) -> Pairs:
     """More cases: the samples that can do without the lacked keywords, and their variants."""
     found = []
     stuck = [
@@ -60,7 +60,7 @@ def respell(pairs: Pairs, observe: Callable[[list[Trial]], Pairs]) -> Pairs:
         and not trial.sample.random
     ]
     while stuck:  # an error names one keyword at a time
-        tried = observe(_respelt(stuck))
+        tried = observe(_rewritten(stuck))
         stuck = [(trial, record) for trial, record in tried if _lacked(record)]
         found += [(trial, record) for trial, record in tried if not _lacked(record)]
     variants = [each for trial, _ in found for each in list(trial.sample.trials())[1:]]
