@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from ..running.guard import Guard, kill
 from ..running.workers import Cancelled, Unavailable
@@ -69,7 +69,7 @@ class Builder:
             entry = json.loads(path.read_bytes())
             os.utime(path)
             if "error" in entry:
-                self._built[key] = {"error": {**entry["error"]}}
+                self._built[key] = {"error": cast(Error, dict(entry["error"]))}
                 return True
             library = self.lease.folder / entry["library"]
             held = library in self._held or self.lease.hold(library)

@@ -192,7 +192,7 @@ def _marks(
     seen, endings = record.observations[0], _endings(tree.body[-1])
     steps = [each for each in _steps(tree.body) if each not in endings]
     changed = {name for name, node in seen.tensors.items() if node["changed"]}
-    inserts, grads = [], {}
+    inserts, grads = [], dict[str, str]()
     for name in filter(_PATH.fullmatch, seen.grads):
         makers = [step for step in steps if _binds(step, name)]
         later = [each for each in seen.grads if each != name and each.rstrip("'") == name]
