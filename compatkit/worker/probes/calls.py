@@ -53,6 +53,8 @@ class Calls:
             for name, real in list(vars(module).items()):
                 if isinstance(real, _FUNCTIONS) and name[0] != "_":
                     yield module, name, self._wrapper(real, name)
+        if not isinstance(lib.tensor, _FUNCTIONS):  # Paddle's is an object, and also a package
+            yield type(lib.tensor), "__call__", self._wrapper(type(lib.tensor).__call__, "tensor")
         casts = ["to", "float", "double", "half", "bfloat16"]
         methods = [name for name in dir(lib.Tensor) if name[0] != "_"] + _OPERATORS
         for kind, names in ((lib.Tensor, methods), (self._adapter.module_types[0], casts)):
