@@ -43,16 +43,10 @@ def trials_of(plan, op):
 
 
 def _ported(case, facts):
-    """The case with its last line, the call, rewritten.
-
-    A snippet with an import statement gets a process to itself, which would be most of the time
-    here, so the script's imports are spelt as calls.
-    """
+    """The case with its last line, the call, rewritten."""
     *inputs, call = case.code.split("\n")
     rewrite = Rewrite("\n" * len(inputs) + call, facts, None)
-    modules = {line.split()[-1] for line in rewrite.imports} - {"np", "paddle"}
-    imports = [f'{name} = getattr(np, "__builtins__")["__import__"]("{name}")' for name in modules]
-    lines = [*sorted(imports), *rewrite.helpers, *inputs, rewrite.body]
+    lines = [*rewrite.imports, *rewrite.helpers, *inputs, rewrite.body]
     return case.replace(sides={"paddle": "\n".join(lines)})
 
 

@@ -159,3 +159,11 @@ def test_a_crash_that_a_plain_script_survives_is_no_finding():
     (line,), ops, findings = surveyed([crash])
     assert "did not repeat" in line and line.startswith('{"verdict":"inconclusive"')
     assert not findings and ops["op"]["cases"]["float32"]["unconfirmed"]
+
+
+def test_rounding_in_16_bits_is_no_finding():
+    call = 'torch.nn.functional.interpolate(x, (7, 7), mode="bicubic")'
+    x = np.rint(np.sin(np.arange(32)) * 64).reshape(1, 2, 4, 4) / 8
+    trial = Trial(sample("interpolate", call, x, "float16"), "function", "plain")
+    record = run(trial.case(TEMPLATE))
+    assert (record.verdict, record.notes) == ("same", ["rounding"])

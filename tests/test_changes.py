@@ -163,3 +163,11 @@ def test_export_command(files, tmp_path, capsys):
     assert "--csv" in capsys.readouterr().err
     assert main(["export", files[0], "--csv", files[0]]) == 2
     assert len(ck.load(files[0])) == len(MOVES)
+
+
+def test_prints_as_release_0_1_kept_them_are_no_change():
+    old, new = (ck.compare("x = 1; print(x)", paddle="x = 2; print(x)") for _ in range(2))
+    for seen in old.observations:
+        seen.variables["print 1"] = seen.variables["x"]
+        seen.output, seen.numpy = None, ""
+    assert not ck.changes([old], [new])

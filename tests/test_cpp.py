@@ -112,6 +112,7 @@ CASES = {
     "crash": ("return 1;", "*(volatile int*)nullptr = 1; return 1;", "crash"),
     "hang": ("return 1;", "for (volatile bool on = true; on;) {} return 1;", "hang"),
     "prints": ('std::cout << "a" << 1 << "\\n"; std::printf("b\\n"); return 1;', None, "same"),
+    "prints another number": ("std::cout << 1; return 1;", "std::cout << 2; return 1;", "value"),
     "floods": ('for (int i = 0; i < 99999; i++) std::cout << "line\\n"; return 1;', None, "same"),
     "libraries": (
         'static char maps[1 << 22]; fread(maps, 1, sizeof maps - 1, fopen("/proc/self/maps", "r"));'

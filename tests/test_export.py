@@ -65,8 +65,8 @@ PRINTS = [
     (f"xs = [{ONES}]\nxs[0] * 8", True, "'xs[0].grad': 'float32[2] [1.0, 8.0]'"),
     (f"x = {ONES}\nx = x * 8\nx", True, "'x.grad': 'float32[2] [1.0, 8.0]'"),
     (f"x = {ONES}\ny = x * 8\nx = {ONES}\ny + 16 * x", True, """"x'.grad": 'float32[2] [2.0, 16"""),
-    (f"x = {ONES}\nx.mul_(2)\nx + 1", True, "float32[2] [3.0, 3.0]"),
-    (f"x = {ONES}\nx.mul_(2)", True, "float32[2] [2.0, 2.0]"),
+    (f"x = {ONES}\nx.add_(x)\nx + 1", True, "float32[2] [3.0, 3.0]"),
+    (f"x = {ONES}\nx.add_(x)", True, "float32[2] [2.0, 2.0]"),
     (f"{ONES} * 8", True, "float32[2] [8.0, 8.0]"),
 ]
 

@@ -187,6 +187,11 @@ def _output(node: Any) -> None:
     require(node["kind"] == "text", "is not a text")
 
 
+def _init(figures: Any) -> None:
+    each(_SCALARS["float"])(figures)
+    require(len(figures) == 2, "is not a mean and a standard deviation")
+
+
 def _span(span: Any) -> None:
     require(type(span) is list and list(map(type, span)) == [int] * 3, "is not three numbers")
 
@@ -201,14 +206,17 @@ _ERROR = fields(
     sites=each(_INTS),
     source=str,
 )
-_WEIGHT = fields({"label": str, "drawn": bool, "value": _value, "grad": _value})
+_WEIGHT = fields(
+    {"label": str, "drawn": bool, "value": _value, "grad": _value}, start=str, init=_init
+)
 _OBSERVATION = fields(
     {"target": str, "status": str},
     result=_or_null(_value), variables=_or_null(_VALUES), grads=_VALUES, settings=_VALUES,
     tensors=each(_named_tensor, dict), output=_or_null(_output), files=_VALUES, private=_VALUES,
     weights=each(_WEIGHT, dict),
     error=_or_null(_ERROR), grad_error=_or_null(_ERROR), code=_or_null(str),
-    warnings=_TEXTS, untracked=_TEXTS,
+    warnings=_TEXTS, untracked=_TEXTS, marked=_TEXTS, refused=_TEXTS, draws=each(int, dict),
+    last=str,
     **dict.fromkeys(("reason", "log", "printed", "version", "python", "route", "device"), str),
 )  # fmt: skip
 _DETAILS = fields({}, position=int, digits=int, rtol=_number, atol=_number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import os
@@ -17,7 +18,6 @@ from typing import Any, NamedTuple
 from ..core import storage
 from ..core.errors import UsageError
 from ..core.observation import Observation
-from ..core.outcome import ASPECTS
 from ..core.record import Record
 from ..judge.diff import at_first_sight
 from ..views import html, listing, table, wording
@@ -185,7 +185,7 @@ class _Entry(NamedTuple):
         outcomes = [
             (
                 each.verdict,
-                {d.aspect for d in each.differences if r.case.strict or d.aspect in ASPECTS},
+                {d.aspect for d in each.differences if d.counts(r.case.strict)},
             )
             for each in r.outcomes
         ]
@@ -197,15 +197,23 @@ class _Entry(NamedTuple):
         return cls(r.code, r.labels, state, outcomes, wrong)
 
 
+def _without_output(seen: Observation) -> Observation:
+    """Release 0.1 kept no files, and kept prints among the variables."""
+    kept = seen.variables and {
+        k: v for k, v in seen.variables.items() if not k.startswith("print ")
+    }
+    return dataclasses.replace(seen, variables=kept, output=None, files={})
+
+
 def _drift(record: Record, before: _Entry, now: _Entry) -> str:
     """How a candidate's result has moved, beyond the case's tolerance, if it has."""
     for target, old, new in zip(record.case.targets[1:], before.wrong, now.wrong):
         if old and new and old != new:
-            pair = (
-                Observation(**{**vars(s), "target": n}) for s, n in ((old, "old"), (new, "new"))
-            )
+            pair = [dataclasses.replace(old, target="old"), dataclasses.replace(new, target="new")]
+            if not (old.numpy and new.numpy):  # release 0.1 wrote no such version
+                pair = list(map(_without_output, pair))
             (outcome,) = at_first_sight(
-                record.case.replace(targets=(target, target)), [*pair]
+                record.case.replace(targets=(target, target)), pair
             ).outcomes
             if outcome.verdict == "differs":
                 return outcome.differences[0].text
