@@ -93,7 +93,7 @@ def test_the_explanation_links_to_the_upstream_report():
     "code",
     [
         f"{NARROW}, torch.special.airy_ai(torch.ones(1))",  # only one of two has a remedy
-        f"{NARROW}, torch.bernoulli(torch.full([50], 0.5))",  # can never be seen to match
+        f"{NARROW}, torch.poisson(torch.full([50], 0.5))",  # can never be seen to match
         f"{NARROW}, torch.__name__",
         "torch.special.airy_ai(torch.ones(1))\ntorch.ones(2, 2).repeat(3)",  # raises too early
         "undefined_name",
