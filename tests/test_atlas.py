@@ -99,7 +99,8 @@ def test_a_missing_keyword_does_not_hide_the_values():
     results = ck.atlas(["flip", "linalg.pinv", "max_pool1d"], "complex64 float32", samples=30)
     assert finding(results, "flip", "missing keyword")
     assert "torch.flip(x, (0, 1, 2))" in map(last_line, results.where("same", op="flip"))
-    assert last_line(finding(results, "linalg.pinv", "value")) == "torch.linalg.pinv(x)"
+    (pinv,) = results.findings.where(op="linalg.pinv", finding="value", dtype="complex64")
+    assert last_line(pinv) == "torch.linalg.pinv(x)"
     assert finding(results, "nn.functional.max_pool1d", "value with NaN").labels["respelt"]
     # A release that adds the keywords needs no such cases, and has lost none.
     changes = ck.changes(results, [each for each in results if "respelt" not in each.labels])
