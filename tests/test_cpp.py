@@ -453,7 +453,7 @@ def test_a_long_cell_is_read_in_linear_time(piece):
     started = time.process_time()
     cell = Cell.of(piece * LONG)
     assert len(cell.bare) == len(cell.text) and not cell.reads_own_headers
-    assert cell.can_share == piece.startswith("#include")
+    assert cell.can_share == piece.endswith(("<", "\n", 'R"'))
     assert time.process_time() - started < 10
 
 

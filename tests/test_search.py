@@ -127,6 +127,7 @@ def test_a_difference_in_building_the_input_is_not_reported():
         ck.search("x", x=ck.tensors("uint32", shape=[2]), examples=5)
 
 
+@pytest.mark.filterwarnings("ignore:.*were inconclusive")
 def test_a_difference_that_a_fresh_process_does_not_show_is_not_reported():
     # In a batch, the first case leaves an entry in NumPy's table for the others to find.
     leaky = "first = np.typecodes.get('mine', n)\nnp.typecodes.update(mine=first)\nfirst"
