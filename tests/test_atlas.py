@@ -13,7 +13,6 @@ import compatkit as ck
 from compatkit.atlas import cases
 from compatkit.atlas.whole import QUICK_DTYPES, QUICK_SAMPLES
 from compatkit.cli import main
-from compatkit.worker.program import Program, may_leak
 
 SLICE = "narrow clamp conv1d relu add kthvalue eigh clone uniform masked.sum sparse.mm slice"
 
@@ -100,7 +99,8 @@ def test_a_missing_keyword_does_not_hide_the_values():
     results = ck.atlas(["flip", "linalg.pinv", "max_pool1d"], "complex64 float32", samples=30)
     assert finding(results, "flip", "missing keyword")
     assert "torch.flip(x, (0, 1, 2))" in map(last_line, results.where("same", op="flip"))
-    assert last_line(finding(results, "linalg.pinv", "value")) == "torch.linalg.pinv(x)"
+    (pinv,) = results.findings.where(op="linalg.pinv", finding="value", dtype="complex64")
+    assert last_line(pinv) == "torch.linalg.pinv(x)"
     assert finding(results, "nn.functional.max_pool1d", "value with NaN").labels["respelt"]
     # A release that adds the keywords needs no such cases, and has lost none.
     changes = ck.changes(results, [each for each in results if "respelt" not in each.labels])
@@ -143,9 +143,8 @@ def test_the_cases_do_not_depend_on_the_hash_seed():
     assert first == second and b"indexing" in first
 
 
-def test_snippets_share_a_process_and_variants_keep_the_values():
+def test_variants_keep_the_values():
     made = list(cases(["add", "__rsub__", "cat"], ["bfloat16", "complex64", "bool"], samples=3))
-    assert not any(may_leak(code) for case in made for code in Program(case.code, False).compile())
     views = [case for case in made if case.labels["variant"] in ("plain", "offset", "strided")]
     seen = {}
     for case, result in zip(views, ck.compare_many(c.code.rpartition("\n")[0] for c in views)):

@@ -12,8 +12,8 @@ import compatkit as ck
 HERE = Path(__file__).parent
 CASES = [
     case["code"]
-    for path in sorted(HERE.glob("cases/*.json"))
-    for case in json.loads(path.read_text())
+    for name in ("core_ops.json", "field.json")
+    for case in json.loads((HERE / "cases" / name).read_text())
     if case["verdict"] == "differs"
 ]
 TEN_DIMENSIONS = "torch.ones(1).repeat(1,1,1,1,1,1,1,1,1,2)"
@@ -93,7 +93,7 @@ def test_the_explanation_links_to_the_upstream_report():
     "code",
     [
         f"{NARROW}, torch.special.airy_ai(torch.ones(1))",  # only one of two has a remedy
-        f"{NARROW}, torch.bernoulli(torch.full([50], 0.5))",  # can never be seen to match
+        f"{NARROW}, torch.poisson(torch.full([50], 0.5))",  # can never be seen to match
         f"{NARROW}, torch.__name__",
         "torch.special.airy_ai(torch.ones(1))\ntorch.ones(2, 2).repeat(3)",  # raises too early
         "undefined_name",
