@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .core.case import make_case
 from .core.errors import UsageError, VerdictError
@@ -13,11 +13,13 @@ from .core.outcome import ASPECTS, NOTES
 from .core.record import Record
 from .core.sources import Code
 from .core.targets import DEFAULT, Targets
-from .fix import porter
 from .running.runner import run
 from .views import export, html, text
 from .views.picture import Picture, picture
 from .views.shown import Shown
+
+if TYPE_CHECKING:
+    from .fix.porter import Fix
 
 
 class Comparison(Shown, Record):
@@ -25,10 +27,19 @@ class Comparison(Shown, Record):
 
     def _picture(self) -> Picture:
         shown = picture(self)
-        if porter.offer(self):
+        if self._may_be_fixed():
             words = "looks for Paddle code that matches, and verifies it by running"
             shown.findings.append(("fix", f".fix() or --fix {words}"))
         return shown
+
+    def _may_be_fixed(self) -> bool:
+        case = self.case
+        differs = any(
+            target.framework == "paddle" and outcome.verdict == "differs"
+            for target, outcome in zip(case.targets[1:], self.outcomes)
+        )
+        is_torch = case.language == "python" and case.targets[0].framework == "torch"
+        return differs and is_torch and not case.sides
 
     def __str__(self) -> str:
         return text.paint(self._picture())
@@ -75,8 +86,10 @@ class Comparison(Shown, Record):
             )
         return self
 
-    def fix(self) -> porter.Fix | None:
+    def fix(self) -> Fix | None:
         """Paddle code that has been run and matches the reference, or None if none was found."""
+        from .fix import porter
+
         return porter.fix(self)
 
     def to_script(self, target: str | int | None = None) -> str:

@@ -1,6 +1,8 @@
 """Everything that code gives counts: what it prints, keeps, draws and saves."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -40,7 +42,8 @@ def both_ways(code, wrong="differs"):
         "print(torch.cat([torch.zeros(2000), y, torch.zeros(2000)]))",
         "import time; t = time.time(); time.sleep(0.01); print(f'{time.time() - t:.5f}s', y)",
         "import json; json.dump({'y': y.tolist()}, open('out.json', 'w'))",
-        "import pathlib; p = pathlib.Path('a/b'); p.mkdir(parents=True); (p / 'y').write_text(f'{y}')",
+        "import pathlib; p = pathlib.Path('a/b'); p.mkdir(parents=True)\n"
+        "(p / 'y').write_text(f'{y}')",
         "np.savez('out', y=y.numpy())",
         "torch.save({'y': y, 'net': torch.nn.Linear(2, 3).state_dict()}, 'model.pt')",
         "import matplotlib.pyplot as plt; plt.plot(y.numpy()); plt.show()",
@@ -153,3 +156,38 @@ def test_a_deleted_working_directory_is_named(tmp_path):
     os.rmdir(tmp_path)
     with pytest.raises(ck.UsageError, match="working directory has been deleted"):
         ck.compare("1")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import csv\nw = csv.writer(open('log.csv', 'w'))\nw.writerow(VALUE.tolist())\n1",
+        "x = torch.ones(1)\ny = VALUE + x\nwith open('s.txt', 'w') as f:\n    f.write('done')",
+        "x = torch.ones(1)\ny = VALUE + x\nlen('abc')",
+        "m = torch.nn.Linear(2, 2)\ny = m(VALUE)\nm.eval()",
+        "import warnings\nwarnings.warn(f'loss {VALUE.sum().item()}')\ntorch.ones(1)",
+        "from tqdm import tqdm\ns = 0\nfor i in tqdm(range(3)):\n    s = s + VALUE\ns",
+        "import os\nos.mkdir('out'); os.chdir('out')\nnp.save('y', VALUE.numpy())\n"
+        "os.symlink('y.npy', 'last')\nnp.load('../out/last')",
+    ],
+)
+def test_nothing_hides_behind_the_end_of_a_script(code, tmp_path):
+    both_ways(code)
+    assert not list(tmp_path.iterdir())
+
+
+def test_files_above_the_working_directory_are_private_too(tmp_path):
+    (tmp_path / "work").mkdir(), (tmp_path / "temp").mkdir()
+    code = (
+        f"import compatkit as ck; ck.compare('np.save(\"../y\", {FAULT}.numpy())').expect('value')"
+    )
+    env = {**os.environ, "TMPDIR": str(tmp_path / "temp")}
+    subprocess.run([sys.executable, "-c", code], cwd="work", env=env, check=True)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["temp", "work"]
+
+
+def test_a_port_may_have_its_own_banner_and_checkpoint():
+    code = "m = torch.nn.Linear(2, 2)\n{}print(m(torch.ones(2)))\ntorch.save(m.state_dict(), {!r})"
+    ck.compare(
+        code.format("", "m.pt"), paddle=code.format("print('port')\n", "m.pdparams")
+    ).expect()

@@ -63,6 +63,23 @@ def test_without_a_second_run_the_tolerance_decides_and_says_so():
 def test_one_wrong_element_of_a_large_result_is_not_lost_in_the_sample():
     start = "x = torch.ones(2_000_003)\n"
     ck.compare(start + "x", paddle=start + "x[1_234_567] = 1.00002\nx").expect("value")
+    start = "x = torch.zeros(2_000_003)\n"
+    ck.compare(start + "x", paddle=start + "x[1_234_567] = 2e-6\nx").expect("value")
+
+
+def test_a_fault_in_a_small_element_is_not_rounding_of_a_large_one():
+    code = "torch.tensor([1e3, 1e-1, 3e-4])"
+    ck.compare(code, paddle=code + " + 1e-3").expect("value")
+    code = "a = torch.randn(200, 300) * 1e3\ntorch.cat([({}).flatten(), torch.ones(1) * {}])"
+    ck.compare(
+        code.format("a @ a.T", 0), paddle=code.format("a.flip(1) @ a.flip(1).T", 0.01)
+    ).expect("value")
+
+
+def test_a_few_integers_on_the_edge_of_a_cast_are_rounding():
+    code = "a = torch.randn(500, 300)\n(({}) * 20).long()"
+    result = ck.compare(code.format("a @ a.T"), paddle=code.format("a.flip(1) @ a.flip(1).T"))
+    result.expect("rounding")
 
 
 @pytest.mark.parametrize(
@@ -92,6 +109,8 @@ def test_chance_is_never_a_difference(code):
         "np.reshape(torch.arange(6).split(2)[0].numpy(), 7)",
         "raise ValueError(torch.ones(2))",
         "torch.ones(2).sum(nope=1)",
+        "x = torch.arange(6.).split(2)[0]\nx.reshape(5)",
+        "import io\ntorch.load(io.BytesIO(b'junk'))",
         "torch.ones(2).split(1, nope=1)",
     ],
 )

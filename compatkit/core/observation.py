@@ -17,7 +17,7 @@ class Observation:
     """returned, raised, crash, hang, unavailable, or unchecked (a limit, or unreadable)."""
     result: Node | None = None
     variables: dict[str, Node] | None = None
-    """The public variables, if the last statement gave no value."""
+    """The public variables, unless the code ended in a value that it computed."""
     tensors: dict[str, Node] = field(default_factory=dict)
     """The named tensors after the last statement, each with `changed`."""
     weights: dict[str, Weight] = field(default_factory=dict)
@@ -80,9 +80,17 @@ class Observation:
     """NumPy's version, on which some of the frameworks' behaviour depends."""
 
     @property
+    def has_value(self) -> bool:
+        """Whether the code ended in a value, and not in a statement or a call without one."""
+        if not self.result:
+            return False
+        is_nothing = self.result["kind"] in ("None", "module") or self.result.get("inert")
+        return self.variables is None or not is_nothing
+
+    @property
     def value(self) -> Any:
         """The result as NumPy arrays and plain values; None if nothing was returned."""
-        if self.variables is None:
+        if self.variables is None or self.has_value:
             return to_python(self.result) if self.result else None
         printed = self.output.get("values", []) if self.output else []
         nodes = {**self.variables, **{f"print {at}": n for at, n in enumerate(printed, 1)}}

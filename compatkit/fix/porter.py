@@ -79,25 +79,6 @@ class Fix(Shown):
         return html.scrolling(html.banner("same", self._title()) + reasons) + code
 
 
-def offer(record: Record) -> bool:
-    """Whether a snippet differs on Paddle, and seems to use what has a remedy. Runs nothing."""
-    case = record.case
-    differs = any(
-        target.framework == "paddle" and outcome.verdict == "differs"
-        for target, outcome in zip(case.targets[1:], record.outcomes)
-    )
-    ours = case.language == "python" and not case.sides and case.targets[0].framework == "torch"
-    tree = parse(case.code) if differs and ours else None
-    if not tree:
-        return False
-    known = {api.rpartition(".")[2] for remedy in catalogue().remedies for api in remedy.apis}
-    return any(
-        isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Subscript)
-        or getattr(node, "attr", getattr(node, "id", None)) in known
-        for node in ast.walk(tree)
-    )
-
-
 def _pair(case: Case) -> Case:
     reference = case.targets[0]
     if case.language != "python" or reference.framework != "torch":

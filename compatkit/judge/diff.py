@@ -11,6 +11,7 @@ from ..core.record import Record
 from ..views import wording
 from ..views.reasons import sentence
 from ..worker.messages import Node, Setup
+from ..worker.values import holds_data
 from . import training
 from .errors import Errors
 from .trees import TreeDiff
@@ -124,20 +125,26 @@ class Pair:
         """True if what one side printed stood for its result."""
         a, b, trees = self.a, self.b, self.trees
         assert a.result and b.result
-        if a.variables is not None and b.variables is not None:
+        alike = trees.same_code or a.has_value == b.has_value
+        if alike and (a.has_value or b.has_value):
+            trees.compare(a.result, b.result, "result")
+        if (
+            a.variables is not None
+            and b.variables is not None
+            and (trees.same_code or not (a.has_value or b.has_value))
+        ):
             self._named(a.variables, b.variables)
             for name in a.private.keys() & b.private.keys() if trees.same_code else ():
                 trees.as_doubts(a.private[name], b.private[name], name, "private")
             differentiated = any(grad["kind"] != "None" for grad in a.grads.values())
             if not (a.computed or differentiated):
                 trees.doubt("nothing")
-        elif trees.same_code or (a.variables is None and b.variables is None):
-            trees.compare(a.result, b.result, "result")
-        elif (ours := _final(a)) and (theirs := _final(b)):
+        if alike:
+            return False
+        if (ours := _final(a)) and (theirs := _final(b)):
             trees.found += trees.apart(ours, theirs, "result")
             return not (a.last or b.last)
-        else:
-            trees.doubt("no-value", side=(b if ours else a).target)
+        trees.doubt("no-value", side=(b if ours else a).target)
         return False
 
     def _output(self) -> None:
@@ -151,7 +158,7 @@ class Pair:
             if name in right:
                 trees.compare(left[name], right[name], name)
         if not trees.same_code:
-            return trees.lacking(n for n in left if n not in right and not left[n].get("inert"))
+            return trees.lacking(n for n in left if n not in right and holds_data(left[n]))
         for name in sorted(left.keys() ^ right.keys()):
             words = ("set" if name in side else "unset" for side in (left, right))
             trees.add("grad" if name.endswith(".grad") else "structure", name, *words)
@@ -177,7 +184,7 @@ class Pair:
 
 def _final(seen: Observation) -> Node | None:
     """The last expression's value, or else the one value that the last statement set or printed."""
-    if seen.variables is None:
+    if seen.variables is None or seen.has_value:
         return seen.result
     printed = seen.output.get("values", []) if seen.output else []
     return seen.variables.get(seen.last) or (printed[0] if len(printed) == 1 else None)

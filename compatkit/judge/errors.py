@@ -107,16 +107,22 @@ class Errors:
             second["kind"] in LACKS and self.seen[1].code
         ):
             trees.doubt("candidate-lacks", error=self._about(1)["error"])
-        elif vague := first.get("vague") or second.get("vague") or self._depth(first, second):
+        elif vague := first.get("vague") or second.get("vague") or self._two_calls(first, second):
             trees.doubt("vague", why=vague)
         elif (trees.same_code or not self._unrelated(first, second)) and first["type"] != second[
             "type"
         ]:
             trees.add("error-type", "result", first["type"], second["type"])
 
-    def _depth(self, first: Error, second: Error) -> str:
-        deeper = len(first.get("stack", ())) != len(second.get("stack", ()))
-        return "one in a function of yours" if deeper and self.trees.same_code else ""
+    def _two_calls(self, first: Error, second: Error) -> str:
+        """Why one place in one text may yet be two calls."""
+        if not self.trees.same_code:
+            return ""
+        if len(first.get("stack", ())) != len(second.get("stack", ())):
+            return "one in a function of yours"
+        ours, theirs = first.get("shapes", {}), second.get("shapes", {})
+        other = [name for name, shape in ours.items() if theirs.get(name, shape) != shape]
+        return f"{other[0]} has another shape on each side" if other else ""
 
     def _fails_by_itself(self, first: Error, second: Error) -> int | None:
         """The side whose error is not a framework's objection to a call, if there is one."""

@@ -6,6 +6,7 @@ starts no process, and the runner can put many cases' questions to one worker.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator
 
 import numpy as np
@@ -82,7 +83,8 @@ class _Trial:
             for d in pair.trees.found
             if d.details.get("index")
         )
-        self._focus = sorted(set(map(int, worst)))
+        suspects = (each.worst for pair in self.pairs for each in pair.trees.suspects.values())
+        self._focus = sorted({*map(int, worst), *suspects})
 
     def _pair(self, observations: list[Observation]) -> list[Pair]:
         return [Pair(self.case, at, observations, self.setup) for at in range(1, len(observations))]
@@ -173,7 +175,7 @@ class _Trial:
         gaps: dict[str, list[Difference]] = {path: [] for path in pair.trees.suspects}
         retyped = {d.path for d in pair.trees.found if d.aspect in ("dtype", "shape")}
         for difference in pair.trees.found:
-            if "rtol" in difference.details and difference.reason not in ("pair", "elements"):
+            if _may_be_rounding(difference, pair):
                 gaps.setdefault(difference.path, []).append(difference)
         return {path: found for path, found in gaps.items() if found or path not in retyped}
 
@@ -211,6 +213,16 @@ class _Trial:
                 _note(pair, dtype, sizes)
 
 
+def _may_be_rounding(difference: Difference, pair: Pair) -> bool:
+    """A finite gap between floats, or one integer in a thousand, as after a cast or an argmax."""
+    if "rtol" in difference.details:
+        return difference.reason not in ("pair", "elements")
+    if "count" not in difference.details:
+        return False
+    size = math.prod(pair.trees.pairs[difference.path][0].get("shape", ()))
+    return bool(difference.details["count"] <= size / 1000)
+
+
 def _explain(
     pair: Pair, path: str, found: list[Difference], kind: str, size: float
 ) -> list[Difference]:
@@ -235,6 +247,8 @@ def _explain(
 def _note(pair: Pair, dtype: str, sizes: list[tuple[float, str]]) -> None:
     size, path = max(sizes, key=lambda each: (each[0] < rounding.LARGEST, each[0]))
     words = f"{size:.0e} of its largest element" if size < rounding.LARGEST else "noise around zero"
+    if pair.trees.pairs[path][0].get("dtype", "").startswith(("int", "uint", "bool")):
+        words = f"{size:.0e} of its elements"
     others = f", and {wording.count(len(sizes) - 1, 'more value')} too" if sizes[1:] else ""
     reason = "rounding" if dtype else "unconfirmed-rounding"
     pair.trees.report("rounding", reason, name=_named(path), size=words, others=others, dtype=dtype)

@@ -48,6 +48,13 @@ def _gap(a: np.ndarray, b: np.ndarray, among: np.ndarray | None = None) -> float
     return float((gaps if among is None else gaps[among]).max(initial=0))
 
 
+def _one_stays(a: np.ndarray, b: np.ndarray, wide_a: np.ndarray, wide_b: np.ndarray) -> bool:
+    """A fault in a small element may be less than the rounding of a large one."""
+    gaps, left = excess(a, b, Tolerance()), excess(wide_a, wide_b, Tolerance(1e-3, 1e-5))
+    with np.errstate(invalid="ignore"):
+        return bool(((left > 0) & (np.abs(gaps - left) < left / 100)).any())
+
+
 def weigh(
     first: tuple[Node, Node],
     wide: tuple[Node, Node] | None,
@@ -66,13 +73,18 @@ def weigh(
     own, theirs, left = _gap(a, rest[0], finite), _gap(b, rest[1], finite), _gap(*rest)
     if not (own or theirs) and left == gap:  # it was float64 already
         return Weighed("unchanged", size, True)
-    if left > max(gap / 100, _SINGLE * largest(rest[0])) or left == np.inf:
+    if not gap:  # the sample has missed it
+        return Weighed("unknown")
+    shrinks = left <= gap / 100 or left <= min(gap / 2, _SINGLE * largest(rest[0]))
+    if not shrinks or left == np.inf or _one_stays(a, b, *rest):
         return Weighed("stays", size, max(own, theirs) <= gap / 10)
+    if a.dtype.kind in "biu":  # only a few can lie on the edge of a cast, or in a near tie
+        return Weighed("rounding" if not left else "stays", float((a != b).mean()))
     dtypes = [each.get("dtype", "") for each in first]
     step = 1.001 * max(each.get("step", 0) for each in first)
     is_small = gap <= max(step, scale * max(_SMALL_IN.get(dtype, _SMALL) for dtype in dtypes))
     # An ill-conditioned result has a large error on the reference's side too.
-    as_bad = gap <= 4 * own and size <= LARGEST
+    as_bad = gap <= 8 * own and size <= LARGEST
     all_noise = largest(rest[0]) <= gap / 100
     near_own = gap <= 100 * own
     passes = is_small or as_bad or (all_noise and (within or near_own)) or (within and near_own)

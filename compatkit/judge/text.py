@@ -15,7 +15,7 @@ _VALUE = re.compile(
     r"|(?<![\w.])[-+]?(?:nan\b|inf\b|\d{1,300}(?:\.(\d{0,300}))?(?:e([-+]?\d{1,3}))?(?!\.?\d))"
 )
 _SPELLINGS = [
-    (re.compile(r"\b0x[0-9a-fA-F]{6,}"), "address"),
+    (re.compile(r"\b0x[0-9a-fA-F]{9,}"), "address"),
     (re.compile(r"\b(?:torch|paddle)\.Size\(([^()]{0,200})\)"), r"\1"),
     (re.compile(r"\bpaddle\."), "torch."),
     (re.compile(r"Place\((?:cpu|gpu:\d+)\)|\b(?:cuda|gpu):\d+"), "cpu"),
@@ -94,6 +94,13 @@ def parting(left: Text, right: Text) -> Parting | None:
     if not (words[0] - words[1] and words[1] - words[0]):
         is_users = words[0] ^ words[1] <= left.users_words | right.users_words
     return Parting(lines[0], lines[1], "".join(left.bare[:at]).count(SLOT), is_users)
+
+
+def without_extras(text: Text, model: Text) -> Text:
+    """Without the lines of mere words that `model` lacks, if it then reads like `model`."""
+    known = set(model.bare)
+    kept = [line for line in text.bare if SLOT in line or line in known]
+    return text._replace(bare=kept) if kept == model.bare else text
 
 
 def rounds_to(a: Node, b: Node) -> bool:

@@ -35,6 +35,7 @@ class Suspect(NamedTuple):
     aspect: str
     allowed: Tolerance
     """A tolerance that they do not meet."""
+    worst: int
 
 
 @dataclass
@@ -146,7 +147,7 @@ class TreeDiff:
 
     def _texts(self, a: Node, b: Node, path: str) -> None:
         left, right = (text.read(node, version) for node, version in zip((a, b), self.versions))
-        parting = text.parting(left, right)
+        parting = text.parting(left, right if self.same_code else text.without_extras(right, left))
         before = text.numbered(path, left.values[: parting.values] if parting else left.values)
         for (name, ours), (_, theirs) in zip(before.items(), right.values):
             if not self.same_code and text.rounds_to(ours, theirs):
@@ -205,8 +206,8 @@ class TreeDiff:
         ):
             return None
         for_its_size = Tolerance(0, allowed.rtol * largest(left))
-        if mismatch(left, right, for_its_size):
-            self.suspects[path] = Suspect("value", for_its_size)
+        if found := mismatch(left, right, for_its_size):
+            self.suspects[path] = Suspect("value", for_its_size, found.worst)
 
     def beyond(self, a: Node, b: Node, path: str, allowed: Tolerance | None) -> Difference | None:
         """Reports the elements that are further apart than `allowed`."""

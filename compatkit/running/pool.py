@@ -99,7 +99,7 @@ class Source:
             try:
                 return self._take(cancel)
             except Unavailable as reason:
-                loaded = self._server and self._server.hello
+                loaded = self._server and "version" in self._server.hello
                 self.close()
                 if loaded:  # the server has been killed since
                     return self.take(cancel)
@@ -180,7 +180,7 @@ class Source:
         return None
 
     def is_cpu_build(self) -> bool:
-        return bool(self._server and self._server.hello and not self._server.hello["gpu_build"])
+        return bool(self._server and self._server.hello.get("gpu_build") is False)
 
     def close(self) -> None:
         with self._lock:

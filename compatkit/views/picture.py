@@ -107,8 +107,10 @@ def headline(record: Record) -> str:
     if first.error:
         return f"same: {'both' if len(record.observations) == 2 else 'all'} raise"
     kept = [*(first.variables or ()), *(["what is printed"] if first.output else ()), *first.files]
-    scope = f" on {wording.join(kept)}" if first.variables is not None and kept else ""
-    return f"same: {names} agree{scope}{', gradients included' if record.case.grad else ''}"
+    scope = f" on {wording.join(kept)}" if kept and not first.has_value else ""
+    if record.case.grad:
+        scope += ", gradients included" + (" for the marked leaves" if first.own_leaves else "")
+    return f"same: {names} agree{scope}"
 
 
 def _differs_in(name: str, paths: set[str]) -> bool:
@@ -120,7 +122,9 @@ def _sections(record: Record, seen: Observation) -> dict[str, Node]:
     if not seen.result:
         return {}
     by_variables = all(each.variables is not None for each in record.observations if each.result)
-    shown = dict(seen.variables or {}) if by_variables else {"result": seen.result}
+    shown = dict(seen.variables or {}) if by_variables else {}
+    if seen.has_value or not by_variables:
+        shown["result"] = seen.result
     differing = {
         difference.path for difference in record.differences if difference.aspect in ASPECTS
     }

@@ -40,6 +40,8 @@ class Evidence:
         self._stamps: dict[str, object] | None = None
         self.last = ""
         """The one variable that the latest statement set, if it set just one."""
+        self.uses = False
+        """Whether the present statement reaches the framework."""
         self.reads = False
         """Whether the present statement reaches a tensor that existed before it."""
         self.touched = False
@@ -55,7 +57,7 @@ class Evidence:
         if self._stamps is None:
             self._stamps = self._stamp_all()
         self._code, self._before = code, self._shown()
-        self._uses = self.reads = self._deep = False
+        self.uses = self.reads = self._deep = False
         names = {name for each in nested(code) for name in each.co_names}
         reached = [self._namespace[name] for name in names if name in self._namespace]
         self._look(reached)
@@ -80,7 +82,7 @@ class Evidence:
                 uses |= self._is_framework(value)
             elif not isinstance(value, _PLAIN) and next(find(self._data, value), None):
                 uses = self.reads = True
-        self._uses |= uses
+        self.uses |= uses
         return uses
 
     def _called(self, frame: types.FrameType, event: str, argument: Any) -> None:
@@ -91,7 +93,7 @@ class Evidence:
         names, known = frame.f_code.co_names, frame.f_globals
         values = [*frame.f_locals.values(), *(known[name] for name in names if name in known)]
         if self._look(values) or "torch" in names:
-            self._uses = self._deep = True
+            self.uses = self._deep = True
             sys.setprofile(None)
 
     def end(self) -> None:
@@ -101,11 +103,11 @@ class Evidence:
         code, self._code = self._code, None
         before, self._stamps = self._stamps or {}, self._stamp_all()
         changed = [name for name, stamp in self._stamps.items() if before.get(name, ()) != stamp]
-        if changed and self._uses and has_loop(code):  # its counter is no result
+        if changed and self.uses and has_loop(code):  # its counter is no result
             changed = [n for n in changed if n in before or not _is_plain(self._stamps[n])]
         self.last = changed[0] if len(changed) == 1 else ""
-        self.touched |= self._uses
-        if self._uses and self._kept != _SHOWN:
+        self.touched |= self.uses
+        if self.uses and self._kept != _SHOWN:
             self._kept = self._after(bool(changed), self._shown() != self._before)
 
     def _after(self, changed: bool, shown: bool) -> int:
@@ -119,7 +121,7 @@ class Evidence:
     def stop(self) -> None:
         """Instead of `end`, when the run has a value or an error and needs no evidence."""
         sys.setprofile(None)
-        self.touched |= bool(self._code and self._uses)
+        self.touched |= bool(self._code and self.uses)
 
     def _stamp_all(self) -> dict[str, object]:
         stamps = ((n, self._stamp(v)) for n, v in self._namespace.items() if n[0] != "_")

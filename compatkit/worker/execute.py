@@ -142,6 +142,7 @@ class Run:
         described = failures.describe(error)
         if "watch" in self.setup:
             described["visits"] = Stops.visits(error)
+        described["shapes"] = failures.shapes_at(error, self.adapter)
         if self.request["rewritten"] and self._pieces:
             later = [stored_names(each) for each in self._pieces[self._done :]]
             described["making"] = sorted(later[0].difference(self.namespace) if later else ())
@@ -164,11 +165,13 @@ class Run:
             if "watch" in self.setup:
                 running.enter_context(Stops(self.setup["watch"]).watching())
             self._execute(program)
-        # `loss.backward()` and `print(x)` give None; what they leave behind is the result.
-        gives_nothing = self._result is None or is_machinery(self._result)
-        if gives_nothing and not program.ends_in_value:
+        if self._is_incidental(program):
             self._evidence.end()
-            self.report.update({"computed": self._evidence.computed, "last": self._evidence.last})
+            has_value = self._result is not None and not is_machinery(self._result)
+            # A plain value is all that code without the framework has to give.
+            counts = has_value and (self._evidence.uses or not self._evidence.touched)
+            computed = self._evidence.computed or counts
+            self.report.update({"computed": computed, "last": self._evidence.last})
         self._evidence.stop()
         silent = "computed" in self.report
         weights, grads = self._differentiate(silent)
@@ -178,6 +181,17 @@ class Run:
             raise
         except Exception as error:
             raise Unchecked(f"its result could not be read: {error!r:.300}") from None
+
+    def _is_incidental(self, program: Program) -> bool:
+        """Whether the code's results are what it leaves behind, beside any last value.
+
+        `loss.backward()` gives None, and `file.write(text)` a count that nobody asked for.
+        """
+        result = self._result
+        if not program.ends_in_expression or isinstance(result, self.adapter.module_types):
+            return True
+        gives_nothing = result is None or is_machinery(result)
+        return not program.ends_in_value and (gives_nothing or not self._evidence.uses)
 
     def _prepare(self) -> Program:
         adapter, request, namespace = self.adapter, self.request, self.namespace
@@ -264,7 +278,7 @@ class Run:
         grads: dict[str, Any] = {}
         if gradients := self._gradients:
             gradients.collect(variables, marking=False)
-            outputs = [variables, self.kit.output.tensors] if silent else self._result
+            outputs = [self._result, variables, self.kit.output.tensors] if silent else self._result
             try:
                 grads = gradients.compute(outputs, {each.key: each.tensor for each in weights})
             except Exception as error:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import itertools
 import linecache
 import os
-import pickle
 import re
 import types
 from collections.abc import Iterator
+from typing import Any
 
+from .adapters.base import Adapter
 from .frames import SNIPPET, owner
 from .messages import Error
 from .program import has_loop
@@ -131,6 +133,31 @@ def describe(error: BaseException) -> Error:
     return described
 
 
+@functools.lru_cache(1024)
+def _names_on_line(code: types.CodeType, line: int) -> set[str]:
+    if code.co_name == "<module>":  # one statement
+        return set(code.co_names)
+    starts, names, now = dict(dis.findlinestarts(code)), set(), None
+    for each in dis.get_instructions(code):
+        now = starts.get(each.offset, now)
+        if now == line and each.opname.startswith("LOAD") and isinstance(each.argval, str):
+            names.add(each.argval)
+    return names
+
+
+def shapes_at(error: BaseException, adapter: Adapter) -> dict[str, list[int]]:
+    """Of the tensors that the failing line of the user's names."""
+    found = {}
+    for entry in users_frames(error)[-1:]:
+        frame = entry.tb_frame
+        for name in sorted(_names_on_line(frame.f_code, entry.tb_lineno)):
+            value: Any = frame.f_locals.get(name, frame.f_globals.get(name))
+            if adapter.is_tensor(value):
+                with contextlib.suppress(Exception):
+                    found[name] = list(map(int, value.shape))
+    return found
+
+
 def _raised_by(
     error: BaseException,
     message: str,
@@ -138,11 +165,12 @@ def _raised_by(
     story: list[types.TracebackType],
 ) -> str:
     """A call into native code has no frame, so there it takes a sign from the error itself."""
-    if not story or isinstance(error, (OSError, pickle.UnpicklingError)):
+    if not story or isinstance(error, OSError):
         return "other"
     last = max((at for at, each in enumerate(story) if _is_outside(each)), default=-1)
-    if any(owner(each.tb_frame) == "framework" for each in story[last + 1 :]):
-        return "framework"
+    if inside := [each for each in story[last + 1 :] if owner(each.tb_frame) == "framework"]:
+        reads_a_file = any(each.tb_frame.f_code.co_name == "load" for each in inside[:2])
+        return "other" if reads_a_file else "framework"
     frame = story[-1].tb_frame
     if owner(frame) != "user":
         raises = frame.f_code.co_code[story[-1].tb_lasti] in _RAISES

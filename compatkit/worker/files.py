@@ -1,4 +1,4 @@
-"""Keeps what a run writes under the working directory in a private folder, where it alone reads it.
+"""Keeps the files that a run writes in a private folder, where it alone reads it.
 
 Python's file functions are replaced before anything else is imported, so every package that uses
 them is covered. Native code that opens a path by itself is not, unless its entry point is wrapped.
@@ -7,6 +7,7 @@ them is covered. Native code that opens a path by itself is not, unless its entr
 from __future__ import annotations
 
 import builtins
+import contextlib
 import errno
 import io
 import os
@@ -14,11 +15,13 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .patches import FOR_LIFE, Function
 
+_HOME, _SYSTEM = os.path.expanduser("~"), ("/dev", "/proc", "/sys", "/run")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _open, _lstat, _scandir, _mkdir = builtins.open, os.lstat, os.scandir, os.mkdir
 
@@ -82,6 +85,9 @@ class Files:
         self._copies: dict[str, str] = {}
         """By the user's path, the private file or folder that stands for it."""
         self._gone: set[str] = set()
+        self._cwd = ""
+        """The working directory, while it is a private folder."""
+        self._open = weakref.WeakSet[Any]()
         self.writes = 0
 
     def install(self) -> None:
@@ -102,6 +108,10 @@ class Files:
         for name in ("rename", "replace"):
             wrap(os, name, self._renaming)
         wrap(os, "mkdir", self._making)
+        wrap(os, "chdir", self._entering)
+        wrap(os, "getcwd", lambda real: lambda: self._cwd or real())
+        for name in ("symlink", "link"):
+            wrap(os, name, self._linking)
         wrap(os, "scandir", self._scanning)
         wrap(os, "listdir", self._listing)
         for supported in (os.supports_follow_symlinks, os.supports_dir_fd, os.supports_fd):
@@ -115,13 +125,16 @@ class Files:
         self._roots, self._scratch, self.writes = roots, scratch, 0
 
     def end(self) -> None:
-        self._roots = []
+        self._roots, self._cwd = [], ""
         if self._copies:
             shutil.rmtree(self._scratch, ignore_errors=True)
         self._copies, self._gone = {}, set()
 
     def written(self) -> dict[str, str]:
         """The private files, by their path from the working directory."""
+        for file in list(self._open):
+            with contextlib.suppress(ValueError, OSError):  # it is closed
+                file.flush()
         return {
             os.path.relpath(path, self._roots[0]).replace(os.sep, "/"): copy
             for path, copy in sorted(self._copies.items())
@@ -137,13 +150,14 @@ class Files:
         if (path := os.fsdecode(path)) in ("", ":memory:"):
             return None
         full: str = os.path.abspath(path)
-        root = next((each for each in self._roots if _inside(full, each)), None)
-        if root is None:
+        # Packages keep their caches in these, and the system its devices.
+        shared = tempfile.gettempdir(), os.path.join(_HOME, ".cache"), sys.prefix, *_SYSTEM
+        roots = [each for each in self._roots if _inside(full, each)]
+        if not roots and full.startswith(os.path.join(_HOME, ".")):
             return None
-        # In a home or root folder, packages keep their caches, and the system its devices.
-        shared = tempfile.gettempdir(), os.path.expanduser("~/.cache"), sys.prefix, "/dev", "/proc"
-        if any(_inside(full, each) and not _inside(root, each) for each in shared):
-            return None
+        for folder in (each for each in shared if _inside(full, each)):
+            if not any(_inside(root, folder) for root in roots):
+                return None
         return None if _inside(full, self._scratch) else full
 
     def resolve(self, path: Any) -> Any:
@@ -152,7 +166,7 @@ class Files:
             return path
         if full in self._gone:
             raise _error(errno.ENOENT, path)
-        return self._copies.get(full, path)
+        return self._copies.get(full, full if self._cwd else path)
 
     def _claim(self, full: str, path: Any) -> str:
         """A private name for a new file or folder."""
@@ -212,6 +226,7 @@ class Files:
                 target = self.resolve(file)
             opened = real(target, *args[1:], **kwargs)
             if target is not file and not isinstance(opened, int):
+                self._open.add(opened)
                 raw: Any = getattr(opened, "buffer", opened)
                 raw = getattr(raw, "raw", raw)
                 raw.name = os.fspath(file)
@@ -226,6 +241,27 @@ class Files:
                     raise _error(errno.EEXIST, path)
                 path = self._claim(full, path)
             return real(path, *args, **kwargs)
+
+        return relay
+
+    def _entering(self, real: Function) -> Function:
+        def relay(path: Any) -> None:
+            full = self._guarded(path)
+            real(self.resolve(path))
+            self._cwd = full if full and full in self._copies else ""
+
+        return relay
+
+    def _linking(self, real: Function) -> Function:
+        def relay(src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
+            if not (full := self._guarded(dst)):
+                return real(src, dst, *args, **kwargs)
+            if os.path.lexists(dst):
+                raise _error(errno.EEXIST, dst)
+            # A copy, as a write through a link would reach the user's file.
+            start = os.path.dirname(full) if real.__name__ == "symlink" else ""
+            source = os.path.join(start, src)
+            (shutil.copytree if os.path.isdir(source) else shutil.copyfile)(source, dst)
 
         return relay
 

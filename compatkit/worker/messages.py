@@ -89,6 +89,8 @@ class Error(_Error, total=False):
     """The failing line, if it is in another file than the snippet."""
     by: str
     """`framework`, `user` (a raise or an assert), `other` (any other code), or "" if unknown."""
+    shapes: dict[str, list[int]]
+    """Of the tensors that the failing line names."""
     misfit: bool
     """Whether the arguments of the call did not fit its signature."""
     repeats: bool

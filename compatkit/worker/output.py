@@ -14,12 +14,13 @@ import itertools
 import re
 import sys
 import types
+import warnings
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
 from .adapters.base import Adapter
-from .frames import is_users, owner
+from .frames import caller, is_users, owner
 from .messages import SLOT, Node
 from .patches import FOR_LIFE, Function
 from .program import nested
@@ -73,6 +74,7 @@ class Output:
     def install(self) -> None:
         FOR_LIFE.wrap(builtins, "print", self._printing)
         FOR_LIFE.set(builtins, "display", self.display)
+        FOR_LIFE.wrap(warnings, "warn", self._warning)
         for kind in self._adapter.printed_types:
             for name in ("__repr__", "__str__", "__format__"):
                 if name in vars(kind):
@@ -140,6 +142,18 @@ class Output:
             if (options.get("file") or sys.stdout) is not self.stream:
                 return real(*values, **options)
             return real(*map(self._as_text, values), **options)
+
+        return relay
+
+    def _warning(self, real: Function) -> Function:
+        """The user's own warnings are output. A framework's are not."""
+
+        def relay(
+            message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, **more: Any
+        ) -> Any:
+            if owner(caller()) == "user":
+                self.write(f"{message}\n")
+            return real(message, category, stacklevel + 1, *rest, **more)
 
         return relay
 

@@ -57,6 +57,7 @@ class Program:
     def __init__(self, source: str) -> None:
         self.source = source
         linecache.cache[SNIPPET] = (len(source), None, source.splitlines(True), SNIPPET)
+        self.ends_in_expression = True
         self.ends_in_value = False
         """Whether it ends in an expression other than a call, so that even None is a result."""
         self.inner: list[types.CodeType] = []
@@ -77,6 +78,7 @@ class Program:
         if isinstance(last, ast.Expr):
             self.ends_in_value = not isinstance(getattr(last, "original", last.value), ast.Call)
             return [*pieces, self._compile(ast.Expression(last.value), "eval")]
+        self.ends_in_expression = False
         return [*pieces, self._piece(self._open(last, True))]
 
     def _compile(self, tree: Any, mode: str) -> types.CodeType:

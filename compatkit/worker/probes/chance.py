@@ -50,6 +50,8 @@ def share_the_clock(patches: Patches, report: Report) -> None:
         patches.wrap(time, name, reading)
         patches.wrap(time, f"{name}_ns", reading)
     patches.set(timeit, "default_timer", time.perf_counter)
+    if progress_bars := sys.modules.get("tqdm.std"):  # torch imports it
+        patches.set(progress_bars, "time", time.time)
     for function in (timeit.timeit, timeit.repeat, timeit.Timer.__init__):
         defaults = [
             time.perf_counter if callable(each) else each for each in function.__defaults__ or ()
