@@ -15,9 +15,10 @@ import compatkit as ck
 from .core.errors import UsageError
 from .core.inputs import NotebookInputs, pack
 from .core.snippets import clean, free_names, split_sides
-from .core.targets import Target
+from .core.targets import DEFAULT, Target, parse_targets
 from .fix.porter import NO_FIX
 from .options import add_options, read_options
+from .running.pool import source
 
 _BOUND = ("torch", "paddle", "np")
 
@@ -112,5 +113,7 @@ _MAGICS = {
 
 
 def register(shell: Any) -> None:
+    for target in parse_targets(DEFAULT):  # they load while the user reads on
+        source(target).prepare()
     for name, words in _MAGICS.items():
         shell.register_magic_function(_magic(shell, name, words), "cell", name)

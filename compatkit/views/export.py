@@ -109,13 +109,7 @@ def _header(record: Record, at: int) -> list[str]:
         return ["import numpy as np"]
     lines = ["import numpy as np", f"import {target.framework}"]
     if record.case.cuda_as_cpu and not target.on_gpu:
-<<<<<<< HEAD
-        lines.append(
-            "# Compared with cuda_as_cpu=True. Here, what the code puts on a GPU needs one."
-        )
-=======
         lines.append("# Compared with cuda_as_cpu=True. Here, what is put on a GPU needs one.")
->>>>>>> leaves
     tf32 = record.case.tf32
     if target.framework == "torch":
         if target.on_gpu:

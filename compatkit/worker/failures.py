@@ -44,6 +44,7 @@ _MAY_FAIL = (
     "CALL", "BINARY", "INPLACE", "UNARY", "COMPARE", "STORE_SUBSCR", "STORE_SLICE", "LOAD_ATTR",
     "LOAD_METHOD", "RAISE", "UNPACK",
 )  # fmt: skip
+_VARIABLE_LOADS = ("LOAD_NAME", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")
 COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 """Before Python 3.12 these have frames of their own."""
 
@@ -134,23 +135,30 @@ def describe(error: BaseException) -> Error:
 
 
 @functools.lru_cache(1024)
-def _names_on_line(code: types.CodeType, line: int) -> set[str]:
-    if code.co_name == "<module>":  # one statement
-        return set(code.co_names)
-    starts, names, now = dict(dis.findlinestarts(code)), set(), None
+def _names_in(code: types.CodeType, offset: int) -> list[str]:
+    """Those loaded by the expression that an instruction completes. Needs Python 3.11."""
+    spans: dict[int, Any] = {}
     for each in dis.get_instructions(code):
-        now = starts.get(each.offset, now)
-        if now == line and each.opname.startswith("LOAD") and isinstance(each.argval, str):
-            names.add(each.argval)
-    return names
+        if (at := getattr(each, "positions", None)) and None not in at:
+            spans[each.offset] = (
+                (at.lineno, at.col_offset),
+                (at.end_lineno, at.end_col_offset),
+                each,
+            )
+    if not (before := [at for at in spans if at <= offset]):
+        return []
+    start, end, _ = spans[before[-1]]
+    inside = (each for low, high, each in spans.values() if start <= low and high <= end)
+    loads = (each for each in inside if each.opname.startswith(_VARIABLE_LOADS))
+    return sorted({each.argval for each in loads if isinstance(each.argval, str)})
 
 
 def shapes_at(error: BaseException, adapter: Adapter) -> dict[str, list[int]]:
-    """Of the tensors that the failing line of the user's names."""
+    """Of the tensors that the failing expression of the user's names."""
     found = {}
     for entry in users_frames(error)[-1:]:
         frame = entry.tb_frame
-        for name in sorted(_names_on_line(frame.f_code, entry.tb_lineno)):
+        for name in _names_in(frame.f_code, entry.tb_lasti):
             value: Any = frame.f_locals.get(name, frame.f_globals.get(name))
             if adapter.is_tensor(value):
                 with contextlib.suppress(Exception):
