@@ -149,6 +149,14 @@ def _equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.asarray((a == b) | ((a != a) & (b != b)))
 
 
+def is_well_within(a: np.ndarray, b: np.ndarray, allowed: Tolerance) -> bool:
+    """A quick yes for the usual case: a few floats that agree by `rtol` alone."""
+    if a.size > _CHUNK or a.shape != b.shape or {a.dtype.char, b.dtype.char} - {"f", "d"}:
+        return False
+    with np.errstate(all="ignore"):
+        return bool((np.abs(a - b) < np.abs(a) * (allowed.rtol / 2) + (a == b)).all())
+
+
 class Mismatch(NamedTuple):
     total: int
     first: int

@@ -14,6 +14,7 @@ from ..core.tensors import (
     NUMBERS,
     Tolerance,
     comparable,
+    is_well_within,
     largest,
     members,
     mismatch,
@@ -199,6 +200,8 @@ class TreeDiff:
         if "O" in (left.dtype.kind, right.dtype.kind):  # an int beyond 64 bits
             return self.add("value", path, *(wording.number(v.item()) for v in (left, right)))
         allowed = tolerance(a, b, self.rtol, self.atol)
+        if allowed and is_well_within(left, right, allowed):
+            return None
         if (
             self.beyond(a, b, path, allowed)
             or not allowed

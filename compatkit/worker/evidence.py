@@ -5,6 +5,8 @@ Two sides agree on their inputs whatever they go on to do with them, so that is 
 
 from __future__ import annotations
 
+import dis
+import functools
 import io
 import itertools
 import opcode
@@ -25,6 +27,15 @@ _IMPORT = opcode.opmap["IMPORT_NAME"]
 _NOTHING, _INPUTS, _RESULTS, _SHOWN = range(4)
 _PLAIN = (bool, int, str, bytes, type(None))
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
+
+
+@functools.lru_cache(1024)
+def _imports_more(code: types.CodeType) -> bool:
+    """Whether it imports anything but a framework or NumPy."""
+    if _IMPORT not in code.co_code[::2]:
+        return False
+    names = (each.argval for each in dis.get_instructions(code) if each.opcode == _IMPORT)
+    return any(name.partition(".")[0] not in ("torch", "paddle", "numpy") for name in names)
 
 
 class Evidence:
@@ -61,7 +72,7 @@ class Evidence:
         names = {name for each in nested(code) for name in each.co_names}
         reached = [self._namespace[name] for name in names if name in self._namespace]
         self._look(reached)
-        if not all(map(self._is_inert, reached)) or _IMPORT in code.co_code[::2]:
+        if not all(map(self._is_inert, reached)) or _imports_more(code):
             sys.setprofile(self._called)
 
     def _is_inert(self, value: Any) -> bool:
@@ -124,8 +135,11 @@ class Evidence:
         self.touched |= bool(self._code and self.uses)
 
     def _stamp_all(self) -> dict[str, object]:
-        stamps = ((n, self._stamp(v)) for n, v in self._namespace.items() if n[0] != "_")
-        return {name: stamp for name, stamp in stamps if stamp is not None}
+        stamps = {}
+        for name, value in self._namespace.items():
+            if name[0] != "_" and value is not np and value is not self._adapter.lib:
+                stamps[name] = self._stamp(value)
+        return {name: stamp for name, stamp in stamps.items() if stamp is not None}
 
     def _stamp(self, value: Any, depth: int = 0) -> object:
         """Something small that changes when the value does. None if it holds no data."""

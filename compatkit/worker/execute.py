@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import opcode
 import os
 import sys
 import types
@@ -26,14 +25,12 @@ from .probes.calls import Calls, Hook
 from .probes.gradients import Gradients
 from .probes.precision import Precision
 from .probes.stops import Stops
-from .program import RESULT, STEP, Program, nested, stored_names
+from .program import RESULT, STEP, Program, sets_attributes, stored_names
 from .randomness import Randomness
 from .reading import Reader
 from .saved import Saved
 from .weights import Held, Weights
 from .wire import Unchecked
-
-_ATTRIBUTE_WRITES = (opcode.opmap["STORE_ATTR"], opcode.opmap["DELETE_ATTR"])
 
 
 class Instruments:
@@ -84,9 +81,8 @@ class Run:
 
     @property
     def wrote_attributes(self) -> bool:
-        codes = (each.co_code[::2] for piece in self._pieces for each in nested(piece))
-        carried = "steps" in (self.request["inputs"] or ())
-        return carried or any(op in code for code in codes for op in _ATTRIBUTE_WRITES)
+        """Whether the code has the means to; whether it did is for `state` to find out."""
+        return "steps" in (self.request["inputs"] or ()) or any(map(sets_attributes, self._pieces))
 
     def _shown(self) -> object:
         return self.kit.output.figures, self.kit.saved.activity(), self.kit.weights.training()
@@ -153,7 +149,7 @@ class Run:
         return {
             name: value
             for name, value in self.namespace.items()
-            if name.startswith("_") == private and name != "_" and not name.startswith("__")
+            if name[:2] != "__" and (name[0] == "_") == private and name != "_"
         }
 
     def _run(self, stack: contextlib.ExitStack) -> None:

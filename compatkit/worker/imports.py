@@ -28,16 +28,16 @@ def shadowing(folder: str) -> list[str]:
 
 @contextlib.contextmanager
 def beside(folder: str, cwd: str, shadowed: list[str]) -> Iterator[list[types.ModuleType]]:
-    """Gives a list that ends up holding the other modules that were newly imported."""
+    """Gives a list that ends up holding the modules that were newly imported."""
     hidden = {}
     if shadowed:
         names = [name for name in sys.modules if name.partition(".")[0] in shadowed]
         hidden = {name: sys.modules.pop(name) for name in names}
     path, count = sys.path[:], len(sys.modules)
     sys.path[:] = [folder, *path, cwd]
-    others: list[types.ModuleType] = []
+    imported: list[types.ModuleType] = []
     try:
-        yield others
+        yield imported
     finally:
         for name in list(sys.modules)[count:] if len(sys.modules) > count else ():
             module = sys.modules[name]
@@ -45,8 +45,7 @@ def beside(folder: str, cwd: str, shadowed: list[str]) -> Iterator[list[types.Mo
                 continue
             if is_users(module) or vars(module).get("__file__", "") is None:  # or a plain folder
                 del sys.modules[name]
-            else:
-                others.append(module)
+            imported.append(module)
         for entry in set(sys.path).difference(path):
             sys.path_importer_cache.pop(entry, None)
         sys.path[:] = path

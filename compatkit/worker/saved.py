@@ -21,7 +21,9 @@ _MAX_TEXT = 2_000_000
 def _figures() -> list[Any]:
     """pyplot's open figures, without making any of them the current one."""
     helpers = sys.modules.get("matplotlib._pylab_helpers")
-    managers = helpers.Gcf.get_all_fig_managers() if helpers else ()
+    if not helpers:
+        return []
+    managers = helpers.Gcf.get_all_fig_managers()
     return [each.canvas.figure for each in sorted(managers, key=lambda each: each.num)]
 
 

@@ -27,7 +27,7 @@ from .messages import Hello, Job, Message, Request
 from .state import State
 from .wire import Unchecked, receive, send
 
-_CHECK_SECONDS = 0.2
+_CHECK_SECONDS = 0.5
 _ADAPTERS = {
     ("numpy", ""): "base.Adapter",
     ("torch", ""): "torch.Torch",

@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from .adapters.base import Adapter
-from .frames import caller, owner, owner_of
+from .frames import caller, is_users, owner, owner_of
 from .patches import FOR_LIFE, Function
 
 _SETTER = re.compile(r"_*(set|use|enable|disable|register|add_safe|install)(_|err|bufsize|rec|swi)")
 _RESTORED = ("set_grad_enabled", "enable_grad", "set_rng_state", "set_default_dtype")
 """`settings` or the next case's start sees to these."""
+_NEAR = re.compile(r"builtins|numpy(\.random)?|(torch|paddle)(\.(nn(\.functional)?|linalg|fft))?")
+"""Checked always. Other modules are checked after code that has the means to change one."""
 _UNWATCHED = ("__main__", "sys", "tempfile", "warnings", "threading", "linecache")
 
 
@@ -52,6 +54,8 @@ class State:
         self.changed = False
         self._framework, self._python = self._adapter.state(), self._settings()
         self._copies: list[tuple[Any, dict[str, Any]]] = []
+        self._remote: list[tuple[Any, dict[str, Any]]] = []
+        self._reached_far = False
         self._watch(list(sys.modules.values()))
         classes = [kind for kind in self._adapter.classes() if isinstance(kind, type)]
         self._copies += [(vars(kind), dict(vars(kind))) for kind in classes]
@@ -62,7 +66,8 @@ class State:
                 getattr(module, "__dict__", None) if isinstance(module, types.ModuleType) else None
             )
             if names and names.get("__name__") not in _UNWATCHED and _owner(module) != "kit":
-                self._copies.append((names, dict(names)))
+                is_near = _NEAR.fullmatch(module.__name__)
+                (self._copies if is_near else self._remote).append((names, dict(names)))
 
     def _settings(self) -> object:
         loggers: Any = logging.root.manager.loggerDict.values()
@@ -81,6 +86,8 @@ class State:
 
     def after_case(self, imported: list[types.ModuleType], wrote: bool) -> None:
         """The quick check. `wrote` says whether the case's code may have set an attribute."""
+        self._reached_far |= wrote or bool(imported)
+        imported = [each for each in imported if not is_users(each)]
         foreign = any(_owner(each) == "package" and not _is_ours(each) for each in imported)
         # What a case did to a module that it was the first to import cannot be seen.
         if foreign or (imported and (wrote or not self._adapter.imports_freely)):
@@ -93,9 +100,11 @@ class State:
 
     def is_as_it_was(self) -> bool:
         """The thorough check, which takes a few milliseconds."""
+        copies = self._copies + self._remote if self._reached_far else self._copies
+        self._reached_far = False
         try:
             if self._settings() == self._python:
-                return all(now == then or _settle(now, then) for now, then in self._copies)
+                return all(now == then or _settle(now, then) for now, then in copies)
         except Exception:  # an array has taken the place of something
             pass
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
+import types
 import zlib
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from .messages import Node
 from .wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
 
 _SCALARS: tuple[type[Any], ...] = (bool, int, float, complex, str, bytes)
+_BARREN = (*_SCALARS, types.ModuleType, type(None))
 _MAX_DEPTH = 40
 _SAMPLE = 2**18
 """About this many elements stand for a larger tensor in a second run."""
@@ -50,7 +52,7 @@ def find(
     seen = set() if seen is None else seen
     if isinstance(value, kinds):
         yield name, value
-    elif id(value) not in seen and depth < _MAX_DEPTH and not isinstance(value, _SCALARS):
+    elif not isinstance(value, _BARREN) and id(value) not in seen and depth < _MAX_DEPTH:
         seen.add(id(value))
         members = children(value)
         step = "{}.{}" if members is None else "{}[{!r}]"

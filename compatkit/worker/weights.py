@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import re
+import types
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -236,7 +237,7 @@ class Weights:
         adapter = self.adapter
         paths: dict[int, tuple[str, Any]] = {}
         for name, value in variables.items() if adapter.module_types else ():
-            if not isinstance(value, adapter.tensor_types):
+            if not isinstance(value, (types.ModuleType, *adapter.tensor_types)):
                 for root, module in find(adapter.module_types, value, name):
                     for path, layer in adapter.submodules(module):
                         paths.setdefault(id(layer), (f"{root}.{path}".rstrip("."), layer))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import importlib
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -82,6 +83,9 @@ class Torch(Adapter):
             torch.empty(0)
 
     def start(self, device: str) -> None:
+        # Every optimiser imports this, which would cost each new worker over a second.
+        with contextlib.suppress(Exception):
+            importlib.import_module("torch._dynamo")
         if device == "cpu":
             return
         index = int(device.partition(":")[2] or 0)
