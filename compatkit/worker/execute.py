@@ -233,7 +233,7 @@ class Run:
             if inputs["storages"]:
                 self.phase("")
             self.kit.weights.given()
-            if (names := array_inputs(inputs)) and adapter.module_types:
+            if (names := array_inputs(inputs)) and adapter.name == "torch":
                 given = {name: self.namespace[name] for name in names}
                 arrays.watch(adapter, given, self._patches, self.report)
 

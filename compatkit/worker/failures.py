@@ -79,9 +79,13 @@ def users_frames(error: BaseException) -> list[types.TracebackType]:
 
 
 def _entries(error: BaseException) -> list[types.TracebackType]:
-    entries, entry = [], error.__traceback__
+    """NumPy's frames are left out where a framework calls it."""
+    entries: list[types.TracebackType] = []
+    entry = error.__traceback__
     while entry:
-        entries.append(entry)
+        in_numpy = str(entry.tb_frame.f_globals.get("__name__")).startswith("numpy.")
+        if not (in_numpy and entries and owner(entries[-1].tb_frame) == "framework"):
+            entries.append(entry)
         entry = entry.tb_next
     return entries
 

@@ -16,7 +16,7 @@ _PYTHON = os.path.dirname(os.__file__) + os.sep
 def owner_of(file: str, module: str) -> str:
     if file == SNIPPET or file.startswith("<input "):
         return "user"
-    if module.partition(".")[0] in ("torch", "paddle"):
+    if module.partition(".")[0] in ("torch", "paddle", "decorator"):  # it wraps Paddle's API
         return "framework"
     if file.startswith(_OURS):
         return "kit"

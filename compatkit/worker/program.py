@@ -32,7 +32,7 @@ def _line_by_line(source: str) -> list[types.CodeType] | None:
     The cases of a batch share most lines, and making a tree costs more than running them.
     """
     *head, last = lines = source.rstrip().split("\n")
-    if "__future__" in source or len(lines) > 20 or last[:1].isspace():
+    if "__future__" in source or ";" in source or len(lines) > 20 or last[:1].isspace():
         return None
     if any(line.endswith("\\") or line.startswith(("if", "with", "try")) for line in head):
         return None
