@@ -39,7 +39,11 @@ class Comparison(Shown, Record):
             for target, outcome in zip(case.targets[1:], self.outcomes)
         )
         is_torch = case.language == "python" and case.targets[0].framework == "torch"
-        return differs and is_torch and not case.sides
+        if not (differs and is_torch) or case.sides:
+            return False
+        from .fix.catalogue import may_help
+
+        return may_help(case.code)
 
     def __str__(self) -> str:
         return text.paint(self._picture())

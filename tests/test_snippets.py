@@ -99,6 +99,6 @@ def test_doctor(capsys):
     assert "no GPU" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("code", ["x = 1 \\\n+2", "x = (1\n+2)", "x = 3\n# 4", "if 1:\n x = 3\n 4"])
+@pytest.mark.parametrize("code", ["x = 1 \\\n+2", "x = (1\n+2)", "x = 3\n# 4", "if 0:\n 4\nx = 3"])
 def test_a_last_line_that_only_looks_like_an_expression(code):
     assert ck.compare(code, ["numpy", "numpy"])[0].value == {"x": 3}

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..core.snippets import parse
 from .tidy import free_names, import_line, unannotated
 
 _NOT_WRAPPED = re.compile(r"^Module\.|\.[A-Z]\w*$|[^_]_$|\.(size|__setitem__)$")
@@ -109,3 +110,13 @@ def catalogue() -> Catalogue:
                     why = (ast.get_docstring(node) or "").partition("\n\n")[0]  # type: ignore[arg-type]
                     _declare(found, mark, name, " ".join(why.split()))
     return found
+
+
+def may_help(code: str) -> bool:
+    """Whether `code` seems to use something that has a remedy. It only decides on a hint."""
+    known = {api.rpartition(".")[2] for remedy in catalogue().remedies for api in remedy.apis}
+    return any(
+        isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Subscript)
+        or getattr(node, "attr", getattr(node, "id", None)) in known
+        for node in ast.walk(parse(code) or ast.Pass())
+    )
