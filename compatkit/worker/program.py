@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import inspect
 import linecache
 import opcode
 import types
@@ -72,7 +73,8 @@ class Program:
         if "tree" not in vars(self) and (quick := _line_by_line(self.source)):
             self.ends_in_value = not _ends_in_call(quick[-1])
             return quick
-        self._flags = compile(self.tree, SNIPPET, "exec", dont_inherit=True).co_flags
+        flags = compile(self.tree, SNIPPET, "exec", dont_inherit=True).co_flags
+        self._flags = flags & ~inspect.CO_NOFREE  # Python 3.10 sets that, and compile() refuses it
         *first, last = self.tree.body or [ast.Pass(lineno=1, col_offset=0)]
         pieces = [self._piece(self._open(each, False)) for each in first]
         if isinstance(last, ast.Expr):

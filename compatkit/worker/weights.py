@@ -151,7 +151,8 @@ class Weights:
                     self._start(slots, family)
 
     def _slot(self, layer: Any, name: str, family: str, role: str, part: int | None) -> _Slot:
-        self._counts[kind := f"{family}.{role}"] += 1
+        kind = f"{family}.{role}"
+        self._counts[kind] += 1
         key = f"{family} {self._counts[kind]}.{role}"
         return _Slot(layer, name, part, key, self.randomness.entropy(kind))
 
