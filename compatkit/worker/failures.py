@@ -127,6 +127,8 @@ def describe(error: BaseException) -> Error:
         "misfit": isinstance(error, TypeError) and _says(_MISFIT, message),
         "repeats": len(users) > 1 or any(has_loop(each.tb_frame.f_code) for each in users),
     }
+    if not hasattr(types.CodeType, "co_positions"):
+        described["order"], described["vague"] = [], "Python before 3.11 records only the line"
     mine = [each for each in users if owner(each.tb_frame) == "user"]
     if mine and (file := mine[-1].tb_frame.f_code.co_filename) != SNIPPET:
         text = linecache.getline(file, mine[-1].tb_lineno).strip()
