@@ -46,6 +46,12 @@ def test_an_error_in_a_task_reaches_the_caller():
         list(spread(int, ["1", "x"], jobs=2))
 
 
+def test_a_task_does_not_share_stdin_with_the_thread_that_reads_calls():
+    assert all(
+        os.path.samestat(each, os.stat(os.devnull)) for each in spread(os.fstat, [0], jobs=2)
+    )
+
+
 def test_tasks_are_taken_only_a_little_ahead():
     tasks = iter(range(10_000))
     with ThreadPoolExecutor(2) as executor:

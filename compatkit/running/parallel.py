@@ -28,36 +28,7 @@ Answer = TypeVar("Answer")
 _IN_FLIGHT = 64
 """Tasks handed to a caller's executor ahead of the one awaited; it bounds what memory holds."""
 _BATCH = 200
-
-# Not multiprocessing: that imports the user's script again, and a daemon (a Dask worker) may not
-# use it. The thread reads on during a call, so that this process ends as soon as its parent does.
-# Its work holds many objects and makes few cycles, so it collects garbage seldom.
-_SERVE = """
-import gc, importlib, os, pickle, queue, signal, sys, threading, types
-del sys.path[0]
-gc.set_threshold(100_000)
-reader, writer, calls = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), queue.Queue()
-os.dup2(2, 1)
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-sys.modules["_compatkit_worker"] = types.ModuleType("_compatkit_worker")
-sys.modules["_compatkit_worker"].__path__ = sys.argv[1:2]
-sys.path[:0] = sys.argv[2:]
-def listen():
-    try:
-        while True:
-            calls.put(pickle.load(reader))
-    finally:
-        os._exit(0)
-threading.Thread(target=listen).start()
-while True:
-    try:
-        module, name, arguments = pickle.loads(calls.get())
-        answer = pickle.dumps((getattr(importlib.import_module(module), name)(*arguments), None), 4)
-    except Exception as error:
-        answer = pickle.dumps((None, error), 4)
-    writer.write(answer)
-    writer.flush()
-"""
+_SERVER = str(Path(__file__).with_name("remote.py"))
 
 
 class Died(Exception):
@@ -72,8 +43,7 @@ class Remote:
 
     def __init__(self, python: str | None = None) -> None:
         path = [] if python else [os.path.abspath(each) for each in sys.path]
-        self._command = [python or sys.executable, "-c", _SERVE, str(Path(wire.__file__).parent)]
-        self._command += path
+        self._command = [python or sys.executable, _SERVER, str(Path(wire.__file__).parent), *path]
         self._log = subprocess.DEVNULL if python else None
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
