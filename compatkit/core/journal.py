@@ -17,6 +17,18 @@ from .record import Record
 from .storage import PathLike, header, parse, read_header, record
 
 
+def _set_lock(file: IO[bytes], exclusive: bool) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        file.seek(2**40)  # a locked byte cannot be read, so this one lies past any record
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK if exclusive else msvcrt.LK_UNLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_UN)
+
+
 class Journal(Sequence[Record]):
     """A results file that is written as it goes, and read back one record at a time.
 
@@ -53,17 +65,14 @@ class Journal(Sequence[Record]):
         return self._path.open("a+b", 0) if self._path else tempfile.TemporaryFile(buffering=0)
 
     def _hold(self, exclusive: bool) -> None:
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(
-                    self._file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_UN
-                )
-            except BlockingIOError:
+        try:
+            with self._lock:
+                _set_lock(self._file, exclusive)
+        except (BlockingIOError, PermissionError):
+            if exclusive:
                 raise UsageError(f"another run is writing {self._path}") from None
-            except OSError:  # a file system without locks
-                pass
+        except OSError:  # a file system without locks
+            pass
 
     def finish(self) -> None:
         """Lets another run take the file over. It can still be read here."""
