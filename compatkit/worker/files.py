@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import errno
+import genericpath
 import io
 import os
 import shutil
@@ -22,6 +23,7 @@ from typing import Any
 from .patches import FOR_LIFE, Function
 
 _HOME, _SYSTEM = os.path.expanduser("~"), ("/dev", "/proc", "/sys", "/run")
+_WINDOWS_DEVICES = "\\\\.\\"
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _open, _lstat, _scandir, _mkdir = builtins.open, os.lstat, os.scandir, os.mkdir
 
@@ -36,6 +38,13 @@ def _exists(path: str) -> bool:
 
 def _inside(path: str, folder: str) -> bool:
     return os.path.normcase(path + os.sep).startswith(os.path.normcase(os.path.join(folder, "")))
+
+
+def _relative(path: str, folder: str) -> str:
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:  # on another Windows drive
+        return path
 
 
 def _error(number: int, path: Any) -> OSError:
@@ -120,6 +129,10 @@ class Files:
         vars(shutil).update(_use_fd_functions=False)
         if hasattr(shutil, "_rmtree_impl"):
             vars(shutil).update(_rmtree_impl=vars(shutil)["_rmtree_unsafe"])
+        if sys.platform == "win32":  # there these are native, and would miss the replacements
+            for name in {"exists", "lexists", "isdir", "isfile", "islink"} & set(dir(genericpath)):
+                FOR_LIFE.set(os.path, name, getattr(genericpath, name))
+            vars(sys.modules["_winapi"]).pop("CopyFile2", None)
 
     def begin(self, roots: list[str], scratch: str) -> None:
         self._roots, self._scratch, self.writes = roots, scratch, 0
@@ -136,7 +149,7 @@ class Files:
             with contextlib.suppress(ValueError, OSError):  # it is closed
                 file.flush()
         return {
-            os.path.relpath(path, self._roots[0]).replace(os.sep, "/"): copy
+            _relative(path, self._roots[0]).replace(os.sep, "/"): copy
             for path, copy in sorted(self._copies.items())
             if os.path.isfile(copy)
         }
@@ -150,6 +163,8 @@ class Files:
         if (path := os.fsdecode(path)) in ("", ":memory:"):
             return None
         full: str = os.path.abspath(path)
+        if full.startswith(_WINDOWS_DEVICES):
+            return None
         # Packages keep their caches in these, and the system its devices.
         shared = tempfile.gettempdir(), os.path.join(_HOME, ".cache"), sys.prefix, *_SYSTEM
         roots = [each for each in self._roots if _inside(full, each)]
