@@ -209,6 +209,8 @@ def source(target: Target, checked: bool = False) -> Source:
     method = os.environ.get("COMPATKIT_START", "fork" if sys.platform == "linux" else "spawn")
     if method not in ("fork", "spawn"):
         raise UsageError(f"COMPATKIT_START must be fork or spawn, not {method!r}")
+    if method == "fork" and sys.platform != "linux":
+        raise UsageError("COMPATKIT_START=fork needs Linux")
     forks = method == "fork" and not target.on_gpu
     key = target.framework, target.python, target.route, target.device, checked, forks
     with _pool.lock:
