@@ -50,7 +50,8 @@ def _find(space: Any, wanted: Callable[[Values], bool], examples: int, seed: int
     """`hypothesis.find`, whatever the caller's profile, and leaving no folder behind.
 
     Hypothesis would mix in constants that it reads from the caller's own modules, and a seed
-    would then give other examples after each import.
+    would then give other examples after each import. It has no setting against that, and no way to
+    restore its folder, so pyproject.toml admits only releases known to have these two names.
     """
     settings = hypothesis.settings(
         hypothesis.settings.get_profile("default"),
