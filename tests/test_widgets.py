@@ -18,6 +18,13 @@ def test_the_view_and_the_snippet_follow_the_controls():
     ck.compare(explorer.comparison.code).expect("value")
 
 
+def test_the_static_forms_can_stand_alone(monkeypatch):
+    explorer = ck.explore(OFFSET, skip=(0, 1), length=(0, 4))
+    assert len(explorer._repr_mimebundle_()) == 3
+    monkeypatch.setenv("COMPATKIT_WIDGETS", "0")
+    assert list(explorer._repr_mimebundle_()) == ["text/plain", "text/html"]
+
+
 def test_kinds_of_control():
     explorer = ck.explore(
         "shape, flag, pick, x", shape=(2, 3), flag=True, pick=[None, (1, 2)], x=(0.0, 1.0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -30,8 +31,11 @@ class Panel(ipywidgets.VBox):
         return self.text_form()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        static = {"text/plain": self.text_form(), "text/html": self.html_form()}
+        if os.environ.get("COMPATKIT_WIDGETS") == "0":  # for a front end that tries, and fails
+            return static
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        return {"text/plain": self.text_form(), "text/html": self.html_form(), WIDGET_VIEW: view}
+        return {**static, WIDGET_VIEW: view}
 
 
 class CodeBox(ipywidgets.VBox):
