@@ -32,10 +32,11 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	bash .ci/torch $(BIN)/python
+	$(BIN)/pip install -c constraints.txt -e '.[dev]'
 	touch $@
 
 $(OLD)/.ready:
 	$(PYTHON) -m venv $(OLD)
-	$(OLD)/bin/pip install --quiet paddlepaddle==3.2.0 setuptools
+	$(OLD)/bin/pip install paddlepaddle==3.2.0 setuptools
 	touch $@

@@ -9,17 +9,51 @@ permissions:
   contents: read
 
 jobs:
-  test:
+  linux:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0 # pip installs from this clone
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
       - run: bash .ci/run
-        env:
-          # Set this repository variable to PyTorch's CPU index; that build is gigabytes smaller.
-          PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }}
+
+  # The README's set-up without make, and the tests of the verdicts.
+  core:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: ubuntu-latest, python: "3.13" }
+          - { os: windows-latest, python: "3.11" }
+          - { os: macos-latest, python: "3.11" }
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: bash .ci/torch python
+        if: runner.os == 'Linux'
+      - run: python -m pip install -c constraints.txt -e ".[dev]"
+      - run: compatkit doctor
+      - run: >-
+          pytest tests/test_verdicts.py tests/test_randomness.py tests/test_second_runs.py
+          notebooks/00_start.ipynb
+
+  oldest-worker:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.9"
+      - run: python -m compileall -q compatkit/worker compatkit/running/remote.py
