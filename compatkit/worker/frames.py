@@ -20,7 +20,7 @@ def owner_of(file: str, module: str) -> str:
         return "framework"
     if file.startswith(_OURS):
         return "kit"
-    if "site-packages" in file or "dist-packages" in file:
+    if "site-packages" in file or "dist-packages" in file or module.partition(".")[0] == "numpy":
         return "package"
     return "python" if file.startswith((_PYTHON, "<")) else "user"
 
