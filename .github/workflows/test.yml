@@ -47,7 +47,7 @@ jobs:
       - run: compatkit doctor
       - run: >-
           pytest tests/test_verdicts.py tests/test_randomness.py tests/test_second_runs.py
-          notebooks/00_start.ipynb
+          tests/test_portability.py notebooks/00_start.ipynb
 
   oldest-worker:
     runs-on: ubuntu-latest
