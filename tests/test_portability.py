@@ -45,7 +45,7 @@ def test_a_run_sees_its_own_files_and_leaves_none(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("import faulthandler\nfaulthandler._read_null()", "crashed"),
+        ("import faulthandler\nfaulthandler._read_null()", "crashed (invalid memory access)"),
         ("while True:\n    pass", "did not finish"),
     ],
 )

@@ -16,7 +16,7 @@ from compatkit.core.case import make_case
 from compatkit.core.observation import Observation
 from compatkit.judge.diff import at_first_sight
 from compatkit.running.runner import run, run_many
-from compatkit.running.workers import Worker
+from compatkit.running.workers import Worker, ending
 
 FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
 
@@ -24,8 +24,8 @@ FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
 @pytest.mark.parametrize(
     ("code", "one_side", "words"),
     [
-        ("import os\nos.abort()", "crash", "SIGABRT"),
-        ("import ctypes\nctypes.string_at(0)", "crash", "SIGSEGV"),
+        ("import os\nos.abort()", "crash", "crashed (aborted)"),
+        ("import ctypes\nctypes.string_at(0)", "crash", "crashed (invalid memory access)"),
         ("import os\nos._exit(3)", "crash", "exit code 3"),
         ("while True:\n    pass", "hang", "did not finish"),
         ("while True:\n    print('x' * 999)", "hang", "did not finish"),
@@ -41,6 +41,11 @@ def test_misbehaviour(code, one_side, words):
     assert words in str(ck.compare("torch.ones(1)", paddle=code, timeout=timeout).expect(one_side))
     ck.compare(code, timeout=timeout).expect("inconclusive")
     ck.compare(FAULT).expect("value")
+
+
+def test_a_fault_reads_the_same_on_windows():
+    assert ending(0xC0000005) == ending(-signal.SIGSEGV)
+    assert ending(0xC0000409) == ending(-signal.SIGABRT)
 
 
 def test_printing_is_kept_within_bounds():

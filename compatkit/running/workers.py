@@ -24,6 +24,22 @@ _CHECK_SECONDS = 5
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP")
 _LOG_BYTES = 6000
 _LONG_JOB, _PILE_SECONDS, _GULP = 30, 0.01, 1 << 18
+_FAULTS = {
+    "invalid memory access": ("SIGSEGV", "SIGBUS", 0xC0000005, 0xC00000FD),
+    "aborted": ("SIGABRT", 0xC0000409, 0xC0000374, 0xE06D7363),
+    "arithmetic fault": ("SIGFPE", 0xC0000094, 0xC0000095),
+    "illegal instruction": ("SIGILL", 0xC000001D),
+}
+"""The signals and Windows status codes of each fault."""
+
+
+def ending(code: int) -> str:
+    """An exit code in words, which for a fault are the same on every platform."""
+    name = next((each.name for each in signal.Signals if each == -code), None)
+    for words, causes in _FAULTS.items():
+        if (name or code) in causes:
+            return words
+    return name or f"exit code {code}"
 
 
 class Unavailable(Exception):
@@ -211,7 +227,6 @@ class Worker:
         """How a dead process ended, and the end of what it wrote."""
         code = self.close(wait=True)
         self._logger.join(1)
-        names = {-each.value: each.name for each in signal.Signals}
-        how = "its server is gone too" if code is None else names.get(code, f"exit code {code}")
+        how = "its server is gone too" if code is None else ending(code)
         self.was_killed = code is None or how in _FROM_OUTSIDE or not self._took_job
         return how, self._log.decode(errors="replace")
