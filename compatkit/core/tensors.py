@@ -137,7 +137,9 @@ def excess(a: np.ndarray, b: np.ndarray, allowed: Tolerance | None) -> np.ndarra
         if allowed is None:
             gap = np.abs(a.astype(np.float64) - b.astype(np.float64))
             return np.where(a != b, np.maximum(gap, 1), 0)
-        gap = np.abs(a - b).astype(np.float64)
+        gap = np.abs(a - b).astype(np.float64, copy=False)
+        if np.isfinite(gap).all():
+            return np.asarray(gap * (gap > allowed.atol + allowed.rtol * np.abs(a)))
         equal = _equal(a.real, b.real)
         if "c" in (a.dtype.kind, b.dtype.kind):
             equal = equal & _equal(a.imag, b.imag)

@@ -92,8 +92,11 @@ class Source:
             if not (self._spare or self.unavailable or (self._used and self._target.on_gpu)):
                 self._spare = self._fork() if self._forks else _spawn(self._target, self._checked)
 
-    def take(self, cancel: threading.Event | None = None) -> Worker:
+    def take(self, cancel: threading.Event | None = None, again: bool = False) -> Worker:
+        """With fork, a used worker only runs cases `again`, for the judge."""
         with self._lock:
+            if self._forks and not again:
+                self.forget_used()
             if self.unavailable:
                 raise Unavailable(self.unavailable)
             try:
@@ -127,7 +130,7 @@ class Source:
 
     def give_back(self, worker: Worker) -> None:
         """Ends a worker, unless it has finished its job and may take another."""
-        if not (self.reuses and worker.is_idle):
+        if not worker.is_idle:
             worker.close()
             return
         with self._lock:

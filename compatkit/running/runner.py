@@ -103,6 +103,13 @@ def _drop_damaged(record: Record) -> None:
             source(target).forget_used()
 
 
+def _release(case: Case) -> None:
+    """Forked workers that have done their work would only hold memory."""
+    for pool in map(source, case.targets):
+        if not pool.reuses:
+            pool.forget_used()
+
+
 def stream(
     cases: Sequence[Case],
     cancel: threading.Event | None = None,
@@ -129,6 +136,7 @@ def stream(
             yield index, record
         if suspects:
             yield from runner.judged(cases, sorted(set(suspects)))
+        _release(cases[indices[0]])
 
 
 def run_many(cases: Sequence[Case]) -> list[Record]:
@@ -147,6 +155,7 @@ def settle(
     """Judges observations that were made elsewhere. Also gives the setup that the judge chose."""
     inquiry = _Inquiry(case, observations)
     _Runner(cancel).pursue([inquiry])
+    _release(case)
     return inquiry.record, inquiry.setup
 
 

@@ -76,7 +76,7 @@ class Side:
         pool = source(self.target, checked)
         while todo:
             try:
-                worker = pool.take(self.cancel)
+                worker = pool.take(self.cancel, again=bool(self.asks[todo[0]].setup))
             except Unavailable as reason:
                 for index in todo:
                     yield index, Observation(self.label, "unavailable", reason=str(reason))

@@ -100,7 +100,7 @@ class Worker:
         self._heard = time.monotonic()
         self._room = threading.Semaphore(2)  # a tracing worker waits when it gets this far ahead
         self._log = b""
-        self._closed = self._took_job = False
+        self._closed = self._took_job = self._checks = False
         self._asked = self._answered = 0
         self._gulps = _Gulps(reader)
         self._adopt(pid)
@@ -187,7 +187,7 @@ class Worker:
     def send(self, cwd: str, requests: list[Request], careful: bool, checks: bool) -> None:
         self._gulps.owed = self._asked = len(requests)
         self._answered = self.vouched = 0
-        self._took_job = False
+        self._took_job, self._checks = False, checks
         self.jobs += 1
         job = Job(cwd=cwd, scratch=self._scratch, requests=requests, careful=careful, checks=checks)
         with contextlib.suppress(OSError):  # a dead worker shows on the next receive
@@ -199,7 +199,11 @@ class Worker:
         return not self._closed and self._answered == self._asked
 
     def is_reusable(self) -> bool:
-        """Waits for the check that it makes of itself after its last answer."""
+        """Waits for the check that it makes of itself after its last answer, or asks for one."""
+        if not self._checks:
+            with contextlib.suppress(OSError, ValueError):
+                empty = Job(cwd="", scratch="", requests=[], careful=False, checks=True)
+                wire.send(self._writer, empty)
         self._heard = time.monotonic()
         try:
             while not self._closed and self.vouched < self._asked and self.receive(_CHECK_SECONDS):

@@ -144,6 +144,7 @@ class Job(TypedDict):
     scratch: str
     """A folder, not yet made, for the files that the cases write."""
     requests: list[Request]
+    """Without any, the job only asks for a check."""
     checks: bool
     """Whether to check, now and then and at the end, that the process is as it was."""
     careful: bool

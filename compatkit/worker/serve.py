@@ -181,18 +181,20 @@ def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], No
             report = run.observe()
         FILES.end()
         answer({"report": report})
-        if not job["checks"]:
-            return False
         wrote = run.wrote_attributes
         state.after_case(imported, wrote)
         state.changed |= run.leaky
         is_last = request is job["requests"][-1]
         is_due = job["careful"] or time.monotonic() - checked > _CHECK_SECONDS
-        if state.changed or wrote or is_last or is_due:
-            kit.calls.set_hooks(None)
-            as_it_was = state.is_as_it_was()
-            answer({"clean": as_it_was and not state.changed, "just_the_last": as_it_was})
-            if state.changed or not as_it_was:
+        if job["checks"] and (state.changed or wrote or is_last or is_due):
+            if not _is_clean(kit, state, answer):
                 return False
             checked = time.monotonic()
-    return True
+    return bool(job["requests"]) or _is_clean(kit, state, answer)
+
+
+def _is_clean(kit: Instruments, state: State, answer: Callable[[Message], None]) -> bool:
+    kit.calls.set_hooks(None)
+    as_it_was = state.is_as_it_was()
+    answer({"clean": as_it_was and not state.changed, "just_the_last": as_it_was})
+    return as_it_was and not state.changed
