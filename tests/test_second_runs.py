@@ -80,6 +80,8 @@ def test_a_few_integers_on_the_edge_of_a_cast_are_rounding():
     code = "a = torch.randn(500, 300)\n(({}) * 20).long()"
     result = ck.compare(code.format("a @ a.T"), paddle=code.format("a.flip(1) @ a.flip(1).T"))
     result.expect("rounding")
+    flags = "x = torch.zeros(5000)\nx[7] = {}\nx > 0"
+    ck.compare(flags.format(0), paddle=flags.format(1)).expect("value")
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def _flat(nodes: Sequence[Node], focus: Sequence[int]) -> list[np.ndarray] | Non
     nodes = [*(sampled(each, focus) for each in nodes[:2]), *nodes[2:]]
     if not all(("data" in n or n["kind"] in NUMBERS) and comparable(n, nodes[0]) for n in nodes):
         return None
-    return [widen(to_array(each)).reshape(-1) for each in nodes]
+    return [widen(to_array(each)).reshape(-1) + 0.0 for each in nodes]
 
 
 def _gap(a: np.ndarray, b: np.ndarray, among: np.ndarray | None = None) -> float:
@@ -78,7 +78,7 @@ def weigh(
     shrinks = left <= gap / 100 or left <= min(gap / 2, _SINGLE * largest(rest[0]))
     if not shrinks or left == np.inf or _one_stays(a, b, *rest):
         return Weighed("stays", size, max(own, theirs) <= gap / 10)
-    if a.dtype.kind in "biu":  # only a few can lie on the edge of a cast, or in a near tie
+    if to_array(first[0]).dtype.kind in "biu":  # only a few can lie on the edge of a cast, or in a near tie
         return Weighed("rounding" if not left else "stays", float((a != b).mean()))
     dtypes = [each.get("dtype", "") for each in first]
     step = 1.001 * max(each.get("step", 0) for each in first)
