@@ -78,7 +78,8 @@ def weigh(
     shrinks = left <= gap / 100 or left <= min(gap / 2, _SINGLE * largest(rest[0]))
     if not shrinks or left == np.inf or _one_stays(a, b, *rest):
         return Weighed("stays", size, max(own, theirs) <= gap / 10)
-    if to_array(first[0]).dtype.kind in "biu":  # only a few can lie on the edge of a cast, or in a near tie
+    if to_array(first[0]).dtype.kind in "biu":
+        # Only a few can lie on the edge of a cast, or in a near tie.
         return Weighed("rounding" if not left else "stays", float((a != b).mean()))
     dtypes = [each.get("dtype", "") for each in first]
     step = 1.001 * max(each.get("step", 0) for each in first)
