@@ -48,6 +48,23 @@ def test_what_paddle_lacks_still_shows():
         assert result.expect("differs")[0].status == "returned"
 
 
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("(x.cuda() * 2).sum().backward()\nx.grad", "inconclusive"),
+        ("(x * 2).cpu().sum().backward()\nx.grad", "inconclusive"),
+        ("y = x.detach().to('cuda')\nold = y.cpu()\ny.add_(x.detach())\ny - old", "inconclusive"),
+        ("y = torch.ones(2).cuda()\ny.add_(y)\ny.cpu()", "same"),
+        ("loss = (x * 2).sum()\nshown = loss.cpu()\nloss.backward()\nx.grad", "same"),
+        ("m = torch.nn.Linear(2, 1).cuda()\nm(x).sum().backward()\nm.bias.grad", "same"),
+    ],
+)
+def test_a_move_is_a_copy_on_a_real_gpu(code, verdict):
+    result = ck.compare(f"x = torch.ones(2, requires_grad=True)\n{code}", cuda_as_cpu=True)
+    assert result.verdict == verdict, result
+    assert ("a move between devices" in str(result)) == (verdict != "same")
+
+
 def test_paddles_own_spellings():
     sides = [
         "paddle.to_tensor([1.0, 1], place=paddle.CUDAPlace(0))",

@@ -93,8 +93,9 @@ def test_interrupting_the_kernel_stops_the_work_and_keeps_a_sweep(kernel, tmp_pa
     code = f"import os\nwhile n == 2:\n    open(f'{tmp_path.as_posix()}/{{os.getpid()}}', 'w')\nn"
     client.execute(f"import compatkit as ck\ns = ck.sweep({code!r}, n=range(5), timeout=600)")
     deadline = time.monotonic() + 120
-    while not any(tmp_path.iterdir()) and time.monotonic() < deadline:
+    while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < deadline:
         time.sleep(0.05)
+    time.sleep(1)  # for the kernel to read the answers before
     busy = [psutil.Process(int(path.name)) for path in tmp_path.iterdir()]
     manager.interrupt_kernel()
     assert run(client, "len(s), ck.compare('1').verdict") == "(2, 'same')"

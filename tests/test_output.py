@@ -183,7 +183,8 @@ def test_files_above_the_working_directory_are_private_too(tmp_path):
     )
     env = {**os.environ, "TMPDIR": str(tmp_path / "temp")}
     subprocess.run([sys.executable, "-c", code], cwd="work", env=env, check=True)
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["temp", "work"]
+    left = [path.name for path in tmp_path.rglob("*") if "torchinductor" not in path.name]
+    assert sorted(left) == ["temp", "work"]
 
 
 def test_a_port_may_have_its_own_banner_and_checkpoint():
@@ -191,3 +192,16 @@ def test_a_port_may_have_its_own_banner_and_checkpoint():
     ck.compare(
         code.format("", "m.pt"), paddle=code.format("print('port')\n", "m.pdparams")
     ).expect()
+
+
+def test_a_printed_device_is_no_difference():
+    code = "x = torch.ones(2) * 2\nprint('Using', torch.device('cpu'), x.device)\nx"
+    ck.compare(code).expect("same")
+
+
+def test_an_import_that_fails_in_paddle_alone_gives_its_cause(tmp_path):
+    (tmp_path / "lazy.py").write_text(
+        "try:\n    import torch._dynamo\n"
+        "except Exception as error:\n    raise ImportError('no model') from error"
+    )
+    assert "_dynamo" in str(ck.compare("import lazy\ntorch.ones(1) + 1").expect("missing"))

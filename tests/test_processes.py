@@ -1,6 +1,7 @@
 """Whatever a snippet does to its process, it gets a verdict, and the next call works."""
 
 import contextlib
+import logging
 import os
 import signal
 import subprocess
@@ -83,6 +84,66 @@ def test_nothing_leaks_into_a_later_case(leak):
     clean = ck.compare(PROBE).to_dict()
     assert ck.compare_many(["1", leak, PROBE, "2"])[2].to_dict() == clean
     assert ck.compare(PROBE).to_dict() == clean
+
+
+LOGGED = "import logging\nlogging.getLogger('t').warning('%d', torch.ones(2).sum())\n1"
+NAMED = "# --- paddle\npaddle.nn.Linear(1, 1, paddle.ParamAttr(name='w')).weight.shape"
+AFTER = [
+    ("import logging\nlogging.getLogger('t').disabled = True", LOGGED),
+    ("import sys\nsys.modules['einops'] = sys", "__import__('einops').__name__"),
+    (
+        "torch.distributions.Distribution.set_default_validate_args(False)",
+        "torch.distributions.Normal(torch.zeros(1), -torch.ones(1)).mean",
+    ),
+    (
+        "torch.utils.data.TensorDataset.__len__ = lambda self: 1",
+        "len(torch.utils.data.TensorDataset(torch.ones(3)))",
+    ),
+    (
+        "torch.nn.LeakyReLU.__init__.__defaults__ = (0.5, False)",
+        "torch.nn.LeakyReLU()(-torch.ones(2))",
+    ),
+    (
+        "torch.autograd.graph.saved_tensors_hooks(lambda x: x * 0, lambda x: x).__enter__()",
+        "x = torch.ones(2, requires_grad=True)\n(x * x).sum().backward()\nx.grad",
+    ),
+    (f"[1, 1]\n{NAMED}", f"[1, 1]\n{NAMED}"),
+]
+
+
+@pytest.mark.parametrize(("first", "second"), AFTER)
+def test_no_setting_of_a_library_leaks_either(first, second):
+    assert ck.compare_many([first, second])[1].to_dict() == ck.compare(second).to_dict()
+
+
+def silence():
+    logging.getLogger("t").disabled = True
+
+
+def test_nor_does_what_a_function_or_a_module_of_the_users_sets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "quiet.py").write_text(AFTER[0][0])
+    cases = [make_case("f()", inputs={"f": silence}), make_case("import quiet")]
+    for case in cases:
+        assert run_many([case, make_case(LOGGED)])[1].observations[0].printed == "2\n"
+
+
+def test_a_snippet_sees_the_callers_present_environment(monkeypatch):
+    code = "import os\nos.getenv('ADDED'), os.getenv('PATH') is None"
+    assert ck.compare(code)[1].value == (None, False)
+    monkeypatch.setenv("ADDED", "1")
+    monkeypatch.delenv("PATH")
+    assert [seen.value for seen in ck.compare(code).observations] == [("1", True)] * 2
+
+
+def test_an_overrun_shows_wherever_it_is_in_a_batch():
+    overrun = (
+        "x, target = torch.zeros(2, 3, 2, 2), torch.zeros(2, 2, 2, dtype=torch.int64)\n"
+        "torch.nn.functional.nll_loss(x, target, ignore_index=0, reduction='sum')"
+    )
+    for count in range(1, 7):
+        before = [f"torch.ones({7 * count}) * 2"] * count
+        assert ck.compare_many([*before, overrun], timeout=4)[-1].verdict == "differs"
 
 
 @pytest.fixture
@@ -189,7 +250,9 @@ def alive(process):
 
 # A regular expression that backtracks for ever holds the GIL, as a hang in native code does.
 STUCK = """
+import signal
 import compatkit as ck
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job is born ignoring it
 code = "import os, re\\nopen(f'../{os.getpid()}.pid', 'w')\\nre.match('(a*)*b', 'a' * 99)"
 try:
     ck.compare(code, ["numpy", "numpy"], timeout=600)

@@ -25,6 +25,7 @@ from .guard import Guard
 from .workers import Unavailable, Worker
 
 _BOOT = str(Path(wire.__file__).with_name("boot.py"))
+_CHECKING = "glibc.malloc.check=3:glibc.malloc.hugetlb=1"
 _GPU_IDLE_SECONDS = 60
 """A GPU worker that has had no job for this long ends, as its context holds GPU memory."""
 
@@ -47,8 +48,9 @@ def _spawn(target: Target, checked: bool, control: int | None = None) -> Worker:
     env.update(os.environ, PYTHONHASHSEED="0")
     # On a GPU, errors surface at their own line; on the CPU, a GPU build leaves CUDA alone.
     env.update({"CUDA_LAUNCH_BLOCKING": "1"} if target.on_gpu else {"CUDA_VISIBLE_DEVICES": ""})
-    if checked:
-        env.update(LD_PRELOAD="libc_malloc_debug.so.0", GLIBC_TUNABLES="glibc.malloc.check=3")
+    # Some of Paddle's kernels write out of bounds, which otherwise shows only by luck.
+    if sys.platform == "linux" and not target.on_gpu and (checked or target.framework == "paddle"):
+        env.update(LD_PRELOAD="libc_malloc_debug.so.0", GLIBC_TUNABLES=_CHECKING)
     python, passed = target.python or sys.executable, [] if control is None else [control]
     arguments = target.framework, target.route, target.device, _memory_limit(), *passed
     pipe = subprocess.PIPE
@@ -163,13 +165,16 @@ class Source:
                 socket.send_fds(control, [b"f"], [theirs.fileno(), their_log.fileno()])
                 while self._dead:
                     control.send((-self._dead.pop()).to_bytes(8, "little", signed=True))
-            return Worker(
+            child = Worker(
                 ours.makefile("rb"),
                 ours.makefile("wb"),
                 log.makefile("rb", buffering=0),
                 _pool.guard,
                 lambda pid, wait: self._reap(control, pid, wait),
             )
+        assert self._server
+        child.environment = self._server.environment
+        return child
 
     def _reap(self, control: socket.socket, pid: int, wait: bool) -> int | None:
         with self._lock, contextlib.suppress(OSError):

@@ -89,6 +89,8 @@ class Worker:
         pid: int = 0,
     ) -> None:
         self.hello: Hello = {}
+        self.environment = dict(os.environ)
+        """The caller's, when the process was started."""
         self.pid = self.jobs = 0
         self.vouched = 0
         """How many cases of this job are known to have left the process as it was."""
@@ -189,7 +191,12 @@ class Worker:
         self._answered = self.vouched = 0
         self._took_job, self._checks = False, checks
         self.jobs += 1
-        job = Job(cwd=cwd, scratch=self._scratch, requests=requests, careful=careful, checks=checks)
+        now = dict(os.environ)
+        changes = {name: now.get(name) for name, _ in now.items() ^ self.environment.items()}
+        job = Job(
+            cwd=cwd, environment=changes, scratch=self._scratch,
+            requests=requests, careful=careful, checks=checks,
+        )  # fmt: skip
         with contextlib.suppress(OSError):  # a dead worker shows on the next receive
             wire.send(self._writer, job)
         self._heard = time.monotonic()
@@ -202,7 +209,9 @@ class Worker:
         """Waits for the check that it makes of itself after its last answer, or asks for one."""
         if not self._checks:
             with contextlib.suppress(OSError, ValueError):
-                empty = Job(cwd="", scratch="", requests=[], careful=False, checks=True)
+                empty = Job(
+                    cwd="", environment={}, scratch="", requests=[], careful=False, checks=True
+                )
                 wire.send(self._writer, empty)
         self._heard = time.monotonic()
         try:

@@ -225,7 +225,7 @@ def _body(record: Record, at: int) -> tuple[str, str]:
     inserts, grads = _marks(record, tree, raw)
     names = [name for name in seen.variables or () if name.isidentifier()]
     values = [each for each in _endings(tree.body[-1]) if isinstance(each, ast.Expr)]
-    gives_value = bool(values) and seen.variables is None
+    gives_value = bool(values) and (seen.variables is None or seen.has_value)
     if gives_value:
         inserts += [(each.lineno, each.col_offset, "result = ") for each in values]
     for line, column, words in sorted(inserts, reverse=True):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import linecache
 import os
+import re
 import sys
 import types
 import warnings
@@ -25,7 +27,7 @@ from .probes.calls import Calls, Hook
 from .probes.gradients import Gradients
 from .probes.precision import Precision
 from .probes.stops import Stops
-from .program import RESULT, STEP, Program, sets_attributes, stored_names
+from .program import RESULT, STEP, Program, stored_names
 from .randomness import Randomness
 from .reading import Reader
 from .saved import Saved
@@ -79,10 +81,16 @@ class Run:
         """Says that a death from now on is not the snippet's doing; "" takes that back."""
         self.send({"phase": name})
 
-    @property
-    def wrote_attributes(self) -> bool:
-        """Whether the code has the means to; whether it did is for `state` to find out."""
-        return "steps" in (self.request["inputs"] or ()) or any(map(sets_attributes, self._pieces))
+    def take_code(self) -> list[types.CodeType]:
+        """The snippet's, and that of the inputs' functions, whose text is needed no longer."""
+        files = [name for name in linecache.cache if name.startswith("<input ")]
+        texts = ["".join(linecache.cache.pop(name)[2]) for name in files]  # type: ignore[misc]
+        # The steps give new functions their defaults and members, which changes nothing else.
+        texts = [
+            text if "#" in name else "\n".join(re.findall(r"(?m)^(?:import|from) .*", text))
+            for name, text in zip(files, texts)
+        ]
+        return [*self._pieces, *(compile(text, "<input>", "exec") for text in texts)]
 
     def _shown(self) -> object:
         return self.kit.output.figures, self.kit.saved.activity(), self.kit.weights.training()
@@ -123,6 +131,7 @@ class Run:
         texts = (f"{each.category.__name__}: {str(each.message)[:500]}" for each in caught[:100])
         report.update({"printed": kit.output.shown, "warnings": list(dict.fromkeys(texts))[:10]})
         self.namespace.clear()
+        self._result = None  # freeing shows an overrun, and this case must get the blame
         kit.weights.begin([])
         return report
 

@@ -99,13 +99,20 @@ def is_ours(error: BaseException) -> bool:
     return not _PASSES_ON.search(linecache.getline(frame.f_code.co_filename, last.tb_lineno))
 
 
+def _cause(error: BaseException) -> BaseException:
+    """A package that imports lazily reports whatever went wrong as an ImportError of its own."""
+    while isinstance(error, ImportError) and error.__cause__ and error.__cause__.__traceback__:
+        error = error.__cause__
+    return error
+
+
 def describe(error: BaseException) -> Error:
     entries = _entries(error)
     # Our wrappers are not part of the user's story.
     story = [each for each in entries if owner(each.tb_frame) != "kit"]
     users = users_frames(error)
     try:
-        message = str(error)[:_MAX_TEXT]
+        message = str(_cause(error))[:_MAX_TEXT]
     except Exception:
         message = "(its message cannot be printed)"
     stack = [
@@ -119,7 +126,7 @@ def describe(error: BaseException) -> Error:
         line, message = error.lineno, error.msg
     in_users = not story or owner(story[-1].tb_frame) == "user"
     described: Error = {
-        "type": type(error).__name__,
+        "type": type(_cause(error)).__name__,
         "message": _portable(message),
         "traceback": "".join(map(_frame_text, story[-12:])),
         "line": line,
@@ -257,6 +264,8 @@ def _kind(
     if isinstance(error, NameError) and in_users:
         return "unbound" if "'paddle'" in message else "name"
     if isinstance(error, ImportError):
+        if (cause := _cause(error)) is not error:
+            return _kind(cause, str(cause), _entries(cause), False)
         return "absent" if re.search(r"'(torch|paddle)\b", message) else "broken"
     if isinstance(error, AttributeError) and story:
         asked = _is_outside(story[-1]) or story[-1].tb_frame.f_code.co_name == "__getattr__"

@@ -141,6 +141,8 @@ class Request(TypedDict):
 
 class Job(TypedDict):
     cwd: str
+    environment: dict[str, str | None]
+    """The variables that the caller has set or removed since this process was started."""
     scratch: str
     """A folder, not yet made, for the files that the cases write."""
     requests: list[Request]

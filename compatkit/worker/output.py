@@ -166,7 +166,7 @@ class Output:
     def _as_text(self, value: Any) -> str:
         """Text may round or leave out, so an argument of `print` is compared as a value."""
         kind = type(value)
-        if isinstance(value, (str, BaseException, type(None))):
+        if isinstance(value, (str, BaseException, type(None), *self._adapter.device_types)):
             return str(value)
         is_layer = isinstance(value, self._adapter.module_types)
         if is_users(kind) and not is_layer and (kind.__str__, kind.__repr__) != _PLAIN:

@@ -17,8 +17,6 @@ STEP, RESULT = "__step__", "__result__"
 """The hooks that the code calls between the statements of a block, and with its last value."""
 
 _RETURN = opcode.opmap["RETURN_VALUE"]
-_ATTRIBUTE_WRITES = (opcode.opmap["STORE_ATTR"], opcode.opmap["DELETE_ATTR"])
-_SETTERS = {"setattr", "delattr", "vars", "__dict__", "__setattr__", "__globals__", "exec", "patch"}
 _BLOCKS = (ast.If, ast.With, ast.Try)
 
 
@@ -117,15 +115,6 @@ def nested(code: types.CodeType) -> list[types.CodeType]:
     """`code`, and the functions, classes and comprehensions in it."""
     inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
     return [code, *(found for each in inner for found in nested(each))]
-
-
-@functools.lru_cache(2048)
-def sets_attributes(code: types.CodeType) -> bool:
-    return any(
-        any(op in each.co_code[::2] for op in _ATTRIBUTE_WRITES)
-        or _SETTERS.intersection(each.co_names)
-        for each in nested(code)
-    )
 
 
 def stored_names(code: types.CodeType) -> set[str]:

@@ -15,7 +15,7 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO
 
 import numpy as np
@@ -168,6 +168,20 @@ def _work(kit: Instruments, state: State, reader: IO[bytes], writer: IO[bytes]) 
         kit.adapter.release()
 
 
+@contextlib.contextmanager
+def _environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+    before = {name: os.environ.get(name) for name in changes}
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
 def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], None]) -> bool:
     shadowing = functools.lru_cache(None)(imports.shadowing)
     checked = time.monotonic()
@@ -176,13 +190,13 @@ def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], No
         with contextlib.suppress(OSError):
             os.chdir(job["cwd"])
         FILES.begin([job["cwd"], folder], job["scratch"])
-        with imports.beside(folder, job["cwd"], shadowing(folder)) as imported:
+        modules = imports.beside(folder, job["cwd"], shadowing(folder))
+        with _environment(job["environment"]), modules as imported:
             run = Run(kit, request, answer)
             report = run.observe()
         FILES.end()
         answer({"report": report})
-        wrote = run.wrote_attributes
-        state.after_case(imported, wrote)
+        wrote = state.after_case(imported, run.take_code())
         state.changed |= run.leaky
         is_last = request is job["requests"][-1]
         is_due = job["careful"] or time.monotonic() - checked > _CHECK_SECONDS

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import sys
@@ -14,6 +13,7 @@ import numpy as np
 
 from .adapters.base import Adapter
 from .frames import caller, is_users, owner, owner_of
+from .means import means
 from .patches import FOR_LIFE, Function
 
 _SETTER = re.compile(r"_*(set|use|enable|disable|register|add_safe|install)(_|err|bufsize|rec|swi)")
@@ -21,6 +21,11 @@ _RESTORED = ("set_grad_enabled", "enable_grad", "set_rng_state", "set_default_dt
 """`settings` or the next case's start sees to these."""
 _NEAR = re.compile(r"builtins|numpy(\.random)?|(torch|paddle)(\.(nn(\.functional)?|linalg|fft))?")
 """Checked always. Other modules are checked after code that has the means to change one."""
+_STATELESS = re.compile(
+    r"(torch|paddle|numpy|collections|os)(\.[a-z]\w*)*|__future__|abc|contextlib|copy|dataclasses"
+    r"|enum|functools|io|itertools|math|numbers|operator|pathlib|random|re|string|time|typing|"
+)
+"""What a case may import and leave its worker in use. Others, such as logging, keep settings."""
 _UNWATCHED = ("__main__", "sys", "tempfile", "warnings", "threading", "linecache")
 
 
@@ -68,24 +73,33 @@ class State:
             if names and names.get("__name__") not in _UNWATCHED and _owner(module) != "kit":
                 is_near = _NEAR.fullmatch(module.__name__)
                 (self._copies if is_near else self._remote).append((names, dict(names)))
+                kinds = (each for each in list(names.values()) if issubclass(type(each), type))
+                own = (vars(k) for k in kinds if vars(k).get("__module__") == module.__name__)
+                self._remote += [(members, dict(members)) for members in own]
 
     def _settings(self) -> object:
-        loggers: Any = logging.root.manager.loggerDict.values()
         return (
             dict(getattr(os.environ, "_data", os.environ)),
             np.geterr(),
             np.get_printoptions(),
             len(sys.meta_path),
             threading.active_count(),
-            logging.root.level,
-            logging.root.manager.disable,
-            len(logging.root.handlers),
-            [(id(each), each.level, len(each.handlers)) for each in loggers if _is_set(each)],
             self._adapter.hooks(),
         )
 
-    def after_case(self, imported: list[types.ModuleType], wrote: bool) -> None:
-        """The quick check. `wrote` says whether the case's code may have set an attribute."""
+    def after_case(self, imported: list[types.ModuleType], code: list[types.CodeType]) -> bool:
+        """The quick check. True if the case's code may have set an attribute."""
+        users = [each for each in imported if is_users(each)]
+        try:
+            code = code + [each.__loader__.get_code(each.__name__) for each in users]  # type: ignore
+        except Exception:  # its file has gone, or was never Python
+            self.changed = True
+        known = {part for each in users for part in each.__name__.split(".")}
+        wrote = False
+        for each in map(means, code):
+            wrote |= each.writes
+            others = (name for name in each.imports if name.partition(".")[0] not in known)
+            self.changed |= each.switches or not all(map(_STATELESS.fullmatch, others))
         self._reached_far |= wrote or bool(imported)
         imported = [each for each in imported if not is_users(each)]
         foreign = any(_owner(each) == "package" and not _is_ours(each) for each in imported)
@@ -97,6 +111,7 @@ class State:
             self.changed |= self._adapter.state() != self._framework
         except Exception:  # a GPU that no longer answers
             self.changed = True
+        return wrote
 
     def is_as_it_was(self) -> bool:
         """The thorough check, which takes a few milliseconds."""
@@ -108,10 +123,6 @@ class State:
         except Exception:  # an array has taken the place of something
             pass
         return False
-
-
-def _is_set(logger: Any) -> bool:
-    return isinstance(logger, logging.Logger) and bool(logger.level or logger.handlers)
 
 
 def _owner(module: types.ModuleType) -> str:

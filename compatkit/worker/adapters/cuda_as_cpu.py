@@ -12,12 +12,15 @@ import functools
 import inspect
 import re
 import sys
+import traceback
 import types
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ..frames import caller, is_outside
+from ..frames import caller, is_outside, owner
 from ..patches import Function, Patches
+from ..wire import Unchecked
 
 WRAPS_THE_FRAMEWORK = True
 
@@ -54,14 +57,50 @@ def _replace_cuda_module(patches: Patches, module: Any, seed: Function) -> None:
 
 def _torch_device(device: Any) -> Any:
     """A plain number names a GPU too."""
+    if hasattr(device, "shape"):  # `to` takes a tensor too
+        return device
     is_gpu = type(device) is int or re.fullmatch(r"cuda(:\d+)?", str(device))
     return "cpu" if is_gpu else device
+
+
+class _Moves:
+    """A move between devices copies, and here it does not. This notices when that would show."""
+
+    def __init__(self) -> None:
+        self.shows = ""
+        self._pairs: list[tuple[Any, Any, int]] = []
+
+    def twin(self, tensor: Any) -> Any:
+        """Another object for the same memory, so that the fate of each can be followed."""
+        twin = tensor.view_as(tensor) if tensor.requires_grad else tensor.detach()
+        if twin.requires_grad:
+            twin.register_hook(self._gradient_passes)
+        self._pairs.append((weakref.ref(tensor), weakref.ref(twin), tensor._version))
+        return twin
+
+    def _gradient_passes(self, gradient: Any) -> None:
+        if any(owner(frame) == "user" for frame, _ in traceback.walk_stack(sys._getframe())):
+            self.shows = "a gradient passes through"  # and Paddle's copy would drop it
+
+    def look(self) -> None:
+        self._pairs = [each for each in self._pairs if each[0]() is not None is not each[1]()]
+        if any(tensor()._version != version for tensor, _, version in self._pairs):
+            self.shows = "a tensor is written to after"
 
 
 @functools.cache
 def _torch_mode(torch: Any) -> Any:
     def relay(mode: Any, call: Function, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = dict(kwargs or {}), getattr(call, "__name__", "")
+        places = (*args[1:2], kwargs.get("device")) if name == "to" else ()
+        moves = name in ("cuda", "cpu") or any(_torch_device(each) is not each for each in places)
+        made = on_the_cpu(call, name, args, kwargs)
+        mode.moves.look()
+        if moves and made is args[0] and is_outside(caller()) and not made.is_inference():
+            return mode.moves.twin(made)
+        return made
+
+    def on_the_cpu(call: Function, name: str, args: Any, kwargs: Any) -> Any:
         if name in ("cuda", "pin_memory"):
             layout = kwargs.get("memory_format", torch.preserve_format)
             return args[0].to(memory_format=layout)
@@ -69,9 +108,9 @@ def _torch_mode(torch: Any) -> Any:
             kwargs["device"] = _torch_device(kwargs["device"])
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
-        if name == "to" and len(args) > 1 and not isinstance(args[1], torch.Tensor):
+        if name == "to" and len(args) > 1:
             args = args[0], _torch_device(args[1]), *args[2:]
-        if name == "_parse_to" and args and not isinstance(args[0], torch.Tensor):
+        if name == "_parse_to" and args:
             args = _torch_device(args[0]), *args[1:]
         if name == "type" and len(args) > 1 and isinstance(args[1], str):
             args = args[0], args[1].replace(".cuda.", "."), *args[2:]
@@ -101,8 +140,12 @@ def in_torch(torch: Any) -> Iterator[None]:
         patches.set(torch, "Generator", Generator)
         patches.wrap(torch.utils._device.DeviceContext, "__init__", on_the_cpu)
         patches.wrap(torch.serialization, "default_restore_location", on_the_cpu)
-        stack.enter_context(_torch_mode(torch)())
+        mode = _torch_mode(torch)()
+        mode.moves = _Moves()
+        stack.enter_context(mode)
         yield
+    if mode.moves.shows:
+        raise Unchecked(f"{mode.moves.shows} a move between devices, which takes a real GPU")
 
 
 @functools.cache

@@ -105,7 +105,8 @@ class Paddle(Adapter):
             paddle.device.cuda.reset_max_memory_allocated()
             self._allocated = paddle.device.cuda.memory_allocated()
         pretends = request["cuda_as_cpu"] and self.device == "cpu"
-        with cuda_as_cpu.in_paddle(paddle) if pretends else contextlib.nullcontext():
+        names = paddle.utils.unique_name.guard()  # a parameter's name may be used only once
+        with names, cuda_as_cpu.in_paddle(paddle) if pretends else contextlib.nullcontext():
             yield
 
     def settle(self, tensors: Sequence[Any]) -> None:

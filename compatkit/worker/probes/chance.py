@@ -97,6 +97,7 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
     ballast = [
         [bytes(size) for size in range(0, 600, 8) for _ in range(salt % 4 + 1)],
         [adapter.build("uint8", [4**n], bytes(4**n)) for n in range(8) if adapter.eager] * salt,
+        [bytes(4**n * salt) for n in range(11, 7, -1)],
     ]
     perturb = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
     if perturb:
