@@ -9,6 +9,7 @@ dependencies:
   - numpy=2.4.6
   - ml_dtypes=0.5.4
   - pandas=3.0.6
+  - matplotlib=3.11.2
   - ipywidgets=8.1.9
   - jupyterlab=4.6.4
   - nbval=0.11.0
