@@ -27,6 +27,7 @@ _HOMES = {
     "explore.explorer": ("explore", "playground"),
     "explore.origins": ("origins",),
     "explore.search": ("search", "tensors"),
+    "explore.slices": ("slices",),
     "explore.sweep": ("sweep",),
     "explore.teaching": ("exercise", "quiz"),
     "trace": ("trace",),

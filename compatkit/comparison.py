@@ -28,8 +28,12 @@ class Comparison(Shown, Record):
     def _picture(self) -> Picture:
         shown = picture(self)
         if self._may_be_fixed():
+            from .fix.causes import possible_cause
+
+            if cause := possible_cause(self):
+                shown.findings.insert(0, ("possible cause", cause))
             words = "looks for Paddle code that matches, and verifies it by running"
-            shown.findings.append(("fix", f".fix() or --fix {words}"))
+            shown.small_print.append(("fix", f".fix() or --fix {words}"))
         return shown
 
     def _may_be_fixed(self) -> bool:

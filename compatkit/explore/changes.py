@@ -138,7 +138,7 @@ class Changes(Shown):
         rows: list[table.Row] = [["", "old", "new", "snippet"]]
         for words, group, rest in self._groups():
             for c in group:
-                inside = html.pre(c.code) + html.paint(picture(c.record)) if c.record else ""
+                inside = html.pre(c.code) + html.paint(picture(c.record), False) if c.record else ""
                 code = table.snippet(wording.one_line(c.code), inside)
                 if c.detail:
                     code = code._replace(html=f"{code.html}<div>{escape(c.detail)}</div>")

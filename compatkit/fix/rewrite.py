@@ -32,7 +32,7 @@ _OPERATORS = {
 }  # fmt: skip
 
 
-def _aliases(tree: ast.AST) -> dict[str, str]:
+def torch_aliases(tree: ast.AST) -> dict[str, str]:
     """The dotted name under torch that each imported name stands for."""
     aliases = {"torch": "torch"}
     for node in ast.walk(tree):
@@ -107,7 +107,7 @@ class Rewrite(ast.NodeTransformer):
         self._edits: list[tuple[Any, Any]] = []
         self._needed = ["paddle"]
         self._tree = ast.parse(code)
-        self._aliases = _aliases(self._tree)
+        self._aliases = torch_aliases(self._tree)
         self._spellings = _spellings(self._tree, inputs)
         self.visit(self._tree)
         edited = tidy.spliced(code, [(old, ast.unparse(new)) for old, new in self._edits])

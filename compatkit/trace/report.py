@@ -22,9 +22,9 @@ _LOOK = {
     "same": ("=", "agrees", ""),
     "drift": ("≈", "rounding drift", html.COLOURS["inconclusive"]),
     "jump": ("≠", "a fresh difference", html.COLOURS["differs"]),
-    "inherited": ("↑", "inherits a difference", html.COLOURS["loud"]),
+    "inherited": ("↑", "inherits a difference", "rgba(213,94,0,0.14)"),
     "flow": ("Y", "control flow parts", html.COLOURS["differs"]),
-    "error": ("!", "one side stops", html.COLOURS["differs"]),
+    "error": ("!", "one side stops", html.COLOURS["loud"]),
 }
 _MAX_LINES = 120
 
@@ -146,6 +146,10 @@ class Trace(Shown):
             return f"inconclusive: {self._stopped}"
         return f"no traced line differs; at the end, {headline(self.comparison)}"
 
+    def _kind(self) -> str:
+        is_loud = self.kind == "error" and not self.comparison.silent
+        return "loud" if self.verdict == "differs" and is_loud else self.verdict
+
     def _remarks(self) -> list[str]:
         remarks = [f"Also, {self._sentence(each)}" for each in self._others]
         remarks += [f"Then {self._stopped}"] * (
@@ -193,7 +197,7 @@ class Trace(Shown):
 
     def __str__(self) -> str:
         code = [row for row, _ in self._listing()]
-        title = f"{GLYPHS[self.verdict]} {self._title()}"
+        title = f"{GLYPHS[self._kind()]} {self._title()}"
         return "\n".join(
             [title, *code, self._legend(), *self._remarks(), "", text.paint(self._picture())]
         )
@@ -204,7 +208,7 @@ class Trace(Shown):
             row = f"<b>{escape(line)}</b>" if line[0] == "→" else escape(line)
             rows.append(f'<span style="background-color:{colour}">{row}</span>' if colour else row)
         code = (
-            '<pre style="margin:4px 0;white-space:pre;overflow-x:auto">'
+            '<pre style="margin:4px 0;white-space:pre-wrap;overflow-wrap:break-word">'
             + "\n".join(rows)
             + "</pre>"
         )
@@ -212,6 +216,6 @@ class Trace(Shown):
             f"<div>{escape(line)}</div>"
             for line in (self._legend().replace("   ", " · "), *self._remarks())
         )
-        return html.scrolling(html.banner(self.verdict, self._title()) + code + notes) + html.paint(
+        return html.scrolling(html.banner(self._kind(), self._title()) + code + notes) + html.paint(
             self._picture()
         )

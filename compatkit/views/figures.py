@@ -73,9 +73,14 @@ def png(pixels: np.ndarray, alt: str, width: int) -> str:
     return f'<img src="{source}" alt="{escape(alt)}" width="{width}" style="{style}">'
 
 
-def curves(axes: Axes, x: np.ndarray, sides: Sequence[tuple[str, np.ndarray]]) -> None:
-    """A labelled curve for each side. NaN and infinity are marked along the top and bottom."""
-    for at, (label, values) in enumerate(sides):
+def curves(
+    axes: Axes, x: np.ndarray, sides: Sequence[tuple[str, np.ndarray]], first: int = 0
+) -> None:
+    """A labelled curve for each side. NaN and infinity are marked along the top and bottom.
+
+    `first` is the position in `SIDES` of the first curve's style.
+    """
+    for at, (label, values) in enumerate(sides, first):
         colour, dashes = SIDES[at % len(SIDES)]
         y = np.asarray(values, np.float64)
         kept = _outline(y)

@@ -2,6 +2,7 @@
 
 An untrusted notebook loses style sheets and GitHub loses all CSS, so the markup is real tables,
 colours are inline and translucent (they suit both themes), and every mark is bold with a glyph.
+Nor is there a media query, so whatever may not fit is a flex item, which moves to the next line.
 """
 
 from __future__ import annotations
@@ -9,8 +10,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
+from . import heat
 from .grids import Cell, Grid
-from .picture import GLYPHS, Pane, Picture
+from .panes import Pane
+from .picture import GLYPHS, Picture, Row
 
 # From the Okabe-Ito palette, which stays distinct under the common colour deficiencies.
 COLOURS = {
@@ -23,11 +26,16 @@ _LEFT = "text-align:left;vertical-align:top"
 _CLEAR = 'style="background-color:rgba(0,0,0,0)"'
 _RULE = "1px solid rgba(128,128,128,0.4)"
 _FAINT = "color:rgb(128,128,128);font-weight:normal"
-_INDEX = f"{_FAINT};font-size:10px;padding:1px 5px"
+_INDEX = f"{_FAINT};font-size:10px;padding:1px 3px;white-space:nowrap"
+_WRAPPING = "display:flex;flex-wrap:wrap;align-items:flex-start"
+_CHARACTER, _PHONE = 7.3, 240
+"""In pixels: a digit of a grid, and what is left for a grid in JupyterLab on a 390 px screen."""
+_MAX_BYTES, _MAX_DRAWINGS = 140_000, 3
 
 
 def pre(text: str) -> str:
-    style = "white-space:pre-wrap;word-break:normal;text-align:left;margin:2px 0"
+    style = "white-space:pre-wrap;word-break:normal;overflow-wrap:break-word"
+    style += ";text-align:left;margin:2px 0"
     return f'<pre style="{style};background-color:rgba(0,0,0,0)">{escape(text)}</pre>'
 
 
@@ -57,24 +65,50 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 def scrolling(body: str) -> str:
     # JupyterLab's classes: its table style, inside widgets too, and no maths in users' `$`.
     classes = "jp-RenderedHTMLCommon tex2jax_ignore mathjax_ignore"
-    return f'<div class="{classes}" style="overflow-x:auto;line-height:1.35">{body}</div>'
+    style = "overflow-x:auto;overflow-wrap:break-word;line-height:1.35;padding-right:0"
+    return f'<div class="{classes}" style="{style}">{body}</div>'
 
 
 def _cell(cell: Cell) -> str:
     text = f"<b>{escape(cell.text)}&nbsp;≠</b>" if cell.marked else escape(cell.text)
     shade = cell.shade or (COLOURS["differs"] if cell.marked else "")
-    return f'<td style="background-color:{shade}">{text}</td>' if shade else f"<td>{text}</td>"
+    style = "padding:3px 4px" + (f";background-color:{shade}" if shade else "")
+    if len(cell.text) * _CHARACTER > _PHONE - 70:
+        style += ";word-break:break-all;text-align:left"
+    return f'<td style="{style}">{text}</td>'
+
+
+def _widths(shown: Grid) -> list[float]:
+    """About how many pixels each column takes, the row numbers first."""
+    numbers = [(len(number) + 2) * 6.1 + 6 for number in (*shown.rows[-1:], *shown.columns)]
+    cells = (max(len(c.text) + 2 * c.marked for c in column) for column in zip(*shown.cells))
+    first, *least = numbers if shown.rows else [0, *(numbers or [0])]
+    return [first, *(max(length * _CHARACTER + 8, low) for length, low in zip(cells, least))]
+
+
+def _block(shown: Grid, start: int, stop: int) -> str:
+    labels = shown.rows if start == 0 else []
+    numbers = "".join(f'<th style="{_INDEX}">[{n}]</th>' for n in shown.columns[start:stop])
+    rows = [f"<tr {_CLEAR}>{'<th></th>' * bool(labels)}{numbers}</tr>"] if numbers else []
+    for at, cells in enumerate(shown.cells):
+        number = f'<th style="{_INDEX}">[{labels[at]}]</th>' if labels else ""
+        rows.append(f"<tr>{number}{''.join(map(_cell, cells[start:stop]))}</tr>")
+    style = "margin:0 0 4px;font-family:monospace;font-size:12px;table-layout:auto"
+    return f'<table style="{style}">{"".join(rows)}</table>'
 
 
 def grid(shown: Grid) -> str:
-    numbers = "".join(f'<th style="{_INDEX}">[{number}]</th>' for number in shown.columns)
-    rows = [f"<tr {_CLEAR}>{'<th></th>' * bool(shown.rows)}{numbers}</tr>"] if numbers else []
-    for at, cells in enumerate(shown.cells):
-        number = f'<th style="{_INDEX}">[{shown.rows[at]}]</th>' if shown.rows else ""
-        rows.append(f"<tr>{number}{''.join(map(_cell, cells))}</tr>")
+    """Blocks of columns that look like one table, and break into lines on a narrow screen."""
+    taken, *widths = _widths(shown)
+    starts = [0]
+    for at, width in enumerate(widths):
+        if at and taken + width > _PHONE:
+            starts.append(at)
+            taken = 0
+        taken += width
+    blocks = "".join(_block(shown, *span) for span in zip(starts, [*starts[1:], len(widths)]))
     caption = f'<div style="{_FAINT}">{shown.caption}</div>' if shown.caption else ""
-    style = "margin:0 0 4px;font-family:monospace;font-size:13px;white-space:nowrap"
-    return f'{caption}<table style="{style}">{"".join(rows)}</table>'
+    return f'{caption}<div style="{_WRAPPING}">{blocks}</div>'
 
 
 def _pane(pane: Pane) -> str:
@@ -90,41 +124,70 @@ def _pane(pane: Pane) -> str:
     return "".join(parts)
 
 
-def paint(picture: Picture) -> str:
-    def line(tag: str, cells: list[str]) -> str:
-        styles = [
-            f"{_LEFT};padding:3px 14px 3px 8px" + f";border-left:{_RULE}" * bool(at)
-            for at in range(len(cells))
-        ]
-        inner = "".join(f'<{tag} style="{s}">{c}</{tag}>' for s, c in zip(styles, cells))
-        return f"<tr {_CLEAR}>{inner}</tr>"
+def _sentences(pairs: list[tuple[str, str]]) -> str:
+    return "".join(f"<div><b>{escape(tag)}:</b> {escape(words)}</div>" for tag, words in pairs)
 
-    names = [
-        f'{escape(name)} <span style="{_FAINT}">{escape(more)}</span>'
-        for name, more in picture.columns
-    ]
-    rows = [line("th", names)]
-    for row in picture.rows:
-        if row.title:
-            rows.append(
-                f'<tr {_CLEAR}><th colspan="{len(names)}" style="{_LEFT};padding:3px 8px;'
-                f'border-top:{_RULE}">{escape(row.title)}</th></tr>'
-            )
-        rows.append(line("td", ["".join(map(_pane, panes)) for panes in row.sides]))
-    findings = "".join(
-        f"<div><b>{escape(tag)}:</b> {escape(sentence)}</div>" for tag, sentence in picture.findings
+
+def _sides(picture: Picture, row: Row, width: int) -> str:
+    """Each side has its name over it, since the sides stack where they lack `width` each."""
+    style = f"{_LEFT};display:block;flex:1 1 {width}px;min-width:0;box-sizing:border-box"
+    style += f";padding:2px 8px;margin:2px 0;border-left:{_RULE}"
+    cells = ""
+    for (name, more), panes in zip(picture.columns, row.sides):
+        label = f"<b>{escape(name)}</b>" if row is picture.rows[0] else ""
+        label += f' <span style="{_FAINT}">{escape(more if label else name)}</span>'
+        cells += f'<td style="{style}"><div>{label}</div>{"".join(map(_pane, panes))}</td>'
+    block = "display:block;margin:2px 0;font-size:13px"
+    return (
+        f'<table style="{block};max-width:{max(width, 380) * len(row.sides)}px">'
+        '<tbody style="display:block">'
+        f'<tr style="display:flex;flex-wrap:wrap;padding:0;background-color:rgba(0,0,0,0)">'
+        f"{cells}</tr></tbody></table>"
     )
-    listings = "".join(fold(title, pre(code[:8000]), True) for title, code in picture.listings)
+
+
+def _drawings(picture: Picture, room: int) -> dict[int, str]:
+    """By row, for as many as `room` has the bytes: those that differ, or else the first."""
+    large = {at: row.drawn for at, row in enumerate(picture.rows) if row.drawn}
+    chosen = [at for at, values in large.items() if values.differing] or list(large)[:1]
+    drawn: dict[int, str] = {}
+    for at in chosen[:_MAX_DRAWINGS]:
+        focus = picture.rows[at].focus
+        images = heat.draw(large[at], focus or large[at].focus)
+        if (room := room - len(images)) < 0:
+            break
+        hint = "<code>ck.slices(result)</code> picks a slice and reads exact values."
+        drawn[at] = f'<div style="{_WRAPPING};gap:4px 12px;margin:4px 0">{images}</div>'
+        drawn[at] += f'<div style="{_FAINT}">{hint}</div>' if at == chosen[0] and not focus else ""
+    return drawn
+
+
+def paint(picture: Picture, drawings: bool = True) -> str:
+    """A page of many pictures may do without `drawings`, which take time and space."""
+    panes = [pane for row in picture.rows for side in row.sides for pane in side]
+    widths = [sum(_widths(each)) for pane in panes for each in pane.grids]
+    width = int(min(max([110, *widths, *(220 for pane in panes if pane.folded)]), 440)) + 20
+    tables = [_sides(picture, row, width) for row in picture.rows]
     caption = f"<div>with <code>{escape(picture.caption)}</code></div>" if picture.caption else ""
     above = "".join(
-        f'<div style="display:inline-block;vertical-align:top;padding:4px 8px">{_pane(pane)}</div>'
-        for pane in picture.above
+        f'<div style="min-width:0;padding:4px 8px">{_pane(pane)}</div>' for pane in picture.above
     )
-    return scrolling(
-        f"{banner(picture.verdict, picture.headline)}{caption}{above}"
-        f'<table style="margin:4px 0;font-size:13px;table-layout:auto">{"".join(rows)}</table>'
-        f"{findings}{listings}"
+    head = banner(picture.verdict, picture.headline) + caption + _sentences(picture.findings)
+    head += f'<div style="{_WRAPPING}">{above}</div>' if above else ""
+    foot = _sentences(picture.notes)
+    foot += "".join(fold(title, pre(code[:8000]), True) for title, code in picture.listings)
+    if picture.small_print:
+        tags = ", ".join(tag for tag, _ in picture.small_print)
+        foot += f'<div style="{_FAINT}">{fold(tags, _sentences(picture.small_print))}</div>'
+    room = _MAX_BYTES - len("".join([head, *tables, foot]).encode())
+    drawn = _drawings(picture, room) if drawings else {}
+    rule = f"border-top:{_RULE};margin-top:4px;padding-top:2px"
+    titles = (
+        row.title and f'<div style="{rule}"><b>{escape(row.title)}</b></div>'
+        for row in picture.rows
     )
+    body = "".join(t + drawn.get(at, "") + tables[at] for at, t in enumerate(titles))
+    return scrolling(head + body + foot)
 
 
 def code(source: str) -> str:

@@ -51,7 +51,7 @@ def _rows(records: Sequence[Record], pictures: int = 0) -> list[table.Row]:
     ordered = sorted(enumerate(records), key=lambda pair: rank(pair[1]))[:_MAX_ROWS]
     rows: list[table.Row] = []
     for at, record in ordered:
-        inside = html.paint(picture(record)) if len(rows) < pictures else ""
+        inside = html.paint(picture(record), drawings=False) if len(rows) < pictures else ""
         number = table.Cell(f"[{at}]", str(at))
         rows.append([number, badge(record), table.snippet(_snippet(record), inside)])
     return rows

@@ -6,22 +6,26 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..core.observation import Observation
-from ..core.outcome import ASPECTS, NOTES, Difference, Outcome
+from ..core.outcome import ASPECTS, NOTES, Outcome
 from ..core.record import Record
-from ..core.tensors import comparable, leaves, marks, members, to_array, widen
+from ..core.tensors import leaves, members
 from ..judge.text import numbered
 from ..judge.text import read as read_text
 from ..worker.messages import Node
 from . import wording
-from .grids import Cell, Grid, describe_window, grids, window
+from .panes import Pane as Pane
+from .panes import paired_pane
+from .panes import value_pane as value_pane
+from .places import where
+from .values import Index, Values, is_series, item_differences, pair_up
 
-GLYPHS = {"same": "=", "differs": "≠", "inconclusive": "?"}
+GLYPHS = {"same": "=", "differs": "≠", "loud": "!", "inconclusive": "?"}
 _MAX_ROWS, _MAX_PANES, _MAX_FINDINGS = 8, 6, 12
 _CELLS = 720
 """The most elements in one picture, which keeps its HTML under 100 KB."""
+_CELLS_BY_A_DRAWING = 12
+"""Of a matrix. A vector shows half as many, in one row."""
 
 _PHRASES = {
     "value": "gives other values",
@@ -42,38 +46,34 @@ _PHRASES = {
 
 
 @dataclass
-class Pane:
-    """One value, or one error, on one side."""
-
-    heading: str
-    grids: list[Grid] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)
-    marked: bool = False
-    """Whether the heading itself is part of the difference."""
-    folded: tuple[str, str] | None = None
-    """A title and a long text that varies by machine; the text form leaves it out."""
-
-
-@dataclass
 class Row:
     title: str
     sides: list[list[Pane]]
+    drawn: Values | None = None
+    """A value too large to read as numbers. Only the HTML draws it."""
+    focus: Index | None = None
+    """The element whose slice to draw, if not the one that the text names."""
 
 
 @dataclass
 class Picture:
     verdict: str
+    """A verdict, or "loud" for a difference that comes with an error."""
     headline: str
     columns: list[tuple[str, str]]
     """Each side's label, and its version and device."""
     rows: list[Row]
     findings: list[tuple[str, str]]
-    """A tag and a sentence."""
+    """The explanation, which comes first: each a tag and a sentence."""
     listings: list[tuple[str, str]] = field(default_factory=list)
     """A title and some code."""
     caption: str = ""
     above: list[Pane] = field(default_factory=list)
     """What all sides share, shown once before them."""
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    """Like `findings`, for what does not bear on the verdict and so comes last."""
+    small_print: list[tuple[str, str]] = field(default_factory=list)
+    """What would repeat under every result. The HTML folds it, and the text leaves it out."""
 
 
 def _clause(record: Record, outcome: Outcome) -> str:
@@ -153,6 +153,9 @@ def _is_flat(node: Node) -> bool:
 
 def _align(path: str, nodes: list[Node | None]) -> Iterator[tuple[str, list[Node | None]]]:
     """Splits containers into one row per member for as long as the sides have one structure."""
+    if is_series(nodes):
+        yield path, nodes
+        return
     inside = [members(node, path) if node else None for node in nodes]
     keys = [list(each or ()) for each, node in zip(inside, nodes) if node]
     if keys[0] and all(k == keys[0] for k in keys) and not all(_is_flat(n) for n in nodes if n):
@@ -162,49 +165,27 @@ def _align(path: str, nodes: list[Node | None]) -> Iterator[tuple[str, list[Node
         yield path, nodes
 
 
-def value_pane(
-    node: Node, against: list[tuple[Node, Difference, bool]] | None = None, budget: int = 200
-) -> Pane:
-    """`against`: other sides' nodes, how each differs, and whether it is the reference."""
-    rules = [(n, d.details, first) for n, d, first in against or () if "position" in d.details]
-    digits = max([details["digits"] for _, details, _ in rules], default=wording.DIGITS)
-    pane = Pane(wording.kind_of(node))
-    if "items" in node:
-        pane.lines = [", ".join(map(wording.plain, node["items"]))] if node["items"] else []
-    elif node["kind"] != "tensor":
-        if node["kind"] not in ("None", "opaque", "module"):
-            pane.grids = grids((), lambda _: Cell(wording.plain(node, digits), bool(rules)))
-    elif not node.get("data"):
-        pane.lines = ["(no elements)" if "data" in node else "(unchanged)"]
-    else:
-        values = to_array(node)
-        rules = [rule for rule in rules if "digest" not in rule[0] and comparable(node, rule[0])]
-        focus = [0] * values.ndim
-        if rules and values.ndim:
-            flat = min(details["position"] for _, details, _ in rules)
-            focus = [int(at) for at in np.unravel_index(flat, values.shape)]
-        shown = window(values.shape, focus, budget)
-        part = widen(np.asarray(values[shown]))
-        marked = np.zeros(part.shape, bool)
-        for other, details, is_reference in rules:
-            theirs = np.asarray(to_array(other).reshape(values.shape)[shown])
-            marked |= marks(theirs, part, details) if is_reference else marks(part, theirs, details)
-
-        def cell(at: tuple[int, ...]) -> Cell:
-            text = wording.number(part[at].item(), digits if marked[at] else wording.DIGITS)
-            return Cell(text, bool(marked[at]))
-
-        pane.grids = grids(shown, cell)
-        pane.lines = [note] if (note := describe_window(values.shape, shown)) else []
-    return pane
+def aligned(record: Record) -> list[tuple[str, list[Node | None]]]:
+    """Each value worth showing: its path, and its node on each side."""
+    sections = [_sections(record, seen) for seen in record.observations]
+    paths = dict.fromkeys(path for section in sections for path in section)
+    rows = (row for path in paths for row in _align(path, [each.get(path) for each in sections]))
+    return list(dict(rows).items())  # a tensor in a container is listed by itself too
 
 
 def _row(record: Record, path: str, nodes: list[Node | None], budget: int) -> Row:
     found = [[d for d in outcome.differences if d.path == path] for outcome in record.outcomes]
+    values = pair_up(record, path, nodes)
+    drawn = values if values and values.is_large else None
     sides: list[list[Pane]] = []
     for at, node in enumerate(nodes):
+        mine = found[at - 1] if at else [d for each in found for d in each]
         if node is None:
             sides.append([])
+        elif values and at in values.sides:
+            few = _CELLS_BY_A_DRAWING // (2 if values.reference.ndim == 1 else 1)
+            room = min(budget, few) if drawn else budget
+            sides.append([paired_pane(values, at, room)])
         elif node.get("items") and not _is_flat(node):
             inner = list(itertools.islice(leaves(node, ""), _MAX_PANES + 1))
             panes = [value_pane(leaf, None, budget // len(inner)) for _, leaf in inner[:_MAX_PANES]]
@@ -214,13 +195,10 @@ def _row(record: Record, path: str, nodes: list[Node | None], budget: int) -> Ro
                 [Pane(wording.kind_of(node)), *panes, *[Pane("…")] * (len(inner) > _MAX_PANES)]
             )
         else:
-            pairs = [(nodes[0], found[at - 1])] if at else list(zip(nodes[1:], found))
-            against = [(other, d, bool(at)) for other, ds in pairs if other for d in ds]
-            sides.append([value_pane(node, against, budget)])
-        mine = found[at - 1] if at else [d for each in found for d in each]
+            sides.append([value_pane(node, mine, budget)])
         if sides[-1]:
             sides[-1][0].marked = any(d.aspect in ("shape", "dtype", "structure") for d in mine)
-    return Row("" if path == "result" else wording.shorten(path, 80), sides)
+    return Row("" if path == "result" else wording.shorten(path, 80), sides, drawn)
 
 
 def _failure(record: Record, at: int) -> list[Pane]:
@@ -246,21 +224,55 @@ def _printed(seen: Observation) -> list[Pane]:
     return [Pane("", lines=shown, folded=folded)] if lines else []
 
 
+def _findings(record: Record, rows: list[Row], title: str) -> list[tuple[str, str]]:
+    drawn = [row.drawn for row in rows if row.drawn]
+    findings = []
+    for at, outcome in enumerate(record.outcomes, 1):
+        mine = [values for values in drawn if at in values.differing]
+        lists = [item_differences(outcome.differences, v.path) for v in mine if v.is_list]
+        later = {id(items[key]) for items in lists for key in sorted(items)[1:]}
+        findings += [
+            (d.aspect if d.aspect in ASPECTS else f"note, {d.aspect}", d.text)
+            for d in outcome.differences
+            if d.counts(record.case.strict) and id(d) not in later
+            # The headline and the panes already tell the whole of a plain error or crash.
+            if d.path or d.aspect in ("grad", *NOTES) or d.data.get("both")
+        ]
+        for values in mine:
+            words = where(values, at)
+            if values.is_list:
+                steps = f"{values.marked(at).sum():,} of {values.reference.size:,} steps"
+                words = ", ".join(filter(None, (f"at {steps}", words)))
+            whose = f"{outcome.target}'s " if len(record.outcomes) > 1 else ""
+            findings += [("where", f"{whose}{values.path} differs {words}")] if words else []
+    doubts = (d for each in record.outcomes for d in each.doubts if d not in title)
+    return _capped([*findings, *(("unchecked", doubt) for doubt in doubts)])
+
+
+def _notes(record: Record) -> list[tuple[str, str]]:
+    notes = [d for d in record.differences if not d.counts(record.case.strict)]
+    remarks = (*record.case.remarks, *(r for each in record.outcomes for r in each.remarks))
+    return _capped(
+        [*((f"note, {d.aspect}", d.text) for d in notes), *(("setup", r) for r in remarks)]
+    )
+
+
+def _capped(findings: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    kept = [(tag, wording.shorten(text, 400)) for tag, text in dict.fromkeys(findings)]
+    if len(kept) > _MAX_FINDINGS:
+        kept[_MAX_FINDINGS:] = [("…", "more differences are in .differences")]
+    return kept
+
+
 def picture(record: Record) -> Picture:
-    observations = record.observations
-    sections = [_sections(record, seen) for seen in observations]
-    aligned = [
-        row
-        for path in dict.fromkeys(path for section in sections for path in section)
-        for row in _align(path, [section.get(path) for section in sections])
-    ]
-    aligned = list(dict(aligned).items())  # a tensor in a container is listed by itself too
+    observations, values = record.observations, aligned(record)
     differing = {d.path for d in record.differences if d.aspect in ASPECTS}
+    differing |= {path.rpartition("[")[0] for path in differing}  # a list is shown whole
     chosen = sorted(
-        sorted(range(len(aligned)), key=lambda i: aligned[i][0] not in differing)[:_MAX_ROWS]
+        sorted(range(len(values)), key=lambda i: values[i][0] not in differing)[:_MAX_ROWS]
     )
     budget = min(200, _CELLS // (len(observations) * max(len(chosen), 1)))
-    rows = [_row(record, *aligned[index], budget) for index in chosen]
+    rows = [_row(record, *values[index], budget) for index in chosen]
     failures = [_failure(record, at) for at in range(len(observations))]
     if not rows:
         rows.append(Row("", failures))
@@ -274,23 +286,12 @@ def picture(record: Record) -> Picture:
             Row("", [[Pane("", folded=("warnings", text))] if text else [] for text in texts])
         )
 
-    title = headline(record)
-    findings = [
-        (d.aspect if d.aspect in ASPECTS else f"note, {d.aspect}", d.text)
-        for d in record.differences
-        # The headline and the panes already tell the whole of a plain error or crash.
-        if d.path or d.aspect in ("grad", *NOTES) or d.data.get("both")
-    ]
-    findings += [
-        ("unchecked", d) for each in record.outcomes for d in each.doubts if d not in title
-    ]
-    remarks = (*record.case.remarks, *(r for each in record.outcomes for r in each.remarks))
-    findings += [("setup", remark) for remark in remarks]
-    findings = [(tag, wording.shorten(text, 400)) for tag, text in dict.fromkeys(findings)]
-    if len(findings) > _MAX_FINDINGS:
-        findings[_MAX_FINDINGS:] = [("…", "more differences are in .differences")]
-    if hidden := len(aligned) - len(chosen):
-        findings.append(("not shown", wording.count(hidden, "more value")))
+    title, notes = headline(record), _notes(record)
+    findings = _findings(record, rows, title)
+    if hidden := len(values) - len(chosen):
+        notes.append(("not shown", wording.count(hidden, "more value")))
+    rules = dict.fromkeys(d.data["rule"] for d in record.differences if "rule" in d.data)
+    small_print = [("tolerance", "; ".join(list(rules)[:4]))] if rules else []
     columns = [
         (seen.target, " on ".join(filter(None, (seen.version, seen.device))))
         for seen in observations
@@ -298,4 +299,5 @@ def picture(record: Record) -> Picture:
     listings = [(f"{seen.target} ran", seen.code) for seen in observations if seen.code]
     caption = ", ".join(f"{name} = {value}" for name, value in record.labels.items())
     title, caption = wording.shorten(title, 600), wording.shorten(caption, 600)
-    return Picture(record.verdict, title, columns, rows, findings, listings, caption)
+    kind = "loud" if record.verdict == "differs" and not record.silent else record.verdict
+    return Picture(kind, title, columns, rows, findings, listings, caption, [], notes, small_print)

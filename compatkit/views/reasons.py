@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 _PAIR = "{subject}{left} in {a}, {right} in {b}"
-_GAP = " (off by {gap:.3g}; tolerance {rule})"
+_GAP = " (off by {gap:.3g})"
 _ELEMENTS = "{subject}{count} of {size} {differ}; worst at {index}: {left} in {a}, {right} in {b}"
 
 SENTENCES = {

@@ -6,7 +6,8 @@ import itertools
 import textwrap
 
 from .grids import Grid
-from .picture import GLYPHS, Pane, Picture
+from .panes import Pane
+from .picture import GLYPHS, Picture
 
 _WIDTH = 110
 
@@ -52,6 +53,7 @@ def paint(picture: Picture) -> str:
     ]
     lines = [f"{GLYPHS.get(picture.verdict, '')} {picture.headline}".strip()]
     lines += [f"with {picture.caption}"] if picture.caption else []
+    lines += [f"{tag}: {sentence}" for tag, sentence in picture.findings]
     lines += [line for pane in picture.above for line in _pane(pane, _WIDTH)]
     if sum(widths) + 3 * count <= _WIDTH + 10:
         for title, sides in [("", [[name] for name in names]), *blocks]:
@@ -62,7 +64,7 @@ def paint(picture: Picture) -> str:
         for title, sides in blocks:
             for name, side in zip(names, sides):
                 lines += [f"-- {f'{title} in ' if title else ''}{name}", *side] if side else []
-    lines += [f"{tag}: {sentence}" for tag, sentence in picture.findings]
+    lines += [f"{tag}: {sentence}" for tag, sentence in picture.notes]
     for title, code in picture.listings:
         lines += [f"{title}:", textwrap.indent(code.strip("\n"), "    ")]
     return "\n".join(lines)

@@ -30,6 +30,11 @@ def number(value: Any, digits: int = DIGITS) -> str:
     return text + ".0" if text.lstrip("-").isdigit() else text
 
 
+def exact(element: Any) -> str:
+    """An array's element, with the digits that it takes to get the same element back."""
+    return str(element if element.dtype.kind in "biufc" else float(element)).strip("()")
+
+
 def digits_to_tell(a: Any, b: Any) -> int:
     """The fewest significant digits at which two differing numbers read differently."""
     return next((n for n in range(DIGITS, 17) if number(a, n) != number(b, n)), 17)

@@ -1,0 +1,231 @@
+"""Draws a large value: as curves, as images or as heat maps, and then the sides' difference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.tensors import widen
+from . import figures, wording
+from .values import Index, Values, plane
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_CELLS, _PIXELS = 64, 112
+"""The most cells along a heat map, each then a few pixels wide, and along an image."""
+_ODD = (("NaN", "#ff9fdc", "X"), ("inf", "#ffffff", "^"), ("-inf", "#000000", "v"))
+_AGREES = (0.5, 0.5, 0.5, 0.15)
+
+
+def draw(values: Values, focus: Index) -> str:
+    """Images of the slice that holds `focus`."""
+    if sum(length > 1 for length in values.reference.shape) < 2:
+        return _curves(values)
+    cut = _cut(values, focus)
+    names = [side.name for side in values.sides.values()]
+    what = f"{values.path}{cut.label}"
+    alt = f"{'Images' if cut.is_image else 'Heat maps'} of {what} in {wording.join(names)}"
+    wide = 170 * len(names) + (30 if cut.is_image else 70)
+    images = [figures.image(lambda f: _sides(f, values, cut), f"{alt}, on one scale", wide, 200)]
+    for at in values.differing:
+        alt = f"Heat map of where {values.sides[at].name} differs from {names[0]} in {what}"
+        images.append(figures.image(lambda f, at=at: _gap(f, values, cut, at), alt, 250, 200))  # type: ignore[misc]
+    return " ".join(images)
+
+
+def _real(array: np.ndarray) -> np.ndarray:
+    """Complex numbers by their size. What is not finite has to survive, and so does 1e308."""
+    wide = np.abs(widen(array)) if array.dtype.kind == "c" else array.astype(np.float64)
+    return np.where(np.isfinite(wide), np.clip(wide, -1e300, 1e300), wide)
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.abs(_real((widen(b) + 0.0) - widen(a)))
+
+
+def _curves(values: Values) -> str:
+    size, unit = values.reference.size, "step" if values.is_list else "index"
+    x = np.arange(size)
+    sides = [(side.name, _real(side.array.reshape(-1))) for side in values.sides.values()]
+    name = f"|{values.path}|" if values.reference.dtype.kind == "c" else values.path
+
+    def both(figure: Figure) -> None:
+        axes = figure.subplots()
+        figures.curves(axes, x, sides)
+        axes.set(xlabel=unit, ylabel=wording.shorten(name, 24))
+        axes.locator_params("x", integer=True, nbins=5)
+
+    def gaps(figure: Figure) -> None:
+        axes = figure.subplots()
+        lines = []
+        for at in values.differing:
+            gap = _distance(values.reference, values.sides[at].array)
+            label = f"|{values.sides[at].name} - {sides[0][0]}|"
+            lines.append((label, np.where(values.marked(at), gap, 0).reshape(-1)))
+        figures.curves(axes, x, lines, first=1)
+        axes.set(xlabel=unit)
+        axes.locator_params("x", integer=True, nbins=5)
+
+    names = wording.join(label for label, _ in sides)
+    images = [figures.image(both, f"Curves of {name} in {names}, by {unit}", 380, 200)]
+    if values.differing:
+        images.append(figures.image(gaps, f"Curve of their difference, by {unit}", 300, 200))
+    return " ".join(images)
+
+
+@dataclass
+class _Cut:
+    """A slice, thinned to what a figure can show. Arrays are rows by columns by channels."""
+
+    label: str
+    is_image: bool
+    shape: tuple[int, int]
+    """Before thinning."""
+    step: tuple[int, int]
+    spot: tuple[int, int]
+    """The row and column in focus."""
+    arrays: dict[int, np.ndarray]
+    marked: dict[int, np.ndarray]
+
+
+def _cut(values: Values, focus: Index) -> _Cut:
+    shape = values.reference.shape
+    rows, columns, channels = plane(shape)
+    if shape[rows] * shape[columns] < 16:
+        rows, columns = sorted(np.argsort(shape, kind="stable")[-2:].tolist())
+
+    def part(*whole: int | None) -> tuple[slice, ...]:
+        return tuple(slice(None) if a in whole else slice(i, i + 1) for a, i in enumerate(focus))
+
+    is_image = (
+        channels is not None
+        and shape[channels] == 3
+        and min(shape[rows], shape[columns]) >= 8
+        and all(_is_picture(s.array[part(rows, columns, channels)]) for s in values.sides.values())
+    )
+    whole = (rows, columns, channels) if is_image else (rows, columns)
+
+    def upright(array: np.ndarray) -> np.ndarray:
+        return np.moveaxis(array, (rows, columns), (0, 1)).reshape(shape[rows], shape[columns], -1)
+
+    arrays = {at: upright(side.array[part(*whole)]) for at, side in values.sides.items()}
+    marked = {at: upright(values.marked(at, part(*whole))) for at in values.differing}
+    down, across = (-(-shape[a] // (_PIXELS if is_image else _CELLS)) for a in (rows, columns))
+    spot = focus[rows], focus[columns]
+    picks = _picks(arrays, marked, (down, across), spot)
+    label = ", ".join(":" if axis in whole else str(i) for axis, i in enumerate(focus))
+    return _Cut(
+        f"[{label}]" if len(shape) > 2 else "", is_image, (shape[rows], shape[columns]),
+        (down, across), spot,
+        {at: array[picks] for at, array in arrays.items()},
+        {at: mask[picks] for at, mask in marked.items()},
+    )  # fmt: skip
+
+
+def _is_picture(array: np.ndarray) -> bool:
+    """Bytes, or floats from 0 to 1 with room for a filter's overshoot."""
+    if array.dtype.kind in "biuc":
+        return bool(array.dtype == np.uint8)
+    with np.errstate(invalid="ignore"):
+        return bool(array.min() >= -0.25 and array.max() <= 1.25)
+
+
+def _picks(
+    arrays: dict[int, np.ndarray],
+    marked: dict[int, np.ndarray],
+    step: tuple[int, int],
+    spot: tuple[int, int],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The element that stands for each block: one that differs or is not finite, if any is.
+
+    An average would wash a lone element out.
+    """
+    height, width, _ = arrays[0].shape
+    down, across = step
+    tall, wide = -(-height // down), -(-width // across)
+    rank = np.zeros((tall * down, wide * across), np.uint8)
+    for weight, masks in ((1, (~np.isfinite(a) for a in arrays.values())), (2, marked.values())):
+        for mask in masks:
+            rank[:height, :width] |= mask.any(2).view(np.uint8) * np.uint8(weight)
+    rank[spot] += 4 * (rank[spot] > 1)
+    blocks = rank.reshape(tall, down, wide, across).swapaxes(1, 2).reshape(tall, wide, -1)
+    row, column = np.divmod(blocks.argmax(2), across)
+    return row + np.arange(tall)[:, None] * down, column + np.arange(wide) * across
+
+
+def _show(axes: Axes, cut: _Cut, cells: np.ndarray, title: str, **style: Any) -> Any:
+    (height, width), (down, across) = cut.shape, cut.step
+    extent = (-0.5, cells.shape[1] * across - 0.5, cells.shape[0] * down - 0.5, -0.5)
+    style.update(extent=extent, interpolation="nearest")
+    style.update(aspect="equal" if 0.5 <= height / width <= 2 else "auto")
+    shown = axes.imshow(cells, **style)
+    axes.set(title=wording.shorten(title, 30))
+    axes.locator_params(integer=True, nbins=3)
+    axes.spines[:].set_visible(False)
+    if cells.ndim == 2 and not np.isfinite(plain := np.ma.filled(cells, 0)).all():
+        _show_odd(axes, cut, plain, style)
+    return shown
+
+
+def _show_odd(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, Any]) -> None:
+    """NaN and the infinities each get a colour outside the scale, and a sign on some cells."""
+    from matplotlib.colors import to_rgba
+
+    cover = np.zeros((*cells.shape, 4))
+    masks = np.isnan(cells), cells == np.inf, cells == -np.inf
+    for (name, colour, sign), mask in zip(_ODD, masks):
+        cover[mask] = to_rgba(colour)
+        if (spots := np.argwhere(mask)).size:
+            rows, columns = ((spots[:: -(-len(spots) // 12)] + 0.5) * cut.step - 0.5).T
+            axes.plot(
+                columns, rows, sign, label=name, markersize=6, clip_on=False,
+                color=colour, markeredgecolor=figures.INK, markeredgewidth=0.7,
+            )  # fmt: skip
+    axes.imshow(cover, **{key: style[key] for key in ("extent", "interpolation", "aspect")})
+    axes.legend(
+        loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=3, handlelength=0.8,
+        handletextpad=0.3, columnspacing=0.7,
+    )  # fmt: skip
+
+
+def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
+    panels = figure.subplots(1, len(cut.arrays), sharey=True)
+    cells = {at: _real(array) for at, array in cut.arrays.items()}
+    finite = np.concatenate([each[np.isfinite(each)] for each in cells.values()])
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+    low, high = (low, high) if low < high else (low - abs(low) - 1, high + abs(high) + 1)
+    for axes, (at, array) in zip(panels, cells.items()):
+        name = values.sides[at].name
+        title = (f"|{name}|" if cut.arrays[at].dtype.kind == "c" else name) + f" {cut.label}"
+        if cut.is_image:
+            top = 255 if cut.arrays[at].dtype == np.uint8 else 1
+            _show(axes, cut, np.clip(array / top, 0, 1), title)
+        else:
+            shown = _show(axes, cut, array[..., 0], title, cmap="viridis", vmin=low, vmax=high)
+    if not cut.is_image:
+        figure.colorbar(shown, ax=panels, aspect=16, shrink=0.9).outline.set_visible(False)
+
+
+def _gap(figure: Figure, values: Values, cut: _Cut, at: int) -> None:
+    """It has a scale of its own, on which the smallest difference is still plain to see."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    axes, marked = figure.subplots(), cut.marked[at]
+    gap = np.where(marked, _distance(cut.arrays[0], cut.arrays[at]), 0).max(2)
+    colours = LinearSegmentedColormap.from_list("", ["#f5b942", figures.VERMILION, "#9c1c1c"])
+    shown = _show(
+        axes, cut, np.ma.array(gap, mask=~marked.any(2)),
+        f"|{values.sides[at].name} - {values.sides[0].name}|",
+        cmap=colours.with_extremes(bad=_AGREES), vmin=0,
+        vmax=gap[np.isfinite(gap)].max(initial=0) or 1,
+    )  # fmt: skip
+    row, column = cut.spot
+    if marked[row // cut.step[0], column // cut.step[1]].any():
+        ring: dict[str, Any] = {"markersize": 11, "fillstyle": "none", "clip_on": False}
+        axes.plot(column, row, "o", color=figures.BLUE, markeredgewidth=1.5, **ring)
+    figure.colorbar(shown, aspect=16, shrink=0.9).outline.set_visible(False)
