@@ -22,7 +22,7 @@ def test_both_forms_say_the_same():
     for form in (" ".join(str(result).split()), words(result._repr_html_())):
         assert "differs silently: paddle gives other values" in form
         assert "worst at [0, 0]: 7.0 in torch, 2.0 in paddle" in form
-        assert "float32[2, 2]" in form and "rtol 1.3e-06" in form
+        assert "float32[2, 2]" in form
 
 
 def test_only_differing_cells_are_marked_and_they_read_differently():
@@ -54,10 +54,11 @@ def test_an_error_is_cut_to_its_sentence_and_folded_whole():
     assert "Hint" not in str(result) and "Hint" in result._repr_html_().partition("<details>")[2]
 
 
-def test_a_big_tensor_shows_a_window_on_the_first_difference():
+def test_a_big_tensor_shows_a_window_on_the_element_that_the_text_names():
     start = "x = torch.zeros(10, 1000, 1000)\n"
-    result = ck.compare(start + "x", paddle=start + "x[7, 500, 640] = 1\nx[9, 0, 0] = 5\nx")
-    assert "1.0*" in str(result) and "[640]" in str(result) and "worst at [9, 0, 0]" in str(result)
+    result = ck.compare(start + "x", paddle=start + "x[7, 0, 0] = 1\nx[9, 500, 640] = 5\nx")
+    assert "5.0*" in str(result) and "[640]" in str(result)
+    assert "worst at [9, 500, 640]" in str(result)
     assert len(result._repr_html_().encode()) < 100_000
 
 

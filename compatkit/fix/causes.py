@@ -3,47 +3,59 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from ..core.record import Record
 from ..core.snippets import parse
-from .catalogue import Remedy, catalogue
+from .catalogue import catalogue
 from .rewrite import torch_aliases
+
+_MAKES_INPUTS = re.compile(
+    r"tensor|arange|linspace|ones|zeros|full|eye|rand|randn|randint|manual_seed|Tensor\.float"
+    r"|(np|numpy|math)\..*|builtins\.(print|range|float|int|len|list|tuple)"
+)
+_PLAIN_OPERATORS = (ast.Add, ast.Sub, ast.Mult)
 
 
 def possible_cause(record: Record) -> str:
-    """What is known of the one call that could be at fault; empty if several could, or none."""
+    """What is known of the snippet's one operation. With several, any guess could mislead."""
     tree = parse(record.code) or ast.Module([], [])
     aliases = torch_aliases(tree)
-    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    steps = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+        or (
+            isinstance(node, ast.BinOp | ast.AugAssign)
+            and not isinstance(node.op, _PLAIN_OPERATORS)
+        )
+    ]
     if lines := {seen.error["line"] or 0 for seen in record.observations if seen.error}:
-        spans = [(call, range(call.lineno, (call.end_lineno or 0) + 1)) for call in calls]
-        calls = [call for call, span in spans if lines.intersection(span)]
-    found: dict[bool, set[str]] = {False: set(), True: set()}
-    for call in calls:
-        api = _api(call.func, aliases)
-        fitting = [each for each in catalogue().for_api(api) if _explains(each, record)]
-        found[_only_makes_an_input(api, call)].update(each.why for each in fitting[:1])
-    suspects = found[False] if len(calls) > 1 else found[False] | found[True]
-    return suspects.pop() if len(suspects) == 1 else ""
+        steps = [s for s in steps if lines.intersection(range(s.lineno, (s.end_lineno or 0) + 1))]
+    named = [(_api(step, aliases), step) for step in steps]
+    apis = {api for api, step in named if len(named) == 1 or not _makes_an_input(api, step)}
+    if len(apis) != 1:
+        return ""
+    # Whether a remedy's condition holds, only a run could tell.
+    fitting = (r for r in catalogue().for_api(apis.pop()) if not (r.wraps or r.when))
+    return next((r.why for r in fitting if r.kind != "missing" or not record.silent), "")
 
 
-def _api(function: ast.expr, aliases: dict[str, str]) -> str:
-    """The name under torch. Anything else with a dot is taken for a tensor's method."""
-    root, *rest = ast.unparse(function).split(".")
-    if root in aliases:
-        return ".".join([aliases[root], *rest]).removeprefix("torch.")
-    is_method = isinstance(function, ast.Attribute) and root not in ("np", "numpy", "math")
-    return f"Tensor.{rest[-1]}" if is_method else ""
+def _api(step: ast.AST, aliases: dict[str, str]) -> str:
+    """The name under torch. Any other attribute is taken for a tensor's method."""
+    if not isinstance(step, ast.Call):
+        return "operator"
+    name = ast.unparse(step.func)
+    root, *rest = name.split(".")
+    if all(part.isidentifier() for part in (root, *rest)):
+        if root in aliases:
+            return ".".join([aliases[root], *rest]).removeprefix("torch.")
+        if not rest or root in ("np", "numpy", "math"):
+            return name if rest else f"builtins.{name}"
+    return f"Tensor.{step.func.attr}" if isinstance(step.func, ast.Attribute) else "call"
 
 
-def _explains(remedy: Remedy, record: Record) -> bool:
-    """A remedy that depends on the arguments is left out, as only a run could tell."""
-    if remedy.wraps or remedy.when:
-        return False
-    return remedy.kind != "missing" or "missing" in record.aspects
-
-
-def _only_makes_an_input(api: str, call: ast.Call) -> bool:
-    inside = (node for argument in call.args for node in ast.walk(argument))
-    is_literal = not any(isinstance(node, ast.Name) for node in inside)
-    return "." not in api and is_literal
+def _makes_an_input(api: str, step: ast.AST) -> bool:
+    if api == "Tensor.reshape" and isinstance(step, ast.Call):
+        return all(re.fullmatch(r"-1|[1-9]\d*", ast.unparse(size)) for size in step.args)
+    return bool(_MAKES_INPUTS.fullmatch(api))

@@ -85,10 +85,10 @@ def curves(
         y = np.asarray(values, np.float64)
         kept = _outline(y)
         # The reference is wider, so that it still shows where another curve lies on it.
-        style: dict[str, Any] = {"color": colour, "markersize": 4 if at else 6.5}
+        style: dict[str, Any] = {"color": colour, "markersize": 3 if at else 5}
         axes.plot(
             x[kept], np.where(np.isfinite(y[kept]), y[kept], np.nan), label=label,
-            linestyle=dashes, linewidth=1.3 if at else 2.6,
+            linestyle=dashes, linewidth=1.4 if at else 2.4,
             marker="o" if len(y) <= _MAX_DOTS else "", **style,
         )  # fmt: skip
         odd = (("NaN", "x", np.isnan(y)), ("inf", "^", y == np.inf), ("-inf", "v", y == -np.inf))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 _CELLS, _PIXELS = 64, 112
 """The most cells along a heat map, each then a few pixels wide, and along an image."""
 _ODD = (("NaN", "#ff9fdc", "X"), ("inf", "#ffffff", "^"), ("-inf", "#000000", "v"))
+_LEFT, _PANEL, _GAP, _BAR, _HIGH = 46, 160, 14, 66, 222
+"""The layout, in pixels. It is fixed, as fitting it would take a second drawing."""
 _AGREES = (0.5, 0.5, 0.5, 0.15)
 
 
@@ -29,11 +32,12 @@ def draw(values: Values, focus: Index) -> str:
     names = [side.name for side in values.sides.values()]
     what = f"{values.path}{cut.label}"
     alt = f"{'Images' if cut.is_image else 'Heat maps'} of {what} in {wording.join(names)}"
-    wide = 170 * len(names) + (30 if cut.is_image else 70)
-    images = [figures.image(lambda f: _sides(f, values, cut), f"{alt}, on one scale", wide, 200)]
+    wide = _LEFT + (_PANEL + _GAP) * len(names) + (0 if cut.is_image else _BAR)
+    images = [figures.image(lambda f: _sides(f, values, cut), f"{alt}, on one scale", wide, _HIGH)]
     for at in values.differing:
         alt = f"Heat map of where {values.sides[at].name} differs from {names[0]} in {what}"
-        images.append(figures.image(lambda f, at=at: _gap(f, values, cut, at), alt, 250, 200))  # type: ignore[misc]
+        gap = functools.partial(_gap, values=values, cut=cut, at=at)
+        images.append(figures.image(gap, alt, _LEFT + _PANEL + _GAP + _BAR, _HIGH))
     return " ".join(images)
 
 
@@ -87,8 +91,6 @@ class _Cut:
     shape: tuple[int, int]
     """Before thinning."""
     step: tuple[int, int]
-    spot: tuple[int, int]
-    """The row and column in focus."""
     arrays: dict[int, np.ndarray]
     marked: dict[int, np.ndarray]
 
@@ -121,7 +123,7 @@ def _cut(values: Values, focus: Index) -> _Cut:
     label = ", ".join(":" if axis in whole else str(i) for axis, i in enumerate(focus))
     return _Cut(
         f"[{label}]" if len(shape) > 2 else "", is_image, (shape[rows], shape[columns]),
-        (down, across), spot,
+        (down, across),
         {at: array[picks] for at, array in arrays.items()},
         {at: mask[picks] for at, mask in marked.items()},
     )  # fmt: skip
@@ -158,13 +160,28 @@ def _picks(
     return row + np.arange(tall)[:, None] * down, column + np.arange(wide) * across
 
 
+def _axes(figure: Figure, place: int, width: int = _PANEL) -> Axes:
+    figure.set_layout_engine("none")
+    wide, left = figure.get_figwidth() * 100, _LEFT + place * (_PANEL + _GAP)
+    axes = figure.add_axes((left / wide, 40 / _HIGH, width / wide, _PANEL / _HIGH))
+    axes.tick_params(labelleft=not place)
+    return axes
+
+
+def _scale(figure: Figure, place: int, shown: Any) -> None:
+    bar = figure.colorbar(
+        shown, _axes(figure, place, 9), format=lambda value, _: f"{value + 0:.5g}"
+    )
+    bar.outline.set_visible(False)
+
+
 def _show(axes: Axes, cut: _Cut, cells: np.ndarray, title: str, **style: Any) -> Any:
     (height, width), (down, across) = cut.shape, cut.step
     extent = (-0.5, cells.shape[1] * across - 0.5, cells.shape[0] * down - 0.5, -0.5)
     style.update(extent=extent, interpolation="nearest")
     style.update(aspect="equal" if 0.5 <= height / width <= 2 else "auto")
     shown = axes.imshow(cells, **style)
-    axes.set(title=wording.shorten(title, 30))
+    axes.set_title(wording.shorten(title, 24), y=1)
     axes.locator_params(integer=True, nbins=3)
     axes.spines[:].set_visible(False)
     if cells.ndim == 2 and not np.isfinite(plain := np.ma.filled(cells, 0)).all():
@@ -181,20 +198,21 @@ def _show_odd(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, Any]) -
     for (name, colour, sign), mask in zip(_ODD, masks):
         cover[mask] = to_rgba(colour)
         if (spots := np.argwhere(mask)).size:
-            rows, columns = ((spots[:: -(-len(spots) // 12)] + 0.5) * cut.step - 0.5).T
+            spread = np.unique(spots * 4 // cells.shape, axis=0, return_index=True)[1]
+            rows, columns = ((spots[spread] + 0.5) * cut.step - 0.5).T
             axes.plot(
                 columns, rows, sign, label=name, markersize=6, clip_on=False,
                 color=colour, markeredgecolor=figures.INK, markeredgewidth=0.7,
             )  # fmt: skip
     axes.imshow(cover, **{key: style[key] for key in ("extent", "interpolation", "aspect")})
     axes.legend(
-        loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=3, handlelength=0.8,
+        loc="upper center", bbox_to_anchor=(0.5, -0.09), ncols=3, handlelength=0.8,
         handletextpad=0.3, columnspacing=0.7,
     )  # fmt: skip
 
 
 def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
-    panels = figure.subplots(1, len(cut.arrays), sharey=True)
+    panels = [_axes(figure, place) for place in range(len(cut.arrays))]
     cells = {at: _real(array) for at, array in cut.arrays.items()}
     finite = np.concatenate([each[np.isfinite(each)] for each in cells.values()])
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
@@ -208,24 +226,24 @@ def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
         else:
             shown = _show(axes, cut, array[..., 0], title, cmap="viridis", vmin=low, vmax=high)
     if not cut.is_image:
-        figure.colorbar(shown, ax=panels, aspect=16, shrink=0.9).outline.set_visible(False)
+        _scale(figure, len(panels), shown)
 
 
 def _gap(figure: Figure, values: Values, cut: _Cut, at: int) -> None:
     """It has a scale of its own, on which the smallest difference is still plain to see."""
     from matplotlib.colors import LinearSegmentedColormap
 
-    axes, marked = figure.subplots(), cut.marked[at]
+    axes, marked = _axes(figure, 0), cut.marked[at]
     gap = np.where(marked, _distance(cut.arrays[0], cut.arrays[at]), 0).max(2)
-    colours = LinearSegmentedColormap.from_list("", ["#f5b942", figures.VERMILION, "#9c1c1c"])
+    colours = LinearSegmentedColormap.from_list("", ["#f5b942", figures.VERMILION, "#c4122f"])
     shown = _show(
         axes, cut, np.ma.array(gap, mask=~marked.any(2)),
         f"|{values.sides[at].name} - {values.sides[0].name}|",
         cmap=colours.with_extremes(bad=_AGREES), vmin=0,
         vmax=gap[np.isfinite(gap)].max(initial=0) or 1,
     )  # fmt: skip
-    row, column = cut.spot
-    if marked[row // cut.step[0], column // cut.step[1]].any():
+    spots = (np.argwhere(marked.any(2)) + 0.5) * cut.step - 0.5
+    if len(spots) <= 4 and marked[..., 0].size > 400:  # a few small cells are easy to miss
         ring: dict[str, Any] = {"markersize": 11, "fillstyle": "none", "clip_on": False}
-        axes.plot(column, row, "o", color=figures.BLUE, markeredgewidth=1.5, **ring)
-    figure.colorbar(shown, aspect=16, shrink=0.9).outline.set_visible(False)
+        axes.plot(spots[:, 1], spots[:, 0], "o", color=figures.BLUE, markeredgewidth=1.5, **ring)
+    _scale(figure, 1, shown)

@@ -30,7 +30,7 @@ _INDEX = f"{_FAINT};font-size:10px;padding:1px 3px;white-space:nowrap"
 _WRAPPING = "display:flex;flex-wrap:wrap;align-items:flex-start"
 _CHARACTER, _PHONE = 7.3, 240
 """In pixels: a digit of a grid, and what is left for a grid in JupyterLab on a 390 px screen."""
-_MAX_BYTES, _MAX_DRAWINGS = 140_000, 3
+_MAX_BYTES, _MAX_DRAWINGS = 140_000, 2
 
 
 def pre(text: str) -> str:

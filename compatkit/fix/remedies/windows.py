@@ -269,8 +269,8 @@ def torch_interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    """Paddle's interpolate samples elsewhere when an output size is 1, lacks some modes, and has
-    no second derivative."""
+    """Paddle's interpolate samples elsewhere when the scale gives no whole size or an output
+    size is 1, lacks some modes, and has no second derivative."""
     n = input.ndim - 2
     ranks = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
     if (size is None) == (scale_factor is None) or (size is not None and recompute_scale_factor):

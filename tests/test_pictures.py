@@ -1,0 +1,268 @@
+"""Drawings of large results, the words beside them, and the layout in a real browser."""
+
+import base64
+import io
+import re
+import subprocess
+import sys
+
+import jupyterlab_driver as lab
+import matplotlib
+import nbformat
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import compatkit as ck
+from compatkit.views.html import COLOURS
+
+F = "import torch.nn.functional as F\n"
+STRIPES = F + "F.interpolate(torch.rand(1, 3, 16, 16), scale_factor=2.05)"
+FLOOR = F + "F.log_softmax(torch.linspace(0, 120, 200), 0)"
+LOSSES = "[1 / (1 + i) + (i >= {}) * 0.1 for i in range(30)]"
+
+
+def edited(shape, edit, start="np.zeros({}, 'float32')"):
+    """Paddle's side has `edit` done to the array `x`."""
+    code = f"x = {start.format(shape)}\n%s\n%s.tensor(x)"
+    return ck.compare(code % ("", "torch"), paddle=code % (edit, "paddle"))
+
+
+def images(result):
+    """Each drawing's alt text and RGBA pixels."""
+    found = re.findall(r'<img src="data:image/png;base64,(.*?)" alt="(.*?)"', result._repr_html_())
+    opened = ((alt, Image.open(io.BytesIO(base64.b64decode(data)))) for data, alt in found)
+    return [(alt, np.asarray(image.convert("RGBA")).astype(int)) for alt, image in opened]
+
+
+def pixels_of(colour, pixels):
+    """How many are near `colour`, leaving out the colour bar and the legend."""
+    return (np.abs(pixels[:370, :-150] - (*colour, 255)).max(2) < 24).sum()
+
+
+def where(result):
+    return re.findall(r"where: result differs (.*)", str(result))
+
+
+@pytest.mark.parametrize(
+    ("shape", "edit", "words"),
+    [
+        ((2, 4, 9, 9), "x[:, 2] = 1", "only in channel 2"),
+        ((2, 4, 9, 9), "x[1, :, 3:6] = 1", "only at index 1 along axis 0, in rows 3 to 5"),
+        ((9, 9, 3), "x[..., 1] = 1", "only in channel 1"),
+        ((12, 12), "x += 1; x[1:-1, 1:-1] = 0", "only on the border"),
+        ((12, 12), "x += 1; x[1:-1, 1:-1] = 0; x[6, 6] = 1", None),
+        ((12, 12), "x[3] = x[:, 5] = 1", "only in stripes, in row 3 and in column 5"),
+        ((12, 12), "x[3] = x[:, 5] = x[8, 8] = 1", None),
+        ((12, 12), "x += np.triu(x + 1, 1)", "only from column 1 on, in rows 0 to 10"),
+        ((12, 12), "x += np.eye(12)", "only on the diagonal"),
+        ((40,), "x[7:] = 1", "from index 7 on"),
+        ((40,), "x[7:] = 1; x[20] = 0", None),
+        ((40,), "x[1::4] = 1", "only at indices 1, 5, 9, … 37"),
+        ((40,), "x[[1, 2, 4, 8, 16, 32, 33]] = np.nan", "exactly where paddle is NaN"),
+        ((40,), "x += 1", None),
+    ],
+)
+def test_where_is_said_only_when_it_is_true_of_every_element(shape, edit, words):
+    assert where(edited(shape, edit)) == ([words] if words else [])
+
+
+def test_an_image_is_drawn_as_one_with_its_stripes():
+    result = ck.compare(STRIPES)
+    assert where(result)[0].startswith("only in stripes, in rows 2, 4, 6, … 30")
+    (sides, _), (gap, pixels) = images(result)
+    assert sides.startswith("Images of result[0, :, :, :]") and "differs" in gap
+    solid = pixels[44:364, 92:412, 3][5::10, 5::10] > 200
+    differs = result["torch"].value[0] != result["paddle"].value[0]
+    assert np.array_equal(solid, differs.any(0))
+
+
+def test_a_floor_is_explained_first_and_drawn_as_curves():
+    result = ck.compare(FLOOR)
+    assert "stops at 64 below" in str(result).split("\n")[1]
+    assert images(result)[0][0] == "Curves of result in torch and paddle, by index"
+    assert "ck.slices" not in str(result) and result._repr_html_().count("ck.slices") == 1
+    assert where(ck.compare(F + "F.log_softmax(torch.randn(20, 50) * 30, 1)")) == [
+        "only where torch is below -64"
+    ]
+
+
+@pytest.mark.parametrize("item", ["{}", "torch.tensor({})"])
+def test_a_list_of_losses_is_one_value(item):
+    code = f"[{item.format('1 / (1 + i) + (i >= %d) * 0.1')} for i in range(30)]"
+    result = ck.compare(code % 99, paddle=(code % 7).replace("torch", "paddle"))
+    assert where(result) == ["at 23 of 30 steps, from step 7 on"]
+    assert str(result).count("value: ") == 1 and "0.225*" in str(result)
+    assert images(result)[0][0].endswith("by step")
+
+
+@pytest.mark.parametrize(
+    ("value", "colour"),
+    [("1", (253, 231, 37)), ("np.nan", (255, 159, 220)), ("-np.inf", (0, 0, 0))],
+)
+def test_a_lone_element_survives_in_a_heat_map(value, colour):
+    (_, sides), (_, gap) = images(edited((900, 1100), f"x[457, 613] = {value}"))
+    assert pixels_of(colour, sides[:, 430:]) and not pixels_of(colour, sides[:, :570])
+    assert pixels_of((196, 18, 47) if value == "1" else colour, gap)
+
+
+def test_a_lone_element_survives_in_a_curve():
+    (_, pixels), _ = images(edited((100_000,), "x[54_321] = 1"))
+    assert pixels_of((213, 94, 0), pixels[90:200]) > 50
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "complex64"])
+def test_every_dtype_is_drawn(dtype):
+    assert len(images(edited((3, 9, 9), "x[1, 2] = 1", f"np.zeros({{}}, '{dtype}')"))) == 2
+
+
+def test_noise_stays_small_and_redraws_to_the_same_bytes_whatever_the_settings(tmp_path):
+    code = "[torch.rand(3, 224, 224) ** {} for _ in range(5)]"
+    result = ck.compare(
+        code.format(1),
+        paddle=code.format(2).replace("torch.rand(3, 224, 224)", "paddle.rand([3, 224, 224])"),
+    )
+    with matplotlib.rc_context({"font.size": 30, "image.origin": "lower"}):
+        html = result._repr_html_()
+        assert matplotlib.rcParams["font.size"] == 30
+    assert "<img" in html and len(html.encode()) < 150_000
+    ck.Results([result]).save(tmp_path / "saved.jsonl")
+    script = (
+        "import sys, compatkit as ck\n"
+        "result = ck.load('saved.jsonl')[0]\n"
+        "str(result)\n"
+        "assert 'matplotlib' not in sys.modules\n"
+        "sys.stdout.buffer.write(result._repr_html_().encode())\n"
+        "assert 'matplotlib.pyplot' not in sys.modules"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).decode() == html
+
+
+def test_each_candidate_and_the_reference_show_the_element_named_for_it():
+    code = "x = np.arange(900.).reshape(30, 30)\n{}\n{}(x)"
+    result = ck.compare(
+        code.format("", "torch.tensor"),
+        paddle=code.format("x[2, 3] = -1", "paddle.tensor"),
+        numpy=code.format("x[25, 26] = -2", "np.array"),
+    )
+    assert set(re.findall(r"(\S+)\*", str(result))) == {"63.0", "776.0", "-1.0", "-2.0"}
+    assert len(images(result)) == 3
+
+
+def test_silent_and_raising_differences_have_the_colours_of_the_legend():
+    silent = ck.compare("torch.arange(6.)[2:].narrow(0, 0, 2)")
+    loud = ck.compare("torch.ones(2).repeat_interleave(0)")
+    for result, kind, glyph in ((silent, "differs", "≠"), (loud, "loud", "!")):
+        assert re.search(r"background-color:(.*?);", result._repr_html_())[1] == COLOURS[kind]
+        assert str(result).startswith(f"{glyph} differs")
+    shown, _, folded = silent._repr_html_().partition("<details>")
+    assert not re.search(r"rtol|\.fix", shown + str(silent))
+    assert "rtol 1.3e-06" in folded and ".fix()" in folded
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("torch.arange(20.).reshape(4, 5).narrow(0, 1, 2).narrow(1, 2, 2)", "offset of a view"),
+        ("x = torch.ones(2).mean()\ntorch.ones(2).repeat_interleave(0)", "rejects 0 repeats"),
+        ("torch.arange(6.)[2:].narrow(0, 0, 2).mean()", None),
+        ("torch.arange(6).narrow(0, 0, 2)", None),
+    ],
+)
+def test_a_cause_is_named_only_where_one_operation_can_be_at_fault(code, cause):
+    found = re.findall("possible cause: (.*)", str(ck.compare(code)))
+    assert [cause in each for each in found] == [True] if cause else not found
+
+
+def test_slices_refuses_what_has_none():
+    with pytest.raises(ck.UsageError, match="no tensor to slice"):
+        ck.slices(ck.compare("torch.ones(2).sum()"))
+    with pytest.raises(ck.UsageError, match="not a str"):
+        ck.slices("torch.ones(2)")
+
+
+SLICES = """import compatkit as ck
+start = "x = np.arange(300, dtype='float32').reshape(3, 10, 10) / 7\\n"
+end = "{'a': torch.tensor(x[0, 0]), 'b': torch.tensor(x)}"
+edit = "x[1, 4, 5] = 0\\n" + end.replace("torch", "paddle")
+ck.slices(ck.compare(start + end, paddle=start + edit))"""
+
+
+@pytest.fixture(scope="module")
+def page(chromium, tmp_path_factory):
+    """A notebook with saved outputs that nobody has trusted, and a last cell to run."""
+    noise, long = "np.random.default_rng(0).normal(size={})", "x" * 150
+    shown = [
+        ck.compare(STRIPES),
+        ck.compare(LOSSES.format(99), paddle=LOSSES.format(7)),
+        edited((4, 4), "x *= 2", noise),
+        edited((8, 8), "x[7, 7] *= 2", noise),
+        edited((16,), "x *= 2", noise),
+        edited((3, 3), "x *= 1 + 1e-6", noise + " * (1e30 + 1e30j)"),
+        ck.compare("torch.ones(2).repeat_interleave(0)", ["torch", "paddle", "paddle:static"]),
+        ck.compare(f"print('{long}')\n{{'{long}': '{long}'}}"),
+        ck.trace(f"{long} = torch.arange(20.).reshape(4, 5)[1:]\n{long}.narrow(0, 1, 2)"),
+    ]
+    outputs = (
+        nbformat.v4.new_output("display_data", {"text/html": s._repr_html_()}) for s in shown
+    )
+    cells = [nbformat.v4.new_code_cell("", outputs=[output]) for output in outputs]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    root = tmp_path_factory.mktemp("pictures")
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), root / "saved.ipynb")
+    live = [nbformat.v4.new_code_cell(SLICES)]
+    nbformat.write(nbformat.v4.new_notebook(cells=live, metadata=kernel), root / "live.ipynb")
+    with lab.server(root) as details:
+        opened = lab.open_notebook(chromium, details, "saved.ipynb")
+        expect(opened.locator(".jp-OutputArea-output")).to_have_count(len(shown), timeout=60_000)
+        yield opened
+        opened.close()
+
+
+MEASURE = """output => {
+    const box = node => node.getBoundingClientRect(), all = [output, ...output.querySelectorAll('*')]
+    const sides = [...output.querySelector('tr[style*=flex]').children].map(box)
+    return {
+        scrolls: all.some(node => node.clientWidth && node.scrollWidth > node.clientWidth + 1),
+        spills: all.some(node => node.checkVisibility() && box(node).right > box(output).right + 1),
+        abreast: sides.every(side => side.top == sides[0].top),
+        height: sides.at(-1).bottom - sides[0].top,
+        broken: [...output.querySelectorAll('img')].some(img => !img.naturalWidth || !img.alt),
+    }
+}"""
+
+
+@pytest.mark.parametrize("width", [390, 600, 800, 1280, 1920])
+def test_both_sides_are_in_view_and_nothing_scrolls_sideways(page, width):
+    page.set_viewport_size({"width": width, "height": 844})
+    page.wait_for_function(
+        "w => Math.abs(document.querySelector('.jp-Notebook').offsetWidth - w) < 100", arg=width
+    )
+    assert page.locator(".jp-mod-trusted.jp-OutputArea-output").count() == 0
+    assert page.locator(".jp-OutputArea-output img").count() == 4
+    for at, output in enumerate(page.locator(".jp-OutputArea-output").all()):
+        seen = output.evaluate(MEASURE)
+        assert not (seen["scrolls"] or seen["spills"] or seen["broken"]), (at, seen)
+        assert seen["height"] < 740 and (seen["abreast"] or width < 1280), (at, seen)
+
+
+def test_the_user_picks_a_slice_and_reads_exact_values(page):
+    page.set_viewport_size({"width": 1150, "height": 1000})
+    page.evaluate(
+        "jupyterapp.commands.execute('docmanager:open', {path: 'live.ipynb'}).then(() => 0)"
+    )
+    page.wait_for_function("jupyterapp.shell.currentWidget.title.label == 'live.ipynb'")
+    lab.run_all(page)
+    shown = page.locator(".jp-NotebookPanel:visible .jp-OutputArea")
+    exact = np.arange(300, dtype="float32") / 7
+    words = f"[1, 4, 5]: {exact[145]!s} in torch, 0.0 in paddle, which differ"
+    expect(shown).to_contain_text(words, timeout=60_000)
+    shown.locator(".noUi-handle").first.press("ArrowRight")
+    words = f"[2, 4, 5]: {exact[245]!s} in torch, {exact[245]!s} in paddle"
+    expect(shown).to_contain_text(words, timeout=60_000)
+    expect(shown.locator("img").first).to_have_attribute("alt", re.compile(r"\[2, :, :\]"))
+    expect(shown).not_to_contain_text("which differ")
+    shown.locator("select").select_option("result['a']")
+    expect(shown).to_contain_text("result['a'][0]: 0.0 in torch", timeout=60_000)
+    expect(shown.locator(".noUi-handle")).to_have_count(1)
