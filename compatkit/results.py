@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .comparison import Comparison
 from .core import storage
@@ -16,6 +18,7 @@ from .core.record import Record
 from .core.targets import DEFAULT, Targets, parse_targets
 from .running.parallel import run_spread
 from .views import listing
+from .views.labels import choices, matching
 from .views.picture import headline
 from .views.shown import Shown
 
@@ -27,8 +30,16 @@ def _comparison(record: Record) -> Comparison:
     return record if isinstance(record, Comparison) else Comparison.of(record)
 
 
+class Labels(NamedTuple):
+    values: Mapping[str, Collection[str]]
+    closed: bool = False
+    """Whether no other value can be meant, as for a sweep's axes."""
+
+
 class Results(Shown, Sequence[Comparison]):
     """A sequence of Comparisons. `about` is plain data that is saved with them."""
+
+    _why_empty = ""
 
     def __init__(self, records: Iterable[Record] = (), about: dict[str, Any] | None = None) -> None:
         # A journal stays on disk, so that memory does not grow with the number of cases.
@@ -50,30 +61,58 @@ class Results(Shown, Sequence[Comparison]):
         return _comparison(self._items[index])
 
     def __str__(self) -> str:
-        return listing.as_text(self)
+        return listing.as_text(self, self._why_empty)
 
     def _repr_html_(self) -> str:
-        return listing.as_html(self)
+        return listing.as_html(self, self._why_empty)
+
+    @functools.cached_property
+    def _labels(self) -> Labels:
+        """Those of the Results that these were filtered from, or else their own."""
+        found: dict[str, dict[str, None]] = {}
+        for each in self:
+            for name, value in each.labels.items():
+                found.setdefault(name, {})[str(value)] = None
+        return Labels(found)
 
     def where(
         self, verdict: str | None = None, aspect: str | None = None, **labels: Any
     ) -> Results:
-        """Those with this verdict, this aspect among theirs, and these labels (a sweep's axes)."""
+        """Those with this verdict, this aspect among theirs, and these labels (a sweep's axes).
+
+        A value may be spelt in any usual way: `torch.long`, "torch.int64" or "int64". An empty
+        result says, when shown, what there is instead.
+        """
         for given, valid in ((verdict, VERDICTS), (aspect, (*ASPECTS, *NOTES))):
             if given not in (None, *valid):
                 raise UsageError(f"unknown {given!r}. Valid: {', '.join(valid)}.")
-        known = {name for each in self for name in each.labels}
-        if self and (unknown := labels.keys() - known):
-            raise UsageError(
-                f"no label {min(unknown)!r} here; there are: {', '.join(sorted(known)) or 'none'}"
-            )
-        return Results(
+        known = self._labels
+        wanted, misses = {}, []
+        for name, value in labels.items():
+            values = known.values.get(name, ())
+            if not values and self:
+                raise UsageError(f"no label {name!r} here. {choices(name, known.values)}")
+            found = matching(value, values)
+            wanted[name] = found or {str(value)}
+            if values and not found:
+                misses.append(f"No case has {name}={value!r}. {choices(value, values)}")
+        kept = Results(
             each
             for each in self
             if verdict in (None, each.verdict)
             and aspect in (None, *each.aspects)
-            and all(str(each.labels.get(name)) == str(value) for name, value in labels.items())
+            and all(str(each.labels.get(name)) in values for name, values in wanted.items())
         )
+        kept._labels = known
+        if misses and known.closed:  # `assert not s.where(...)` shows nothing, and would pass
+            warnings.warn(" ".join(misses), stacklevel=2)
+        if not kept:
+            asked = {"verdict": verdict, "aspect": aspect}
+            asked = {name: given for name, given in asked.items() if given} | labels
+            words = " and ".join(f"{name}={value!r}" for name, value in asked.items())
+            none = f"No case has {words}, among {listing.tally(self)}." if self else self._why_empty
+            kept._why_empty = " ".join(misses) or none
+        return kept
 
     def to_frame(self) -> pandas.DataFrame:
         """One row a case: its labels, then verdict, aspects, notes, silent, summary and code."""

@@ -33,6 +33,8 @@ def test_finds_and_shrinks_the_narrow_fault_unaided():
     again = ck.compare(found.code).expect("value")
     assert (again["torch"].value.tolist(), again["paddle"].value.tolist()) == ([2.0], [1.0])
     assert "float32[1] offset" in str(found) and "float32[1] offset" in found._repr_html_()
+    for form in (str(found), found._repr_html_()):
+        assert "x = torch.tensor([1.0, 2.0], dtype=torch.float32)[1:]" in form
 
 
 def test_finds_a_special_value():
@@ -97,11 +99,13 @@ def test_arguments_are_read_as_interact_reads_them(given, expected):
     assert set(drawn(strategies.as_strategy("a", given))) == expected
 
 
-def test_silent_differences_come_first_unless_an_aspect_is_asked_for():
+def test_silent_differences_come_first_unless_an_aspect_is_asked_for(capsys):
     options = dict(paddle="n // 0 if n < 50 else n + (n > 70)", n=(0, 99), examples=60)
     assert ck.search("n", **options).expect("value").labels == {"n": 71}
     assert ck.search("n", aspect="raises", **options).expect("raises").labels == {"n": 0}
     assert ck.search("n", aspect="dtype", **options) is None
+    said = capsys.readouterr().err
+    assert said.startswith("no difference in dtype found in 60 examples") and "another way" in said
 
 
 def test_options_of_compare_pass_through():

@@ -1,6 +1,10 @@
 """Sweeps, their ready axes, and origins."""
 
+import dataclasses
 import functools
+import itertools
+import random
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +13,7 @@ import compatkit as ck
 from compatkit.explore import sweep
 from compatkit.explore.axes import label_of
 from compatkit.running import runner
+from compatkit.views import html, listing
 
 NARROW = "layout(torch.arange(6.).reshape(2, 3)).narrow(dim, 0, 2)"
 
@@ -24,9 +29,166 @@ def test_a_sweep_says_what_the_differing_cases_share():
 
 def test_the_sentence_claims_no_more_than_the_matrix_shows():
     either = ck.sweep("a, b, 0", paddle="a, b, int(a == 1 or b == 1)", a=[0, 1], b=[0, 1])
-    assert either.summary == "Differs silently whenever a is 1, or b is 1."
+    assert either.summary == "Differs silently except when a is 0 and b is 0."
     diagonal = ck.sweep("a, b, 0", paddle="a, b, int(a == b)", a=[0, 1], b=[0, 1])
-    assert "no pattern" in diagonal.summary
+    assert diagonal.summary == "2 of 4 cases differ silently."
+    assert str(diagonal).split("\n")[1].startswith("a ")  # the title has that count already
+
+
+@pytest.fixture(scope="module")
+def painted():
+    """Makes a sweep with any pattern of verdicts, from one real case of each kind."""
+    kinds = {
+        "=": ck.compare("1"),
+        "≠": ck.compare("1", paddle="2"),
+        "!": ck.compare("1", paddle="1 // 0"),
+        "?": ck.compare("no_such_name"),
+    }
+    assert [listing.label(r)[0] for r in kinds.values()] == list(kinds)
+
+    def paint(glyphs, **axes):
+        points = list(itertools.product(*axes.values()))
+        records = [
+            dataclasses.replace(kinds[g], case=kinds[g].case.replace(labels=dict(zip(axes, p))))
+            for g, p in zip(glyphs, points)
+        ]
+        return sweep.Sweep(records, {"axes": axes, "total": len(points)})
+
+    return paint
+
+
+@pytest.mark.parametrize(
+    ("glyphs", "axes", "sentence"),
+    [
+        ("==!", {"n": [6, 7, 8]}, "Differs with an error only when n is 8."),
+        ("≠≠≠=≠", {"n": [1, 2, 3, 4, 6]}, "Differs silently except when n is 4."),
+        ("===≠≠≠≠==", {"n": range(9)}, "Differs silently only when n is between 3 and 6."),
+        ("≠=", {"m": ["a tie", "all"]}, 'Differs silently only when m is "a tie".'),
+        (
+            "=≠=≠==",
+            {"op": ["max", "min", "sum"], "dim": [0, 1]},
+            "Differs silently only when dim is 1 and op is max or min.",
+        ),
+        (
+            "≠≠≠==≠===",
+            {"a": [0, 1, 2], "b": [0, 1, 2]},
+            "Differs silently when a is 0, and also when a is 1 and b is 2.",
+        ),
+        ("≠≠", {"n": [1, 2]}, "Every case differs silently."),
+        ("≠≠", {"n": [1, 2, 3]}, "Every case that ran differs silently."),
+        ("≠=", {"n": [1, 2, 3]}, "Differs silently when n is 1, among the cases that ran."),
+        ("==", {"n": [1, 2, 3]}, "No case that ran differs."),
+        ("≠?=", {"n": [1, 2, 3]}, "Differs silently when n is 1. Inconclusive when n is 2. The re"),
+    ],
+)
+def test_summaries_read_as_a_person_would_write_them(painted, glyphs, axes, sentence):
+    assert painted(glyphs, **axes).summary.startswith(sentence)
+
+
+def holds(condition, labels):
+    """Reads a summary's condition back, as a person would."""
+    for name, words in re.findall(r"(\w) is (.+?)(?=,? (?:and )?\w is |$)", condition):
+        named = list(map(int, re.findall(r"\d", words)))
+        named = range(named[0], named[1] + 1) if "between" in words else named
+        if (labels[name] in named) == words.startswith("not"):
+            return False
+    return True
+
+
+def test_no_summary_is_untrue_of_its_cases(painted):
+    rng, forms = random.Random(0), set()
+    for _ in range(1500):
+        axes = {name: range(rng.randint(2, 6)) for name in "abc"[: rng.randint(1, 3)]}
+        boxes = [
+            [rng.sample(axis, rng.randint(1, len(axis))) for axis in axes.values()]
+            for _ in range(rng.randint(1, 3))
+        ]
+        inside, outside = rng.choice(["≠=", "≠=", "=≠"])
+        glyphs = [
+            inside if any(all(v in b for v, b in zip(point, box)) for box in boxes) else outside
+            for point in itertools.product(*axes.values())
+        ]
+        swept = painted(glyphs, **axes)
+        said = re.fullmatch(
+            r"Differs silently (only |except |)when (.+?)(, and always then|: in (\d+) of those "
+            r"(\d+) cases)?\.",
+            swept.summary,
+        )
+        if not said:
+            continue
+        forms.add((said[1], (said[3] or "")[:1]))
+        named = [
+            any(holds(part, r.labels) for part in said[2].split(", and also when ")) for r in swept
+        ]
+        differ = [glyph == "≠" for glyph in glyphs]
+        if said[4]:
+            assert all(n for n, d in zip(named, differ) if d), swept
+            assert (int(said[4]), int(said[5])) == (sum(differ), sum(named)), swept
+        else:
+            assert [n != (said[1] == "except ") for n in named] == differ, swept
+    assert len(forms) == 5
+
+
+def test_a_sweep_in_which_everything_raises_says_so():
+    both = ck.sweep("torch.ones(2).narrow(9, 0, n)", n=[1, 2])
+    assert both.summary.startswith("Every case raises on both sides, so no results were compared.")
+    assert "IndexError" in str(both) and "Every case raises" in both._repr_html_()
+    one = ck.sweep("torch.ones(2).narrow_copy(0, 0, n)", n=[1, 2])
+    assert one.summary.startswith("Every case raises in paddle, so no results were compared.")
+    assert ck.sweep("torch.ones(2).narrow(0, 0, n)", n=[1, 9]).summary == "No case differs."
+
+
+def test_silent_and_raising_differences_have_their_own_colours(painted):
+    for glyphs, mine, other in (("≠=", "differs", "loud"), ("!=", "loud", "differs")):
+        swept = painted(glyphs, n=[1, 2])
+        for page in (swept._repr_html_(), swept[:]._repr_html_()):
+            banner = page.partition("2 cases")[0]
+            assert html.COLOURS[mine] in banner and html.COLOURS[other] not in banner
+    copied = ck.sweep("x = torch.ones(1)\nx.expand(n)", n=[2], strict=True)
+    assert copied[0].aspects == ["alias"] and copied.summary == "Every case differs silently."
+
+
+@pytest.fixture(scope="module")
+def spelt():
+    code = "torch.ones(shape, dtype=dtype), v"
+    return ck.sweep(code, dtype=["int32", "long"], shape=[(2, 3), ()], v=[1, True, 0.0, -0.0])
+
+
+def test_where_takes_any_usual_spelling(spelt):
+    import torch
+
+    for name, label, spellings in [
+        ("dtype", "int32", ["torch.int32", "paddle.int32", "int", torch.int32, np.int32]),
+        ("dtype", "long", ["int64", torch.int64, np.dtype("int64"), int]),
+        ("shape", "(2, 3)", [(2, 3), [2, 3], "2,3", "[2, 3]", torch.Size([2, 3])]),
+        ("shape", "()", [[], torch.Size([])]),
+        ("v", "1", [1, 1.0, "1", np.int64(1)]),
+        ("v", "True", [True]),
+        ("v", "0.0", [0, 0.0]),
+        ("v", "-0.0", [-0.0]),
+    ]:
+        expected = [r.code for r in spelt if str(r.labels[name]) == label]
+        for spelling in spellings:
+            assert [r.code for r in spelt.where(**{name: spelling})] == expected != [], spelling
+
+
+def test_where_lists_what_there_is(spelt):
+    with pytest.warns(UserWarning, match="Did you mean int32"):
+        mistyped = spelt.where(dtype="itn32")
+    assert not mistyped and "There are: int32 and long." in str(mistyped.where(v=1))
+    with pytest.raises(ck.UsageError, match="no label 'dtpye' here. Did you mean dtype.*shape"):
+        spelt.where(dtpye="int32")
+    with pytest.warns(UserWarning):
+        assert "&lt;b&gt;" in spelt.where(dtype="<b>")._repr_html_()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_value_that_has_no_case_gives_an_empty_result(spelt):
+    gone = spelt.where(dtype="int32").where(dtype="long")
+    assert not gone and "No case has dtype='long', among 8 cases: 8 same." in str(gone)
+    assert not gone.where(shape=()) and not spelt.where("differs", dtype="int32")
+    other = ck.known("narrow").where(op="numel")
+    assert not other and "There is: narrow." in str(other)
 
 
 def test_each_case_stands_alone_and_survives_saving(tmp_path):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import re
-import types
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -14,7 +13,8 @@ from ..core.errors import UsageError
 from ..core.inputs import pack
 from ..core.lines import Spans, prepend
 from ..core.targets import Target
-from ..views import wording
+from ..views.labels import label_of as label_of
+from ..views.labels import usual_name
 from ..views.source import input_lines
 from ..worker.wire import ITEMSIZE
 
@@ -24,15 +24,6 @@ OPTIONS = (
 """The keywords of `compare`; every other keyword names an axis."""
 
 MAX_CASES = 10_000
-_BY_ADDRESS = re.compile(
-    r"<(?:function |built-in method )?((?:\w|\.|<locals>|<lambda>){1,200})"
-    r"[^<>]{0,200} at 0x[0-9a-fA-F]+>"
-)
-"""Python's default repr of a function or an object, which changes from run to run."""
-_ALIASES = {
-    "half": "float16", "float": "float32", "double": "float64", "cfloat": "complex64",
-    "cdouble": "complex128", "short": "int16", "int": "int32", "long": "int64",
-}  # fmt: skip
 
 
 class Expr(str):
@@ -58,9 +49,8 @@ def _dtype(name: str) -> Expr:
     return Expr(name, f"torch.{name}")
 
 
-def _named_dtype(axis: str, text: str) -> Expr:
-    name = text.removeprefix("torch.")
-    if (name := _ALIASES.get(name, name)) not in ITEMSIZE:
+def named_dtype(axis: str, text: str) -> Expr:
+    if (name := usual_name(text)) not in ITEMSIZE:
         raise UsageError(f"{axis}= has the unknown dtype {text!r}. Valid: {', '.join(ITEMSIZE)}.")
     return _dtype(name)
 
@@ -99,32 +89,10 @@ DEVICES = ("cpu", "gpu")
 """For an axis called `device`, which moves every target there."""
 
 
-def label_of(value: Any) -> Any:
-    """A plain, JSON-safe stand-in for a value in tables."""
-    if isinstance(value, str):
-        return str(value)
-    packed = pack({"value": value})
-    assert packed
-    node = packed["values"]["value"]
-    if node["kind"] == "tensor":
-        return f"{node['dtype']}{node['shape']}"
-    if node["kind"] in ("bool", "int", "dtype") or (
-        node["kind"] == "float" and math.isfinite(value) and value
-    ):
-        return node["value"]
-    if isinstance(value, types.ModuleType) or (callable(value) and hasattr(value, "__name__")):
-        return value.__name__
-    return wording.shorten(_BY_ADDRESS.sub(_name, " ".join(repr(value).split())), 60)
-
-
-def _name(found: re.Match[str]) -> str:
-    return found[1].rpartition(".")[2]
-
-
-def _assignment(name: str, value: Any, framework: str, code: str) -> list[str]:
+def assignment(name: str, value: Any, framework: str, code: str) -> list[str]:
     if isinstance(value, str) and not isinstance(value, Expr):
         if "dtype" in name and not re.search(rf"getattr\(\w+, *{name}\b", code):
-            value = _named_dtype(name, value)
+            value = named_dtype(name, value)
         elif name == "device":
             value = value.replace("gpu", "cuda")
     if isinstance(value, Expr):
@@ -141,7 +109,7 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
     written: dict[str, Any] = {}
     sent: dict[str, Any] = {}
     for name, value in values.items():
-        lines = _assignment(name, value, "torch", case.code)
+        lines = assignment(name, value, "torch", case.code)
         short = isinstance(value, Expr) or (len(lines) == 1 and len(lines[0]) < 2000)
         (written if short else sent)[name] = value
 
@@ -150,9 +118,7 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
     def prefixed(code: str, side: str) -> str:
         framework = side or "torch"
         used = [name for name in written if name != "device" or re.search(r"\bdevice\b", code)]
-        lines = [
-            line for name in used for line in _assignment(name, written[name], framework, code)
-        ]
+        lines = [line for name in used for line in assignment(name, written[name], framework, code)]
         code, spans[side] = prepend(lines, code, case.spans.get(side, []))
         return code
 

@@ -32,6 +32,7 @@ from ..views import wording
 from ..views.picture import headline
 from ..views.progress import progress
 from .axes import MAX_CASES, bind, check_used, split_keywords
+from .found import Found, say_none
 from .strategies import Generated, as_strategy, tensors, whole_number, written
 
 __all__ = ["search", "tensors"]
@@ -170,8 +171,8 @@ class _Search:
                     return aspect, values
         return None
 
-    def justify_none(self) -> None:
-        """Raises unless the examples that were run are evidence of agreement."""
+    def justify_none(self) -> list[Record]:
+        """The examples that count. Raises unless they are evidence of agreement."""
         total, ran = len(self.examples), len(self.records)
         if ran < total or self.gave_up:
             raise UsageError(
@@ -196,6 +197,7 @@ class _Search:
                 first = ", ".join(f"{name} = {v}" for name, v in left_out[0].labels.items())
                 message = f"{len(left_out)} of {total} examples {words}, such as {first}"
                 warnings.warn(f"{message}: {_why_unchecked(left_out[0])}", stacklevel=3)
+        return fair
 
 
 def _checked(record: Record) -> bool:
@@ -221,7 +223,7 @@ def search(
     seed: int = 0,
     **keywords: Any,
 ) -> Comparison | None:
-    """The simplest inputs on which `code` differs, or None if no example does.
+    """The simplest inputs on which `code` differs, or None if no example does, which it says.
 
     The result was run in a fresh process, and its `.code` stands alone. docs/search.md says what
     "simplest" means. Raises UsageError rather than return None if no results could be compared.
@@ -256,7 +258,7 @@ def search(
     _find(space, state.collect, examples, seed)
     state.scan()
     if not (best := state.best()):
-        state.justify_none()
+        say_none(state.justify_none(), [each for each in asked if each])
         return None
     found, start = best
     most = _elements(start)
@@ -265,4 +267,4 @@ def search(
     )
     if state.gave_up:
         warnings.warn("shrinking was cut short, so a simpler case may exist", stacklevel=2)
-    return Comparison.of(state.records[_key(bind(base, smallest or start))])
+    return Found.by(state.records[_key(bind(base, smallest or start))], smallest or start)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any, Self
 
 from ..core.case import make_case
@@ -10,9 +11,9 @@ from ..core.errors import UsageError
 from ..core.record import Record
 from ..core.schema import each, fields, require
 from ..core.targets import DEFAULT, Targets
-from ..results import Results
+from ..results import Labels, Results
 from ..running.runner import stream
-from ..views import matrix
+from ..views import matrix, summary
 from ..views.progress import progress
 from .axes import product, split_keywords
 
@@ -35,8 +36,14 @@ class Sweep(Results):
 
     @property
     def summary(self) -> str:
-        """What the differing cases share, in words."""
-        return " ".join(self._matrix().sentences) or "No case differs."
+        """Which cases differ, in words; how many, if they follow no short rule."""
+        found = summary.sentences(self.about["axes"], self, self.about["total"], counts=True)
+        return " ".join(found) or f"No case{' that ran' if self.interrupted else ''} differs."
+
+    @functools.cached_property
+    def _labels(self) -> Labels:
+        axes = self.about["axes"]
+        return Labels({name: dict.fromkeys(map(str, axes[name])) for name in axes}, closed=True)
 
     def _matrix(self) -> matrix.Matrix:
         return matrix.matrix(self.about["axes"], self, self.about["total"])

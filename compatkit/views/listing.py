@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from html import escape
 
 from ..core.record import Record
 from ..judge.verdicts import together
@@ -12,10 +13,13 @@ from .picture import picture
 from .table import KINDS as KINDS
 
 _MAX_ROWS, _MAX_PICTURES = 200, 12
+_ERRORS = {"raises", "missing", "crash", "hang", "error-type"}
 
 
 def kind(record: Record) -> str:
-    return "loud" if record.verdict == "differs" and not record.silent else record.verdict
+    """A note that `strict` counts, such as view against copy, comes with no error either."""
+    is_loud = not record.silent and not _ERRORS.isdisjoint(record.aspects)
+    return "loud" if record.verdict == "differs" and is_loud else record.verdict
 
 
 def rank(record: Record) -> int:
@@ -47,14 +51,13 @@ def overall(records: Sequence[Record]) -> str:
     return together(record.verdict for record in records)
 
 
-def _rows(records: Sequence[Record], pictures: int = 0) -> list[table.Row]:
-    ordered = sorted(enumerate(records), key=lambda pair: rank(pair[1]))[:_MAX_ROWS]
-    rows: list[table.Row] = []
-    for at, record in ordered:
-        inside = html.paint(picture(record)) if len(rows) < pictures else ""
-        number = table.Cell(f"[{at}]", str(at))
-        rows.append([number, badge(record), table.snippet(_snippet(record), inside)])
-    return rows
+def worst(records: Sequence[Record]) -> str:
+    """The kind that gives many records one colour."""
+    return kind(min(records, key=rank)) if records else overall(records)
+
+
+def _ordered(records: Sequence[Record]) -> list[tuple[int, Record]]:
+    return sorted(enumerate(records), key=lambda pair: rank(pair[1]))[:_MAX_ROWS]
 
 
 def _snippet(record: Record) -> str:
@@ -67,10 +70,25 @@ def _rest(records: Sequence[Record]) -> str:
     return f"… and {more:,} more; see .to_frame()" if more > 0 else ""
 
 
-def as_text(records: Sequence[Record]) -> str:
-    return "\n".join([tally(records), *table.as_text(_rows(records)), _rest(records)]).rstrip()
+def as_text(records: Sequence[Record], remark: str = "") -> str:
+    rows = [[f"[{at}]", label(record), _snippet(record)] for at, record in _ordered(records)]
+    return "\n".join([tally(records), *table.as_text(rows), remark or _rest(records)]).rstrip()
 
 
-def as_html(records: Sequence[Record]) -> str:
-    rows = table.as_html([["", "verdict", "snippet"], *_rows(records, _MAX_PICTURES)])
-    return html.scrolling(html.banner(overall(records), tally(records)) + rows + _rest(records))
+def as_html(records: Sequence[Record], remark: str = "") -> str:
+    """Lines and not a table, so that they wrap, and a picture opens at the page's full width."""
+    ordered = _ordered(records)
+    width = table.ems(max((len(label(record)) for _, record in ordered), default=0))
+    items = []
+    for place, (at, record) in enumerate(ordered):
+        line = (
+            f'<span style="display:inline-block;min-width:2.2em">[{at}]</span> '
+            f'<span style="display:inline-block;min-width:{min(width, 12)}em">'
+            f"{badge(record).html}</span> {table.snippet(_snippet(record)).html}"
+        )
+        if place < _MAX_PICTURES:
+            line = f"<details><summary>{line}</summary>{html.paint(picture(record))}</details>"
+        indent = 0 if place < _MAX_PICTURES else 1.06  # as wide as the triangle of a summary
+        items.append(f'<div style="padding:3px 0 3px {indent}em;font-size:13px">{line}</div>')
+    top = table.banner(worst(records), tally(records))
+    return html.scrolling(top + "".join(items) + escape(remark or _rest(records)))

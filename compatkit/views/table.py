@@ -15,6 +15,7 @@ KINDS = {
     "same": ("=", "same"),
 }
 """The glyph and the words for each kind of verdict, in the order in which to show them."""
+_WIDEST = 60
 
 
 class Cell(NamedTuple):
@@ -34,9 +35,14 @@ def badge(kind: str, words: str = "", title: str = "") -> Cell:
     return Cell(label, f'<span style="{style}"{hover}>{escape(label)}</span>')
 
 
+def banner(kind: str, words: str) -> str:
+    """A heading on the kind's colour."""
+    return html.banner(kind, words)
+
+
 def snippet(code: str, inside: str = "") -> Cell:
     """A line of code that opens into `inside`, which is HTML."""
-    line = f"<code>{escape(code)}</code>"
+    line = f'<code style="white-space:pre-wrap;word-wrap:break-word">{escape(code)}</code>'
     return Cell(code, f"<details><summary>{line}</summary>{inside}</details>" if inside else line)
 
 
@@ -48,7 +54,30 @@ def as_text(rows: Iterable[Row]) -> list[str]:
     return text.table([[c if isinstance(c, str) else c.text for c in row] for row in rows])
 
 
+def ems(letters: int) -> float:
+    """Room for that many letters, and some padding."""
+    return round(0.6 * letters + 1.6, 1)
+
+
 def as_html(rows: Iterable[Row]) -> str:
-    """The first row is the header. With no other, there is no table."""
-    header, *body = ([escape(c) if isinstance(c, str) else c.html for c in row] for row in rows)
-    return html.table(header, body) if body else ""
+    """The first row is the header. With no other, there is no table.
+
+    It is as wide as its text, or else as the page: then words wrap, and a badge is cut short after
+    its glyph. That takes fixed shares, as an untrusted notebook has no style sheet to ask.
+    """
+    header, *body = ([Cell(c, escape(c)) if isinstance(c, str) else c for c in row] for row in rows)
+    if not body:
+        return ""
+    widths = [ems(min(max(len(c.text) for c in each), _WIDEST)) for each in zip(header, *body)]
+    style = "text-align:left;vertical-align:top;padding:4px 2px;overflow:hidden"
+    head = "".join(
+        f'<th style="{style};width:{width / sum(widths):.1%}">{cell.html}</th>'
+        for cell, width in zip(header, widths)
+    )
+    lines = ("".join(f'<td style="{style}">{cell.html}</td>' for cell in row) for row in body)
+    return (
+        f'<div style="max-width:{sum(widths):.0f}em;font-size:12px">'
+        '<table style="margin:4px 0;width:100%;table-layout:fixed;word-wrap:break-word">'
+        f"<thead><tr>{head}</tr></thead>"
+        f"<tbody>{''.join(f'<tr>{line}</tr>' for line in lines)}</tbody></table></div>"
+    )
