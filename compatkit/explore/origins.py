@@ -131,12 +131,7 @@ class Origins(Shown):
         return html.paint(self._picture())
 
 
-def origins(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Origins:
-    """Draws which input element each output element is: `origins("x.roll(1, 0)", x=(3, 4))`.
-
-    Each keyword that is not an option of `compare` gives the shape of a float32 input.
-    """
-    options, given = split_keywords(keywords)
+def read_shapes(given: dict[str, Any]) -> dict[str, tuple[int, ...]]:
     shapes = {}
     for name, shape in given.items():
         shape = getattr(shape, "shape", [shape] if isinstance(shape, int) else shape)
@@ -145,11 +140,23 @@ def origins(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Origin
         ):
             raise UsageError(f"{name}= must be a shape, such as (3, 4); other values go in inputs=")
         shapes[name] = tuple(shape)
-    total = sum(map(math.prod, shapes.values()))
-    if not shapes or total > _MAX_ELEMENTS:
+    if sum(map(math.prod, shapes.values())) > _MAX_ELEMENTS:
         raise UsageError(
             f"give input shapes, such as x=(3, 4), of {_MAX_ELEMENTS:,} elements at most"
         )
+    return shapes
+
+
+def origins(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Origins:
+    """Draws which input element each output element is: `origins("x.roll(1, 0)", x=(3, 4))`.
+
+    Each keyword that is not an option of `compare` gives the shape of a float32 input.
+    """
+    options, given = split_keywords(keywords)
+    shapes = read_shapes(given)
+    if not shapes:
+        raise UsageError("give input shapes, such as x=(3, 4)")
+    total = sum(map(math.prod, shapes.values()))
     cases = []
     # Half precision and small integers cannot tell the tags apart, so the verdict gets a third run.
     small = np.arange(total, dtype=np.float32) % 101 + 1

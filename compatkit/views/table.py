@@ -30,9 +30,17 @@ Row = Sequence[Cell | str]
 def badge(kind: str, words: str = "", title: str = "") -> Cell:
     """The kind's glyph and `words`, on its colour. `title` shows on hovering."""
     label = f"{KINDS[kind][0]} {words}".rstrip()
-    style = f"background-color:{html.COLOURS[kind]};padding:1px 6px;white-space:nowrap"
+    style, inside = f"background-color:{html.COLOURS[kind]}", escape(label)
+    if words:  # in too narrow a place they drop to a second line, which is hidden
+        style += ";display:inline-block;vertical-align:top;max-width:100%;height:1.4em"
+        style += ";overflow:hidden;text-indent:6px"
+        inside = (
+            f'{label[0]} <span style="white-space:nowrap;padding-right:6px">{inside[2:]}</span>'
+        )
+    else:
+        style += ";padding:1px 6px"
     hover = f' title="{escape(title)}"' if title else ""
-    return Cell(label, f'<span style="{style}"{hover}>{escape(label)}</span>')
+    return Cell(label, f'<span style="{style}"{hover}>{inside}</span>')
 
 
 def banner(kind: str, words: str) -> str:
@@ -56,13 +64,13 @@ def as_text(rows: Iterable[Row]) -> list[str]:
 
 def ems(letters: int) -> float:
     """Room for that many letters, and some padding."""
-    return round(0.6 * letters + 1.6, 1)
+    return round(0.6 * letters + 2, 1)
 
 
 def as_html(rows: Iterable[Row]) -> str:
     """The first row is the header. With no other, there is no table.
 
-    It is as wide as its text, or else as the page: then words wrap, and a badge is cut short after
+    It is as wide as its text, or else as the page: then words wrap, and a badge shows only
     its glyph. That takes fixed shares, as an untrusted notebook has no style sheet to ask.
     """
     header, *body = ([Cell(c, escape(c)) if isinstance(c, str) else c for c in row] for row in rows)

@@ -1,0 +1,167 @@
+"""The chart of `plot`: one curve a side, with a place of its own for each NaN and infinity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..views import figures, wording
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+
+_MARKERS = "ox+1"
+_STEP, _HUGE, _FEW = 0.14, 1e300, 40
+
+
+@dataclass
+class Curves:
+    points: np.ndarray
+    values: dict[str, np.ndarray]
+    """By target, for those that gave a number for each point."""
+    apart: dict[str, np.ndarray]
+    """By target, for those that differ: at which points the judge holds that they do."""
+
+    def gap(self, target: str) -> np.ndarray:
+        reference = next(iter(self.values.values()))
+        with np.errstate(all="ignore"):
+            return np.asarray(self.values[target].astype(float) - reference.astype(float))
+
+    def widest(self, target: str) -> int:
+        """Three digits decide, so that rounding cannot change which of several is named."""
+        places = np.flatnonzero(self.apart[target])
+        gaps = np.nan_to_num(np.abs(self.gap(target)[places]), nan=np.inf, posinf=np.inf)
+        return int(places[np.argmax(gaps >= gaps.max() * 0.999)])
+
+
+class _Scale:
+    """Puts the ordinary numbers from 0 to 1, and each of the others a step beyond."""
+
+    def __init__(self, ordinary: np.ndarray, everything: np.ndarray) -> None:
+        ordinary = ordinary[np.abs(ordinary) < _HUGE]
+        ordinary = ordinary if ordinary.size else np.zeros(1)
+        self.low, self.high = float(ordinary.min()), float(ordinary.max())
+        if self.high - self.low <= abs(self.high) * 1e-6:
+            room = max(abs(self.high) * 1e-3, 1 if abs(self.high) < 1e3 else 0)
+            self.low, self.high = self.low - room, self.high + room
+        odd = np.unique(everything[~self.holds(everything)])
+        below, above = odd[odd < self.low][::-1], odd[~(odd < self.low)]
+        self.odd = [(value, -_STEP * n) for n, value in enumerate(below, 1)]
+        self.odd += [(value, 1 + _STEP * n) for n, value in enumerate(above, 1)]
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray((values >= self.low) & (values <= self.high))
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        places = (np.clip(values, self.low, self.high) - self.low) / (self.high - self.low)
+        for value, place in self.odd:
+            places[np.isnan(values) if np.isnan(value) else values == value] = place
+        return np.asarray(places)
+
+    def label(self, axis: Axis, whole: bool) -> None:
+        from matplotlib.ticker import MaxNLocator
+
+        ticks = np.asarray(
+            MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole).tick_values(self.low, self.high)
+        )
+        ticks = ticks[self.holds(ticks)]
+        digits = max(map(wording.digits_to_tell, ticks.tolist(), ticks[1:].tolist()), default=5)
+        names = [f"{tick + 0.0:.{digits}g}" for tick in ticks]
+        names += [f"{value:.2g}".replace("nan", "NaN") for value, _ in self.odd]
+        axis.set_ticks([*self.place(ticks), *(place for _, place in self.odd)], names)
+
+
+def _bands(axes: Axes, x: np.ndarray, apart: np.ndarray) -> None:
+    reach = np.clip(np.diff(x, prepend=x[0], append=x[-1]) / 2, 0.012, _STEP / 2)
+    bands: list[list[float]] = []
+    for start, stop in zip((x - reach[:-1])[apart], (x + reach[1:])[apart]):
+        if bands and start <= bands[-1][1] + 1e-9:
+            bands[-1][1] = stop
+        else:
+            bands.append([start, stop])
+    axes.broken_barh(
+        [(start, stop - start) for start, stop in bands], (0, 1), label="they part",
+        transform=axes.get_xaxis_transform(), facecolor=figures.VERMILION, alpha=0.2, linewidth=0,
+    )  # fmt: skip
+
+
+def _panel(axes: Axes, curves: Curves, targets: list[str]) -> None:
+    order = np.argsort(curves.points, kind="stable")
+    points = curves.points[order].astype(float)
+    values = {side: each[order].astype(float) for side, each in curves.values.items()}
+    across = _Scale(points, points)
+    usual, everything = across.holds(points), np.array(list(values.values()))
+    up = _Scale(everything[:, usual].ravel(), everything.ravel())
+    x, is_sparse = across.place(points), len(points) <= _FEW
+    apart = np.any([np.zeros(len(x), bool), *curves.apart.values()], axis=0)[order]
+    for side, each in values.items():
+        at = targets.index(side)
+        colour, dashes = figures.SIDES[at % len(figures.SIDES)]
+        y = up.place(each)
+        # A line does not cross a fence, and a point that is left alone needs a marker.
+        lane = np.where(up.holds(each), 0.5, y) + 10 * np.where(usual, 0, x)
+        cuts = np.flatnonzero(np.diff(lane)) + 1
+        alone = [run[0] for run in np.split(np.arange(len(x)), cuts) if len(run) == 1]
+        dots = np.arange(len(x)) if is_sparse else np.array([*alone, *_isolated(apart)], int)
+        dots = dots + np.searchsorted(cuts, dots, "right")
+        axes.plot(
+            np.insert(x, cuts, np.nan), np.insert(y, cuts, np.nan), label=side,
+            color=colour, linestyle=dashes,
+            linewidth=0.7 if is_sparse else 1.6 if at else 3.6,  # it shows under the others
+            marker=_MARKERS[at % len(_MARKERS)], markersize=6 if at else 9, markeredgewidth=1.6,
+            fillstyle="none", markevery=dots[:200].tolist(),
+        )  # fmt: skip
+    if apart.any():
+        _bands(axes, x, apart)
+    for scale, fence, limit in (
+        (across, axes.axvline, axes.set_xlim),
+        (up, axes.axhline, axes.set_ylim),
+    ):
+        ends = [0, 1, *(place for _, place in scale.odd)]
+        limit(min(ends) - 0.07, max(ends) + 0.07)
+        for place in (-_STEP / 2, 1 + _STEP / 2):
+            if min(ends) < place < max(ends):
+                fence(place, color=figures.INK, linewidth=0.8, linestyle="dotted")
+    across.label(axes.xaxis, curves.points.dtype.kind != "f")
+    up.label(axes.yaxis, all(each.dtype.kind != "f" for each in curves.values.values()))
+
+
+def _isolated(apart: np.ndarray) -> np.ndarray:
+    padded = np.pad(apart, 1)
+    return np.flatnonzero(apart & ~padded[:-2] & ~padded[2:])
+
+
+def _is_faint(curves: Curves) -> bool:
+    """Whether the curves part by too little to see."""
+    values = np.array(list(curves.values.values()), float)
+    finite = values[np.abs(values) < _HUGE]
+    gaps = [np.abs(curves.gap(side)[apart]).max() for side, apart in curves.apart.items()]
+    return bool(gaps and finite.size and np.max(gaps) <= np.ptp(finite) / 50)
+
+
+def chart(name: str, found: dict[str, Curves], targets: list[str], alt: str) -> str:
+    """An HTML image, with a panel for each of `found`, and one for a gap too small to see."""
+    panels = []
+    for path, curves in found.items():
+        panels.append(("result" if path == "result" else "gradient", curves))
+        if _is_faint(curves):
+            gaps = {side: curves.gap(side) for side in curves.apart}
+            panels.append((f"minus {targets[0]}", Curves(curves.points, gaps, curves.apart)))
+
+    def draw(figure: Figure) -> None:
+        keys: dict[str, Any] = {}
+        for at, (title, curves) in enumerate(panels, 1):
+            axes = figure.add_subplot(len(panels), 1, at, ylabel=title)
+            _panel(axes, curves, targets)
+            handles, labels = axes.get_legend_handles_labels()
+            keys |= dict(zip(labels, handles))
+        axes.set_xlabel(name)
+        figure.legend(
+            [*keys.values()], [*keys], loc="outside upper left", ncols=3, handlelength=2.6
+        )
+
+    return figures.image(draw, alt, 380, 80 + 150 * len(panels))
