@@ -76,7 +76,8 @@ class _Scale:
 
 
 def _bands(axes: Axes, x: np.ndarray, apart: np.ndarray) -> None:
-    reach = np.clip(np.diff(x, prepend=x[0], append=x[-1]) / 2, 0.012, _STEP / 2)
+    steps = np.pad(np.diff(x), 1, "edge") if len(x) > 1 else np.ones(2)
+    reach = np.clip(steps / 2, 0.012, _STEP / 2)
     bands: list[list[float]] = []
     for start, stop in zip((x - reach[:-1])[apart], (x + reach[1:])[apart]):
         if bands and start <= bands[-1][1] + 1e-9:

@@ -1,4 +1,4 @@
-"""`memory`: a result drawn over the memory that it lies in, from the offset and strides observed."""
+"""`memory`: a result drawn over its memory, by its observed offset and strides."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..core.observation import Observation
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array, widen
 from ..running.runner import run
-from ..views import html, text, wording
+from ..views import html, listing, text, wording
 from ..views.picture import picture
 from ..worker.messages import Node
 from ..worker.wire import ITEMSIZE
@@ -27,6 +27,7 @@ _MAX_RESULTS, _MAX_PLACES, _BUDGET, _MAX_ELEMENTS = 6, 64, 240, 100_000
 _VIEW = "background-color:rgba(0,114,178,0.3);border:1px solid rgb(0,114,178)"
 _COPY = "background-color:rgba(0,158,115,0.2);border:1px dashed rgb(0,158,115)"
 _UNUSED = "border:1px solid rgba(128,128,128,0.4);color:rgb(128,128,128)"
+_BOX = "text-align:center;vertical-align:top;padding:2px;min-width:30px"
 _KEY = (
     "A box is one place in memory: its number, its value, and the elements of the result that lie "
     "there. ▸ is the offset."
@@ -100,12 +101,11 @@ def _strip(layout: Layout, shown: range, style: str) -> str:
             index = "<br>".join(names if here.size <= 3 else [*names[:2], "…"]) or "&nbsp;"
             value = wording.number(layout.values[place], 3) if place in layout.values else "·"
             value = value.removesuffix(".0")
+            value = f"<b>{value}</b>" if here.size else value
+            start_mark = "▸" if place == layout.offset else ""
             boxes.append(
-                f'<td style="{style if here.size else _UNUSED};text-align:center;vertical-align:top;'
-                f"padding:2px;"
-                f'min-width:30px">{"▸" * (place == layout.offset)}{place}<br>'
-                f'<span style="font-size:14px">{f"<b>{value}</b>" if here.size else value}</span>'
-                f"<br>{index}</td>"
+                f'<td style="{style if here.size else _UNUSED};{_BOX}">{start_mark}{place}<br>'
+                f'<span style="font-size:14px">{value}</span><br>{index}</td>'
             )
         tables.append(
             '<div style="display:inline-block;vertical-align:top;margin:2px 4px 2px 0">'
@@ -174,11 +174,11 @@ class Memory(Comparison):
             shown = range(start, min(end, start + most))
             parts.append(_strip(layout, shown, _VIEW if layout.base else _COPY))
             if len(shown) < end - first:
-                parts.append(f"<div>showing places {start} to {shown[-1]} of {end:,}</div>")
+                parts.append(f"<div>showing places {start} to {shown[-1]}</div>")
         if drawn:
             parts.append(f'<div style="color:rgb(128,128,128);margin-bottom:6px">{_KEY}</div>')
         parts += (f"<div><b>{escape(t)}:</b> {escape(words)}</div>" for t, words in plain.findings)
-        return html.scrolling(html.banner(plain.verdict, plain.headline) + "".join(parts))
+        return html.scrolling(html.banner(listing.kind(self), plain.headline) + "".join(parts))
 
 
 def _sentence(seen: Observation, node: Node | None, layout: Layout | None) -> str:

@@ -17,7 +17,7 @@ from ..core.outcome import ASPECTS
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import marks, to_array, widen
 from ..running.runner import run
-from ..views import html, text, wording
+from ..views import html, listing, text, wording
 from ..views.labels import label_of
 from ..views.picture import picture
 from ..worker.adapters.base import NUMPY
@@ -59,6 +59,7 @@ def _points(name: str, given: Any, dtype: Any, special: bool) -> np.ndarray:
         dtype = dtype or "float32"
         points = _spaced(name, given, not is_inexact(dtype))
     else:
+        given = given.detach() if hasattr(given, "detach") else given
         try:
             points = np.asarray(given[: _MAX_POINTS + 1] if isinstance(given, range) else given)
         except (ValueError, TypeError, RuntimeError):
@@ -104,7 +105,7 @@ class Plot(Comparison):
         """By path: "result", and with `grad=True` "grad of x", which holds the derivative."""
         name, _, points = self._input()
         paths = {"result": [seen.result for seen in self.observations]}
-        if self.case.grad:
+        if self.case.grad and not self.observations[0].own_leaves:
             paths[f"grad of {name}"] = [seen.grads.get(name) for seen in self.observations]
         found = {}
         for path, nodes in paths.items():
@@ -157,7 +158,9 @@ class Plot(Comparison):
             wording.shorten(d.text, 400)
             for outcome in self.outcomes
             for d in outcome.differences
-            if (outcome.target, d.path) in told and "position" in d.details
+            if (outcome.target, d.path) in told
+            and "position" in d.details
+            and "second_run" not in d.data
         }
         yield from (finding for finding in picture(self).findings if finding[1] not in replaced)
 
@@ -174,7 +177,7 @@ class Plot(Comparison):
         words = (f"<div><b>{escape(tag)}:</b> {escape(line)}</div>" for tag, line in lines)
         targets = [seen.target for seen in self.observations]
         return html.scrolling(
-            html.banner(plain.verdict, plain.headline)
+            html.banner(listing.kind(self), plain.headline)
             + chart(self._input()[0], curves, targets, alt)
             + "".join(words)
         )

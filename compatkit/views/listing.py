@@ -90,5 +90,5 @@ def as_html(records: Sequence[Record], remark: str = "") -> str:
             line = f"<details><summary>{line}</summary>{html.paint(picture(record))}</details>"
         indent = 0 if place < _MAX_PICTURES else 1.06  # as wide as the triangle of a summary
         items.append(f'<div style="padding:3px 0 3px {indent}em;font-size:13px">{line}</div>')
-    top = table.banner(worst(records), tally(records))
+    top = html.banner(worst(records), tally(records))
     return html.scrolling(top + "".join(items) + escape(remark or _rest(records)))

@@ -63,7 +63,7 @@ def as_text(shown: Matrix) -> str:
 
 def heading(shown: Matrix) -> str:
     lines = "".join(f"<div>{escape(line)}</div>" for line in shown.sentences)
-    return table.banner(shown.verdict, shown.title) + lines
+    return html.banner(shown.verdict, shown.title) + lines
 
 
 def legend() -> str:

@@ -64,7 +64,7 @@ class _Space:
         return f"{name} is {wording.join(ours, _MAX_NAMED, 'or')}"
 
     def words(self, box: Box, negate: bool = True) -> str | None:
-        """Such as "dim is 1 and op is amax or amin". The longest list is last, where it is clear."""
+        """Such as "dim is 1 and op is amax or amin". A list comes last, where it is clear."""
         order = sorted(box, key=lambda at: len(box[at]))
         parts = [self._condition(at, box[at], negate and len(box) > 1) or "" for at in order]
         if not (parts and all(parts)):

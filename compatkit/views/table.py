@@ -33,7 +33,7 @@ def badge(kind: str, words: str = "", title: str = "") -> Cell:
     style, inside = f"background-color:{html.COLOURS[kind]}", escape(label)
     if words:  # in too narrow a place they drop to a second line, which is hidden
         style += ";display:inline-block;vertical-align:top;max-width:100%;height:1.4em"
-        style += ";overflow:hidden;text-indent:6px"
+        style += ";line-height:1.4;overflow:hidden;text-indent:6px"
         inside = (
             f'{label[0]} <span style="white-space:nowrap;padding-right:6px">{inside[2:]}</span>'
         )
@@ -41,11 +41,6 @@ def badge(kind: str, words: str = "", title: str = "") -> Cell:
         style += ";padding:1px 6px"
     hover = f' title="{escape(title)}"' if title else ""
     return Cell(label, f'<span style="{style}"{hover}>{inside}</span>')
-
-
-def banner(kind: str, words: str) -> str:
-    """A heading on the kind's colour."""
-    return html.banner(kind, words)
 
 
 def snippet(code: str, inside: str = "") -> Cell:
