@@ -72,9 +72,7 @@ class Fix(Shown):
         )
         code = html.code(self.code)
         if self.code.count("\n") > 30:
-            code = html.code(self._rewrite.body) + html.fold(
-                "The whole script, with its helpers", code
-            )
+            code = html.code(self._rewrite.body, whole=self.code)
         return html.scrolling(html.banner("same", self._title()) + reasons) + code
 
 

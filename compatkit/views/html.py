@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
+from .copying import copyable
 from .grids import Cell, Grid
 from .picture import GLYPHS, Pane, Picture
 
@@ -127,7 +128,10 @@ def paint(picture: Picture) -> str:
     )
 
 
-def code(source: str) -> str:
-    """A snippet as a block of its own."""
+def code(source: str, whole: str = "") -> str:
+    """A snippet as a block of its own. If it is part of a `whole`, that is what gets copied."""
+    body = pre(source.strip("\n"))
+    if whole:
+        body += fold("The whole script, with its helpers", pre(whole.strip("\n")))
     style = f"border-left:3px solid {COLOURS['inconclusive']};padding:2px 10px;margin:6px 0"
-    return scrolling(f'<div style="{style}">{pre(source.strip(chr(10)))}</div>')
+    return scrolling(f'<div style="{style}">{copyable(body)}</div>')
