@@ -13,14 +13,12 @@ from IPython.display import display
 import compatkit as ck
 
 from .core.errors import UsageError
-from .core.inputs import NotebookInputs, pack
-from .core.snippets import clean, free_names, split_sides
+from .core.namespace import notebook_inputs
+from .core.snippets import split_sides
 from .core.targets import DEFAULT, Target, parse_targets
 from .fix.porter import NO_FIX
 from .options import add_options, read_options
 from .running.pool import source
-
-_BOUND = ("torch", "paddle", "np")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,26 +34,6 @@ def _words(line: str) -> list[str]:
         return list(lexer)
     except ValueError as error:
         raise UsageError(str(error)) from None
-
-
-def _can_send(name: str, value: Any) -> bool:
-    try:
-        pack({name: value})
-    except UsageError:
-        return False
-    return True
-
-
-def _inputs(namespace: dict[str, Any], codes: list[str]) -> NotebookInputs:
-    """The notebook's variables that the code reads."""
-    inputs = NotebookInputs({}, namespace)
-    for code in codes:
-        for name, rebound in free_names(clean(code)).items():
-            given = name in namespace and name not in _BOUND and not name.startswith("__")
-            # A name that the cell binds itself, such as a loop's, may be anything out here.
-            if given and (not rebound or _can_send(name, namespace[name])):
-                inputs[name] = namespace[name]
-    return inputs
 
 
 def _expect(result: Any, wanted: str) -> None:
@@ -88,7 +66,7 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
                 ]
             code, sides = split_sides("\n" + cell)  # the magic's own line is line 1
             if name != "compare_cpp":
-                options["inputs"] = _inputs(namespace, [code, *sides.values()])
+                options["inputs"] = notebook_inputs(namespace, [code, *sides.values()])
             result = getattr(ck, name)(code, **sides, **options)
             if arguments.out:
                 namespace[arguments.out] = result
