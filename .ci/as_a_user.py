@@ -9,6 +9,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import nbformat
+
 import compatkit as ck
 
 folder = Path(sys.argv[1]).absolute()
@@ -21,6 +23,16 @@ def status(url):
         return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).status
     except urllib.error.HTTPError as error:
         return error.code
+
+
+def saved_widget(server):
+    """A notebook with a widget, as the server stores it: the install must have enabled our hook."""
+    output = nbformat.v4.new_output("display_data", ck.known("narrow").browse()._repr_mimebundle_())
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])
+    body = json.dumps({"type": "notebook", "content": notebook}).encode()
+    url = f"{server['url']}api/contents/saved.ipynb?token={server['token']}"
+    assert status(urllib.request.Request(url, body, method="PUT")) == 201
+    return (folder / "saved.ipynb").read_bytes()
 
 
 folder.mkdir()
@@ -36,6 +48,7 @@ with subprocess.Popen([command, "lab", folder, "--no-browser"], env=env, stderr=
         assert server["hostname"] == "127.0.0.1" and server["token"]
         start = f"{server['url']}api/contents/00_start.ipynb"
         assert (status(start), status(f"{start}?token={server['token']}")) == (403, 200)
+        assert b"widget-view" not in saved_widget(server)
     finally:
         lab.terminate()
 assert (folder / "index.ipynb").read_text() == "my edits"

@@ -57,7 +57,7 @@ def wait_for_server(runtime, process):
 
 @contextlib.contextmanager
 def server(root, dark=False):
-    """Serves `root` on loopback, apart from the user's own Jupyter settings."""
+    """Serves `root` on loopback, with this checkout's Jupyter settings and not the user's."""
     with tempfile.TemporaryDirectory() as home:
         theme = {"theme": "JupyterLab Dark" if dark else "JupyterLab Light"}
         for name, values in {**SETTINGS, "@jupyterlab/apputils-extension:themes": theme}.items():
@@ -69,6 +69,7 @@ def server(root, dark=False):
             **os.environ,
             **dict.fromkeys(folders, home),
             "JUPYTERLAB_SETTINGS_DIR": f"{home}/settings",
+            "JUPYTER_CONFIG_PATH": str(Path(__file__).parent.parent / "etc/jupyter"),
             "JUPYTER_TOKEN": secrets.token_hex(16),
         }
         command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]

@@ -12,9 +12,9 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
 from ..core.errors import UsageError
+from ..views.saving import REDRAWN, WIDGET_VIEW
 from .files import read
 
-_WIDGET = "application/vnd.jupyter.widget-view+json"
 _FOOTER = "recorded-with"
 _SPOILER = re.compile(r"\A(ck\.)?(quiz|exercise)\(\n.*\b(why|solution)=", re.S)
 """A cell whose source gives its answer away. Collapsed, it shows its first line only."""
@@ -30,9 +30,10 @@ def _version(*packages: str) -> str:
 
 
 def _keep(outputs: list[Any]) -> list[Any]:
-    """Drops warnings and widgets' ids, which vary. A widget's static forms stay."""
+    """Drops warnings and widgets' ids, which vary. A widget's first static forms stay."""
+    outputs = [output for output in outputs if REDRAWN not in output.get("metadata", {})]
     for output in outputs:
-        output.get("data", {}).pop(_WIDGET, None)
+        output.get("data", {}).pop(WIDGET_VIEW, None)
     return [output for output in outputs if output.get("name") != "stderr"]
 
 

@@ -7,6 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from .saving import static_form
+
 
 def in_kernel() -> bool:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
@@ -31,7 +33,8 @@ def progress(total: int, unit: str = "case") -> Iterator[Callable[[int], object]
 
     meter, words = ipywidgets.IntProgress(max=max(total, 1)), ipywidgets.Label()
     box = ipywidgets.HBox([meter, words])
-    handle = display({**box._repr_mimebundle_(), "text/plain": ""}, raw=True, display_id=True)
+    static = {"text/plain": "", "text/html": static_form("", "This cell had not finished.")}
+    handle = display({**box._repr_mimebundle_(), **static}, raw=True, display_id=True)
     drawn = 0.0
 
     def advance(done: int) -> None:
