@@ -1,8 +1,12 @@
 """The widgets' logic, in the kernel. test_browser.py drives them in JupyterLab."""
 
+import copy
+
+import ipywidgets
 import pytest
 
 import compatkit as ck
+from compatkit.views.saving import before_save
 
 OFFSET = "torch.arange(6)[skip:].narrow(0, 0, length)"
 
@@ -35,6 +39,58 @@ def test_kinds_of_control():
     assert explorer.comparison["paddle"].value == ((4,), False, (1, 2), 0.25)
     explorer.controls["shape"].value = "two"
     assert "takes sizes" in explorer.wait().view.value
+
+
+@pytest.mark.parametrize(
+    ("code", "given", "kind", "first"),
+    [
+        ("torch.ones(v)", (1, 5), "IntSlider", 3),
+        ("torch.ones(v)", (0, 1, 2, 3), "Dropdown", 0),
+        ("torch.ones(2, 2).repeat(v)", (1, 2), "IntSlider", 1),  # torch raises: a lesson
+        ("torch.ones(v)", (4, 4), "Text", (4, 4)),
+        ("torch.ones(v)", (5, 2), "Text", (5, 2)),
+        ("torch.ones(4).narrow(0, 0, v)", (2, 2), "IntSlider", 2),
+        ("torch.nn.functional.pad(torch.ones(2, 2), v)", (1, 2), "Text", (1, 2)),
+        ("torch.nn.functional.pad(torch.ones(2, 2), v)", (1, 2, -1, 4), "Text", (1, 2, -1, 4)),
+        ("torch.tensor(v)", (0.5, 0.5, 0.5), "Text", (0.5, 0.5, 0.5)),
+    ],
+)
+def test_a_tuple_is_a_range_a_menu_or_one_value(code, given, kind, first):
+    explorer = ck.explore(code, v=given)
+    assert type(explorer.controls["v"]).__name__ == kind
+    assert f"v = {first}\n" in explorer.comparison.code
+
+
+def test_a_range_that_runs_backwards_is_refused():
+    with pytest.raises(ck.UsageError, match=r"no control can be made from n=\(3, 1\)"):
+        ck.explore("torch.ones(4).narrow(0, 0, n)", n=(3, 1))
+
+
+def test_no_old_result_stands_beside_a_refused_value():
+    explorer = ck.explore(OFFSET + ", shape", skip=[0, 1], length=2, shape=(1,)).set(skip=1)
+    explorer.controls["shape"].value = "two"
+    explorer.fix_button.click()
+    assert "takes sizes" in explorer.wait().html_form() and "takes sizes" in str(explorer)
+    assert "narrow" not in explorer.html_form()
+    with pytest.raises(ck.UsageError, match="length cannot be"):
+        explorer.set(shape=(2,), skip=0, length="long")
+    assert explorer.wait().comparison.verdict == "same"
+
+
+def test_a_search_does_not_take_back_a_control_that_the_user_moved():
+    explorer = ck.explore(OFFSET, skip=(0, 1), length=(0, 4))
+    explorer.status.observe(lambda _: setattr(explorer.controls["length"], "value", 4), "value")
+    assert explorer.find_difference().comparison.labels == {"skip": 0, "length": 4}
+    assert not explorer.status.value
+
+
+def test_saving_touches_no_widget_but_ours():
+    theirs = {"data": {**ipywidgets.HTML()._repr_mimebundle_(), "text/html": "<b>theirs</b>"}}
+    ours = {"data": ck.playground()._repr_mimebundle_()}
+    cell = {"outputs": [copy.deepcopy(theirs), ours, {"text": "printed"}]}
+    before_save({"type": "notebook", "content": {"cells": [{}, cell]}})
+    assert cell["outputs"] == [theirs, ours, {"text": "printed"}]
+    assert list(ours["data"]) == ["text/plain", "text/html"]
 
 
 def test_the_last_position_wins():

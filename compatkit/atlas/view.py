@@ -217,12 +217,6 @@ def finding_html(finding: Record, prefix: str = "", opened: bool = False) -> str
     )
 
 
-def detail_html(row: Row, dtype: str | None = None) -> str:
-    found = enumerate(row.findings_in(dtype))
-    findings = "".join(finding_html(each, opened=not at) for at, each in found)
-    return html.scrolling(f"<div><b>{escape(row.sentence(dtype))}</b></div>{findings}")
-
-
 def heading_html(table: Table) -> str:
     line = f"{table.subtitle}; {table.versions}" if len(table.rows) > 1 else table.versions
     return f"{html.banner(table.verdict, table.title)}<div>{escape(line)}</div>"

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from html import escape
 
 import ipywidgets
 
-from ..views import html, matrix
-from ..views.widgets import Panel
+from ..core.record import Record
+from ..fix.widget import CaseView
+from ..views import html, listing, matrix
+from ..views.widgets import Panel, row
 from . import view
 
 _PAGE = 10
+_HINT = f"<i>Click an op, or one of its cells. {view.BLANK}</i>"
+_BLANK = "\N{NO-BREAK SPACE}"  # a button whose description becomes empty keeps its old one
 
 
 class AtlasView(Panel):
@@ -24,30 +29,35 @@ class AtlasView(Panel):
         }
         self.search = ipywidgets.Text(placeholder="An op or a finding: narrow, NaN")
         self.pager = ipywidgets.Dropdown(layout={"width": "auto"})
-        self.detail = ipywidgets.HTML(f"<i>Click an op, or one of its cells. {view.BLANK}</i>")
-        fit = ipywidgets.Layout(width="auto", height="24px", margin="1px", padding="0 6px")
+        self.opened = CaseView()
+        self.detail = self.opened.picture
+        self.findings = ipywidgets.Select(description="findings", layout={"width": "auto"})
+        self.findings.observe(lambda _: self._show(), "index")
+        fit = ipywidgets.Layout(width="auto", height="24px", margin="1px", padding="0 4px")
         self._heads = [
-            ipywidgets.HTML(f'<div style="text-align:center">{escape(name)}</div>')
+            ipywidgets.HTML(f'<div class="compatkit-head">{name}</div>', layout={"margin": "0"})
             for name in ("", *map(view.DTYPES.__getitem__, table.dtypes))
         ]
+        self._heads[0].add_class("compatkit-name")
         # One page of buttons, relabelled on each keystroke: making widgets is slow.
         self.buttons = [
             [ipywidgets.Button(layout=fit, style=self._styles[""]) for _ in self._heads]
             for _ in table.rows[:_PAGE]
         ]
         for at, line in enumerate(self.buttons):
+            line[0].add_class("compatkit-name")
             for button, dtype in zip(line, (None, *table.dtypes)):
                 button.on_click(functools.partial(self._open, at, dtype))
-        columns = f"max-content repeat({len(table.dtypes)}, 42px)"
-        self._grid = ipywidgets.GridBox(
-            layout={"grid_template_columns": columns, "overflow": "auto"}
-        )
+        # Where room is short, the style sheet gives each name a line, and drops their column.
+        columns = f"var(--names, max-content) repeat({len(table.dtypes)}, minmax(0, 42px))"
+        self._grid = ipywidgets.GridBox(layout={"grid_template_columns": columns})
+        self._grid.add_class("compatkit-crowded")
         self.search.observe(lambda _: self._find(), "value")
         self.pager.observe(lambda _: self._fill(), "value")
         self._find()
         top = ipywidgets.HTML(html.scrolling(view.heading_html(table)))
-        controls = ipywidgets.HBox([self.search, self.pager])
-        super().__init__([top, controls, self._grid, ipywidgets.HTML(matrix.legend()), self.detail])
+        controls, legend = row([self.search, self.pager]), ipywidgets.HTML(matrix.legend())
+        super().__init__([top, controls, self._grid, legend, self.findings, self.opened])
 
     def _find(self) -> None:
         self._found = self._table.search(self.search.value)
@@ -63,18 +73,44 @@ class AtlasView(Panel):
     def _fill(self) -> None:
         start = self.pager.value or 0
         self._shown = self._found[start : start + _PAGE]
-        for row, (name, *cells) in zip(self._shown, self.buttons):
-            name.description = row.title
-            for button, cell in zip(cells, map(row.cell, self._table.dtypes)):
-                button.description, button.style = view.glyph(cell), self._styles[cell]
+        for op, (name, *cells) in zip(self._shown, self.buttons):
+            name.description = op.title
+            for button, cell in zip(cells, map(op.cell, self._table.dtypes)):
+                button.description, button.style = view.glyph(cell) or _BLANK, self._styles[cell]
+        self._offer("", [])
         lines = self.buttons[: len(self._shown)]
         self._grid.children = [*self._heads, *(button for line in lines for button in line)]
 
     def _open(self, at: int, dtype: str | None, _: object) -> None:
-        self.detail.value = view.detail_html(self._shown[at], dtype)
+        if at < len(self._shown):  # a click may cross a keystroke
+            self._offer(self._shown[at].sentence(dtype), self._shown[at].findings_in(dtype))
+            self.opened.reveal()
+
+    def _offer(self, sentence: str, findings: list[Record]) -> None:
+        """Lists the findings to choose from, and shows the first."""
+        self._sentence, self._offered = sentence, findings
+        self.findings.options = [
+            (f"{view.glyph(listing.kind(each))} {each.labels['finding']}", at)
+            for at, each in enumerate(findings)
+        ]
+        self.findings.index = 0 if findings else None
+        self.findings.rows = min(len(findings), 6)
+        self.findings.layout.display = None if len(findings) > 1 else "none"
+        self._show()
+
+    def _show(self) -> None:
+        finding = self._offered[self.findings.index or 0] if self._offered else None
+        words = f"<div><b>{escape(self._sentence)}</b></div>" if self._sentence else _HINT
+        body = view.finding_html(finding, opened=True) if finding else ""
+        self.opened.show(html.scrolling(words + body), finding)
 
     def text_form(self) -> str:
         return view.as_text(self._table)
 
     def html_form(self) -> str:
-        return view.as_html(self._table)
+        table, before = self._table, self.opened.html_form() if self._sentence else ""
+        if self._found and (self.search.value or self.pager.value):
+            table = copy.copy(table)
+            table.rows = self._shown
+            table.findings = [each for op in self._shown for each in op.findings]
+        return before + view.as_html(table)

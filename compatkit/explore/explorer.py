@@ -7,83 +7,106 @@ import itertools
 import math
 import random
 import threading
-from html import escape
 from typing import Any, Self
 
 import ipywidgets
+from IPython import get_ipython
 from traitlets import TraitError
 
 from ..comparison import Comparison
 from ..core.case import Case, make_case
 from ..core.errors import UsageError
+from ..core.namespace import notebook_inputs
+from ..core.record import Record
 from ..core.snippets import split_sides
 from ..core.targets import DEFAULT, Targets, parse_targets
-from ..fix import porter
+from ..fix.widget import SEARCHING, can_fix, fix_html
 from ..running.runner import run, stream
+from ..running.workers import Cancelled
 from ..views import html, wording
-from ..views.widgets import CodeBox, Latest, Panel, problem
+from ..views.widgets import CodeBox, Latest, Panel, button, problem, row
 from .axes import bind, check_used, split_keywords
-from .controls import Control, TargetPickers
+from .controls import Control, TargetPickers, make_controls
 
 _TIMEOUT = 5
 _MAX_TRIES = 500
 _SLOW = 0.3
+_RUNNING = html.banner("inconclusive", "running…")
+_EDITED = html.banner("inconclusive", "Edited; press Run. Below is the run before the edit.")
 
 
 class _Live(Panel):
-    """Runs `case()` in the background whenever `refresh` is called, and shows the last one."""
+    """Runs `case()` in the background whenever `refresh` is called, and shows the last one.
+
+    Only jobs draw, one at a time, and a job may replace one that has not run. So every change
+    submits a job, and every job first catches up with the controls.
+    """
 
     comparison: Comparison
-    """What is on screen."""
+    """The last run that was shown."""
 
     def __init__(
-        self, pickers: TargetPickers, controls: list[Any], button: ipywidgets.Button
+        self, first: Record, pickers: TargetPickers, controls: list[Any], action: ipywidgets.Button
     ) -> None:
         self.pickers = pickers
         self.view, self.snippet, self.status = (ipywidgets.HTML() for _ in range(3))
         self._latest = Latest(self._fail)
-        self.fix_button = ipywidgets.Button(description="Show a fix")
+        self._behind = False
+        self.fix_button = button("Show a fix")
         self.fix_button.on_click(lambda _: self._latest.submit(self._fix))
-        self._show(Comparison.of(run(self.case())))
+        self._show(first)
         for picker in pickers.pickers:
             picker.observe(self.refresh, "value")
-        bar = ipywidgets.HBox([button, self.fix_button, self.status])
+        bar = row([action, self.fix_button, self.status])
         super().__init__([*controls, pickers, bar, self.view, self.snippet])
 
     def case(self) -> Case:
         raise NotImplementedError
 
     def _fail(self, error: Exception) -> None:
-        self.view.value, self.status.value = problem(error), ""
+        self._behind = self.fix_button.disabled = True
+        self._error: Exception | None = error
+        self._picture = self.view.value = problem(error)
+        self.status.value = self.snippet.value = ""
 
-    def _show(self, comparison: Comparison) -> None:
-        self.comparison = comparison
-        self.view.value = comparison._repr_html_()
-        self.fix_button.disabled = comparison.verdict != "differs"
+    def _show(self, record: Record) -> None:
+        self.comparison, self._error = Comparison.of(record), None
+        self._picture = self.view.value = self.comparison._repr_html_()
+        self.fix_button.disabled = not can_fix(record)
+
+    def _catch_up(self, cancel: threading.Event) -> None:
+        self.status.value = ""
+        if self.view.value.startswith(self._picture):
+            self.view.value = self._picture  # without its fix
+        if not self._behind:
+            return
+        self._behind = False
+        case = self.case()
+        self._announce(case)
+        # The old verdict must not stand beside new controls for longer than a blink.
+        slow = threading.Timer(_SLOW, setattr, (self.view, "value", _RUNNING))
+        slow.start()
+        try:
+            record = run(case, cancel)
+        except Cancelled:
+            self._behind = True
+            raise
+        finally:
+            slow.cancel()
+            slow.join()
+        self._show(record)
 
     def _fix(self, cancel: threading.Event) -> None:
-        found = porter.fix(self.comparison, cancel)
-        self.view.value = self.comparison._repr_html_() + (
-            found._repr_html_() if found else escape(porter.NO_FIX)
-        )
+        self._catch_up(cancel)
+        if can_fix(self.comparison) and not self._latest.outdated:
+            self.view.value = self._picture + SEARCHING
+            found = fix_html(self.comparison, cancel)
+            if not self._latest.outdated:
+                self.view.value = self._picture + found
 
-    def refresh(self, _: object = None, note: str = "") -> None:
-        def job(cancel: threading.Event) -> None:
-            case = self.case()
-            self._announce(case)
-            # The old verdict must not stand beside new controls for longer than a blink.
-            waiting = html.banner("inconclusive", "running…")
-            slow = threading.Timer(_SLOW, setattr, (self.view, "value", waiting))
-            slow.start()
-            try:
-                record = run(case, cancel)
-            finally:
-                slow.cancel()
-                slow.join()
-            self._show(Comparison.of(record))
-
-        self.status.value = escape(note)
-        self._latest.submit(job)
+    def refresh(self, _: object = None) -> None:
+        self._behind = True
+        self._latest.submit(self._catch_up)
 
     def _announce(self, case: Case) -> None:
         """Called with each case before it runs."""
@@ -95,23 +118,24 @@ class _Live(Panel):
         return self
 
     def text_form(self) -> str:
+        if self._error:
+            return f"{type(self._error).__name__}: {self._error}"
         return f"{self.comparison.code.strip()}\n{self.comparison}"
 
     def html_form(self) -> str:
-        note = "<div><i>Run this cell for its live controls.</i></div>"
-        return note + html.code(self.comparison.code) + self.comparison._repr_html_()
+        return str(self.snippet.value + self.view.value)
 
 
 class Explorer(_Live):
     def __init__(self, base: Case, axes: dict[str, Any]) -> None:
         check_used(base, axes)
         self._base, self._moving = base, False
-        self._controls = [Control(name, given) for name, given in axes.items()]
+        self._controls, first = make_controls(base, axes)
         self.controls = {control.name: control.widget for control in self._controls}
-        self.find_button = ipywidgets.Button(description="Find a difference")
+        self.find_button = button("Find a difference")
         self.find_button.on_click(lambda _: self._latest.submit(self._find))
         pickers = TargetPickers(base.targets, with_numpy="numpy" in base.sides)
-        super().__init__(pickers, list(self.controls.values()), self.find_button)
+        super().__init__(first, pickers, list(self.controls.values()), self.find_button)
         self._announce(self.comparison.case)
         for widget in self.controls.values():
             widget.observe(self._moved, "value")
@@ -134,7 +158,11 @@ class Explorer(_Live):
         by_name = {control.name: control for control in self._controls}
         if unknown := values.keys() - by_name.keys():
             raise UsageError(f"no control {min(unknown)!r}; there are {', '.join(by_name)}")
-        self._move([(by_name[name], by_name[name].position_of(v)) for name, v in values.items()])
+        moves = [(by_name[name], by_name[name].position_of(v)) for name, v in values.items()]
+        try:
+            self._move(moves)
+        finally:  # some may have moved before one was refused
+            self.refresh()
         return self.wait()
 
     def find_difference(self) -> Self:
@@ -142,7 +170,7 @@ class Explorer(_Live):
         self.find_button.click()
         return self.wait()
 
-    def _move(self, moves: list[tuple[Control, Any]], note: str = "") -> None:
+    def _move(self, moves: list[tuple[Control, Any]]) -> None:
         self._moving = True
         try:
             for control, position in moves:
@@ -150,11 +178,11 @@ class Explorer(_Live):
         except TraitError:
             raise UsageError(f"{control.name} cannot be {position!r}") from None
         finally:
-            self._moving = False
-        self.refresh(note=note)
+            self._moving, self._behind = False, True
 
     def _find(self, cancel: threading.Event) -> None:
         """Tries other positions, the nearest first, and prefers a silent difference."""
+        self._catch_up(cancel)
         self.status.value = "searching…"
         options = [control.positions() for control in self._controls]
         ranges = [range(len(each)) for each in options]
@@ -174,11 +202,14 @@ class Explorer(_Live):
                     found = tries[index]
                 if record.silent or "hang" in record.aspects:
                     break
-        if found is None:
-            note = f"No difference in {wording.count(len(tries), 'position')}"
-            self.refresh(note=note + (f", {unjudged} of them inconclusive." if unjudged else "."))
-        else:
-            self._move(list(zip(self._controls, found)), "Found one.")
+        if self._latest.outdated:
+            return
+        note = f"No difference in {wording.count(len(tries), 'position')}"
+        note += f", {unjudged} of them inconclusive." if unjudged else "."
+        if found is not None:
+            self._move(list(zip(self._controls, found)))
+            self._catch_up(cancel)
+        self.status.value = note if found is None else "Found one."
 
 
 class Playground(_Live):
@@ -186,24 +217,39 @@ class Playground(_Live):
         self._options = options
         box = CodeBox(code)
         self.editor = box.editor
-        self.run_button = ipywidgets.Button(description="Run")
+        self.run_button = button("Run")
         self.run_button.on_click(self.refresh)
-        pickers = TargetPickers(parse_targets(targets), with_numpy=True)
-        super().__init__(pickers, [box], self.run_button)
-        stale = "Edited; press Run."
-        self.editor.observe(lambda _: setattr(self.status, "value", stale), "value")
+        self.pickers = TargetPickers(parse_targets(targets), with_numpy=True)
+        super().__init__(run(self.case()), self.pickers, [box], self.run_button)
+        self.editor.observe(self._edited, "value")
+
+    def _edited(self, _: object) -> None:
+        def job(cancel: threading.Event) -> None:
+            self.view.value = f'{_EDITED}<div style="opacity:0.45">{self._picture}</div>'
+
+        self._behind = True
+        self._latest.submit(job)
 
     def case(self) -> Case:
         code, sides = split_sides(self.editor.value)
-        return make_case(code, self.pickers.read(), **{**self._options, **sides})
+        options = {**self._options, **sides}
+        if shell := get_ipython():
+            codes = [code, *(options.get(side) for side in ("paddle", "numpy"))]
+            inputs = notebook_inputs(shell.user_ns, (c for c in codes if isinstance(c, str)))
+            inputs.update(options.get("inputs") or {})
+            options["inputs"] = inputs
+        return make_case(code, self.pickers.read(), **options)
+
+    def html_form(self) -> str:
+        return html.code(self.editor.value) + str(self.view.value)
 
 
 def explore(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Explorer:
     """A live side-by-side view of `code`, with a control for each of its free names.
 
     As in `interact`: `(low, high[, step])` or a number gives a slider, a list or dict a menu, a
-    bool a checkbox, and a widget itself. A tuple for a name with "shape" in it gives a box for
-    sizes. Options of `compare` pass through; `timeout` defaults to 5.
+    bool a checkbox, and a widget itself. A tuple of numbers that the code needs whole gives a box
+    to type it in. Options of `compare` pass through; `timeout` defaults to 5.
     """
     options, axes = split_keywords(keywords)
     return Explorer(make_case(code, targets, **{"timeout": _TIMEOUT, **options}), axes)
@@ -212,5 +258,5 @@ def explore(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Explor
 def playground(
     code: str = "torch.arange(6).split(2)", targets: Targets = DEFAULT, **options: Any
 ) -> Playground:
-    """A code box with target pickers. A `# --- paddle` line starts a hand-written side."""
+    """A code box that sees the notebook's variables. `# --- paddle` starts a hand-written side."""
     return Playground(code, targets, {"timeout": _TIMEOUT, **options})

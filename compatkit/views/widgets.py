@@ -4,19 +4,85 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import ipywidgets
+from IPython import get_ipython
 
 from ..running.workers import Cancelled
 from . import html
+from .saving import REDRAWN, WIDGET_VIEW, static_form
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_SETTLE = 0.05
+_STYLE = """<style>
+.compatkit-panel {container-type: inline-size; width: 100%}
+.compatkit-panel .widget-inline-hbox {max-width: calc(100% - 4px)}
+.compatkit-panel .widget-html-content {min-width: 0}
+.compatkit-panel .jp-RenderedHTMLCommon {padding-right: 0}
+.compatkit-panel pre {overflow-wrap: anywhere; overflow: visible}
+.compatkit-code textarea {font-family: monospace; field-sizing: content; min-height: 5em}
+.compatkit-head {text-align: center; overflow-wrap: anywhere}
+@container (max-width: 680px) {
+  .compatkit-crowded .compatkit-head {writing-mode: vertical-rl; margin: auto; line-height: 1}
+  .compatkit-crowded {--names: [no-names]}
+  .compatkit-crowded .compatkit-name {grid-column: 1 / -1}
+  .compatkit-crowded > .widget-button {padding: 0 !important; text-overflow: clip}
+}
+</style>"""
+
+
+def _inside(widget: ipywidgets.Widget) -> Iterator[ipywidgets.Widget]:
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _inside(child)
+
+
+class _Redrawn:
+    """Keeps a panel's present HTML in its cell, where `saving` finds it.
+
+    Updating the panel's own output would rebuild the controls under the user's hand, so the HTML
+    goes in the metadata of a second, empty output. That is sent only once something has changed.
+    """
+
+    def __init__(self, panel: Panel, kernel: Any, shown: str) -> None:
+        self._panel, self._kernel, self._cell = panel, kernel, kernel.get_parent("shell")
+        self._sent, self._kind = shown, "display_data"
+        self._lock = threading.Lock()
+        self._timer = threading.Timer(0, self._send)
+        for widget in _inside(panel):
+            widget.observe(self._changed, "value")
+
+    def _changed(self, _: object) -> None:
+        self._timer.cancel()
+        self._timer = timer = threading.Timer(_SETTLE, self._send)
+        timer.start()
+
+    def _send(self) -> None:
+        with self._lock:
+            if (now := self._panel.html_form()) == self._sent:
+                return
+            content = {
+                "data": {},
+                "metadata": {REDRAWN: {self._panel.model_id: static_form(now)}},
+                "transient": {"display_id": f"{self._panel.model_id}-{id(self)}"},
+            }
+            # Not `display`, which would send it to whichever cell ran last.
+            self._kernel.session.send(self._kernel.iopub_socket, self._kind, content, self._cell)
+            self._sent, self._kind = now, "update_display_data"
 
 
 class Panel(ipywidgets.VBox):
-    """A widget that also reads without a kernel, and whose whole text nbval checks."""
+    """A widget that also reads without a kernel, and whose whole text nbval checks.
+
+    `html_form` is asked again whenever a value inside changes, and a saved notebook holds the
+    last answer. The saved text stays the first, since that is what running the cell gives.
+    """
+
+    def __init__(self, children: Iterable[ipywidgets.Widget] = (), **options: Any) -> None:
+        style = ipywidgets.HTML(_STYLE, layout={"display": "none"})
+        super().__init__([*children, style], **options)
+        self.add_class("compatkit-panel")
 
     def text_form(self) -> str:
         raise NotImplementedError
@@ -31,23 +97,35 @@ class Panel(ipywidgets.VBox):
         return self.text_form()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
-        static = {"text/plain": self.text_form(), "text/html": self.html_form()}
+        text, body = self.text_form(), self.html_form()
         if os.environ.get("COMPATKIT_WIDGETS") == "0":  # for a front end that tries, and fails
-            return static
+            return {"text/plain": text, "text/html": body}
+        if kernel := getattr(get_ipython(), "kernel", None):
+            _Redrawn(self, kernel, body)
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        return {**static, WIDGET_VIEW: view}
+        return {"text/plain": text, "text/html": static_form(body), WIDGET_VIEW: view}
 
 
 class CodeBox(ipywidgets.VBox):
-    """A text area in a fixed-width font, which Textarea has no setting for."""
+    """A text area, in a fixed-width font, that grows with its text."""
 
     def __init__(self, code: str) -> None:
-        code = code.strip("\n")
-        self.editor = ipywidgets.Textarea(code, rows=max(4, code.count("\n") + 2))
-        self.editor.layout.width = "95%"
+        self.editor = ipywidgets.Textarea(code.strip("\n"), layout={"width": "auto"})
         self.editor.add_class("compatkit-code")
-        font = "<style>.compatkit-code textarea {font-family: monospace}</style>"
-        super().__init__([self.editor, ipywidgets.HTML(font, layout={"display": "none"})])
+        # For browsers without `field-sizing`, which also counts wrapped lines.
+        ipywidgets.dlink(
+            (self.editor, "value"), (self.editor, "rows"), lambda text: max(4, text.count("\n") + 2)
+        )
+        super().__init__([self.editor])
+
+
+def button(words: str) -> ipywidgets.Button:
+    return ipywidgets.Button(description=words, layout={"width": "auto"})
+
+
+def row(widgets: Iterable[ipywidgets.Widget]) -> ipywidgets.Box:
+    """Side by side, on as many lines as it takes."""
+    return ipywidgets.Box(list(widgets), layout={"flex_flow": "row wrap"})
 
 
 def problem(error: Exception) -> str:
@@ -83,6 +161,17 @@ class Latest:
                 timer = threading.Timer(self._patience, self._cancel.set)
                 timer.daemon = True
                 timer.start()
+
+    @property
+    def outdated(self) -> bool:
+        """Whether a newer job is waiting for the one that runs."""
+        return self._waiting is not None
+
+    def cancel(self) -> None:
+        """Drops the job that waits, and sets the event of the one that runs."""
+        with self._lock:
+            self._waiting = None
+            self._cancel.set()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Blocks until the last job has finished; False if `timeout` came first."""

@@ -1,0 +1,188 @@
+"""Widgets in real JupyterLab: they show what is current, fit a phone, and outlive their kernel."""
+
+import jupyterlab_driver as lab
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+# A run of these waits for as long as the file `hold` exists, so a test decides when it ends.
+HOLD = "while os.path.exists(hold):\n    time.sleep(0.01)\n"
+NARROW = "torch.arange(9)[skip:].narrow(0, 0, 2)"
+CELLS = {
+    "load": "import os, time, compatkit as ck\nhold, skip = os.path.abspath('hold'), 7\n"
+    "given = dict(os=os, time=time, hold=hold)",
+    "slider": f"ck.explore({HOLD + NARROW!r}, skip=(1, 2), inputs=given)",
+    "playground": f"ck.playground({HOLD + NARROW!r})",
+    "tuples": "ck.explore('torch.nn.functional.pad(torch.ones(size), pad).shape', "
+    "pad=(1, 1, 0, 0), size=(4, 4))",
+    "known": "ck.known()",
+    "wide": "ck.sweep('torch.ones(n, dtype=dtype).sum()', n=[2], dtype=ck.DTYPES[:8])",
+    "sweep": "ck.sweep('torch.arange(50)[skip:].narrow(0, 0, 2)', skip=range(40))",
+}
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("lab")
+
+
+@pytest.fixture(scope="module")
+def details(root):
+    cells = [nbformat.v4.new_code_cell(source) for source in CELLS.values()]
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+    nbformat.write(notebook, root / "t.ipynb")
+    with lab.server(root) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def page(chromium, details):
+    opened = lab.open_notebook(chromium, details, "t.ipynb", height=800)
+    opened.context.grant_permissions(["clipboard-read"])
+    lab.run_all(opened)
+    yield opened
+    opened.close()
+
+
+def output(page, name):
+    return page.locator(".jp-CodeCell").nth(list(CELLS).index(name)).locator(".jp-OutputArea")
+
+
+def button(shown, name):
+    return shown.get_by_role("button", name=name, exact=True)
+
+
+def copied(shown):
+    button(shown, "Copy").last.click()
+    expect(button(shown, "Copied")).to_be_visible()
+    return shown.page.evaluate("navigator.clipboard.readText()")
+
+
+def fix_in_mid_run(shown, root, change):
+    (root / "hold").touch()
+    change()
+    button(shown, "Show a fix").click()
+    expect(shown).to_contain_text("running…")
+    expect(shown).not_to_contain_text("verified by running")
+    (root / "hold").unlink()
+
+
+def test_a_fix_asked_for_in_mid_run_is_for_the_new_position(page, root):
+    shown = output(page, "slider")
+    button(shown, "Show a fix").click()
+    expect(shown).to_contain_text("verified by running")
+    fix_in_mid_run(shown, root, lambda: shown.locator(".noUi-handle").press("ArrowRight"))
+    expect(shown).to_contain_text("verified by running")
+    expect(shown).to_contain_text("skip = 2")
+    expect(shown).not_to_contain_text("skip = 1")
+
+
+def test_no_fix_is_shown_once_a_new_target_agrees(page, root):
+    shown = output(page, "slider")
+    fix_in_mid_run(shown, root, lambda: shown.get_by_label("against").select_option("torch"))
+    expect(shown).to_contain_text("agree")
+    expect(button(shown, "Show a fix")).to_be_disabled()
+    expect(shown).not_to_contain_text("verified by running")
+
+
+def test_the_playground_grows_and_fixes_the_code_on_screen(page, root):
+    shown = output(page, "playground")
+    expect(shown).to_contain_text("differs silently")  # `skip` and `hold` are the notebook's
+    editor = shown.locator("textarea")
+    editor.fill(HOLD + "\n" * 20 + NARROW.replace("9", "77"))
+    expect(shown).to_contain_text("Edited; press Run")
+    assert editor.evaluate("box => box.scrollHeight <= box.clientHeight")
+    fix_in_mid_run(shown, root, lambda: None)
+    expect(shown).to_contain_text("verified by running")
+    script = copied(shown)
+    assert "arange(77)" in script and "def torch_narrow" in script
+
+
+def test_a_tuple_gets_a_box(page):
+    shown = output(page, "tuples")
+    expect(shown.get_by_label("size")).to_have_value("4, 4")
+    expect(shown.get_by_label("pad")).to_have_value("1, 1, 0, 0")
+    shown.get_by_label("pad").fill("100, 33, 0, 0")
+    expect(shown).to_contain_text("137")
+
+
+def test_a_search_of_the_atlas_leaves_nothing_of_earlier_rows(page):
+    shown = output(page, "known")
+    shown.get_by_role("textbox").fill("narrow offset")
+    button(shown, "narrow").click()
+    expect(shown).to_contain_text("value on an offset view")
+    button(shown, "Show a fix").click()
+    expect(shown).to_contain_text("verified by running")
+    shown.get_by_role("textbox").fill("addcmul")
+    expect(shown).not_to_contain_text("narrow")
+    expect(shown.locator(".widget-gridbox button").first).to_have_text("addcmul (absent)")
+    expect(shown.locator(".widget-gridbox")).not_to_contain_text("=")
+    expect(shown.locator(".widget-gridbox")).not_to_contain_text("≠")
+    expect(button(shown, "Show a fix")).to_have_count(0)
+
+
+def test_a_case_of_a_long_sweep_opens_in_view_with_its_fix_and_exports(page):
+    shown = output(page, "sweep")
+    for skip in (39, 1):
+        cell = shown.locator(".widget-gridbox > button").nth(skip - 1)
+        cell.evaluate("cell => cell.scrollIntoView({block: 'end'})")
+        cell.click()
+        expect(shown).to_contain_text(f"skip = {skip}\n")
+        expect(shown.get_by_text("≠ differs silently:")).to_be_in_viewport()
+        expect(cell).to_be_in_viewport()
+        expect(shown).not_to_contain_text("verified by running")
+        button(shown, "Show a fix").click()
+        expect(shown).to_contain_text("verified by running")
+    for name, words in {"Script": "SIDES", "Bug report": "```", "pytest test": "def test"}.items():
+        button(shown, name).click()
+        expect(shown.locator("pre").last).to_contain_text(words)
+        assert copied(shown) == shown.locator("pre").last.text_content()
+
+
+@pytest.mark.parametrize("width", [390, 700, 1150])
+def test_no_control_is_out_of_reach_sideways(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.wait_for_function(
+        """width => [...document.querySelectorAll('.jp-OutputArea .widget-box')].every(
+            box => box.scrollWidth <= box.clientWidth + 1
+                && box.getBoundingClientRect().right <= width)""",
+        arg=width,
+        timeout=20_000,
+    )
+    grid = output(page, "wide").locator(".widget-gridbox")
+    heads = [each.bounding_box() for each in grid.get_by_text("dtype=").all()]
+    cells = [each.bounding_box() for each in grid.locator("> button").all()]
+    assert len(heads) == len(cells) == 8
+    for head, cell in zip(heads, cells):
+        assert cell["x"] <= head["x"] + head["width"] / 2 <= cell["x"] + cell["width"]
+
+
+def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root):
+    """Last, as it ends the kernel."""
+    output(page, "playground").locator("textarea").fill("'typed, and never run'")
+    output(page, "tuples").get_by_label("size").fill("321, 4")
+    page.wait_for_function(
+        """() => ['never run', 'size = (321, 4)'].every(words => JSON.stringify(
+            window.jupyterapp.shell.currentWidget.model.toJSON()).includes(words))"""
+    )
+    page.evaluate("window.jupyterapp.shell.currentWidget.context.save()")
+    page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    saved = nbformat.read(root / "t.ipynb", 4)
+    assert all(each.data and not each.metadata for cell in saved.cells for each in cell.outputs)
+    saved.cells[0].source += " "  # no longer what the server signed
+    nbformat.write(saved, root / "untrusted.ipynb")
+    for name in ("t.ipynb", "untrusted.ipynb"):
+        again = lab.open_notebook(chromium, details, name, height=6000)
+        for cell in list(CELLS)[1:]:
+            expect(output(again, cell)).to_contain_text("Run this cell for its live controls")
+        expect(output(again, "tuples")).to_contain_text("size = (321, 4)")
+        expect(output(again, "playground")).to_contain_text("typed, and never run")
+        expect(again.locator(".jp-OutputArea .jupyter-widgets")).to_have_count(0)
+        if name == "t.ipynb":
+            again.context.grant_permissions(["clipboard-read"])
+            assert copied(output(again, "playground")) == "'typed, and never run'"
+        else:
+            expect(again.locator(".jp-OutputArea input:visible")).to_have_count(0)
+        again.close()
