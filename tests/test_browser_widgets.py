@@ -168,6 +168,12 @@ def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root
             window.jupyterapp.shell.currentWidget.model.toJSON()).includes(words))"""
     )
     page.evaluate("window.jupyterapp.shell.currentWidget.context.save()")
+    page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    page.wait_for_function(
+        """() => getComputedStyle(document.querySelector('.compatkit-panel'), '::before')
+            .content.includes('The kernel was restarted')""",
+        timeout=20_000,
+    )
     page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     saved = nbformat.read(root / "t.ipynb", 4)
     assert all(each.data and not each.metadata for cell in saved.cells for each in cell.outputs)

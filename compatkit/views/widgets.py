@@ -21,6 +21,13 @@ _STYLE = """<style>
 .compatkit-panel .widget-html-content {min-width: 0}
 .compatkit-panel .jp-RenderedHTMLCommon {padding-right: 0}
 .compatkit-panel pre {overflow-wrap: anywhere; overflow: visible}
+.compatkit-panel.jupyter-widgets-disconnected::before {
+  content: "The kernel was restarted. Run this cell for its live controls.";
+  font: italic 1em var(--jp-ui-font-family); padding: 4px; align-self: stretch
+}
+.compatkit-panel.jupyter-widgets-disconnected :is(.slider-container, select, button) {
+  pointer-events: none; opacity: 0.5
+}
 .compatkit-code textarea {font-family: monospace; field-sizing: content; min-height: 5em}
 .compatkit-head {text-align: center; overflow-wrap: anywhere}
 @container (max-width: 680px) {
