@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from html import escape
 
 from . import heat
+from .copying import copyable
 from .grids import Cell, Grid
 from .panes import Pane
 from .picture import GLYPHS, Picture, Row
@@ -190,7 +191,10 @@ def paint(picture: Picture, drawings: bool = True) -> str:
     return scrolling(head + body + foot)
 
 
-def code(source: str) -> str:
-    """A snippet as a block of its own."""
+def code(source: str, whole: str = "") -> str:
+    """A snippet as a block of its own. If it is part of a `whole`, that is what gets copied."""
+    body = pre(source.strip("\n"))
+    if whole:
+        body += fold("The whole script, with its helpers", pre(whole.strip("\n")))
     style = f"border-left:3px solid {COLOURS['inconclusive']};padding:2px 10px;margin:6px 0"
-    return scrolling(f'<div style="{style}">{pre(source.strip(chr(10)))}</div>')
+    return scrolling(f'<div style="{style}">{copyable(body)}</div>')
