@@ -10,9 +10,7 @@ CELLS = {
     "compare": "%%compare\nprint('<b id=injected>$x$</b>')\ntorch.arange(6)[2:].narrow(0, 0, 2)",
     "slider": "ck.explore('torch.arange(6)[skip:].narrow(0, 0, 2)', skip=(0, 1))",
     "matrix": "ck.sweep('torch.arange(n).split(2)', n=[4, 6])",
-    "quiz": "ck.quiz('torch.ones(2).numel()')",
     "hang": "ck.explore('torch.pow(torch.tensor([2]), 1 - n)', n=(0, 2), timeout=3)",
-    "exercise": "ck.exercise('torch.ones(n).numel()', n=[1, 2])",
 }
 expect.set_options(timeout=60_000)
 
@@ -59,28 +57,9 @@ def test_clicking_a_matrix_cell_opens_its_case(page):
     expect(shown).to_contain_text("a tuple of 3 in torch")
 
 
-def test_answering_a_quiz(page):
-    shown = output(page, "quiz")
-    expect(shown).to_contain_text("Predict")
-    expect(shown).not_to_contain_text("differs")
-    shown.get_by_role("button", name="Same result").click()
-    expect(shown).to_contain_text("You said: Same result")
-    shown.get_by_role("button", name="Another kind of result").click()
-    expect(shown).to_contain_text("Right.")
-
-
 def test_a_widget_survives_a_hang(page):
     shown = output(page, "hang")
     shown.locator(".noUi-handle").press("ArrowRight")
     expect(shown).to_contain_text("paddle did not finish")
     shown.locator(".noUi-handle").press("ArrowLeft")
     expect(shown).to_contain_text("same: torch and paddle agree")
-
-
-def test_solving_an_exercise(page):
-    shown = output(page, "exercise")
-    shown.get_by_role("button", name="Check").click()
-    expect(shown).to_contain_text("Not yet")
-    shown.locator("textarea").fill("int(paddle.ones(n).numel())")
-    shown.get_by_role("button", name="Check").click()
-    expect(shown).to_contain_text("Passed")

@@ -76,36 +76,11 @@ def test_the_playground():
     assert playground.wait().comparison.verdict == "same"
 
 
-@pytest.mark.parametrize(
-    ("code", "answers"),
-    [
-        ("torch.ones(1)", ["Same result"]),
-        ("torch.ones(1).repeat(-1)", ["Both raise"]),
-        ("torch.ones(2, 2).repeat(2)", ["Only torch raises"]),
-        ("torch.ones(1).narrow_copy(0, 0, 1)", ["Only paddle raises"]),
-        ("undefined", []),
-    ],
-)
-def test_a_quiz_finds_its_answer_by_running(code, answers):
-    quiz = ck.quiz(code)
-    assert not quiz.feedback.value
-    assert [choice for choice in quiz.buttons if quiz.answer(choice)] == answers
-
-
-def test_an_exercise_shows_the_first_input_that_fails():
-    exercise = ck.exercise("torch.arange(n).split(2)", n=[4, 6, 8])
-    assert exercise.check("paddle.arange(n).split(2)").failure.labels == {"n": 6}
-    assert exercise.check("paddle.compat.split(paddle.arange(n), 2)").passed
-    assert not any(exercise.check(code).passed for code in ("", "oops", "x = ("))
-
-
 def test_every_widget_carries_static_html_and_its_whole_text():
     for widget in (
         ck.sweep("torch.ones(n)", n=range(30)),
         ck.explore(OFFSET, skip=(0, 2), length=(0, 4)),
         ck.playground(),
-        ck.quiz("torch.arange(6).split(2)"),
-        ck.exercise("torch.arange(6).split(2)"),
     ):
         bundle = widget._repr_mimebundle_()
         assert bundle["text/plain"] == str(widget) and len(str(widget)) > 200
