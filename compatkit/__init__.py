@@ -21,6 +21,7 @@ _HOMES = {
     "results": ("Results", "compare_many"),
     "running.pool": ("shutdown",),
     "atlas": ("atlas", "known"),
+    "course.files": ("SOLUTIONS",),
     "cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
     "explore.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),
     "explore.changes": ("changes",),
@@ -28,7 +29,8 @@ _HOMES = {
     "explore.origins": ("origins",),
     "explore.search": ("search", "tensors"),
     "explore.sweep": ("sweep",),
-    "explore.teaching": ("exercise", "quiz"),
+    "teaching.exercise": ("exercise",),
+    "teaching.quiz": ("quiz",),
     "trace": ("trace",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -19,6 +19,7 @@ from .core.targets import DEFAULT, Target, parse_targets
 from .fix.porter import NO_FIX
 from .options import add_options, read_options
 from .running.pool import source
+from .teaching import answers
 
 _BOUND = ("torch", "paddle", "np")
 
@@ -117,3 +118,4 @@ def register(shell: Any) -> None:
         source(target).prepare()
     for name, words in _MAGICS.items():
         shell.register_magic_function(_magic(shell, name, words), "cell", name)
+    answers.register(shell)

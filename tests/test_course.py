@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from compatkit import VerdictError
+from compatkit import SOLUTIONS, VerdictError
 from compatkit.cli import main
 from compatkit.course.cheat_sheet import CheatSheet
 from compatkit.course.files import copy_course, find
@@ -29,15 +29,29 @@ def test_the_index_lists_every_notebook_and_every_link_leads_somewhere():
     assert not [link for path in NOTEBOOKS for link in links(path) if not link.exists()]
 
 
-@pytest.mark.parametrize("path", sorted(COURSE.glob("ops/*.ipynb")), ids=lambda path: path.stem)
-def test_a_lesson_has_a_prediction_and_an_exercise_that_its_solution_passes(path):
+def stored(cell):
+    return "".join(out.get("data", {}).get("text/plain", "") for out in cell.outputs)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_solution_passes_and_is_out_of_sight_and_its_starter_fails(path):
+    """nbval holds that these stored outputs are what the cells give."""
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
-    text = "".join(out.get("data", {}).get("text/plain", "") for c in cells for out in c.outputs)
-    spoilers = [cell for cell in cells if re.search(r"\b(why|solution)=", cell.source)]
-    assert all(cell.metadata.jupyter.source_hidden for cell in spoilers)
-    assert "Predict." in text and "No choice fits" not in text
-    assert text.count("Exercise.") == text.count("A solution. Passed") > 0
-    assert text.count("Exercise.") == text.count("The starting code. Not yet")
+    quizzes = [cell for cell in cells if cell.source.startswith("ck.quiz(")]
+    exercises = [at for at, cell in enumerate(cells) if cell.source.startswith("ck.exercise(")]
+    assert path.parent.name != "ops" or (quizzes and exercises)
+    for quiz in quizzes:
+        assert "choices=" in quiz.source and "Answer: " in stored(quiz)
+        assert not re.search("No choice fits|None of these", stored(quiz))
+        assert "why=" not in quiz.source or quiz.metadata.jupyter.source_hidden
+    for exercise, answer in (cells[at : at + 2] for at in exercises):
+        assert "hints=" in exercise.source and exercise.metadata.jupyter.source_hidden
+        assert "A solution. Passed" in stored(exercise)
+        assert answer.source.startswith("%%answer\n") and stored(answer).startswith("Not yet")
+        assert "≠ differs" in stored(answer)
+        name = re.search(r'solution=ck.SOLUTIONS / "(.*)"', exercise.source)[1]
+        solution = (SOLUTIONS / name).read_text().strip()
+        assert solution not in exercise.source + answer.source + stored(exercise)
 
 
 def test_stored_outputs_name_their_versions_and_no_machine():
@@ -69,6 +83,7 @@ def test_a_new_notebook_runs(tmp_path, capsys, monkeypatch):
     subprocess.run([sys.executable, "-m", "compatkit", "record", "F_relu.ipynb"], check=True)
     recorded = Path("F_relu.ipynb").read_text()
     assert "differs silently: paddle gives other values" in recorded
+    assert "%%answer" in recorded and "Not yet: it matches on 0 of 1" in recorded
     assert main(["new", "F.relu"]) == 2 and Path("F_relu.ipynb").read_text() == recorded
     assert main(["new", "narow"]) == 2 and "narrow" in capsys.readouterr().err
 

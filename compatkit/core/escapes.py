@@ -11,9 +11,9 @@ _WRAPPERS = {
 """The magics that run the Python after them, each with its flags that take a value."""
 
 _FOREIGN = {
-    "!", "R", "bash", "cmd", "compare_cpp", "cython", "file", "html", "javascript", "js", "latex",
-    "markdown", "perl", "pypy", "python", "python2", "python3", "ruby", "script", "sh", "shell",
-    "sql", "svg", "sx", "system", "writefile",
+    "!", "R", "answer", "bash", "cmd", "compare_cpp", "cython", "file", "html", "javascript", "js",
+    "latex", "markdown", "perl", "pypy", "python", "python2", "python3", "ruby", "script", "sh",
+    "shell", "sql", "svg", "sx", "system", "writefile",
 }  # fmt: skip
 """The cell magics whose body the kernel does not run. Any other may wrap code that matters."""
 

@@ -11,6 +11,9 @@ from ..core import notebooks
 from ..core.errors import UsageError
 from ..core.sources import read_bytes
 
+SOLUTIONS = Path(__file__).with_name("solutions")
+"""The lessons' solutions. They lie in the package, so that a lesson's source gives none away."""
+
 
 def find(paths: Iterable[str | Path]) -> list[Path]:
     """The given notebooks and those under the given folders, hidden folders aside."""

@@ -16,7 +16,7 @@ from .files import read
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _FOOTER = "recorded-with"
-_SPOILER = re.compile(r"\A(ck\.)?(quiz|exercise)\(\n.*\b(why|solution)=", re.S)
+_SPOILER = re.compile(r"\A(ck\.)?(quiz|exercise)\(\n.*\b(why|hints|solution)=", re.S)
 """A cell whose source gives its answer away. Collapsed, it shows its first line only."""
 
 

@@ -13,6 +13,7 @@ from ..views.export import quoted
 from ..views.picture import headline
 
 _MAX_FINDINGS = 8
+_HINT = "Run the answer as it stands, and see in what the two sides part."
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
@@ -36,12 +37,14 @@ def start(op: str, path: Path) -> None:
         cells.append(new_code_cell(f"%%compare{flags}\n{finding.code.strip()}"))
     if shown:
         code = quoted(shown[0].code.strip())
+        options = ", grad=True" if shown[0].case.grad else ""
         cells += [
             new_markdown_cell(
                 "## What to write in Paddle\n\n`fix()` gives `None` if it has no remedy."
             ),
             new_code_cell(f"snippet = {code}\nprint(ck.compare(snippet, timeout=5).fix())"),
-            new_code_cell("ck.exercise(snippet)"),
+            new_code_cell(f"ck.exercise(snippet, hints={_HINT!r}{options})"),
+            new_code_cell(f"%%answer\n{shown[0].code.strip()}"),
             new_markdown_cell("## Try variations"),
             new_code_cell("ck.playground(snippet)"),
         ]

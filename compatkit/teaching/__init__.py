@@ -1,0 +1,1 @@
+"""Quizzes and exercises. Neither holds an answer key: both find out by running."""

@@ -1,0 +1,208 @@
+"""`quiz`: a prediction, marked by what the run shows."""
+
+from __future__ import annotations
+
+import ast
+import decimal
+from collections.abc import Callable, Iterable, Mapping
+from html import escape
+from typing import Any
+
+import ipywidgets
+import numpy as np
+
+from ..comparison import Comparison, compare
+from ..core.errors import UsageError
+from ..core.outcome import ASPECTS, NOTES
+from ..core.tensors import NUMBERS, leaves, to_array, widen
+from ..views import html, wording
+from ..views.widgets import Panel
+from ..worker.messages import Node
+
+Claim = Callable[[Comparison], object]
+
+_USUAL = {
+    "same": "Same result",
+    "both raise": "Both raise",
+    "value": "Other values",
+    "shape": "Another shape",
+    "dtype": "Another dtype",
+    "structure": "Another kind of result",
+    "grad": "Other gradients",
+    "accepts": "Only {reference} raises",
+    "raises": "Only {candidate} raises",
+    "crash": "A crash or hang",
+}
+"""The choices of a quiz that has none of its own, by the fact that each claims."""
+_FACTS = dict.fromkeys([*_USUAL, "differs", *ASPECTS, *NOTES])
+_NONE = "None of these"
+
+
+def _numbers(value: Any) -> Any:
+    """Arrays and tuples as nested lists, so that a choice can be written either way."""
+    if isinstance(value, np.ndarray):
+        return widen(value).tolist()
+    return list(map(_numbers, value)) if isinstance(value, (list, tuple)) else value
+
+
+def _reads_as(found: Any, said: Any) -> bool:
+    """A number with decimals is right to the digits that it gives, and any other exactly."""
+    if isinstance(found, list) and isinstance(said, list):
+        return len(found) == len(said) and all(map(_reads_as, found, said))
+    if isinstance(found, float) and isinstance(said, float) and not said.is_integer():
+        if not np.isfinite(said):
+            return str(found) == str(said)
+        return round(found, -int(decimal.Decimal(str(said)).as_tuple().exponent)) == said
+    return bool(found == said)
+
+
+def _elements(leaf: Node) -> list[str]:
+    """As they are shown, so that neither a dtype nor rounding makes them other values."""
+    if "data" not in leaf and leaf["kind"] not in NUMBERS:
+        return [wording.plain(leaf)]
+    return [wording.number(complex(each)) for each in widen(to_array(leaf)).ravel().tolist()]
+
+
+def _beneath(first: Node, second: Node) -> set[str]:
+    """What else is true of results that the judge stopped at, for their shape or kind."""
+    sides = [[leaf for _, leaf in leaves(node, "")] for node in (first, second)]
+    shapes = [[leaf.get("shape", []) for leaf in side] for side in sides]
+    dtypes = [{leaf["dtype"] for leaf in side if "dtype" in leaf} for side in sides]
+    values = [[text for leaf in side for text in _elements(leaf)] for side in sides]
+    found = {
+        "shape": shapes[0] != shapes[1],
+        "dtype": all(dtypes) and dtypes[0] != dtypes[1],
+        "value": values[0] != values[1],
+    }
+    return {fact for fact, holds in found.items() if holds}
+
+
+def _facts(run: Comparison) -> set[str]:
+    """All that can truly be said of a run, which is more than the judge needs for its verdict."""
+    reference, candidate = run.observations[:2]
+    facts = {*run.aspects, *run.notes, run.verdict} - {"accepts", "raises"}
+    if reference.error and candidate.error:
+        return facts - {"same"} | {"both raise"}
+    implied = {
+        "accepts": reference.error,
+        "raises": candidate.error,
+        "crash": "hang" in facts,
+        "value": "mutation" in facts,
+    }
+    if reference.result and candidate.result and facts & {"shape", "structure"}:
+        facts |= _beneath(reference.result, candidate.result)
+    return facts | {fact for fact, holds in implied.items() if holds}
+
+
+def _claim(said: Any) -> Claim:
+    if callable(said):
+        return said  # type: ignore[no-any-return]
+    if isinstance(said, str):
+        if said in _FACTS:
+            return lambda run: said in _facts(run)
+        try:
+            said = ast.literal_eval(said)
+        except (ValueError, SyntaxError):
+            raise UsageError(
+                f"a quiz cannot tell whether {said!r} is true. Say what it claims, as in "
+                f"choices={{{said!r}: 'shape'}}: a value, a function of the Comparison, or one of "
+                f"{', '.join(_FACTS)}."
+            ) from None
+    return lambda run: run[1].result and _reads_as(_numbers(run[1].value), _numbers(said))
+
+
+def _choices(given: Any, run: Comparison) -> dict[str, Claim]:
+    """Each button's words, and what it claims."""
+    sides = {"reference": run[0].target, "candidate": run[1].target}
+    usual = {fact: words.format(**sides) for fact, words in _USUAL.items()}
+    if given is None:
+        given = [fact for fact in usual if run.case.grad or fact != "grad"]
+    if isinstance(given, Iterable) and not isinstance(given, (str, Mapping)):
+        by_words = {words.lower(): fact for fact, words in usual.items()}
+        listed, given = given, {}
+        for each in listed:
+            if callable(each):
+                raise UsageError("a function needs words for its button: choices={'words': f}")
+            said = by_words.get(each.lower(), each) if isinstance(each, str) else each
+            given[usual.get(str(said), str(said))] = said
+    if not isinstance(given, Mapping) or len(given) < 2:
+        raise UsageError("choices= takes a list or a dict of two or more different choices")
+    return {str(words): _claim(said) for words, said in given.items()}
+
+
+class Quiz(Panel):
+    def __init__(self, comparison: Comparison, question: str, why: str, choices: Any) -> None:
+        self.comparison, self._question, self._why = comparison, question, why
+        claims = _choices(choices, comparison)
+        self.answers: list[str] = []
+        """The right choices; none if the run was inconclusive."""
+        if comparison.verdict != "inconclusive":
+            self.answers = [words for words, holds in claims.items() if holds(comparison)]
+            self.answers = self.answers or [_NONE]
+        self.buttons = {
+            words: ipywidgets.Button(description=words, tooltip=words, layout={"width": "auto"})
+            for words in (*claims, *self.answers)
+        }
+        for button in self.buttons.values():
+            button.on_click(lambda pressed: self.answer(pressed.description))
+        self.feedback = ipywidgets.HTML()
+        row = ipywidgets.Box(list(self.buttons.values()), layout={"flex_flow": "row wrap"})
+        super().__init__([ipywidgets.HTML(self._asked()), row, self.feedback])
+
+    def _asked(self) -> str:
+        question = html.scrolling(f"<div><b>Predict.</b> {escape(self._question)}</div>")
+        return question + html.code(self.comparison.code)
+
+    def _truth(self) -> str:
+        return "; ".join(self.answers) or "No choice fits this run"
+
+    def _revealed(self, lead: str) -> str:
+        why = f'<div style="margin:6px 0">{escape(self._why)}</div>' if self._why else ""
+        return html.scrolling(f"<div>{lead}</div>{why}") + self.comparison._repr_html_()
+
+    def answer(self, choice: str) -> bool:
+        """What a click does: reveals the run, and says whether `choice` was right."""
+        if choice not in self.buttons:
+            raise UsageError(f"choose one of: {', '.join(self.buttons)}")
+        right = choice in self.answers
+        if right:
+            others = "; ".join(each for each in self.answers if each != choice)
+            mark, more = "✓ Right.", f"{choice}." + (f" Also true: {others}." if others else "")
+        elif self.answers:
+            mark, more = "✗ Not so.", f"You said: {choice}. Answer: {self._truth()}."
+        else:
+            mark, more = "Not marked.", "The run was inconclusive."
+        self.feedback.value = self._revealed(f"<b>{mark}</b> {escape(more)}")
+        for words, button in self.buttons.items():
+            button.icon = "check" if words in self.answers else "times" if words == choice else ""
+        return right
+
+    def text_form(self) -> str:
+        parts = (
+            f"Predict. {self._question}",
+            self.comparison.code.strip(),
+            f"Choices: {' · '.join(self.buttons)}",
+            f"Answer: {self._truth()}",
+        )
+        return "\n".join([*parts, str(self.comparison), self._why]).rstrip()
+
+    def html_form(self) -> str:
+        choices = "".join(f"<li>{escape(words)}</li>" for words in self.buttons)
+        answer = html.fold("Reveal the answer", self._revealed(f"<b>{escape(self._truth())}</b>"))
+        return self._asked() + html.scrolling(f"<ul>{choices}</ul>") + answer
+
+
+def quiz(
+    code: str,
+    question: str = "How will the two compare?",
+    why: str = "",
+    *,
+    choices: Iterable[Any] | Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Quiz:
+    """Asks how the frameworks will compare on `code`, then shows `why` and the run.
+
+    Each of `choices` is a claim: a fact such as "same" or "shape", the value that the candidate
+    gives, or a function of the Comparison. A dict gives each claim your own words.
+    """
+    return Quiz(compare(code, **options), question, why, choices)
