@@ -78,8 +78,8 @@ ANSWERS = {
         ["t = paddle.arange(n)\nhigh = t.min()\nlow = t.max()", "paddle.arange(n).max()"],
     ),
     "x = torch.arange(n)\nx * 2": (
-        ["x = paddle.arange(n)\nx.add_(x)", "t = paddle.arange(n)\nout = t * 2"],
-        ["t = paddle.arange(n) * 2\nout = t + 1"],
+        ["x = paddle.ones(n).long()\nx = paddle.arange(n) * 2", "t = paddle.arange(n)\nt.add_(t)"],
+        ["t = paddle.arange(n) * 2\nout = t + 1", "x = paddle.arange(n)\nx.add_(x)"],
     ),
     "v = torch.zeros(n)\nv[:2].fill_(1)": (
         ["w = paddle.zeros(n)\nw[:2].fill_(1)"],
@@ -169,6 +169,18 @@ def test_without_a_saved_notebook_an_answer_says_which_exercise_it_took(shell):
         shell.run_cell_magic("answer", "frist", "paddle.ones(1)")
 
 
+def test_an_unsaved_cell_stays_with_the_exercise_that_it_answered(shell):
+    def in_cell(cell_id, source):
+        shell.parent_header = {"metadata": {"cellId": cell_id}}
+        return shell.run_cell(source).result
+
+    for n in (1, 2):
+        in_cell(f"task-{n}", f"import compatkit as ck\nck.exercise('torch.ones({n})')")
+        assert in_cell(f"answer-{n}", f"%%answer\npaddle.ones({n})").passed
+    again = in_cell("answer-1", "%%answer\npaddle.ones(1)")
+    assert again.passed and "against: torch.ones(1)" in str(again) and "Several" in str(again)
+
+
 CELLS = {
     "load": "%load_ext compatkit\nimport compatkit as ck",
     "quiz": f"ck.quiz({NARROW!r}, why='It forgets the offset.', choices=['[2, 3]', '[0, 1]'])",
@@ -217,7 +229,7 @@ def test_a_quiz_gives_the_answer_and_the_reason_after_a_click(opened):
     expect(shown.get_by_role("button", name="[")).to_have_count(2)
     assert "offset" not in shown.inner_text() and "differs" not in shown.inner_text()
     shown.get_by_role("button", name="[2, 3]").click()
-    shows(shown, "Not so. You said: [2, 3]. Answer: [0, 1].")
+    shows(shown, "Not quite. You said: [2, 3]. Answer: [0, 1].")
     shows(shown, "It forgets the offset.")
     shown.get_by_role("button", name="[0, 1]").click()
     shows(shown, "Right.")

@@ -25,6 +25,8 @@ from ..views import wording
 if TYPE_CHECKING:
     from .exercise import Attempt, Exercise
 
+ANY_TASK = "Write Paddle code that matches this torch code."
+
 
 @dataclass
 class _Session:
@@ -106,8 +108,10 @@ def register(shell: Any) -> None:
             attempt = exercise.check("\n" + cell)  # the magic's own line is line 1
         except UsageError as error:
             raise MagicError(str(error)) from None
-        code = wording.one_line(exercise.code, 60)
-        attempt.remarks.append(f"Checked against: {exercise.task} ({code})")
+        tasks = [ANY_TASK, *(each.task for each in _SESSIONS[shell].posed.values())]
+        is_distinct = tasks.count(exercise.task) == 1
+        name = exercise.task if is_distinct else wording.one_line(exercise.code)
+        attempt.remarks.append(f"Checked against: {name}")
         if unsure:
             attempt.remarks.append(
                 "Several exercises have been run. If you meant another, save the notebook, or "

@@ -84,18 +84,19 @@ class Attempt(Shown):
         where = f" at {case.place(error['line'], case.targets[1])}" if error["line"] else ""
         advice = f"Your code stops{where}."
         if error["type"] == "NameError":
-            advice += f" It starts with only {wording.join([*self._given, 'paddle', 'np'], 20)}."
+            names = wording.join([*self._given, "paddle", "np"], 20)
+            advice += f" Besides its own variables, it can use only {names}."
         return advice
 
     def __str__(self) -> str:
-        title = f"{self.title()} {self._advice()}".rstrip()
-        return "\n".join([title, *self.remarks, str(self.failure or "")]).rstrip()
+        parts = (self.title(), *self.remarks, self._advice(), str(self.failure or ""))
+        return "\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         title = f"<b>{'✓' if self.passed else '✗'} {escape(self.title())}</b>"
-        head = html.scrolling(f"<div>{title} {escape(self._advice())}</div>")
+        lines = "".join(f"<div>{escape(each)}</div>" for each in (*self.remarks, self._advice()))
         shown = self.failure._repr_html_() if self.failure else ""
-        return head + "".join(map(_line, self.remarks)) + shown
+        return html.scrolling(f"<div>{title}</div>{lines}") + shown
 
 
 class Exercise(Shown):
@@ -179,7 +180,7 @@ class Exercise(Shown):
 def exercise(
     code: str,
     /,
-    task: str = "Write Paddle code that matches this torch code.",
+    task: str = answers.ANY_TASK,
     starter: Code = "",
     solution: Code = "",
     targets: Targets = DEFAULT,

@@ -90,10 +90,6 @@ class Naming:
     def _own(self, paths: Iterable[str]) -> list[str]:
         return [p for p in paths if p.partition("[")[0].partition(".")[0] not in self._given]
 
-    def _with_given(self, values: Mapping[str, _T], pairs: Mapping[str, str]) -> dict[str, _T]:
-        own = self._own(values)
-        return {**{k: v for k, v in values.items() if k not in own}, **_renamed(values, pairs)}
-
     def _gradients(self, a: Observation, b: Observation) -> None:
         def likeness(ours: str, theirs: str) -> tuple[bool, ...]:
             return (
@@ -102,17 +98,21 @@ class Naming:
                 _alike(a.grads, b.grads, ours, theirs, "shape"),
             )
 
-        b.grads = self._with_given(b.grads, _pair(self._own(a.grads), self._own(b.grads), likeness))
+        own = self._own(b.grads)
+        given = {name: name for name in b.grads if name not in own}
+        b.grads = _renamed(b.grads, {**given, **_pair(self._own(a.grads), own, likeness)})
 
     def _writes(self, a: Observation, b: Observation) -> None:
-        """What the reference changes in place must change; the student's other tensors may."""
+        """What the reference changes in place must change, and what it leaves alone must not."""
 
         def likeness(ours: str, theirs: str) -> tuple[bool, ...]:
             same = (_alike(a.tensors, b.tensors, ours, theirs, key) for key in ("data", "shape"))
             return (*same, bool(b.tensors[theirs]["changed"]))
 
         changed = [name for name in self._own(a.tensors) if a.tensors[name]["changed"]]
-        b.tensors = self._with_given(b.tensors, _pair(changed, self._own(b.tensors), likeness))
+        pairs = _pair(changed, self._own(b.tensors), likeness)
+        kept = [name for name in a.tensors if name in b.tensors and name not in pairs.values()]
+        b.tensors = _renamed(b.tensors, {**{name: name for name in kept}, **pairs})
 
     def _weights(self, a: Observation, b: Observation) -> None:
         """A framework's layers pair up in the order they were made, and other weights by path."""

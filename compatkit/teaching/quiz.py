@@ -169,7 +169,7 @@ class Quiz(Panel):
             others = "; ".join(each for each in self.answers if each != choice)
             mark, more = "✓ Right.", f"{choice}." + (f" Also true: {others}." if others else "")
         elif self.answers:
-            mark, more = "✗ Not so.", f"You said: {choice}. Answer: {self._truth()}."
+            mark, more = "✗ Not quite.", f"You said: {choice}. Answer: {self._truth()}."
         else:
             mark, more = "Not marked.", "The run was inconclusive."
         self.feedback.value = self._revealed(f"<b>{mark}</b> {escape(more)}")
