@@ -175,3 +175,9 @@ def test_an_array_stays_an_array_where_it_is_used_as_one(code):
 
 def test_what_only_a_tensor_rejects_is_not_excused_as_an_array():
     ck.compare("x[::-1]", inputs={"x": np.ones(3)}).expect("accepts")
+
+
+def test_a_clock_that_a_framework_reads_for_itself_is_left_alone():
+    port = "paddle.jit.to_static(lambda x: x + 2, full_graph=True)(paddle.ones(1))"
+    result = ck.compare("torch.ones(1) + 1", paddle=port)
+    assert result.verdict == "differs" and "clock" not in str(result)

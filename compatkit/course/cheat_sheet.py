@@ -81,7 +81,7 @@ class CheatSheet(Shown):
     def __str__(self) -> str:
         return "\n".join(
             f"{title}\n    torch: {torch}\n    paddle: {paddle}\n    write: "
-            + port.replace("\n", "; ")
+            + port.replace("\n", "\n" + " " * 11)
             for title, _, torch, paddle, port, _ in self._rows
         )
 

@@ -29,7 +29,9 @@ class Means(NamedTuple):
 
 @functools.lru_cache(2048)
 def means(code: types.CodeType) -> Means:
-    writes, imports, names = False, set(), set()
+    writes = False
+    imports: set[str] = set()
+    names: set[str] = set()
     for each in nested(code):
         names.update(each.co_names)
         if any(op in each.co_code[::2] for op in (*_WRITES, _IMPORT)):

@@ -10,6 +10,7 @@ import random
 import sys
 import time
 import timeit
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,16 @@ _TIMING = ("logging", "timeit", "unittest")
 """The parts of Python that read a clock to report it. The others read it to time out."""
 
 
+def _for_the_user(frame: types.FrameType) -> bool:
+    """Whether the user's code reads the clock, itself or through a package that it calls."""
+    module = str(frame.f_globals.get("__name__")).partition(".")[0]
+    if owner(frame) == "python" and module not in _TIMING:
+        return False
+    while frame.f_back and owner(frame) in ("package", "python"):
+        frame = frame.f_back
+    return owner(frame) == "user"
+
+
 def share_the_clock(patches: Patches, report: Report) -> None:
     """Each reading is one tick after the last, so that two sides which run alike read alike."""
     now = float(_START)
@@ -38,9 +49,7 @@ def share_the_clock(patches: Patches, report: Report) -> None:
 
     def reading(real: Function) -> Function:
         def relay() -> Any:
-            frame = caller()
-            module = str(frame.f_globals.get("__name__")).partition(".")[0]
-            if owner(frame) not in ("user", "package") and module not in _TIMING:
+            if not _for_the_user(caller()):
                 return real()
             return int(read() * 10**9) if real.__name__.endswith("_ns") else read()
 
