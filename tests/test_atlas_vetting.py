@@ -167,3 +167,9 @@ def test_rounding_in_16_bits_is_no_finding():
     trial = Trial(sample("interpolate", call, x, "float16"), "function", "plain")
     record = run(trial.case(TEMPLATE))
     assert (record.verdict, record.notes) == ("same", ["rounding"])
+
+
+def test_a_gap_in_the_last_digits_is_a_finding_of_its_own():
+    found = ck.atlas(["nn.functional.hardsigmoid"], ["float64"]).findings
+    assert "value in the last digits" in [each.labels["finding"] for each in found]
+    assert not found.where(op="nn.functional.hardsigmoid").to_frame().finding.eq("value").any()

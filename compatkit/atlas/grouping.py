@@ -17,6 +17,7 @@ _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
 _NOT_FINITE = ("nan", "inf", "-inf")
 _SMALL = 8
+_SLIGHT = 1e-5
 _PATIENCE = 3
 """A hang is confirmed with this many times the timeout, as a busy machine can fake one."""
 
@@ -34,6 +35,14 @@ def kind(record: Record) -> str:
         "keyword|too many arguments", error["message"]
     )
     return "missing keyword" if keyword else "missing kernel"
+
+
+def _is_slight(record: Record) -> bool:
+    """Such as a float32 constant in a float64 kernel. It must not stand in for a gross fault."""
+    return all(
+        "gap" in d.data and d.data["gap"] <= _SLIGHT * abs(complex(d.data["left"]))
+        for d in record.differences
+    )
 
 
 def _simplicity(trial: Trial) -> tuple[object, ...]:
@@ -54,7 +63,8 @@ def _gist(record: Record) -> list[object]:
     infinite = any(
         d.data.get(side) in _NOT_FINITE for d in record.differences for side in ("left", "right")
     )
-    return [kind(record), infinite, *(re.sub(r"[-\d, ]+", "", text) for text in errors)]
+    words = (re.sub(r"[-\d, ]+", "", text) for text in errors)
+    return [kind(record), infinite, _is_slight(record), *words]
 
 
 @dataclass
@@ -92,8 +102,10 @@ def key(trial: Trial, record: Record, plain: Record | None) -> tuple[str, ...]:
     """
     sample, words = trial.sample, kind(record)
     when = VARIANTS[trial.variant] or "as a method" * (trial.form != next(iter(sample.calls)))
+    if _is_slight(record):
+        return sample.op, words, "in the last digits"
     if plain and trial.variant != "error" and set(record.aspects) <= set(plain.aspects):
-        when = ""
+        when = when if _is_slight(plain) else ""
     if words == "missing API":
         when = "as a method" * (trial.form == "method")
     if words != "value" or when:
