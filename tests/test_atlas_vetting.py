@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import compatkit as ck
 from compatkit.atlas import survey
 from compatkit.atlas.plan import Batch, Plan
 from compatkit.atlas.samples import Sample, Trial

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..core.record import Record
+from ..core.tensors import largest, leaves, to_array
 from ..running.runner import run, run_many
 from ..views import wording
 from .samples import VARIANTS, Trial
@@ -39,10 +41,11 @@ def kind(record: Record) -> str:
 
 def _is_slight(record: Record) -> bool:
     """Such as a float32 constant in a float64 kernel. It must not stand in for a gross fault."""
-    return all(
-        "gap" in d.data and d.data["gap"] <= _SLIGHT * abs(complex(d.data["left"]))
-        for d in record.differences
-    )
+    gaps = [d.data.get("gap", math.inf) for d in record.differences]
+    if math.inf in gaps or not (result := record.observations[0].result):
+        return False
+    sizes = (largest(to_array(leaf)) for _, leaf in leaves(result, "") if "data" in leaf)
+    return bool(max(gaps, default=0) <= _SLIGHT * max(sizes, default=0))
 
 
 def _simplicity(trial: Trial) -> tuple[object, ...]:
