@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import compatkit as ck
 from compatkit.atlas import survey
 from compatkit.atlas.plan import Batch, Plan
 from compatkit.atlas.samples import Sample, Trial
@@ -167,3 +168,9 @@ def test_rounding_in_16_bits_is_no_finding():
     trial = Trial(sample("interpolate", call, x, "float16"), "function", "plain")
     record = run(trial.case(TEMPLATE))
     assert (record.verdict, record.notes) == ("same", ["rounding"])
+
+
+def test_a_gap_in_the_last_digits_is_a_finding_of_its_own():
+    found = ck.atlas(["nn.functional.hardsigmoid"], ["float64"]).findings
+    assert "value in the last digits" in [each.labels["finding"] for each in found]
+    assert not found.where(op="nn.functional.hardsigmoid").to_frame().finding.eq("value").any()
