@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from ..core.observation import Observation
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array, widen
 from ..running.runner import run
-from ..views import html, listing, text, wording
-from ..views.picture import picture
+from ..views import html, text, wording
+from ..views.picture import Picture
 from ..worker.messages import Node
 from ..worker.wire import ITEMSIZE
 from .axes import check_used, split_keywords
@@ -146,25 +145,27 @@ class Memory(Comparison):
             sides.append(("not shown", wording.count(len(rest), "more tensor"), None))
         return sides
 
+    def _picture(self) -> Picture:
+        shown = super()._picture()
+        shown.rows = []
+        return shown
+
     def __str__(self) -> str:
-        plain = picture(self)
-        lines = [text.paint(plain).partition("\n")[0]]
+        lines = []
         for title, sentence, layout in self._sides():
             lines.append(f"{title}: {sentence}")
             if layout:
                 held = np.array([layout.values[p] for p in layout.places.ravel()[:13].tolist()])
                 lines += [f"    places {_listed(layout.places)}", f"    values {_listed(held)}"]
-        return "\n".join(lines + [f"{tag}: {words}" for tag, words in plain.findings])
+        return text.paint(self._picture(), lines)
 
     def _repr_html_(self) -> str:
-        plain, sides = picture(self), self._sides()
+        sides = self._sides()
         drawn = [layout for _, _, layout in sides if layout]
         most = min(_MAX_PLACES, _BUDGET // (len(drawn) or 1))
         parts = []
         for title, sentence, layout in sides:
-            parts.append(
-                f'<div style="margin-top:6px"><b>{escape(title)}:</b> {escape(sentence)}</div>'
-            )
+            parts.append(f'<div style="margin-top:6px">{html.sentences([(title, sentence)])}</div>')
             if not layout:
                 continue
             first, end = min(0, *layout.values), max(layout.values) + 1
@@ -176,9 +177,8 @@ class Memory(Comparison):
             if len(shown) < end - first:
                 parts.append(f"<div>showing places {start} to {shown[-1]}</div>")
         if drawn:
-            parts.append(f'<div style="color:rgb(128,128,128);margin-bottom:6px">{_KEY}</div>')
-        parts += (f"<div><b>{escape(t)}:</b> {escape(words)}</div>" for t, words in plain.findings)
-        return html.scrolling(html.banner(listing.kind(self), plain.headline) + "".join(parts))
+            parts.append(f'<div style="{html.FAINT};margin-bottom:6px">{_KEY}</div>')
+        return html.paint(self._picture(), more="".join(parts))
 
 
 def _sentence(seen: Observation, node: Node | None, layout: Layout | None) -> str:

@@ -21,7 +21,8 @@ from ..running.runner import run_many
 from ..views import html, text, wording
 from ..views.grids import Cell, describe_window, grids, window
 from ..views.listing import overall
-from ..views.picture import Pane, Picture, Row, picture
+from ..views.panes import Pane
+from ..views.picture import Picture, Row, picture
 from ..views.shown import Shown
 from .axes import check_used, split_keywords
 

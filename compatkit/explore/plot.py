@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -17,16 +16,16 @@ from ..core.outcome import ASPECTS
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import marks, to_array, widen
 from ..running.runner import run
-from ..views import html, listing, text, wording
+from ..views import html, wording
+from ..views.curves import Curves, chart
 from ..views.labels import label_of
-from ..views.picture import picture
+from ..views.picture import Picture
 from ..worker.adapters.base import NUMPY
 from ..worker.inputs import as_array
 from ..worker.messages import Node
 from ..worker.probes.gradients import cotangent
 from ..worker.wire import is_inexact
 from .axes import check_used, named_dtype, split_keywords
-from .curves import Curves, chart
 
 _POINTS, _MAX_POINTS, _MAX_SPANS = 256, 10_000, 4
 _DIGITS = 4
@@ -127,7 +126,8 @@ class Plot(Comparison):
                 found[path] = Curves(points, values, apart)
         return found
 
-    def _lines(self) -> Iterator[tuple[str, str]]:
+    def _lines(self, findings: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        yield from (finding for finding in findings if finding[0] == "possible cause")
         name, dtype, points = self._input()
         finite = points[np.isfinite(points)]
         extent = [f"from {_number(finite.min())} to {_number(finite.max())}"] if finite.size else []
@@ -162,25 +162,26 @@ class Plot(Comparison):
             and "position" in d.details
             and "second_run" not in d.data
         }
-        yield from (finding for finding in picture(self).findings if finding[1] not in replaced)
+        for tag, words in findings:
+            if tag not in ("possible cause", "where") and words not in replaced:
+                yield tag, words
 
-    def __str__(self) -> str:
-        lines = (f"{tag}: {words}" for tag, words in self._lines())
-        return "\n".join([text.paint(picture(self)).partition("\n")[0], *lines])
+    def _picture(self) -> Picture:
+        shown = super()._picture()
+        if self.curves:
+            shown.rows, shown.findings = [], list(self._lines(shown.findings))
+        return shown
 
     def _repr_html_(self) -> str:
-        plain, curves, lines = picture(self), self.curves, list(self._lines())
-        if not curves:
-            return html.paint(plain)
-        alt = f"Curves of {wording.one_line(self.code)}. {plain.headline}. "
-        alt += " ".join(f"{tag}: {words.rstrip('.')}." for tag, words in lines[:3])
-        words = (f"<div><b>{escape(tag)}:</b> {escape(line)}</div>" for tag, line in lines)
+        shown = self._picture()
+        curves = {
+            "result" if path == "result" else "gradient": c for path, c in self.curves.items()
+        }
+        alt = f"Curves of {wording.one_line(self.code)}. {shown.headline}. "
+        alt += " ".join(f"{tag}: {words.rstrip('.')}." for tag, words in shown.findings[:4])
         targets = [seen.target for seen in self.observations]
-        return html.scrolling(
-            html.banner(listing.kind(self), plain.headline)
-            + chart(self._input()[0], curves, targets, alt)
-            + "".join(words)
-        )
+        drawn = chart(self._input()[0], curves, targets, alt) if curves else ""
+        return html.paint(shown, more=drawn)
 
 
 def _number(value: Any) -> str:

@@ -13,7 +13,8 @@ from ..fix.porter import Fix
 from ..judge.diff import at_first_sight
 from ..judge.verdicts import of_a_trace
 from ..views import html, text, wording
-from ..views.picture import GLYPHS, Picture, headline, picture, value_pane
+from ..views.panes import value_pane
+from ..views.picture import GLYPHS, Picture, headline, picture
 from ..views.shown import Shown
 from ..worker.probes.instrument import Site
 from .follow import Culprit, Follower

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.tensors import widen
 from . import figures, wording
+from .curves import chart, outline
 from .values import Index, Values, plane
 
 if TYPE_CHECKING:
@@ -53,33 +54,12 @@ def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _curves(values: Values) -> str:
-    size, unit = values.reference.size, "step" if values.is_list else "index"
-    x = np.arange(size)
-    sides = [(side.name, _real(side.array.reshape(-1))) for side in values.sides.values()]
+    sides = {side.name: _real(side.array.reshape(-1)) for side in values.sides.values()}
+    apart = {values.sides[at].name: values.marked(at).reshape(-1) for at in values.differing}
     name = f"|{values.path}|" if values.reference.dtype.kind == "c" else values.path
-
-    def both(figure: Figure) -> None:
-        axes = figure.subplots()
-        figures.curves(axes, x, sides)
-        axes.set(xlabel=unit, ylabel=wording.shorten(name, 24))
-        axes.locator_params("x", integer=True, nbins=5)
-
-    def gaps(figure: Figure) -> None:
-        axes = figure.subplots()
-        lines = []
-        for at in values.differing:
-            gap = _distance(values.reference, values.sides[at].array)
-            label = f"|{values.sides[at].name} - {sides[0][0]}|"
-            lines.append((label, np.where(values.marked(at), gap, 0).reshape(-1)))
-        figures.curves(axes, x, lines, first=1)
-        axes.set(xlabel=unit)
-        axes.locator_params("x", integer=True, nbins=5)
-
-    names = wording.join(label for label, _ in sides)
-    images = [figures.image(both, f"Curves of {name} in {names}, by {unit}", 380, 200)]
-    if values.differing:
-        images.append(figures.image(gaps, f"Curve of their difference, by {unit}", 300, 200))
-    return " ".join(images)
+    unit = "step" if values.is_list else "index"
+    alt = f"Curves of {name} in {wording.join(sides)}, by {unit}"
+    return chart(unit, {wording.shorten(name, 24): outline(sides, apart)}, list(sides), alt)
 
 
 @dataclass

@@ -26,8 +26,8 @@ COLOURS = {
 _LEFT = "text-align:left;vertical-align:top"
 _CLEAR = 'style="background-color:rgba(0,0,0,0)"'
 _RULE = "1px solid rgba(128,128,128,0.4)"
-_FAINT = "color:rgb(128,128,128);font-weight:normal"
-_INDEX = f"{_FAINT};font-size:10px;padding:1px 3px;white-space:nowrap"
+FAINT = "color:rgb(128,128,128);font-weight:normal"
+_INDEX = f"{FAINT};font-size:10px;padding:1px 3px;white-space:nowrap"
 _WRAPPING = "display:flex;flex-wrap:wrap;align-items:flex-start"
 _CHARACTER, _PHONE = 7.3, 240
 """In pixels: a digit of a grid, and what is left for a grid in JupyterLab on a 390 px screen."""
@@ -108,7 +108,7 @@ def grid(shown: Grid) -> str:
             taken = 0
         taken += width
     blocks = "".join(_block(shown, *span) for span in zip(starts, [*starts[1:], len(widths)]))
-    caption = f'<div style="{_FAINT}">{shown.caption}</div>' if shown.caption else ""
+    caption = f'<div style="{FAINT}">{shown.caption}</div>' if shown.caption else ""
     return f'{caption}<div style="{_WRAPPING}">{blocks}</div>'
 
 
@@ -121,11 +121,11 @@ def _pane(pane: Pane) -> str:
     parts += (f'<div style="max-width:36em">{escape(line)}</div>' for line in pane.lines)
     if pane.folded:
         title, words = pane.folded
-        parts.append(f'<div style="max-width:36em;{_FAINT}">{fold(title, pre(words))}</div>')
+        parts.append(f'<div style="max-width:36em;{FAINT}">{fold(title, pre(words))}</div>')
     return "".join(parts)
 
 
-def _sentences(pairs: list[tuple[str, str]]) -> str:
+def sentences(pairs: list[tuple[str, str]]) -> str:
     return "".join(f"<div><b>{escape(tag)}:</b> {escape(words)}</div>" for tag, words in pairs)
 
 
@@ -136,7 +136,7 @@ def _sides(picture: Picture, row: Row, width: int) -> str:
     cells = ""
     for (name, more), panes in zip(picture.columns, row.sides):
         label = f"<b>{escape(name)}</b>" if row is picture.rows[0] else ""
-        label += f' <span style="{_FAINT}">{escape(more if label else name)}</span>'
+        label += f' <span style="{FAINT}">{escape(more if label else name)}</span>'
         cells += f'<td style="{style}"><div>{label}</div>{"".join(map(_pane, panes))}</td>'
     block = "display:block;margin:2px 0;font-size:13px"
     return (
@@ -159,12 +159,15 @@ def _drawings(picture: Picture, room: int) -> dict[int, str]:
             break
         hint = "<code>ck.slices(result)</code> picks a slice and reads exact values."
         drawn[at] = f'<div style="{_WRAPPING};gap:4px 12px;margin:4px 0">{images}</div>'
-        drawn[at] += f'<div style="{_FAINT}">{hint}</div>' if at == chosen[0] and not focus else ""
+        drawn[at] += f'<div style="{FAINT}">{hint}</div>' if at == chosen[0] and not focus else ""
     return drawn
 
 
-def paint(picture: Picture, drawings: bool = True) -> str:
-    """A page of many pictures may do without `drawings`, which take time and space."""
+def paint(picture: Picture, drawings: bool = True, more: str = "") -> str:
+    """A page of many pictures may do without `drawings`, which take time and space.
+
+    `more` is HTML to show between the explanation and the notes.
+    """
     panes = [pane for row in picture.rows for side in row.sides for pane in side]
     widths = [sum(_widths(each)) for pane in panes for each in pane.grids]
     width = int(min(max([110, *widths, *(220 for pane in panes if pane.folded)]), 440)) + 20
@@ -173,13 +176,13 @@ def paint(picture: Picture, drawings: bool = True) -> str:
     above = "".join(
         f'<div style="min-width:0;padding:4px 8px">{_pane(pane)}</div>' for pane in picture.above
     )
-    head = banner(picture.verdict, picture.headline) + caption + _sentences(picture.findings)
+    head = banner(picture.verdict, picture.headline) + caption + sentences(picture.findings)
     head += f'<div style="{_WRAPPING}">{above}</div>' if above else ""
-    foot = _sentences(picture.notes)
+    foot = sentences(picture.notes)
     foot += "".join(fold(title, pre(code[:8000]), True) for title, code in picture.listings)
     if picture.small_print:
         tags = ", ".join(tag for tag, _ in picture.small_print)
-        foot += f'<div style="{_FAINT}">{fold(tags, _sentences(picture.small_print))}</div>'
+        foot += f'<div style="{FAINT}">{fold(tags, sentences(picture.small_print))}</div>'
     room = _MAX_BYTES - len("".join([head, *tables, foot]).encode())
     drawn = _drawings(picture, room) if drawings else {}
     rule = f"border-top:{_RULE};margin-top:4px;padding-top:2px"
@@ -188,7 +191,7 @@ def paint(picture: Picture, drawings: bool = True) -> str:
         for row in picture.rows
     )
     body = "".join(t + drawn.get(at, "") + tables[at] for at, t in enumerate(titles))
-    return scrolling(head + body + foot)
+    return scrolling(head + body + more + foot)
 
 
 def code(source: str, whole: str = "") -> str:

@@ -9,17 +9,11 @@ from html import escape
 from ..core.record import Record
 from ..judge.verdicts import together
 from . import html, table, wording
+from .picture import kind as kind
 from .picture import picture
 from .table import KINDS as KINDS
 
 _MAX_ROWS, _MAX_PICTURES = 200, 12
-_ERRORS = {"raises", "missing", "crash", "hang", "error-type"}
-
-
-def kind(record: Record) -> str:
-    """A note that `strict` counts, such as view against copy, comes with no error either."""
-    is_loud = not record.silent and not _ERRORS.isdisjoint(record.aspects)
-    return "loud" if record.verdict == "differs" and is_loud else record.verdict
 
 
 def rank(record: Record) -> int:

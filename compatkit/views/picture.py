@@ -14,13 +14,12 @@ from ..judge.text import numbered
 from ..judge.text import read as read_text
 from ..worker.messages import Node
 from . import wording
-from .panes import Pane as Pane
-from .panes import paired_pane
-from .panes import value_pane as value_pane
+from .panes import Pane, paired_pane, value_pane
 from .places import where
 from .values import Index, Values, is_series, item_differences, pair_up
 
 GLYPHS = {"same": "=", "differs": "≠", "loud": "!", "inconclusive": "?"}
+_ERRORS = {"raises", "missing", "crash", "hang", "error-type"}
 _MAX_ROWS, _MAX_PANES, _MAX_FINDINGS = 8, 6, 12
 _CELLS = 720
 """The most elements in one picture, which keeps its HTML under 100 KB."""
@@ -74,6 +73,12 @@ class Picture:
     """Like `findings`, for what does not bear on the verdict and so comes last."""
     small_print: list[tuple[str, str]] = field(default_factory=list)
     """What would repeat under every result. The HTML folds it, and the text leaves it out."""
+
+
+def kind(record: Record) -> str:
+    """A note that `strict` counts, such as view against copy, comes with no error either."""
+    is_loud = not record.silent and not _ERRORS.isdisjoint(record.aspects)
+    return "loud" if record.verdict == "differs" and is_loud else record.verdict
 
 
 def _clause(record: Record, outcome: Outcome) -> str:
@@ -299,5 +304,6 @@ def picture(record: Record) -> Picture:
     listings = [(f"{seen.target} ran", seen.code) for seen in observations if seen.code]
     caption = ", ".join(f"{name} = {value}" for name, value in record.labels.items())
     title, caption = wording.shorten(title, 600), wording.shorten(caption, 600)
-    kind = "loud" if record.verdict == "differs" and not record.silent else record.verdict
-    return Picture(kind, title, columns, rows, findings, listings, caption, [], notes, small_print)
+    return Picture(
+        kind(record), title, columns, rows, findings, listings, caption, [], notes, small_print
+    )

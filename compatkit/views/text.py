@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import textwrap
+from collections.abc import Sequence
 
 from .grids import Grid
 from .panes import Pane
@@ -35,7 +36,8 @@ def table(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def paint(picture: Picture) -> str:
+def paint(picture: Picture, more: Sequence[str] = ()) -> str:
+    """`more` are lines to show between the explanation and the notes."""
     count = len(picture.columns)
     width = max(_WIDTH // count - 3, 30)
     blocks = [
@@ -55,7 +57,7 @@ def paint(picture: Picture) -> str:
     lines += [f"with {picture.caption}"] if picture.caption else []
     lines += [f"{tag}: {sentence}" for tag, sentence in picture.findings]
     lines += [line for pane in picture.above for line in _pane(pane, _WIDTH)]
-    if sum(widths) + 3 * count <= _WIDTH + 10:
+    if picture.rows and sum(widths) + 3 * count <= _WIDTH + 10:
         for title, sides in [("", [[name] for name in names]), *blocks]:
             lines += [f"-- {title}"] if title else []
             for parts in itertools.zip_longest(*sides, fillvalue=""):
@@ -64,7 +66,7 @@ def paint(picture: Picture) -> str:
         for title, sides in blocks:
             for name, side in zip(names, sides):
                 lines += [f"-- {f'{title} in ' if title else ''}{name}", *side] if side else []
-    lines += [f"{tag}: {sentence}" for tag, sentence in picture.notes]
+    lines += [*more, *(f"{tag}: {sentence}" for tag, sentence in picture.notes)]
     for title, code in picture.listings:
         lines += [f"{title}:", textwrap.indent(code.strip("\n"), "    ")]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The chart of `plot`: one curve a side, with a place of its own for each NaN and infinity."""
+"""A chart of one curve a side, with a place of its own for each NaN and infinity."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..views import figures, wording
+from . import figures, wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MARKERS = "ox+1"
-_STEP, _HUGE, _FEW = 0.14, 1e300, 40
+_STEP, _HUGE, _FEW, _STRETCHES = 0.14, 1e300, 40, 400
 
 
 @dataclass
@@ -36,6 +36,24 @@ class Curves:
         places = np.flatnonzero(self.apart[target])
         gaps = np.nan_to_num(np.abs(self.gap(target)[places]), nan=np.inf, posinf=np.inf)
         return int(places[np.argmax(gaps >= gaps.max() * 0.999)])
+
+
+def outline(values: dict[str, np.ndarray], apart: dict[str, np.ndarray]) -> Curves:
+    """Curves by position. Each stretch keeps its extremes and oddities, so no spike is lost."""
+    size = len(next(iter(values.values())))
+    step, kept = -(-size // _STRETCHES), {0, size - 1}
+    for start in range(0, size, step):
+        parts = [each[start : start + step] for each in values.values()]
+        scores = [mask[start : start + step] for mask in apart.values()]
+        for part in parts:
+            finite = np.isfinite(part)
+            scores += [np.where(finite, side, -np.inf) for side in (part, -part)]
+            scores += [np.isnan(part), part == np.inf, part == -np.inf]
+            with np.errstate(invalid="ignore"):
+                scores.append(np.abs(part - parts[0]))
+        kept.update(start + int(score.argmax()) for score in scores)
+    at = np.array(sorted(kept))
+    return Curves(at, *({side: a[at] for side, a in each.items()} for each in (values, apart)))
 
 
 class _Scale:
@@ -145,10 +163,10 @@ def _is_faint(curves: Curves) -> bool:
 
 
 def chart(name: str, found: dict[str, Curves], targets: list[str], alt: str) -> str:
-    """An HTML image, with a panel for each of `found`, and one for a gap too small to see."""
+    """An HTML image, with a panel for each title in `found`, and one for a gap too small to see."""
     panels = []
-    for path, curves in found.items():
-        panels.append(("result" if path == "result" else "gradient", curves))
+    for title, curves in found.items():
+        panels.append((title, curves))
         if _is_faint(curves):
             gaps = {side: curves.gap(side) for side in curves.apart}
             panels.append((f"minus {targets[0]}", Curves(curves.points, gaps, curves.apart)))
