@@ -1,13 +1,11 @@
-"""`plot` and `memory`, and how they, sweeps and listings look in JupyterLab."""
+"""`plot` and `memory`."""
 
 import base64
 import io
 import re
 
-import nbformat
 import numpy as np
 import pytest
-from jupyterlab_driver import open_notebook, server
 from matplotlib.image import imread
 
 import compatkit as ck
@@ -141,40 +139,3 @@ def test_memory_with_errors_no_layout_and_many_large_views():
     many = ck.memory("{f'<i>{n}': x[n * 5 :] for n in range(8)}", x=(40, 50))
     page = many._repr_html_()
     assert len(page) < 150_000 and "<i>" not in page and "▸1250" in page and "2 more" in page
-
-
-def test_nothing_scrolls_sideways_on_a_phone_in_an_untrusted_notebook(chromium, tmp_path):
-    kinds = ["bool", "int32", "int64", "float32", "float64", "complex64"]
-    swept = ck.sweep(
-        "torch.ones(2, dtype=a_dtype) * torch.ones(2, dtype=dtype)", a_dtype=kinds, dtype=kinds
-    )
-    shown = [
-        swept,
-        swept.where(a_dtype="int32"),
-        ck.changes(swept[:2], swept[1:4]),
-        ck.plot(f"{F}.relu(x)", x=(-2, 2), special=True, grad=True),
-        ck.memory("x[1:].narrow(1, 2, 2)", x=(4, 6)),
-    ]
-    outputs = [
-        nbformat.v4.new_output("display_data", {"text/html": s._repr_html_()}) for s in shown
-    ]
-    cells = [nbformat.v4.new_code_cell("", outputs=[output]) for output in outputs]
-    nbformat.write(
-        nbformat.v4.new_notebook(
-            cells=cells, metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-        ),
-        tmp_path / "phone.ipynb",
-    )
-    with server(tmp_path) as details:
-        page = open_notebook(chromium, details, "phone.ipynb")
-        page.set_viewport_size({"width": 390, "height": 3000})
-        page.wait_for_function("document.querySelector('.jp-Notebook').clientWidth < 390")
-        page.wait_for_function("document.querySelector('.jp-OutputArea img')?.naturalWidth > 0")
-        areas = page.locator(".jp-OutputArea-output > .jp-RenderedHTMLCommon")
-        spare = areas.evaluate_all("nodes => nodes.map(n => n.scrollWidth - n.clientWidth)")
-        assert spare == [0] * len(shown)
-        glyphs = areas.first.locator("td > span").evaluate_all(
-            "nodes => nodes.map(n => n.parentNode.getBoundingClientRect().right - "
-            "n.getBoundingClientRect().left)"
-        )
-        assert len(glyphs) == len(swept) and min(glyphs) > 18

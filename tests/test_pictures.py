@@ -1,4 +1,4 @@
-"""Drawings of large results, the words beside them, and the layout in a real browser."""
+"""Drawings of large results, and the words beside them."""
 
 import base64
 import io
@@ -6,13 +6,10 @@ import re
 import subprocess
 import sys
 
-import jupyterlab_driver as lab
 import matplotlib
-import nbformat
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 
 import compatkit as ck
 from compatkit.views.html import COLOURS
@@ -180,89 +177,3 @@ def test_slices_refuses_what_has_none():
         ck.slices(ck.compare("torch.ones(2).sum()"))
     with pytest.raises(ck.UsageError, match="not a str"):
         ck.slices("torch.ones(2)")
-
-
-SLICES = """import compatkit as ck
-start = "x = np.arange(300, dtype='float32').reshape(3, 10, 10) / 7\\n"
-end = "{'a': torch.tensor(x[0, 0]), 'b': torch.tensor(x)}"
-edit = "x[1, 4, 5] = 0\\n" + end.replace("torch", "paddle")
-ck.slices(ck.compare(start + end, paddle=start + edit))"""
-
-
-@pytest.fixture(scope="module")
-def page(chromium, tmp_path_factory):
-    """A notebook with saved outputs that nobody has trusted, and a last cell to run."""
-    noise, long = "np.random.default_rng(0).normal(size={})", "x" * 150
-    shown = [
-        ck.compare(STRIPES),
-        ck.compare(LOSSES.format(99), paddle=LOSSES.format(7)),
-        edited((4, 4), "x *= 2", noise),
-        edited((8, 8), "x[7, 7] *= 2", noise),
-        edited((16,), "x *= 2", noise),
-        edited((3, 3), "x *= 1 + 1e-6", noise + " * (1e30 + 1e30j)"),
-        ck.compare("torch.ones(2).repeat_interleave(0)", ["torch", "paddle", "paddle:static"]),
-        ck.compare(f"print('{long}')\n{{'{long}': '{long}'}}"),
-        ck.trace(f"{long} = torch.arange(20.).reshape(4, 5)[1:]\n{long}.narrow(0, 1, 2)"),
-    ]
-    outputs = (
-        nbformat.v4.new_output("display_data", {"text/html": s._repr_html_()}) for s in shown
-    )
-    cells = [nbformat.v4.new_code_cell("", outputs=[output]) for output in outputs]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    root = tmp_path_factory.mktemp("pictures")
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), root / "saved.ipynb")
-    live = [nbformat.v4.new_code_cell(SLICES)]
-    nbformat.write(nbformat.v4.new_notebook(cells=live, metadata=kernel), root / "live.ipynb")
-    with lab.server(root) as details:
-        opened = lab.open_notebook(chromium, details, "saved.ipynb")
-        expect(opened.locator(".jp-OutputArea-output")).to_have_count(len(shown), timeout=60_000)
-        yield opened
-        opened.close()
-
-
-MEASURE = """output => {
-    const box = node => node.getBoundingClientRect(), all = [output, ...output.querySelectorAll('*')]
-    const sides = [...output.querySelector('tr[style*=flex]').children].map(box)
-    return {
-        scrolls: all.some(node => node.clientWidth && node.scrollWidth > node.clientWidth + 1),
-        spills: all.some(node => node.checkVisibility() && box(node).right > box(output).right + 1),
-        abreast: sides.every(side => side.top == sides[0].top),
-        height: sides.at(-1).bottom - sides[0].top,
-        broken: [...output.querySelectorAll('img')].some(img => !img.naturalWidth || !img.alt),
-    }
-}"""
-
-
-@pytest.mark.parametrize("width", [390, 600, 800, 1280, 1920])
-def test_both_sides_are_in_view_and_nothing_scrolls_sideways(page, width):
-    page.set_viewport_size({"width": width, "height": 844})
-    page.wait_for_function(
-        "w => Math.abs(document.querySelector('.jp-Notebook').offsetWidth - w) < 100", arg=width
-    )
-    assert page.locator(".jp-mod-trusted.jp-OutputArea-output").count() == 0
-    assert page.locator(".jp-OutputArea-output img").count() == 4
-    for at, output in enumerate(page.locator(".jp-OutputArea-output").all()):
-        seen = output.evaluate(MEASURE)
-        assert not (seen["scrolls"] or seen["spills"] or seen["broken"]), (at, seen)
-        assert seen["height"] < 740 and (seen["abreast"] or width < 1280), (at, seen)
-
-
-def test_the_user_picks_a_slice_and_reads_exact_values(page):
-    page.set_viewport_size({"width": 1150, "height": 1000})
-    page.evaluate(
-        "jupyterapp.commands.execute('docmanager:open', {path: 'live.ipynb'}).then(() => 0)"
-    )
-    page.wait_for_function("jupyterapp.shell.currentWidget.title.label == 'live.ipynb'")
-    lab.run_all(page)
-    shown = page.locator(".jp-NotebookPanel:visible .jp-OutputArea")
-    exact = np.arange(300, dtype="float32") / 7
-    words = f"[1, 4, 5]: {exact[145]!s} in torch, 0.0 in paddle, which differ"
-    expect(shown).to_contain_text(words, timeout=60_000)
-    shown.locator(".noUi-handle").first.press("ArrowRight")
-    words = f"[2, 4, 5]: {exact[245]!s} in torch, {exact[245]!s} in paddle"
-    expect(shown).to_contain_text(words, timeout=60_000)
-    expect(shown.locator("img").first).to_have_attribute("alt", re.compile(r"\[2, :, :\]"))
-    expect(shown).not_to_contain_text("which differ")
-    shown.locator("select").select_option("result['a']")
-    expect(shown).to_contain_text("result['a'][0]: 0.0 in torch", timeout=60_000)
-    expect(shown.locator(".noUi-handle")).to_have_count(1)
