@@ -27,6 +27,7 @@ def test_a_plot_says_where_the_sides_part():
     floor = ck.plot(f"{F}.log_softmax(x, 0)", x=(-100, 0)).expect("value")
     assert parted(floor) == np.arange(-100, -64, 0.25).tolist()
     assert "paddle parts from torch for x from -100 to -64.25. At x = -100 the" in str(floor)
+    assert "stops at 64 below" in str(floor).split("\n")[1] and "where:" not in str(floor)
     page = floor._repr_html_()
     assert re.search(r'alt="[^"]*from -100 to -64.25', page) and len(page) < 150_000
     assert page == ck.plot(f"{F}.log_softmax(x, 0)", x=(-100, 0))._repr_html_()
@@ -124,7 +125,7 @@ def test_a_view_is_drawn_where_each_side_put_it():
 def test_a_copy_is_shown_as_a_copy():
     drawn = ck.memory("x.expand(2, 3)", x=3).expect("same", "alias")
     assert "torch: float32[2, 3], a view of x: offset 0, strides [0, 1]" in str(drawn)
-    assert "paddle: float32[2, 3], a copy" in str(drawn)
+    assert "paddle: float32[2, 3], a copy" in str(drawn) and "note, alias" in str(drawn)
     view, copy = boxes(drawn)
     assert len(view) == 3 and "[0,2]<br>[1,2]" in drawn._repr_html_() and len(copy) == 6
     assert drawn._repr_html_().count("dashed") == 6

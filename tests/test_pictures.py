@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import compatkit as ck
+from compatkit.views.curves import outline
 from compatkit.views.html import COLOURS
 
 F = "import torch.nn.functional as F\n"
@@ -52,7 +53,8 @@ def where(result):
         ((12, 12), "x += 1; x[1:-1, 1:-1] = 0; x[6, 6] = 1", None),
         ((12, 12), "x[3] = x[:, 5] = 1", "only in stripes, in row 3 and in column 5"),
         ((12, 12), "x[3] = x[:, 5] = x[8, 8] = 1", None),
-        ((12, 12), "x += np.triu(x + 1, 1)", "only from column 1 on, in rows 0 to 10"),
+        ((12, 12), "x += np.triu(x + 1, 1)", "only above the diagonal"),
+        ((12, 12), "x[:11, 1:] = 1", "only in rows 0 to 10, from column 1 on"),
         ((12, 12), "x += np.eye(12)", "only on the diagonal"),
         ((40,), "x[7:] = 1", "from index 7 on"),
         ((40,), "x[7:] = 1; x[20] = 0", None),
@@ -101,12 +103,17 @@ def test_a_list_of_losses_is_one_value(item):
 def test_a_lone_element_survives_in_a_heat_map(value, colour):
     (_, sides), (_, gap) = images(edited((900, 1100), f"x[457, 613] = {value}"))
     assert pixels_of(colour, sides[:, 430:]) and not pixels_of(colour, sides[:, :570])
-    assert pixels_of((196, 18, 47) if value == "1" else colour, gap)
+    assert pixels_of({"1": (196, 18, 47), "-np.inf": (255, 255, 255)}.get(value, colour), gap)
 
 
 def test_a_lone_element_survives_in_a_curve():
-    (_, pixels), _ = images(edited((100_000,), "x[54_321] = 1"))
+    ((_, pixels),) = images(edited((100_000,), "x[54_321] = 1"))
     assert pixels_of((213, 94, 0), pixels[90:200]) > 50
+    ours = np.linspace(0, 1, 100_000)
+    theirs = ours.copy()
+    theirs[50_001:50_005] = np.nan, np.inf, -np.inf, 7
+    kept = outline({"a": ours, "b": theirs}, {}).points
+    assert {50_001, 50_002, 50_003, 50_004} < set(kept) and len(kept) < 1000
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "complex64"])
@@ -150,7 +157,12 @@ def test_each_candidate_and_the_reference_show_the_element_named_for_it():
 def test_silent_and_raising_differences_have_the_colours_of_the_legend():
     silent = ck.compare("torch.arange(6.)[2:].narrow(0, 0, 2)")
     loud = ck.compare("torch.ones(2).repeat_interleave(0)")
-    for result, kind, glyph in ((silent, "differs", "≠"), (loud, "loud", "!")):
+    copy = ck.compare("x = torch.ones(3)\nx.expand(2, 3)", strict=True)
+    for result, kind, glyph in (
+        (silent, "differs", "≠"),
+        (loud, "loud", "!"),
+        (copy, "differs", "≠"),
+    ):
         assert re.search(r"background-color:(.*?);", result._repr_html_())[1] == COLOURS[kind]
         assert str(result).startswith(f"{glyph} differs")
     shown, _, folded = silent._repr_html_().partition("<details>")

@@ -59,7 +59,7 @@ class Slices(Panel):
     def _picture(self) -> Picture:
         values, focus = self.values, tuple(slider.value for slider in self.sliders)
         sides = [
-            [paired_pane(values, at, 24, focus)] if at in values.sides else []
+            [paired_pane(values, at, 12, focus)] if at in values.sides else []
             for at in range(len(self._whole.columns))
         ]
         read = ", ".join(
@@ -79,7 +79,7 @@ class Slices(Panel):
         return text.paint(self._whole)
 
     def html_form(self) -> str:
-        return f"<div><i>Run this cell to pick another slice.</i></div>{self.view.value}"
+        return str(self.view.value)
 
 
 def slices(result: Record) -> Slices:

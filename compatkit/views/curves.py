@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.tensors import widen
 from . import figures, wording
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MARKERS = "ox+1"
-_STEP, _HUGE, _FEW, _STRETCHES = 0.14, 1e300, 40, 400
+_STEP, _HUGE, _FEW, _STRETCHES = 0.14, 1e300, 20, 400
 
 
 @dataclass
@@ -38,22 +39,30 @@ class Curves:
         return int(places[np.argmax(gaps >= gaps.max() * 0.999)])
 
 
+def real(array: np.ndarray) -> np.ndarray:
+    """Complex numbers by their size. What is not finite has to survive, and so does 1e308."""
+    wide = np.abs(widen(array)) if array.dtype.kind == "c" else array.astype(np.float64)
+    return wide if array.itemsize < 8 else np.where(np.isinf(wide), wide, wide.clip(-_HUGE, _HUGE))
+
+
 def outline(values: dict[str, np.ndarray], apart: dict[str, np.ndarray]) -> Curves:
     """Curves by position. Each stretch keeps its extremes and oddities, so no spike is lost."""
     size = len(next(iter(values.values())))
     step, kept = -(-size // _STRETCHES), {0, size - 1}
     for start in range(0, size, step):
-        parts = [each[start : start + step] for each in values.values()]
+        parts = [real(each[start : start + step]) for each in values.values()]
         scores = [mask[start : start + step] for mask in apart.values()]
+        with np.errstate(invalid="ignore"):
+            scores += [np.abs(part - parts[0]) for part in parts[1:]]
         for part in parts:
-            finite = np.isfinite(part)
-            scores += [np.where(finite, side, -np.inf) for side in (part, -part)]
-            scores += [np.isnan(part), part == np.inf, part == -np.inf]
-            with np.errstate(invalid="ignore"):
-                scores.append(np.abs(part - parts[0]))
+            scores += [part, -part]
+            if not (finite := np.isfinite(part)).all():
+                scores += [np.where(finite, side, -np.inf) for side in (part, -part)]
+                scores += [part == np.inf, part == -np.inf]
         kept.update(start + int(score.argmax()) for score in scores)
     at = np.array(sorted(kept))
-    return Curves(at, *({side: a[at] for side, a in each.items()} for each in (values, apart)))
+    thinned = {side: real(each[at]) for side, each in values.items()}
+    return Curves(at, thinned, {side: mask[at] for side, mask in apart.items()})
 
 
 class _Scale:

@@ -29,12 +29,14 @@ class Grid:
 Window = tuple[slice, ...]
 
 
-def window(shape: Sequence[int], focus: Sequence[int], budget: int, columns: int = 16) -> Window:
+def window(
+    shape: Sequence[int], focus: Sequence[int], budget: int, columns: int = 16, rows: int = 8
+) -> Window:
     """At most about `budget` elements, `focus` among them."""
     sizes = [1] * len(shape)
     for axis in reversed(range(len(shape))):
         place = len(shape) - 1 - axis
-        most = (columns, 8)[place] if place < 2 else 4
+        most = (columns, rows)[place] if place < 2 else 4
         room = budget // int(np.prod(sizes))
         if place == 0 and len(shape) > 1:
             room = max(room // min(shape[-2], 4), 1)

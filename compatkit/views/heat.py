@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.tensors import widen
 from . import figures, wording
-from .curves import chart, outline
+from .curves import chart, outline, real
 from .values import Index, Values, plane
 
 if TYPE_CHECKING:
@@ -42,19 +42,13 @@ def draw(values: Values, focus: Index) -> str:
     return " ".join(images)
 
 
-def _real(array: np.ndarray) -> np.ndarray:
-    """Complex numbers by their size. What is not finite has to survive, and so does 1e308."""
-    wide = np.abs(widen(array)) if array.dtype.kind == "c" else array.astype(np.float64)
-    return np.where(np.isfinite(wide), np.clip(wide, -1e300, 1e300), wide)
-
-
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.abs(_real((widen(b) + 0.0) - widen(a)))
+        return np.abs(real((widen(b) + 0.0) - widen(a)))
 
 
 def _curves(values: Values) -> str:
-    sides = {side.name: _real(side.array.reshape(-1)) for side in values.sides.values()}
+    sides = {side.name: side.array.reshape(-1) for side in values.sides.values()}
     apart = {values.sides[at].name: values.marked(at).reshape(-1) for at in values.differing}
     name = f"|{values.path}|" if values.reference.dtype.kind == "c" else values.path
     unit = "step" if values.is_list else "index"
@@ -193,7 +187,7 @@ def _show_odd(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, Any]) -
 
 def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
     panels = [_axes(figure, place) for place in range(len(cut.arrays))]
-    cells = {at: _real(array) for at, array in cut.arrays.items()}
+    cells = {at: real(array) for at, array in cut.arrays.items()}
     finite = np.concatenate([each[np.isfinite(each)] for each in cells.values()])
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
     low, high = (low, high) if low < high else (low - abs(low) - 1, high + abs(high) + 1)

@@ -74,6 +74,8 @@ def _cell(cell: Cell) -> str:
     text = f"<b>{escape(cell.text)}&nbsp;≠</b>" if cell.marked else escape(cell.text)
     shade = cell.shade or (COLOURS["differs"] if cell.marked else "")
     style = "padding:3px 4px" + (f";background-color:{shade}" if shade else "")
+    if cell.marked:  # or its ≠ would seem to stand between two neighbours
+        style += ";border:1px solid gray"
     if len(cell.text) * _CHARACTER > _PHONE - 70:
         style += ";word-break:break-all;text-align:left"
     return f'<td style="{style}">{text}</td>'

@@ -13,8 +13,8 @@ from . import wording
 from .grids import Cell, Grid, Window, describe_window, grids, window
 from .values import Index, Side, Values
 
-_ROOM = 56
-"""The characters that a row of a matrix may take. Two such rows fit side by side on a laptop."""
+_ROOM, _ROOM_BY_A_DRAWING = 56, 30
+"""The characters that a row of a matrix may take: two fit abreast on a laptop, one on a phone."""
 
 
 @dataclass
@@ -73,15 +73,16 @@ def _fitted(
 ) -> tuple[Window, dict[int, np.ndarray]]:
     """The widest window in which every side's numbers fit, and each side's cells in it."""
     shape, columns = values.reference.shape, 16
+    room, rows = (_ROOM_BY_A_DRAWING, 4) if values.is_large else (_ROOM, 8)
     while True:
-        shown = window(shape, focus, budget, columns)
+        shown = window(shape, focus, budget, columns, rows)
         cells = _cells(values, shown, exact)
         columns = shown[-1].stop - shown[-1].start if shown else 1
         widths = [[len(cell.text) + 2 * cell.marked for cell in c.flat] for c in cells.values()]
         taken = (np.reshape(widths, (-1, columns)).max(0) + 1).sum()
-        if len(shape) < 2 or columns == 1 or taken <= _ROOM:
+        if len(shape) < 2 or columns == 1 or taken <= room:
             return shown, cells
-        columns = max(min(columns - 1, int(columns * _ROOM / taken)), 1)
+        columns = max(min(columns - 1, int(columns * room / taken)), 1)
 
 
 def _cells(values: Values, shown: Window, exact: bool) -> dict[int, np.ndarray]:

@@ -29,30 +29,30 @@ def where(values: Values, at: int) -> str:
 def _positions(hit: np.ndarray, noun: str) -> str:
     """Names exactly the positions that are hit."""
     found = np.flatnonzero(hit)
-    first, last, steps = found[0], found[-1], set(np.diff(found).tolist())
+    first, last = found[0], found[-1]
     nouns = "indices" if noun == "index" else f"{noun}s"
     if len(found) == 1:
         return f"in {noun} {first}" if noun not in ("index", "step") else f"at {noun} {first}"
     word = "at" if noun in ("index", "step") else "in"
-    if steps == {1} and len(found) > 2:
+    if last - first + 1 == len(found) and len(found) > 2:
         is_tail = last == len(hit) - 1
         return f"from {noun} {first} on" if is_tail else f"{word} {nouns} {first} to {last}"
     if len(found) <= _FEW:
         return f"{word} {nouns} {wording.join(map(str, found))}"
-    if len(steps) == 1:
+    if not np.diff(found, 2).any():
         return f"{word} {nouns} {first}, {found[1]}, {found[2]}, … {last}"
     return ""
 
 
 def _by_position(mask: np.ndarray, unit: str) -> str:
     axes = range(mask.ndim)
-    hits = [mask.any(tuple(other for other in axes if other != axis)) for axis in axes]
     if sum(length > 1 for length in mask.shape) < 2:
         hit = mask.reshape(-1)
         if words := _positions(hit, unit):
             return words if words.startswith("from") else f"only {words}"
         first = int(hit.argmax())
         return f"only from {unit} {first} on, and not at every one" if first >= len(hit) / 4 else ""
+    hits = [mask.any(tuple(other for other in axes if other != axis)) for axis in axes]
     rows, columns, channels = plane(mask.shape)
     nouns = {channels: "channel", rows: "row", columns: "column"}
     phrases = {
@@ -60,9 +60,11 @@ def _by_position(mask: np.ndarray, unit: str) -> str:
         for axis, hit in enumerate(hits)
         if not hit.all() and (words := _positions(hit, nouns.get(axis, "index")))
     }
-    if rows not in phrases and columns not in phrases:
+    # A triangle misses a row and a column, and to name those would say little.
+    if all(axis not in phrases or hits[axis].mean() > 0.8 for axis in (rows, columns)):
         flat = mask.any(tuple(axis for axis in axes if axis not in (rows, columns)))
-        phrases[rows] = _pattern(flat)
+        if pattern := _pattern(flat):
+            phrases |= {rows: pattern, columns: ""}
     listed = ", ".join(filter(None, phrases.values()))
     return f"only {listed}" if listed else ""
 
