@@ -27,7 +27,7 @@ SIDES = ((BLUE, "solid"), (VERMILION, "dashed"), (GREEN, "dotted"), (PURPLE, "da
 
 _SHARPNESS = 2
 """Pixels of the PNG for each pixel of the page."""
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "axes.titlesize": 9,
     "axes.spines.top": False,

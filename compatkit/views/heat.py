@@ -44,7 +44,7 @@ def draw(values: Values, focus: Index) -> str:
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.abs(real((widen(b) + 0.0) - widen(a)))
+        return real(np.abs((widen(b) + 0.0) - widen(a)))
 
 
 def _curves(values: Values) -> str:

@@ -83,6 +83,7 @@ def _fitted(
         if len(shape) < 2 or columns == 1 or taken <= room:
             return shown, cells
         columns = max(min(columns - 1, int(columns * room / taken)), 1)
+        rows = min(rows, 6)  # on a phone, such a window takes two blocks a side
 
 
 def _cells(values: Values, shown: Window, exact: bool) -> dict[int, np.ndarray]:

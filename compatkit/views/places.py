@@ -52,7 +52,7 @@ def _by_position(mask: np.ndarray, unit: str) -> str:
             return words if words.startswith("from") else f"only {words}"
         first = int(hit.argmax())
         return f"only from {unit} {first} on, and not at every one" if first >= len(hit) / 4 else ""
-    hits = [mask.any(tuple(other for other in axes if other != axis)) for axis in axes]
+    hits = [np.asarray(mask.any(tuple(a for a in axes if a != axis))) for axis in axes]
     rows, columns, channels = plane(mask.shape)
     nouns = {channels: "channel", rows: "row", columns: "column"}
     phrases = {
@@ -63,7 +63,7 @@ def _by_position(mask: np.ndarray, unit: str) -> str:
     # A triangle misses a row and a column, and to name those would say little.
     if all(axis not in phrases or hits[axis].mean() > 0.8 for axis in (rows, columns)):
         flat = mask.any(tuple(axis for axis in axes if axis not in (rows, columns)))
-        if pattern := _pattern(flat):
+        if pattern := _pattern(np.asarray(flat)):
             phrases |= {rows: pattern, columns: ""}
     listed = ", ".join(filter(None, phrases.values()))
     return f"only {listed}" if listed else ""
@@ -75,7 +75,7 @@ def _pattern(flat: np.ndarray) -> str:
         inside = flat[width:-width, width:-width]
         if inside.size * 3 >= flat.size and not inside.any():
             return "on the border" + (f", {width} elements deep" if width > 1 else "")
-    rows, columns = flat.all(1), flat.all(0)
+    rows, columns = np.asarray(flat.all(1)), np.asarray(flat.all(0))
     if rows.any() and columns.any() and not flat[~rows][:, ~columns].any() and not rows.all():
         across, down = _positions(rows, "row"), _positions(columns, "column")
         if across and down:
@@ -99,8 +99,8 @@ def _by_value(values: Values, at: int, mask: np.ndarray) -> str:
     if ours.dtype.kind in "cb" or not _FEW <= np.count_nonzero(mask) <= mask.size - _FEW:
         return ""
     with np.errstate(invalid="ignore"):
-        for words, test in (("negative", np.less), ("zero", np.equal), ("positive", np.greater)):
-            if np.array_equal(test(ours, 0), mask):
+        for words, rule in (("negative", np.less), ("zero", np.equal), ("positive", np.greater)):
+            if np.array_equal(rule(ours, 0), mask):
                 return f"exactly where {name} is {words}"
         for word, sign in (("below", 1), ("above", -1)):
             signed = ours.astype(np.float64) * sign
