@@ -75,7 +75,7 @@ def _cell(cell: Cell) -> str:
     shade = cell.shade or (COLOURS["differs"] if cell.marked else "")
     style = "padding:3px 4px" + (f";background-color:{shade}" if shade else "")
     if cell.marked:  # or its ≠ would seem to stand between two neighbours
-        style += ";border:1px solid gray"
+        style += ";border-right:1px solid gray"
     if len(cell.text) * _CHARACTER > _PHONE - 70:
         style += ";word-break:break-all;text-align:left"
     return f'<td style="{style}">{text}</td>'
@@ -86,7 +86,7 @@ def _widths(shown: Grid) -> list[float]:
     numbers = [(len(number) + 2) * 6.1 + 6 for number in (*shown.rows[-1:], *shown.columns)]
     cells = (max(len(c.text) + 2 * c.marked for c in column) for column in zip(*shown.cells))
     first, *least = numbers if shown.rows else [0, *(numbers or [0])]
-    return [first, *(max(length * _CHARACTER + 8, low) for length, low in zip(cells, least))]
+    return [first, *(max(length * _CHARACTER + 9, low) for length, low in zip(cells, least))]
 
 
 def _block(shown: Grid, start: int, stop: int) -> str:
@@ -172,7 +172,7 @@ def paint(picture: Picture, drawings: bool = True, more: str = "") -> str:
     """
     panes = [pane for row in picture.rows for side in row.sides for pane in side]
     widths = [sum(_widths(each)) for pane in panes for each in pane.grids]
-    width = int(min(max([110, *widths, *(220 for pane in panes if pane.folded)]), 440)) + 20
+    width = int(min(max([110, *widths, *(220 for pane in panes if pane.folded)]), 470)) + 20
     tables = [_sides(picture, row, width) for row in picture.rows]
     caption = f"<div>with <code>{escape(picture.caption)}</code></div>" if picture.caption else ""
     above = "".join(

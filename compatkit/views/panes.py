@@ -13,7 +13,7 @@ from . import wording
 from .grids import Cell, Grid, Window, describe_window, grids, window
 from .values import Index, Side, Values
 
-_ROOM, _ROOM_BY_A_DRAWING = 56, 30
+_ROOM, _ROOM_BY_A_DRAWING = 56, 27
 """The characters that a row of a matrix may take: two fit abreast on a laptop, one on a phone."""
 
 
