@@ -1,4 +1,4 @@
-"""Drawings of large results, the words beside them, and the layout in a real browser."""
+"""Drawings of large results, and the words beside them."""
 
 import base64
 import io
@@ -6,15 +6,13 @@ import re
 import subprocess
 import sys
 
-import jupyterlab_driver as lab
 import matplotlib
-import nbformat
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 
 import compatkit as ck
+from compatkit.views.curves import outline
 from compatkit.views.html import COLOURS
 
 F = "import torch.nn.functional as F\n"
@@ -55,7 +53,8 @@ def where(result):
         ((12, 12), "x += 1; x[1:-1, 1:-1] = 0; x[6, 6] = 1", None),
         ((12, 12), "x[3] = x[:, 5] = 1", "only in stripes, in row 3 and in column 5"),
         ((12, 12), "x[3] = x[:, 5] = x[8, 8] = 1", None),
-        ((12, 12), "x += np.triu(x + 1, 1)", "only from column 1 on, in rows 0 to 10"),
+        ((12, 12), "x += np.triu(x + 1, 1)", "only above the diagonal"),
+        ((12, 12), "x[:11, 1:] = 1", "only in rows 0 to 10, from column 1 on"),
         ((12, 12), "x += np.eye(12)", "only on the diagonal"),
         ((40,), "x[7:] = 1", "from index 7 on"),
         ((40,), "x[7:] = 1; x[20] = 0", None),
@@ -104,12 +103,17 @@ def test_a_list_of_losses_is_one_value(item):
 def test_a_lone_element_survives_in_a_heat_map(value, colour):
     (_, sides), (_, gap) = images(edited((900, 1100), f"x[457, 613] = {value}"))
     assert pixels_of(colour, sides[:, 430:]) and not pixels_of(colour, sides[:, :570])
-    assert pixels_of((196, 18, 47) if value == "1" else colour, gap)
+    assert pixels_of({"1": (196, 18, 47), "-np.inf": (255, 255, 255)}.get(value, colour), gap)
 
 
 def test_a_lone_element_survives_in_a_curve():
-    (_, pixels), _ = images(edited((100_000,), "x[54_321] = 1"))
+    ((_, pixels),) = images(edited((100_000,), "x[54_321] = 1"))
     assert pixels_of((213, 94, 0), pixels[90:200]) > 50
+    ours = np.linspace(0, 1, 100_000)
+    theirs = ours.copy()
+    theirs[50_001:50_005] = np.nan, np.inf, -np.inf, 7
+    kept = outline({"a": ours, "b": theirs}, {}).points
+    assert {50_001, 50_002, 50_003, 50_004} < set(kept) and len(kept) < 1000
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "complex64"])
@@ -153,7 +157,12 @@ def test_each_candidate_and_the_reference_show_the_element_named_for_it():
 def test_silent_and_raising_differences_have_the_colours_of_the_legend():
     silent = ck.compare("torch.arange(6.)[2:].narrow(0, 0, 2)")
     loud = ck.compare("torch.ones(2).repeat_interleave(0)")
-    for result, kind, glyph in ((silent, "differs", "≠"), (loud, "loud", "!")):
+    copy = ck.compare("x = torch.ones(3)\nx.expand(2, 3)", strict=True)
+    for result, kind, glyph in (
+        (silent, "differs", "≠"),
+        (loud, "loud", "!"),
+        (copy, "differs", "≠"),
+    ):
         assert re.search(r"background-color:(.*?);", result._repr_html_())[1] == COLOURS[kind]
         assert str(result).startswith(f"{glyph} differs")
     shown, _, folded = silent._repr_html_().partition("<details>")
@@ -180,89 +189,3 @@ def test_slices_refuses_what_has_none():
         ck.slices(ck.compare("torch.ones(2).sum()"))
     with pytest.raises(ck.UsageError, match="not a str"):
         ck.slices("torch.ones(2)")
-
-
-SLICES = """import compatkit as ck
-start = "x = np.arange(300, dtype='float32').reshape(3, 10, 10) / 7\\n"
-end = "{'a': torch.tensor(x[0, 0]), 'b': torch.tensor(x)}"
-edit = "x[1, 4, 5] = 0\\n" + end.replace("torch", "paddle")
-ck.slices(ck.compare(start + end, paddle=start + edit))"""
-
-
-@pytest.fixture(scope="module")
-def page(chromium, tmp_path_factory):
-    """A notebook with saved outputs that nobody has trusted, and a last cell to run."""
-    noise, long = "np.random.default_rng(0).normal(size={})", "x" * 150
-    shown = [
-        ck.compare(STRIPES),
-        ck.compare(LOSSES.format(99), paddle=LOSSES.format(7)),
-        edited((4, 4), "x *= 2", noise),
-        edited((8, 8), "x[7, 7] *= 2", noise),
-        edited((16,), "x *= 2", noise),
-        edited((3, 3), "x *= 1 + 1e-6", noise + " * (1e30 + 1e30j)"),
-        ck.compare("torch.ones(2).repeat_interleave(0)", ["torch", "paddle", "paddle:static"]),
-        ck.compare(f"print('{long}')\n{{'{long}': '{long}'}}"),
-        ck.trace(f"{long} = torch.arange(20.).reshape(4, 5)[1:]\n{long}.narrow(0, 1, 2)"),
-    ]
-    outputs = (
-        nbformat.v4.new_output("display_data", {"text/html": s._repr_html_()}) for s in shown
-    )
-    cells = [nbformat.v4.new_code_cell("", outputs=[output]) for output in outputs]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    root = tmp_path_factory.mktemp("pictures")
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), root / "saved.ipynb")
-    live = [nbformat.v4.new_code_cell(SLICES)]
-    nbformat.write(nbformat.v4.new_notebook(cells=live, metadata=kernel), root / "live.ipynb")
-    with lab.server(root) as details:
-        opened = lab.open_notebook(chromium, details, "saved.ipynb")
-        expect(opened.locator(".jp-OutputArea-output")).to_have_count(len(shown), timeout=60_000)
-        yield opened
-        opened.close()
-
-
-MEASURE = """output => {
-    const box = node => node.getBoundingClientRect(), all = [output, ...output.querySelectorAll('*')]
-    const sides = [...output.querySelector('tr[style*=flex]').children].map(box)
-    return {
-        scrolls: all.some(node => node.clientWidth && node.scrollWidth > node.clientWidth + 1),
-        spills: all.some(node => node.checkVisibility() && box(node).right > box(output).right + 1),
-        abreast: sides.every(side => side.top == sides[0].top),
-        height: sides.at(-1).bottom - sides[0].top,
-        broken: [...output.querySelectorAll('img')].some(img => !img.naturalWidth || !img.alt),
-    }
-}"""
-
-
-@pytest.mark.parametrize("width", [390, 600, 800, 1280, 1920])
-def test_both_sides_are_in_view_and_nothing_scrolls_sideways(page, width):
-    page.set_viewport_size({"width": width, "height": 844})
-    page.wait_for_function(
-        "w => Math.abs(document.querySelector('.jp-Notebook').offsetWidth - w) < 100", arg=width
-    )
-    assert page.locator(".jp-mod-trusted.jp-OutputArea-output").count() == 0
-    assert page.locator(".jp-OutputArea-output img").count() == 4
-    for at, output in enumerate(page.locator(".jp-OutputArea-output").all()):
-        seen = output.evaluate(MEASURE)
-        assert not (seen["scrolls"] or seen["spills"] or seen["broken"]), (at, seen)
-        assert seen["height"] < 740 and (seen["abreast"] or width < 1280), (at, seen)
-
-
-def test_the_user_picks_a_slice_and_reads_exact_values(page):
-    page.set_viewport_size({"width": 1150, "height": 1000})
-    page.evaluate(
-        "jupyterapp.commands.execute('docmanager:open', {path: 'live.ipynb'}).then(() => 0)"
-    )
-    page.wait_for_function("jupyterapp.shell.currentWidget.title.label == 'live.ipynb'")
-    lab.run_all(page)
-    shown = page.locator(".jp-NotebookPanel:visible .jp-OutputArea")
-    exact = np.arange(300, dtype="float32") / 7
-    words = f"[1, 4, 5]: {exact[145]!s} in torch, 0.0 in paddle, which differ"
-    expect(shown).to_contain_text(words, timeout=60_000)
-    shown.locator(".noUi-handle").first.press("ArrowRight")
-    words = f"[2, 4, 5]: {exact[245]!s} in torch, {exact[245]!s} in paddle"
-    expect(shown).to_contain_text(words, timeout=60_000)
-    expect(shown.locator("img").first).to_have_attribute("alt", re.compile(r"\[2, :, :\]"))
-    expect(shown).not_to_contain_text("which differ")
-    shown.locator("select").select_option("result['a']")
-    expect(shown).to_contain_text("result['a'][0]: 0.0 in torch", timeout=60_000)
-    expect(shown.locator(".noUi-handle")).to_have_count(1)

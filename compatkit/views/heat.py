@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.tensors import widen
 from . import figures, wording
+from .curves import chart, outline, real
 from .values import Index, Values, plane
 
 if TYPE_CHECKING:
@@ -41,45 +42,18 @@ def draw(values: Values, focus: Index) -> str:
     return " ".join(images)
 
 
-def _real(array: np.ndarray) -> np.ndarray:
-    """Complex numbers by their size. What is not finite has to survive, and so does 1e308."""
-    wide = np.abs(widen(array)) if array.dtype.kind == "c" else array.astype(np.float64)
-    return np.where(np.isfinite(wide), np.clip(wide, -1e300, 1e300), wide)
-
-
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return np.abs(_real((widen(b) + 0.0) - widen(a)))
+        return real(np.abs((widen(b) + 0.0) - widen(a)))
 
 
 def _curves(values: Values) -> str:
-    size, unit = values.reference.size, "step" if values.is_list else "index"
-    x = np.arange(size)
-    sides = [(side.name, _real(side.array.reshape(-1))) for side in values.sides.values()]
+    sides = {side.name: side.array.reshape(-1) for side in values.sides.values()}
+    apart = {values.sides[at].name: values.marked(at).reshape(-1) for at in values.differing}
     name = f"|{values.path}|" if values.reference.dtype.kind == "c" else values.path
-
-    def both(figure: Figure) -> None:
-        axes = figure.subplots()
-        figures.curves(axes, x, sides)
-        axes.set(xlabel=unit, ylabel=wording.shorten(name, 24))
-        axes.locator_params("x", integer=True, nbins=5)
-
-    def gaps(figure: Figure) -> None:
-        axes = figure.subplots()
-        lines = []
-        for at in values.differing:
-            gap = _distance(values.reference, values.sides[at].array)
-            label = f"|{values.sides[at].name} - {sides[0][0]}|"
-            lines.append((label, np.where(values.marked(at), gap, 0).reshape(-1)))
-        figures.curves(axes, x, lines, first=1)
-        axes.set(xlabel=unit)
-        axes.locator_params("x", integer=True, nbins=5)
-
-    names = wording.join(label for label, _ in sides)
-    images = [figures.image(both, f"Curves of {name} in {names}, by {unit}", 380, 200)]
-    if values.differing:
-        images.append(figures.image(gaps, f"Curve of their difference, by {unit}", 300, 200))
-    return " ".join(images)
+    unit = "step" if values.is_list else "index"
+    alt = f"Curves of {name} in {wording.join(sides)}, by {unit}"
+    return chart(unit, {wording.shorten(name, 24): outline(sides, apart)}, list(sides), alt)
 
 
 @dataclass
@@ -213,7 +187,7 @@ def _show_odd(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, Any]) -
 
 def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
     panels = [_axes(figure, place) for place in range(len(cut.arrays))]
-    cells = {at: _real(array) for at, array in cut.arrays.items()}
+    cells = {at: real(array) for at, array in cut.arrays.items()}
     finite = np.concatenate([each[np.isfinite(each)] for each in cells.values()])
     low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
     low, high = (low, high) if low < high else (low - abs(low) - 1, high + abs(high) + 1)

@@ -29,30 +29,30 @@ def where(values: Values, at: int) -> str:
 def _positions(hit: np.ndarray, noun: str) -> str:
     """Names exactly the positions that are hit."""
     found = np.flatnonzero(hit)
-    first, last, steps = found[0], found[-1], set(np.diff(found).tolist())
+    first, last = found[0], found[-1]
     nouns = "indices" if noun == "index" else f"{noun}s"
     if len(found) == 1:
         return f"in {noun} {first}" if noun not in ("index", "step") else f"at {noun} {first}"
     word = "at" if noun in ("index", "step") else "in"
-    if steps == {1} and len(found) > 2:
+    if last - first + 1 == len(found) and len(found) > 2:
         is_tail = last == len(hit) - 1
         return f"from {noun} {first} on" if is_tail else f"{word} {nouns} {first} to {last}"
     if len(found) <= _FEW:
         return f"{word} {nouns} {wording.join(map(str, found))}"
-    if len(steps) == 1:
+    if not np.diff(found, 2).any():
         return f"{word} {nouns} {first}, {found[1]}, {found[2]}, … {last}"
     return ""
 
 
 def _by_position(mask: np.ndarray, unit: str) -> str:
     axes = range(mask.ndim)
-    hits = [mask.any(tuple(other for other in axes if other != axis)) for axis in axes]
     if sum(length > 1 for length in mask.shape) < 2:
         hit = mask.reshape(-1)
         if words := _positions(hit, unit):
             return words if words.startswith("from") else f"only {words}"
         first = int(hit.argmax())
         return f"only from {unit} {first} on, and not at every one" if first >= len(hit) / 4 else ""
+    hits = [np.asarray(mask.any(tuple(a for a in axes if a != axis))) for axis in axes]
     rows, columns, channels = plane(mask.shape)
     nouns = {channels: "channel", rows: "row", columns: "column"}
     phrases = {
@@ -60,9 +60,11 @@ def _by_position(mask: np.ndarray, unit: str) -> str:
         for axis, hit in enumerate(hits)
         if not hit.all() and (words := _positions(hit, nouns.get(axis, "index")))
     }
-    if rows not in phrases and columns not in phrases:
+    # A triangle misses a row and a column, and to name those would say little.
+    if all(axis not in phrases or hits[axis].mean() > 0.8 for axis in (rows, columns)):
         flat = mask.any(tuple(axis for axis in axes if axis not in (rows, columns)))
-        phrases[rows] = _pattern(flat)
+        if pattern := _pattern(np.asarray(flat)):
+            phrases |= {rows: pattern, columns: ""}
     listed = ", ".join(filter(None, phrases.values()))
     return f"only {listed}" if listed else ""
 
@@ -73,7 +75,7 @@ def _pattern(flat: np.ndarray) -> str:
         inside = flat[width:-width, width:-width]
         if inside.size * 3 >= flat.size and not inside.any():
             return "on the border" + (f", {width} elements deep" if width > 1 else "")
-    rows, columns = flat.all(1), flat.all(0)
+    rows, columns = np.asarray(flat.all(1)), np.asarray(flat.all(0))
     if rows.any() and columns.any() and not flat[~rows][:, ~columns].any() and not rows.all():
         across, down = _positions(rows, "row"), _positions(columns, "column")
         if across and down:
@@ -97,8 +99,8 @@ def _by_value(values: Values, at: int, mask: np.ndarray) -> str:
     if ours.dtype.kind in "cb" or not _FEW <= np.count_nonzero(mask) <= mask.size - _FEW:
         return ""
     with np.errstate(invalid="ignore"):
-        for words, test in (("negative", np.less), ("zero", np.equal), ("positive", np.greater)):
-            if np.array_equal(test(ours, 0), mask):
+        for words, rule in (("negative", np.less), ("zero", np.equal), ("positive", np.greater)):
+            if np.array_equal(rule(ours, 0), mask):
                 return f"exactly where {name} is {words}"
         for word, sign in (("below", 1), ("above", -1)):
             signed = ours.astype(np.float64) * sign
