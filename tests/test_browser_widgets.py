@@ -17,6 +17,11 @@ CELLS = {
     "pad=(1, 1, 0, 0), size=(4, 4))",
     "known": "ck.known()",
     "wide": "ck.sweep('torch.ones(n, dtype=dtype).sum()', n=[2], dtype=ck.DTYPES[:8])",
+    "quiz": "ck.quiz('torch.arange(6).split(2)', choices=['same', 'structure'])",
+    "slices": "ck.slices(ck.compare('torch.arange(900.)[300:].narrow(0, 0, 600).view(2, 20, 15)'))",
+    "where": "s = ck.sweep('torch.ones(2, dtype=dtype) / 2', dtype=['int32', 'float32'])\n"
+    "s.where(dtype='torch.int32')",
+    "mistyped": "s.where(dtype='itn32')",
     "sweep": "ck.sweep('torch.arange(50)[skip:].narrow(0, 0, 2)', skip=range(40))",
 }
 expect.set_options(timeout=30_000)
@@ -108,6 +113,21 @@ def test_a_tuple_gets_a_box(page):
     expect(shown).to_contain_text("137")
 
 
+def test_a_slider_picks_a_slice_and_reads_its_values(page):
+    shown = output(page, "slices")
+    before = shown.locator("img").first.get_attribute("src")
+    expect(shown).to_contain_text("300.0 in torch, 0.0 in paddle")
+    shown.locator(".noUi-handle").first.press("ArrowRight")
+    expect(shown).to_contain_text("600.0 in torch, 300.0 in paddle")
+    expect(shown.locator("img").first).not_to_have_attribute("src", before)
+
+
+def test_where_gives_the_cases_or_a_message(page):
+    expect(output(page, "where")).to_contain_text("int32")
+    expect(output(page, "where")).not_to_contain_text("float32")
+    expect(output(page, "mistyped")).to_contain_text("Did you mean int32")
+
+
 def test_a_search_of_the_atlas_leaves_nothing_of_earlier_rows(page):
     shown = output(page, "known")
     shown.get_by_role("textbox").fill("narrow offset")
@@ -115,6 +135,8 @@ def test_a_search_of_the_atlas_leaves_nothing_of_earlier_rows(page):
     expect(shown).to_contain_text("value on an offset view")
     button(shown, "Show a fix").click()
     expect(shown).to_contain_text("verified by running")
+    button(shown, "pytest test").click()
+    expect(shown.locator("pre").last).to_contain_text("def test")
     shown.get_by_role("textbox").fill("addcmul")
     expect(shown).not_to_contain_text("narrow")
     expect(shown.locator(".widget-gridbox button").first).to_have_text("addcmul (absent)")
@@ -181,7 +203,7 @@ def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root
     nbformat.write(saved, root / "untrusted.ipynb")
     for name in ("t.ipynb", "untrusted.ipynb"):
         again = lab.open_notebook(chromium, details, name, height=6000)
-        for cell in list(CELLS)[1:]:
+        for cell in CELLS.keys() - {"load", "where", "mistyped"}:
             expect(output(again, cell)).to_contain_text("Run this cell for its live controls")
         expect(output(again, "tuples")).to_contain_text("size = (321, 4)")
         expect(output(again, "playground")).to_contain_text("typed, and never run")

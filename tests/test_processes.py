@@ -16,7 +16,7 @@ import compatkit as ck
 from compatkit.core.case import make_case
 from compatkit.core.observation import Observation
 from compatkit.judge.diff import at_first_sight
-from compatkit.running.runner import run, run_many
+from compatkit.running.runner import run, run_many, run_warm
 from compatkit.running.workers import Worker, ending
 
 FAULT = "torch.arange(6)[2:].narrow(0, 0, 2)"
@@ -84,6 +84,8 @@ def test_nothing_leaks_into_a_later_case(leak):
     clean = ck.compare(PROBE).to_dict()
     assert ck.compare_many(["1", leak, PROBE, "2"])[2].to_dict() == clean
     assert ck.compare(PROBE).to_dict() == clean
+    run_warm(make_case(leak))
+    assert ck.Comparison.of(run_warm(make_case(PROBE))).to_dict() == clean
 
 
 LOGGED = "import logging\nlogging.getLogger('t').warning('%d', torch.ones(2).sum())\n1"

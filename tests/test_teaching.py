@@ -184,7 +184,8 @@ def test_an_unsaved_cell_stays_with_the_exercise_that_it_answered(shell):
 CELLS = {
     "load": "%load_ext compatkit\nimport compatkit as ck",
     "quiz": f"ck.quiz({NARROW!r}, why='It forgets the offset.', choices=['[2, 3]', '[0, 1]'])",
-    "count": "ck.exercise('torch.ones(n).numel()', 'Count.', hints=['Make it an int.'], n=[1, 2])",
+    "count": "ck.exercise('torch.ones(n).numel()', 'Count.', hints=['Make it an int.'], n=[1, 2], "
+    "timeout=2)",
     "count-answer": "%%answer\npaddle.ones(n).numel()",
     "double": "ck.exercise('torch.ones(n) * 2', 'Double.', n=[1])",
     "double-answer": "%%answer\npaddle.ones(n) + 1",
@@ -245,6 +246,12 @@ def test_an_answer_is_checked_against_the_exercise_above_and_is_kept(opened):
     shows(run(page, "double-answer"), "the exercise above has not been run")
     shows(run(page, "double"), "Double.")
     shows(run(page, "count-answer"), "Not yet: it matches on 0 of 2.")
+    shows(run(page, "count-answer", "%%answer\nt = 1\npaddle.onse(n)"), "stops at line 3")
+    endless = "%%answer\nwhile n: pass"
+    shows(run(page, "count-answer", endless), "did not finish, so the check stopped")
+    expect(
+        cell(page, "count-answer").locator(".cm-line > span").get_by_text("while")
+    ).to_be_visible()
     answer = "%%answer\nmine = int(paddle.ones(n).numel())"
     shown = run(page, "count-answer", answer)
     shows(shown, "Passed")

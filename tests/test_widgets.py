@@ -108,6 +108,19 @@ def test_a_hang_does_not_hold_up_the_next_position():
     assert explorer.set(n=3).comparison["torch"].value == 3
 
 
+def test_positions_share_a_worker_until_one_changes_it():
+    code = "import os\nif n == 2:\n    torch.set_default_dtype(torch.float64)\n"
+    explorer = ck.explore(code + "os.getpid(), torch.ones(1)", n=(0, 5))
+    seen = [explorer.set(n=n).comparison["paddle"].value for n in (1, 4, 2, 3)]
+    assert [str(ones.dtype) for _, ones in seen] == ["float32", "float32", "float64", "float32"]
+    assert seen[0][0] == seen[1][0] != seen[3][0]
+
+
+def test_a_slow_position_after_a_quick_one_is_no_hang():
+    explorer = ck.explore("import time\ntime.sleep(n)\ntorch.ones(1)", n=[0, 0.7])
+    assert explorer.set(n=0).set(n=0.7).comparison.verdict == "same"
+
+
 def test_the_pickers_choose_targets_and_devices():
     explorer = ck.explore("torch.ones(n)", n=(1, 3))
     kind, device = explorer.pickers.pairs[1]

@@ -21,7 +21,7 @@ from ..core.record import Record
 from ..core.snippets import split_sides
 from ..core.targets import DEFAULT, Targets, parse_targets
 from ..fix.widget import SEARCHING, can_fix, fix_html
-from ..running.runner import run, stream
+from ..running.runner import run, run_warm, stream
 from ..running.workers import Cancelled
 from ..views import html, wording
 from ..views.widgets import CodeBox, Latest, Panel, button, problem, row
@@ -51,7 +51,7 @@ class _Live(Panel):
         self.pickers = pickers
         self.view, self.snippet, self.status = (ipywidgets.HTML() for _ in range(3))
         self._latest = Latest(self._fail)
-        self._behind = False
+        self._behind, self._is_quick = False, True
         self.fix_button = button("Show a fix")
         self.fix_button.on_click(lambda _: self._latest.submit(self._fix))
         self._show(first)
@@ -87,13 +87,14 @@ class _Live(Panel):
         slow = threading.Timer(_SLOW, setattr, (self.view, "value", _RUNNING))
         slow.start()
         try:
-            record = run(case, cancel)
+            record = (run_warm if self._is_quick else run)(case, cancel)
         except Cancelled:
             self._behind = True
             raise
         finally:
             slow.cancel()
             slow.join()
+        self._is_quick = self.view.value != _RUNNING
         self._show(record)
 
     def _fix(self, cancel: threading.Event) -> None:

@@ -94,10 +94,10 @@ class Source:
             if not (self._spare or self.unavailable or (self._used and self._target.on_gpu)):
                 self._spare = self._fork() if self._forks else _spawn(self._target, self._checked)
 
-    def take(self, cancel: threading.Event | None = None, again: bool = False) -> Worker:
-        """With fork, a used worker only runs cases `again`, for the judge."""
+    def take(self, cancel: threading.Event | None = None, used: bool = False) -> Worker:
+        """With fork, it is a fresh worker unless a `used` one will do."""
         with self._lock:
-            if self._forks and not again:
+            if self._forks and not used:
                 self.forget_used()
             if self.unavailable:
                 raise Unavailable(self.unavailable)

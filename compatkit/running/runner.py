@@ -46,11 +46,12 @@ class _Runner:
     cancel: threading.Event | None = None
     tool: Tool | None = None
     amend: Amend = lambda case, observations: observations
+    warm: bool = False
 
     def observe(self, asks: Sequence[Ask]) -> Generator[tuple[int, list[Observation]] | None]:
         """All targets work at once. The cases share their targets. None says that time passes."""
         count = len(asks[0].case.targets)
-        sides = [Side(asks, at, self.cancel, self.tool) for at in range(count)]
+        sides = [Side(asks, at, self.cancel, self.tool, self.warm) for at in range(count)]
         seen: list[dict[int, Observation]] = [{} for _ in sides]
         with contextlib.ExitStack() as stack:
             streams = [side.observe(range(len(asks))) for side in sides]
@@ -147,6 +148,15 @@ def run_many(cases: Sequence[Case]) -> list[Record]:
 def run(case: Case, cancel: threading.Event | None = None, tool: Tool | None = None) -> Record:
     """One case, in processes that are as if they had run nothing else."""
     return dict(stream([case], cancel, tool))[0]
+
+
+def run_warm(case: Case, cancel: threading.Event | None = None) -> Record:
+    """One of a series of quick cases, which share their workers as the cases of a batch do."""
+    try:
+        return dict(_Runner(cancel, warm=True).judged([case], [0]))[0]
+    except BaseException:  # nothing has judged what its workers did
+        _release(case)
+        raise
 
 
 def settle(

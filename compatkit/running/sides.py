@@ -25,6 +25,8 @@ Item = tuple[int, Observation] | list[Step] | None
 
 _ATTEMPTS = 3
 """How often a case is started if its worker keeps being killed from outside."""
+_WARM_SECONDS = 0.5
+"""How long a warm run waits for a used worker. A hang must be shown in a fresh one anyway."""
 
 
 def _cwd() -> str:
@@ -40,9 +42,15 @@ class Side:
     """One target's share of some runs."""
 
     def __init__(
-        self, asks: Sequence[Ask], at: int, cancel: threading.Event | None, tool: Tool | None
+        self,
+        asks: Sequence[Ask],
+        at: int,
+        cancel: threading.Event | None,
+        tool: Tool | None,
+        warm: bool = False,
     ) -> None:
-        self.asks, self.at, self.cancel, self.tool = asks, at, cancel, tool
+        """A `warm` side takes a worker that an earlier run has left as it was, if there is one."""
+        self.asks, self.at, self.cancel, self.tool, self.warm = asks, at, cancel, tool, warm
         self.target = asks[0].case.targets[at]
         self.label = labels(asks[0].case.targets)[at]
         self.cwd = _cwd()
@@ -76,7 +84,7 @@ class Side:
         pool = source(self.target, checked)
         while todo:
             try:
-                worker = pool.take(self.cancel, again=bool(self.asks[todo[0]].setup))
+                worker = pool.take(self.cancel, self.warm or bool(self.asks[todo[0]].setup))
             except Unavailable as reason:
                 for index in todo:
                     yield index, Observation(self.label, "unavailable", reason=str(reason))
@@ -85,7 +93,8 @@ class Side:
             done: list[int] = []
             try:
                 requests = [self._request(self.asks[index]) for index in job]
-                worker.send(self.cwd, requests, careful, checks=len(job) > 1 or pool.reuses)
+                checks = len(job) > 1 or pool.reuses or self.warm
+                worker.send(self.cwd, requests, careful, checks)
                 yield None
                 dead = yield from self._collect(worker, job, done)
             finally:
@@ -109,7 +118,10 @@ class Side:
         """Until the job is done or the worker retires. If it died, returns how."""
         phase = ""
         while len(done) < len(job) or len(done) > worker.vouched + 1:
-            timeout = self.asks[job[min(len(done), len(job) - 1)]].case.timeout
+            ask = self.asks[job[min(len(done), len(job) - 1)]]
+            timeout = ask.case.timeout
+            if self.warm and worker.jobs > 1 and not (ask.setup or source(self.target).reuses):
+                timeout = min(timeout, _WARM_SECONDS)
             try:
                 message = worker.receive(timeout, self.cancel, briefly=True)
             except TimeoutError:
