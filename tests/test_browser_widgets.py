@@ -123,8 +123,8 @@ def test_a_slider_picks_a_slice_and_reads_its_values(page):
 
 
 def test_where_gives_the_cases_or_a_message(page):
-    expect(output(page, "where")).to_contain_text("int32")
-    expect(output(page, "where")).not_to_contain_text("float32")
+    expect(output(page, "where")).to_contain_text("1 case: 1 same")
+    expect(output(page, "where")).to_contain_text("dtype = torch.int32")
     expect(output(page, "mistyped")).to_contain_text("Did you mean int32")
 
 
@@ -198,7 +198,8 @@ def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root
     )
     page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     saved = nbformat.read(root / "t.ipynb", 4)
-    assert all(each.data and not each.metadata for cell in saved.cells for each in cell.outputs)
+    shown = [each for cell in saved.cells for each in cell.outputs if "data" in each]
+    assert all(each.data and not each.metadata for each in shown)
     saved.cells[0].source += " "  # no longer what the server signed
     nbformat.write(saved, root / "untrusted.ipynb")
     for name in ("t.ipynb", "untrusted.ipynb"):

@@ -109,11 +109,11 @@ def test_a_hang_does_not_hold_up_the_next_position():
 
 
 def test_positions_share_a_worker_until_one_changes_it():
-    code = "import os\nif n == 2:\n    torch.set_default_dtype(torch.float64)\n"
-    explorer = ck.explore(code + "os.getpid(), torch.ones(1)", n=(0, 5))
-    seen = [explorer.set(n=n).comparison["paddle"].value for n in (1, 4, 2, 3)]
-    assert [str(ones.dtype) for _, ones in seen] == ["float32", "float32", "float64", "float32"]
-    assert seen[0][0] == seen[1][0] != seen[3][0]
+    code = "import os\nif n == 9:\n    torch.z = 1\nos.getpid(), hasattr(torch, 'z')"
+    explorer = ck.explore(code, n=(0, 10))
+    pids, marked = zip(*(explorer.set(n=n).comparison["paddle"].value for n in range(11)))
+    assert marked == tuple(n == 9 for n in range(11))
+    assert len(set(pids[:9])) < 9 and pids[10] not in pids[:10]
 
 
 def test_a_slow_position_after_a_quick_one_is_no_hang():
