@@ -185,8 +185,9 @@ def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root
     """Last, as it ends the kernel."""
     output(page, "playground").locator("textarea").fill("'typed, and never run'")
     output(page, "tuples").get_by_label("size").fill("321, 4")
+    button(output(page, "quiz"), "Same result").click()
     page.wait_for_function(
-        """() => ['never run', 'size = (321, 4)'].every(words => JSON.stringify(
+        """() => ['never run', 'size = (321, 4)', 'You said'].every(words => JSON.stringify(
             window.jupyterapp.shell.currentWidget.model.toJSON()).includes(words))"""
     )
     page.evaluate("window.jupyterapp.shell.currentWidget.context.save()")
@@ -207,6 +208,7 @@ def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root
         for cell in CELLS.keys() - {"load", "where", "mistyped"}:
             expect(output(again, cell)).to_contain_text("Run this cell for its live controls")
         expect(output(again, "tuples")).to_contain_text("size = (321, 4)")
+        expect(output(again, "quiz")).to_contain_text("You said: Same result.")
         expect(output(again, "playground")).to_contain_text("typed, and never run")
         expect(again.locator(".jp-OutputArea .jupyter-widgets")).to_have_count(0)
         if name == "t.ipynb":

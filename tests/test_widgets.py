@@ -109,7 +109,7 @@ def test_a_hang_does_not_hold_up_the_next_position():
 
 
 def test_positions_share_a_worker_until_one_changes_it():
-    code = "import os\nif n == 9:\n    torch.z = 1\nos.getpid(), hasattr(torch, 'z')"
+    code = "import os\nif n == 9:\n    os.environ['Z'] = '1'\nos.getpid(), 'Z' in os.environ"
     explorer = ck.explore(code, n=(0, 10))
     pids, marked = zip(*(explorer.set(n=n).comparison["paddle"].value for n in range(11)))
     assert marked == tuple(n == 9 for n in range(11))

@@ -32,6 +32,7 @@ _TIMEOUT = 5
 _MAX_TRIES = 500
 _SLOW = 0.3
 _RUNNING = html.banner("inconclusive", "running…")
+_SNIPPET = html.scrolling("<div>The snippet for these settings:</div>")
 _EDITED = html.banner("inconclusive", "Edited; press Run. Below is the run before the edit.")
 
 
@@ -152,7 +153,7 @@ class Explorer(_Live):
 
     def _announce(self, case: Case) -> None:
         sides = "".join(f"\n# --- {name}\n{code}" for name, code in case.sides.items())
-        self.snippet.value = html.code(case.code + sides)
+        self.snippet.value = _SNIPPET + html.code(case.code + sides)
 
     def set(self, **values: Any) -> Self:
         """Moves controls, and waits for the view."""

@@ -189,7 +189,9 @@ class Quiz(Panel):
     def html_form(self) -> str:
         choices = "".join(f"<li>{escape(words)}</li>" for words in self.buttons)
         answer = html.fold("Reveal the answer", self._revealed(f"<b>{escape(self._truth())}</b>"))
-        return self._asked() + html.scrolling(f"<ul>{choices}</ul>") + answer
+        return (
+            self._asked() + html.scrolling(f"<ul>{choices}</ul>") + (self.feedback.value or answer)
+        )
 
 
 def quiz(

@@ -29,7 +29,7 @@ class Means(NamedTuple):
 
 @functools.lru_cache(2048)
 def means(code: types.CodeType) -> Means:
-    writes, imports, names = False, set(), set()
+    writes, imports, names = False, set[str](), set[str]()
     for each in nested(code):
         names.update(each.co_names)
         if any(op in each.co_code[::2] for op in (*_WRITES, _IMPORT)):
