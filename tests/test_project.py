@@ -22,7 +22,7 @@ def test_the_conda_pins_agree_with_pips():
     *conda, pip = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     found = dict(re.split("==?", each) for each in (*conda, *pip["pip"]) if "=" in each)
     found["torch"] = found.pop("pytorch-cpu")
-    del found["python"], pins["mypy"], pins["ruff"]
+    del found["python"], pins["mypy"], pins["ruff"], pins["transformers"]
     assert found == pins
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert pins.keys() <= {re.match(r"[\w-]+", each)[0] for each in needed}

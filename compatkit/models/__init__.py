@@ -1,0 +1,1 @@
+"""Whole models: the audit before a port, and the layer check after it."""
