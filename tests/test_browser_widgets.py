@@ -179,6 +179,10 @@ def test_no_control_is_out_of_reach_sideways(page, width):
     assert len(heads) == len(cells) == 8
     for head, cell in zip(heads, cells):
         assert cell["x"] <= head["x"] + head["width"] / 2 <= cell["x"] + cell["width"]
+    clipped = """cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 1
+        || cell.scrollHeight > cell.clientHeight + 1).map(cell => cell.textContent)"""
+    for name in ("wide", "sweep"):
+        assert output(page, name).locator(".widget-gridbox > button").evaluate_all(clipped) == []
 
 
 def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root):

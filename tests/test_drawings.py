@@ -140,3 +140,15 @@ def test_memory_with_errors_no_layout_and_many_large_views():
     many = ck.memory("{f'<i>{n}': x[n * 5 :] for n in range(8)}", x=(40, 50))
     page = many._repr_html_()
     assert len(page) < 150_000 and "<i>" not in page and "▸1250" in page and "2 more" in page
+
+
+def test_points_that_lie_close_are_told_apart():
+    points = [1.0, 1.0000001, 1.0000002, 1.0000004]
+    drawn = ck.plot("x * 1", x=points, paddle="paddle.where(x == x[1], x * 2, x)")
+    assert "from 1 to 1.0000004" in str(drawn) and "at x = 1.0000001." in str(drawn)
+
+
+def test_memory_is_read_in_one_dtype_and_named_for_its_owner():
+    bits = ck.memory("x.view(torch.int32)[1:3]", x=(4,)).layouts["torch"]["result"]
+    assert [bits.values[at] for at in range(4)] == np.arange(4, dtype="f").view("i").tolist()
+    assert ck.memory("y = x.expand(3, 4)\ny[0]", x=(4,)).layouts["torch"]["result"].base == "x"

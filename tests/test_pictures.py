@@ -177,6 +177,10 @@ def test_silent_and_raising_differences_have_the_colours_of_the_legend():
         ("x = torch.ones(2).mean()\ntorch.ones(2).repeat_interleave(0)", "rejects 0 repeats"),
         ("torch.arange(6.)[2:].narrow(0, 0, 2).mean()", None),
         ("torch.arange(6).narrow(0, 0, 2)", None),
+        ("torch.arange(6).narrow(0, 0, 2)[torch.tensor([7])]", None),
+        ("torch.ones(2, dtype=torch.int32).split(1)[0] + torch.tensor([1])", None),
+        ("torch.tensor([True]).sign()", None),
+        ("torch.nn.functional.log_softmax(torch.ones(2, dtype=torch.float16), 0)", None),
     ],
 )
 def test_a_cause_is_named_only_where_one_operation_can_be_at_fault(code, cause):

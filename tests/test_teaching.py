@@ -47,6 +47,29 @@ def test_a_quiz_runs_its_own_choices():
     ]
 
 
+@pytest.mark.parametrize(
+    ("code", "right", "wrong"),
+    [
+        ("torch.tensor(0.104)", ["0.1", "0.10"], ["0.100", "0.0"]),
+        ("torch.tensor(0.125)", ["0.13", "0.12"], ["0.120"]),
+        ("torch.tensor(1.00001)", ["1.000"], ["1", "1.0"]),
+        ("torch.tensor(1e20)", ["1e20"], ["1.1e20", "inf"]),
+        ("torch.tensor([0.0, -1.0]) / 0", ["[nan, -inf]"], ["[nan, inf]", "[0.5, 0.5]"]),
+        ("torch.tensor([0.1 + 0.2j])", ["[0.1+0.2j]"], ["[0.1-0.2j]"]),
+        ("{'a': torch.ones(2) / 3}", ["{'a': [0.33, 0.33]}"], ["{'a': [1, 1]}", "0"]),
+        ("x = torch.ones(2)\ny = x * 2", ["[2, 2]"], ["[1, 1]"]),
+    ],
+)
+def test_a_value_is_marked_as_it_is_written(code, right, wrong):
+    assert ck.quiz(code, choices=[*right, *wrong]).answers == right
+
+
+def test_a_quiz_speaks_of_paddle_among_three_targets():
+    three = {"targets": ["torch", "torch", "paddle"]}
+    assert ck.quiz("torch.arange(5).chunk(2)", **three).answers == ["Only paddle raises"]
+    assert ck.quiz(NARROW, choices=[[0, 1], [2, 3]], **three).answers == ["[0, 1]"]
+
+
 @pytest.mark.parametrize("choices", ["same", ["same"], ["same", "It wraps"], ["same", len], 3])
 def test_a_quiz_refuses_choices_that_it_cannot_run(choices):
     with pytest.raises(ck.UsageError, match="choices="):
@@ -101,6 +124,13 @@ ANSWERS = {
 def test_an_answer_is_judged_by_its_results_and_not_its_names(code):
     exercise, (right, wrong) = ck.exercise(code, n=[3]), ANSWERS[code]
     assert [each for each in (*right, *wrong) if exercise.check(each).passed] == right
+
+
+def test_an_answer_leaves_the_inputs_as_the_reference_does():
+    inputs, answers = {"x": np.ones(2, "float32")}, ["x + 1", "x.add_(x)\nx", "x = x + 1\nx"]
+    pure, in_place = (ck.exercise(c, inputs=inputs) for c in ("x + 1", "x.add_(1)\nx"))
+    assert [pure.check(each).passed for each in answers] == [True, False, True]
+    assert [in_place.check(each).passed for each in answers[:2]] == [False, True]
 
 
 @pytest.mark.parametrize("code", ["x = torch.tensor(p)\nx.relu()", "torch.tensor(p).relu()"])

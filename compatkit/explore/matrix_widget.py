@@ -19,7 +19,7 @@ class MatrixView(Panel):
     def __init__(self, shown: matrix.Matrix) -> None:
         self._shown = shown
         self._styles = {k: ipywidgets.ButtonStyle(button_color=c) for k, c in html.COLOURS.items()}
-        self._fit = ipywidgets.Layout(width="auto", height="24px", margin="1px", padding="0 8px")
+        self._fit = ipywidgets.Layout(width="auto", height="auto", margin="1px", padding="3px 8px")
         self._text = ipywidgets.Layout(margin="1px 6px")
         self._first = ipywidgets.Layout(margin="1px 6px", grid_area="auto / 1")
         # The last column stays empty, and lends its width to the open case.
@@ -28,6 +28,7 @@ class MatrixView(Panel):
             f"repeat({len(shown.columns)}, minmax(0, max-content)) 1fr"
         )
         self.grid = ipywidgets.GridBox(layout={"grid_template_columns": columns})
+        self.grid.add_class("compatkit-sweep")
         if len(shown.columns) > 2:
             self.grid.add_class("compatkit-crowded")
         self.opened = CaseView()
@@ -66,7 +67,9 @@ class MatrixView(Panel):
 
     def _button(self, record: Record, line: int) -> ipywidgets.Button:
         style = self._styles[listing.kind(record)]
-        button = ipywidgets.Button(description=listing.label(record), style=style, layout=self._fit)
+        words = listing.label(record)
+        button = ipywidgets.Button(description=words, tooltip=words, style=style, layout=self._fit)
+        button.add_class(f"compatkit-{listing.kind(record)}")
 
         def show(_: object) -> None:
             self.opened.layout.grid_area = f"{line + 1} / 1 / auto / -1"

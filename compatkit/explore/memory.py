@@ -60,13 +60,20 @@ def _contents(node: Node) -> dict[int, Any]:
     return dict(zip(_places(node).ravel().tolist(), widen(to_array(node)).ravel().tolist()))
 
 
+def _extent(node: Node) -> tuple[int, int]:
+    """Its elements, less those that `expand` repeats; and of two alike, the one with no repeats."""
+    strides = node.get("strides") or [1] * len(node["shape"])
+    distinct = math.prod(length for length, stride in zip(node["shape"], strides) if stride)
+    return distinct, -math.prod(node["shape"])
+
+
 def _layout(node: Node, seen: Observation) -> Layout:
     shared = {name: seen.tensors.get(name, node) for name in node.get("aliases", ())}
-    base = max(shared, key=lambda name: math.prod(shared[name]["shape"]), default=None)
+    base = max(shared, key=lambda name: _extent(shared[name]), default=None)
     values: dict[int, Any] = {}
     for other in (*shared.values(), node):
         if _is_drawable(other) and ITEMSIZE[other["dtype"]] == ITEMSIZE[node["dtype"]]:
-            values |= _contents(other)
+            values |= _contents({**other, "dtype": node["dtype"]})  # as the result would read it
     row = ((shared[base] if base else node)["shape"] or [1])[-1]
     row = next((n for n in (row, 5, 4, 3) if 1 < n <= 6 and not row % n), 4)
     return Layout(base, node["offset"], list(node["strides"]), _places(node), values, row)

@@ -130,8 +130,9 @@ class Plot(Comparison):
         yield from (finding for finding in findings if finding[0] == "possible cause")
         name, dtype, points = self._input()
         finite = points[np.isfinite(points)]
-        extent = [f"from {_number(finite.min())} to {_number(finite.max())}"] if finite.size else []
-        if odd := dict.fromkeys(map(_number, points[~np.isfinite(points)])):
+        ends = [_number(end, points) for end in (finite.min(), finite.max())] if finite.size else []
+        extent = [f"from {ends[0]} to {ends[1]}"] if ends else []
+        if odd := dict.fromkeys(map(wording.number, points[~np.isfinite(points)].tolist())):
             extent.append(wording.join(odd))
         yield name, f"{wording.count(len(points), f'{dtype} point')}, {', and also '.join(extent)}"
         for seen in self.observations:
@@ -149,7 +150,8 @@ class Plot(Comparison):
                 yield (
                     "value" if path == "result" else "grad",
                     f"{target} parts from {reference} {_spans(name, points, apart)}. At {name} = "
-                    f"{_number(points[at])} the {'result' if path == 'result' else 'gradient'} is "
+                    f"{_number(points[at], points)} the "
+                    f"{'result' if path == 'result' else 'gradient'} is "
                     f"{wording.number(ours, digits)} in {reference} and "
                     f"{wording.number(theirs, digits)} in {target}.",
                 )
@@ -184,26 +186,32 @@ class Plot(Comparison):
         return html.paint(shown, more=drawn)
 
 
-def _number(value: Any) -> str:
-    return wording.number(value.item(), 7).removesuffix(".0")
+def _number(value: Any, points: np.ndarray) -> str:
+    """With the digits that tell it from its neighbours among the points."""
+    near = [*np.sort(points[points < value])[-1:], *np.sort(points[points > value])[:1]]
+    digits = max([7, *(wording.digits_to_tell(value.item(), each.item()) for each in near)])
+    return wording.number(value.item(), digits).removesuffix(".0")
 
 
 def _spans(name: str, points: np.ndarray, apart: np.ndarray) -> str:
     """Such as "for x from -100 to -64.25, and at x = 0 and nan"."""
     if apart.all() and len(points) > 1:
         return "at every point"
-    runs: list[list[str]] = []
+    runs: list[list[Any]] = []
     joined = False
     for at in np.argsort(points, kind="stable"):
         is_finite = bool(np.isfinite(points[at]))
         if apart[at]:
             runs += [] if joined and is_finite else [[]]
-            runs[-1].append(_number(points[at]))
+            runs[-1].append(points[at])
         joined = bool(apart[at]) and is_finite
-    spans = [f"from {run[0]} to {run[-1]}" for run in runs if len(run) > 2]
-    singles = list(dict.fromkeys(point for run in runs if len(run) <= 2 for point in run))
-    if len(spans) > _MAX_SPANS or len(singles) > 2 * _MAX_SPANS:
-        return f"at {int(apart.sum()):,} points, the first {runs[0][0]} and the last {runs[-1][-1]}"
+    long = [run for run in runs if len(run) > 2]
+    lone = {str(point): point for run in runs if len(run) <= 2 for point in run}
+    if len(long) > _MAX_SPANS or len(lone) > 2 * _MAX_SPANS:
+        first, last = _number(runs[0][0], points), _number(runs[-1][-1], points)
+        return f"at {int(apart.sum()):,} points, the first {first} and the last {last}"
+    spans = [f"from {_number(run[0], points)} to {_number(run[-1], points)}" for run in long]
+    singles = [_number(point, points) for point in lone.values()]
     parts = [f"for {name} {wording.join(spans)}"] if spans else []
     return ", and ".join(parts + ([f"at {name} = {wording.join(singles, 8)}"] if singles else []))
 

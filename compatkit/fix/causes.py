@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import Any
 
 from ..core.record import Record
 from ..core.snippets import parse
@@ -15,6 +16,8 @@ _MAKES_INPUTS = re.compile(
     r"|(np|numpy|math)\..*|builtins\.(print|range|float|int|len|list|tuple)"
 )
 _PLAIN_OPERATORS = (ast.Add, ast.Sub, ast.Mult)
+_LITERALS = (ast.Constant, ast.Tuple, ast.List)
+_ON_DTYPES = re.compile(r"dtype|integer|bool|complex|float16|half|kernel")
 
 
 def possible_cause(record: Record) -> str:
@@ -31,14 +34,30 @@ def possible_cause(record: Record) -> str:
         )
     ]
     if lines := {seen.error["line"] or 0 for seen in record.observations if seen.error}:
-        steps = [s for s in steps if lines.intersection(range(s.lineno, (s.end_lineno or 0) + 1))]
+        steps = [step for step in steps if _is_on(step, lines)]
+        if any(_may_raise(node) and _is_on(node, lines) for node in ast.walk(tree)):
+            return ""
     named = [(_api(step, aliases), step) for step in steps]
     apis = {api for api, step in named if len(named) == 1 or not _makes_an_input(api, step)}
     if len(apis) != 1:
         return ""
     # Whether a remedy's condition holds, only a run could tell.
     fitting = (r for r in catalogue().for_api(apis.pop()) if not (r.wraps or r.when))
+    if any(seen.error and seen.error["kind"] == "unsupported" for seen in record.observations):
+        fitting = (r for r in fitting if _ON_DTYPES.search(r.why))
     return next((r.why for r in fitting if r.kind != "missing" or not record.silent), "")
+
+
+def _is_on(node: Any, lines: set[int]) -> bool:
+    return not lines.isdisjoint(range(node.lineno, (node.end_lineno or 0) + 1))
+
+
+def _may_raise(node: ast.AST) -> bool:
+    """Arithmetic on two tensors, or an index that is a tensor or a list, can fail by itself."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, _PLAIN_OPERATORS):
+        return not any(isinstance(side, _LITERALS) for side in (node.left, node.right))
+    inside = ast.walk(node.slice) if isinstance(node, ast.Subscript) else ()
+    return any(isinstance(each, (ast.Call, ast.List, ast.Compare)) for each in inside)
 
 
 def _api(step: ast.AST, aliases: dict[str, str]) -> str:

@@ -45,6 +45,12 @@ def results(code: str) -> list[str]:
     return found
 
 
+def _bound(code: str) -> set[str]:
+    """The names that `code` may give to another object."""
+    names = (n for n in ast.walk(parse(code) or ast.Pass()) if isinstance(n, ast.Name))
+    return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+
+
 def _pair(
     ours: Iterable[str],
     theirs: Iterable[str],
@@ -73,6 +79,7 @@ class Naming:
 
     def __init__(self, reference: str, answer: str, given: Collection[str]) -> None:
         self._ours, self._theirs, self._given = results(reference), results(answer), given
+        self._kept = set(given) - _bound(reference) - _bound(answer)
 
     def __call__(self, case: Case, seen: list[Observation]) -> list[Observation]:
         reference, *rest = (dataclasses.replace(each) for each in seen)
@@ -80,6 +87,7 @@ class Naming:
             if case.is_hand_written(target) and reference.result and answer.result:
                 self._gradients(reference, answer)
                 self._writes(reference, answer)
+                self._inputs(reference, answer)
                 self._weights(reference, answer)
                 if answer.last not in self._theirs:  # such as an input, under an empty answer
                     answer.last = ""
@@ -113,6 +121,14 @@ class Naming:
         pairs = _pair(changed, self._own(b.tensors), likeness)
         kept = [name for name in a.tensors if name in b.tensors and name not in pairs.values()]
         b.tensors = _renamed(b.tensors, {**{name: name for name in kept}, **pairs})
+
+    def _inputs(self, a: Observation, b: Observation) -> None:
+        """A run watches only its last statement, but any line may have written into an input."""
+        for name in self._kept & a.tensors.keys() & b.tensors.keys():
+            ours, theirs = a.tensors[name], b.tensors[name]
+            if all("data" in node and node["changed"] is False for node in (ours, theirs)):
+                a.tensors = {**a.tensors, name: {**ours, "changed": ours["data"] != theirs["data"]}}
+                b.tensors = {**b.tensors, name: {**theirs, "changed": a.tensors[name]["changed"]}}
 
     def _weights(self, a: Observation, b: Observation) -> None:
         """A framework's layers pair up in the order they were made, and other weights by path."""

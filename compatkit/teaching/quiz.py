@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import decimal
+import math
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 from ..comparison import Comparison, compare
 from ..core.errors import UsageError
+from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES
 from ..core.tensors import NUMBERS, leaves, to_array, widen
 from ..views import html, wording
@@ -38,10 +40,39 @@ _FACTS = dict.fromkeys([*_USUAL, "differs", *ASPECTS, *NOTES])
 _NONE = "None of these"
 
 
+class _Written(float):
+    """A number that remembers its digits: 0.10 claims more than 0.1 does."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _read(source: str) -> Any:
+    """As `ast.literal_eval`, with nan and inf, and with each number's digits."""
+
+    def value(node: ast.expr) -> Any:
+        if isinstance(node, (ast.List, ast.Tuple)):
+            return list(map(value, node.elts))
+        if isinstance(node, ast.Dict):
+            return {value(k): value(v) for k, v in zip(node.keys, node.values) if k}
+        text = "".join((ast.get_source_segment(source, node) or "").split())
+        if text.lstrip("+-").lower() in ("nan", "inf"):
+            return float(text)
+        found = ast.literal_eval(node)
+        return _Written(text) if isinstance(found, float) else found
+
+    return value(ast.parse(source, mode="eval").body)
+
+
 def _numbers(value: Any) -> Any:
     """Arrays and tuples as nested lists, so that a choice can be written either way."""
     if isinstance(value, np.ndarray):
         return widen(value).tolist()
+    if isinstance(value, Mapping):
+        return {key: _numbers(each) for key, each in value.items()}
     return list(map(_numbers, value)) if isinstance(value, (list, tuple)) else value
 
 
@@ -49,11 +80,36 @@ def _reads_as(found: Any, said: Any) -> bool:
     """A number with decimals is right to the digits that it gives, and any other exactly."""
     if isinstance(found, list) and isinstance(said, list):
         return len(found) == len(said) and all(map(_reads_as, found, said))
-    if isinstance(found, float) and isinstance(said, float) and not said.is_integer():
-        if not np.isfinite(said):
-            return str(found) == str(said)
-        return round(found, -int(decimal.Decimal(str(said)).as_tuple().exponent)) == said
-    return bool(found == said)
+    if isinstance(found, dict) and isinstance(said, dict):
+        return found.keys() == said.keys() and all(_reads_as(found[k], said[k]) for k in found)
+    if isinstance(found, complex) and isinstance(said, complex):
+        return _reads_as([found.real, found.imag], [said.real, said.imag])
+    if not (isinstance(found, float) and isinstance(said, float)):
+        return bool(found == said)
+    if not (np.isfinite(said) and np.isfinite(found)):
+        return str(found) == str(said)
+    written = decimal.Decimal(str(said))
+    place = int(written.as_tuple().exponent)
+    if place > 0:  # such as 1e20, which float32 cannot hold exactly
+        return math.isclose(found, said, rel_tol=1e-7)
+    if said.is_integer() and place >= -1:
+        return found == said
+    return abs(decimal.Decimal(found) - written) <= decimal.Decimal(5).scaleb(place - 1) or (
+        found == said
+    )
+
+
+def _candidate(run: Comparison) -> Observation:
+    """The side that the choices speak of: the first Paddle, if there is one."""
+    sides = list(zip(run.case.targets, run.observations))[1:]
+    return min(sides, key=lambda side: side[0].framework != "paddle")[1]
+
+
+def _gives(seen: Observation, said: Any) -> bool:
+    found = _numbers(seen.value)
+    if seen.last and seen.variables and not seen.has_value and not isinstance(said, Mapping):
+        found = found.get(seen.last, found)  # the snippet ends in an assignment
+    return bool(seen.result) and _reads_as(found, _numbers(said))
 
 
 def _elements(leaf: Node) -> list[str]:
@@ -79,7 +135,7 @@ def _beneath(first: Node, second: Node) -> set[str]:
 
 def _facts(run: Comparison) -> set[str]:
     """All that can truly be said of a run, which is more than the judge needs for its verdict."""
-    reference, candidate = run.observations[:2]
+    reference, candidate = run.observations[0], _candidate(run)
     facts = {*run.aspects, *run.notes, run.verdict} - {"accepts", "raises"}
     if reference.error and candidate.error:
         return facts - {"same"} | {"both raise"}
@@ -101,19 +157,19 @@ def _claim(said: Any) -> Claim:
         if said in _FACTS:
             return lambda run: said in _facts(run)
         try:
-            said = ast.literal_eval(said)
-        except (ValueError, SyntaxError):
+            said = _read(said.strip())
+        except (ValueError, SyntaxError, TypeError):
             raise UsageError(
                 f"a quiz cannot tell whether {said!r} is true. Say what it claims, as in "
                 f"choices={{{said!r}: 'shape'}}: a value, a function of the Comparison, or one of "
                 f"{', '.join(_FACTS)}."
             ) from None
-    return lambda run: run[1].result and _reads_as(_numbers(run[1].value), _numbers(said))
+    return lambda run: _gives(_candidate(run), said)
 
 
 def _choices(given: Any, run: Comparison) -> dict[str, Claim]:
     """Each button's words, and what it claims."""
-    sides = {"reference": run[0].target, "candidate": run[1].target}
+    sides = {"reference": run[0].target, "candidate": _candidate(run).target}
     usual = {fact: words.format(**sides) for fact, words in _USUAL.items()}
     if given is None:
         given = [fact for fact in usual if run.case.grad or fact != "grad"]

@@ -12,6 +12,7 @@ from IPython import get_ipython
 
 from ..running.workers import Cancelled
 from . import html
+from .picture import GLYPHS
 from .saving import REDRAWN, WIDGET_VIEW, static_form
 
 _SETTLE = 0.05
@@ -30,13 +31,18 @@ _STYLE = """<style>
 }
 .compatkit-code textarea {font-family: monospace; field-sizing: content; min-height: 5em}
 .compatkit-head {text-align: center; overflow-wrap: anywhere}
+.compatkit-sweep > button {white-space: normal; line-height: 18px; overflow-wrap: anywhere}
 @container (max-width: 680px) {
   .compatkit-crowded .compatkit-head {writing-mode: vertical-rl; margin: auto; line-height: 1}
   .compatkit-crowded {--names: [no-names]}
   .compatkit-crowded .compatkit-name {grid-column: 1 / -1}
   .compatkit-crowded > .widget-button {padding: 0 !important; text-overflow: clip}
+  .compatkit-sweep.compatkit-crowded > button {font-size: 0; line-height: 0; min-height: 24px}
+  .compatkit-sweep.compatkit-crowded > button::before {content: var(--sign) / ""; font-size: 14px}
 }
-</style>"""
+"""
+_STYLE += "".join(f'.compatkit-{kind} {{--sign: "{sign}"}}' for kind, sign in GLYPHS.items())
+_STYLE += "</style>"
 
 
 def _inside(widget: ipywidgets.Widget) -> Iterator[ipywidgets.Widget]:
