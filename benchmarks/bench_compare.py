@@ -58,9 +58,12 @@ def main():
         print(f"python -c {code!r}: {statistics.median(runs):.3f} s")
 
     big = "torch.arange(10_002_000.).reshape(-1, 1000)[2:].narrow(0, 0, 10_000)"
-    start = time.perf_counter()
+    first, *later = (seconds(lambda: ck.compare(big)._repr_html_()) for _ in range(6))
     size = len(ck.compare(big)._repr_html_().encode())
-    print(f"10 million differing elements: {time.perf_counter() - start:.1f} s, {size // 1000} KB")
+    print(
+        f"10 million differing elements: {statistics.median(later):.2f} s, {size // 1000} KB; "
+        f"{first:.2f} s as the first drawing"
+    )
 
 
 if __name__ == "__main__":
