@@ -48,7 +48,7 @@ def test_a_solution_passes_and_is_out_of_sight_and_its_starter_fails(path):
         assert "hints=" in exercise.source and exercise.metadata.jupyter.source_hidden
         assert "A solution. Passed" in stored(exercise)
         assert answer.source.startswith("%%answer\n") and stored(answer).startswith("Not yet")
-        assert "≠ differs" in stored(answer)
+        assert re.search("[≠!] differs", stored(answer))
         name = re.search(r'solution=ck.SOLUTIONS / "(.*)"', exercise.source)[1]
         solution = (SOLUTIONS / name).read_text().strip()
         assert solution not in exercise.source + answer.source + stored(exercise)

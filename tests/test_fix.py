@@ -159,10 +159,10 @@ def test_the_reference_must_be_torch():
 
 def test_the_view_offers_a_fix_under_a_difference_only():
     differing = ck.compare(NARROW)
-    assert HINT in str(differing) and HINT in differing._repr_html_()
-    assert HINT not in str(ck.compare("torch.arange(6).narrow(0, 1, 2)"))
-    assert HINT not in str(ck.compare(NARROW, paddle="paddle.ones([1])"))
-    assert HINT not in str(ck.compare("torch.special.airy_ai"))
+    assert HINT in differing._repr_html_()
+    assert HINT not in ck.compare("torch.arange(6).narrow(0, 1, 2)")._repr_html_()
+    assert HINT not in ck.compare(NARROW, paddle="paddle.ones([1])")._repr_html_()
+    assert HINT not in ck.compare("torch.special.airy_ai")._repr_html_()
 
 
 def test_a_port_raises_in_the_same_turn_of_a_loop():

@@ -179,7 +179,7 @@ def _inputs(inputs: Any) -> None:
 
 def _named_tensor(node: Any) -> None:
     _value(node)
-    require("changed" in node, "lacks 'changed'")
+    require(node.get("changed", "") in (True, False, None), "lacks 'changed'")
 
 
 def _output(node: Any) -> None:
@@ -219,9 +219,10 @@ _OBSERVATION = fields(
     last=str,
     **dict.fromkeys(("reason", "log", "printed", "version", "python", "route", "device"), str),
 )  # fmt: skip
-_DETAILS = fields({}, position=int, digits=int, rtol=_number, atol=_number)
+_DETAILS = fields({}, position=int, digits=int, count=int, index=list, rtol=_number, atol=_number)
+_ELEMENT = {"position", "digits", "count", "index"}
 _DIFFERENCE = fields(
-    {"aspect": str, "text": str}, path=str, details=_DETAILS, reason=str, data=fields({})
+    {"aspect": str, "text": str}, path=str, details=_DETAILS, reason=str, data=fields({}, rule=str)
 )
 _OUTCOME = fields(
     {
@@ -247,8 +248,8 @@ _RECORD = fields(
 )  # fmt: skip
 
 
-def _elements_at(path: str, seen: dict[str, Any]) -> float:
-    """The most numbers that a value with this path holds; infinity if there is no such value."""
+def _shapes_at(path: str, seen: dict[str, Any]) -> list[list[int]]:
+    """Of each value with this path. One that holds no numbers counts as empty."""
     roots = [("result", seen.get("result")), *(seen.get("variables") or {}).items()]
     roots += [*seen.get("tensors", {}).items(), *seen.get("files", {}).items()]
     if path.startswith("print ") and seen.get("output"):  # any of them, or a number in the text
@@ -260,11 +261,16 @@ def _elements_at(path: str, seen: dict[str, Any]) -> float:
     found = []
     for name, node in roots:
         if node and name == path:
-            is_tensor = node["kind"] == "tensor"
-            found.append(math.prod(node["shape"]) if is_tensor else int(node["kind"] in NUMBERS))
+            plain = [] if node["kind"] in NUMBERS else [0]
+            found.append(node["shape"] if node["kind"] == "tensor" else plain)
         elif node and path.startswith(name):
             roots += (members(node, name) or {}).items()
-    return max(found, default=math.inf)
+    return found
+
+
+def _is_inside(index: list[Any], shape: list[int]) -> bool:
+    inside = (type(at) is int and 0 <= at < length for at, length in zip(index, shape))
+    return len(index) == len(shape) and all(inside)
 
 
 def _check_outcome(outcome: dict[str, Any], pair: list[dict[str, Any]], strict: bool) -> None:
@@ -276,11 +282,14 @@ def _check_outcome(outcome: dict[str, Any], pair: list[dict[str, Any]], strict: 
     require(outcome["verdict"] != "inconclusive" or outcome.get("doubts"), "lacks its doubt")
     for difference in outcome["differences"]:
         details = difference.get("details", {})
-        if details.keys() & {"position", "digits"}:
-            size = min(_elements_at(difference.get("path", ""), seen) for seen in pair)
+        if details.keys() & _ELEMENT:
+            shapes = [_shapes_at(difference.get("path", ""), seen) for seen in pair]
+            size = min(max(map(math.prod, side), default=math.inf) for side in shapes)
             require(
-                0 <= details.get("position", -1) < size
-                and 0 < details.get("digits", 0) <= _MAX_DIGITS
+                details.keys() >= _ELEMENT
+                and (not shapes[0] or any(_is_inside(details["index"], s) for s in shapes[0]))
+                and 0 <= details["position"] < size
+                and 0 < details["digits"] <= _MAX_DIGITS
                 and ("rtol" in details) == ("atol" in details),
                 "has a difference whose details do not fit its values",
             )

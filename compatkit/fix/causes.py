@@ -22,6 +22,8 @@ _ON_DTYPES = re.compile(r"dtype|integer|bool|complex|float16|half|kernel")
 
 def possible_cause(record: Record) -> str:
     """What is known of the snippet's one operation. With several, any guess could mislead."""
+    if "accepts" in record.aspects:  # the catalogue speaks of valid calls
+        return ""
     tree = parse(record.code) or ast.Module([], [])
     aliases = torch_aliases(tree)
     steps = [

@@ -185,7 +185,7 @@ def paint(picture: Picture, drawings: bool = True, more: str = "") -> str:
     if picture.small_print:
         tags = ", ".join(tag for tag, _ in picture.small_print)
         foot += f'<div style="{FAINT}">{fold(tags, sentences(picture.small_print))}</div>'
-    room = _MAX_BYTES - len("".join([head, *tables, foot]).encode())
+    room = _MAX_BYTES - len("".join([head, *tables, foot]).encode(errors="replace"))
     drawn = _drawings(picture, room) if drawings else {}
     rule = f"border-top:{_RULE};margin-top:4px;padding-top:2px"
     titles = (

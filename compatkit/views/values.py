@@ -121,7 +121,8 @@ def pair_up(record: Record, path: str, nodes: Sequence[Node | None]) -> Values |
             rules = (d.details for d in found[at] if d.path == path and "index" in d.details)
             if comparable(first, node):
                 array = to_array(node).reshape(first.get("shape", ()))
-                sides[at] = Side(names[at], node, array, next(rules, None))
+                fitting = (rule for rule in rules if len(rule["index"]) == array.ndim)
+                sides[at] = Side(names[at], node, array, next(fitting, None))
     return Values(path, sides)
 
 

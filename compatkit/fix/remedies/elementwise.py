@@ -67,8 +67,8 @@ def torch_div(input: Tensor, other: Operand, *, rounding_mode: str | None = None
 
 @remedy("pow Tensor.__pow__", kind="fault")
 def torch_pow(input: Operand, exponent: Operand) -> Tensor:
-    """Paddle raises integers to a power in floating point, which loses digits, and never returns
-    from a negative one."""
+    """Paddle's powers of integers stay integers, lose digits when large, and never return from a
+    negative exponent."""
     if not (paddle.is_tensor(input) or paddle.is_tensor(exponent)):
         raise TypeError("pow takes at least one tensor")
     base, power = promote(input, exponent)

@@ -201,8 +201,8 @@ def torch_ReLU(inplace: bool = False) -> paddle.nn.Layer:
 
 @remedy("nn.CrossEntropyLoss", kind="intended")
 def torch_CrossEntropyLoss(*args: Any, **kwargs: Any) -> paddle.nn.Layer:
-    """Paddle's CrossEntropyLoss finds the classes in the last dimension, and torch's in the
-    second."""
+    """Paddle's CrossEntropyLoss counts ignored labels in its mean, stops at a loss of 64, finds the
+    classes in the last dimension, and smooths labels otherwise."""
     return Applied(torch_cross_entropy, *args, **kwargs)
 
 

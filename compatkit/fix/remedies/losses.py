@@ -80,7 +80,8 @@ def torch_cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """Paddle's cross_entropy finds the classes in the last dimension, and torch's in the second."""
+    """Paddle's cross_entropy counts ignored labels in its mean, stops at a loss of 64, finds the
+    classes in the last dimension, and smooths labels otherwise."""
     if label_smoothing > 1:
         raise RuntimeError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     dim = min(input.ndim - 1, 1)

@@ -207,7 +207,8 @@ def torch_std(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """Paddle reads `std(x, False)` as an axis, and does not give NaN for too few elements."""
+    """Paddle reads `std(x, False)` as an axis, does not give NaN for too few elements, and has a
+    NaN gradient where all are equal."""
     return root(torch_var(input, dim, unbiased, keepdim, correction=correction), 2)
 
 

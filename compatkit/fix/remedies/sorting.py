@@ -59,7 +59,8 @@ def nth(rows: Tensor, places: Tensor, shape: Sequence[int]) -> Ranked:
 
 @remedy("kthvalue", kind="intended")
 def torch_kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Ranked:
-    """Paddle's kthvalue takes `axis` for `dim`, and its results have no names."""
+    """Paddle's kthvalue may pick another of equal elements, takes `axis` for `dim`, and its results
+    have no names."""
     rows, shape = filled_rows(input, dim, keepdim)
     if not 1 <= k <= rows.shape[1]:
         raise RuntimeError(f"k must be from 1 to {rows.shape[1]}, not {k}")
@@ -68,7 +69,8 @@ def torch_kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) 
 
 @remedy("median", kind="intended")
 def torch_median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Ranked:
-    """Paddle's median averages the two middle elements. torch's takes the lower, with its index."""
+    """Paddle's median averages the two middle elements, as floats. torch's takes the lower, with
+    its index."""
     if dim is None and 0 in input.shape:
         return paddle.full([], math.nan).astype(input.dtype)
     rows, shape = filled_rows(input, dim, keepdim)
@@ -153,7 +155,8 @@ def torch_nanquantile(
     *,
     interpolation: str = "linear",
 ) -> Tensor:
-    """Paddle's nanquantile takes `axis` for `dim`, and rejects a 0-d tensor."""
+    """Paddle's nanquantile takes `axis` for `dim`, rejects a 0-d tensor, and interpolates otherwise
+    next to an infinity."""
     return quantiles(input, q, dim, keepdim, interpolation, skip_nan=True)
 
 

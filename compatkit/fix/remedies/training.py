@@ -168,7 +168,8 @@ def torch_retain_grad(input: Tensor) -> None:
 def torch_backward(
     input: Tensor, gradient: Tensor | None = None, retain_graph: bool | None = None
 ) -> None:
-    """Paddle's backward calls the gradient `grad_tensor`, and needs none for a non-scalar."""
+    """Paddle's backward does nothing where no gradient is needed, needs no `gradient` for a non-
+    scalar, and calls that `grad_tensor`."""
     if input.stop_gradient or (gradient is None and input.size != 1):
         raise RuntimeError("backward needs a tensor that requires grad: a scalar, or a `gradient`")
     input.backward(gradient, bool(retain_graph))

@@ -169,7 +169,8 @@ def torch_expand_as(input: Tensor, other: Tensor) -> Tensor:
 
 @remedy("meshgrid", kind="intended")
 def torch_meshgrid(*tensors: Tensor, indexing: str | None = None) -> tuple[Tensor, ...]:
-    """Paddle's meshgrid copies, and lacks some dtypes. torch's returns views of its inputs."""
+    """Paddle's meshgrid returns a list of copies, lacks some dtypes, and its gradient crashes if a
+    grid is unused. torch's returns a tuple of views."""
     if len(tensors) == 1 and isinstance(tensors[0], (tuple, list)):
         (tensors,) = tensors
     if len({each.dtype for each in tensors}) != 1 or any(each.ndim > 1 for each in tensors):
@@ -244,5 +245,5 @@ def torch_view(input: Tensor, *sizes: Sizes, **named: Any) -> Tensor:
 
 @remedy("numel Tensor.nelement", kind="intended")
 def torch_numel(input: Tensor) -> int:
-    """Paddle's numel returns a tensor, where torch's returns an int."""
+    """Paddle's numel returns a tensor, where torch's returns an int. It has no `nelement`."""
     return math.prod(input.shape)

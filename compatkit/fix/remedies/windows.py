@@ -148,8 +148,8 @@ def torch_max_pool(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Tensor | tuple[Tensor, ...]:
-    """Paddle's max pooling has no dilation, orders its options otherwise, passes over NaN, and
-    returns int32 indices."""
+    """Paddle's max pooling passes over NaN, may add a window under `ceil_mode`, orders its options
+    otherwise, has no dilation, and returns int32 indices."""
     sizes = spatial_sizes(input, n)
     spans = sliding(sizes, kernel_size, stride, padding, dilation, ceil_mode)
     return window_maxima(input, window_places(sizes, spans), return_indices)
