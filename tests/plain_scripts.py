@@ -56,7 +56,7 @@ def run_forked(framework, scripts):
 def _values_differ(a, b):
     words = [_NUMBER.findall(_HEADING.sub("", text)) for text in (a, b)]
     left, right = ([float({"True": 1, "False": 0}.get(w, w)) for w in each] for each in words)
-    return len(left) != len(right) or not np.allclose(left, right, 1e-8, 1e-8, equal_nan=True)
+    return len(left) != len(right) or not np.allclose(left, right, 1e-8, 0, equal_nan=True)
 
 
 def shows(finding, a, b):

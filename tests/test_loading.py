@@ -129,3 +129,21 @@ def test_an_atlas_comes_back(tmp_path):
         journal.write_text(whole.replace(*damage, 1))
         with pytest.raises(ck.UsageError, match="cannot be resumed"):
             ck.atlas(["narrow", "neg"], "float32", samples=3, path=journal)
+
+
+@pytest.mark.parametrize(
+    "code, port",
+    [
+        (
+            "import pandas\nprint(pandas.DataFrame({'v': torch.arange(6)[2:].narrow(0, 1, 2)}))",
+            None,
+        ),
+        ("y = torch.ones(3)", "paddle.zeros([3])"),
+        ("y = [torch.ones(3), torch.ones(2)]", "[paddle.ones([3]), paddle.zeros([2])]"),
+        ("torch.ones(3)", "print(paddle.zeros([3]))"),
+    ],
+)
+def test_a_difference_whose_path_does_not_name_its_value_is_not_damage(tmp_path, code, port):
+    result = ck.compare(code, paddle=port).expect("value")
+    ck.Results([result]).save(tmp_path / "run.jsonl")
+    assert list(map(str, ck.load(tmp_path / "run.jsonl"))) == [str(result)]

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..worker.wire import ITEMSIZE
 from .outcome import ASPECTS, NOTES, STRICT, VERDICTS
-from .tensors import NUMBERS, members
+from .tensors import NUMBERS, leaves, members
 
 Check = Callable[[Any], None] | type
 """A function that raises Damaged, or the exact type that a value must have."""
@@ -252,8 +252,13 @@ def _shapes_at(path: str, seen: dict[str, Any]) -> list[list[int]]:
     """Of each value with this path. One that holds no numbers counts as empty."""
     roots = [("result", seen.get("result")), *(seen.get("variables") or {}).items()]
     roots += [*seen.get("tensors", {}).items(), *seen.get("files", {}).items()]
-    if path.startswith("print ") and seen.get("output"):  # any of them, or a number in the text
-        roots += [(path, node) for node in (*seen["output"].get("values", ()), {"kind": "int"})]
+    printed = (seen.get("output") or {}).get("values", ())
+    anywhere = []  # the values that the path may stand for, though it does not name them
+    if path.startswith("print ") and seen.get("output"):
+        anywhere = [*printed, {"kind": "int"}]  # or a number in the text
+    elif path.startswith("result") and seen.get("variables") is not None:
+        anywhere = [*printed, *seen["variables"].values()]  # what the last statement gave
+    roots += [(path, leaf) for node in anywhere for _, leaf in leaves(node, "")]
     roots += [(f"grad of {name}", node) for name, node in seen.get("grads", {}).items()]
     for weight in seen.get("weights", {}).values():
         label = weight["label"]
