@@ -135,7 +135,8 @@ def test_an_atlas_comes_back(tmp_path):
     "code, port",
     [
         (
-            "import pandas\nprint(pandas.DataFrame({'v': torch.arange(6)[2:].narrow(0, 1, 2)}))",
+            "import pandas\nv = torch.arange(6)[2:].narrow(0, 1, 2).tolist()\n"
+            "print(pandas.DataFrame({'v': v}))",
             None,
         ),
         ("y = torch.ones(3)", "paddle.zeros([3])"),
