@@ -253,7 +253,7 @@ def _shapes_at(path: str, seen: dict[str, Any]) -> list[list[int]]:
     roots = [("result", seen.get("result")), *(seen.get("variables") or {}).items()]
     roots += [*seen.get("tensors", {}).items(), *seen.get("files", {}).items()]
     printed = (seen.get("output") or {}).get("values", ())
-    anywhere = []  # the values that the path may stand for, though it does not name them
+    anywhere: list[Any] = []  # what the path may stand for, though it does not name it
     if path.startswith("print ") and seen.get("output"):
         anywhere = [*printed, {"kind": "int"}]  # or a number in the text
     elif path.startswith("result") and seen.get("variables") is not None:
