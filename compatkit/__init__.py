@@ -32,6 +32,8 @@ _HOMES = {
     "explore.search": ("search", "tensors"),
     "explore.slices": ("slices",),
     "explore.sweep": ("sweep",),
+    "models.check": ("compare_models",),
+    "models.weights": ("convert_weights",),
     "teaching.exercise": ("exercise",),
     "teaching.quiz": ("quiz",),
     "trace": ("trace",),

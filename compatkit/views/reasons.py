@@ -77,6 +77,10 @@ SENTENCES = {
     "written": "no gradient could be taken for the use of {names} before a write in place; "
     "write into a clone, or mark the inputs with requires_grad=True",
     "no-gradient": "there is no gradient to compare; the result depends on no floating-point input",
+    # On whole models
+    "drift": "{name} drifts further than one layer may, and agrees in float64",
+    "own-weight": "{side} alone has the parameter {name}",
+    "no-float64": "{name} is a little apart, and could not be run in float64 to see why",
     # Doubts of the atlas
     "inputs-fail": "{side} cannot build the inputs",
     "lacks-constant": "{side} lacks the constant torch.{name}",

@@ -73,7 +73,7 @@ def _descendants(kind: Any) -> Iterator[type]:
         yield from _descendants(child)
 
 
-def _roles(family: str, name: str) -> list[tuple[str, int | None]]:
+def roles(family: str, name: str) -> list[tuple[str, int | None]]:
     """The roles that one tensor fills, each with its part of that tensor."""
     if family == "multiheadattention" and name.startswith("in_proj_"):
         return [(f"{each}_proj.{name[8:]}", part) for part, each in enumerate("qkv")]
@@ -146,7 +146,7 @@ class Weights:
                     continue
                 self._known[id(tensor)] = tensor
                 slots = [self._slot(layer, name, family, prefix + role, part)
-                         for role, part in _roles(family, name)]  # fmt: skip
+                         for role, part in roles(family, name)]  # fmt: skip
                 self._slots += slots
                 if drew and "norm" not in family and family != "prelu":
                     self._start(slots, family)

@@ -1,0 +1,168 @@
+"""Pairs two models' layers by their dotted names, or else by order and shape."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from ..core.errors import UsageError
+
+Shapes = tuple[tuple[int, ...], ...]
+Given = Mapping[str, str | None]
+
+
+def join(*parts: str) -> str:
+    return ".".join(filter(None, parts))
+
+
+def parent(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+def is_within(name: str, outer: str) -> bool:
+    return not outer or name == outer or name.startswith(outer + ".")
+
+
+class Tree:
+    """A model's layers. `weighted` has the shapes of each one's own weights, in order."""
+
+    def __init__(self, weighted: dict[str, Shapes], others: Iterable[str] = ()) -> None:
+        self.weighted = weighted
+        self.children: dict[str, dict[str, str]] = {"": {}}
+        self.holds: dict[str, list[str]] = defaultdict(list)
+        """For each layer, the weighted ones in it."""
+        for name in (*others, *weighted):
+            above = ""
+            for part in name.split(".") if name else ():
+                above = self.children[above].setdefault(part, join(above, part))
+                self.children.setdefault(above, {})
+        for name in weighted:
+            parts = name.split(".") if name else []
+            for depth in range(len(parts) + 1):
+                self.holds[join(*parts[:depth])].append(name)
+
+    def numbering(self, name: str) -> set[str]:
+        return {key for key, child in self.children[name].items() if self.holds[child]}
+
+    def check(self, name: object, side: str) -> None:
+        if name not in self.children:
+            close = difflib.get_close_matches(str(name), self.children, 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise UsageError(
+                f"layers= names {name!r}, which is no layer of the {side} model.{hint}"
+            )
+
+
+class Pairing:
+    """`ordered` is False where torch's order is lost, as in a safetensors file."""
+
+    def __init__(self, ours: Tree, theirs: Tree, given: Given, ordered: bool = True) -> None:
+        self.ours, self.theirs, self._ordered = ours, theirs, ordered
+        self.pairs: dict[str, str] = {}
+        self.by_order: set[str] = set()
+        self._barred = {name for name, other in given.items() if other is None}
+        self._taken: set[str] = set()
+        named = {name: other for name, other in given.items() if other is not None}
+        for name in given:
+            ours.check(name, "torch")
+        for name, other in named.items():
+            theirs.check(other, "Paddle")
+            if other in self._taken:
+                raise UsageError(f"layers= pairs Paddle's {other!r} with two layers")
+            self._add(name, other)
+        for start in (*named.items(), self._tops()):
+            self._by_name(*start)
+        for scope in sorted(self.pairs, key=len, reverse=True):
+            self._by_shape(scope, self.pairs[scope])
+        self._by_shape("", "")
+        self._by_contents()
+        for scope, other in list(self.pairs.items()):
+            self._by_position(scope, other)
+
+    def _add(self, name: str, other: str, by_order: bool = False) -> None:
+        self.pairs[name] = other
+        self._taken.add(other)
+        self.by_order.update([name] if by_order else [])
+
+    def _tops(self) -> tuple[str, str]:
+        """One side may be wrapped, as in DataParallel's `module`."""
+
+        def shared(tops: tuple[str, str]) -> int:
+            ours, theirs = (
+                {name[len(top) :].lstrip(".") for name in tree.holds[top]} - {""}
+                for tree, top in zip((self.ours, self.theirs), tops)
+            )
+            return len({name for name in ours & theirs if not name[0].isdigit()})
+
+        tops = [("", ""), *((name, "") for name in self.ours.children[""].values())]
+        tops += [("", name) for name in self.theirs.children[""].values()]
+        best = ("", "") if shared(tops[0]) else max(tops, key=shared)
+        if "" not in self.pairs and best[0] not in self.pairs and best[1] not in self._taken:
+            self._add(*best)
+        return best
+
+    def _by_name(self, scope: str, other_scope: str) -> None:
+        ours, theirs = self.ours, self.theirs
+        mine, others = ours.children[scope], theirs.children[other_scope]
+        # One layer more in a Sequential shifts every number after it.
+        aligned = ours.numbering(scope) == theirs.numbering(other_scope)
+        for key, name in mine.items():
+            other = others.get(key)
+            if other is None or name in self.pairs or other in self._taken:
+                continue
+            if key.isdigit() and not (aligned and (ours.holds[name] or len(mine) == len(others))):
+                continue
+            sides = (ours, name), (theirs, other)
+            is_leaf = [each in tree.weighted and not tree.numbering(each) for tree, each in sides]
+            if any(is_leaf) and any(tree.numbering(each) for tree, each in sides):
+                continue  # one side wraps the layer in another
+            if name not in self._barred:
+                self._add(name, other)
+            self._by_name(name, other)
+
+    def _by_shape(self, scope: str, other_scope: str) -> None:
+        mine = [n for n in self.ours.holds[scope] if n not in self.pairs and n not in self._barred]
+        others = [name for name in self.theirs.holds[other_scope] if name not in self._taken]
+        groups: dict[Shapes, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for at, (tree, names) in enumerate(((self.ours, mine), (self.theirs, others))):
+            for name in names:
+                groups[tree.weighted[name]][at].append(name)
+        even = [(left, right) for left, right in groups.values() if len(left) == len(right)]
+        ranks = [
+            [[len(shape) for shape in tree.weighted[name]] for name in names]
+            for tree, names in ((self.ours, mine), (self.theirs, others))
+        ]
+        if len(even) < len(groups) and ranks[0] == ranks[1]:  # a layer has the wrong size
+            even = [(mine, others)]
+        for left, right in even:
+            if self._ordered or len({re.sub(r"\d+", "", name) for name in left}) == 1:
+                for name, other in zip(left, right):
+                    self._add(name, other, by_order=True)
+
+    def _by_contents(self) -> None:
+        """Blocks that hold the same layers."""
+        free = {
+            frozenset(self.theirs.holds[name]): name
+            for name in self.theirs.children
+            if name and name not in self._taken
+        }
+        for name in self.ours.children:
+            inside = frozenset(self.pairs.get(each, "") for each in self.ours.holds[name])
+            if name and inside in free and inside and name not in (*self.pairs, *self._barred):
+                self._add(name, free.pop(inside), by_order=True)
+                self._by_name(name, self.pairs[name])
+
+    def _by_position(self, scope: str, other_scope: str) -> None:
+        """Activations and pools have no shapes to go by."""
+        mine, others = (
+            [name for name in tree.children[top].values() if not (tree.holds[name] or name in used)]
+            for tree, top, used in (
+                (self.ours, scope, self.pairs),
+                (self.theirs, other_scope, self._taken),
+            )
+        )
+        for name, other in zip(mine, others) if len(mine) == len(others) else ():
+            if name not in self._barred:
+                self._add(name, other, by_order=True)

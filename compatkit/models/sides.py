@@ -1,0 +1,160 @@
+"""Runs copies of the user's models, and leaves the models and the process as they were."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import inspect
+import random
+import types
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import paddle
+import torch
+
+from ..core.errors import UsageError
+from ..worker.adapters.base import Adapter
+from ..worker.patches import Function, Patches
+from ..worker.probes.calls import Calls
+from ..worker.probes.precision import Precision
+from .arrays import PADDLE, TORCH, build, flatten, read, replace
+
+_CALLS = {adapter.name: Calls(adapter) for adapter in (TORCH, PADDLE)}
+
+
+class Side:
+    """`loaded` has other values for some of the model's tensors, by their ids."""
+
+    def __init__(self, adapter: Adapter, model: Any, inputs: Any, train: bool | None) -> None:
+        self.adapter, self.model, self._inputs, self._train = adapter, model, inputs, train
+        self.loaded: dict[int, Any] = {}
+        self.dropped_out = False
+        self._parameters: dict[tuple[str, int], Any] = {}
+
+    def _cast(self, tensor: Any, precision: str) -> Any:
+        is_cast = precision and tensor.is_floating_point()
+        return tensor.to(self.adapter.dtype(precision)) if is_cast else tensor
+
+    def _fresh(self, old: Any, precision: str) -> Any:
+        values = self.loaded.get(id(old), old).detach().cpu()
+        cast = self._cast(values, precision)
+        values = cast.clone() if cast.dtype == values.dtype else cast
+        if isinstance(old, torch.nn.Parameter):
+            return torch.nn.Parameter(values, old.requires_grad)
+        if not isinstance(old, paddle.base.framework.EagerParamBase):
+            return values
+        # Optimisers know a parameter by its name.
+        made = type(old).from_tensor(values, name=old.name, **vars(old))
+        made.stop_gradient = old.stop_gradient
+        return made
+
+    def copy(self, precision: str, optimiser: Any = None) -> tuple[Any, Any]:
+        """Copies that take no training steps share their parameters, which saves time."""
+        adapter, memo = self.adapter, {}
+        layers = [layer for _, layer in adapter.submodules(self.model)]
+        for layer in layers:
+            for old in (
+                *layer._parameters.values(),
+                *layer._buffers.values(),
+                *vars(layer).values(),
+            ):
+                if not adapter.is_tensor(old) or id(old) in memo or not all(old.shape):
+                    continue
+                if optimiser is None and adapter.requires_grad(old):
+                    if (precision, id(old)) not in self._parameters:
+                        self._parameters[precision, id(old)] = self._fresh(old, precision)
+                    memo[id(old)] = self._parameters[precision, id(old)]
+                else:
+                    memo[id(old)] = self._fresh(old, precision)
+        try:
+            model, optimiser = copy.deepcopy((self.model, optimiser), memo)
+        except Exception as error:
+            raise UsageError(
+                f"the {adapter.name} model is checked on a copy, and copy.deepcopy fails: {error}"
+            ) from error
+        for layer in (memo[id(each)] for each in layers):
+            for name, member in vars(layer).items():
+                if isinstance(member, types.FunctionType) and member.__closure__:
+                    vars(layer)[name] = _closed_over(member, memo)
+        if self._train is not None:
+            model.train() if self._train else model.eval()
+        return model, optimiser
+
+    def inputs(self, precision: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        new = {}
+        for _, old in flatten(self._inputs, ""):
+            if isinstance(old, (np.ndarray, torch.Tensor, paddle.Tensor)):
+                values = old if isinstance(old, np.ndarray) else read(old)
+                new[id(old)] = self._cast(build(self.adapter, values), precision)
+        args, kwargs = replace(self._inputs, new)
+        return args, kwargs
+
+    @contextlib.contextmanager
+    def running(self, precision: str, grad: bool) -> Iterator[None]:
+        adapter, patches = self.adapter, Patches()
+        with contextlib.ExitStack() as stack:
+            stack.callback(patches.undo)
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            stack.enter_context(adapter.lib.set_grad_enabled(grad))
+            stack.callback(adapter.lib.set_rng_state, adapter.lib.get_rng_state())
+            stack.callback(np.random.set_state, np.random.get_state())
+            stack.callback(random.setstate, random.getstate())
+            for seed in (adapter.seed, np.random.seed, random.seed):
+                seed(0)
+            # The fused kernel of torch's Transformer calls none of its layers.
+            patches.set(torch.backends.mha, "_is_fastpath_enabled", False)
+            functional = adapter.lib.nn.functional
+            for name in ("dropout", "dropout1d", "dropout2d", "dropout3d"):
+                patches.wrap(functional, name, self._steady)
+            for owner in (functional, paddle.compat.nn.functional):
+                patches.wrap(owner, "scaled_dot_product_attention", self._steady)
+            if precision:
+                stack.enter_context(adapter.default_dtype(precision))
+                stack.callback(_CALLS[adapter.name].set_hooks, None)
+                _CALLS[adapter.name].set_hooks([Precision(adapter, precision, patches).relay])
+            yield
+
+    def _steady(self, real: Function) -> Function:
+        """Dropout that scales as usual and draws nothing, so a wrong rate or mode still shows.
+
+        The kinds that drop whole channels drop the first one.
+        """
+        names = ["query", "key", "value", "attn_mask", "dropout_p"]
+        if "dropout" in real.__name__ or self.adapter is PADDLE:
+            names = list(inspect.signature(real).parameters)
+        rate = "p" if "p" in names else "dropout_p"
+
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            given = {**dict(zip(names, args)), **kwargs}
+            p = given.get(rate, 0.5 if rate == "p" else 0)
+            usual = given.get("axis") is None and given.get("data_format", "NC")[:2] == "NC"
+            if not (usual and given.get("training", True) and 0 < p < 1):
+                return real(*args, **kwargs)
+            self.dropped_out = True
+            at = names.index(rate)
+            if at < len(args):
+                kept = real(*args[:at], 0.0, *args[at + 1 :], **kwargs)
+            else:
+                kept = real(*args, **{**kwargs, rate: 0.0})
+            if real.__name__.endswith(("1d", "2d", "3d")):
+                kept = self.adapter.lib.concat([kept[:, :1] * 0, kept[:, 1:]], 1)
+            return kept if given.get("mode") == "downscale_in_infer" else kept * (1 / (1 - p))
+
+        return relay
+
+
+def _closed_over(function: Any, memo: dict[int, Any]) -> Any:
+    """deepcopy leaves a lambda pointing at the original's layers."""
+    cells = (
+        types.CellType(memo[id(cell.cell_contents)]) if id(cell.cell_contents) in memo else cell
+        for cell in function.__closure__
+    )
+    made = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, tuple(cells)
+    )
+    made.__kwdefaults__ = function.__kwdefaults__
+    return functools.update_wrapper(made, function)
