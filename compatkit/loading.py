@@ -8,6 +8,7 @@ from typing import Any
 from .atlas.saved import restore
 from .core import storage
 from .explore.sweep import Sweep
+from .models.report import ModelComparison
 from .results import Results
 
 
@@ -22,6 +23,10 @@ def load(path: storage.PathLike) -> Results:
     try:
         if about.get("tool") == "atlas":
             return restore(records, about, batches)
+        if about.get("tool") == "models":
+            if len(records) != len(about.get("rows", ())):
+                raise ValueError("layers are missing")
+            return ModelComparison(records, about)
         if about.keys() >= {"axes", "total"}:
             return Sweep.restore(records, about)
     except ValueError as damage:

@@ -77,6 +77,27 @@ def of(ours: Any, theirs: Any) -> Settings:
     return {name: pair for name, pair in found.items() if None not in pair}
 
 
+def of_optimizers(ours: Any, theirs: Any) -> Settings:
+    """Of torch's first group of parameters."""
+    has = vars(theirs)
+    decay = has.get("_weight_decay", getattr(theirs.regularization, "_coeff", 0.0))
+    others = {
+        "lr": theirs.get_lr(),
+        "betas": (has["_beta1"], has["_beta2"]) if "_beta2" in has else None,
+        "eps": has.get("_epsilon"),
+        "alpha": has.get("_rho"),
+        "momentum": has.get("_momentum"),
+        "nesterov": has.get("_use_nesterov"),
+        "weight_decay": has.get("_regularization_coeff") or decay or 0.0,
+    }
+    group = ours.param_groups[0]
+    found = {name: (group.get(name), other) for name, other in others.items()}
+    kinds = type(ours).__name__, type(theirs).__name__.replace("Momentum", "SGD")
+    if kinds[0].lower() != kinds[1].lower():
+        found["the optimiser"] = kinds
+    return {name: pair for name, pair in found.items() if None not in pair}
+
+
 def differing(settings: Settings) -> Settings:
     return {
         name: (a, b)
@@ -91,4 +112,8 @@ def words(name: str, ours: Any, theirs: Any) -> str:
             f"momentum is {ours:g} in torch, which Paddle writes as {1 - ours:g}, "
             f"and the port has {1 - theirs:g}"
         )
+    return plainly(name, ours, theirs)
+
+
+def plainly(name: str, ours: Any, theirs: Any) -> str:
     return f"{name} is {ours} in torch and {theirs} in paddle"

@@ -80,6 +80,13 @@ SENTENCES = {
     # On whole models
     "drift": "{name} drifts further than one layer may, and agrees in float64",
     "own-weight": "{side} alone has the parameter {name}",
+    "wrong-layout": "{subject}its axes are in another order than that layer wants",
+    "rearranged": "the {end} of {name} is not torch's, and {block} makes up for it",
+    "running-variance": "in training, torch updates the running variance with the unbiased "
+    "variance of a batch, and Paddle with the biased one",
+    "cut-short": "the port raised an error before all of this could be checked",
+    "no-output": "the models return no tensor or number to compare",
+    "interrupted": "the check was interrupted",
     "no-float64": "{name} is a little apart, and could not be run in float64 to see why",
     # Doubts of the atlas
     "inputs-fail": "{side} cannot build the inputs",

@@ -1,0 +1,218 @@
+"""Checks each layer by itself, on torch's inputs.
+
+The port runs once, and at every boundary torch's values take the place of its own. So what
+arrives at a boundary is the work of one layer's own code: its output, or what it passes to a layer
+that it calls.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.record import Record
+from ..judge import layers as judge
+from ..judge.verdicts import doubt
+from ..views import wording
+from ..views.reasons import sentence
+from . import settings
+from .arrays import PADDLE, TORCH, gap, is_float
+from .observing import NO_ERRORS, Paired, judged
+from .pairing import is_within, join, parent
+from .taps import ROOT, Boundary, Key
+from .twins import Guidance, Twins
+from .weights import Link
+
+_LAYOUTS = ("batch_first", "channels_last")
+_HEALED = 1e-5
+"""How much of a gap may be left at a block's output, for the block to have made up for it."""
+
+
+class Row(NamedTuple):
+    record: Record
+    when: tuple[bool, float]
+    """A sort key for finding the first layer at fault."""
+    figures: dict[str, Any]
+
+
+class Alone:
+    def __init__(self, twins: Twins) -> None:
+        self.twins, self.calls = twins, twins.reference("").calls
+        self.port = twins.port("", Guidance())
+        self._work: dict[Key, list[Boundary]] = defaultdict(list)
+        for key, call in self.calls.items():
+            self._work[key].append(Boundary(key, "output"))
+            if call.caller:
+                self._work[call.caller].insert(-1, Boundary(key, "input"))
+        self._links: dict[str, list[Link]] = defaultdict(list)
+        for link in twins.plan.links:
+            self._links[twins.owner(link.layer)].append(link)
+        self._blamed: dict[Key, list[Key]] = defaultdict(list)
+        """For a caller, the calls to which it passes values in the wrong layout."""
+        self.strangers = self._strangers()
+
+    def reached(self) -> list[Key]:
+        """In the order in which they return, so that a caller comes after what it calls."""
+        keys = (key for key in self.calls if key in self.port.calls)
+        return sorted(keys, key=lambda key: self.calls[key].times.get("output", 0))
+
+    def _strangers(self) -> dict[str, list[str]]:
+        """By layer, the port's parameters that could not be given torch's values."""
+        twins, found = self.twins, defaultdict(list)
+        unused = [w for _, w in twins.plan.unused().values() if TORCH.requires_grad(w.tensor)]
+        names = twins.names(1)
+        for layer, weight in twins.plan.unfilled().values() if unused else ():
+            while layer and layer not in names:
+                layer = parent(layer)
+            if twins.copies_weights and PADDLE.requires_grad(weight.tensor):
+                found[twins.owner(names.get(layer, ""))].append(weight.key)
+        return found
+
+    def _values(self, key: Key, precision: str) -> dict[str, tuple[Boundary | None, Any]]:
+        twins, found = self.twins, {}
+        for at in self._work[key]:
+            start = "output" if at.end == "output" else f"input of {title(at.call)}"
+            paired = twins.at(at, precision)
+            for path, pair in paired.items():
+                found[start + (path if len(paired) > 1 else "")] = at, pair
+        runs = twins.reference(precision), twins.port(precision, Guidance())
+        for link in self._links[key[0]] if key[1] == runs[0].counts[key[0]] else ():
+            may_change = not TORCH.requires_grad(link.ours.tensor) and not runs[1].error
+            if may_change or not twins.copies_weights:
+                found[role(link, key[0])] = None, twins.weights(link, *runs)  # type: ignore[assignment]
+        return found  # type: ignore[return-value]
+
+    def _ruled(self, key: Key, without: set[Boundary], closely: bool) -> Record:
+        def look(precision: str) -> tuple[Paired, Any]:
+            runs = self.twins.reference(precision), self.twins.port(precision, Guidance())
+            if precision:
+                errors = [run.error if not run.values(Boundary(key, "output")) else None for run in runs]
+            else:
+                errors = [None, runs[1].error if runs[1].open[-1:] == [key] else None]
+            found = self._values(key, precision).items()
+            return {name: pair[:2] for name, (at, pair) in found if at not in without}, errors
+
+        return judged(look, f"{join('model', key[0])}(...)", closely=closely)
+
+    def row(self, key: Key) -> Row:
+        twins, name = self.twins, key[0]
+        ours = dict(twins.reference("").model.named_modules())[name]
+        theirs = dict(PADDLE.submodules(self.port.model))[twins.pairs.get(name, "")]
+        apart = settings.differing(settings.of(ours, theirs))
+        closely = any(isinstance(a, float) and k != "momentum" for k, (a, _) in apart.items())
+        values, without = self._values(key, ""), set[Boundary]()
+        record = self._ruled(key, without, closely)
+
+        def faults() -> list[Boundary | None]:
+            paths = (d.path for d in record.differences if d.counts(False))
+            return [values[path][0] for path in paths if path in values]
+
+        healed = {at: block for at in set(faults()) if at and (block := self._made_up_in(key, at))}
+        turned = any(m.layout and not m.layout.is_plain for *_, m in twins.at(Boundary(key, "input")).values())
+        without.update(healed)
+        output = Boundary(key, "output")
+        if turned and output in faults() and not healed and self._is_right_upright(key):
+            self._blamed[self.calls[key].caller or ROOT].append(key)
+            without.add(output)
+        if without:
+            record = self._ruled(key, without, closely)
+        record.outcomes[0].remarks += [
+            sentence("rearranged", {"end": at.end, "name": title(at.call), "block": title(block)})
+            for at, block in sorted(healed.items())
+        ]
+        self._add_findings(key, record)
+
+        times = [self.calls[at.call].times[at.end] for at in filter(None, faults())]
+        times += [self.calls[each].times["input"] for each in self._blamed[key]]
+        if turned or record.verdict == "same":
+            apart = {k: pair for k, pair in apart.items() if k not in _LAYOUTS}
+        # Paddle's BatchNorm keeps another running variance however it is set up. That must not
+        # hide a fault of the port's further on.
+        wrong = {d.path.rpartition(".")[2] for d in record.differences if d.counts(False)}
+        is_paddles = wrong == {"running_var"} and not apart and twins.copies_weights
+        causes = [settings.words(k, *pair) for k, pair in apart.items()]
+        causes += [sentence("running-variance", {})] if is_paddles else []
+        end_to_end = twins.at(output, "", Guidance(0)).values()
+        figures = {
+            "kind": type(ours).__name__,
+            "gap": widest(pair for at, pair in values.values() if at and at not in without),
+            "drift": widest(end_to_end),
+            "causes": causes,
+        }
+        record.labels.update(layer=name, paddle=twins.pairs.get(name, ""), call=key[1])
+        return Row(record, (is_paddles, min(times, default=self.calls[key].times["output"])), figures)
+
+    def _add_findings(self, key: Key, record: Record) -> None:
+        twins, name, plan = self.twins, key[0], self.twins.plan
+        if self.calls[key].drew:
+            judge.discount(record, "random", sides="torch")
+        elif name in self.strangers:
+            judge.discount(record, "unmatched", names=wording.join(self.strangers[name]))
+        found = [
+            judge.difference("value", "wrong-layout", f"input of {title(each)}")
+            for each in self._blamed[key]
+        ]
+        misfits = [link for link in plan.misfits if twins.owner(link.layer) == name]
+        for link in misfits:
+            shapes = {"left": str([*link.ours.shape]), "right": str([*link.theirs.shape])}
+            found.append(judge.difference("shape", "pair", role(link, name), **shapes))
+        known = {weight.key for link in misfits for weight in (link.ours, link.theirs)}
+        for adapter, layer, left in (
+            (TORCH, name, plan.unused()), (PADDLE, twins.pairs.get(name, ""), plan.unfilled()),
+        ) if name not in self.strangers else ():  # fmt: skip
+            found += [
+                judge.difference("structure", "own-weight", "", side=adapter.name, name=weight.key)
+                for owner, weight in left.values()
+                if owner == layer and adapter.requires_grad(weight.tensor) and weight.key not in known
+            ]
+        is_cut = key in self.port.open[:-1]
+        judge.amend(record, found, [doubt("cut-short")] if is_cut else [])
+
+    def _agrees(self, call: Key, guidance: Guidance, within: float = math.inf) -> bool:
+        twins, at = self.twins, Boundary(call, "output")
+
+        def look(precision: str) -> tuple[Paired, Any]:
+            return twins.at(at, precision, guidance), NO_ERRORS
+
+        pairs = look("")[0].values()
+        if not any(is_float(pair[0]) for pair in pairs) or widest(pairs) > 0.1:
+            return False
+        is_same = judged(look, "", may_drift=True).verdict == "same"
+        return is_same and (widest(pairs) <= within or widest(look("float64")[0].values()) <= within)
+
+    def _made_up_in(self, key: Key, at: Boundary) -> Key | None:
+        """The block that reaches torch's output from other values here, as a port may.
+
+        The output must depend on them: a branch that is scaled by zero makes up for nothing.
+        """
+        size = widest(self.twins.at(at).values())
+        block = self.calls[key].caller if at.end == "output" else key
+        while block:
+            guidance = Guidance(self.calls[block].depth)
+            if self._agrees(block, guidance, _HEALED * (size if size < 1 else 1)):
+                spoilt = self.twins.at(Boundary(block, "output"), "", guidance._replace(spoilt=at))
+                return None if widest(spoilt.values()) < 1e-4 else block
+            block = self.calls[block].caller
+        return None
+
+    def _is_right_upright(self, key: Key) -> bool:
+        """Swapped axes are no fault until they reach a layer that wants torch's."""
+        return len(self._work[key]) == 1 and self._agrees(key, Guidance(upright=key))
+
+
+def title(key: Key) -> str:
+    return (key[0] or "the model") + (f" (call {key[1]})" if key[1] > 1 else "")
+
+
+def role(link: Link, within: str = "") -> str:
+    name = join(link.layer, link.role)
+    return name[len(within) :].lstrip(".") if is_within(link.layer, within) else name
+
+
+def widest(pairs: Any) -> float:
+    """NaN where there is nothing to measure, or shapes differ."""
+    gaps = [gap(*pair[:2]) for pair in pairs]
+    return float(np.max(gaps)) if gaps else math.nan

@@ -1,0 +1,173 @@
+"""`compare_models`: a port checked layer by layer, end to end, backward, and in training."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..core.errors import UsageError
+from ..core.record import Record
+from ..judge import layers as judge
+from ..judge.verdicts import doubt
+from ..views import wording
+from ..views.progress import progress
+from . import gradients, training
+from .alone import Alone, Row, widest
+from .arrays import TORCH
+from .observing import Paired, judged
+from .pairing import Given
+from .report import ModelComparison
+from .taps import ROOT, Boundary
+from .twins import Guidance, Twins
+
+_OUTPUT, _FREE = Boundary(ROOT, "output"), Guidance(0)
+
+
+def compare_models(
+    torch_model: Any,
+    paddle_model: Any,
+    /,
+    *inputs: Any,
+    grad: bool = False,
+    train: bool | None = None,
+    layers: Given | None = None,
+    weights: str = "copy",
+    optimizers: Sequence[Any] | None = None,
+    loss: Any = None,
+    steps: int = 10,
+    kwargs: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> ModelComparison:
+    """Runs copies of a torch model and its Paddle port, and names the first layer at fault.
+
+    Args:
+        inputs, keywords: What the models are called with: torch or Paddle tensors, arrays and
+            plain values, also in lists and dicts. `kwargs` holds any whose name is taken here.
+        grad: Also compare the gradients of the parameters and the inputs.
+        train: Put both models in training (True) or evaluation (False) mode. By default each
+            keeps the mode that it has.
+        layers: From torch's dotted names to Paddle's, where they differ. None leaves one unpaired.
+        weights: "copy" gives the port torch's weights, and "own" keeps its own and compares them.
+        optimizers: torch's and Paddle's, to take `steps` training steps on these inputs.
+        loss: A function of a model's output for those steps, or a pair with one for each side.
+    """
+    if weights not in ("copy", "own"):
+        raise UsageError(f'weights= is "copy" or "own", not {weights!r}')
+    models = torch_model, paddle_model
+    twins = Twins(models, (inputs, {**keywords, **(kwargs or {})}), layers, train, weights == "copy")
+    steps_to_take = training.plan(models, optimizers, loss, steps)
+    alone = Alone(twins)
+    whole, rows, later = _end_to_end(twins, alone), list[Row](), list[Row]()
+    whole.labels["check"] = "end to end"
+    layer = None
+    try:
+        keys = alone.reached()
+        with progress(len(keys), "layer") as advance:
+            for key in keys:
+                rows.append(alone.row(key))
+                advance(len(rows))
+        layer = _first_at_fault(twins, rows, whole)
+        is_sound = whole.verdict == "same" and all(r.record.verdict == "same" or r.when[0] for r in rows)
+        if grad and not twins.port("", _FREE).error:
+            record, found = gradients.check(twins, locate=is_sound)
+            _discount(record, twins, alone)
+            layer = layer if found is None else found
+            record.labels.update(check="gradients", **({} if found is None else {"layer": found}))
+            later.append(Row(record, (False, 0), {}))
+        if steps_to_take and not twins.port("", _FREE).error:
+            record, figures = training.check(twins, steps_to_take)
+            _discount(record, twins, alone)
+            record.labels["check"] = "training"
+            later.append(Row(record, (False, 0), figures))
+    except KeyboardInterrupt:
+        judge.amend(whole, [], [doubt("interrupted")])
+        layer = _first_at_fault(twins, rows, None) if layer is None else layer
+    rows += [Row(whole, (False, 0), {"drift": widest(twins.at(_OUTPUT, "", _FREE).values())}), *later]
+    about = {
+        "tool": "models",
+        "layer": layer,
+        "unpaired": _unpaired(twins),
+        "setup": _setup(twins),
+        "rows": [row.figures for row in rows],
+    }
+    return ModelComparison([row.record for row in rows], about)
+
+
+def _end_to_end(twins: Twins, alone: Alone) -> Record:
+    def look(precision: str) -> tuple[Paired, Any]:
+        paired = {f"output{path}": p[:2] for path, p in twins.at(_OUTPUT, precision, _FREE).items()}
+        return paired, (twins.reference(precision).error, twins.port(precision, _FREE).error)
+
+    record = judged(look, "model(...)", may_drift=True)
+    ours, theirs = twins.reference(""), twins.port("", _FREE)
+    found, doubts = [], []
+    if not theirs.error:
+        paired = twins.at(_OUTPUT, "", _FREE)
+        arrays = [run.values(_OUTPUT) or {} for run in (ours, theirs)]
+        if not len(paired) == len(arrays[0]) == len(arrays[1]):
+            left, right = (wording.join(f"output{p}" for p in each) or "nothing" for each in arrays)
+            found.append(judge.difference("structure", "pair", "the result", left=left, right=right))
+        rest = [[v for p, v in r.result.items() if p not in a] for r, a in zip((ours, theirs), arrays)]
+        texts = [str([each for each in side if isinstance(each, str)]) for side in rest]
+        if texts[0] != texts[1]:
+            found.append(judge.difference("value", "pair", "text", left=texts[0], right=texts[1]))
+        opaque = (each for each in rest[0] if not isinstance(each, (str, *TORCH.dtype_types, *TORCH.device_types)))
+        doubts += [doubt("opaque", name="an output", kind=type(each).__name__) for each in opaque]
+        doubts += [] if paired else [doubt("no-output")]
+    if alone.port.error and not theirs.error:
+        doubts.append(doubt("cut-short"))
+    _discount(record, twins, alone)
+    return judge.amend(record, found, doubts)
+
+
+def _discount(record: Record, twins: Twins, alone: Alone) -> None:
+    if any(call.drew for call in twins.reference("").calls.values()):
+        judge.discount(record, "random", sides="torch")
+    elif alone.strangers:
+        names = (name for each in alone.strangers.values() for name in each)
+        judge.discount(record, "unmatched", names=wording.join(names))
+
+
+def _first_at_fault(twins: Twins, rows: list[Row], whole: Record | None) -> str | None:
+    faulty = [row for row in rows if row.record.verdict == "differs"]
+    first = min(faulty, key=lambda row: row.when, default=None)
+    if whole and whole.verdict == "differs" and (not first or first.when[0]):
+        # Faults that are each too small to count can add up. In float64 they stand out.
+        gaps = {
+            key[0]: widest(twins.at(Boundary(key, "output"), "float64").values())
+            for key in twins.reference("").calls
+        }
+        return max((name for name in gaps if gaps[name] > 1e-9), key=gaps.__getitem__, default="")
+    return first and first.record.labels["layer"]
+
+
+def _unpaired(twins: Twins) -> dict[str, list[str]]:
+    pairs, plan = twins.plan.pairing.pairs, twins.plan
+    leaves = [
+        [name for name, layer in modules.items() if name and not any(layer.children())]
+        for modules in twins.modules
+    ]
+    return {
+        "torch": [*(name for name in leaves[0] if name not in pairs), *plan.unused()],
+        "paddle": [*(name for name in leaves[1] if name not in pairs.values()), *plan.unfilled()],
+    }
+
+
+def _setup(twins: Twins) -> list[str]:
+    """What the verdict rests on."""
+    models = twins.reference("").model, twins.port("", _FREE).model
+    modes = ["training" if model.training else "evaluation" for model in models]
+    lines = [
+        "the port was given torch's weights" if twins.copies_weights else "the port kept its weights",
+        f"both ran in {modes[0]} mode"
+        if modes[0] == modes[1]
+        else f"torch's model is in {modes[0]} mode and the port in {modes[1]} mode; train= sets both",
+    ]
+    if any(side.dropped_out for side in twins.sides):
+        lines.append("dropout scaled its values as usual, and drew nothing")
+    pairing = twins.plan.pairing
+    if by_order := [f"{n} with {pairing.pairs[n]}" for n in twins.pairs if n in pairing.by_order]:
+        lines.append(f"paired by order and shape: {wording.join(by_order)}")
+    if uneven := [f"{n} ({a} in torch, {b} in paddle)" for n, (a, b) in twins.uneven.items()]:
+        lines.append(f"checked within their callers, as their calls differ: {wording.join(uneven)}")
+    return lines

@@ -1,0 +1,44 @@
+"""Puts two models' arrays before the judge, as the variables of a case."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from ..core.case import Case
+from ..core.observation import Observation
+from ..core.record import Record
+from ..core.targets import DEFAULT, parse_targets
+from ..judge.layers import Seen, rule
+from ..worker.messages import Error
+from .arrays import PADDLE, TORCH, node
+
+Paired = Mapping[str, Sequence[np.ndarray]]
+"""By name, torch's array and the port's."""
+Look = Callable[[str], tuple[Paired, Sequence[Error | None]]]
+"""Gives the arrays in a precision, and each side's error."""
+GRAD = "grad of "
+NO_ERRORS = None, None
+
+
+def judged(look: Look, code: str, may_drift: bool = False, closely: bool = False) -> Record:
+    @functools.cache
+    def runs(precision: str) -> Seen:
+        paired, errors = look(precision)
+        seen = []
+        for side, (adapter, error) in enumerate(zip((TORCH, PADDLE), errors)):
+            nodes = {name: node(pair[side]) for name, pair in paired.items()}
+            each = Observation(adapter.name, "raised" if error else "returned", error=error)
+            each.version, each.device = adapter.lib.__version__.partition("+")[0], "cpu"
+            if not error:
+                each.result, each.computed = {"kind": "None"}, True
+                each.variables = {k: v for k, v in nodes.items() if not k.startswith(GRAD)}
+                each.grads = {k[len(GRAD) :]: v for k, v in nodes.items() if k.startswith(GRAD)}
+            seen.append(each)
+        return seen
+
+    has_grads = bool(runs("")[0].grads)
+    case = Case(code, parse_targets(DEFAULT), {"paddle": f"{code}  # the port's"}, grad=has_grads)
+    return rule(case, runs, may_drift, closely)
