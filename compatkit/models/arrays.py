@@ -131,7 +131,8 @@ def fit(ours: np.ndarray, theirs: np.ndarray, may_turn: bool) -> tuple[Layout | 
     fitting = [axes for axes in options if theirs.transpose(axes).shape == ours.shape]
     if not fitting:
         return None, False
-    return plain._replace(axes=min(fitting, key=options.__getitem__)), False
+    # Where no order comes close, the least bad of them means nothing.
+    return plain._replace(axes=min(fitting, key=lambda axes: min(options[axes], 0.5))), False
 
 
 def gap(ours: np.ndarray, theirs: np.ndarray) -> float:

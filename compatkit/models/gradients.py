@@ -64,7 +64,10 @@ def _backward(twins: Twins, at: int, precision: str, everywhere: bool) -> _Backw
     grads = {}
     for name, leaf in leaves.items():
         grad = found.get(id(leaf))
-        grads[name] = np.zeros_like(read(leaf)) if grad is None else read(grad.to_dense())
+        if grad is None:
+            grads[name] = np.zeros_like(read(leaf))
+        else:
+            grads[name] = read(grad if at else grad.to_dense())
     return _Backward(run, grads, error)
 
 

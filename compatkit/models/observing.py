@@ -33,7 +33,7 @@ def judged(look: Look, code: str, may_drift: bool = False, closely: bool = False
             each = Observation(adapter.name, "raised" if error else "returned", error=error)
             each.version, each.device = adapter.lib.__version__.partition("+")[0], "cpu"
             if not error:
-                each.result, each.computed = {"kind": "None"}, True
+                each.result, each.computed = {"kind": "None", "value": None}, True
                 each.variables = {k: v for k, v in nodes.items() if not k.startswith(GRAD)}
                 each.grads = {k[len(GRAD) :]: v for k, v in nodes.items() if k.startswith(GRAD)}
             seen.append(each)

@@ -43,7 +43,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, (tuple, list)) and all(type(each) is int for each in value):
         return value[0] if len(set(value)) == 1 else tuple(value)
     if callable(value) and hasattr(value, "__name__"):
-        return value.__name__ if value.__name__.isidentifier() else None
+        return value.__name__.strip("_") if value.__name__.isidentifier() else None
     if isinstance(value, str):
         return value.lower()
     return value if isinstance(value, (bool, int, float)) else None

@@ -24,23 +24,26 @@ from ..worker.probes.precision import Precision
 from .arrays import PADDLE, TORCH, build, flatten, read, replace
 
 _CALLS = {adapter.name: Calls(adapter) for adapter in (TORCH, PADDLE)}
+_OPTIMISER_STATE = "state", "_accumulators", "_learning_rate_map"
 
 
 class Side:
-    """`loaded` has other values for some of the model's tensors, by their ids."""
-
     def __init__(self, adapter: Adapter, model: Any, inputs: Any, train: bool | None) -> None:
         self.adapter, self.model, self._inputs, self._train = adapter, model, inputs, train
-        self.loaded: dict[int, Any] = {}
+        self._loaded: dict[int, Any] = {}
         self.dropped_out = False
         self._parameters: dict[tuple[str, int], Any] = {}
+
+    def load(self, tensors: dict[int, Any]) -> None:
+        """Gives the copies other values for some of the model's tensors, by their ids."""
+        self._loaded, self._parameters = tensors, {}
 
     def _cast(self, tensor: Any, precision: str) -> Any:
         is_cast = precision and tensor.is_floating_point()
         return tensor.to(self.adapter.dtype(precision)) if is_cast else tensor
 
     def _fresh(self, old: Any, precision: str) -> Any:
-        values = self.loaded.get(id(old), old).detach().cpu()
+        values = self._loaded.get(id(old), old).detach().cpu()
         cast = self._cast(values, precision)
         values = cast.clone() if cast.dtype == values.dtype else cast
         if isinstance(old, torch.nn.Parameter):
@@ -52,7 +55,7 @@ class Side:
         made.stop_gradient = old.stop_gradient
         return made
 
-    def copy(self, precision: str, optimiser: Any = None) -> tuple[Any, Any]:
+    def copy(self, precision: str, grad: bool, optimiser: Any = None) -> tuple[Any, Any]:
         """Copies that take no training steps share their parameters, which saves time."""
         adapter, memo = self.adapter, {}
         layers = [layer for _, layer in adapter.submodules(self.model)]
@@ -64,12 +67,18 @@ class Side:
             ):
                 if not adapter.is_tensor(old) or id(old) in memo or not all(old.shape):
                     continue
-                if optimiser is None and adapter.requires_grad(old):
+                if adapter is PADDLE and not old._is_initialized():  # an RNN's scratch space
+                    memo[id(old)] = old
+                elif optimiser is None and adapter.requires_grad(old):
                     if (precision, id(old)) not in self._parameters:
                         self._parameters[precision, id(old)] = self._fresh(old, precision)
                     memo[id(old)] = self._parameters[precision, id(old)]
                 else:
                     memo[id(old)] = self._fresh(old, precision)
+        kept = (vars(optimiser).get(name) for name in _OPTIMISER_STATE) if optimiser else ()
+        for _, old in flatten(list(kept), ""):
+            if adapter.is_tensor(old):
+                memo[id(old)] = self._fresh(old, precision)
         try:
             model, optimiser = copy.deepcopy((self.model, optimiser), memo)
         except Exception as error:
@@ -80,8 +89,13 @@ class Side:
             for name, member in vars(layer).items():
                 if isinstance(member, types.FunctionType) and member.__closure__:
                     vars(layer)[name] = _closed_over(member, memo)
+        if precision and optimiser and adapter is PADDLE:
+            optimiser._dtype = adapter.dtype(precision)
         if self._train is not None:
             model.train() if self._train else model.eval()
+        for layer in (memo[id(each)] for each in layers):
+            if grad and isinstance(layer, paddle.nn.layer.rnn.RNNBase) and not layer.training:
+                layer.training, layer.dropout = True, 0.0  # the same values, and a backward pass
         return model, optimiser
 
     def inputs(self, precision: str) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -63,7 +63,7 @@ class Pass:
         self.open: list[Key] = []
         """The calls that have not returned. After an error, the last is where it was raised."""
         self._clock = itertools.count()
-        self.model, _ = side.copy(precision)
+        self.model, _ = side.copy(precision, grad)
         for name, layer in side.adapter.submodules(self.model):
             if name and name in names:
                 vars(layer)["forward"] = self._tapped(names[name], layer.forward)

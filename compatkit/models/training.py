@@ -68,7 +68,7 @@ def _default_loss(side: Side, output: Any) -> Any:
 class _Learner:
     def __init__(self, side: Side, optimizer: Any, loss: Loss | None, precision: str) -> None:
         self.side, self._precision = side, precision
-        self.model, self._optimizer = side.copy(precision, optimizer)
+        self.model, self._optimizer = side.copy(precision, True, optimizer)
         self._loss = loss or functools.partial(_default_loss, side)
         self.losses: list[np.ndarray] = []
         self.error: Error | None = None

@@ -46,12 +46,14 @@ class Twins:
         self.sides = Side(TORCH, models[0], inputs, train), Side(PADDLE, models[1], inputs, train)
         if self.plan.pairing.by_order:  # the order in which layers run says more than their listing
             self.plan = Plan(*models, given, list(map(_as_run, self.sides, self.modules)))
-        for link in reversed(self.plan.links) if copies_weights else ():
-            self.sides[1].loaded[id(link.theirs.tensor)] = link.converted()
+        if copies_weights:
+            self.sides[1].load({id(e.theirs.tensor): e.converted() for e in self.plan.links[::-1]})
         self.pairs = {
             name: other
             for name, other in self.plan.pairing.pairs.items()
             if name and other and name in self.modules[0] and other in self.modules[1]
+            # torch's attention reads its projection's weights, and never calls it.
+            and not isinstance(self.modules[0].get(parent(name)), torch.nn.MultiheadAttention)
         }
         """The layers that are checked one by one."""
         self.reference, self.port = functools.cache(self._reference), functools.cache(self._port)
