@@ -1,0 +1,91 @@
+"""Converted weights make the port give torch's output, from a model or a file."""
+
+import numpy as np
+import paddle
+import pytest
+import torch
+from paddle import nn as pnn
+from ported import encoders, resnets, taggers
+from safetensors.torch import save_file
+from torch import nn
+
+import compatkit as ck
+
+pytestmark = pytest.mark.filterwarnings("error:.*weights? for Paddle")
+
+
+def first(output):
+    if isinstance(output, (dict, tuple)):
+        return first(output["logits"] if isinstance(output, dict) else output[0])
+    return output.detach().numpy()
+
+
+def assert_loads(weights, ours, theirs, x):
+    assert theirs.set_state_dict(weights) == ([], [])
+    found = theirs(paddle.to_tensor(x.numpy()))
+    np.testing.assert_allclose(first(found), first(ours(x)), atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("make", [resnets, encoders])
+@pytest.mark.parametrize("form", ["model", "dict", "a.pt", "checkpoint.pt", "a.safetensors"])
+def test_every_source_gives_the_same_output(make, form, tmp_path):
+    ours, theirs, x = make()
+    for name, buffer in ours.named_buffers():
+        if "running" in name:
+            buffer.uniform_(0.5, 1)
+    state, path = ours.state_dict(), tmp_path / form
+    if form.endswith(".pt"):
+        torch.save(state if form == "a.pt" else {"epoch": 3, "model": state}, path)
+    elif form.endswith("tensors"):
+        save_file(state, path)
+    source = {"model": ours, "dict": state}.get(form, path)
+    assert_loads(ck.convert_weights(source, theirs), ours, theirs, x)
+
+
+def test_the_report_lists_what_was_renamed_and_transposed():
+    weights = ck.convert_weights(*resnets()[:2])
+    assert weights.renamed["bn1._variance"] == "bn1.running_var"
+    assert (weights.transposed, weights.missing, weights.left_over) == (["fc.weight"], [], [])
+    assert "head.weight" in ck.convert_weights(*encoders()[:2]).transposed  # it is square
+
+
+def test_other_names_are_a_guess_unless_they_are_given():
+    ours, theirs, x = taggers()
+    with pytest.warns(UserWarning, match="guessed"):
+        assert_loads(ck.convert_weights(ours, theirs), ours, theirs, x)
+    names = {"embed": "words", "lstm": "rnn", "out": "tags"}
+    assert not ck.convert_weights(ours, theirs, names).guessed
+
+
+def test_tied_weights_fill_an_untied_port():
+    ours = nn.Sequential(nn.Embedding(6, 6), nn.Linear(6, 6, bias=False))
+    ours[1].weight = ours[0].weight
+    theirs = pnn.Sequential(pnn.Embedding(6, 6), pnn.Linear(6, 6, bias_attr=False))
+    assert_loads(ck.convert_weights(ours, theirs), ours, theirs, torch.arange(6))
+
+
+def test_what_is_missing_or_left_over_is_a_warning():
+    ours = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 4, bias=False))
+    theirs = pnn.Sequential(pnn.Linear(2, 3, bias_attr=False), pnn.Linear(3, 4))
+    with pytest.warns(UserWarning, match="1 missing, 1 left over"):
+        weights = ck.convert_weights(ours, theirs)
+    assert (weights.missing, weights.left_over) == (["1.bias"], ["0.bias"])
+
+
+def test_a_pickles_code_is_never_run(tmp_path):
+    class Writes:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"weight": Writes()}, tmp_path / "a.pt")
+    with pytest.raises(ck.UsageError, match="could run code"):
+        ck.convert_weights(tmp_path / "a.pt", pnn.Linear(2, 2))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["empty.pt", "empty.safetensors", "absent.pt"])
+def test_a_bad_file_is_named(name, tmp_path):
+    if name.startswith("empty"):
+        (tmp_path / name).touch()
+    with pytest.raises(ck.UsageError, match=name):
+        ck.convert_weights(tmp_path / name, pnn.Linear(2, 2))
