@@ -21,6 +21,7 @@ _HOMES = {
     "results": ("Results", "compare_many"),
     "running.pool": ("shutdown",),
     "atlas": ("atlas", "known"),
+    "auditing": ("audit",),
     "course.files": ("SOLUTIONS",),
     "cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
     "explore.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),

@@ -6,13 +6,14 @@ import warnings
 from typing import Any
 
 from .atlas.saved import restore
+from .auditing.report import Audit
 from .core import storage
 from .explore.sweep import Sweep
 from .results import Results
 
 
 def load(path: storage.PathLike) -> Results:
-    """Reads a results file: a sweep, an atlas, its findings, or plain Results.
+    """Reads a results file: a sweep, an atlas, its findings, an audit, or plain Results.
 
     If it is cut or damaged, warns and gives the whole records.
     """
@@ -22,6 +23,8 @@ def load(path: storage.PathLike) -> Results:
     try:
         if about.get("tool") == "atlas":
             return restore(records, about, batches)
+        if about.get("tool") == "audit":
+            return Audit.restore(records, about, batches)
         if about.keys() >= {"axes", "total"}:
             return Sweep.restore(records, about)
     except ValueError as damage:

@@ -47,11 +47,11 @@ def _expect(result: Any, wanted: str) -> None:
 def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
     parser = _Parser(prog=f"%%{name}", description=words, add_help=False)
     parser.add_argument("names", nargs="*", metavar="TARGET", help="default: torch paddle")
-    add_options(parser)
+    add_options(parser, audit=name == "audit")
     parser.add_argument("--expect", help="fail unless exactly this differs: value,dtype or same")
     parser.add_argument("-o", "--out", metavar="NAME", help="also keep the result in this variable")
 
-    if name != "compare_cpp":
+    if name in ("compare", "trace"):
         parser.add_argument("--fix", action="store_true", help="also show Paddle code that matches")
 
     def magic(line: str, cell: str) -> Any:
@@ -66,7 +66,9 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
                     for each in targets
                 ]
             code, sides = split_sides("\n" + cell)  # the magic's own line is line 1
-            if name != "compare_cpp":
+            if name == "audit":
+                code, sides, options["namespace"] = "\n" + cell, {}, namespace
+            elif name != "compare_cpp":
                 options["inputs"] = notebook_inputs(namespace, [code, *sides.values()])
             result = getattr(ck, name)(code, **sides, **options)
             if arguments.out:
@@ -85,6 +87,7 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
 
 
 _MAGICS = {
+    "audit": "Runs the cell here on torch, and checks each call that it makes on Paddle.",
     "compare": "Runs the cell on each target and shows the results side by side.",
     "compare_cpp": "Builds the cell, a C++ function body, against each target and compares.",
     "trace": "Finds the first line of the cell after which a value differs.",

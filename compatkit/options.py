@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-_PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu")
+_PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "repeats")
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:
+    """An `audit` takes gradients and devices from the program, and has flags of its own."""
     add = parser.add_argument
     add(
         "-t",
@@ -25,12 +26,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--tf32": "allow TF32 on a GPU",
         "--cuda-as-cpu": "run on the CPU what the code puts on a GPU",
     }.items():
-        add(flag, action="store_true", default=None, help=words)
+        if flag == "--strict" or not audit:
+            add(flag, action="store_true", default=None, help=words)
+    if audit:
+        add("--repeats", type=int, metavar="N", help="how many like calls to check; default: 2")
+        add("--all", action="store_const", const="all", dest="repeats", help="check every call")
 
 
 def read_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Keyword arguments for `compare`: only those that were given."""
-    options = {name: value for name in _PASSED if (value := getattr(arguments, name)) is not None}
+    options = {k: v for k, v in vars(arguments).items() if k in _PASSED and v is not None}
     if arguments.targets:
         options["targets"] = [
             name for each in arguments.targets for name in each.split(",") if name

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from ..core.errors import UsageError
-from . import atlas, cache, doctor, notebooks, results, snippets
+from . import atlas, audit, cache, doctor, notebooks, results, snippets
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="compatkit", description="See where PyTorch and Paddle differ."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (snippets, atlas, results, notebooks, cache, doctor):
+    for module in (snippets, audit, atlas, results, notebooks, cache, doctor):
         module.register(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -15,7 +15,7 @@ from ..core.snippets import decode
 from ..fix.porter import NO_FIX
 from ..options import add_options, read_options
 
-_EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
+EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
 _CPP = (".cpp", ".cc", ".cxx")
 
 
@@ -58,4 +58,4 @@ def _run(arguments: argparse.Namespace) -> int:
         print(json.dumps(data, allow_nan=False))
     else:
         print(result, *[f"\n{fix or NO_FIX}"] * arguments.fix, sep="\n")
-    return _EXIT[result.verdict]
+    return EXIT[result.verdict]

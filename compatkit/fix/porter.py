@@ -36,6 +36,8 @@ class Fix(Shown):
         self._rewrite, self.uses = rewrite, rewrite.uses
         self.code = rewrite.code
         """A stand-alone script, also valid as `paddle=` with the same `inputs=`."""
+        self.body = rewrite.body
+        """The snippet's own lines in `code`, without the imports and helpers."""
         self.remedies = list(dict.fromkeys(remedy for remedy, _ in rewrite.uses))
         self.proof = proof
         """The Comparison that verified it."""

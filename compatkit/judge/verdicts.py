@@ -39,6 +39,11 @@ def of_a_trace(whole: str, line_differs: bool, cut_short: bool) -> str:
     return together(found)
 
 
+def of_an_audit(verdicts: Iterable[str], is_whole: bool) -> str:
+    """Calls that were skipped or never reached might differ."""
+    return together([*verdicts, *["inconclusive"] * (not is_whole)])
+
+
 def together(verdicts: Iterable[str]) -> str:
     found = set(verdicts)
     return next((each for each in VERDICTS if each in found), "inconclusive")

@@ -13,6 +13,8 @@ from ..worker.messages import Node
 from ..worker.rebuild import _Rebuild
 from ..worker.wire import ITEMSIZE
 
+PERIOD = 13
+"""A long tensor in which this many elements repeat is written as those alone."""
 _ALIAS = [
     "import sys",
     "for _name in [_name for _name in sys.modules if _name.split('.')[0] == 'paddle']:",
@@ -42,6 +44,10 @@ def tensor_source(dtype: str, shape: list[int], data: bytes, library: str = "tor
         return f"{library}.zeros({shape}, dtype={library}.{dtype})"
     node: Node = {"kind": "tensor", "dtype": dtype, "shape": shape, "data": data}
     maker = "array" if library == "np" else "tensor"
+    period = PERIOD * ITEMSIZE[dtype]
+    if len(data) > 4 * period and data[period:] == data[:-period]:
+        first = literal(widen(to_array(node).reshape(-1)[:PERIOD]).tolist())
+        return f"{library}.{maker}(np.resize({first}, {shape}), dtype={library}.{dtype})"
     return f"{library}.{maker}({literal(widen(to_array(node)).tolist())}, dtype={library}.{dtype})"
 
 

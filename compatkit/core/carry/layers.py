@@ -22,7 +22,7 @@ def _nn() -> Any:
     return sys.modules["torch"].nn
 
 
-def _base(layer: Any) -> Any:
+def library_class(layer: Any) -> Any:
     base = next(kind for kind in type(layer).__mro__ if package(kind.__module__) == "torch")
     return _nn().Linear if base.__name__ == "NonDynamicallyQuantizableLinear" else base
 
@@ -65,13 +65,13 @@ def _settings(layer: Any) -> dict[str, Any]:
     return found
 
 
-def _arguments(layer: Any) -> tuple[list[Any], dict[str, Any]]:
+def constructor_arguments(layer: Any) -> tuple[list[Any], dict[str, Any]]:
     """Only what is not default, as Paddle's constructors lack some parameters and rename others."""
     nn, found = _nn(), _settings(layer)
     if isinstance(layer, nn.Flatten):  # by position, as Paddle has other names for the two
         return [layer.start_dim, layer.end_dim], {}
     recurrent = isinstance(layer, nn.RNNBase)  # their own signature is (*args, **kwargs)
-    signature = inspect.signature((nn.RNNBase if recurrent else _base(layer)).__init__)
+    signature = inspect.signature((nn.RNNBase if recurrent else library_class(layer)).__init__)
     positional, keywords = [], {}
     for at, (name, parameter) in enumerate(
         [*signature.parameters.items()][2 if recurrent else 1 :]
@@ -92,7 +92,7 @@ def _weights(layer: Any) -> dict[str, Any]:
     return {**layer._parameters, **layer._buffers}
 
 
-def _mismatch(layer: Any, model: Any) -> str | None:
+def mismatch(layer: Any, model: Any) -> str | None:
     """The first thing that a constructor put into `model` and that `layer` has otherwise."""
     for name in sorted(vars(model).keys() - vars(_nn().Module()).keys() - set(_DERIVED)):
         if repr(vars(layer).get(name, layer._modules.get(name))) != repr(vars(model)[name]):
@@ -138,7 +138,7 @@ def _complete(steps: Steps, layer: Any, name: str, model: Any) -> None:
             steps.belongs(child, layer)
         with inside(f"its {key}"):
             kept = twin is not None and type(twin) is type(child) and not steps.name_of(child)
-            if kept and not _mismatch(child, twin):  # it stays each framework's own
+            if kept and not mismatch(child, twin):  # it stays each framework's own
                 _check_hooks(child)
                 part = steps.make(child, f"_Rebuild.part({name}, {key!r})")
                 _complete(steps, child, part, twin)
@@ -160,18 +160,18 @@ def _complete(steps: Steps, layer: Any, name: str, model: Any) -> None:
 
 
 def carry_layer(steps: Steps, layer: Any) -> str:
-    base, title = _base(layer), type(layer).__name__
+    base, title = library_class(layer), type(layer).__name__
     _check_hooks(layer)
     if not base.__module__.startswith("torch.nn.modules."):
         raise Refused(f"a {title} is not a plain torch.nn layer; make it in the compared code")
     advice = "so it cannot be rebuilt. Make it in the compared code"
     try:
-        positional, keywords = _arguments(layer)
+        positional, keywords = constructor_arguments(layer)
         with sys.modules["torch"].random.fork_rng([]), warnings.catch_warnings(action="ignore"):
             model = base(*positional, **keywords)
     except Exception as error:
         raise Refused(f"a {title} does not show its arguments ({error}), {advice}") from None
-    if changed := _mismatch(layer, model):
+    if changed := mismatch(layer, model):
         raise Refused(f"the {changed} of a {title} is not what its constructor makes, {advice}")
     texts = [steps.text(each) for each in positional]
     texts += [f"{key}={steps.text(each)}" for key, each in keywords.items()]

@@ -1,0 +1,86 @@
+"""`audit`: runs a program on real torch, and checks each of its calls on Paddle.
+
+recorder (which calls) -> spelling, writing (as snippets) -> ledger (on disk) -> replay -> report.
+Only the first three need torch in this process, and they are imported when an audit starts.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import traceback
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..core.case import make_case
+from ..core.errors import UsageError
+from ..core.sources import Code
+from ..core.targets import DEFAULT, Targets
+from ..running.pool import source
+from .places import is_kit
+from .report import Audit
+
+
+def audit(
+    code: Code | None = None,
+    args: Sequence[str] = (),
+    *,
+    module: str | None = None,
+    namespace: dict[str, Any] | None = None,
+    repeats: int | str = 2,
+    targets: Targets = DEFAULT,
+    rtol: float | None = None,
+    atol: float | None = None,
+    strict: bool = False,
+    timeout: float = 20,
+) -> Audit | AbstractContextManager[Audit]:
+    """Finds every call that will differ on Paddle. Without code, use `with audit() as found:`.
+
+    Args:
+        code: Text, or the `Path` of a script or notebook. It runs once, in this process.
+        args: The command line's arguments for a script or module.
+        module: Run this as `python -m` would, in place of `code`.
+        namespace: The variables that text reads and sets. By default it has its own.
+        repeats: How many like calls on one line to check, or "all". Four times as many are checked
+            if their sizes differ, and always one with a new dtype, layout, NaN or infinity.
+        targets, rtol, atol, strict, timeout: As for `compare`, for each call.
+    """
+    model = make_case("None", targets, rtol=rtol, atol=atol, strict=strict, timeout=timeout)
+    if model.targets[0].framework != "torch" or "numpy" in (t.framework for t in model.targets):
+        raise UsageError("an audit needs torch as its first target, and cannot take numpy")
+    if repeats != "all" and (type(repeats) is not int or repeats < 1):
+        raise UsageError(f'repeats must be a whole number, 1 or more, or "all", not {repeats!r}')
+    if code is not None and module is not None:
+        raise UsageError("give code or module=, not both")
+    if isinstance(args, str) or (args and not (module or isinstance(code, os.PathLike))):
+        raise UsageError("args is a list of strings, for the Path of a script or for module=")
+    if not isinstance(code, (str, bytes, os.PathLike, type(None))):
+        raise UsageError(
+            f"audit takes text or a Path, not a {type(code).__name__}. "
+            "For live objects, call them inside `with ck.audit() as found:`."
+        )
+    for target in model.targets:  # they load while torch does, and while the program runs
+        source(target).prepare()
+    from . import program
+    from .session import Session
+
+    most, args = math.inf if repeats == "all" else int(repeats), list(map(str, args))
+    if module is not None:
+        run, remarks = program.of_module(module, args), list[str]()
+    elif code is not None:
+        run, remarks = program.of_code(code, args, namespace)
+    else:
+        return Session(model, most, [])
+    session, error = Session(model, most, remarks), None
+    found = session.start(None)
+    try:
+        run()
+    except BaseException as raised:
+        error = raised
+    if isinstance(error, Exception):
+        shown = traceback.TracebackException.from_exception(error)
+        shown.stack[:] = [frame for frame in shown.stack if not is_kit(frame.filename)]
+        shown.print()
+    session.__exit__(type(error), error, None)
+    return found

@@ -1,0 +1,71 @@
+"""Remembers how each view was made, so that a write into it can be replayed from its base.
+
+Where Paddle makes a copy and torch a view, only the base shows that a write was lost.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..worker.values import find
+from .spelling import Spelt
+from .writing import Writer
+
+_MAX_STEPS, _MAX_BYTES = 6, 2**24
+
+
+class _Origin(NamedTuple):
+    """It holds no tensor, which would keep memory and autograd's graph alive."""
+
+    dtype: Any
+    base: tuple[Any, ...]
+    steps: tuple[Spelt, ...]
+    layout: tuple[Any, ...]
+    """The view's own, which `t_()` and the like may change afterwards."""
+
+
+def _layout(tensor: Any) -> tuple[Any, ...]:
+    return tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+class Origins:
+    def __init__(self) -> None:
+        self._known = WeakIdKeyDictionary()
+
+    def _of(self, view: Any) -> _Origin | None:
+        origin: _Origin | None = self._known.get(view)
+        return origin if origin and origin.layout == _layout(view) else None
+
+    def note(self, spelt: Spelt, result: Any) -> None:
+        if not (spelt.form and spelt.args and torch.is_tensor(parent := spelt.args[0])):
+            return
+        is_many = type(result) is tuple
+        for at, view in enumerate(result if is_many else [result]):
+            if view is parent or not (
+                torch.is_tensor(view) and torch._C._is_alias_of(view, parent)
+            ):
+                return
+            if any(True for _ in find((torch.Tensor,), (spelt.args[1:], spelt.kwargs))):
+                return
+            step = spelt._replace(form=spelt.form + f"[{at}]" * is_many, args=spelt.args[1:])
+            before = self._of(parent)
+            if not before or len(before.steps) == _MAX_STEPS:
+                before = _Origin(parent.dtype, _layout(parent), (), ())
+            self._known[view] = before._replace(steps=(*before.steps, step), layout=_layout(view))
+
+    def write(self, writer: Writer, view: Any) -> list[str] | None:
+        """The lines that make `view` from `base`. None if it is no view."""
+        if view.untyped_storage().nbytes() > _MAX_BYTES:
+            return None
+        if not (origin := self._of(view)):
+            return [] if view._base is not None and writer.name(view._base, "base") else None
+        base = view.new_empty(0, dtype=origin.dtype).set_(view.untyped_storage(), *origin.base)
+        source = writer.name(base, "base")
+        for step in origin.steps:
+            writer.spelt_as[id(self)] = source
+            source = writer.call(step._replace(args=(self, *step.args)))
+        writer.spelt_as[id(view)] = "view"
+        return [f"view = {source}"]

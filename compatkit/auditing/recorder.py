@@ -1,0 +1,312 @@
+"""Watches a program on real torch, and writes down the calls that are to be checked."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..worker.patches import Function, Patches
+from ..worker.values import find
+from . import frames, layers, spelling, training
+from .layers import MADE, Made
+from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
+from .origins import Origins
+from .places import own_caller, site_of
+from .spelling import Skip, Spelt, is_torchs, public_name
+from .writing import Writer, is_query
+
+_HOUSEKEEPING = "torch's own work in loading, printing or keeping accounts"
+_STATE = {
+    *("backward", "grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_", "retain_grad"),
+    *("register_hook", "retains_grad", "register_post_accumulate_grad_hook", "detach_"),
+    *("data_ptr", "untyped_storage", "storage", "share_memory_", "pin_memory", "layout"),
+}
+"""The members of a tensor that tell or set what an input does not carry."""
+
+
+def _descendants(kind: type) -> set[type]:
+    return {kind}.union(*map(_descendants, kind.__subclasses__()))
+
+
+def _tensors(value: Any) -> list[Any]:
+    return [each for _, each in find((torch.Tensor,), value)]
+
+
+def _has_torch_function(values: Any) -> bool:
+    """As torch answers without our mode, for which its Transformers would leave their fast path."""
+    others = (type(each) for each in values if type(each) not in (torch.Tensor, torch.nn.Parameter))
+    return torch._C._len_torch_function_stack() > 1 or any(
+        hasattr(each, "__torch_function__") for each in others
+    )
+
+
+torch.jit._builtins._register_builtin(_has_torch_function, "aten::has_torch_function")
+
+
+class Recorder(torch.overrides.TorchFunctionMode):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self.ledger, self._origins = ledger, Origins()
+        self._home = os.getpid(), threading.get_ident()
+        self._busy = False
+        self._within: tuple[FrameType | None, Entry | None] = None, None
+        """The latest of torch's Python functions, which reports each call that it makes."""
+        self._steps = WeakIdKeyDictionary()
+        self._schedules: list[tuple[Call, Writer, list[tuple[float, ...]]]] = []
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        patches = Patches()
+        for base in (torch.nn.Module, Optimizer, LRScheduler):
+            for kind in filter(is_torchs, _descendants(base) - {torch.nn.Module, Optimizer}):
+                if "__init__" in vars(kind) and kind.__module__.startswith(
+                    ("torch.nn.modules", "torch.optim")
+                ):
+                    patches.wrap(kind, "__init__", functools.partial(self._around, self._built))
+                if base is LRScheduler and "step" in vars(kind):
+                    patches.wrap(kind, "step", functools.partial(self._around, self._stepped))
+        patches.set(torch.overrides, "has_torch_function", _has_torch_function)
+        try:
+            with torch.compiler.set_stance("force_eager"), self:  # compiled code makes no calls
+                yield
+        finally:
+            patches.undo()
+            self._within = None, None
+            for call, writer, steps in self._schedules:
+                code = training.scheduler_steps(writer, call.code, steps)
+                self._keep(call._replace(code=code), writer)
+
+    def _keep(self, call: Call, writer: Writer) -> None:
+        try:
+            self.ledger.keep(call._replace(inputs=writer.inputs()))
+        except Skip as skip:
+            self.ledger.entries[call.key].skipped[str(skip), False] += 1
+
+    @property
+    def _is_on(self) -> bool:
+        """Not so in a data loader's forked worker."""
+        return not self._busy and self._home == (os.getpid(), threading.get_ident())
+
+    # Constructors and schedulers, which need make no call that the mode would see
+
+    def _around(self, note: Function, real: Function) -> Function:
+        def relay(owner: Any, *args: Any, **kwargs: Any) -> Any:
+            if not self._is_on:
+                return real(owner, *args, **kwargs)
+            self._busy = True
+            try:
+                result = real(owner, *args, **kwargs)
+                note(owner, args, kwargs, *frames.split(sys._getframe(1)))
+                return result
+            finally:
+                self._busy = False
+
+        return relay
+
+    def _built(self, owner: Any, args: Any, kwargs: Any, caller: Any, inside: Any) -> None:
+        if caller and not inside:
+            if not isinstance(owner, torch.nn.Module):  # without the parameters or the optimiser
+                args = args[1:]
+                kwargs = {k: v for k, v in kwargs.items() if k not in ("params", "optimizer")}
+            MADE[owner] = Made(site_of(caller)[0], args, kwargs)
+
+    def _stepped(self, owner: Any, args: Any, kwargs: Any, caller: Any, inside: Any) -> None:
+        if not caller:
+            return
+        base = next(filter(is_torchs, type(owner).__mro__))
+        entry = self._count(caller, public_name(base))
+        kind = self.ledger.kinds.setdefault((entry.place, entry.api), Kind())
+        with self._guard(entry, kind):
+            if base is not type(owner):
+                raise Skip("a scheduler of your own class is not replayed")
+            if owner not in self._steps and self.ledger.wants(kind, repr(MADE.get(owner))):
+                writer, self._steps[owner] = Writer(), []
+                call = Call((entry.place, entry.api), training.scheduler_start(writer, owner), None)
+                made_at = MADE[owner].place if owner in MADE else None
+                self._schedules.append((call._replace(made_at=made_at), writer, self._steps[owner]))
+            if len(steps := self._steps.setdefault(owner, [])) < training.MAX_STEPS:
+                given = (*args, *kwargs.values())
+                steps.append(tuple(float(getattr(each, "data", each)) for each in given))
+
+    # Calls
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        caller, inside = frames.split(sys._getframe(1)) if self._is_on else (None, [])
+        if not caller:
+            return func(*args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            entry, spelt, calls = self._before(func, args, kwargs, caller, inside)
+        try:
+            result = func(*args, **kwargs)
+        except Exception:
+            for call in calls:
+                self.ledger.keep(call._replace(raised=True))
+            raise
+        with torch._C.DisableTorchFunction():
+            made = [result] if isinstance(result, torch.Tensor) else []
+            if entry and made and result.is_meta and calls:
+                entry.skipped["meta tensors hold no values", True] += 1
+                return result
+            for call in calls:
+                self.ledger.keep(call)
+            with contextlib.suppress(Exception):  # as for a tensor without memory of its own
+                if spelt:
+                    self._origins.note(spelt, result)
+                if entry and not entry.has_gradient and torch.is_grad_enabled():
+                    self._await_gradient(
+                        entry, args[:1] if func.__name__ == "__setitem__" else result
+                    )
+        return result
+
+    def _await_gradient(self, entry: Entry, result: Any) -> None:
+        for node in {each.grad_fn for each in _tensors(result)} - {None}:
+            node.register_prehook(lambda _: setattr(entry, "has_gradient", True))
+
+    def _count(self, caller: FrameType, api: str) -> Entry:
+        entry = self.ledger.entry(site_of(caller)[0], api)
+        entry.via = entry.via if entry.ran else own_caller(caller)
+        entry.ran += 1
+        return entry
+
+    @contextlib.contextmanager
+    def _guard(self, entry: Entry, kind: Kind) -> Iterator[None]:
+        """Whatever goes wrong with recording a call, the program goes on."""
+        try:
+            yield
+        except Exception as error:
+            why = (
+                str(error)
+                if isinstance(error, Skip)
+                else f"it could not be recorded: {error!r:.120}"
+            )
+            kind.skip = why, getattr(error, "harmless", False)
+            entry.skipped[kind.skip] += 1
+
+    def _before(
+        self, func: Any, args: Any, kwargs: Any, caller: FrameType, inside: list[FrameType]
+    ) -> tuple[Entry | None, Spelt | None, list[Call]]:
+        """The call's entry, its spelling if `func` gives its result, and what to keep of it."""
+        frame = frames.anchor(inside) if inside else None
+        if frame and frame is self._within[0]:
+            return self._within[1], None, []
+        if frame and func.__name__.startswith(("_set_", "_record_function")):
+            return None, None, []
+        try:
+            found = (
+                frames.spell(frame, inside, caller, func)
+                if frame
+                else [spelling.compiled(func, args, kwargs, caller)]
+            )
+        except Exception:
+            found, frame = [Spelt(str(getattr(func, "__name__", func)), "", (), {})], None
+        calls, entry = [], None
+        for spelt in found:
+            entry = self._count(caller, spelt.api)
+            with self._guard(entry, Kind()):
+                self._vet(entry, spelt, frame)
+                calls += self._record(entry, spelt)
+        if frame:
+            self._within = frame, entry
+        is_direct = found and (not frame or frame.f_code.co_name == func.__name__)
+        return entry, found[0] if is_direct else None, calls
+
+    def _vet(self, entry: Entry, spelt: Spelt, frame: FrameType | None) -> None:
+        """Raises Skip for what is not replayed, whatever its arguments."""
+        kind, _, name = spelt.api.rpartition(".")
+        if not (spelt.form or spelt.owner is not None):
+            if (
+                not frame
+                or frames.COMPUTES.match(frames.module_of(frame))
+                or name in ("forward", "_call_impl", "_wrapped_call_impl")
+            ):
+                raise Skip("this part of torch is not replayed")
+        elif kind != "Tensor" or not (
+            name in _STATE or (name[0] == "_" and f".{name}" in spelt.form and name != "__index__")
+        ):
+            return
+        entry.by_name = "._" not in spelt.api and "<" not in spelt.api
+        raise Skip(BY_NAME if entry.by_name else _HOUSEKEEPING, harmless=True)
+
+    def _record(self, entry: Entry, spelt: Spelt) -> list[Call]:
+        is_layer, asks = isinstance(spelt.owner, torch.nn.Module), is_query(spelt.api)
+        weights = [*spelt.owner.parameters(), *spelt.owner.buffers()] if is_layer else []
+        given = [spelt.args, list(spelt.kwargs.items()), weights]
+        if any(each.is_meta for each in _tensors(given)):
+            raise Skip("meta tensors hold no values", harmless=True)
+        if "clip_grad" in spelt.api:
+            given.append([each.grad for each in _tensors(given)])
+        sizes: list[Any] = []
+        setting = (
+            (repr(spelt.owner), spelt.owner.training, repr(MADE.get(spelt.owner, [0])[0]))
+            if is_layer
+            else ()
+        )
+        mode = torch.is_grad_enabled(), _autocast(), torch.get_default_dtype()
+        key = entry.place, spelt.api, spelt.form, setting, mode, traits(given, sizes, not asks)
+        kind = self.ledger.kinds.setdefault(key, Kind())
+        if not self.ledger.wants(kind, () if asks else tuple(sizes)):
+            if kind.skip:
+                raise Skip(*kind.skip)
+            return []
+        with self._guard(entry, kind):
+            if asks and spelt.args[0].numel() > 64:
+                corner = spelt.args[0].detach()[(slice(2),) * spelt.args[0].ndim].clone()
+                spelt = spelt._replace(args=(corner, *spelt.args[1:]))
+            calls = self._write(entry, spelt, any(each.requires_grad for each in _tensors(given)))
+            kind.skip = None
+            return calls
+        return []
+
+    def _write(self, entry: Entry, spelt: Spelt, is_tracked: bool) -> list[Call]:
+        writer, key, target, setup = Writer(), (entry.place, entry.api), spelt.target, []
+        made_at = (
+            MADE[spelt.owner].place if spelt.owner is not None and spelt.owner in MADE else None
+        )
+        if isinstance(spelt.owner, Optimizer) or "clip_grad" in spelt.api:
+            write = training.optimizer_steps if spelt.owner else training.clipping
+            code = write(writer, spelt)
+            return [Call(key, code, writer.inputs(), tuple(writer.remarks), made_at=made_at)]
+        if spelt.owner is not None:
+            setup, spelt = layers.set_up(writer, spelt)
+        code, with_gradients = _in_context(setup, writer.call(spelt)), ""
+        if is_tracked and torch.is_grad_enabled():
+            writer.differentiates = True
+            if target is not None:  # autograd refuses a write into an input
+                setup = [*setup, f"written = {writer.name(target)}.clone()"]
+                writer.spelt_as[id(target)] = "written"
+            with_gradients = _in_context(setup, writer.call(spelt))
+        calls = [Call(key, code, writer.inputs(), tuple(writer.remarks), with_gradients, made_at)]
+        if target is not None and spelt.owner is None:
+            writer = Writer()
+            if (lines := self._origins.write(writer, target)) is not None:
+                statement = writer.call(spelt).partition("\n")[0]
+                calls.append(
+                    Call(key, _in_context(lines, f"{statement}\nbase"), writer.inputs(), extra=True)
+                )
+        return calls
+
+
+def _autocast() -> Any:
+    kinds = (each for each in ("cpu", "cuda") if torch.is_autocast_enabled(each))
+    return next(map(torch.get_autocast_dtype, kinds), None)
+
+
+def _in_context(setup: list[str], call: str) -> str:
+    """With the settings under which the program made the call."""
+    if (default := torch.get_default_dtype()) is not torch.float32:
+        setup = [f"torch.set_default_dtype({default})", *setup]
+    if dtype := _autocast():
+        call = f'with torch.autocast("cpu", dtype={dtype}):\n{call}'.replace("\n", "\n    ")
+    return "\n".join([*setup, call])

@@ -1,0 +1,251 @@
+"""Runs the recorded calls as ordinary Cases, a batch at a time, and gathers what they show."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..atlas.findings import known
+from ..core import storage
+from ..core.case import Case
+from ..core.errors import UsageError
+from ..core.journal import Journal
+from ..core.record import Record
+from ..fix.catalogue import catalogue
+from ..fix.porter import fix
+from ..running.runner import run_many, stream
+from ..views import listing, wording
+from ..views.progress import progress
+from .ledger import BY_NAME, LOADING, Call, Entry, Ledger
+from .places import Place
+from .renames import Renames
+from .reproducers import smallest
+from .summary import Advice, Listed, Row, Summary
+
+_BATCH, _BATCH_BYTES = 100, 2**24
+_BUILDS = re.compile(r"(layer|optimizer|scheduler) = ")
+_INTERRUPTED = "the check was interrupted", False
+
+
+def _stopped_at(record: Record) -> str:
+    """The line of the snippet at which a candidate raised; "" if none did."""
+    for target, seen in zip(record.case.targets[1:], record.observations[1:]):
+        if seen.error and seen.error["line"] and not seen.code:
+            return record.case.code_for(target).split("\n")[seen.error["line"] - 1]
+    return ""
+
+
+def _unusable(record: Record, call: Call) -> str:
+    """Why the record would be about the replay, and not about the call."""
+    if (error := record.observations[0].error) and not call.raised:
+        return f"it does not run by itself on torch ({wording.error_sentence(error)})"
+    if _stopped_at(record) == LOADING:
+        return "Paddle's layer has no place for its weights"
+    return ""
+
+
+def _labels(place: Place, api: str) -> dict[str, Any]:
+    cell = {"cell": place.cell} if place.cell else {}
+    return {"file": place.file, **cell, "line": place.line, "api": api}
+
+
+def _changed_lines(before: str, after: str) -> str:
+    """Those of a port that say more than `paddle` for `torch`."""
+
+    def plain(line: str) -> str:
+        return line.replace("torch.", "paddle.").replace("'", '"')
+
+    old = {LOADING, *map(plain, before.split("\n"))}
+    return "\n".join(line for line in after.split("\n") if plain(line) not in old)
+
+
+def _known(api: str) -> str:
+    """What the atlas and the remedies say of an API that did not run."""
+    name = api.removeprefix("torch.")
+    words = [r.why for r in catalogue().for_api(name) if not r.wraps][:1]
+    with contextlib.suppress(UsageError):
+        found = known(api)
+        aspects = dict.fromkeys(aspect for each in found for aspect in each.aspects)
+        count = f"{wording.count(len(found), 'finding')} ({', '.join(aspects)})"
+        words.append(f"The atlas has {count if found else 'no finding'}.")
+    return " ".join(words)
+
+
+class Replay:
+    def __init__(self, ledger: Ledger, model: Case) -> None:
+        """`model` has the targets and the options."""
+        self.ledger, self._model = ledger, model
+        self.journal = Journal(None, {})
+        self._kinds: Counter[str] = Counter()
+        self._found: dict[tuple[Any, ...], tuple[Record, Row]] = {}
+        self._advice: dict[tuple[Any, ...], Advice | None] = {}
+        self._views: dict[tuple[Place, str], Listed] = {}
+        self._not_run: list[Listed] = []
+        self._built: set[tuple[Place | None, str]] = set()
+        ports = [t for t in model.targets if t.framework == "paddle" and not t.route]
+        self._renames = Renames(ports[0]) if ports else None
+
+    def _case(self, call: Call) -> Case:
+        entry = self.ledger.entries[call.key]
+        grad = bool(call.with_gradients and entry.has_gradient and not call.raised)
+        code = call.with_gradients if grad else call.code
+        return self._model.replace(
+            code=code, inputs=call.inputs, grad=grad, remarks=call.remarks,
+            labels=_labels(*call.key), cuda_as_cpu="cuda" in code.replace("is_cuda", ""),
+        )  # fmt: skip
+
+    def _add(
+        self,
+        record: Record,
+        entry: Entry,
+        place: Place,
+        behind: Record | None,
+        quickly: bool = False,
+    ) -> None:
+        """`behind` is the same call under Paddle's names. `quickly` runs nothing more."""
+        record.case = record.case.replace(labels=_labels(place, entry.api))
+        self.journal.add([storage.line(record)], None)
+        self._kinds[listing.kind(record)] += 1
+        key = place, entry.api, record.verdict, *record.aspects, bool(record.case.sides)
+        if record.verdict == "same":
+            for note in (each for each in record.differences if each.aspect == "alias"):
+                self._views[place, entry.api] = Listed(place, entry.api, entry.ran, note.text)
+        elif key not in self._found:
+            via = entry.via or (entry.place if place != entry.place else None)
+            row = Row(place, entry.api, via, entry.ran, None)
+            self._found[key] = record, row  # so that an interrupt keeps it
+            if record.verdict == "differs" and not quickly:
+                small = smallest(record)
+                advice = self._advise(small, behind, (entry.place, entry.api, record.code))
+                self._found[key] = small, row._replace(advice=advice)
+
+    def _advise(self, record: Record, behind: Record | None, key: tuple[Any, ...]) -> Advice | None:
+        if behind and behind.verdict == "same":
+            side = behind.case.sides["paddle"]
+            why = "Paddle spells it otherwise. The values agree."
+            return Advice(_changed_lines(record.code, side), why, "")
+        if not (record.case.sides and key in self._advice):
+            port = fix(record) if self._renames else None
+            self._advice[key] = port and Advice(
+                _changed_lines(record.code, port.body), port.explanation, port.code
+            )
+        if not self._advice[key] and self._renames and self.ledger.entries[key[:2]].by_name:
+            name = self._renames.other_name(key[1])
+            return Advice(name, "Paddle's name for it. Nothing was compared.", "") if name else None
+        return self._advice[key]
+
+    def _settle(self, call: Call, record: Record) -> None:
+        entry = self.ledger.entries[call.key]
+        self._built.add((call.made_at, entry.api))
+        if call.extra:
+            if record.silent and not _unusable(record, call):
+                self._add(record, entry, entry.place, None)
+            return
+        if why := _unusable(record, call):
+            entry.skipped[why, False] += 1
+            return
+        entry.checked += 1
+        stop, behind = _stopped_at(record), None
+        if stop and self._renames and (case := self._renames.behind(record.case)):
+            (behind,) = run_many([case])
+            behind = None if "missing" in behind.aspects or _unusable(behind, call) else behind
+        self._add(record, entry, _BUILDS.match(stop) and call.made_at or entry.place, behind)
+        if behind:
+            self._add(behind, entry, entry.place, None)
+
+    def _batch(self, calls: list[Call], advance: Callable[[int], object], before: int) -> None:
+        records: dict[int, Record] = {}
+        try:
+            with contextlib.closing(stream(list(map(self._case, calls)))) as judged:
+                for at, record in judged:
+                    records[at] = record
+                    advance(before + len(records))
+            while records:
+                at = min(records)
+                self._settle(calls[at], records.pop(at))
+        except KeyboardInterrupt:  # what has been judged is kept as it is
+            for at, record in records.items():
+                entry = self.ledger.entries[calls[at].key]
+                if not (calls[at].extra or _unusable(record, calls[at])):
+                    entry.checked += 1
+                    self._add(record, entry, entry.place, None, quickly=True)
+            raise
+
+    def _look_up(self, unseen: Iterable[tuple[Place, str, bool]]) -> None:
+        """Asks Paddle for the names of what was not replayed, or did not run."""
+        entries, not_run = self.ledger.entries, []
+        for place, api, ran in dict.fromkeys(unseen):
+            if (place, api) in entries or (place, api) in self._built:
+                continue
+            if ran:
+                entry = self.ledger.entry(place, api)
+                entry.ran, entry.by_name, entry.skipped[BY_NAME, True] = 1, True, 1
+            else:
+                not_run.append((place, api))
+        named = [entry for entry in entries.values() if entry.by_name]
+        apis = list(dict.fromkeys([*(each.api for each in named), *(api for _, api in not_run)]))
+        answers = dict(zip(apis, run_many([self._model.replace(code=_probe(a)) for a in apis])))
+        absent = {api for api, record in answers.items() if record.aspects == ["missing"]}
+        for place, api in not_run:
+            words = "Paddle lacks this name. " * (api in absent) + _known(api)
+            self._not_run.append(Listed(place, api, 0, words.strip()))
+        for entry in (each for each in named if each.api in absent):
+            entry.checked += 1
+            del entry.skipped[BY_NAME, True]
+            self._add(Record.of(answers[entry.api]), entry, entry.place, None)
+
+    def run(self, unseen: Iterable[tuple[Place, str, bool]]) -> bool:
+        """False if it was interrupted."""
+        done = 0
+        try:
+            with progress(self.ledger.count, "call") as advance:
+                for calls in self.ledger.batches(_BATCH, _BATCH_BYTES):
+                    self._batch(calls, advance, done)
+                    done += len(calls)
+                self._look_up(unseen)
+        except KeyboardInterrupt:
+            for entry in self.ledger.entries.values():
+                if entry.checked + entry.skipped.total() < entry.kept:
+                    entry.skipped[_INTERRUPTED] = entry.ran - entry.checked - entry.skipped.total()
+            return False
+        return True
+
+    def results(self, remarks: list[str], stops: list[str]) -> tuple[list[Record], Summary]:
+        """The records to show, and what to say of them and of all other calls."""
+        entries = self.ledger.entries.values()
+        for entry in entries:  # a repeat of what was skipped has not been checked either
+            if entry.skipped and not entry.checked:
+                entry.skipped[next(iter(entry.skipped))] += entry.ran - entry.skipped.total()
+        skipped = [
+            (Listed(entry.place, entry.api, count, why), harmless)
+            for entry in entries
+            for (why, harmless), count in entry.skipped.items()
+            if count
+        ]
+        found = sorted(
+            self._found.values(), key=lambda pair: (listing.rank(pair[0]), pair[1].place)
+        )
+        return [record for record, _ in found], Summary(
+            calls=sum(entry.ran for entry in entries),
+            checked=sum(entry.checked for entry in entries),
+            kinds=dict(self._kinds),
+            rows=[row for _, row in found],
+            unchecked=[each for each, harmless in skipped if not harmless],
+            passed_over=[each for each, harmless in skipped if harmless],
+            views=list(self._views.values()),
+            not_run=sorted(self._not_run),
+            remarks=remarks,
+            stops=stops,
+        )
+
+
+def _probe(api: str) -> str:
+    """Code that fails where the name is absent."""
+    api = api if api.startswith("torch.") else f"torch.{api}"
+    home = api.rpartition(".")[0]
+    is_module = home != "torch" and home in sys.modules
+    return f"import {home}\n" * is_module + f"{api} is not None"

@@ -1,0 +1,70 @@
+"""What an audit has to say beside its records. It is plain data, and is saved with them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .places import Place
+
+
+class Advice(NamedTuple):
+    """Paddle code that was run and matches."""
+
+    lines: str
+    why: str
+    code: str
+    """With the helpers that `lines` need, if any."""
+
+
+class Row(NamedTuple):
+    """Goes with one record that is not `same`."""
+
+    place: Place
+    api: str
+    via: Place | None
+    ran: int
+    advice: Advice | None
+
+
+class Listed(NamedTuple):
+    place: Place
+    api: str
+    times: int
+    words: str
+
+
+class Summary(NamedTuple):
+    calls: int
+    checked: int
+    kinds: dict[str, int]
+    """How many records have each of `views.table.KINDS`."""
+    rows: list[Row]
+    unchecked: list[Listed]
+    passed_over: list[Listed]
+    """Skipped too, but with no value left unchecked."""
+    views: list[Listed]
+    """Calls that agree, and give a view on one side and a copy on the other."""
+    not_run: list[Listed]
+    remarks: list[str]
+    stops: list[str]
+    """Why the program or its check did not get to the end."""
+
+    @property
+    def skipped(self) -> int:
+        return sum(each.times for each in (*self.unchecked, *self.passed_over))
+
+    @property
+    def repeats(self) -> int:
+        return self.calls - self.checked - self.skipped
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Summary:
+        rows = [
+            Row(Place(*place), api, via and Place(*via), ran, advice and Advice(*advice))
+            for place, api, via, ran, advice in data["rows"]
+        ]
+        lists: dict[str, Any] = {
+            name: [Listed(Place(*place), *rest) for place, *rest in data[name]]
+            for name in ("unchecked", "passed_over", "views", "not_run")
+        }
+        return cls(**{name: data[name] for name in cls._fields} | {"rows": rows, **lists})
