@@ -47,42 +47,41 @@ def module_of(frame: FrameType) -> str:
     return str(frame.f_globals["__name__"])
 
 
+def _layer(frame: FrameType, node: Any) -> Spelt:
+    layer, above = frame.f_locals["self"], frame.f_back
+    if above and module_of(above) == torch.nn.Module.__module__:
+        args, kwargs = above.f_locals["args"], above.f_locals["kwargs"]
+    else:  # `super().forward(x)`
+        args, kwargs = spelling.given(frame, node)
+    return Spelt(public_name(library_class(layer)), "layer({all})", args, kwargs, layer)
+
+
+def _name(frame: FrameType) -> str:
+    """Such as "torch.save" or "torch.nn.Module.to"."""
+    first, *rest = frame.f_code.co_qualname.split(".")
+    thing = frame.f_globals.get(first)
+    is_code = inspect.isclass(thing) or inspect.isroutine(thing)
+    return ".".join([(is_code and public_name(thing)) or f"{module_of(frame)}.{first}", *rest])
+
+
 def spell(frame: FrameType, inside: list[FrameType], caller: FrameType, func: Any) -> list[Spelt]:
     """The call that `frame` is the anchor of. Its form is empty if it cannot be written."""
-    code, owner, node = frame.f_code, frame.f_locals.get("self"), site_of(caller)[1]
-    if code.co_name == "forward" and is_whole(owner):
-        above: Any = frame.f_back
-        by_call = above.f_code.co_name in ("_call_impl", "inner") and "kwargs" in above.f_locals
-        args, kwargs = (
-            (above.f_locals["args"], above.f_locals["kwargs"])
-            if by_call
-            else spelling.given(frame, node)
-        )
-        return [Spelt(public_name(library_class(owner)), "layer({all})", args, kwargs, owner)]
-    if code.co_name == "step" and isinstance(owner, torch.optim.Optimizer):
+    name, owner, node = frame.f_code.co_name, frame.f_locals.get("self"), site_of(caller)[1]
+    if name == "forward" and is_whole(owner):
+        return [_layer(frame, node)]
+    if name == "step" and isinstance(owner, torch.optim.Optimizer):
         return training.groups(owner)
-    *classes, name = code.co_qualname.split(".")
-    if (
-        not _FUNCTIONS.fullmatch(module_of(frame))
-        or classes[1:]
-        and name != "wrapped"
-        or name == "<module>"
-    ):
-        thing = frame.f_globals.get(code.co_qualname.partition(".")[0])
-        home = public_name(thing) if inspect.isclass(thing) or inspect.isroutine(thing) else ""
-        return [
-            Spelt(f"{home or module_of(frame)}{f'.{name}' * bool(classes or not home)}", "", (), {})
-        ]
-    clips = "clip_grad" in name  # only its own frame has made a list of `model.parameters()`
-    args, kwargs = spelling.given(frame if clips else inside[0], node)
+    if not _FUNCTIONS.fullmatch(module_of(frame)) or name in ("<module>", "__new__"):
+        return [Spelt(_name(frame), "", (), {})]
+    # Only clipping's own frame has made a list of `model.parameters()`.
+    entry = frame if "clip_grad" in name else inside[0]
+    args, kwargs = spelling.given(entry, node)
     if module_of(frame) == "torch._tensor":
-        name = func.__name__ if name == "wrapped" else name
-        first = (owner,) if "self" in inside[0].f_locals else ()
+        first = (owner,) if "self" in entry.f_locals else ()
+        name = name if frame.f_code.co_qualname.startswith("Tensor.") else func.__name__
         return [spelling.method(name, (*first, *args), kwargs, caller)]
-    thing = (
-        func
-        if "<locals>" in inside[0].f_code.co_qualname and inside[0].f_code.co_name == "fn"
-        else None
-    )
-    thing = thing or frame.f_globals.get(name, func)
-    return [spelling.function(thing, args, kwargs, caller)]
+    is_chooser = entry.f_globals["__name__"] == "torch._jit_internal"  # as `F.max_pool2d` is
+    spelt = spelling.function(func if is_chooser else frame.f_globals[name], args, kwargs, caller)
+    if not spelt.form:  # another library has put its own function in the place of torch's
+        spelt = Spelt(_name(frame), f"{_name(frame)}({{all}})", args, kwargs)
+    return [spelt]

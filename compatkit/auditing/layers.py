@@ -38,6 +38,10 @@ MADE = WeakIdKeyDictionary()
 """By layer, optimiser or scheduler, for those that were built during an audit."""
 
 
+def made_at(owner: Any) -> Place | None:
+    return MADE[owner].place if owner is not None and owner in MADE else None
+
+
 def is_whole(layer: Any) -> bool:
     """Whether torch's own code does all of its work, so that it can be replayed as one call."""
     if not isinstance(layer, nn.Module) or isinstance(layer, nn.Sequential):

@@ -18,8 +18,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..worker.patches import Function, Patches
 from ..worker.values import find
-from . import frames, layers, spelling, training
-from .layers import MADE, Made
+from . import frames, snippets, spelling, training
+from .layers import MADE, Made, made_at
 from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
 from .origins import Origins
 from .places import own_caller, site_of
@@ -133,8 +133,9 @@ class Recorder(torch.overrides.TorchFunctionMode):
             if owner not in self._steps and self.ledger.wants(kind, repr(MADE.get(owner))):
                 writer, self._steps[owner] = Writer(), []
                 call = Call((entry.place, entry.api), training.scheduler_start(writer, owner), None)
-                made_at = MADE[owner].place if owner in MADE else None
-                self._schedules.append((call._replace(made_at=made_at), writer, self._steps[owner]))
+                self._schedules.append(
+                    (call._replace(made_at=made_at(owner)), writer, self._steps[owner])
+                )
             if len(steps := self._steps.setdefault(owner, [])) < training.MAX_STEPS:
                 given = (*args, *kwargs.values())
                 steps.append(tuple(float(getattr(each, "data", each)) for each in given))
@@ -249,11 +250,9 @@ class Recorder(torch.overrides.TorchFunctionMode):
             given.append([each.grad for each in _tensors(given)])
         sizes: list[Any] = []
         setting = (
-            (repr(spelt.owner), spelt.owner.training, repr(MADE.get(spelt.owner, [0])[0]))
-            if is_layer
-            else ()
+            (repr(spelt.owner), spelt.owner.training, made_at(spelt.owner)) if is_layer else ()
         )
-        mode = torch.is_grad_enabled(), _autocast(), torch.get_default_dtype()
+        mode = torch.is_grad_enabled(), snippets.autocast(), torch.get_default_dtype()
         key = entry.place, spelt.api, spelt.form, setting, mode, traits(given, sizes, not asks)
         kind = self.ledger.kinds.setdefault(key, Kind())
         if not self.ledger.wants(kind, () if asks else tuple(sizes)):
@@ -261,52 +260,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
                 raise Skip(*kind.skip)
             return []
         with self._guard(entry, kind):
-            if asks and spelt.args[0].numel() > 64:
-                corner = spelt.args[0].detach()[(slice(2),) * spelt.args[0].ndim].clone()
-                spelt = spelt._replace(args=(corner, *spelt.args[1:]))
-            calls = self._write(entry, spelt, any(each.requires_grad for each in _tensors(given)))
+            is_tracked = any(each.requires_grad for each in _tensors(given))
+            calls = snippets.write((entry.place, entry.api), spelt, is_tracked, self._origins)
             kind.skip = None
             return calls
         return []
-
-    def _write(self, entry: Entry, spelt: Spelt, is_tracked: bool) -> list[Call]:
-        writer, key, target, setup = Writer(), (entry.place, entry.api), spelt.target, []
-        made_at = (
-            MADE[spelt.owner].place if spelt.owner is not None and spelt.owner in MADE else None
-        )
-        if isinstance(spelt.owner, Optimizer) or "clip_grad" in spelt.api:
-            write = training.optimizer_steps if spelt.owner else training.clipping
-            code = write(writer, spelt)
-            return [Call(key, code, writer.inputs(), tuple(writer.remarks), made_at=made_at)]
-        if spelt.owner is not None:
-            setup, spelt = layers.set_up(writer, spelt)
-        code, with_gradients = _in_context(setup, writer.call(spelt)), ""
-        if is_tracked and torch.is_grad_enabled():
-            writer.differentiates = True
-            if target is not None:  # autograd refuses a write into an input
-                setup = [*setup, f"written = {writer.name(target)}.clone()"]
-                writer.spelt_as[id(target)] = "written"
-            with_gradients = _in_context(setup, writer.call(spelt))
-        calls = [Call(key, code, writer.inputs(), tuple(writer.remarks), with_gradients, made_at)]
-        if target is not None and spelt.owner is None:
-            writer = Writer()
-            if (lines := self._origins.write(writer, target)) is not None:
-                statement = writer.call(spelt).partition("\n")[0]
-                calls.append(
-                    Call(key, _in_context(lines, f"{statement}\nbase"), writer.inputs(), extra=True)
-                )
-        return calls
-
-
-def _autocast() -> Any:
-    kinds = (each for each in ("cpu", "cuda") if torch.is_autocast_enabled(each))
-    return next(map(torch.get_autocast_dtype, kinds), None)
-
-
-def _in_context(setup: list[str], call: str) -> str:
-    """With the settings under which the program made the call."""
-    if (default := torch.get_default_dtype()) is not torch.float32:
-        setup = [f"torch.set_default_dtype({default})", *setup]
-    if dtype := _autocast():
-        call = f'with torch.autocast("cpu", dtype={dtype}):\n{call}'.replace("\n", "\n    ")
-    return "\n".join([*setup, call])

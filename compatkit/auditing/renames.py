@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ..core.case import Case
 from ..core.targets import Target
@@ -45,12 +46,12 @@ def parameters(name):
 [parameters(name) for name in {!r}]"""
 
 
-def _calls(tree: ast.AST) -> Iterator[tuple[ast.Call, str]]:
+def _calls(tree: ast.AST) -> Iterator[tuple[Any, str]]:
+    """Each with its name under torch. Any other method is taken for a tensor's."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and (
-            m := re.fullmatch(r"torch\.([\w.]+)", ast.unparse(node.func))
-        ):
-            yield node, m[1]
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            found = re.fullmatch(r"torch\.([\w.]+)", ast.unparse(node.func))
+            yield node, found[1] if found else f"Tensor.{node.func.attr}"
 
 
 def _candidates(name: str) -> list[str]:
@@ -94,7 +95,8 @@ class Renames:
         keywords = _keywords(call, known[chosen])
         if re.fullmatch(r"optimizer\.\w+", chosen):
             keywords["parameters"] = ast.unparse(call.args.pop(0))
-        call.func = ast.Name(f"paddle.{chosen}")
+        if not chosen.startswith("Tensor."):
+            call.func = ast.Name(f"paddle.{chosen}")
         call.keywords = [ast.keyword(key, ast.Name(value)) for key, value in keywords.items()]
 
     def other_name(self, api: str) -> str | None:

@@ -150,7 +150,11 @@ class Replay:
             return
         entry.checked += 1
         stop, behind = _stopped_at(record), None
-        if stop and self._renames and (case := self._renames.behind(record.case)):
+        if (
+            "missing" in record.aspects
+            and self._renames
+            and (case := self._renames.behind(record.case))
+        ):
             (behind,) = run_many([case])
             behind = None if "missing" in behind.aspects or _unusable(behind, call) else behind
         self._add(record, entry, _BUILDS.match(stop) and call.made_at or entry.place, behind)

@@ -1,0 +1,64 @@
+"""Puts together what is kept of one call: its snippet, with and without gradients."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from . import layers, training
+from .ledger import Call
+from .origins import Origins
+from .places import Place
+from .spelling import Spelt
+from .writing import Writer, is_query
+
+_LARGE = 2**16
+
+
+def autocast() -> Any:
+    """The dtype to which torch now casts, or None."""
+    devices = (each for each in ("cpu", "cuda") if torch.is_autocast_enabled(each))
+    return next(map(torch.get_autocast_dtype, devices), None)
+
+
+def _in_context(setup: list[str], call: str) -> str:
+    """With the settings under which the program made the call."""
+    if (default := torch.get_default_dtype()) is not torch.float32:
+        setup = [f"torch.set_default_dtype({default})", *setup]
+    if dtype := autocast():
+        call = f'with torch.autocast("cpu", dtype={dtype}):\n{call}'.replace("\n", "\n    ")
+    return "\n".join([*setup, call])
+
+
+def _through_its_view(key: tuple[Place, str], spelt: Spelt, origins: Origins) -> list[Call]:
+    writer = Writer()
+    if (lines := origins.write(writer, spelt.target)) is None:
+        return []
+    statement = writer.call(spelt).partition("\n")[0]
+    return [Call(key, _in_context(lines, f"{statement}\nbase"), writer.inputs(), extra=True)]
+
+
+def write(key: tuple[Place, str], spelt: Spelt, is_tracked: bool, origins: Origins) -> list[Call]:
+    """`is_tracked` says that an argument or a weight requires a gradient."""
+    writer, target, setup = Writer(), spelt.target, list[str]()
+    made_at = layers.made_at(spelt.owner)
+    if isinstance(spelt.owner, torch.optim.Optimizer) or "clip_grad" in spelt.api:
+        code = (training.optimizer_steps if spelt.owner else training.clipping)(writer, spelt)
+        return [Call(key, code, writer.inputs(), tuple(writer.remarks), made_at=made_at)]
+    if spelt.owner is not None:
+        setup, spelt = layers.set_up(writer, spelt)
+    elif is_query(spelt.api) and (tensor := spelt.args[0]).numel() > _LARGE:
+        corner = tensor.detach()[(slice(2),) * tensor.ndim].clone()
+        spelt = spelt._replace(args=(corner, *spelt.args[1:]))
+        writer.remarks.append("A corner of the tensor stands in for it.")
+    code, with_gradients = _in_context(setup, writer.call(spelt)), ""
+    if is_tracked and torch.is_grad_enabled():
+        writer.differentiates = True
+        if target is not None:  # autograd refuses a write into an input
+            setup.append(f"written = {writer.name(target)}.clone()")
+            writer.spelt_as[id(target)] = "written"
+        with_gradients = _in_context(setup, writer.call(spelt))
+    call = Call(key, code, writer.inputs(), tuple(writer.remarks), with_gradients, made_at)
+    is_write = target is not None and spelt.owner is None
+    return [call, *(_through_its_view(key, spelt, origins) if is_write else ())]
