@@ -19,7 +19,9 @@ _FUNCTIONS = re.compile(
     r"torch\.(_tensor|functional|_jit_internal|_lowrank|nn\.(functional|init|utils\.(clip_grad|rnn)))"
 )
 """The modules whose functions compute on tensors, and do nothing else."""
-COMPUTES = re.compile(r"torch\.(distributions|_ops|masked|signal|sparse|nested|fx|ao|_?func)")
+_COMPUTES = re.compile(
+    r"torch\.(distributions|_ops|masked|signal|sparse|nested|fx|ao|_?func|nn\.(utils|attention))"
+)
 """Others that compute, and cannot be replayed. The rest load, save, move and keep accounts."""
 
 
@@ -45,6 +47,15 @@ def anchor(inside: list[FrameType]) -> FrameType:
 
 def module_of(frame: FrameType) -> str:
     return str(frame.f_globals["__name__"])
+
+
+def left_unchecked(inside: list[FrameType]) -> str:
+    """For a call that cannot be written, why values go unchecked; "" if none do."""
+    if not inside or any(
+        frame.f_code.co_name == "forward" or _COMPUTES.match(module_of(frame)) for frame in inside
+    ):
+        return "this part of torch is not replayed"
+    return ""
 
 
 def _layer(frame: FrameType, node: Any) -> Spelt:

@@ -1,6 +1,6 @@
 """Remembers how each view was made, so that a write into it can be replayed from its base.
 
-Where Paddle makes a copy and torch a view, only the base shows that a write was lost.
+Where Paddle makes a copy and torch a view, only the other tensors show that a write was lost.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from ..worker.values import find
 from .spelling import Spelt
 from .writing import Writer
 
-_MAX_STEPS, _MAX_BYTES = 6, 2**24
+_MAX_STEPS, _MAX_OTHERS, _MAX_BYTES = 6, 3, 2**24
 
 
 class _Origin(NamedTuple):
@@ -56,16 +56,32 @@ class Origins:
                 before = _Origin(parent.dtype, _layout(parent), (), ())
             self._known[view] = before._replace(steps=(*before.steps, step), layout=_layout(view))
 
-    def write(self, writer: Writer, view: Any) -> list[str] | None:
-        """The lines that make `view` from `base`. None if it is no view."""
-        if view.untyped_storage().nbytes() > _MAX_BYTES:
-            return None
-        if not (origin := self._of(view)):
-            return [] if view._base is not None and writer.name(view._base, "base") else None
-        base = view.new_empty(0, dtype=origin.dtype).set_(view.untyped_storage(), *origin.base)
-        source = writer.name(base, "base")
+    def _make(self, writer: Writer, origin: _Origin) -> str:
+        source = "base"
         for step in origin.steps:
             writer.spelt_as[id(self)] = source
             source = writer.call(step._replace(args=(self, *step.args)))
-        writer.spelt_as[id(view)] = "view"
-        return [f"view = {source}"]
+        return source
+
+    def write(self, writer: Writer, target: Any) -> tuple[list[str], str] | None:
+        """The lines that make `target` and its living relatives from `base`, and what to compare
+        after the write. None if it shares its memory with no tensor that is known."""
+        if target.untyped_storage().nbytes() > _MAX_BYTES:
+            return None
+        own = self._of(target)
+        root = own[:2] if own else (target.dtype, _layout(target))
+        others = [
+            origin
+            for view in list(self._known.keys())
+            if view is not target and torch._C._is_alias_of(view, target)
+            if (origin := self._of(view)) and origin[:2] == root
+        ][:_MAX_OTHERS]
+        if not (own or others):
+            return None if target._base is None else ([], writer.name(target._base, "base"))
+        base = target.new_empty(0, dtype=root[0]).set_(target.untyped_storage(), *root[1])
+        writer.name(base, "base")
+        views = {f"other{at}": each for at, each in enumerate(others, 1)}
+        compared = ", ".join(["base", *views])
+        writer.spelt_as[id(target)] = "view" if own else "base"
+        views |= {"view": own} if own else {}
+        return [f"{name} = {self._make(writer, each)}" for name, each in views.items()], compared

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import itertools
 import linecache
@@ -91,10 +92,17 @@ def site_of(frame: FrameType) -> tuple[Place, Any]:
     return _site(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
 
 
+def drops_result(frame: FrameType) -> bool:
+    """Whether the call that the frame is making is a statement of its own."""
+    later = (dis.opname[op] for op in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
+    is_early = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "PRECALL"
+    return next(op for op in later if op not in ("CACHE", *["CALL"] * is_early)) == "POP_TOP"
+
+
 def own_caller(frame: FrameType | None) -> Place | None:
     """The user's line that led to a frame of an installed package."""
     if frame and is_own(frame.f_code.co_filename):
         return None
-    while frame and not is_own(frame.f_code.co_filename):
-        frame = frame.f_back
+    while frame and not is_own(filename := frame.f_code.co_filename):
+        frame = None if is_kit(filename) else frame.f_back
     return site_of(frame)[0] if frame else None

@@ -22,7 +22,7 @@ from . import frames, snippets, spelling, training
 from .layers import MADE, Made, made_at
 from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
 from .origins import Origins
-from .places import own_caller, site_of
+from .places import drops_result, own_caller, site_of
 from .spelling import Skip, Spelt, is_torchs, public_name
 from .writing import Writer, is_query
 
@@ -76,6 +76,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
                     patches.wrap(kind, "__init__", functools.partial(self._around, self._built))
                 if base is LRScheduler and "step" in vars(kind):
                     patches.wrap(kind, "step", functools.partial(self._around, self._stepped))
+        patches.wrap(torch.autograd, "_engine_run_backward", self._watched)
         patches.set(torch.overrides, "has_torch_function", _has_torch_function)
         try:
             with torch.compiler.set_stance("force_eager"), self:  # compiled code makes no calls
@@ -86,6 +87,16 @@ class Recorder(torch.overrides.TorchFunctionMode):
             for call, writer, steps in self._schedules:
                 code = training.scheduler_steps(writer, call.code, steps)
                 self._keep(call._replace(code=code), writer)
+
+    def _watched(self, backward: Function) -> Function:
+        """A mode is off while it handles a call, but hooks and custom functions run in this one."""
+
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            is_off = self._is_on and self not in torch.overrides._get_current_function_mode_stack()
+            with self if is_off else contextlib.nullcontext():
+                return backward(*args, **kwargs)
+
+        return relay
 
     def _keep(self, call: Call, writer: Writer) -> None:
         try:
@@ -211,31 +222,30 @@ class Recorder(torch.overrides.TorchFunctionMode):
                 else [spelling.compiled(func, args, kwargs, caller)]
             )
         except Exception:
-            found, frame = [Spelt(str(getattr(func, "__name__", func)), "", (), {})], None
+            found, inside = [Spelt(str(getattr(func, "__name__", func)), "", (), {})], []
         calls, entry = [], None
         for spelt in found:
             entry = self._count(caller, spelt.api)
             with self._guard(entry, Kind()):
-                self._vet(entry, spelt, frame)
+                self._vet(entry, spelt, inside)
+                if spelt.target is not None and "\n" not in spelt.form and drops_result(caller):
+                    spelt = spelt._replace(form=spelt.form + "\n{target}")
                 calls += self._record(entry, spelt)
         if frame:
             self._within = frame, entry
         is_direct = found and (not frame or frame.f_code.co_name == func.__name__)
         return entry, found[0] if is_direct else None, calls
 
-    def _vet(self, entry: Entry, spelt: Spelt, frame: FrameType | None) -> None:
+    def _vet(self, entry: Entry, spelt: Spelt, inside: list[FrameType]) -> None:
         """Raises Skip for what is not replayed, whatever its arguments."""
         kind, _, name = spelt.api.rpartition(".")
+        if inside and name in ("grad", "backward") and inside[0].f_locals.get("create_graph"):
+            raise Skip("gradients of gradients are not checked")
+        is_private = name[0] == "_" and f".{name}" in spelt.form and name != "__index__"
         if not (spelt.form or spelt.owner is not None):
-            if (
-                not frame
-                or frames.COMPUTES.match(frames.module_of(frame))
-                or name in ("forward", "_call_impl", "_wrapped_call_impl")
-            ):
-                raise Skip("this part of torch is not replayed")
-        elif kind != "Tensor" or not (
-            name in _STATE or (name[0] == "_" and f".{name}" in spelt.form and name != "__index__")
-        ):
+            if why := frames.left_unchecked(inside):
+                raise Skip(why)
+        elif kind != "Tensor" or not (name in _STATE or is_private):
             return
         entry.by_name = "._" not in spelt.api and "<" not in spelt.api
         raise Skip(BY_NAME if entry.by_name else _HOUSEKEEPING, harmless=True)

@@ -83,7 +83,7 @@ class Replay:
         self._kinds: Counter[str] = Counter()
         self._found: dict[tuple[Any, ...], tuple[Record, Row]] = {}
         self._advice: dict[tuple[Any, ...], Advice | None] = {}
-        self._views: dict[tuple[Place, str], Listed] = {}
+        self._notes: dict[tuple[Place, str, str], Listed] = {}
         self._not_run: list[Listed] = []
         self._built: set[tuple[Place | None, str]] = set()
         ports = [t for t in model.targets if t.framework == "paddle" and not t.route]
@@ -112,8 +112,10 @@ class Replay:
         self._kinds[listing.kind(record)] += 1
         key = place, entry.api, record.verdict, *record.aspects, bool(record.case.sides)
         if record.verdict == "same":
-            for note in (each for each in record.differences if each.aspect == "alias"):
-                self._views[place, entry.api] = Listed(place, entry.api, entry.ran, note.text)
+            for note in (each for each in record.differences if each.aspect in ("alias", "init")):
+                self._notes[place, entry.api, note.aspect] = Listed(
+                    place, entry.api, entry.ran, note.text
+                )
         elif key not in self._found:
             via = entry.via or (entry.place if place != entry.place else None)
             row = Row(place, entry.api, via, entry.ran, None)
@@ -240,7 +242,7 @@ class Replay:
             rows=[row for _, row in found],
             unchecked=[each for each, harmless in skipped if not harmless],
             passed_over=[each for each, harmless in skipped if harmless],
-            views=list(self._views.values()),
+            notes=sorted(self._notes.values()),
             not_run=sorted(self._not_run),
             remarks=remarks,
             stops=stops,

@@ -151,7 +151,7 @@ class Audit(Results):
         ]
         for title, found, counts in (
             ("Skipped, and so unchecked", rows(s.unchecked), True),
-            ("Same values, but a view on one side only", rows(s.views), False),
+            ("Same values, with a note", rows(s.notes), False),
             ("Not run", rows(s.not_run), False),
             ("Skipped, with nothing to check", harmless, False),
         ):

@@ -18,7 +18,6 @@ from .report import Audit
 from .unseen import Coverage
 
 _ONE_AT_A_TIME = threading.Lock()
-INTERRUPTED = "The check was interrupted."
 
 
 def _stops(error: BaseException | None) -> list[str]:
@@ -27,7 +26,9 @@ def _stops(error: BaseException | None) -> list[str]:
     if isinstance(error, KeyboardInterrupt):
         return ["The program was interrupted. Its calls until then were checked."]
     words = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
-    return [f"The program stopped with {words[:200]}. Its calls until then were checked."]
+    return [
+        f"The program stopped with {words[:200].rstrip('.: ')}. Its calls until then were checked."
+    ]
 
 
 class Session:
@@ -60,5 +61,5 @@ class Session:
         with contextlib.closing(self._ledger):
             replay = Replay(self._ledger, self._model)
             if not replay.run(self._coverage.calls()):
-                stops.append(INTERRUPTED)
+                stops.append("The check was interrupted.")
         self._audit.fill(replay.journal, *replay.results(remarks, stops))

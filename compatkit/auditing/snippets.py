@@ -33,10 +33,11 @@ def _in_context(setup: list[str], call: str) -> str:
 
 def _through_its_view(key: tuple[Place, str], spelt: Spelt, origins: Origins) -> list[Call]:
     writer = Writer()
-    if (lines := origins.write(writer, spelt.target)) is None:
+    if not (found := origins.write(writer, spelt.target)):
         return []
     statement = writer.call(spelt).partition("\n")[0]
-    return [Call(key, _in_context(lines, f"{statement}\nbase"), writer.inputs(), extra=True)]
+    code = _in_context(found[0], f"{statement}\n{found[1]}")
+    return [Call(key, code, writer.inputs(), extra=True)]
 
 
 def write(key: tuple[Place, str], spelt: Spelt, is_tracked: bool, origins: Origins) -> list[Call]:

@@ -51,7 +51,7 @@ class Skip(Exception):
 class Spelt(NamedTuple):
     api: str
     form: str
-    """Source, with the arguments as {0} and {1}, {all}, {rest} (but the first) or {index}."""
+    """Source, with the arguments as {0} and {1}, {all}, {rest}, {index} or {target}."""
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     owner: Any = None
@@ -63,7 +63,8 @@ class Spelt(NamedTuple):
         name = self.api.rpartition(".")[2]
         writes = (name[-1] == "_" and name[:2] != "__") or "\n" in self.form
         writes = writes or self.kwargs.get("inplace") or getattr(self.owner, "inplace", False)
-        found = self.kwargs.get("out", self.args[0] if writes and self.args else None)
+        first = next(iter((*self.args, *self.kwargs.values())), None)
+        found = self.kwargs.get("out", first if writes else None)
         return found if isinstance(found, torch.Tensor) else None
 
 

@@ -42,8 +42,8 @@ class Summary(NamedTuple):
     unchecked: list[Listed]
     passed_over: list[Listed]
     """Skipped too, but with no value left unchecked."""
-    views: list[Listed]
-    """Calls that agree, and give a view on one side and a copy on the other."""
+    notes: list[Listed]
+    """Calls that agree, but for a view against a copy, or a layer's default weights."""
     not_run: list[Listed]
     remarks: list[str]
     stops: list[str]
@@ -65,6 +65,6 @@ class Summary(NamedTuple):
         ]
         lists: dict[str, Any] = {
             name: [Listed(Place(*place), *rest) for place, *rest in data[name]]
-            for name in ("unchecked", "passed_over", "views", "not_run")
+            for name in ("unchecked", "passed_over", "notes", "not_run")
         }
         return cls(**{name: data[name] for name in cls._fields} | {"rows": rows, **lists})

@@ -131,6 +131,7 @@ class Writer:
             *texts,
             all=self.arguments(args, spelt.kwargs) if "{all}" in form else "",
             rest=self.arguments(args[1:], spelt.kwargs) if "{rest}" in form else "",
+            target=self.text(spelt.target) if "{target}" in form else "",
             index=self._index(args[1]) if "{index}" in form else "",
         )
 
