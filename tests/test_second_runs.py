@@ -181,3 +181,12 @@ def test_a_clock_that_a_framework_reads_for_itself_is_left_alone():
     port = "paddle.jit.to_static(lambda x: x + 2, full_graph=True)(paddle.ones(1))"
     result = ck.compare("torch.ones(1) + 1", paddle=port)
     assert result.verdict == "differs" and "clock" not in str(result)
+
+
+def test_inputs_that_cancel_leave_only_noise():
+    """The exact sum of centred float32 values is not zero, but it is as small as its error."""
+    rows = np.random.default_rng(0).standard_normal((60, 1000)).astype("float32")
+    for row in rows - rows.mean(1, keepdims=True):
+        ck.assert_same("x.sum(), x.mean()", inputs={"x": row})
+    tiny = {"x": np.full(4, 1e-8, "float32")}
+    ck.compare("torch.expm1(x)", paddle="paddle.exp(x) - 1", inputs=tiny).expect("value")

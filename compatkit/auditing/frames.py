@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from types import FrameType
 from typing import Any
 
@@ -11,10 +12,12 @@ import torch
 
 from . import spelling, training
 from .layers import is_whole, library_class
-from .places import is_kit, site_of
+from .places import is_kit, is_own, site_of
 from .spelling import Spelt, is_torchs, public_name
 
 _RELAYS = ("__torch_function__", "handle_torch_function")
+_WRAPS = re.compile(r"<locals>|_call_impl$|^Sequential\.forward")
+"""A decorator's frame has the arguments as they were written, but not the name."""
 _FUNCTIONS = re.compile(
     r"torch\.(_tensor|functional|_jit_internal|_lowrank|nn\.(functional|init|utils\.(clip_grad|rnn)))"
 )
@@ -25,11 +28,21 @@ _COMPUTES = re.compile(
 """Others that compute, and cannot be replayed. The rest load, save, move and keep accounts."""
 
 
+def _is_between(frame: FrameType) -> bool:
+    """Whether it only passes calls on, as `contextlib`, `copy` and torch's own relays do."""
+    package = module_of(frame).partition(".")[0]
+    is_pythons = package in sys.stdlib_module_names or package == "typing_extensions"
+    return frame.f_code.co_name in _RELAYS or (is_pythons and not is_own(frame.f_code.co_filename))
+
+
 def split(frame: Any) -> tuple[FrameType | None, list[FrameType]]:
-    """The nearest frame that is not torch's, and torch's below it, the outermost first."""
+    """The frame that calls torch, and torch's frames below it, the outermost first."""
     inside = []
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == "torch":
-        inside += [frame] if frame.f_code.co_name not in _RELAYS else []
+    while frame:
+        if not _is_between(frame):
+            if module_of(frame).partition(".")[0] != "torch":
+                break
+            inside.append(frame)
         frame = frame.f_back
     return frame if frame and not is_kit(frame.f_code.co_filename) else None, inside[::-1]
 
@@ -37,22 +50,22 @@ def split(frame: Any) -> tuple[FrameType | None, list[FrameType]]:
 def anchor(inside: list[FrameType]) -> FrameType:
     """The frame that stands for the whole call. A container's layers are calls of their own."""
     for frame in inside:
-        name = frame.f_code.co_name
-        owner = frame.f_locals.get("self") if name in ("forward", "step") else None
+        owner = frame.f_locals.get("self") if frame.f_code.co_name in ("forward", "step") else None
         if is_whole(owner) or (isinstance(owner, torch.optim.Optimizer) and is_torchs(type(owner))):
             return frame
-    # A decorator's frame has the arguments as they were written, but not the name.
-    return next((each for each in inside if "<locals>" not in each.f_code.co_qualname), inside[0])
+    return next((each for each in inside if not _WRAPS.search(each.f_code.co_qualname)), inside[0])
 
 
 def module_of(frame: FrameType) -> str:
-    return str(frame.f_globals["__name__"])
+    return str(frame.f_globals.get("__name__"))
 
 
 def left_unchecked(inside: list[FrameType]) -> str:
     """For a call that cannot be written, why values go unchecked; "" if none do."""
     if not inside or any(
-        frame.f_code.co_name == "forward" or _COMPUTES.match(module_of(frame)) for frame in inside
+        _COMPUTES.match(module_of(frame))
+        or (frame.f_code.co_name == "forward" and not _WRAPS.search(frame.f_code.co_qualname))
+        for frame in inside
     ):
         return "this part of torch is not replayed"
     return ""

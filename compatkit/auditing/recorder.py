@@ -19,7 +19,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..worker.patches import Function, Patches
 from ..worker.values import find
 from . import frames, snippets, spelling, training
-from .layers import MADE, Made, made_at
+from .layers import MADE, Made, is_whole, library_class, made_at
 from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
 from .origins import Origins
 from .places import drops_result, own_caller, site_of
@@ -78,8 +78,10 @@ class Recorder(torch.overrides.TorchFunctionMode):
                     patches.wrap(kind, "step", functools.partial(self._around, self._stepped))
         patches.wrap(torch.autograd, "_engine_run_backward", self._watched)
         patches.set(torch.overrides, "has_torch_function", _has_torch_function)
+        hook = torch.nn.modules.module.register_module_forward_pre_hook(self._out_of_sight)
         try:
-            with torch.compiler.set_stance("force_eager"), self:  # compiled code makes no calls
+            # Compiled code would make no calls.
+            with hook, torch.compiler.set_stance("force_eager"), self:
                 yield
         finally:
             patches.undo()
@@ -87,6 +89,14 @@ class Recorder(torch.overrides.TorchFunctionMode):
             for call, writer, steps in self._schedules:
                 code = training.scheduler_steps(writer, call.code, steps)
                 self._keep(call._replace(code=code), writer)
+
+    def _out_of_sight(self, layer: Any, args: Any) -> None:
+        """Counts the layers whose work the mode does not see."""
+        is_script = isinstance(layer, torch.jit.ScriptModule)
+        if is_script or (self._home[1] != threading.get_ident() and is_whole(layer)):
+            why = "TorchScript is not replayed" if is_script else "it ran in another thread"
+            if caller := frames.split(sys._getframe(1))[0]:
+                self._count(caller, public_name(library_class(layer))).skipped[why, False] += 1
 
     def _watched(self, backward: Function) -> Function:
         """A mode is off while it handles a call, but hooks and custom functions run in this one."""

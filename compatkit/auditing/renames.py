@@ -36,6 +36,7 @@ _KEYWORDS = {
 }  # fmt: skip
 _UNNEEDED = ("inplace", "foreach", "fused", "enable_nested_tensor")
 """These change no result, and are left out on both sides."""
+_SCHEDULED = re.compile(r"(.*learning_rate=)([^,]+)(.*)\n(scheduler = [\w.]+\()optimizer(.*)")
 _SIGNATURES = """\
 import inspect, operator
 def parameters(name):
@@ -117,11 +118,10 @@ class Renames:
         side = ast.unparse(tree).replace("torch.", "paddle.")
         if side == before.replace("torch.", "paddle."):
             return None
-        if rate := re.search(r"learning_rate=([^,]+).*\nscheduler = ", side):
-            side = side.replace("(optimizer,", f"({rate[1]},").replace(
-                "(optimizer)", f"({rate[1]})"
-            )  # Paddle's scheduler holds the rate
-            side = side.replace("optimizer.param_groups[0]['lr']", "scheduler.last_lr")
+        if found := _SCHEDULED.match(side):  # Paddle's scheduler has the rate, and comes first
+            start, rate, end, scheduler, rest = found.groups()
+            side = f"{scheduler}{rate}{rest}\n{start}scheduler{end}{side[found.end() :]}"
+            side = side.replace("optimizer.param_groups[0]['lr']", "optimizer.get_lr()")
         remark = (
             "Paddle's side has Paddle's names for the call and its keywords, and no other change."
         )

@@ -60,7 +60,7 @@ def _changed_lines(before: str, after: str) -> str:
         return line.replace("torch.", "paddle.").replace("'", '"')
 
     old = {LOADING, *map(plain, before.split("\n"))}
-    return "\n".join(line for line in after.split("\n") if plain(line) not in old)
+    return "\n".join(line.strip() for line in after.split("\n") if plain(line) not in old)
 
 
 def _known(api: str) -> str:
@@ -158,7 +158,8 @@ class Replay:
             and (case := self._renames.behind(record.case))
         ):
             (behind,) = run_many([case])
-            behind = None if "missing" in behind.aspects or _unusable(behind, call) else behind
+            is_stuck = "missing" in behind.aspects and _stopped_at(behind)[:8] == stop[:8]
+            behind = None if is_stuck or _unusable(behind, call) else behind
         self._add(record, entry, _BUILDS.match(stop) and call.made_at or entry.place, behind)
         if behind:
             self._add(behind, entry, entry.place, None)

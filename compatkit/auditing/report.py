@@ -25,8 +25,10 @@ def _picture(record: Record) -> Picture:
     """Only the values that differ, as the report has many."""
     shown, paths = picture(record), [each.path for each in record.differences if each.counts(False)]
     rows = [row for row in shown.rows if (row.title or "result").startswith(tuple(paths))]
-    first = rows if rows and all(paths) else shown.rows[:1]
-    return dataclasses.replace(shown, rows=first, caption="", small_print=[])
+    first = rows[:2] if rows and all(paths) else shown.rows[:1]
+    return dataclasses.replace(
+        shown, rows=first, findings=shown.findings[:4], caption="", small_print=[]
+    )
 
 
 def _told(record: Record) -> list[str]:

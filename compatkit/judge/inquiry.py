@@ -186,12 +186,13 @@ class _Trial:
             if self.reads_the_clock:
                 return
         narrow: list[Pair] = []
+        noise = rounding.noise_of(self.case.inputs)
         for at, (pair, second) in enumerate(zip(self.pairs, wide)):
             passed: dict[str, list[tuple[float, str]]] = {}
             for path, found in self._gaps(pair).items():
                 first = pair.trees.pairs[path]
                 there = second.trees.pairs.get(path) if second else None
-                kind, size, steady = rounding.weigh(first, there, not found, self._focus)
+                kind, size, steady = rounding.weigh(first, there, not found, self._focus, noise)
                 dtype = "float64"
                 if kind == "unchanged" and not found:
                     narrow = narrow or (yield from self._again({"precision": "float32"}))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from ..core.tensors import (
     comparable,
     excess,
     largest,
+    leaves,
     to_array,
     widen,
 )
+from ..worker.inputs import Inputs, as_array
 from ..worker.messages import Node
 from ..worker.values import sampled
 
@@ -55,13 +57,29 @@ def _one_stays(a: np.ndarray, b: np.ndarray, wide_a: np.ndarray, wide_b: np.ndar
         return bool(((left > 0) & (np.abs(gaps - left) < left / 100)).any())
 
 
+def noise_of(inputs: Inputs | None) -> float:
+    """How far rounding can move a sum over the smallest of the float32 `inputs=`."""
+    if not inputs:
+        return 0.0
+    given = (leaf for node in inputs["values"].values() for _, leaf in leaves(cast(Node, node), ""))
+    floats = (each for each in given if each.get("dtype") == "float32" and 0 not in each["shape"])
+    arrays = (as_array(dict(each), inputs["storages"]).view(np.float32) for each in floats)
+    with np.errstate(all="ignore"):
+        norms = [float(np.linalg.norm(each[np.isfinite(each)])) for each in arrays]
+    return _SINGLE * min(filter(np.isfinite, norms), default=0.0)
+
+
 def weigh(
     first: tuple[Node, Node],
     wide: tuple[Node, Node] | None,
     within: bool,
     focus: Sequence[int] = (),
+    noise: float = 0.0,
 ) -> Weighed:
-    """`wide` is the same pair in float64; `within`, whether the first met the tolerance."""
+    """`wide` is the same pair in float64; `within`, whether the first met the tolerance.
+
+    `noise` is that of the inputs, for a result in which they cancel.
+    """
     if not (arrays := _flat([*first, *(wide or ())], focus)):
         return Weighed("unknown")
     a, b, *rest = arrays
@@ -86,7 +104,7 @@ def weigh(
     is_small = gap <= max(step, scale * max(_SMALL_IN.get(dtype, _SMALL) for dtype in dtypes))
     # An ill-conditioned result has a large error on the reference's side too.
     as_bad = gap <= 8 * own and size <= LARGEST
-    all_noise = largest(rest[0]) <= gap / 100
+    all_noise = largest(rest[0]) <= gap / 100 or gap <= noise
     near_own = gap <= 100 * own
     passes = is_small or as_bad or (all_noise and (within or near_own)) or (within and near_own)
     return Weighed("rounding" if passes else "precision", size)
