@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 from .atlas.saved import restore
+from .auditing.report import Audit
 from .core import storage
 from .explore.sweep import Sweep
 from .models.report import ModelComparison
@@ -13,7 +14,7 @@ from .results import Results
 
 
 def load(path: storage.PathLike) -> Results:
-    """Reads a results file: a sweep, an atlas, its findings, or plain Results.
+    """Reads a results file: a sweep, an atlas, its findings, an audit, or plain Results.
 
     If it is cut or damaged, warns and gives the whole records.
     """
@@ -27,6 +28,8 @@ def load(path: storage.PathLike) -> Results:
             if len(records) != len(about.get("rows", ())):
                 raise ValueError("layers are missing")
             return ModelComparison(records, about)
+        if about.get("tool") == "audit":
+            return Audit.restore(records, about, batches)
         if about.keys() >= {"axes", "total"}:
             return Sweep.restore(records, about)
     except ValueError as damage:

@@ -1,0 +1,287 @@
+"""Watches a program on real torch, and writes down the calls that are to be checked."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..worker.patches import Function, Patches
+from ..worker.values import find
+from . import frames, snippets, spelling, training
+from .layers import MADE, Made, is_whole, library_class, made_at
+from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
+from .origins import Origins
+from .places import drops_result, own_caller, site_of
+from .spelling import Skip, Spelt, is_torchs, public_name
+from .writing import Writer, is_query
+
+_HOUSEKEEPING = "torch's own work in loading, printing or keeping accounts"
+_STATE = {
+    *("backward", "grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_", "retain_grad"),
+    *("register_hook", "retains_grad", "register_post_accumulate_grad_hook", "detach_"),
+    *("data_ptr", "untyped_storage", "storage", "share_memory_", "pin_memory", "layout"),
+}
+"""The members of a tensor that tell or set what an input does not carry."""
+
+
+def _descendants(kind: type) -> set[type]:
+    return {kind}.union(*map(_descendants, kind.__subclasses__()))
+
+
+def _tensors(value: Any) -> list[Any]:
+    return [each for _, each in find((torch.Tensor,), value)]
+
+
+def _has_torch_function(values: Any) -> bool:
+    """As torch answers without our mode, for which its Transformers would leave their fast path."""
+    others = (type(each) for each in values if type(each) not in (torch.Tensor, torch.nn.Parameter))
+    return torch._C._len_torch_function_stack() > 1 or any(
+        hasattr(each, "__torch_function__") for each in others
+    )
+
+
+torch.jit._builtins._register_builtin(_has_torch_function, "aten::has_torch_function")
+
+
+class Recorder(torch.overrides.TorchFunctionMode):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self.ledger, self._origins = ledger, Origins()
+        self._home = os.getpid(), threading.get_ident()
+        self._busy = False
+        self._within: tuple[FrameType | None, Entry | None] = None, None
+        """The latest of torch's Python functions, which reports each call that it makes."""
+        self._steps = WeakIdKeyDictionary()
+        self._schedules: list[tuple[Call, Writer, list[tuple[float, ...]]]] = []
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        patches = Patches()
+        for base in (torch.nn.Module, Optimizer, LRScheduler):
+            for kind in filter(is_torchs, _descendants(base) - {torch.nn.Module, Optimizer}):
+                if "__init__" in vars(kind) and kind.__module__.startswith(
+                    ("torch.nn.modules", "torch.optim")
+                ):
+                    patches.wrap(kind, "__init__", functools.partial(self._around, self._built))
+                if base is LRScheduler and "step" in vars(kind):
+                    patches.wrap(kind, "step", functools.partial(self._around, self._stepped))
+        patches.wrap(torch.autograd, "_engine_run_backward", self._watched)
+        patches.set(torch.overrides, "has_torch_function", _has_torch_function)
+        hook = torch.nn.modules.module.register_module_forward_pre_hook(self._out_of_sight)
+        try:
+            # Compiled code would make no calls.
+            with hook, torch.compiler.set_stance("force_eager"), self:
+                yield
+        finally:
+            patches.undo()
+            self._within = None, None
+            for call, writer, steps in self._schedules:
+                code = training.scheduler_steps(writer, call.code, steps)
+                self._keep(call._replace(code=code), writer)
+
+    def _out_of_sight(self, layer: Any, args: Any) -> None:
+        """Counts the layers whose work the mode does not see."""
+        is_script = isinstance(layer, torch.jit.ScriptModule)
+        if is_script or (self._home[1] != threading.get_ident() and is_whole(layer)):
+            why = "TorchScript is not replayed" if is_script else "it ran in another thread"
+            if caller := frames.split(sys._getframe(1))[0]:
+                self._count(caller, public_name(library_class(layer))).skipped[why, False] += 1
+
+    def _watched(self, backward: Function) -> Function:
+        """A mode is off while it handles a call, but hooks and custom functions run in this one."""
+
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            is_off = self._is_on and self not in torch.overrides._get_current_function_mode_stack()
+            with self if is_off else contextlib.nullcontext():
+                return backward(*args, **kwargs)
+
+        return relay
+
+    def _keep(self, call: Call, writer: Writer) -> None:
+        try:
+            self.ledger.keep(call._replace(inputs=writer.inputs()))
+        except Skip as skip:
+            self.ledger.entries[call.key].skipped[str(skip), False] += 1
+
+    @property
+    def _is_on(self) -> bool:
+        """Not so in a data loader's forked worker."""
+        return not self._busy and self._home == (os.getpid(), threading.get_ident())
+
+    # Constructors and schedulers, which need make no call that the mode would see
+
+    def _around(self, note: Function, real: Function) -> Function:
+        def relay(owner: Any, *args: Any, **kwargs: Any) -> Any:
+            if not self._is_on:
+                return real(owner, *args, **kwargs)
+            self._busy = True
+            try:
+                result = real(owner, *args, **kwargs)
+                note(owner, args, kwargs, *frames.split(sys._getframe(1)))
+                return result
+            finally:
+                self._busy = False
+
+        return relay
+
+    def _built(self, owner: Any, args: Any, kwargs: Any, caller: Any, inside: Any) -> None:
+        if caller and not inside:
+            if not isinstance(owner, torch.nn.Module):  # without the parameters or the optimiser
+                args = args[1:]
+                kwargs = {k: v for k, v in kwargs.items() if k not in ("params", "optimizer")}
+            MADE[owner] = Made(site_of(caller)[0], args, kwargs)
+
+    def _stepped(self, owner: Any, args: Any, kwargs: Any, caller: Any, inside: Any) -> None:
+        if not caller:
+            return
+        base = next(filter(is_torchs, type(owner).__mro__))
+        entry = self._count(caller, public_name(base))
+        kind = self.ledger.kinds.setdefault((entry.place, entry.api), Kind())
+        with self._guard(entry, kind):
+            if base is not type(owner):
+                raise Skip("a scheduler of your own class is not replayed")
+            if owner not in self._steps and self.ledger.wants(kind, repr(MADE.get(owner))):
+                writer, self._steps[owner] = Writer(), []
+                call = Call((entry.place, entry.api), training.scheduler_start(writer, owner), None)
+                self._schedules.append(
+                    (call._replace(made_at=made_at(owner)), writer, self._steps[owner])
+                )
+            if len(steps := self._steps.setdefault(owner, [])) < training.MAX_STEPS:
+                given = (*args, *kwargs.values())
+                steps.append(tuple(float(getattr(each, "data", each)) for each in given))
+
+    # Calls
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        caller, inside = frames.split(sys._getframe(1)) if self._is_on else (None, [])
+        if not caller:
+            return func(*args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            entry, spelt, calls = self._before(func, args, kwargs, caller, inside)
+        try:
+            result = func(*args, **kwargs)
+        except Exception:
+            for call in calls:
+                self.ledger.keep(call._replace(raised=True))
+            raise
+        with torch._C.DisableTorchFunction():
+            made = [result] if isinstance(result, torch.Tensor) else []
+            if entry and made and result.is_meta and calls:
+                entry.skipped["meta tensors hold no values", True] += 1
+                return result
+            for call in calls:
+                self.ledger.keep(call)
+            with contextlib.suppress(Exception):  # as for a tensor without memory of its own
+                if spelt:
+                    self._origins.note(spelt, result)
+                if entry and not entry.has_gradient and torch.is_grad_enabled():
+                    self._await_gradient(
+                        entry, args[:1] if func.__name__ == "__setitem__" else result
+                    )
+        return result
+
+    def _await_gradient(self, entry: Entry, result: Any) -> None:
+        for node in {each.grad_fn for each in _tensors(result)} - {None}:
+            node.register_prehook(lambda _: setattr(entry, "has_gradient", True))
+
+    def _count(self, caller: FrameType, api: str) -> Entry:
+        entry = self.ledger.entry(site_of(caller)[0], api)
+        entry.via = entry.via if entry.ran else own_caller(caller)
+        entry.ran += 1
+        return entry
+
+    @contextlib.contextmanager
+    def _guard(self, entry: Entry, kind: Kind) -> Iterator[None]:
+        """Whatever goes wrong with recording a call, the program goes on."""
+        try:
+            yield
+        except Exception as error:
+            why = (
+                str(error)
+                if isinstance(error, Skip)
+                else f"it could not be recorded: {error!r:.120}"
+            )
+            kind.skip = why, getattr(error, "harmless", False)
+            entry.skipped[kind.skip] += 1
+
+    def _before(
+        self, func: Any, args: Any, kwargs: Any, caller: FrameType, inside: list[FrameType]
+    ) -> tuple[Entry | None, Spelt | None, list[Call]]:
+        """The call's entry, its spelling if `func` gives its result, and what to keep of it."""
+        frame = frames.anchor(inside) if inside else None
+        if frame and frame is self._within[0]:
+            return self._within[1], None, []
+        if frame and func.__name__.startswith(("_set_", "_record_function")):
+            return None, None, []
+        try:
+            found = (
+                frames.spell(frame, inside, caller, func)
+                if frame
+                else [spelling.compiled(func, args, kwargs, caller)]
+            )
+        except Exception:
+            found, inside = [Spelt(str(getattr(func, "__name__", func)), "", (), {})], []
+        calls, entry = [], None
+        for spelt in found:
+            entry = self._count(caller, spelt.api)
+            with self._guard(entry, Kind()):
+                self._vet(entry, spelt, inside)
+                if spelt.target is not None and "\n" not in spelt.form and drops_result(caller):
+                    spelt = spelt._replace(form=spelt.form + "\n{target}")
+                calls += self._record(entry, spelt)
+        if frame:
+            self._within = frame, entry
+        is_direct = found and (not frame or frame.f_code.co_name == func.__name__)
+        return entry, found[0] if is_direct else None, calls
+
+    def _vet(self, entry: Entry, spelt: Spelt, inside: list[FrameType]) -> None:
+        """Raises Skip for what is not replayed, whatever its arguments."""
+        kind, _, name = spelt.api.rpartition(".")
+        if inside and name in ("grad", "backward") and inside[0].f_locals.get("create_graph"):
+            raise Skip("gradients of gradients are not checked")
+        is_private = name[0] == "_" and f".{name}" in spelt.form and name != "__index__"
+        if not (spelt.form or spelt.owner is not None):
+            if why := frames.left_unchecked(inside):
+                raise Skip(why)
+        elif kind != "Tensor" or not (name in _STATE or is_private):
+            return
+        entry.by_name = "._" not in spelt.api and "<" not in spelt.api
+        raise Skip(BY_NAME if entry.by_name else _HOUSEKEEPING, harmless=True)
+
+    def _record(self, entry: Entry, spelt: Spelt) -> list[Call]:
+        is_layer, asks = isinstance(spelt.owner, torch.nn.Module), is_query(spelt.api)
+        weights = [*spelt.owner.parameters(), *spelt.owner.buffers()] if is_layer else []
+        given = [spelt.args, list(spelt.kwargs.items()), weights]
+        if any(each.is_meta for each in _tensors(given)):
+            raise Skip("meta tensors hold no values", harmless=True)
+        if "clip_grad" in spelt.api:
+            given.append([each.grad for each in _tensors(given)])
+        sizes: list[Any] = []
+        setting = (
+            (repr(spelt.owner), spelt.owner.training, made_at(spelt.owner)) if is_layer else ()
+        )
+        mode = torch.is_grad_enabled(), snippets.autocast(), torch.get_default_dtype()
+        key = entry.place, spelt.api, spelt.form, setting, mode, traits(given, sizes, not asks)
+        kind = self.ledger.kinds.setdefault(key, Kind())
+        if not self.ledger.wants(kind, () if asks else tuple(sizes)):
+            if kind.skip:
+                raise Skip(*kind.skip)
+            return []
+        with self._guard(entry, kind):
+            is_tracked = any(each.requires_grad for each in _tensors(given))
+            calls = snippets.write((entry.place, entry.api), spelt, is_tracked, self._origins)
+            kind.skip = None
+            return calls
+        return []
