@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
+from ..core.carry.layers import library_class
 from . import spelling, training
-from .layers import is_whole, library_class
+from .layers import is_whole
 from .places import is_kit, is_own, site_of
 from .spelling import Spelt, is_torchs, public_name
 

@@ -63,7 +63,7 @@ def _specials(values: Any) -> tuple[bool, ...]:
     )
 
 
-def traits(value: Any, sizes: list[Any], look: bool = True) -> Hashable:
+def traits(value: Any, sizes: list[Any], look: bool = True) -> Any:
     """What makes an argument new in kind. What only makes it new in size is put in `sizes`."""
     if hasattr(value, "is_contiguous"):
         sizes.append(value.shape)

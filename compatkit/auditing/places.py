@@ -82,7 +82,7 @@ def _site(filename: str, code: CodeType, offset: int) -> tuple[Place, Any]:
     ending: list[Any] = _by_end(tree(filename)).get((last, end), [])
     # In a chain over several lines, Python starts a method's position at its name.
     nodes = [n for n in ending if (n.lineno, n.col_offset) == (line, column)] or [
-        n for n in ending if isinstance(n, ast.Call) and n.func.end_lineno == line > n.lineno
+        n for n in ending if isinstance(n, ast.Call) and n.func.end_lineno == line != n.lineno
     ]
     return place(filename, line or code.co_firstlineno), nodes[0] if nodes else None
 

@@ -56,13 +56,11 @@ def of_code(
 ) -> tuple[Callable[[], None], list[str]]:
     """What runs it, and remarks on the magics that are left out."""
     found = sources.read(code, "python")
-    source, path = (
-        found[""],
-        Path(code).expanduser().absolute() if isinstance(code, os.PathLike) else None,
-    )
+    source, given = found[""], os.fspath(code) if isinstance(code, os.PathLike) else "<code>"
+    path = Path(given).expanduser().absolute() if isinstance(code, os.PathLike) else None
     filename = str(path) if path and not source.spans else f"<audit {next(_NUMBERS)}>"
     if filename != str(path):
-        SHOWN_AS[filename] = (os.fspath(code) if path else "<code>"), source.spans
+        SHOWN_AS[filename] = given, source.spans
     linecache.cache[filename] = len(source.code), None, source.code.splitlines(True), filename
     try:
         compiled = compile(source.code, filename, "exec", dont_inherit=True)
@@ -80,7 +78,7 @@ def of_code(
     def run() -> None:
         if not path:
             return exec(compiled, scope)
-        with _as_main([os.fspath(code), *args], str(path.parent), main):
+        with _as_main([given, *args], str(path.parent), main):
             exec(compiled, scope)
 
     return run, list(sources.remarks({"": source}))

@@ -16,10 +16,11 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..core.carry.layers import library_class
 from ..worker.patches import Function, Patches
 from ..worker.values import find
 from . import frames, snippets, spelling, training
-from .layers import MADE, Made, is_whole, library_class, made_at
+from .layers import MADE, Made, is_whole, made_at
 from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
 from .origins import Origins
 from .places import drops_result, own_caller, site_of

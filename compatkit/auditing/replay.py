@@ -131,10 +131,10 @@ class Replay:
             why = "Paddle spells it otherwise. The values agree."
             return Advice(_changed_lines(record.code, side), why, "")
         if not (record.case.sides and key in self._advice):
-            port = fix(record) if self._renames else None
-            self._advice[key] = port and Advice(
-                _changed_lines(record.code, port.body), port.explanation, port.code
-            )
+            self._advice[key] = None
+            if self._renames and (port := fix(record)):
+                lines = _changed_lines(record.code, port.body)
+                self._advice[key] = Advice(lines, port.explanation, port.code)
         if not self._advice[key] and self._renames and self.ledger.entries[key[:2]].by_name:
             name = self._renames.other_name(key[1])
             return Advice(name, "Paddle's name for it. Nothing was compared.", "") if name else None

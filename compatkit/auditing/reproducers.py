@@ -48,7 +48,7 @@ def _shortened(case: Case, inputs: Inputs) -> Case:
     nodes, named = list(_tensors(inputs)), set(map(int, re.findall(r"\d+", case.code)))
     long = sorted({n for node in nodes for n in node["shape"] if n > _SHORT} - named)
     sizes = {n: min(n, _SHORT + at) for at, n in enumerate(long)}
-    storages = []
+    storages: list[bytes] = []
     for node in nodes:
         shape = [sizes.get(n, n) for n in node["shape"]]
         items = np.resize(_sample(node, inputs["storages"]), shape)
@@ -89,9 +89,8 @@ def _stand_ins(record: Record) -> Iterator[Case]:
             continue
         shapes = [f"{node['dtype']}{node['shape']}" for node in _tensors(each.inputs["values"])]
         remark = f"Cut down from the real call, on {', '.join(shapes[:4]) or 'its weights'}."
-        each = each.replace(remarks=(*each.remarks, remark))
-        yield _shortened(each, copy.deepcopy(each.inputs))
-        yield _repeating(each, copy.deepcopy(each.inputs))
+        for cut in (_shortened, _repeating):
+            yield cut(each.replace(remarks=(*each.remarks, remark)), copy.deepcopy(each.inputs))
 
 
 def _symptoms(record: Record) -> object:

@@ -93,9 +93,13 @@ def named(api: str) -> Any:
     return found
 
 
-@functools.lru_cache(4096)
 def public_name(thing: Any) -> str:
     """The shortest name of one of torch's functions or classes; "" if it has none."""
+    return _public_name(thing)
+
+
+@functools.lru_cache(4096)
+def _public_name(thing: Any) -> str:
     parts = str(getattr(thing, "__module__", "")).split(".")
     homes = [".".join(parts[: end + 1]) for end in range(len(parts))] if is_torchs(thing) else []
     own = getattr(thing, "__name__", "")

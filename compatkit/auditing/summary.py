@@ -67,4 +67,5 @@ class Summary(NamedTuple):
             name: [Listed(Place(*place), *rest) for place, *rest in data[name]]
             for name in ("unchecked", "passed_over", "notes", "not_run")
         }
-        return cls(**{name: data[name] for name in cls._fields} | {"rows": rows, **lists})
+        fields: dict[str, Any] = {**data, "rows": rows, **lists}
+        return cls(**{name: fields[name] for name in cls._fields})

@@ -77,13 +77,8 @@ class Writer:
         if isinstance(value, np.generic):
             return f"np.{value.dtype.name}({literal(value.item())})"
         if isinstance(value, _PLAIN):
-            return literal(
-                next(
-                    k(value) if k is not type(value) else value
-                    for k in _PLAIN
-                    if isinstance(value, k)
-                )
-            )
+            kind: Any = next(each for each in _PLAIN if isinstance(value, each))
+            return literal(value if type(value) is kind else kind(value))  # such as an IntEnum
         if isinstance(value, (torch.dtype, torch.layout, torch.memory_format, torch.Size)):
             return repr(value)
         if isinstance(value, torch.device):

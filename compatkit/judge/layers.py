@@ -17,7 +17,6 @@ from ..worker.messages import Node
 from ..worker.values import sampled
 from .diff import NUMERIC
 from .inquiry import inquire
-
 from .verdicts import decide, doubt, withdraw
 
 Seen = list[Observation]

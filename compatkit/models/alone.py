@@ -23,7 +23,7 @@ from .arrays import PADDLE, TORCH, gap, is_float
 from .observing import NO_ERRORS, Paired, judged
 from .pairing import is_within, join, parent
 from .taps import ROOT, Boundary, Key
-from .twins import Guidance, Twins
+from .twins import FREE, GUIDED, Guidance, Twins
 from .weights import Link
 
 _LAYOUTS = ("batch_first", "channels_last")
@@ -41,7 +41,7 @@ class Row(NamedTuple):
 class Alone:
     def __init__(self, twins: Twins) -> None:
         self.twins, self.calls = twins, twins.reference("").calls
-        self.port = twins.port("", Guidance())
+        self.port = twins.port("", GUIDED)
         self._work: dict[Key, list[Boundary]] = defaultdict(list)
         for key, call in self.calls.items():
             self._work[key].append(Boundary(key, "output"))
@@ -78,7 +78,7 @@ class Alone:
             paired = twins.at(at, precision)
             for path, pair in paired.items():
                 found[start + (path if len(paired) > 1 else "")] = at, pair
-        runs = twins.reference(precision), twins.port(precision, Guidance())
+        runs = twins.reference(precision), twins.port(precision, GUIDED)
         for link in self._links[key[0]] if key[1] == runs[0].counts[key[0]] else ():
             may_change = not TORCH.requires_grad(link.ours.tensor) and not runs[1].error
             if may_change or not twins.copies_weights:
@@ -87,9 +87,11 @@ class Alone:
 
     def _ruled(self, key: Key, without: set[Boundary], closely: bool) -> Record:
         def look(precision: str) -> tuple[Paired, Any]:
-            runs = self.twins.reference(precision), self.twins.port(precision, Guidance())
+            runs = self.twins.reference(precision), self.twins.port(precision, GUIDED)
             if precision:
-                errors = [run.error if not run.values(Boundary(key, "output")) else None for run in runs]
+                errors = [
+                    run.error if not run.values(Boundary(key, "output")) else None for run in runs
+                ]
             else:
                 errors = [None, runs[1].error if runs[1].open[-1:] == [key] else None]
             found = self._values(key, precision).items()
@@ -111,7 +113,10 @@ class Alone:
             return [values[path][0] for path in paths if path in values]
 
         healed = {at: block for at in set(faults()) if at and (block := self._made_up_in(key, at))}
-        turned = any(m.layout and not m.layout.is_plain for *_, m in twins.at(Boundary(key, "input")).values())
+        turned = any(
+            m.layout and not m.layout.is_plain
+            for *_, m in twins.at(Boundary(key, "input")).values()
+        )
         without.update(healed)
         output = Boundary(key, "output")
         if turned and output in faults() and not healed and self._is_right_upright(key):
@@ -135,7 +140,7 @@ class Alone:
         is_paddles = wrong == {"running_var"} and not apart and twins.copies_weights
         causes = [settings.words(k, *pair) for k, pair in apart.items()]
         causes += [sentence("running-variance", {})] if is_paddles else []
-        end_to_end = twins.at(output, "", Guidance(0)).values()
+        end_to_end = twins.at(output, "", FREE).values()
         figures = {
             "kind": type(ours).__name__,
             "gap": widest(pair for at, pair in values.values() if at and at not in without),
@@ -143,7 +148,9 @@ class Alone:
             "causes": causes,
         }
         record.labels.update(layer=name, paddle=twins.pairs.get(name, ""), call=key[1])
-        return Row(record, (is_paddles, min(times, default=self.calls[key].times["output"])), figures)
+        return Row(
+            record, (is_paddles, min(times, default=self.calls[key].times["output"])), figures
+        )
 
     def _add_findings(self, key: Key, record: Record) -> None:
         twins, name, plan = self.twins, key[0], self.twins.plan
@@ -166,7 +173,9 @@ class Alone:
             found += [
                 judge.difference("structure", "own-weight", "", side=adapter.name, name=weight.key)
                 for owner, weight in left.values()
-                if owner == layer and adapter.requires_grad(weight.tensor) and weight.key not in known
+                if owner == layer
+                and adapter.requires_grad(weight.tensor)
+                and weight.key not in known
             ]
         is_cut = key in self.port.open[:-1]
         judge.amend(record, found, [doubt("cut-short")] if is_cut else [])
@@ -175,13 +184,15 @@ class Alone:
         twins, at = self.twins, Boundary(call, "output")
 
         def look(precision: str) -> tuple[Paired, Any]:
-            return twins.at(at, precision, guidance), NO_ERRORS
+            return {k: v[:2] for k, v in twins.at(at, precision, guidance).items()}, NO_ERRORS
 
         pairs = look("")[0].values()
         if not any(is_float(pair[0]) for pair in pairs) or widest(pairs) > 0.1:
             return False
         is_same = judged(look, "", may_drift=True).verdict == "same"
-        return is_same and (widest(pairs) <= within or widest(look("float64")[0].values()) <= within)
+        return is_same and (
+            widest(pairs) <= within or widest(look("float64")[0].values()) <= within
+        )
 
     def _made_up_in(self, key: Key, at: Boundary) -> Key | None:
         """The block that reaches torch's output from other values here, as a port may.

@@ -18,9 +18,9 @@ from .observing import Paired, judged
 from .pairing import Given
 from .report import ModelComparison
 from .taps import ROOT, Boundary
-from .twins import Guidance, Twins
+from .twins import FREE, Twins
 
-_OUTPUT, _FREE = Boundary(ROOT, "output"), Guidance(0)
+_OUTPUT = Boundary(ROOT, "output")
 
 
 def compare_models(
@@ -54,7 +54,9 @@ def compare_models(
     if weights not in ("copy", "own"):
         raise UsageError(f'weights= is "copy" or "own", not {weights!r}')
     models = torch_model, paddle_model
-    twins = Twins(models, (inputs, {**keywords, **(kwargs or {})}), layers, train, weights == "copy")
+    twins = Twins(
+        models, (inputs, {**keywords, **(kwargs or {})}), layers, train, weights == "copy"
+    )
     steps_to_take = training.plan(models, optimizers, loss, steps)
     alone = Alone(twins)
     whole, rows, later = _end_to_end(twins, alone), list[Row](), list[Row]()
@@ -67,14 +69,16 @@ def compare_models(
                 rows.append(alone.row(key))
                 advance(len(rows))
         layer = _first_at_fault(twins, rows, whole)
-        is_sound = whole.verdict == "same" and all(r.record.verdict == "same" or r.when[0] for r in rows)
-        if grad and not twins.port("", _FREE).error:
+        is_sound = whole.verdict == "same" and all(
+            r.record.verdict == "same" or r.when[0] for r in rows
+        )
+        if grad and not twins.port("", FREE).error:
             record, found = gradients.check(twins, locate=is_sound)
             _discount(record, twins, alone)
             layer = layer if found is None else found
             record.labels.update(check="gradients", **({} if found is None else {"layer": found}))
             later.append(Row(record, (False, 0), {}))
-        if steps_to_take and not twins.port("", _FREE).error:
+        if steps_to_take and not twins.port("", FREE).error:
             record, figures = training.check(twins, steps_to_take)
             _discount(record, twins, alone)
             record.labels["check"] = "training"
@@ -82,7 +86,10 @@ def compare_models(
     except KeyboardInterrupt:
         judge.amend(whole, [], [doubt("interrupted")])
         layer = _first_at_fault(twins, rows, None) if layer is None else layer
-    rows += [Row(whole, (False, 0), {"drift": widest(twins.at(_OUTPUT, "", _FREE).values())}), *later]
+    rows += [
+        Row(whole, (False, 0), {"drift": widest(twins.at(_OUTPUT, "", FREE).values())}),
+        *later,
+    ]
     about = {
         "tool": "models",
         "layer": layer,
@@ -95,23 +102,31 @@ def compare_models(
 
 def _end_to_end(twins: Twins, alone: Alone) -> Record:
     def look(precision: str) -> tuple[Paired, Any]:
-        paired = {f"output{path}": p[:2] for path, p in twins.at(_OUTPUT, precision, _FREE).items()}
-        return paired, (twins.reference(precision).error, twins.port(precision, _FREE).error)
+        paired = {f"output{path}": p[:2] for path, p in twins.at(_OUTPUT, precision, FREE).items()}
+        return paired, (twins.reference(precision).error, twins.port(precision, FREE).error)
 
     record = judged(look, "model(...)", may_drift=True)
-    ours, theirs = twins.reference(""), twins.port("", _FREE)
+    ours, theirs = twins.reference(""), twins.port("", FREE)
     found, doubts = [], []
     if not theirs.error:
-        paired = twins.at(_OUTPUT, "", _FREE)
+        paired = twins.at(_OUTPUT, "", FREE)
         arrays = [run.values(_OUTPUT) or {} for run in (ours, theirs)]
         if not len(paired) == len(arrays[0]) == len(arrays[1]):
             left, right = (wording.join(f"output{p}" for p in each) or "nothing" for each in arrays)
-            found.append(judge.difference("structure", "pair", "the result", left=left, right=right))
-        rest = [[v for p, v in r.result.items() if p not in a] for r, a in zip((ours, theirs), arrays)]
+            found.append(
+                judge.difference("structure", "pair", "the result", left=left, right=right)
+            )
+        rest = [
+            [v for p, v in r.result.items() if p not in a] for r, a in zip((ours, theirs), arrays)
+        ]
         texts = [str([each for each in side if isinstance(each, str)]) for side in rest]
         if texts[0] != texts[1]:
             found.append(judge.difference("value", "pair", "text", left=texts[0], right=texts[1]))
-        opaque = (each for each in rest[0] if not isinstance(each, (str, *TORCH.dtype_types, *TORCH.device_types)))
+        opaque = (
+            each
+            for each in rest[0]
+            if not isinstance(each, (str, *TORCH.dtype_types, *TORCH.device_types))
+        )
         doubts += [doubt("opaque", name="an output", kind=type(each).__name__) for each in opaque]
         doubts += [] if paired else [doubt("no-output")]
     if alone.port.error and not theirs.error:
@@ -155,13 +170,15 @@ def _unpaired(twins: Twins) -> dict[str, list[str]]:
 
 def _setup(twins: Twins) -> list[str]:
     """What the verdict rests on."""
-    models = twins.reference("").model, twins.port("", _FREE).model
+    models = twins.reference("").model, twins.port("", FREE).model
     modes = ["training" if model.training else "evaluation" for model in models]
     lines = [
-        "the port was given torch's weights" if twins.copies_weights else "the port kept its weights",
+        "the port was given torch's weights"
+        if twins.copies_weights
+        else "the port kept its weights",
         f"both ran in {modes[0]} mode"
         if modes[0] == modes[1]
-        else f"torch's model is in {modes[0]} mode and the port in {modes[1]} mode; train= sets both",
+        else f"torch's model is in {modes[0]} mode and the port in {modes[1]}; train= sets both",
     ]
     if any(side.dropped_out for side in twins.sides):
         lines.append("dropout scaled its values as usual, and drew nothing")

@@ -19,7 +19,7 @@ from .arrays import Values, build, read
 from .matching import is_mask, match
 from .observing import GRAD, Paired, judged
 from .taps import ROOT, Boundary, Call, Pass
-from .twins import Guidance, Twins
+from .twins import FREE, Twins
 
 _INPUT, _OUTPUT = Boundary(ROOT, "input"), Boundary(ROOT, "output")
 
@@ -49,16 +49,20 @@ def _backward(twins: Twins, at: int, precision: str, everywhere: bool) -> _Backw
     leaves |= {(None, key): weight for key, weight in twins.state(run).items()}
     wanted = {id(each): each for each in leaves.values() if adapter.requires_grad(each)}
     outputs, weights, random = [], [], np.random.default_rng(0)
-    for path, (values, _, other) in twins.at(_OUTPUT, "", Guidance(0)).items():
+    for path, (values, _, other) in twins.at(_OUTPUT, "", FREE).items():
         weight = np.asarray(random.standard_normal(values.shape, np.float32))
-        output = run.result.get(other.path if at else path)
+        output: Any = run.result.get(other.path if at else path)
         if adapter.is_tensor(output) and adapter.requires_grad(output):
             outputs.append(output)
             weights.append(build(adapter, weight).to(output.dtype))
     error, found = run.error, {}
     try:
         with side.running(precision, grad=True):
-            found = dict(zip(wanted, adapter.gradients(outputs, [*wanted.values()], weights))) if outputs and wanted else {}
+            found = (
+                dict(zip(wanted, adapter.gradients(outputs, [*wanted.values()], weights)))
+                if outputs and wanted
+                else {}
+            )
     except Exception as raised:
         error = failures.describe(raised)
     grads = {}

@@ -62,7 +62,7 @@ class ModelComparison(Results):
         return list(zip(self, self.about["rows"]))
 
     def to_frame(self) -> pandas.DataFrame:
-        """Also has each layer's `kind`, its `gap` alone, its `drift` end to end, and any `cause`."""
+        """Also has a layer's `kind`, its `gap` alone, its `drift` end to end, and any `cause`."""
         rows = self.about["rows"]
         more = {name: [row.get(name) for row in rows] for name in ("kind", "gap", "drift")}
         causes = ["; ".join(row.get("causes", ())) for row in rows]
@@ -83,9 +83,11 @@ class ModelComparison(Results):
     def _headline(self) -> str:
         if self.verdict == "same":
             checks = [row.labels["check"] for row in self if "check" in row.labels]
-            layers = wording.count(len({r.labels["layer"] for r in self if "call" in r.labels}), "layer")
-            also = f", and so do {wording.join(checks[1:])}" if checks[1:] else ""
-            return f"same: the port agrees with torch end to end and in {layers}{also}"
+            layers = wording.count(
+                len({r.labels["layer"] for r in self if "call" in r.labels}), "layer"
+            )
+            where = ["end to end", *(f"in {each}" for each in (layers, *checks[1:]))]
+            return f"same: the port agrees with torch {wording.join(where)}"
         row, _ = self._faults()[0]
         if self.layer is None:
             return f"{headline(row)} ({_name(row)})"
@@ -97,7 +99,9 @@ class ModelComparison(Results):
             found += [("cause", cause) for cause in facts.get("causes", ())]
             errors = [wording.error_sentence(s.error) for s in row.observations if s.error]
             found += [("raises", error) for error in errors]
-            found += [(d.aspect, d.text) for d in row.differences if d.counts(False)][: 3 * (not errors)]
+            found += [(d.aspect, d.text) for d in row.differences if d.counts(False)][
+                : 3 * (not errors)
+            ]
         return found
 
     def _notes(self) -> list[tuple[str, str]]:
@@ -105,13 +109,21 @@ class ModelComparison(Results):
         for row, facts in self._rows():
             for cause in facts.get("causes", ()) if row.verdict == "same" else ():
                 idle.setdefault(cause, []).append(_name(row))
-        notes = [("no effect here", f"{wording.join(at, 3)}: {cause}") for cause, at in idle.items()]
+        notes = [
+            ("no effect here", f"{wording.join(at, 3)}: {cause}") for cause, at in idle.items()
+        ]
         notes += [(f"unpaired in {s}", wording.join(n)) for s, n in self.unpaired.items() if n]
         return notes[:12] + [("setup", line) for line in self.about["setup"]]
 
     def _table(self, rows: list[tuple[Comparison, dict[str, Any]]]) -> list[table.Row]:
         body: list[table.Row] = [
-            [_name(r), f.get("kind", ""), listing.badge(r), _size(f.get("gap")), _size(f.get("drift"))]
+            [
+                _name(r),
+                f.get("kind", ""),
+                listing.badge(r),
+                _size(f.get("gap")),
+                _size(f.get("drift")),
+            ]
             for r, f in rows
         ]
         return [_HEADER, *body] if body else []
@@ -122,7 +134,9 @@ class ModelComparison(Results):
     def __str__(self) -> str:
         lines = [self._headline(), *(f"{tag}: {text}" for tag, text in self._findings())]
         lines += table.as_text(rows) if (rows := self._table(self._faults()[:_MAX_FAULTS])) else []
-        return "\n".join([*lines, self._tally(), *(f"{tag}: {text}" for tag, text in self._notes())])
+        return "\n".join(
+            [*lines, self._tally(), *(f"{tag}: {text}" for tag, text in self._notes())]
+        )
 
     def _repr_html_(self) -> str:
         faults = self._faults()
@@ -131,7 +145,10 @@ class ModelComparison(Results):
             html.sentences(self._findings()),
             f'<div style="display:flex;flex-wrap:wrap;align-items:flex-start">{self._plots()}</div>',
             *(_opening(*row, drawings=at == 0) for at, row in enumerate(faults[:_MAX_FAULTS])),
-            html.fold(self._tally(), "".join(_opening(*row, False, True) for row in self._rows()[:_MAX_ROWS])),
+            html.fold(
+                self._tally(),
+                "".join(_opening(*row, False, True) for row in self._rows()[:_MAX_ROWS]),
+            ),
             html.sentences(self._notes()),
         ]
         return html.scrolling("".join(parts))
@@ -150,26 +167,36 @@ class ModelComparison(Results):
 
 def _opening(row: Comparison, facts: dict[str, Any], drawings: bool, brief: bool = False) -> str:
     """A line of the table, which opens into its Comparison. It wraps on a narrow page."""
-    gaps = (f"{name} {size}" for name, key in zip(_HEADER[3:], ("gap", "drift")) if (size := _size(facts.get(key))))
+    gaps = (
+        f"{name} {size}"
+        for name, key in zip(_HEADER[3:], ("gap", "drift"))
+        if (size := _size(facts.get(key)))
+    )
     cells = (
         (9, listing.badge(row).html),
         (16, f"<code>{escape(_name(row))}</code>"),
         (10, escape(facts.get("kind", ""))),
         (0, f'<span style="{html.FAINT}">{escape(", ".join(gaps))}</span>'),
     )
-    line = " ".join(f'<span style="display:inline-block;min-width:{w}em">{c}</span>' for w, c in cells)
+    line = " ".join(
+        f'<span style="display:inline-block;min-width:{w}em">{c}</span>' for w, c in cells
+    )
     shown = picture(row)
     shown.caption, shown.small_print = "", []
     shown.findings[:0] = [("cause", cause) for cause in facts.get("causes", ())]
     if brief:  # the numbers of hundreds of layers would fill megabytes
         shown.rows = []
     inside = html.paint(shown, drawings)
-    return f'<details style="padding:2px 0;font-size:13px"><summary>{line}</summary>{inside}</details>'
+    return (
+        f'<details style="padding:2px 0;font-size:13px"><summary>{line}</summary>{inside}</details>'
+    )
 
 
 def _depth_plot(rows: list[tuple[Comparison, dict[str, Any]]], first: str | None) -> str:
     at = np.arange(len(rows)) + 1
-    alone, drift = (np.array([f[key] for _, f in rows]).clip(_FLOOR, 1e3) for key in ("gap", "drift"))
+    alone, drift = (
+        np.array([f[key] for _, f in rows]).clip(_FLOOR, 1e3) for key in ("gap", "drift")
+    )
     wrong = np.array([row.verdict == "differs" for row, _ in rows])
     named = [i for i, (row, _) in enumerate(rows) if row.labels["layer"] == first]
 

@@ -49,7 +49,9 @@ def plan(models: Sequence[Any], optimizers: Any, loss: Any, steps: Any) -> Train
             raise UsageError(f"the {name} optimiser holds no parameter of the {name} model")
     losses = loss if isinstance(loss, (tuple, list)) else (loss, loss)
     if len(losses) != 2 or not all(each is None or callable(each) for each in losses):
-        raise UsageError("loss= is a function of the model's output, or a pair with one for each side")
+        raise UsageError(
+            "loss= is a function of the model's output, or a pair with one for each side"
+        )
     if type(steps) is not int or steps < 1:
         raise UsageError(f"steps= must be a whole number above 0, not {steps!r}")
     return Training(optimizers, losses, steps)

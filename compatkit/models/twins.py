@@ -25,11 +25,14 @@ class Guidance(NamedTuple):
     """How a pass through the port is kept on torch's track."""
 
     depth: int = EVERY
-    """Layers down to this depth take torch's inputs and hand on torch's outputs. 0 is end to end."""
+    """Layers down to this depth take torch's inputs and hand on its outputs. 0 is end to end."""
     spoilt: Boundary | None = None
     """Its values are changed, to see what depends on them."""
     upright: Key | None = None
     """This call takes its inputs in torch's layout, whichever the port has."""
+
+
+GUIDED, FREE = Guidance(), Guidance(0)
 
 
 class Twins:
@@ -51,14 +54,17 @@ class Twins:
         self.pairs = {
             name: other
             for name, other in self.plan.pairing.pairs.items()
-            if name and other and name in self.modules[0] and other in self.modules[1]
+            if name
+            and other
+            and name in self.modules[0]
+            and other in self.modules[1]
             # torch's attention reads its projection's weights, and never calls it.
             and not isinstance(self.modules[0].get(parent(name)), torch.nn.MultiheadAttention)
         }
         """The layers that are checked one by one."""
         self.reference, self.port = functools.cache(self._reference), functools.cache(self._port)
         self.state = functools.cache(lambda run: run.model.state_dict(**_kept(run)))
-        ours, theirs = self.reference(""), self.port("", Guidance(0))
+        ours, theirs = self.reference(""), self.port("", FREE)
         if ours.error:
             cause = wording.error_sentence(ours.error)
             raise UsageError(f"the torch model itself fails on these inputs: {cause}")
@@ -102,10 +108,13 @@ class Twins:
         return Pass(self.sides[1], self.names(1), precision, guide)
 
     def at(
-        self, at: Boundary, precision: str = "", guidance: Guidance = Guidance()
+        self, at: Boundary, precision: str = "", guidance: Guidance = GUIDED
     ) -> dict[str, tuple[np.ndarray, np.ndarray, Match]]:
         """By torch's path, both sides' values at a boundary, in torch's layout."""
-        ours, theirs = self.reference(precision).values(at), self.port(precision, guidance).values(at)
+        ours, theirs = (
+            self.reference(precision).values(at),
+            self.port(precision, guidance).values(at),
+        )
         found = {}
         for path, each in match(at, ours, theirs).items() if ours and theirs else ():
             assert ours and theirs
