@@ -22,7 +22,7 @@ class Match(NamedTuple):
 
 
 def is_mask(array: np.ndarray) -> bool:
-    """torch's masks say what to hide and Paddle's what to keep, so only their effect is compared."""
+    """torch's masks say what to hide and Paddle's what to keep, so only their effect counts."""
     if array.dtype == bool or not array.size:
         return bool(array.dtype == bool)
     return is_float(array) and not array.max() and bool(array.min() <= -1e4)

@@ -143,7 +143,7 @@ class ModelComparison(Results):
         parts = [
             html.banner(kind(faults[0][0]) if faults else "same", self._headline()),
             html.sentences(self._findings()),
-            f'<div style="display:flex;flex-wrap:wrap;align-items:flex-start">{self._plots()}</div>',
+            f'<div style="display:flex;flex-wrap:wrap;align-items:start">{self._plots()}</div>',
             *(_opening(*row, drawings=at == 0) for at, row in enumerate(faults[:_MAX_FAULTS])),
             html.fold(
                 self._tally(),
