@@ -91,7 +91,9 @@ class ModelComparison(Results):
         row, _ = self._faults()[0]
         if self.layer is None:
             return f"{headline(row)} ({_name(row)})"
-        return f"differs: the first layer at fault is {self.layer or 'the model itself'}"
+        if not self.layer:
+            return "differs: the first fault is in the model's own code, outside its layers"
+        return f"differs: the first layer at fault is {self.layer!r}"
 
     def _findings(self) -> list[tuple[str, str]]:
         found = []
@@ -202,7 +204,7 @@ def _depth_plot(rows: list[tuple[Comparison, dict[str, Any]]], first: str | None
 
     def draw(figure: Figure) -> None:
         axes = figure.add_subplot(yscale="log", xlabel="layers, in the order in which they finish")
-        axes.set_ylabel("gap, over the largest element")
+        axes.set_ylabel("relative gap")
         axes.plot(at, drift, color=figures.BLUE, linewidth=1.8, label="end to end")
         axes.plot(at[~wrong], alone[~wrong], ".", color=figures.INK, markersize=4, label="alone")
         if wrong.any():
