@@ -14,7 +14,7 @@ from ..core.carry.layers import library_class
 from . import spelling, training
 from .layers import is_whole
 from .places import is_kit, is_own, site_of
-from .spelling import Spelt, is_torchs, public_name
+from .spelling import Spelt, public_name
 
 _RELAYS = ("__torch_function__", "handle_torch_function")
 _WRAPS = re.compile(r"<locals>|_call_impl$|^Sequential\.forward")
@@ -52,7 +52,7 @@ def anchor(inside: list[FrameType]) -> FrameType:
     """The frame that stands for the whole call. A container's layers are calls of their own."""
     for frame in inside:
         owner = frame.f_locals.get("self") if frame.f_code.co_name in ("forward", "step") else None
-        if is_whole(owner) or (isinstance(owner, torch.optim.Optimizer) and is_torchs(type(owner))):
+        if is_whole(owner) or isinstance(owner, torch.optim.Optimizer):
             return frame
     return next((each for each in inside if not _WRAPS.search(each.f_code.co_qualname)), inside[0])
 

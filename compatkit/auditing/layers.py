@@ -6,6 +6,7 @@ import contextlib
 import copy
 import inspect
 import operator
+import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..core.carry.layers import constructor_arguments, library_class, mismatch
+from ..worker.values import find
 from .ledger import LOADING
 from .places import Place
 from .spelling import Skip, Spelt, is_torchs, public_name
@@ -22,8 +24,14 @@ from .writing import Writer
 _LARGE_TABLE, _LARGE_LINEAR = 2**20, 2**22
 """In elements. Beyond these, a vocabulary's rows are left out."""
 
-
 _ROWS = object()
+_BY_AXIS = re.compile(
+    r"m?T|t|transpose|permute|shape|size|view|reshape|flatten|chunk|split|unbind|narrow|select"
+    r"|index_select|(add)?mm|mv|einsum|linear|(__r?)?matmul(__)?|__(getitem|len|iter)__"
+)
+"""The calls whose result tells one axis of a matrix from the other."""
+LINEAR_WEIGHTS = WeakIdKeyDictionary()
+"""Those that the program has taken out of a Linear. On Paddle it would get them transposed."""
 
 
 class Made(NamedTuple):
@@ -73,7 +81,8 @@ def _recipe(layer: Any) -> tuple[list[Any], dict[str, Any], Any]:
         with contextlib.suppress(Exception):
             args, kwargs = find()
             if (twin := _twin(layer, args, kwargs)) is not None:
-                unneeded = ("_weight", *["device"] * (str(kwargs.get("device")) == "meta"))
+                is_meta = str(kwargs.get("device")) == "meta"
+                unneeded = ("_weight", "device") if is_meta else ("_weight",)
                 return list(args), {k: v for k, v in kwargs.items() if k not in unneeded}, twin
     raise Skip("the layer was changed after it was built, so no constructor call makes it")
 
@@ -118,6 +127,29 @@ def set_up(writer: Writer, spelt: Spelt) -> tuple[list[str], Spelt]:
         weight = operator.attrgetter(path)(layer)
         kept = weight if rows is None else weight.detach()[rows]
         writer.weights[path] = kept, weight.requires_grad
-    size = [] if rows is None else [f"rows = {len(rows)}"]
-    mode = ["layer.eval()"] * (not layer.training)
-    return [*size, f"layer = {source}", *mode, *[LOADING] * bool(writer.weights)], spelt
+    lines = [] if rows is None else [f"rows = {len(rows)}"]
+    lines.append(f"layer = {source}")
+    if not layer.training:
+        lines.append("layer.eval()")
+    if writer.weights:
+        lines.append(LOADING)
+    return lines, spelt
+
+
+def weight_by_axis(spelt: Spelt) -> Any:
+    """The one Linear's weight whose axes the call tells apart, or None."""
+    if not (_BY_AXIS.fullmatch(spelt.api.rpartition(".")[2]) or "dim" in spelt.kwargs):
+        return None
+    given = find((torch.Tensor,), (spelt.args, spelt.kwargs))
+    weights = [each for _, each in given if each in LINEAR_WEIGHTS]
+    return weights[0] if len(weights) == 1 and spelt.target is None else None
+
+
+def set_up_weight(writer: Writer, weight: Any) -> list[str]:
+    """The lines that put it back in a layer, so that each framework lays it out in its own way."""
+    if weight.numel() > _LARGE_LINEAR:
+        raise Skip("it reads a large Linear's weight, which Paddle keeps transposed")
+    writer.weights["weight"] = weight, weight.requires_grad
+    writer.weights["bias"] = weight.new_zeros(len(weight)), False
+    writer.spelt_as[id(weight)] = "layer.weight"
+    return [f"layer = torch.nn.Linear({weight.shape[1]}, {len(weight)})", LOADING]

@@ -38,6 +38,8 @@ class Entry:
     """Whether a backward pass came through one of its results."""
     by_name: bool = False
     """Whether all that can be asked of Paddle is that it has the name."""
+    keywords: set[str] = field(default_factory=set)
+    """Those that such a call was written with."""
 
 
 class Call(NamedTuple):
@@ -52,6 +54,19 @@ class Call(NamedTuple):
     extra: bool = False
     """A second look at a call: through its view, at the tensor that it writes into."""
     raised: bool = False
+
+
+class Unseen(NamedTuple):
+    """A call in the user's source, which the recorder may not have seen."""
+
+    place: Place
+    api: str
+    ran: bool
+    keywords: frozenset[str]
+    code: str = ""
+    """What replays it, if the source says all."""
+    skip: str = ""
+    """Why its values go unchecked, if they do."""
 
 
 def _specials(values: Any) -> tuple[bool, ...]:

@@ -5,12 +5,15 @@ Where Paddle makes a copy and torch a view, only the other tensors show that a w
 
 from __future__ import annotations
 
+import weakref
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..worker.values import find
+from . import holders
 from .spelling import Spelt
 from .writing import Writer
 
@@ -25,6 +28,7 @@ class _Origin(NamedTuple):
     steps: tuple[Spelt, ...]
     layout: tuple[Any, ...]
     """The view's own, which `t_()` and the like may change afterwards."""
+    root: weakref.ref[Any]
 
 
 def _layout(tensor: Any) -> tuple[Any, ...]:
@@ -34,6 +38,12 @@ def _layout(tensor: Any) -> tuple[Any, ...]:
 class Origins:
     def __init__(self) -> None:
         self._known = WeakIdKeyDictionary()
+        self._gradients = WeakIdKeyDictionary()
+        """Each is held by its tensor, in a way that Python does not count."""
+
+    def holders(self, box: Any, caller: FrameType) -> int:
+        """How many of the program's objects hold the tensor that is first in `box`."""
+        return holders.count(box, caller) + (box[0] in self._gradients)
 
     def _of(self, view: Any) -> _Origin | None:
         origin: _Origin | None = self._known.get(view)
@@ -42,6 +52,8 @@ class Origins:
     def note(self, spelt: Spelt, result: Any) -> None:
         if not (spelt.form and spelt.args and torch.is_tensor(parent := spelt.args[0])):
             return
+        if spelt.api == "Tensor.grad" and result is not None:
+            self._gradients[result] = True
         is_many = type(result) is tuple
         for at, view in enumerate(result if is_many else [result]):
             if view is parent or not (
@@ -50,10 +62,12 @@ class Origins:
                 return
             if any(True for _ in find((torch.Tensor,), (spelt.args[1:], spelt.kwargs))):
                 return
-            step = spelt._replace(form=spelt.form + f"[{at}]" * is_many, args=spelt.args[1:])
+            step = spelt._replace(
+                form=f"{spelt.form}[{at}]" if is_many else spelt.form, args=spelt.args[1:]
+            )
             before = self._of(parent)
             if not before or len(before.steps) == _MAX_STEPS:
-                before = _Origin(parent.dtype, _layout(parent), (), ())
+                before = _Origin(parent.dtype, _layout(parent), (), (), weakref.ref(parent))
             self._known[view] = before._replace(steps=(*before.steps, step), layout=_layout(view))
 
     def _make(self, writer: Writer, origin: _Origin) -> str:
@@ -63,25 +77,41 @@ class Origins:
             source = writer.call(step._replace(args=(self, *step.args)))
         return source
 
-    def write(self, writer: Writer, target: Any) -> tuple[list[str], str] | None:
+    def _held(self, found: list[Any], target: Any, caller: FrameType) -> list[Any]:
+        """Those that the program can still reach. It empties `found`, which must not count."""
+        distinct = list({id(t): t for t in found if t is not None and t is not target}.values())
+        found.clear()
+        held = []
+        while distinct:
+            if self.holders(distinct, caller) > 0:
+                held.append(distinct[0])
+            del distinct[0]
+        return held
+
+    def write(self, writer: Writer, target: Any, caller: FrameType) -> tuple[list[str], str] | None:
         """The lines that make `target` and its living relatives from `base`, and what to compare
-        after the write. None if it shares its memory with no tensor that is known."""
+        after the write. None if it shares its memory with no tensor that the program holds."""
         if target.untyped_storage().nbytes() > _MAX_BYTES:
             return None
         own = self._of(target)
         root = own[:2] if own else (target.dtype, _layout(target))
+        has_base = bool(self._held([target._base, own.root() if own else None], target, caller))
+        relatives = [
+            each for each in list(self._known.keys()) if torch._C._is_alias_of(each, target)
+        ]
         others = [
             origin
-            for view in list(self._known.keys())
-            if view is not target and torch._C._is_alias_of(view, target)
+            for view in self._held(relatives, target, caller)
             if (origin := self._of(view)) and origin[:2] == root
         ][:_MAX_OTHERS]
+        if not (has_base or others):
+            return None
         if not (own or others):
-            return None if target._base is None else ([], writer.name(target._base, "base"))
+            return [], writer.name(target._base, "base")
         base = target.new_empty(0, dtype=root[0]).set_(target.untyped_storage(), *root[1])
         writer.name(base, "base")
         views = {f"other{at}": each for at, each in enumerate(others, 1)}
-        compared = ", ".join(["base", *views])
+        compared = ", ".join(["base", *views] if has_base else views)
         writer.spelt_as[id(target)] = "view" if own else "base"
         views |= {"view": own} if own else {}
         return [f"{name} = {self._make(writer, each)}" for name, each in views.items()], compared

@@ -19,6 +19,12 @@ from ..core.snippets import parse
 
 _KIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+_AUGMENTING = {
+    bytes([each.opcode, each.arg or 0])
+    for sign in ("+", "-", "*", "/", "//", "%", "**", "&", "|", "^", "<<", ">>")
+    for each in dis.get_instructions(f"x {sign}= y")
+    if each.opname == "BINARY_OP"
+}
 SHOWN_AS: dict[str, tuple[str, lines.Spans]] = {}
 """For code that is not compiled from a file as it stands: its name in a report, and its spans."""
 
@@ -96,7 +102,18 @@ def drops_result(frame: FrameType) -> bool:
     """Whether the call that the frame is making is a statement of its own."""
     later = (dis.opname[op] for op in frame.f_code.co_code[frame.f_lasti + 2 :: 2])
     is_early = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "PRECALL"
-    return next(op for op in later if op not in ("CACHE", *["CALL"] * is_early)) == "POP_TOP"
+    passed = ("CACHE", "CALL") if is_early else ("CACHE",)
+    return next(op for op in later if op not in passed) == "POP_TOP"
+
+
+def is_augmenting(frame: FrameType) -> bool:
+    """Whether the frame is running `+=` or the like."""
+    return frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] in _AUGMENTING
+
+
+def keywords(node: Any) -> set[str]:
+    """Those that are written out in a call."""
+    return {each.arg for each in getattr(node, "keywords", ()) if each.arg}
 
 
 def own_caller(frame: FrameType | None) -> Place | None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
+import multiprocessing.process
 import os
 import sys
 import threading
@@ -19,15 +21,19 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..core.carry.layers import library_class
 from ..worker.patches import Function, Patches
 from ..worker.values import find
-from . import frames, snippets, spelling, training
-from .layers import MADE, Made, is_whole, made_at
+from . import frames, holders, snippets, spelling, training
+from .layers import LINEAR_WEIGHTS, MADE, Made, is_whole, made_at
 from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
 from .origins import Origins
-from .places import drops_result, own_caller, site_of
+from .places import drops_result, is_augmenting, keywords, own_caller, site_of
 from .spelling import Skip, Spelt, is_torchs, public_name
 from .writing import Writer, is_query
 
 _HOUSEKEEPING = "torch's own work in loading, printing or keeping accounts"
+_SCRIPTED = "TorchScript is not replayed"
+_MARK = "<audit>"
+"""Among the locals of one of torch's Python functions, which reports each call that it makes: the
+entry that it was counted under. To keep the frame instead would keep its tensors alive."""
 _STATE = {
     *("backward", "grad", "grad_fn", "is_leaf", "requires_grad", "requires_grad_", "retain_grad"),
     *("register_hook", "retains_grad", "register_post_accumulate_grad_hook", "detach_"),
@@ -55,14 +61,23 @@ def _has_torch_function(values: Any) -> bool:
 torch.jit._builtins._register_builtin(_has_torch_function, "aten::has_torch_function")
 
 
+def _noting_weights(real: Function) -> Function:
+    def relay(layer: Any, name: str) -> Any:
+        found = real(layer, name)
+        is_weight = name == "weight" and isinstance(found, torch.Tensor)
+        if is_weight and frames.split(sys._getframe(1))[0] is sys._getframe(1):
+            LINEAR_WEIGHTS[found] = True
+        return found
+
+    return relay
+
+
 class Recorder(torch.overrides.TorchFunctionMode):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__()
         self.ledger, self._origins = ledger, Origins()
         self._home = os.getpid(), threading.get_ident()
         self._busy = False
-        self._within: tuple[FrameType | None, Entry | None] = None, None
-        """The latest of torch's Python functions, which reports each call that it makes."""
         self._steps = WeakIdKeyDictionary()
         self._schedules: list[tuple[Call, Writer, list[tuple[float, ...]]]] = []
 
@@ -78,6 +93,9 @@ class Recorder(torch.overrides.TorchFunctionMode):
                 if base is LRScheduler and "step" in vars(kind):
                     patches.wrap(kind, "step", functools.partial(self._around, self._stepped))
         patches.wrap(torch.autograd, "_engine_run_backward", self._watched)
+        patches.wrap(multiprocessing.process.BaseProcess, "start", self._elsewhere)
+        patches.wrap(torch.nn.Linear, "__getattr__", _noting_weights)
+        patches.wrap(torch, "from_numpy", self._reported)
         patches.set(torch.overrides, "has_torch_function", _has_torch_function)
         hook = torch.nn.modules.module.register_module_forward_pre_hook(self._out_of_sight)
         try:
@@ -86,7 +104,6 @@ class Recorder(torch.overrides.TorchFunctionMode):
                 yield
         finally:
             patches.undo()
-            self._within = None, None
             for call, writer, steps in self._schedules:
                 code = training.scheduler_steps(writer, call.code, steps)
                 self._keep(call._replace(code=code), writer)
@@ -95,9 +112,28 @@ class Recorder(torch.overrides.TorchFunctionMode):
         """Counts the layers whose work the mode does not see."""
         is_script = isinstance(layer, torch.jit.ScriptModule)
         if is_script or (self._home[1] != threading.get_ident() and is_whole(layer)):
-            why = "TorchScript is not replayed" if is_script else "it ran in another thread"
+            why = _SCRIPTED if is_script else "it ran in another thread"
             if caller := frames.split(sys._getframe(1))[0]:
                 self._count(caller, public_name(library_class(layer))).skipped[why, False] += 1
+
+    def _elsewhere(self, start: Function) -> Function:
+        def relay(process: Any) -> Any:
+            if self._is_on and (caller := frames.split(sys._getframe(1))[0]):
+                why = "calls in another process, such as a DataLoader's worker, are not seen"
+                self._count(caller, "multiprocessing.Process").skipped[why, False] += 1
+            return start(process)
+
+        return relay
+
+    def _reported(self, real: Function) -> Function:
+        """For a function of which torch does not tell a mode."""
+
+        def handle_torch_function(*args: Any, **kwargs: Any) -> Any:  # a name that `split` passes
+            if not (self._is_on and torch._C._is_torch_function_mode_enabled()):
+                return real(*args, **kwargs)
+            return torch.overrides.handle_torch_function(handle_torch_function, (), *args, **kwargs)
+
+        return handle_torch_function
 
     def _watched(self, backward: Function) -> Function:
         """A mode is off while it handles a call, but hooks and custom functions run in this one."""
@@ -146,7 +182,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
     def _stepped(self, owner: Any, args: Any, kwargs: Any, caller: Any, inside: Any) -> None:
         if not caller:
             return
-        base = next(filter(is_torchs, type(owner).__mro__))
+        base = training.torchs_class(owner)
         entry = self._count(caller, public_name(base))
         kind = self.ledger.kinds.setdefault((entry.place, entry.api), Kind())
         with self._guard(entry, kind):
@@ -169,8 +205,14 @@ class Recorder(torch.overrides.TorchFunctionMode):
         caller, inside = frames.split(sys._getframe(1)) if self._is_on else (None, [])
         if not caller:
             return func(*args, **kwargs)
+        if torch._C._is_tracing():  # whatever was done with a tensor would go into the trace
+            self._count(caller, "torch.jit.trace").skipped[_SCRIPTED, False] += 1
+            return func(*args, **kwargs)
         with torch._C.DisableTorchFunction():
-            entry, spelt, calls = self._before(func, args, kwargs, caller, inside)
+            held = 1
+            if caller is sys._getframe(1) and is_augmenting(caller) and torch.is_tensor(args[0]):
+                held = self._origins.holders(args, caller) - holders.IN_FLIGHT
+            entry, spelt, calls = self._before(func, args, kwargs, caller, inside, min(held, 2))
         try:
             result = func(*args, **kwargs)
         except Exception:
@@ -187,6 +229,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
             with contextlib.suppress(Exception):  # as for a tensor without memory of its own
                 if spelt:
                     self._origins.note(spelt, result)
+                    if spelt.api in ("Tensor.data", "Tensor.detach") and args[0] in LINEAR_WEIGHTS:
+                        LINEAR_WEIGHTS[result] = True
                 if entry and not entry.has_gradient and torch.is_grad_enabled():
                     self._await_gradient(
                         entry, args[:1] if func.__name__ == "__setitem__" else result
@@ -218,12 +262,20 @@ class Recorder(torch.overrides.TorchFunctionMode):
             entry.skipped[kind.skip] += 1
 
     def _before(
-        self, func: Any, args: Any, kwargs: Any, caller: FrameType, inside: list[FrameType]
+        self,
+        func: Any,
+        args: Any,
+        kwargs: Any,
+        caller: FrameType,
+        inside: list[FrameType],
+        held: int,
     ) -> tuple[Entry | None, Spelt | None, list[Call]]:
         """The call's entry, its spelling if `func` gives its result, and what to keep of it."""
         frame = frames.anchor(inside) if inside else None
-        if frame and frame is self._within[0]:
-            return self._within[1], None, []
+        if frame and not frame.f_code.co_flags & inspect.CO_OPTIMIZED:  # torch imports a module
+            return None, None, []
+        if frame and _MARK in frame.f_locals:
+            return frame.f_locals[_MARK], None, []
         if frame and func.__name__.startswith(("_set_", "_record_function")):
             return None, None, []
         try:
@@ -238,16 +290,16 @@ class Recorder(torch.overrides.TorchFunctionMode):
         for spelt in found:
             entry = self._count(caller, spelt.api)
             with self._guard(entry, Kind()):
-                self._vet(entry, spelt, inside)
+                self._vet(entry, spelt, caller, inside)
                 if spelt.target is not None and "\n" not in spelt.form and drops_result(caller):
                     spelt = spelt._replace(form=spelt.form + "\n{target}")
-                calls += self._record(entry, spelt)
-        if frame:
-            self._within = frame, entry
+                calls += self._record(entry, spelt, caller, held)
+        if frame and entry:
+            frame.f_locals[_MARK] = entry
         is_direct = found and (not frame or frame.f_code.co_name == func.__name__)
         return entry, found[0] if is_direct else None, calls
 
-    def _vet(self, entry: Entry, spelt: Spelt, inside: list[FrameType]) -> None:
+    def _vet(self, entry: Entry, spelt: Spelt, caller: FrameType, inside: list[FrameType]) -> None:
         """Raises Skip for what is not replayed, whatever its arguments."""
         kind, _, name = spelt.api.rpartition(".")
         if inside and name in ("grad", "backward") and inside[0].f_locals.get("create_graph"):
@@ -259,9 +311,10 @@ class Recorder(torch.overrides.TorchFunctionMode):
         elif kind != "Tensor" or not (name in _STATE or is_private):
             return
         entry.by_name = "._" not in spelt.api and "<" not in spelt.api
+        entry.keywords |= keywords(site_of(caller)[1])
         raise Skip(BY_NAME if entry.by_name else _HOUSEKEEPING, harmless=True)
 
-    def _record(self, entry: Entry, spelt: Spelt) -> list[Call]:
+    def _record(self, entry: Entry, spelt: Spelt, caller: FrameType, held: int) -> list[Call]:
         is_layer, asks = isinstance(spelt.owner, torch.nn.Module), is_query(spelt.api)
         weights = [*spelt.owner.parameters(), *spelt.owner.buffers()] if is_layer else []
         given = [spelt.args, list(spelt.kwargs.items()), weights]
@@ -274,7 +327,15 @@ class Recorder(torch.overrides.TorchFunctionMode):
             (repr(spelt.owner), spelt.owner.training, made_at(spelt.owner)) if is_layer else ()
         )
         mode = torch.is_grad_enabled(), snippets.autocast(), torch.get_default_dtype()
-        key = entry.place, spelt.api, spelt.form, setting, mode, traits(given, sizes, not asks)
+        key = (
+            entry.place,
+            spelt.api,
+            spelt.form,
+            setting,
+            mode,
+            held,
+            traits(given, sizes, not asks),
+        )
         kind = self.ledger.kinds.setdefault(key, Kind())
         if not self.ledger.wants(kind, () if asks else tuple(sizes)):
             if kind.skip:
@@ -282,7 +343,9 @@ class Recorder(torch.overrides.TorchFunctionMode):
             return []
         with self._guard(entry, kind):
             is_tracked = any(each.requires_grad for each in _tensors(given))
-            calls = snippets.write((entry.place, entry.api), spelt, is_tracked, self._origins)
+            where = entry.place, entry.api
+            calls = [snippets.write(where, spelt, is_tracked)]
+            calls += snippets.as_others_see_it(where, spelt, self._origins, caller, held)
             kind.skip = None
             return calls
         return []

@@ -105,6 +105,11 @@ class Renames:
         found = (each for each in _candidates(name) if self._parameters[each] is not None)
         return next((f"paddle.{each}" for each in found), None)
 
+    def unknown(self, api: str, keywords: set[str]) -> list[str]:
+        """The keywords that Paddle's signature does not show. It may take them all the same."""
+        self._look_up([name := api.removeprefix("torch.")])
+        return sorted(keywords.difference(self._parameters[name] or keywords))
+
     def behind(self, case: Case) -> Case | None:
         """The case with Paddle's names on Paddle's side. None if there are no others."""
         tree = ast.parse(case.code)

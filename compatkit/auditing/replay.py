@@ -20,7 +20,7 @@ from ..fix.porter import fix
 from ..running.runner import run_many, stream
 from ..views import listing, wording
 from ..views.progress import progress
-from .ledger import BY_NAME, LOADING, Call, Entry, Ledger
+from .ledger import BY_NAME, LOADING, Call, Entry, Ledger, Unseen
 from .places import Place
 from .renames import Renames
 from .reproducers import smallest
@@ -182,30 +182,46 @@ class Replay:
                     self._add(record, entry, entry.place, None, quickly=True)
             raise
 
-    def _look_up(self, unseen: Iterable[tuple[Place, str, bool]]) -> None:
+    def _look_up(self, unseen: Iterable[Unseen]) -> None:
         """Asks Paddle for the names of what was not replayed, or did not run."""
         entries, not_run = self.ledger.entries, []
-        for place, api, ran in dict.fromkeys(unseen):
-            if (place, api) in entries or (place, api) in self._built:
+        seen, literal = {*entries, *self._built}, []
+        for each in dict.fromkeys(unseen):
+            key = each.place, each.api
+            if key in seen:
                 continue
-            if ran:
-                entry = self.ledger.entry(place, api)
-                entry.ran, entry.by_name, entry.skipped[BY_NAME, True] = 1, True, 1
+            if not each.ran:
+                not_run.append(key)
+                continue
+            entry = self.ledger.entry(*key)
+            entry.ran += 1
+            if each.code:
+                literal.append(Call(key, each.code, None))
             else:
-                not_run.append((place, api))
+                entry.by_name = True
+                entry.keywords |= each.keywords
+                entry.skipped[(each.skip, False) if each.skip else (BY_NAME, True)] += 1
+        self._batch(literal, lambda _: None, 0)
         named = [entry for entry in entries.values() if entry.by_name]
         apis = list(dict.fromkeys([*(each.api for each in named), *(api for _, api in not_run)]))
         answers = dict(zip(apis, run_many([self._model.replace(code=_probe(a)) for a in apis])))
         absent = {api for api, record in answers.items() if record.aspects == ["missing"]}
-        for place, api in not_run:
-            words = "Paddle lacks this name. " * (api in absent) + _known(api)
+        for place, api in dict.fromkeys(not_run):
+            words = f"Paddle lacks this name. {_known(api)}" if api in absent else _known(api)
             self._not_run.append(Listed(place, api, 0, words.strip()))
-        for entry in (each for each in named if each.api in absent):
-            entry.checked += 1
-            del entry.skipped[BY_NAME, True]
-            self._add(Record.of(answers[entry.api]), entry, entry.place, None)
+        for entry in named:
+            if entry.api in absent:
+                entry.checked += 1
+                entry.skipped.clear()
+                self._add(Record.of(answers[entry.api]), entry, entry.place, None)
+            elif self._renames and entry.keywords:
+                if unknown := self._renames.unknown(entry.api, entry.keywords):
+                    why = (
+                        f"it is not replayed, and Paddle's signature lacks {wording.join(unknown)}"
+                    )
+                    entry.skipped[why, False] = entry.skipped.pop((BY_NAME, True), 0)
 
-    def run(self, unseen: Iterable[tuple[Place, str, bool]]) -> bool:
+    def run(self, unseen: Iterable[Unseen]) -> bool:
         """False if it was interrupted."""
         done = 0
         try:
@@ -255,4 +271,4 @@ def _probe(api: str) -> str:
     api = api if api.startswith("torch.") else f"torch.{api}"
     home = api.rpartition(".")[0]
     is_module = home != "torch" and home in sys.modules
-    return f"import {home}\n" * is_module + f"{api} is not None"
+    return f"import {home}\n{api} is not None" if is_module else f"{api} is not None"

@@ -18,7 +18,7 @@ from ..views import export, html, listing, table, text, wording
 from ..views.picture import GLYPHS, Picture, headline, picture
 from .summary import Listed, Row, Summary
 
-_MAX_OPENED, _MAX_LISTED, _MAX_SCRIPT = 40, 60, 20_000
+_MAX_OPENED, _MAX_LISTED, _MAX_SCRIPT, _MAX_LINES = 40, 60, 20_000, 24
 
 
 def _picture(record: Record) -> Picture:
@@ -34,9 +34,10 @@ def _picture(record: Record) -> Picture:
 def _told(record: Record) -> list[str]:
     """In text, an error needs no picture of what the other side gave."""
     if record.silent or not (errors := [seen for seen in record.observations if seen.error]):
-        return text.paint(_picture(record)).split("\n")
+        lines = text.paint(_picture(record)).split("\n")
+        return lines if len(lines) <= _MAX_LINES else [*lines[: _MAX_LINES - 8], "…"]
     said = [f"{seen.target}: {wording.error_sentence(seen.error)}" for seen in errors if seen.error]
-    return [headline(record)] * (record.verdict != "differs") + said
+    return said if record.verdict == "differs" else [headline(record), *said]
 
 
 def _where(row: Row) -> str:
@@ -45,7 +46,7 @@ def _where(row: Row) -> str:
 
 
 def _title(record: Record, row: Row) -> str:
-    return row.api + " under Paddle's name" * bool(record.case.sides)
+    return f"{row.api} under Paddle's name" if record.case.sides else row.api
 
 
 def _script(record: Record) -> str:
@@ -145,7 +146,7 @@ class Audit(Results):
         def rows(listed: list[Listed]) -> list[list[str]]:
             more = [["…", "", f"and {len(listed) - _MAX_LISTED} more, in .summary"]]
             found = [[str(each.place), each.api, each.words] for each in listed]
-            return found[:_MAX_LISTED] + more * (len(found) > _MAX_LISTED)
+            return found[:_MAX_LISTED] + more if len(found) > _MAX_LISTED else found
 
         harmless = [
             [wording.count(apis.total(), "call"), wording.join(sorted(apis), 8), why]
@@ -177,7 +178,7 @@ class Audit(Results):
             lines += ["", f"{listing.label(record)}: {_title(record, row)}"]
             lines.append(textwrap.indent("\n".join(inside), "    "))
         for title, rows, _ in self._lists():
-            lines += ["", f"{title}:", *(f"    {a}: {b}{f': {c}' * bool(c)}" for a, b, c in rows)]
+            lines += ["", f"{title}:", *("    " + ": ".join(filter(None, row)) for row in rows)]
         return "\n".join(lines)
 
     def _row_html(self, at: int, record: Record, row: Row) -> str:
@@ -195,7 +196,7 @@ class Audit(Results):
         if at < _MAX_OPENED and record.verdict == "differs":
             body += _script(record)
         return (
-            f'<details{" open" * (at == 0)} style="padding:4px 0;font-size:13px">'
+            f'<details{"" if at else " open"} style="padding:4px 0;font-size:13px">'
             f'<summary>{head}</summary><div style="margin:2px 0 8px 1.06em">{body}</div></details>'
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import FrameType
 from typing import Any
 
 import torch
@@ -31,24 +32,38 @@ def _in_context(setup: list[str], call: str) -> str:
     return "\n".join([*setup, call])
 
 
-def _through_its_view(key: tuple[Place, str], spelt: Spelt, origins: Origins) -> list[Call]:
+def as_others_see_it(
+    key: tuple[Place, str], spelt: Spelt, origins: Origins, caller: FrameType, holders: int
+) -> list[Call]:
+    """A write again, for the other tensors and names that should show it.
+
+    `holders` counts those of the left side of `+=` or the like. If it has none, as in `x[0] += 1`,
+    Python goes on to store the result, which is a call of its own.
+    """
+    if spelt.target is None or spelt.owner is not None or not holders:
+        return []
     writer = Writer()
-    if not (found := origins.write(writer, spelt.target)):
+    found = origins.write(writer, spelt.target, caller)
+    if not found and holders > 1:
+        found = [f"other_name = {writer.name(spelt.target)}"], "other_name"
+    if not found:
         return []
     statement = writer.call(spelt).partition("\n")[0]
     code = _in_context(found[0], f"{statement}\n{found[1]}")
     return [Call(key, code, writer.inputs(), extra=True)]
 
 
-def write(key: tuple[Place, str], spelt: Spelt, is_tracked: bool, origins: Origins) -> list[Call]:
+def write(key: tuple[Place, str], spelt: Spelt, is_tracked: bool) -> Call:
     """`is_tracked` says that an argument or a weight requires a gradient."""
     writer, target, setup = Writer(), spelt.target, list[str]()
     made_at = layers.made_at(spelt.owner)
     if isinstance(spelt.owner, torch.optim.Optimizer) or "clip_grad" in spelt.api:
         code = (training.optimizer_steps if spelt.owner else training.clipping)(writer, spelt)
-        return [Call(key, code, writer.inputs(), tuple(writer.remarks), made_at=made_at)]
+        return Call(key, code, writer.inputs(), tuple(writer.remarks), made_at=made_at)
     if spelt.owner is not None:
         setup, spelt = layers.set_up(writer, spelt)
+    elif (weight := layers.weight_by_axis(spelt)) is not None:
+        setup = layers.set_up_weight(writer, weight)
     elif is_query(spelt.api) and (tensor := spelt.args[0]).numel() > _LARGE:
         corner = tensor.detach()[(slice(2),) * tensor.ndim].clone()
         spelt = spelt._replace(args=(corner, *spelt.args[1:]))
@@ -60,6 +75,4 @@ def write(key: tuple[Place, str], spelt: Spelt, is_tracked: bool, origins: Origi
             setup.append(f"written = {writer.name(target)}.clone()")
             writer.spelt_as[id(target)] = "written"
         with_gradients = _in_context(setup, writer.call(spelt))
-    call = Call(key, code, writer.inputs(), tuple(writer.remarks), with_gradients, made_at)
-    is_write = target is not None and spelt.owner is None
-    return [call, *(_through_its_view(key, spelt, origins) if is_write else ())]
+    return Call(key, code, writer.inputs(), tuple(writer.remarks), with_gradients, made_at)

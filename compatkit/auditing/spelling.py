@@ -154,7 +154,7 @@ def method(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], caller: Fra
     """A tensor's method or operator, whichever the caller wrote."""
     node = site_of(caller)[1]
     bare = name.strip("_")
-    special = "i" * (name == f"{bare}_") + _OPERATORS.get(bare, bare)
+    special = ("i" if name == f"{bare}_" else "") + _OPERATORS.get(bare, bare)
     if isinstance(node, ast.Call):  # the operator may be behind `sum(...)` or `operator.add`
         callee = getattr(node.func, "attr", None)
         by_name = callee == name and getattr(node.func.value, "id", "") != "operator"  # type: ignore[attr-defined]
@@ -188,7 +188,7 @@ def compiled(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], caller: F
     name = getattr(func, "__name__", "")
     if name in ("__get__", "__set__"):
         member = getattr(func.__self__, "__name__", None) or func.__self__.fget.__name__
-        form = f"{{0}}.{member}" + " = {1}\n{0}" * (name == "__set__")
+        form = f"{{0}}.{member} = {{1}}\n{{0}}" if name == "__set__" else f"{{0}}.{member}"
         return Spelt(f"Tensor.{member}", form, args, {})
     if getattr(func, "__objclass__", None) is torch._C.TensorBase:
         return method(name, args, kwargs, caller)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .layers import MADE
-from .spelling import Skip, Spelt, public_name
+from .spelling import Skip, Spelt, is_torchs, public_name
 from .writing import Writer
 
 _SAMPLE = 1024
@@ -20,12 +20,17 @@ def _sample(tensor: Any) -> Any:
     return tensor if tensor.numel() <= _SAMPLE else tensor.detach().flatten()[:_SAMPLE]
 
 
+def torchs_class(owner: Any) -> type:
+    """Its class, or the one of torch's that the user's own is derived from."""
+    return next(filter(is_torchs, type(owner).__mro__))
+
+
 def _settings(owner: Any, shown: dict[str, Any]) -> dict[str, Any]:
     """The constructor's keywords: those that were written, and those that are not default."""
     written = MADE[owner].kwargs if owner in MADE else {}
     return {
         name: shown[name]
-        for name, parameter in list(inspect.signature(type(owner)).parameters.items())[1:]
+        for name, parameter in list(inspect.signature(torchs_class(owner)).parameters.items())[1:]
         if name in shown
         and (name in ("lr", *written) or repr(shown[name]) != repr(parameter.default))
     }
@@ -33,7 +38,7 @@ def _settings(owner: Any, shown: dict[str, Any]) -> dict[str, Any]:
 
 def groups(optimizer: Any) -> list[Spelt]:
     """For each parameter group, its settings and one weight with its gradient."""
-    api, found = public_name(type(optimizer)), []
+    api, found = public_name(torchs_class(optimizer)), []
     for group in optimizer.param_groups:
         if trained := [each for each in group["params"] if each.grad is not None]:
             weight = next((each for each in trained if not each.grad.sum().isfinite()), trained[0])
@@ -106,7 +111,7 @@ def scheduler_steps(writer: Writer, start: str, steps: list[tuple[float, ...]]) 
     return (
         f"{start}\nrates = []\nfor {loop}:\n"
         "    optimizer.step()\n"
-        f"    scheduler.step({'metric' * bool(metrics)})\n"
+        f"    scheduler.step({'metric' if metrics else ''})\n"
         '    rates.append(optimizer.param_groups[0]["lr"])\n'
         "np.array(rates)"
     )

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import re
 import sys
+import threading
 from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any
@@ -13,10 +15,14 @@ from typing import Any
 import torch
 
 from ..fix.rewrite import torch_aliases
-from .places import Place, is_own, place, tree
+from .ledger import Unseen
+from .places import is_own, keywords, place, tree
 from .spelling import dotted, named
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
+_UNTOLD = "torch does not tell what it was given; torch.tensor can be checked"
+_MAKERS = re.compile(r"torch\.(cuda\.)?(\w*Tensor|from_numpy|frombuffer|from_dlpack)")
+"""These make tensors, and torch does not tell a mode of them."""
 
 
 class Coverage:
@@ -24,6 +30,8 @@ class Coverage:
         self.is_known = True
         """Not so if a debugger or a coverage tool has Python's one trace function."""
         self._ran: set[tuple[str, int]] = set()
+        self._in_threads: set[tuple[str, int]] = set()
+        self._home = threading.get_ident()
         self._scopes: dict[tuple[str, int, str], dict[str, Any]] = {}
         """The globals of each module, function or `with` block that began, by its first line."""
 
@@ -36,7 +44,8 @@ class Coverage:
 
     def _line(self, frame: FrameType, event: str, _: Any) -> Any:
         if event == "line":
-            self._ran.add((frame.f_code.co_filename, frame.f_lineno))
+            lines = self._ran if threading.get_ident() == self._home else self._in_threads
+            lines.add((frame.f_code.co_filename, frame.f_lineno))
         return self._line
 
     @contextlib.contextmanager
@@ -49,17 +58,21 @@ class Coverage:
         if block:
             self._scopes[block.f_code.co_filename, block.f_lineno, "<with>"] = block.f_globals
             block.f_trace = self._line
+        before = threading.gettrace()
+        threading.settrace(before or self._enter)
         sys.settrace(self._enter)
         try:
             yield
         finally:
+            if threading.gettrace() == self._enter:
+                threading.settrace(None)
             self.is_known = sys.gettrace() == self._enter
             if self.is_known:
                 sys.settrace(None)
             if block and block.f_trace == self._line:
                 block.f_trace = None
 
-    def calls(self) -> Iterator[tuple[Place, str, bool]]:
+    def calls(self) -> Iterator[Unseen]:
         """Each call that is written as one of torch's, and whether its line ran."""
         for (filename, line, name), scope in list(self._scopes.items()) if self.is_known else ():
             module = tree(filename)
@@ -69,17 +82,36 @@ class Coverage:
                 if not isinstance(node, ast.Call):
                     continue
                 at = node.func.end_lineno or node.lineno
-                ran = (filename, at) in self._ran
+                ran, in_thread = (filename, at) in self._ran, (filename, at) in self._in_threads
                 api = dotted(node.func, aliases | scope)
                 if not (api or ran) and uses_torch:
                     api = _method(node.func, scope)
-                if api:  # an op that the recorder would have seen was passed by on its line
-                    yield place(filename, at), api, ran and named(api) not in _ops()
+                if not api:
+                    continue
+                found = Unseen(place(filename, at), api, True, frozenset(keywords(node)))
+                if in_thread:
+                    yield found._replace(skip="it ran in another thread")
+                elif ran and _MAKERS.fullmatch(api):
+                    code = _spelt_out(api, node)
+                    yield found._replace(code=code, skip="" if code else _UNTOLD)
+                else:  # an op that the recorder would have seen was passed by on its line
+                    yield found._replace(ran=ran and id(named(api)) not in _ops())
 
 
 @functools.cache
-def _ops() -> set[Any]:
-    return set(torch.overrides.get_testing_overrides())
+def _ops() -> set[int]:
+    compiled = torch._C._VariableFunctions
+    factories = (vars(torch)[name] for name in dir(compiled) if name in vars(torch))
+    return set(map(id, (*torch.overrides.get_testing_overrides(), *factories)))
+
+
+def _spelt_out(api: str, call: ast.Call) -> str:
+    """The call as code, if its arguments are literals; otherwise ""."""
+    if any(
+        isinstance(n, ast.Name) for part in (*call.args, *call.keywords) for n in ast.walk(part)
+    ):
+        return ""
+    return ast.unparse(ast.Call(ast.Name(api), call.args, call.keywords))
 
 
 def _roots(module: ast.Module, line: int, name: str) -> list[Any]:

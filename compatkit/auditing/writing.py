@@ -73,7 +73,7 @@ class Writer:
         if isinstance(value, torch.Tensor):
             is_float = value.is_floating_point() or value.is_complex()
             cut = self.differentiates and is_float and not value.requires_grad
-            return self.name(value) + ".detach()" * cut
+            return f"{self.name(value)}.detach()" if cut else self.name(value)
         if isinstance(value, np.generic):
             return f"np.{value.dtype.name}({literal(value.item())})"
         if isinstance(value, _PLAIN):
@@ -89,9 +89,9 @@ class Writer:
             raise Skip("packed sequences are not replayed")
         if isinstance(value, (list, tuple)) and (len(value) <= _LONG or torch.is_tensor(value[0])):
             items = ", ".join(map(self.text, value))
-            return (
-                f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-            )
+            if isinstance(value, list):
+                return f"[{items}]"
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if isinstance(value, slice):
             return f"slice({self.arguments((value.start, value.stop, value.step), {})})"
         if value is ... or any(value is each for each in (bool, int, float)):
@@ -114,7 +114,8 @@ class Writer:
             ]
             return ":".join(parts).removesuffix(":")
         if type(index) is tuple and index and not nested:
-            return ", ".join(self._index(each, True) for each in index) + "," * (len(index) == 1)
+            items = ", ".join(self._index(each, True) for each in index)
+            return f"{items}," if len(index) == 1 else items
         return self.text(index)
 
     def call(self, spelt: Spelt) -> str:
