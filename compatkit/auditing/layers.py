@@ -6,7 +6,6 @@ import contextlib
 import copy
 import inspect
 import operator
-import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -15,23 +14,15 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..core.carry.layers import constructor_arguments, library_class, mismatch
-from ..worker.values import find
 from .ledger import LOADING
 from .places import Place
 from .spelling import Skip, Spelt, is_torchs, public_name
 from .writing import Writer
 
-_LARGE_TABLE, _LARGE_LINEAR = 2**20, 2**22
+_LARGE_TABLE, LARGE_LINEAR = 2**20, 2**22
 """In elements. Beyond these, a vocabulary's rows are left out."""
 
 _ROWS = object()
-_BY_AXIS = re.compile(
-    r"m?T|t|transpose|permute|shape|size|view|reshape|flatten|chunk|split|unbind|narrow|select"
-    r"|index_select|(add)?mm|mv|einsum|linear|(__r?)?matmul(__)?|__(getitem|len|iter)__"
-)
-"""The calls whose result tells one axis of a matrix from the other."""
-LINEAR_WEIGHTS = WeakIdKeyDictionary()
-"""Those that the program has taken out of a Linear. On Paddle it would get them transposed."""
 
 
 class Made(NamedTuple):
@@ -77,9 +68,9 @@ def _recipe(layer: Any) -> tuple[list[Any], dict[str, Any], Any]:
     """The arguments as they were written, or else as the layer shows them; and their twin."""
     if any(getattr(each, "parametrizations", None) for each in layer.modules()):
         raise Skip("a parametrised layer is not replayed")
-    for find in (lambda: MADE[layer][1:], lambda: constructor_arguments(layer)):
+    for source in (lambda: MADE[layer][1:], lambda: constructor_arguments(layer)):
         with contextlib.suppress(Exception):
-            args, kwargs = find()
+            args, kwargs = source()
             if (twin := _twin(layer, args, kwargs)) is not None:
                 is_meta = str(kwargs.get("device")) == "meta"
                 unneeded = ("_weight", "device") if is_meta else ("_weight",)
@@ -108,7 +99,7 @@ def _cut(writer: Writer, spelt: Spelt) -> tuple[Spelt, dict[str, Any], Any]:
         writer.remarks.append(f"Of {len(layer.weight):,} rows, only those looked up are kept.")
         places = torch.searchsorted(rows, ids.contiguous()).to(ids.dtype)
         return spelt._replace(args=(places,)), changes, rows
-    if isinstance(layer, nn.Linear) and layer.weight.numel() > _LARGE_LINEAR:
+    if isinstance(layer, nn.Linear) and layer.weight.numel() > LARGE_LINEAR:
         step = layer.weight.numel() // _LARGE_TABLE
         rows = torch.arange(0, layer.out_features, step, device=layer.weight.device)
         writer.remarks.append(f"Of {layer.out_features:,} output features, one in {step} is kept.")
@@ -134,22 +125,3 @@ def set_up(writer: Writer, spelt: Spelt) -> tuple[list[str], Spelt]:
     if writer.weights:
         lines.append(LOADING)
     return lines, spelt
-
-
-def weight_by_axis(spelt: Spelt) -> Any:
-    """The one Linear's weight whose axes the call tells apart, or None."""
-    if not (_BY_AXIS.fullmatch(spelt.api.rpartition(".")[2]) or "dim" in spelt.kwargs):
-        return None
-    given = find((torch.Tensor,), (spelt.args, spelt.kwargs))
-    weights = [each for _, each in given if each in LINEAR_WEIGHTS]
-    return weights[0] if len(weights) == 1 and spelt.target is None else None
-
-
-def set_up_weight(writer: Writer, weight: Any) -> list[str]:
-    """The lines that put it back in a layer, so that each framework lays it out in its own way."""
-    if weight.numel() > _LARGE_LINEAR:
-        raise Skip("it reads a large Linear's weight, which Paddle keeps transposed")
-    writer.weights["weight"] = weight, weight.requires_grad
-    writer.weights["bias"] = weight.new_zeros(len(weight)), False
-    writer.spelt_as[id(weight)] = "layer.weight"
-    return [f"layer = torch.nn.Linear({weight.shape[1]}, {len(weight)})", LOADING]

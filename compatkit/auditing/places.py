@@ -22,7 +22,7 @@ _INSTALLED = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get
 _AUGMENTING = {
     bytes([each.opcode, each.arg or 0])
     for sign in ("+", "-", "*", "/", "//", "%", "**", "&", "|", "^", "<<", ">>")
-    for each in dis.get_instructions(f"x {sign}= y")
+    for each in dis.get_instructions(compile(f"x {sign}= y", "", "exec"))
     if each.opname == "BINARY_OP"
 }
 SHOWN_AS: dict[str, tuple[str, lines.Spans]] = {}

@@ -21,8 +21,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..core.carry.layers import library_class
 from ..worker.patches import Function, Patches
 from ..worker.values import find
-from . import frames, holders, snippets, spelling, training
-from .layers import LINEAR_WEIGHTS, MADE, Made, is_whole, made_at
+from . import frames, holders, snippets, spelling, training, weights
+from .layers import MADE, Made, is_whole, made_at
 from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
 from .origins import Origins
 from .places import drops_result, is_augmenting, keywords, own_caller, site_of
@@ -61,17 +61,6 @@ def _has_torch_function(values: Any) -> bool:
 torch.jit._builtins._register_builtin(_has_torch_function, "aten::has_torch_function")
 
 
-def _noting_weights(real: Function) -> Function:
-    def relay(layer: Any, name: str) -> Any:
-        found = real(layer, name)
-        is_weight = name == "weight" and isinstance(found, torch.Tensor)
-        if is_weight and frames.split(sys._getframe(1))[0] is sys._getframe(1):
-            LINEAR_WEIGHTS[found] = True
-        return found
-
-    return relay
-
-
 class Recorder(torch.overrides.TorchFunctionMode):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__()
@@ -94,7 +83,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
                     patches.wrap(kind, "step", functools.partial(self._around, self._stepped))
         patches.wrap(torch.autograd, "_engine_run_backward", self._watched)
         patches.wrap(multiprocessing.process.BaseProcess, "start", self._elsewhere)
-        patches.wrap(torch.nn.Linear, "__getattr__", _noting_weights)
+        patches.wrap(torch.nn.Linear, "__getattr__", weights.noting)
+        patches.wrap(torch.nn.Module, "__setattr__", self._tying)
         patches.wrap(torch, "from_numpy", self._reported)
         patches.set(torch.overrides, "has_torch_function", _has_torch_function)
         hook = torch.nn.modules.module.register_module_forward_pre_hook(self._out_of_sight)
@@ -122,6 +112,16 @@ class Recorder(torch.overrides.TorchFunctionMode):
                 why = "calls in another process, such as a DataLoader's worker, are not seen"
                 self._count(caller, "multiprocessing.Process").skipped[why, False] += 1
             return start(process)
+
+        return relay
+
+    def _tying(self, real: Function) -> Function:
+        def relay(layer: Any, name: str, value: Any) -> None:
+            frame = sys._getframe(1)
+            if self._is_on and weights.crosses(layer, name, value, frame):
+                why = "a weight is assigned to or from a Linear, which Paddle keeps transposed"
+                self._count(frame, "torch.nn.Linear.weight").skipped[why, False] += 1
+            real(layer, name, value)
 
         return relay
 
@@ -210,8 +210,9 @@ class Recorder(torch.overrides.TorchFunctionMode):
             return func(*args, **kwargs)
         with torch._C.DisableTorchFunction():
             held = 1
-            if caller is sys._getframe(1) and is_augmenting(caller) and torch.is_tensor(args[0]):
-                held = self._origins.holders(args, caller) - holders.IN_FLIGHT
+            if is_augmenting(caller) and torch.is_tensor(args[0]):
+                in_flight = holders.IN_FLIGHT.get(holders.route(sys._getframe(1)))
+                held = 0 if in_flight is None else self._origins.holders(args, caller) - in_flight
             entry, spelt, calls = self._before(func, args, kwargs, caller, inside, min(held, 2))
         try:
             result = func(*args, **kwargs)
@@ -229,8 +230,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
             with contextlib.suppress(Exception):  # as for a tensor without memory of its own
                 if spelt:
                     self._origins.note(spelt, result)
-                    if spelt.api in ("Tensor.data", "Tensor.detach") and args[0] in LINEAR_WEIGHTS:
-                        LINEAR_WEIGHTS[result] = True
+                    weights.follow(spelt, result)
                 if entry and not entry.has_gradient and torch.is_grad_enabled():
                     self._await_gradient(
                         entry, args[:1] if func.__name__ == "__setitem__" else result
@@ -316,8 +316,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
 
     def _record(self, entry: Entry, spelt: Spelt, caller: FrameType, held: int) -> list[Call]:
         is_layer, asks = isinstance(spelt.owner, torch.nn.Module), is_query(spelt.api)
-        weights = [*spelt.owner.parameters(), *spelt.owner.buffers()] if is_layer else []
-        given = [spelt.args, list(spelt.kwargs.items()), weights]
+        state = [*spelt.owner.parameters(), *spelt.owner.buffers()] if is_layer else []
+        given = [spelt.args, list(spelt.kwargs.items()), state]
         if any(each.is_meta for each in _tensors(given)):
             raise Skip("meta tensors hold no values", harmless=True)
         if "clip_grad" in spelt.api:

@@ -107,6 +107,8 @@ class Renames:
 
     def unknown(self, api: str, keywords: set[str]) -> list[str]:
         """The keywords that Paddle's signature does not show. It may take them all the same."""
+        if not keywords:
+            return []
         self._look_up([name := api.removeprefix("torch.")])
         return sorted(keywords.difference(self._parameters[name] or keywords))
 

@@ -214,12 +214,9 @@ class Replay:
                 entry.checked += 1
                 entry.skipped.clear()
                 self._add(Record.of(answers[entry.api]), entry, entry.place, None)
-            elif self._renames and entry.keywords:
-                if unknown := self._renames.unknown(entry.api, entry.keywords):
-                    why = (
-                        f"it is not replayed, and Paddle's signature lacks {wording.join(unknown)}"
-                    )
-                    entry.skipped[why, False] = entry.skipped.pop((BY_NAME, True), 0)
+            elif self._renames and (odd := self._renames.unknown(entry.api, entry.keywords)):
+                why = f"it is not replayed, and Paddle's signature lacks {wording.join(odd)}"
+                entry.skipped[why, False] = entry.skipped.pop((BY_NAME, True), 0)
 
     def run(self, unseen: Iterable[Unseen]) -> bool:
         """False if it was interrupted."""

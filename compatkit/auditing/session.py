@@ -11,6 +11,7 @@ from typing import Any
 
 from ..core.case import Case
 from ..core.errors import UsageError
+from .holders import measure_in_flight
 from .ledger import Ledger
 from .recorder import Recorder
 from .replay import Replay
@@ -48,6 +49,7 @@ class Session:
             self._audit, self._ledger, self._coverage = Audit(), Ledger(self._repeats), Coverage()
             stack.enter_context(Recorder(self._ledger).watching())
             stack.enter_context(self._coverage.watching(block))
+            measure_in_flight()
             self._watching = stack.pop_all()
         return self._audit
 

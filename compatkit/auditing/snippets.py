@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import layers, training
+from . import layers, training, weights
 from .ledger import Call
 from .origins import Origins
 from .places import Place
@@ -62,8 +62,8 @@ def write(key: tuple[Place, str], spelt: Spelt, is_tracked: bool) -> Call:
         return Call(key, code, writer.inputs(), tuple(writer.remarks), made_at=made_at)
     if spelt.owner is not None:
         setup, spelt = layers.set_up(writer, spelt)
-    elif (weight := layers.weight_by_axis(spelt)) is not None:
-        setup = layers.set_up_weight(writer, weight)
+    elif (weight := weights.by_axis(spelt)) is not None:
+        setup = weights.set_up(writer, weight)
     elif is_query(spelt.api) and (tensor := spelt.args[0]).numel() > _LARGE:
         corner = tensor.detach()[(slice(2),) * tensor.ndim].clone()
         spelt = spelt._replace(args=(corner, *spelt.args[1:]))
