@@ -60,6 +60,10 @@ LOST_WRITES = {
         "seen = torch.ones(3, requires_grad=True)\n(seen * seen).sum().backward()\n"
         "with torch.no_grad():\n    for p in [seen]:\n        p -= 0.1 * p.grad"
     ),
+    "a step on a leaf": (
+        "w = torch.ones(3, requires_grad=True)\nwith torch.no_grad():\n    w -= 0.1\n"
+        "seen = torch.tensor(w.requires_grad)"
+    ),
     "a gradient": (
         "w = torch.ones(3, requires_grad=True)\n(w * w).sum().backward()\n"
         "g = w.grad\ng /= 2\nseen = w.grad"

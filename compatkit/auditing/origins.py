@@ -43,7 +43,9 @@ class Origins:
 
     def holders(self, box: Any, caller: FrameType) -> int:
         """How many of the program's objects hold the tensor that is first in `box`."""
-        return holders.count(box, caller) + (box[0] in self._gradients)
+        if box[0] in self._gradients or (box[0].is_leaf and box[0].requires_grad):
+            return holders.count(box, caller) + 1  # autograd goes on using this very tensor
+        return holders.count(box, caller)
 
     def _of(self, view: Any) -> _Origin | None:
         origin: _Origin | None = self._known.get(view)
