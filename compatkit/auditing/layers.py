@@ -19,9 +19,8 @@ from .places import Place
 from .spelling import Skip, Spelt, is_torchs, public_name
 from .writing import Writer
 
-_LARGE_TABLE, _LARGE_LINEAR = 2**20, 2**22
+_LARGE_TABLE, LARGE_LINEAR = 2**20, 2**22
 """In elements. Beyond these, a vocabulary's rows are left out."""
-
 
 _ROWS = object()
 
@@ -69,11 +68,12 @@ def _recipe(layer: Any) -> tuple[list[Any], dict[str, Any], Any]:
     """The arguments as they were written, or else as the layer shows them; and their twin."""
     if any(getattr(each, "parametrizations", None) for each in layer.modules()):
         raise Skip("a parametrised layer is not replayed")
-    for find in (lambda: MADE[layer][1:], lambda: constructor_arguments(layer)):
+    for source in (lambda: MADE[layer][1:], lambda: constructor_arguments(layer)):
         with contextlib.suppress(Exception):
-            args, kwargs = find()
+            args, kwargs = source()
             if (twin := _twin(layer, args, kwargs)) is not None:
-                unneeded = ("_weight", *["device"] * (str(kwargs.get("device")) == "meta"))
+                is_meta = str(kwargs.get("device")) == "meta"
+                unneeded = ("_weight", "device") if is_meta else ("_weight",)
                 return list(args), {k: v for k, v in kwargs.items() if k not in unneeded}, twin
     raise Skip("the layer was changed after it was built, so no constructor call makes it")
 
@@ -99,7 +99,7 @@ def _cut(writer: Writer, spelt: Spelt) -> tuple[Spelt, dict[str, Any], Any]:
         writer.remarks.append(f"Of {len(layer.weight):,} rows, only those looked up are kept.")
         places = torch.searchsorted(rows, ids.contiguous()).to(ids.dtype)
         return spelt._replace(args=(places,)), changes, rows
-    if isinstance(layer, nn.Linear) and layer.weight.numel() > _LARGE_LINEAR:
+    if isinstance(layer, nn.Linear) and layer.weight.numel() > LARGE_LINEAR:
         step = layer.weight.numel() // _LARGE_TABLE
         rows = torch.arange(0, layer.out_features, step, device=layer.weight.device)
         writer.remarks.append(f"Of {layer.out_features:,} output features, one in {step} is kept.")
@@ -118,6 +118,10 @@ def set_up(writer: Writer, spelt: Spelt) -> tuple[list[str], Spelt]:
         weight = operator.attrgetter(path)(layer)
         kept = weight if rows is None else weight.detach()[rows]
         writer.weights[path] = kept, weight.requires_grad
-    size = [] if rows is None else [f"rows = {len(rows)}"]
-    mode = ["layer.eval()"] * (not layer.training)
-    return [*size, f"layer = {source}", *mode, *[LOADING] * bool(writer.weights)], spelt
+    lines = [] if rows is None else [f"rows = {len(rows)}"]
+    lines.append(f"layer = {source}")
+    if not layer.training:
+        lines.append("layer.eval()")
+    if writer.weights:
+        lines.append(LOADING)
+    return lines, spelt
