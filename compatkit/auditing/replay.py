@@ -118,7 +118,7 @@ class Replay:
                 )
         elif key not in self._found:
             via = entry.via or (entry.place if place != entry.place else None)
-            row = Row(place, entry.api, via, entry.ran, None)
+            row = Row(place, entry.api, via, entry.ran, None, len(self.journal) - 1)
             self._found[key] = record, row  # so that an interrupt keeps it
             if record.verdict == "differs" and not quickly:
                 small = smallest(record)

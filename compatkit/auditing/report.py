@@ -42,7 +42,8 @@ def _told(record: Record) -> list[str]:
 
 def _where(row: Row) -> str:
     via = f" (called from {row.via})".replace(f"{row.place.file}, ", "") if row.via else ""
-    return f"{row.place}{via}, ran {'once' if row.ran == 1 else f'{row.ran:,} times'}"
+    times = {1: "once", 2: "twice"}.get(row.ran, f"{row.ran:,} times")
+    return f"{row.place}{via}, ran {times}"
 
 
 def _title(record: Record, row: Row) -> str:
@@ -79,7 +80,8 @@ class Audit(Results):
             str(audit)
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"it cannot be read: {error!r:.100}") from None
-        if Counter(map(listing.kind, records)) != about["kinds"]:
+        has_calls = all(row.at in range(len(records)) for row in audit.summary.rows)
+        if not has_calls or Counter(map(listing.kind, records)) != about["kinds"]:
             raise ValueError("it does not fit the records")
         return audit
 
@@ -189,7 +191,8 @@ class Audit(Results):
         )
         body = escape(headline(record))
         if at < _MAX_OPENED:
-            body = html.code(record.code) + html.paint(_picture(record), drawings=at == 0)
+            real = self[row.at]
+            body = html.code(real.code) + html.paint(_picture(real), drawings=at == 0)
         if advice := row.advice:
             body += html.sentences([("Write instead", advice.why)])
             body += html.code(advice.lines, whole=advice.code)

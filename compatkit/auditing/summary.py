@@ -24,6 +24,8 @@ class Row(NamedTuple):
     via: Place | None
     ran: int
     advice: Advice | None
+    at: int
+    """The position of the real call's record, of which the finding may be a smaller copy."""
 
 
 class Listed(NamedTuple):
@@ -60,8 +62,8 @@ class Summary(NamedTuple):
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Summary:
         rows = [
-            Row(Place(*place), api, via and Place(*via), ran, advice and Advice(*advice))
-            for place, api, via, ran, advice in data["rows"]
+            Row(Place(*place), api, via and Place(*via), ran, advice and Advice(*advice), at)
+            for place, api, via, ran, advice, at in data["rows"]
         ]
         lists: dict[str, Any] = {
             name: [Listed(Place(*place), *rest) for place, *rest in data[name]]
