@@ -1,6 +1,7 @@
 """A right port is the same, and each planted fault is named at its layer."""
 
 import copy
+import types
 
 import numpy as np
 import paddle
@@ -90,6 +91,15 @@ def test_drift_hides_no_later_fault_and_blames_no_right_layer():
     assert list(frame[frame.verdict == "differs"].layer.dropna()) == ["bn1", "layer4.0.bn2"]
 
 
+def test_axes_of_equal_length_get_no_parent_blamed():
+    def blamed(*args):
+        frame = ck.compare_models(*args).to_frame()
+        return {name.rpartition(".")[2] for name in frame[frame.verdict != "same"].layer.dropna()}
+
+    assert blamed(*taggers(time_major=True)) == {"lstm"}
+    assert blamed(*encoders(nhead=2)[:2], torch.randint(0, 50, (5, 5))) == {"self_attn"}
+
+
 def test_the_running_variance_differs_and_hides_no_fault():
     ours, theirs, x = resnets()
     found = ck.compare_models(ours, theirs, x, train=True)
@@ -149,6 +159,100 @@ def test_a_branch_that_is_scaled_by_zero_is_still_checked():
     assert ck.compare_models(*models).layer == ""
 
 
+def test_a_faint_branch_makes_up_for_nothing():
+    def faint(activation):
+        return lambda m, x, F: x + 1e-3 * m.b(1e-3 * getattr(F, activation)(m.a(x)))
+
+    assert ck.compare_models(*twins(faint("relu"), faint("gelu"))).layer == ""
+
+
+def test_a_loss_of_precision_is_a_fault():
+    def halved(m, x, F):
+        return m.b(m.a(x).astype("float16").astype("float32"))
+
+    assert ck.compare_models(*twins(lambda m, x, F: m.b(m.a(x)), halved)).layer == ""
+
+
+@pytest.mark.parametrize("x", [torch.full((2, 4), torch.nan), torch.zeros(0, 4)])
+def test_agreeing_on_no_numbers_proves_nothing(x):
+    models = twins(lambda m, x, F: x.tanh(), lambda m, x, F: x.sin())[:2]
+    ck.compare_models(*models, x).expect("inconclusive")
+
+
+def test_some_nan_is_no_obstacle():
+    ours, theirs, x = twins(lambda m, x, F: m.a(x))
+    x[0, 0] = torch.nan
+    ck.compare_models(ours, theirs, x).expect("same")
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_forgotten_layer_counts_though_it_is_zero_as_yet(frozen):
+    ours, theirs, x = twins(lambda m, x, F: m.a(x) + m.c(x), lambda m, x, F: m.a(x))
+    del theirs.b, theirs.c
+    for weight in ours.c.parameters():
+        nn.init.zeros_(weight)
+    found = ck.compare_models(ours.requires_grad_(not frozen), theirs, x).expect("differs")
+    assert "parameter c.weight" in str(found) and "parameter b.weight" not in str(found)
+
+
+def test_parameters_that_a_forward_pass_writes_to():
+    def decaying(rate):
+        def forward(m, x, F):
+            y = m.a(x)
+            m.a.weight.data.mul_(0.9) if F is not PF else m.a.weight.set_value(m.a.weight * rate)
+            return y
+
+        return twins(forward)
+
+    ck.compare_models(*decaying(0.9), train=True).expect("same")
+    assert ck.compare_models(*decaying(0.5), train=True).layer == "a"
+
+
+def test_a_table_that_torchs_replaced_is_named():
+    ours, theirs, x = twins(lambda m, x, F: m.a(x + m.table))
+    ours.register_buffer("table", torch.arange(4.0).sin())
+    theirs.register_buffer("table", paddle.arange(4.0).cos())
+    assert "replaced other ones in the port's table" in str(ck.compare_models(ours, theirs, x))
+
+
+def test_inputs_in_objects_are_converted_and_never_changed():
+    def caching(m, batch, F):
+        batch.cache.append(1)
+        return m.a(batch.x) * len(batch.cache)
+
+    ours, theirs, x = twins(caching)
+    batch = types.SimpleNamespace(x=x, cache=[])
+    ck.compare_models(ours, theirs, batch).expect("same")
+    assert batch.cache == []
+
+
+def test_the_callers_modes_do_not_reach_the_models():
+    models = twins(chain)
+    with torch.inference_mode(), torch.autocast("cpu"):
+        ck.compare_models(*models, grad=True).expect("same")
+        assert torch.is_inference_mode_enabled() and torch.is_autocast_enabled("cpu")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_compiled_models():
+    ours, theirs, x = twins(chain)
+    ck.compare_models(ours, paddle.jit.to_static(theirs), x).expect("same")
+    with pytest.raises(ck.UsageError, match="TorchScript"):
+        ck.compare_models(torch.jit.trace(ours, x), theirs, x)
+
+
+def test_a_forgotten_mask_is_the_cause():
+    ours, theirs, ids = encoders()
+    padding = torch.arange(7) >= torch.tensor([[7], [4], [2]])
+
+    class Unmasked(type(theirs)):
+        def forward(self, ids, padding):
+            return super().forward(ids)
+
+    theirs.__class__ = Unmasked
+    assert "a mask in torch only" in str(ck.compare_models(ours, theirs, ids, padding))
+
+
 def test_swapped_axes_are_the_callers_fault():
     class Port(pnn.Sequential):
         def forward(self, x):
@@ -192,7 +296,8 @@ def test_random_numbers_and_empty_results_are_inconclusive():
     ck.compare_models(*twins(lambda m, x, F: None)).expect("inconclusive")
 
 
-def test_weights_that_cannot_be_paired_are_listed_and_prove_nothing():
+@pytest.mark.parametrize("frozen", [False, True])
+def test_weights_that_cannot_be_paired_are_listed_and_prove_nothing(frozen):
     class Split(pnn.Layer):
         def __init__(self):
             super().__init__()
@@ -201,7 +306,8 @@ def test_weights_that_cannot_be_paired_are_listed_and_prove_nothing():
         def forward(self, x):
             return paddle.concat([self.q(x), self.k(x)], -1)
 
-    found = ck.compare_models(nn.Sequential(nn.Linear(4, 4)), Split(), torch.randn(3, 4))
+    ours = nn.Sequential(nn.Linear(4, 4)).requires_grad_(not frozen)
+    found = ck.compare_models(ours, Split(), torch.randn(3, 4))
     assert found.verdict == "inconclusive" and "q.weight" in found.unpaired["paddle"]
 
 
@@ -234,6 +340,15 @@ def test_training_steps(make):
     wrong = optimizers(ours, theirs, weight_decay=0.0)
     found = ck.compare_models(ours, theirs, x, optimizers=wrong).expect("differs")
     assert found.layer is None and "weight_decay is 0.01 in torch and 0.0" in str(found)
+
+
+def test_an_optimisers_past_is_no_fault_of_the_port():
+    ours, theirs, x = twins(chain)
+    pair = optimizers(ours, theirs)
+    ours(x).sum().backward()
+    pair[0].step()
+    found = ck.compare_models(ours, theirs, x, optimizers=pair).expect("inconclusive")
+    assert "pass new ones" in str(found)
 
 
 def test_the_users_objects_are_unchanged():
@@ -277,6 +392,8 @@ def test_bad_arguments_are_named():
         ((ours, ours, x), {}, "second model must be a paddle"),
         ((ours, theirs, np.ones(3, "float32")), {}, "torch model itself fails"),
         ((ours, theirs, x), {"layers": {"aa": "a"}}, "Did you mean 'a'"),
+        ((ours, theirs, x), {"layers": {"a": ["b"]}}, "no layer of the Paddle"),
+        ((ours, theirs, x.to_sparse()), {}, "input is sparse"),
         ((ours, theirs, x), {"weights": True}, '"copy" or "own"'),
         ((ours, theirs, x), {"optimizers": optimizers(ours, theirs)[::-1]}, "torch's optimiser"),
         ((ours, theirs, x), {"optimizers": optimizers(*twins(chain)[:2])}, "holds no parameter"),

@@ -72,6 +72,35 @@ def test_what_is_missing_or_left_over_is_a_warning():
     assert (weights.missing, weights.left_over) == (["1.bias"], ["0.bias"])
 
 
+def test_a_bare_square_matrix_from_a_file_is_a_guess():
+    theirs = pnn.Layer()
+    theirs.w = theirs.create_parameter([3, 3])
+    with pytest.warns(UserWarning, match="which is square"):
+        ck.convert_weights({"w": torch.randn(3, 3)}, theirs)
+
+
+def test_a_cast_is_listed_and_warns_if_it_may_lose_values():
+    def converted(dtype):
+        weights = {"weight": torch.ones(3, 2, dtype=dtype)}
+        return ck.convert_weights(weights, pnn.Linear(2, 3, bias_attr=False))
+
+    assert converted(torch.bfloat16).cast == {"weight": "bfloat16 to float32"}
+    for dtype in (torch.float64, torch.int8):
+        with pytest.warns(UserWarning, match="1 cast"):
+            converted(dtype)
+
+
+def test_sparse_weights_are_made_dense():
+    weights = ck.convert_weights({"weight": torch.eye(3, 2).to_sparse()}, pnn.Embedding(3, 2))
+    np.testing.assert_array_equal(weights["weight"].numpy(), np.eye(3, 2))
+
+
+def test_a_dict_without_torchs_tensors_is_refused():
+    theirs = pnn.Linear(2, 2)
+    with pytest.raises(ck.UsageError, match="no torch tensor"):
+        ck.convert_weights(theirs.state_dict(), theirs)
+
+
 def test_a_pickles_code_is_never_run(tmp_path):
     class Writes:
         def __reduce__(self):

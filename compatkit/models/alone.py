@@ -19,9 +19,10 @@ from ..judge.verdicts import doubt
 from ..views import wording
 from ..views.reasons import sentence
 from . import settings
-from .arrays import PADDLE, TORCH, gap, is_float
+from .arrays import PADDLE, TORCH, gap, is_float, is_parameter
+from .matching import is_mask
 from .observing import NO_ERRORS, Paired, judged
-from .pairing import is_within, join, parent
+from .pairing import is_within, join
 from .taps import ROOT, Boundary, Key
 from .twins import FREE, GUIDED, Guidance, Twins
 from .weights import Link
@@ -29,6 +30,7 @@ from .weights import Link
 _LAYOUTS = ("batch_first", "channels_last")
 _HEALED = 1e-5
 """How much of a gap may be left at a block's output, for the block to have made up for it."""
+_WIDE_ROUNDING = 1e-12
 
 
 class Row(NamedTuple):
@@ -52,7 +54,7 @@ class Alone:
             self._links[twins.owner(link.layer)].append(link)
         self._blamed: dict[Key, list[Key]] = defaultdict(list)
         """For a caller, the calls to which it passes values in the wrong layout."""
-        self.strangers = self._strangers()
+        self.strangers, self._lone = self._strangers(), self._lone_parameters()
 
     def reached(self) -> list[Key]:
         """In the order in which they return, so that a caller comes after what it calls."""
@@ -62,13 +64,34 @@ class Alone:
     def _strangers(self) -> dict[str, list[str]]:
         """By layer, the port's parameters that could not be given torch's values."""
         twins, found = self.twins, defaultdict(list)
-        unused = [w for _, w in twins.plan.unused().values() if TORCH.requires_grad(w.tensor)]
-        names = twins.names(1)
+        unused = [w for _, w in twins.plan.unused().values() if is_parameter(w.tensor)]
         for layer, weight in twins.plan.unfilled().values() if unused else ():
-            while layer and layer not in names:
-                layer = parent(layer)
-            if twins.copies_weights and PADDLE.requires_grad(weight.tensor):
-                found[twins.owner(names.get(layer, ""))].append(weight.key)
+            if twins.copies_weights and is_parameter(weight.tensor):
+                found[twins.port_owner(layer)].append(weight.key)
+        return found
+
+    def _lone_parameters(self) -> dict[str, list[tuple[str, str]]]:
+        """By layer, each parameter that one side alone runs with. It may be zero as yet."""
+        twins, plan, found = self.twins, self.twins.plan, defaultdict(list)
+        known = {weight.key for link in plan.misfits for weight in (link.ours, link.theirs)}
+        left = plan.unused().values(), plan.unfilled().values()
+        may_be_fused = all(any(is_parameter(w.tensor) for _, w in each) for each in left)
+        for at, run in enumerate((twins.reference(""), self.port)):
+            adapter = run.side.adapter
+            for layer, weight in left[at]:
+                owner = twins.port_owner(layer) if at else twins.owner(layer)
+                is_checked = layer == (twins.pairs.get(owner, "") if at else owner)
+                if weight.key in known or not (
+                    is_checked or (layer in run.untapped and not may_be_fused)
+                ):
+                    continue
+                # Another frozen parameter may be a table that the other side computes.
+                is_stock = not at and settings.is_library(twins.modules[0][layer])
+                is_table = isinstance(twins.modules[0].get(layer), TORCH.lib.nn.Embedding)
+                if adapter.requires_grad(weight.tensor) or (
+                    is_stock and not is_table and is_parameter(weight.tensor)
+                ):
+                    found[owner].append((adapter.name, weight.key))
         return found
 
     def _values(self, key: Key, precision: str) -> dict[str, tuple[Boundary | None, Any]]:
@@ -80,8 +103,8 @@ class Alone:
                 found[start + (path if len(paired) > 1 else "")] = at, pair
         runs = twins.reference(precision), twins.port(precision, GUIDED)
         for link in self._links[key[0]] if key[1] == runs[0].counts[key[0]] else ():
-            may_change = not TORCH.requires_grad(link.ours.tensor) and not runs[1].error
-            if may_change or not twins.copies_weights:
+            may_change = runs[0].model.training or not is_parameter(link.ours.tensor)
+            if (may_change and not runs[1].error) or not twins.copies_weights:
                 found[role(link, key[0])] = None, twins.weights(link, *runs)  # type: ignore[assignment]
         return found  # type: ignore[return-value]
 
@@ -140,6 +163,12 @@ class Alone:
         is_paddles = wrong == {"running_var"} and not apart and twins.copies_weights
         causes = [settings.words(k, *pair) for k, pair in apart.items()]
         causes += [sentence("running-variance", {})] if is_paddles else []
+        masked = [
+            any(map(is_mask, run.calls[key].values["input"].values()))
+            for run in (twins.reference(""), self.port)
+        ]
+        if record.verdict == "differs" and masked[0] != masked[1]:
+            causes.append(sentence("one-mask", {"side": "torch" if masked[0] else "paddle"}))
         end_to_end = twins.at(output, "", FREE).values()
         figures = {
             "kind": type(ours).__name__,
@@ -166,21 +195,15 @@ class Alone:
         for link in misfits:
             shapes = {"left": str([*link.ours.shape]), "right": str([*link.theirs.shape])}
             found.append(judge.difference("shape", "pair", role(link, name), **shapes))
-        known = {weight.key for link in misfits for weight in (link.ours, link.theirs)}
-        for adapter, layer, left in (
-            (TORCH, name, plan.unused()), (PADDLE, twins.pairs.get(name, ""), plan.unfilled()),
-        ) if name not in self.strangers else ():  # fmt: skip
-            found += [
-                judge.difference("structure", "own-weight", "", side=adapter.name, name=weight.key)
-                for owner, weight in left.values()
-                if owner == layer
-                and adapter.requires_grad(weight.tensor)
-                and weight.key not in known
-            ]
+        found += [
+            judge.difference("structure", "own-weight", "", side=side, name=key)
+            for side, key in (self._lone[name] if name not in self.strangers else ())
+        ]
         is_cut = key in self.port.open[:-1]
         judge.amend(record, found, [doubt("cut-short")] if is_cut else [])
 
-    def _agrees(self, call: Key, guidance: Guidance, within: float = math.inf) -> bool:
+    def _agrees(self, call: Key, guidance: Guidance, after: Boundary | None = None) -> bool:
+        """With `after`, next to nothing of the gap at that boundary may be left."""
         twins, at = self.twins, Boundary(call, "output")
 
         def look(precision: str) -> tuple[Paired, Any]:
@@ -189,21 +212,26 @@ class Alone:
         pairs = look("")[0].values()
         if not any(is_float(pair[0]) for pair in pairs) or widest(pairs) > 0.1:
             return False
+
+        def heals(precision: str) -> bool:
+            assert after
+            size = widest(twins.at(after, precision).values())
+            if size < _WIDE_ROUNDING:  # a loss of precision, which only float64 makes up for
+                return False
+            return widest(look(precision)[0].values()) <= _HEALED * (size if size < 1 else 1)
+
         is_same = judged(look, "", may_drift=True).verdict == "same"
-        return is_same and (
-            widest(pairs) <= within or widest(look("float64")[0].values()) <= within
-        )
+        return is_same and (not after or heals("") or heals("float64"))
 
     def _made_up_in(self, key: Key, at: Boundary) -> Key | None:
         """The block that reaches torch's output from other values here, as a port may.
 
         The output must depend on them: a branch that is scaled by zero makes up for nothing.
         """
-        size = widest(self.twins.at(at).values())
         block = self.calls[key].caller if at.end == "output" else key
         while block:
             guidance = Guidance(self.calls[block].depth)
-            if self._agrees(block, guidance, _HEALED * (size if size < 1 else 1)):
+            if self._agrees(block, guidance, at):
                 spoilt = self.twins.at(Boundary(block, "output"), "", guidance._replace(spoilt=at))
                 return None if widest(spoilt.values()) < 1e-4 else block
             block = self.calls[block].caller

@@ -54,6 +54,17 @@ def is_float(array: np.ndarray) -> bool:
     return is_inexact(array.dtype.name)
 
 
+def is_sparse(tensor: Any) -> bool:
+    if TORCH.is_tensor(tensor):
+        return bool(tensor.layout != TORCH.lib.strided)
+    return bool(PADDLE.is_tensor(tensor) and tensor.is_sparse())
+
+
+def is_parameter(tensor: Any) -> bool:
+    """Frozen or not."""
+    return isinstance(tensor, (TORCH.lib.nn.Parameter, PADDLE.lib.base.framework.EagerParamBase))
+
+
 def identical(a: np.ndarray, b: np.ndarray) -> bool:
     return node(a) == node(b)
 
@@ -108,8 +119,13 @@ class Layout(NamedTuple):
         return turned.transpose([self.axes.index(axis) for axis in range(len(self.axes))])
 
 
-def fit(ours: np.ndarray, theirs: np.ndarray, may_turn: bool) -> tuple[Layout | None, bool]:
-    """The layout that suits best, and whether the values are then near. This judges nothing."""
+def fit(
+    ours: np.ndarray, theirs: np.ndarray, may_turn: bool, usual: Layout | None = None
+) -> tuple[Layout | None, bool]:
+    """The layout that suits best, and whether the values are then near. This judges nothing.
+
+    `usual` is the one that arrays of these shapes last had.
+    """
     plain = Layout(tuple(range(theirs.ndim)), theirs.shape, ours.shape)
     if ours.size != theirs.size or not (may_turn or plain.is_plain):
         return None, False
@@ -131,8 +147,10 @@ def fit(ours: np.ndarray, theirs: np.ndarray, may_turn: bool) -> tuple[Layout | 
     fitting = [axes for axes in options if theirs.transpose(axes).shape == ours.shape]
     if not fitting:
         return None, False
-    # Where no order comes close, the least bad of them means nothing.
-    return plain._replace(axes=min(fitting, key=lambda axes: min(options[axes], 0.5))), False
+    # The least bad order means nothing unless it stands out.
+    likely = usual.axes if usual and usual.axes in options else fitting[0]
+    best = min(fitting, key=options.__getitem__)
+    return plain._replace(axes=best if options[best] < options[likely] / 3 else likely), False
 
 
 def gap(ours: np.ndarray, theirs: np.ndarray) -> float:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
 from ..core.errors import UsageError
 from ..core.record import Record
 from ..judge import layers as judge
@@ -13,7 +15,7 @@ from ..views import wording
 from ..views.progress import progress
 from . import gradients, training
 from .alone import Alone, Row, widest
-from .arrays import TORCH
+from .arrays import TORCH, gap, is_parameter, read
 from .observing import Paired, judged
 from .pairing import Given
 from .report import ModelComparison
@@ -54,10 +56,14 @@ def compare_models(
     if weights not in ("copy", "own"):
         raise UsageError(f'weights= is "copy" or "own", not {weights!r}')
     models = torch_model, paddle_model
-    twins = Twins(
-        models, (inputs, {**keywords, **(kwargs or {})}), layers, train, weights == "copy"
-    )
-    steps_to_take = training.plan(models, optimizers, loss, steps)
+    given = inputs, {**keywords, **(kwargs or {})}
+    # The caller's modes would act on torch's side alone.
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        twins = Twins(models, given, layers, train, weights == "copy")
+        return _check(twins, grad, training.plan(models, optimizers, loss, steps))
+
+
+def _check(twins: Twins, grad: bool, steps_to_take: training.Training | None) -> ModelComparison:
     alone = Alone(twins)
     whole, rows, later = _end_to_end(twins, alone), list[Row](), list[Row]()
     whole.labels["check"] = "end to end"
@@ -128,7 +134,7 @@ def _end_to_end(twins: Twins, alone: Alone) -> Record:
             if not isinstance(each, (str, *TORCH.dtype_types, *TORCH.device_types))
         )
         doubts += [doubt("opaque", name="an output", kind=type(each).__name__) for each in opaque]
-        doubts += [] if paired else [doubt("no-output")]
+        doubts += [] if any(each[0].size for each in paired.values()) else [doubt("no-output")]
     if alone.port.error and not theirs.error:
         doubts.append(doubt("cut-short"))
     _discount(record, twins, alone)
@@ -168,6 +174,16 @@ def _unpaired(twins: Twins) -> dict[str, list[str]]:
     }
 
 
+def _replaced_buffers(twins: Twins) -> list[str]:
+    """A table that the port computes, such as of positions, is overwritten like any weight."""
+    return [
+        link.theirs.key
+        for link in twins.plan.links
+        if not is_parameter(link.theirs.tensor)
+        and not gap(read(link.converted()), read(link.theirs.tensor)) < 1e-4
+    ]
+
+
 def _setup(twins: Twins) -> list[str]:
     """What the verdict rests on."""
     models = twins.reference("").model, twins.port("", FREE).model
@@ -180,6 +196,8 @@ def _setup(twins: Twins) -> list[str]:
         if modes[0] == modes[1]
         else f"torch's model is in {modes[0]} mode and the port in {modes[1]}; train= sets both",
     ]
+    if twins.copies_weights and (tables := _replaced_buffers(twins)):
+        lines.append(f"torch's values replaced other ones in the port's {wording.join(tables)}")
     if any(side.dropped_out for side in twins.sides):
         lines.append("dropout scaled its values as usual, and drew nothing")
     pairing = twins.plan.pairing

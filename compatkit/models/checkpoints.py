@@ -17,8 +17,8 @@ from ..views import wording
 
 def load(source: Any) -> tuple[dict[str, Any], bool]:
     """The tensors by name, and whether they are in the order of the model's layers."""
-    ordered = True
-    if isinstance(source, torch.nn.Module):
+    ordered, is_live = True, isinstance(source, torch.nn.Module)
+    if is_live:
         source = source.state_dict(keep_vars=True)
     elif isinstance(source, (str, os.PathLike)):
         source, ordered = _read(Path(source).expanduser())
@@ -36,6 +36,8 @@ def load(source: Any) -> tuple[dict[str, Any], bool]:
                 "Pass the one that you mean, as in torch.load(path)[key]."
             )
         tensors = max(tensors, *nested.values(), key=len)
+    if not (tensors or is_live):
+        raise UsageError("there is no torch tensor among these weights")
     if empty := [k for k, v in tensors.items() if torch.nn.parameter.is_lazy(v) or v.is_meta]:
         raise UsageError(f"{wording.join(empty)} hold no values yet; load or run the model first")
     if not ordered or list(tensors) == sorted(tensors) and "_metadata" not in dir(source):

@@ -93,7 +93,7 @@ def check(twins: Twins, locate: bool) -> tuple[Record, str | None]:
                 places[name] = calls[layer, 1].times["input"] + 0.5, layer
         for at in dict.fromkeys(at for at, _ in ours.grads if at):
             sides: list[Values] = [each.run.values(at) or {} for each in (ours, theirs)]
-            for path, other in match(at, *sides).items():
+            for path, other in match(at, sides[0], sides[1]).items():
                 if other.near and (at, path) in ours.grads and (at, other.path) in theirs.grads:
                     name = f"{GRAD}{at.end}{path} of {title(at.call)}"
                     b = other.seen({other.path: theirs.grads[at, other.path]})

@@ -9,6 +9,9 @@ import numpy as np
 from .arrays import Layout, Values, fit, is_float
 from .taps import ROOT, Boundary
 
+Habits = dict[object, Layout]
+"""For two shapes, the layout in which a pass last found such arrays to agree."""
+
 
 class Match(NamedTuple):
     path: str
@@ -28,12 +31,18 @@ def is_mask(array: np.ndarray) -> bool:
     return is_float(array) and not array.max() and bool(array.min() <= -1e4)
 
 
-def match(at: Boundary, ours: Values, theirs: Values) -> dict[str, Match]:
+def match(
+    at: Boundary, ours: Values, theirs: Values, habits: Habits | None = None
+) -> dict[str, Match]:
     """By torch's path. Inside a model, layers may take and give other extras, in other layouts."""
-    is_inside = at.call != ROOT
+    is_inside, known = at.call != ROOT, {} if habits is None else habits
 
     def tried(path: str, other: str) -> Match:
-        return Match(other, *fit(ours[path], theirs[other], is_inside))
+        shapes = ours[path].shape, theirs[other].shape
+        layout, near = fit(ours[path], theirs[other], is_inside, known.get(shapes))
+        if layout and near and not is_mask(ours[path]):
+            known[shapes] = layout
+        return Match(other, layout, near)
 
     found = {path: tried(path, path) for path in ours if path in theirs}
     if ours.keys() != theirs.keys() and is_inside:

@@ -11,9 +11,11 @@ from ..core.case import Case
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, parse_targets
-from ..judge.layers import Seen, rule
+from ..judge.layers import Seen, amend, rule
+from ..judge.verdicts import doubt
+from ..views import wording
 from ..worker.messages import Error
-from .arrays import PADDLE, TORCH, node
+from .arrays import PADDLE, TORCH, is_float, node
 
 Paired = Mapping[str, Sequence[np.ndarray]]
 """By name, torch's array and the port's."""
@@ -24,6 +26,8 @@ NO_ERRORS = None, None
 
 
 def judged(look: Look, code: str, may_drift: bool = False, closely: bool = False) -> Record:
+    look = functools.cache(look)
+
     @functools.cache
     def runs(precision: str) -> Seen:
         paired, errors = look(precision)
@@ -41,4 +45,12 @@ def judged(look: Look, code: str, may_drift: bool = False, closely: bool = False
 
     has_grads = bool(runs("")[0].grads)
     case = Case(code, parse_targets(DEFAULT), {"paddle": f"{code}  # the port's"}, grad=has_grads)
-    return rule(case, runs, may_drift, closely)
+    record = rule(case, runs, may_drift, closely)
+    blank = [name for name, pair in look("")[0].items() if all(map(_is_all_nan, pair))]
+    return amend(record, [], [doubt("all-nan", names=wording.join(blank, 3))] if blank else [])
+
+
+def _is_all_nan(array: np.ndarray) -> bool:
+    return bool(
+        array.size and is_float(array) and np.isnan(array.flat[0]) and np.isnan(array).all()
+    )

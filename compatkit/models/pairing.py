@@ -47,7 +47,7 @@ class Tree:
         return {key for key, child in self.children[name].items() if self.holds[child]}
 
     def check(self, name: object, side: str) -> None:
-        if name not in self.children:
+        if not isinstance(name, str) or name not in self.children:
             close = difflib.get_close_matches(str(name), self.children, 1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise UsageError(

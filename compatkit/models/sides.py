@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 import paddle
 import torch
+from paddle.jit.dy2static.program_translator import ProgramTranslator
 
 from ..core.errors import UsageError
 from ..worker.adapters.base import Adapter
 from ..worker.patches import Function, Patches
 from ..worker.probes.calls import Calls
 from ..worker.probes.precision import Precision
-from .arrays import PADDLE, TORCH, build, flatten, read, replace
+from .arrays import PADDLE, TORCH, build, flatten, is_sparse, read
 
 _CALLS = {adapter.name: Calls(adapter) for adapter in (TORCH, PADDLE)}
 _OPTIMISER_STATE = "state", "_accumulators", "_learning_rate_map"
@@ -32,11 +33,10 @@ class Side:
         self.adapter, self.model, self._inputs, self._train = adapter, model, inputs, train
         self._loaded: dict[int, Any] = {}
         self.dropped_out = False
-        self._parameters: dict[tuple[str, int], Any] = {}
 
     def load(self, tensors: dict[int, Any]) -> None:
         """Gives the copies other values for some of the model's tensors, by their ids."""
-        self._loaded, self._parameters = tensors, {}
+        self._loaded = tensors
 
     def _cast(self, tensor: Any, precision: str) -> Any:
         is_cast = precision and tensor.is_floating_point()
@@ -56,7 +56,7 @@ class Side:
         return made
 
     def copy(self, precision: str, grad: bool, optimiser: Any = None) -> tuple[Any, Any]:
-        """Copies that take no training steps share their parameters, which saves time."""
+        """Each has its own parameters, as a forward pass may write to them."""
         adapter, memo = self.adapter, {}
         layers = [layer for _, layer in adapter.submodules(self.model)]
         for layer in layers:
@@ -69,10 +69,6 @@ class Side:
                     continue
                 if adapter is PADDLE and not old._is_initialized():  # an RNN's scratch space
                     memo[id(old)] = old
-                elif optimiser is None and adapter.requires_grad(old):
-                    if (precision, id(old)) not in self._parameters:
-                        self._parameters[precision, id(old)] = self._fresh(old, precision)
-                    memo[id(old)] = self._parameters[precision, id(old)]
                 else:
                     memo[id(old)] = self._fresh(old, precision)
         kept = (vars(optimiser).get(name) for name in _OPTIMISER_STATE) if optimiser else ()
@@ -99,12 +95,21 @@ class Side:
         return model, optimiser
 
     def inputs(self, precision: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        new = {}
+        """Copies throughout, as a model may fill a list or a cache that it is given."""
+        new: dict[int, Any] = {}
         for _, old in flatten(self._inputs, ""):
-            if isinstance(old, (np.ndarray, torch.Tensor, paddle.Tensor)):
+            if is_sparse(old):
+                raise UsageError("an input is sparse; pass it dense, and convert it in the models")
+            is_numeric = isinstance(old, np.ndarray) and old.dtype.kind not in "OSUMm"
+            if is_numeric or isinstance(old, (torch.Tensor, paddle.Tensor)):
                 values = old if isinstance(old, np.ndarray) else read(old)
                 new[id(old)] = self._cast(build(self.adapter, values), precision)
-        args, kwargs = replace(self._inputs, new)
+        try:
+            args, kwargs = copy.deepcopy(self._inputs, new)
+        except Exception as error:
+            raise UsageError(
+                f"each pass takes a copy of the inputs, and copy.deepcopy fails: {error}"
+            ) from error
         return args, kwargs
 
     @contextlib.contextmanager
@@ -121,6 +126,7 @@ class Side:
                 seed(0)
             # The fused kernel of torch's Transformer calls none of its layers.
             patches.set(torch.backends.mha, "_is_fastpath_enabled", False)
+            patches.set(ProgramTranslator(), "enable_to_static", False)
             functional = adapter.lib.nn.functional
             for name in ("dropout", "dropout1d", "dropout2d", "dropout3d"):
                 patches.wrap(functional, name, self._steady)
@@ -163,10 +169,10 @@ class Side:
 
 def _closed_over(function: Any, memo: dict[int, Any]) -> Any:
     """deepcopy leaves a lambda pointing at the original's layers."""
-    cells = (
-        types.CellType(memo[id(cell.cell_contents)]) if id(cell.cell_contents) in memo else cell
-        for cell in function.__closure__
-    )
+    cells = list(function.__closure__)
+    for at, cell in enumerate(cells):
+        with contextlib.suppress(KeyError, ValueError):  # not of the model, or never assigned
+            cells[at] = types.CellType(memo[id(cell.cell_contents)])
     made = types.FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, tuple(cells)
     )

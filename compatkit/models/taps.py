@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import numbers
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ import numpy as np
 from ..worker import failures
 from ..worker.messages import Error
 from ..worker.patches import Function
-from .arrays import Values, flatten, read, replace
+from .arrays import Values, flatten, is_sparse, read, replace
 from .sides import Side
 
 Key = tuple[str, int]
@@ -28,7 +29,7 @@ class Boundary(NamedTuple):
     """`input` or `output`."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     caller: Key | None
     depth: int
@@ -57,6 +58,8 @@ class Pass:
         self.side, self._visit = side, visit
         self.calls: dict[Key, Call] = {}
         self.counts: collections.Counter[str] = collections.Counter()
+        self.untapped: set[str] = set()
+        """This side's names for the other layers that ran."""
         self.result: dict[str, Any] = {}
         """All that the model returned, by path."""
         self.error: Error | None = None
@@ -67,6 +70,8 @@ class Pass:
         for name, layer in side.adapter.submodules(self.model):
             if name and name in names:
                 vars(layer)["forward"] = self._tapped(names[name], layer.forward)
+            elif name:
+                vars(layer)["forward"] = self._noted(name, layer.forward)
         args, kwargs = side.inputs(precision)
         with side.running(precision, grad):
             try:
@@ -74,7 +79,16 @@ class Pass:
             except Exception as error:
                 self.error = failures.describe(error)
 
+    def _noted(self, name: str, forward: Function) -> Function:
+        @functools.wraps(forward)
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            self.untapped.add(name)
+            return forward(*args, **kwargs)
+
+        return relay
+
     def _tapped(self, name: str, forward: Function) -> Function:
+        @functools.wraps(forward, updated=())  # some models read their layers' signatures
         def relay(*args: Any, **kwargs: Any) -> Any:
             self._note_draws()
             self.counts[name] += 1
@@ -108,7 +122,7 @@ class Pass:
         call.times[at.end] = next(self._clock)
         call.values[at.end] = {p: arrays[id(e)] for p, e in leaves.items() if id(e) in arrays}
         new = self._visit(at, call, tensors) if self._visit else {}
-        return replace(value, {id(tensors[path]): each for path, each in new.items()})
+        return replace(value, {id(tensors[p]): new[p] for p in new if not is_sparse(tensors[p])})
 
     def values(self, at: Boundary) -> Values | None:
         """None if the pass never came there."""

@@ -91,6 +91,12 @@ class _Learner:
             self.drew |= self.side.adapter.drew()
 
 
+def _have_stepped(ours: Any, theirs: Any) -> tuple[bool, bool]:
+    """Whether each keeps something from earlier steps."""
+    steps = (state.get("step", 1) for state in ours.state.values() if state)
+    return any(steps), any(theirs._accumulators.values())
+
+
 def check(twins: Twins, training: Training) -> tuple[Record, dict[str, Any]]:
     """Also gives both sides' losses, and the optimisers' settings that differ."""
 
@@ -122,6 +128,10 @@ def check(twins: Twins, training: Training) -> tuple[Record, dict[str, Any]]:
     record = judged(look, "optimizer.step()", may_drift=True)
     if trained("")[0].drew:
         judge.discount(record, "random", sides="torch")
+    elif record.verdict == "differs":
+        used = _have_stepped(*training.optimizers)
+        if any(used) and (twins.copies_weights or not all(used)):
+            judge.discount(record, "used-optimiser")
     apart = settings.differing(settings.of_optimizers(*training.optimizers))
     return record, {
         "losses": [[float(loss) for loss in each.losses] for each in trained("")],

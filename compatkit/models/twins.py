@@ -12,7 +12,7 @@ import torch
 from ..core.errors import UsageError
 from ..views import wording
 from .arrays import PADDLE, TORCH, Values, build, is_float, read
-from .matching import Match, match
+from .matching import Habits, Match, match
 from .pairing import Given, parent
 from .sides import Side
 from .taps import ROOT, Boundary, Call, Key, Pass
@@ -43,7 +43,10 @@ class Twins:
         if not isinstance(models[0], torch.nn.Module):
             kind = f"{type(models[0]).__module__}.{type(models[0]).__name__}"
             raise UsageError(f"the first model must be a torch.nn.Module, and is a {kind}")
+        if any(isinstance(layer, torch.jit.ScriptModule) for layer in models[0].modules()):
+            raise UsageError("TorchScript hides its layers; pass the model that it was made from")
         self.copies_weights = copies_weights
+        self._matched: dict[tuple[Call, str], dict[str, Match]] = {}
         self.plan = Plan(*models, given)
         self.modules = dict(models[0].named_modules()), paddle_modules(models[1])
         self.sides = Side(TORCH, models[0], inputs, train), Side(PADDLE, models[1], inputs, train)
@@ -87,17 +90,19 @@ class Twins:
         return Pass(self.sides[0], self.names(0), precision)
 
     def _port(self, precision: str, guidance: Guidance) -> Pass:
-        reference = self.reference(precision)
+        reference, habits = self.reference(precision), Habits()
 
         def guide(at: Boundary, call: Call, tensors: dict[str, Any]) -> Mapping[str, Any]:
             ours, theirs = reference.values(at), call.values[at.end]
             new: Values = {}
+            matched = match(at, ours, theirs, habits) if ours and theirs else {}
+            self._matched[call, at.end] = matched
             if at == guidance.spoilt:
                 new = {path: _spoilt(each) for path, each in theirs.items() if each.dtype != bool}
             elif ours and at == (guidance.upright, "input"):
-                new = {each.path: ours[path] for path, each in match(at, ours, theirs).items()}
+                new = {each.path: ours[path] for path, each in matched.items()}
             elif ours and 0 < call.depth <= guidance.depth:
-                for path, each in match(at, ours, theirs).items():
+                for path, each in matched.items():
                     if each.layout:
                         new[each.path] = each.layout.to_paddle(ours[path])
             return {
@@ -105,19 +110,21 @@ class Twins:
                 for path, each in new.items()
             }
 
-        return Pass(self.sides[1], self.names(1), precision, guide)
+        run = Pass(self.sides[1], self.names(1), precision, guide)
+        if guidance not in (GUIDED, FREE):
+            run.model = None  # there may be many such passes, each with its own weights
+        return run
 
     def at(
         self, at: Boundary, precision: str = "", guidance: Guidance = GUIDED
     ) -> dict[str, tuple[np.ndarray, np.ndarray, Match]]:
         """By torch's path, both sides' values at a boundary, in torch's layout."""
-        ours, theirs = (
-            self.reference(precision).values(at),
-            self.port(precision, guidance).values(at),
-        )
+        port = self.port(precision, guidance)
+        ours, theirs = self.reference(precision).values(at), port.values(at)
+        if not (ours and theirs):
+            return {}
         found = {}
-        for path, each in match(at, ours, theirs).items() if ours and theirs else ():
-            assert ours and theirs
+        for path, each in self._matched[port.calls[at.call], at.end].items():
             a, b = ours[path], each.seen(theirs)
             is_index = at.call != ROOT and a.dtype.kind in "iu" and b.dtype.kind in "iu"
             found[path] = a, b.astype(a.dtype) if is_index else b, each
@@ -128,6 +135,13 @@ class Twins:
         while layer and not (layer in self.pairs and self.reference("").counts[layer]):
             layer = parent(layer)
         return layer
+
+    def port_owner(self, layer: str) -> str:
+        """The same, from the port's name for a layer."""
+        names = self.names(1)
+        while layer and layer not in names:
+            layer = parent(layer)
+        return self.owner(names.get(layer, ""))
 
     def weights(self, link: Link, ours: Pass, theirs: Pass) -> tuple[np.ndarray, np.ndarray]:
         a, b = read(self.state(ours)[link.ours.key]), read(self.state(theirs)[link.theirs.key])
@@ -150,4 +164,5 @@ def _as_run(side: Side, modules: Mapping[str, Any]) -> list[str]:
 def _spoilt(array: np.ndarray) -> np.ndarray:
     if not is_float(array):
         return np.zeros_like(array)
-    return np.asarray(array + np.random.default_rng(0).random(array.shape) * (1 + np.abs(array)))
+    size = np.abs(array[np.isfinite(array)]).max(initial=0) or 1
+    return np.asarray(array + np.random.default_rng(0).random(array.shape) * size)

@@ -18,8 +18,9 @@ from ..core.errors import UsageError
 from ..views import html, wording
 from ..views.shown import Shown
 from ..worker.weights import roles
+from ..worker.wire import is_inexact
 from . import checkpoints
-from .arrays import PADDLE, build, identical, read
+from .arrays import PADDLE, TORCH, build, identical, is_parameter, read
 from .pairing import Given, Pairing, Tree, is_within, join, parent
 
 RNN = paddle.nn.layer.rnn.RNNBase
@@ -56,7 +57,7 @@ class Link(NamedTuple):
 
     def converted(self) -> Any:
         """torch's values, as a tensor that Paddle's layer can load."""
-        source, like = self.ours.tensor.detach(), self.theirs.tensor
+        source, like = self.ours.tensor.detach().to_dense(), self.theirs.tensor
         source = source if self.ours.part is None else source.chunk(3)[self.ours.part]
         made = build(PADDLE, read(source.T if self.turned else source).reshape(like.shape))
         return made if made.dtype == like.dtype else made.astype(like.dtype)
@@ -106,6 +107,8 @@ def _paddle_layers(model: Any) -> Layers:
     for owner, module in paddle_modules(model).items():
         own = _cells(module) if isinstance(module, RNN) else PADDLE.own_weights(module)
         for name, tensor, turned in own:
+            if tensor.is_sparse():
+                raise UsageError(f"Paddle's {join(owner, name)} is sparse; make it dense")
             if id(tensor) in keys:
                 layer, _, role = join(owner, _fused(name)).rpartition(".")
                 shape = tuple(tensor.shape)[:: -1 if turned else 1]
@@ -181,13 +184,15 @@ class Plan:
         """Matrices of one kind are stored the same way round. None if it is the usual way."""
         ours = self._modules[0].get(link.layer)
         theirs = self._modules[1].get(self.pairing.pairs[link.layer])
-        if ours is None:
-            return None if "_proj_" in link.ours.key or self._modules[0] else "file"
-        known = (
+        known = [
             any(kind.__module__.startswith(top) and kind.__name__ not in ("Module", "Layer")
                 for kind in type(layer).__mro__)
             for layer, top in ((ours, "torch.nn"), (theirs, "paddle."))
-        )  # fmt: skip
+        ]  # fmt: skip
+        if ours is None:
+            if "_proj_" in link.ours.key or self._modules[0]:
+                return None
+            return "file" if known[1] else type(theirs)
         return None if all(known) else (type(ours), type(theirs))
 
     def _link(self) -> None:
@@ -205,7 +210,9 @@ class Plan:
             if kind and len(ours) == 2 and ours[0] == ours[1] > 1 and ours == theirs:
                 seen = flips[kind, link.turned, parent(link.layer)] or flips[kind, link.turned]
                 flip = seen == {True}
-                if True in seen or (not seen and kind != "file" and link.ours.tensor.requires_grad):
+                if True in seen or (
+                    not seen and kind != "file" and is_parameter(link.theirs.tensor)
+                ):
                     how = "transposed" if link.turned != flip else "not transposed"
                     self.guessed[link.theirs.key] = f"{link.ours.key}, which is square, {how}"
             fits = flip or _fits(ours, theirs)
@@ -225,6 +232,8 @@ class Plan:
 
 
 def _place(tensor: Any) -> object:
+    if tensor.layout != torch.strided:
+        return id(tensor)
     return tensor.data_ptr(), tuple(tensor.shape), tensor.stride()
 
 
@@ -248,6 +257,17 @@ class Converted(Shown, dict[str, Any]):
         self.renamed = {e.theirs.key: e.ours.key for e in plan.links if e.theirs.key != e.ours.key}
         """From Paddle's key to torch's."""
         self.transposed = [link.theirs.key for link in plan.links if link.turned]
+        self.cast: dict[str, str] = {}
+        """From Paddle's key to both dtypes, where they differ."""
+        self._lossy = False
+        for link in plan.links:
+            ours, theirs = link.ours.tensor, link.theirs.tensor
+            dtypes = TORCH.dtype_name(ours.dtype), PADDLE.dtype_name(theirs.dtype)
+            if dtypes[0] != dtypes[1]:
+                self.cast[link.theirs.key] = " to ".join(dtypes)
+                # Quantised weights mean nothing without their scales.
+                is_wider = 1 < ours.element_size() < theirs.element_size()
+                self._lossy |= not is_wider or ours.is_floating_point() != is_inexact(dtypes[1])
         self.guessed = plan.guessed
         """From Paddle's key to what was chosen for it, where names and shapes did not settle it."""
         self._misfits = [
@@ -265,6 +285,7 @@ class Converted(Shown, dict[str, Any]):
             "left over": self.left_over,
             "of another shape": self._misfits,
             "guessed": [f"{key} from {why}" for key, why in self.guessed.items()],
+            "cast": [f"{key} from {dtypes}" for key, dtypes in self.cast.items()],
             "renamed": [f"{ours} → {theirs}" for theirs, ours in self.renamed.items()],
             "transposed": self.transposed,
         }
@@ -293,7 +314,7 @@ def convert_weights(
 ) -> Converted:
     """torch's weights as a state dict for `paddle_model.set_state_dict`. Neither model changes.
 
-    It warns of every weight that is missing, left over or guessed.
+    It warns of every weight that is missing, left over or guessed, and of lossy casts.
 
     Args:
         torch_model: A model, its state dict, or a `.pt` or `.safetensors` file.
@@ -304,4 +325,6 @@ def convert_weights(
     converted = Converted(Plan(torch_model, paddle_model, layers), paddle_model)
     if converted.missing or converted.left_over or converted.guessed:
         warnings.warn(f"{converted}\nlayers= says which layers belong together.", stacklevel=2)
+    elif converted._lossy:
+        warnings.warn(str(converted), stacklevel=2)
     return converted

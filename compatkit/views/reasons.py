@@ -86,6 +86,10 @@ SENTENCES = {
     "variance of a batch, and Paddle with the biased one",
     "cut-short": "the port raised an error before all of this could be checked",
     "no-output": "the models return no tensor or number to compare",
+    "all-nan": "both sides have nothing but NaN in {names}",
+    "one-mask": "it is given a mask in {side} only",
+    "used-optimiser": "an optimiser keeps state from earlier steps, which may be why the values "
+    "part; pass new ones",
     "interrupted": "the check was interrupted",
     "no-float64": "{name} is a little apart, and could not be run in float64 to see why",
     # Doubts of the atlas
