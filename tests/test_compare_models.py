@@ -279,6 +279,21 @@ def test_every_output_counts(port):
     assert (found.verdict, found.layer) == ("differs", "")
 
 
+@pytest.mark.parametrize(
+    "ours, theirs, verdict",
+    [
+        (lambda y: {"mean": y}, lambda y: {"scale": y}, "differs"),
+        (lambda y: (None, y), lambda y: (y, None), "differs"),
+        (lambda y: dict(y=y, a="p", b="q"), lambda y: dict(y=y, b="p", a="q"), "differs"),
+        (lambda y: (y,), lambda y: (y, object()), "inconclusive"),
+        (lambda y: {"loss": None, "logits": y}, lambda y: (y,), "same"),
+    ],
+)
+def test_where_an_output_is_counts(ours, theirs, verdict):
+    models = twins(lambda m, x, F: ours(m.a(x)), lambda m, x, F: theirs(m.a(x)))
+    ck.compare_models(*models).expect(verdict)
+
+
 def test_a_fault_in_the_gradients_alone_is_named():
     models = twins(chain, lambda m, x, F: m.c(F.relu(m.b(m.a(x).detach()))))
     ck.compare_models(*models).expect("same")

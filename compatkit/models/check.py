@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..views import wording
 from ..views.progress import progress
 from . import gradients, training
 from .alone import Alone, Row, widest
-from .arrays import TORCH, gap, is_parameter, read
+from .arrays import PADDLE, TORCH, gap, is_parameter, read
 from .observing import Paired, judged
 from .pairing import Given
 from .report import ModelComparison
@@ -117,21 +118,23 @@ def _end_to_end(twins: Twins, alone: Alone) -> Record:
     if not theirs.error:
         paired = twins.at(_OUTPUT, "", FREE)
         arrays = [run.values(_OUTPUT) or {} for run in (ours, theirs)]
-        if not len(paired) == len(arrays[0]) == len(arrays[1]):
+        is_moved = any(_is_moved(path, each[2].path) for path, each in paired.items())
+        if is_moved or not len(paired) == len(arrays[0]) == len(arrays[1]):
             left, right = (wording.join(f"output{p}" for p in each) or "nothing" for each in arrays)
             found.append(
                 judge.difference("structure", "pair", "the result", left=left, right=right)
             )
-        rest = [
-            [v for p, v in r.result.items() if p not in a] for r, a in zip((ours, theirs), arrays)
-        ]
+        results = ours.result, theirs.result
+        order = sorted if results[0].keys() == results[1].keys() else list
+        rest = [[r[p] for p in order(r) if p not in a] for r, a in zip(results, arrays)]
         texts = [str([each for each in side if isinstance(each, str)]) for side in rest]
         if texts[0] != texts[1]:
             found.append(judge.difference("value", "pair", "text", left=texts[0], right=texts[1]))
         opaque = (
             each
-            for each in rest[0]
-            if not isinstance(each, (str, *TORCH.dtype_types, *TORCH.device_types))
+            for adapter, side in zip((TORCH, PADDLE), rest)
+            for each in side
+            if not isinstance(each, (str, *adapter.dtype_types, *adapter.device_types))
         )
         doubts += [doubt("opaque", name="an output", kind=type(each).__name__) for each in opaque]
         doubts += [] if any(each[0].size for each in paired.values()) else [doubt("no-output")]
@@ -139,6 +142,12 @@ def _end_to_end(twins: Twins, alone: Alone) -> Record:
         doubts.append(doubt("cut-short"))
     _discount(record, twins, alone)
     return judge.amend(record, found, doubts)
+
+
+def _is_moved(ours: str, theirs: str) -> bool:
+    """A tuple may stand for a dict, but containers of one kind must use the same keys."""
+    kinds = {re.sub(r"\[(')?.*?\]", r"[\1]", path) for path in (ours, theirs)}
+    return ours != theirs and len(kinds) == 1
 
 
 def _discount(record: Record, twins: Twins, alone: Alone) -> None:
