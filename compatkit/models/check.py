@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import torch
 
 from ..core.errors import UsageError
 from ..core.record import Record
@@ -13,7 +16,7 @@ from ..views import wording
 from ..views.progress import progress
 from . import gradients, training
 from .alone import Alone, Row, widest
-from .arrays import TORCH
+from .arrays import PADDLE, TORCH, gap, is_parameter, read
 from .observing import Paired, judged
 from .pairing import Given
 from .report import ModelComparison
@@ -54,10 +57,14 @@ def compare_models(
     if weights not in ("copy", "own"):
         raise UsageError(f'weights= is "copy" or "own", not {weights!r}')
     models = torch_model, paddle_model
-    twins = Twins(
-        models, (inputs, {**keywords, **(kwargs or {})}), layers, train, weights == "copy"
-    )
-    steps_to_take = training.plan(models, optimizers, loss, steps)
+    given = inputs, {**keywords, **(kwargs or {})}
+    # The caller's modes would act on torch's side alone.
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        twins = Twins(models, given, layers, train, weights == "copy")
+        return _check(twins, grad, training.plan(models, optimizers, loss, steps))
+
+
+def _check(twins: Twins, grad: bool, steps_to_take: training.Training | None) -> ModelComparison:
     alone = Alone(twins)
     whole, rows, later = _end_to_end(twins, alone), list[Row](), list[Row]()
     whole.labels["check"] = "end to end"
@@ -111,28 +118,36 @@ def _end_to_end(twins: Twins, alone: Alone) -> Record:
     if not theirs.error:
         paired = twins.at(_OUTPUT, "", FREE)
         arrays = [run.values(_OUTPUT) or {} for run in (ours, theirs)]
-        if not len(paired) == len(arrays[0]) == len(arrays[1]):
+        is_moved = any(_is_moved(path, each[2].path) for path, each in paired.items())
+        if is_moved or not len(paired) == len(arrays[0]) == len(arrays[1]):
             left, right = (wording.join(f"output{p}" for p in each) or "nothing" for each in arrays)
             found.append(
                 judge.difference("structure", "pair", "the result", left=left, right=right)
             )
-        rest = [
-            [v for p, v in r.result.items() if p not in a] for r, a in zip((ours, theirs), arrays)
-        ]
+        results = ours.result, theirs.result
+        order = sorted if results[0].keys() == results[1].keys() else list
+        rest = [[r[p] for p in order(r) if p not in a] for r, a in zip(results, arrays)]
         texts = [str([each for each in side if isinstance(each, str)]) for side in rest]
         if texts[0] != texts[1]:
             found.append(judge.difference("value", "pair", "text", left=texts[0], right=texts[1]))
         opaque = (
             each
-            for each in rest[0]
-            if not isinstance(each, (str, *TORCH.dtype_types, *TORCH.device_types))
+            for adapter, side in zip((TORCH, PADDLE), rest)
+            for each in side
+            if not isinstance(each, (str, *adapter.dtype_types, *adapter.device_types))
         )
         doubts += [doubt("opaque", name="an output", kind=type(each).__name__) for each in opaque]
-        doubts += [] if paired else [doubt("no-output")]
+        doubts += [] if any(each[0].size for each in paired.values()) else [doubt("no-output")]
     if alone.port.error and not theirs.error:
         doubts.append(doubt("cut-short"))
     _discount(record, twins, alone)
     return judge.amend(record, found, doubts)
+
+
+def _is_moved(ours: str, theirs: str) -> bool:
+    """A tuple may stand for a dict, but containers of one kind must use the same keys."""
+    kinds = {re.sub(r"\[(')?.*?\]", r"[\1]", path) for path in (ours, theirs)}
+    return ours != theirs and len(kinds) == 1
 
 
 def _discount(record: Record, twins: Twins, alone: Alone) -> None:
@@ -168,6 +183,16 @@ def _unpaired(twins: Twins) -> dict[str, list[str]]:
     }
 
 
+def _replaced_buffers(twins: Twins) -> list[str]:
+    """A table that the port computes, such as of positions, is overwritten like any weight."""
+    return [
+        link.theirs.key
+        for link in twins.plan.links
+        if not is_parameter(link.theirs.tensor)
+        and not gap(read(link.converted()), read(link.theirs.tensor)) < 1e-4
+    ]
+
+
 def _setup(twins: Twins) -> list[str]:
     """What the verdict rests on."""
     models = twins.reference("").model, twins.port("", FREE).model
@@ -180,6 +205,8 @@ def _setup(twins: Twins) -> list[str]:
         if modes[0] == modes[1]
         else f"torch's model is in {modes[0]} mode and the port in {modes[1]}; train= sets both",
     ]
+    if twins.copies_weights and (tables := _replaced_buffers(twins)):
+        lines.append(f"torch's values replaced other ones in the port's {wording.join(tables)}")
     if any(side.dropped_out for side in twins.sides):
         lines.append("dropout scaled its values as usual, and drew nothing")
     pairing = twins.plan.pairing
