@@ -131,6 +131,7 @@ def compare(
     tf32: bool = False,
     path: str | os.PathLike[str] | None = None,
     cuda_as_cpu: bool = False,
+    distribution: bool = False,
 ) -> Comparison:
     """Runs `code` on each target in a fresh process, and compares the rest with the first.
 
@@ -150,10 +151,12 @@ def compare(
         tf32: Allow TF32 arithmetic on a GPU.
         path: The file that text given as `code` came from, for `__file__` and its imports.
         cuda_as_cpu: On a CPU target, run on the CPU what the code puts on a GPU.
+        distribution: Let each side draw its own random numbers and weights, and test whether the
+            result's elements come from one distribution.
     """
     case = make_case(
         code, targets, paddle, numpy, inputs, rtol, atol, grad, strict, timeout, tf32,
-        path=path, cuda_as_cpu=cuda_as_cpu,
+        path=path, cuda_as_cpu=cuda_as_cpu, distribution=distribution,
     )  # fmt: skip
     return Comparison.of(run(case))
 

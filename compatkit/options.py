@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-_PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "repeats")
+_PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "distribution", "repeats")
 
 
 def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:
@@ -25,6 +25,7 @@ def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:
         "--strict": "let notes count as differences",
         "--tf32": "allow TF32 on a GPU",
         "--cuda-as-cpu": "run on the CPU what the code puts on a GPU",
+        "--distribution": "compare the results as samples of a distribution",
     }.items():
         if flag == "--strict" or not audit:
             add(flag, action="store_true", default=None, help=words)

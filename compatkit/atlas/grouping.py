@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..core.record import Record
 from ..core.tensors import largest, leaves, to_array
 from ..running.runner import run, run_many
 from ..views import wording
-from .samples import VARIANTS, Trial
-from .vetting import is_lucky_crash, vet
+from .rewriting import lacked_keyword
+from .samples import FORMS, VARIANTS, Trial
+from .vetting import is_lucky_crash, lacked_name, vet
 from .view import DTYPES
 
 _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
 _NOT_FINITE = ("nan", "inf", "-inf")
+_DEADLY = ("crash", "hang")
 _SMALL = 8
 _SLIGHT = 1e-5
 _PATIENCE = 3
@@ -52,22 +55,28 @@ def _simplicity(trial: Trial) -> tuple[object, ...]:
     """The one order of examples: ordinary before odd, a common dtype, then fewest elements."""
     return (
         trial.variant != "plain",
+        trial.sample.distribution,
         trial.oddity,
         trial.form != "function",
+        trial.form in FORMS or bool(trial.sample.when),
+        bool(trial.sample.side),
         list(DTYPES).index(trial.sample.dtype),
         trial.size,
         len(trial.call),
     )
 
 
+def _messages(record: Record) -> list[str]:
+    errors = (wording.error_sentence(seen.error) for seen in record.observations if seen.error)
+    return [re.sub(r"[-\d, ]+", "", text) for text in errors]
+
+
 def _gist(record: Record) -> list[object]:
     """What a smaller example must keep, to show the same fault and not another."""
-    errors = [wording.error_sentence(seen.error) for seen in record.observations if seen.error]
     infinite = any(
         d.data.get(side) in _NOT_FINITE for d in record.differences for side in ("left", "right")
     )
-    words = (re.sub(r"[-\d, ]+", "", text) for text in errors)
-    return [kind(record), infinite, _is_slight(record), *words]
+    return [kind(record), infinite, _is_slight(record), *_messages(record)]
 
 
 @dataclass
@@ -78,12 +87,14 @@ class Group:
     when: str
     """What it takes, such as "on an offset view"; empty if the plain call shows it."""
     dtypes: set[str] = field(default_factory=set)
+    apis: set[str] = field(default_factory=set)
     places: list[int] = field(default_factory=list)
     examples: list[tuple[Trial, Record]] = field(default_factory=list)
     finding: Record | None = None
 
     def add(self, place: int, trial: Trial, record: Record) -> None:
         self.dtypes.add(trial.sample.dtype)
+        self.apis.add(trial.api)
         self.places.append(place)
         ranked = sorted([*self.examples, (trial, record)], key=lambda pair: _simplicity(pair[0]))
         self.examples = ranked[:_ATTEMPTS]
@@ -91,39 +102,87 @@ class Group:
     def accept(self, trial: Trial, record: Record) -> None:
         when = self.when or ("" if self.kind == "missing API" else trial.oddity)
         record.labels.update(
-            finding=f"{self.kind} {when}".strip(),
+            finding=" ".join(filter(None, [self.kind, when, _spelling(trial)])),
+            apis=" ".join(sorted(self.apis)),
             dtypes=" ".join(each for each in DTYPES if each in self.dtypes),
             cases=len(self.places),
         )
         self.finding = record
 
 
-def key(trial: Trial, record: Record, plain: Record | None) -> tuple[str, ...]:
-    """The op, kind and circumstance. `plain` is the same sample's simplest case, if that differs.
+def _spelling(trial: Trial) -> str:
+    alias = trial.sample.alias and f"as {trial.sample.alias.replace('nn.functional.', 'F.')}"
+    return " ".join(filter(None, [alias, "under Paddle's names" if trial.sample.side else ""]))
+
+
+def is_absent(trial: Trial, record: Record) -> bool:
+    """Whether every candidate lacks the very name that the case is about."""
+    names = trial.api.split(".")
+    return not trial.sample.side and all(lacked_name(s) in names for s in record.observations[1:])
+
+
+class Plain(NamedTuple):
+    """How the simplest case of a sample differs."""
+
+    aspects: frozenset[str]
+    kind: str
+    when: str
+    is_slight: bool
+
+    @classmethod
+    def of(cls, trial: Trial, record: Record) -> Plain:
+        return cls(frozenset(record.aspects), kind(record), trial.sample.when, _is_slight(record))
+
+    def explains(self, record: Record) -> bool:
+        """Wrong values have wrong gradients."""
+        follows = {"grad"} if "value" in self.aspects and not self.is_slight else set()
+        return self.aspects | follows >= {*record.aspects}
+
+
+def key(trial: Trial, record: Record, plain: Plain | None) -> tuple[str, ...]:
+    """The op, kind and circumstance. `plain` is that of the same sample, if it differs.
 
     Wrong values have many causes, so they are also told apart by op_db's entry and dtype family.
     """
     sample, words = trial.sample, kind(record)
-    when = VARIANTS[trial.variant] or "as a method" * (trial.form != next(iter(sample.calls)))
+    is_second = trial.form != next(iter(sample.calls))
+    how = FORMS.get(trial.form) or sample.when or ("as a method" if is_second else "")
+    if trial.form == "operator" and trial.api != f"Tensor.{sample.op}":
+        how = "as an operator"
+    when = " ".join(filter(None, [VARIANTS[trial.variant], how]))
+    rest = [_spelling(trial), lacked_keyword(record) or ""]
     if _is_slight(record):
-        return sample.op, words, "in the last digits"
-    if plain and trial.variant != "error" and set(record.aspects) <= set(plain.aspects):
-        when = when if _is_slight(plain) else ""
-    if words == "missing API":
-        when = "as a method" * (trial.form == "method")
-    if words != "value" or when:
-        return sample.op, words, when
-    family = re.findall("float|int|bool|complex", sample.dtype)[0]
-    return sample.op, words, when, family, sample.name.partition("#")[0]
+        return sample.op, words, "in the last digits", *rest
+    if is_absent(trial, record):
+        when = {"method": "as a method", "in place": "in place"}.get(trial.form, "")
+    elif plain and trial.variant != "error" and plain.explains(record):
+        when = when if plain.is_slight else plain.when
+        words = plain.kind if "grad" in record.aspects else words
+    if trial.form in ("own", "layer") and not record.silent:  # its message tells it apart
+        return sample.op, words, when.removesuffix(how).strip(), *rest, *_messages(record)
+    if words == "value" and when in ("", FORMS["sizes"]):
+        rest += re.findall("float|int|bool|complex", sample.dtype)[0], sample.name.partition("#")[0]
+    return sample.op, words, when, *rest
 
 
-def _shrink(groups: Sequence[Group]) -> None:
+def _smaller(trial: Trial, record: Record) -> list[Trial]:
+    may_shrink = trial.size > _SMALL and kind(record) not in _DEADLY and not trial.sample.is_drawn
+    return trial.smaller(thorough=record.silent) if may_shrink else []
+
+
+def _self_contained(trial: Trial, record: Record) -> list[Trial]:
+    starts = {weight.get("start") for weight in record.observations[0].weights.values()}
+    is_needed = "shared" in starts and not {"value", "grad"}.isdisjoint(record.aspects)
+    return [trial.with_fixed_weights()] if is_needed else []
+
+
+def _simplify(groups: Sequence[Group], simpler: Callable[[Trial, Record], list[Trial]]) -> None:
+    """Puts first the first of an example's `simpler` forms that shows the same."""
     tries = [
-        (group, smaller, record)
+        (group, each, record)
         for group in groups
         for trial, record in group.examples[:1]
-        if trial.size > _SMALL and group.kind not in ("crash", "hang") and not trial.sample.random
-        for smaller in trial.smaller(thorough=record.silent)
+        for each in simpler(trial, record)
     ]
     records = run_many([trial.case(original.case, packed=True) for _, trial, original in tries])
     for (group, trial, original), record in zip(tries, records):
@@ -136,8 +195,9 @@ def confirm(groups: Sequence[Group]) -> None:
 
     Each has a process to itself, except that the examples of what is missing share one.
     """
-    _shrink(groups)
-    for attempt in range(_ATTEMPTS + 1):
+    _simplify(groups, _smaller)
+    _simplify(groups, _self_contained)
+    for attempt in range(_ATTEMPTS + 2):
         waiting = [group for group in groups if not group.finding and group.examples[attempt:]]
         trials, cases = [], []
         for group in waiting:

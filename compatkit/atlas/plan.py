@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 from ..core.case import Case, make_case
@@ -20,10 +20,13 @@ from ..views import wording
 from ..worker.probes.op_db_messages import Catalog, Entry, Samples
 from .samples import Sample
 from .view import DTYPES
+from .written import written
 
 Names = str | Iterable[Any] | None
 
 TIMEOUT = 3
+_SPELT_OTHERWISE = ("float32", "int64")
+"""The dtypes in which aliases and the other forms of a call are tried."""
 _PREFIX = re.compile(r"^(torch\.|paddle\.)?(Tensor\.)?")
 
 
@@ -65,9 +68,11 @@ def _ask(python: str, function: str, *arguments: Any) -> Any:
 @functools.cache
 def _catalog(python: str) -> Catalog:
     try:
-        return cast(Catalog, _ask(python, "catalog"))
+        found = cast(Catalog, _ask(python, "catalog"))
     except Died as error:
         raise UsageError(f"cannot load torch's op_db with {python}: {error}") from None
+    own = {op: Entry(dtypes=["float32"], aliases=[], reason="") for op in written()}
+    return {**found, "ops": own | found["ops"]}
 
 
 def _listed(names: Names, what: str) -> list[str]:
@@ -94,6 +99,7 @@ def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
         matches = (
             [op for op in ops if op == name]
             or [op for op in ops if name in ops[op]["aliases"]]
+            or [op for op in ops if op == f"Tensor.{name}"]
             or [op for op in ending if not op.startswith("masked.")]
         )
         if not matches:
@@ -158,7 +164,13 @@ class Plan:
         return Batch(list(map(Sample.of, got["samples"])), got["total"], got["left_out"])
 
     def samples(self, op: str, dtype: str) -> Batch:
-        return self._read("samples", op, dtype, self.limit, self.grad)
+        found, total, left_out = self._read("samples", op, dtype, self.limit, self.grad)
+        if dtype in _SPELT_OTHERWISE:
+            more = self._read("other_spellings", op, dtype, self.limit, self.grad)
+            found, left_out = found + more.samples, left_out | more.left_out
+        own = written().get(op, []) if dtype == "float32" else []
+        found += [each if self.grad else replace(each, leaves=[]) for each in own[: self.limit]]
+        return Batch(found, total + len(own), left_out)
 
     def count(self, op: str, dtypes: Iterable[str]) -> int:
         return sum(self._read("samples", op, dtype, 0, False).total for dtype in dtypes)

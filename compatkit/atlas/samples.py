@@ -16,6 +16,7 @@ from ..core.case import Case
 from ..views.source import literal
 from ..worker.inputs import InputNode
 from ..worker.probes.op_db_messages import PlainSample
+from .renames import REMARK
 
 VARIANTS = {
     "plain": "",
@@ -27,6 +28,18 @@ VARIANTS = {
     "error": "on invalid input",
 }
 """Each way of running a sample, with the words that a finding uses for it."""
+
+FORMS = {
+    "position": "with options by position",
+    "defaults": "with its defaults",
+    "unpacked": "with its sizes one by one",
+    "sizes": "with other sizes",
+    "mixed": "with mixed dtypes",
+    "number": "with a number for a tensor",
+    "out": "with out=",
+    "in place": "in place",
+}
+"""The ways of calling an op that op_db lacks, likewise."""
 
 EPSILON = {
     "bfloat16": 2**-7, "float16": 2**-10, "complex32": 2**-10, "float32": 2**-23,
@@ -53,14 +66,23 @@ class Sample:
     tensors: dict[str, tuple[str, np.ndarray]]
     """Each variable's dtype and values."""
     calls: dict[str, str]
-    """The snippet's last line, by form: function, method or operator."""
+    """The snippet's last lines, by form, such as function, method or operator."""
+    apis: dict[str, str] = field(default_factory=dict)
+    """By form, the name that the call uses, if that is not the op's."""
+    alias: str = ""
+    """Another name of the op, under which it is called."""
+    when: str = ""
+    """What sets it apart from the op's other samples, in the words of a finding."""
+    distribution: bool = False
     random: bool = False
     invalid: bool = False
     varied: bool = False
     leaves: list[str] = field(default_factory=list)
     """The variables to differentiate."""
     rewritten: bool = False
-    """Whether its call was rewritten to get past a keyword that a candidate lacks."""
+    """Whether its call was rewritten to get past a name or keyword that a candidate lacks."""
+    side: str = ""
+    """Its one call under Paddle's names, if it needs them."""
     written: dict[tuple[str, bool], tuple[str, dict[str, InputNode]]] = field(
         default_factory=dict, init=False, compare=False
     )
@@ -74,6 +96,10 @@ class Sample:
         }
         given: dict[str, Any] = {**plain, "tensors": tensors}
         return cls(**given)
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.random or self.distribution
 
     def trials(self) -> Iterator[Trial]:
         """The plain sample in each form, then its variants in the first form."""
@@ -108,6 +134,10 @@ class Trial:
         return self.sample.calls[self.form]
 
     @property
+    def api(self) -> str:
+        return self.sample.apis.get(self.form, self.sample.op)
+
+    @property
     def size(self) -> int:
         return sum(values.size for _, values in self.sample.tensors.values())
 
@@ -130,11 +160,18 @@ class Trial:
         lines, given = sample.written[key]
         labels = {"op": sample.op, "dtype": sample.dtype, "form": self.form}
         labels.update(variant=self.variant, sample=sample.name)
+        labels["api"] = self.api
+        if sample.alias:
+            labels["alias"] = sample.alias
         if sample.rewritten:
             labels["respelt"] = "yes"
         inputs = {"values": given, "storages": []} if given else None
         grad = self.variant == "grad"
-        return template.replace(code=lines + self.call, inputs=inputs, grad=grad, labels=labels)
+        sides = {"paddle": lines.replace("torch.", "paddle.") + sample.side} if sample.side else {}
+        return template.replace(
+            code=lines + self.call, inputs=inputs, grad=grad, labels=labels, sides=sides,
+            distribution=sample.distribution, remarks=(REMARK,) if sides else (),
+        )  # fmt: skip
 
     def _write(self, packed: bool) -> tuple[str, dict[str, InputNode]]:
         lines, given = "", dict[str, InputNode]()
@@ -159,12 +196,22 @@ class Trial:
         call = ast.parse(self.call, mode="eval").body
         assert isinstance(call, ast.Call)
         given = [each.value for each in call.keywords if each.arg == keyword]
-        given += call.args[position + (self.form == "function") :]
+        given += call.args[position + self.call.startswith("torch.") :]
         return ast.literal_eval(given[0]) if given else default
 
     def _with(self, change: Callable[[str, np.ndarray], np.ndarray]) -> Trial:
         tensors = {n: (d, np.asarray(change(d, v))) for n, (d, v) in self.sample.tensors.items()}
         return dataclasses.replace(self, sample=dataclasses.replace(self.sample, tensors=tensors))
+
+    def with_fixed_weights(self) -> Trial:
+        """Outside compatkit, each side would draw its own."""
+        lines = "for weight in layer.parameters():\n    torch.nn.init.constant_(weight, 0.5)"
+        call, side = (
+            re.sub(r"(?m)^layer = .*", rf"\g<0>\n{each}", text, count=1)
+            for text, each in ((self.call, lines), (self.sample.side, lines.replace("torch", "paddle")))
+        )
+        sample = dataclasses.replace(self.sample, calls={self.form: call}, side=side)
+        return dataclasses.replace(self, sample=sample)
 
     def smaller(self, thorough: bool) -> list[Trial]:
         """The same call on corners of its tensors, smallest first. Many are not valid."""

@@ -16,11 +16,11 @@ from ..running.runner import stream
 from ..views import listing
 from ..worker.messages import Json
 from ..worker.probes.op_db_messages import Entry
-from . import grouping
+from . import grouping, renames
 from .plan import Batch, Plan
-from .rewriting import rewrite
-from .samples import Sample, Trial
-from .vetting import lacked_name, vet
+from .rewriting import renamed, rewrite
+from .samples import FORMS, Sample, Trial
+from .vetting import vet
 from .view import Summary
 
 _CHUNK = 1000
@@ -52,9 +52,9 @@ def _slim(record: Record) -> Record:
     return record
 
 
-def _is_absent(trial: Trial, record: Record) -> bool:
-    spelling = trial.call.partition("(")[0].split(".")
-    return all(lacked_name(seen) in spelling for seen in record.observations[1:])
+def _plainest(sample: Sample) -> tuple[object, ...]:
+    trial = next(sample.trials())
+    return sample.distribution, trial.form in FORMS or bool(sample.when), trial.oddity, trial.size
 
 
 class _Survey:
@@ -66,7 +66,10 @@ class _Survey:
         self.left_out: dict[str, Counter[str]] = defaultdict(Counter)
         self.doubts: dict[str, Counter[str]] = defaultdict(Counter)
         self.totals: Counter[str] = Counter()
-        self.absent: dict[str, list[str]] = defaultdict(list)
+        self.absent: dict[str, set[str]] = defaultdict(set)
+        self.by_api: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        self.plain: dict[tuple[object, ...], grouping.Plain] = {}
+        self.renames = renames.for_targets(self.plan.template.targets[1:])
         self.gone: set[str] = set()
         """The ops that are absent in every form."""
         self.deaths: Counter[tuple[str, ...]] = Counter()
@@ -90,20 +93,25 @@ class _Survey:
         return Surveyed(self.lines, {op: self._summary(op) for op in self.catalog}, findings)
 
     def _find_absent(self, batches: Iterable[Batch]) -> None:
-        """One case shows that a function or method is absent; its other samples are not run."""
+        """One case shows that a name is absent. Its other samples run under Paddle's name, if any."""
         probes: dict[tuple[str, str], Trial] = {}
         for batch in batches:
-            for sample in sorted(batch.samples, key=lambda each: next(each.trials()).size):
-                for form in sample.calls:
-                    probes.setdefault((sample.op, form), Trial(sample, form, "plain"))
-        pairs = [pair for pair in self._observe(list(probes.values())) if _is_absent(*pair)]
+            for sample in sorted(batch.samples, key=_plainest):
+                for trial in (Trial(sample, form, "plain") for form in sample.calls):
+                    probes.setdefault((sample.op, trial.api), trial)
+        seen = self._observe(list(probes.values()))
         self.deaths.clear()  # the other probes are run again, and count then
-        for trial, record in pairs:
-            self.absent[trial.sample.op].append(trial.form)
+        for trial, record in (pair for pair in seen if grouping.is_absent(*pair)):
+            self.absent[trial.sample.op].add(trial.api)
             self._keep(trial, record, None)
-        self.gone = {*self.absent} - {
-            op for op, form in probes if form not in self.absent.get(op, ())
-        }
+        if self.renames:
+            self.renames.look_up(api for apis in self.absent.values() for api in apis)
+        there = (
+            op
+            for op, api in probes
+            if api not in self.absent.get(op, ()) or (self.renames and self.renames.other_name(api))
+        )
+        self.gone = {*self.absent} - {*there}
 
     def _samples(self, op: str, dtypes: list[str], first: Batch) -> Iterator[Sample]:
         if op in self.gone:
@@ -117,13 +125,13 @@ class _Survey:
         self.totals[op] += batch.total
         self.left_out[op].update(batch.left_out)
         for sample in batch.samples:
-            calls = {
-                k: text for k, text in sample.calls.items() if k not in self.absent.get(op, ())
-            }
-            if calls:
-                yield dataclasses.replace(sample, calls=calls)
-            else:
+            absent = [k for k in sample.calls if sample.apis.get(k, op) in self.absent.get(op, ())]
+            calls = {form: text for form, text in sample.calls.items() if form not in absent}
+            found = [dataclasses.replace(sample, calls=calls)] if calls else []
+            found += filter(None, (renamed(sample, form, self.renames) for form in absent))
+            if not found:
                 self.left_out[op]["it only has a form that is absent"] += 1
+            yield from found
 
     def _compare(self, samples: Iterable[Sample]) -> None:
         trials: list[Trial] = []
@@ -136,19 +144,20 @@ class _Survey:
 
     def _compare_chunk(self, trials: list[Trial]) -> None:
         pairs = self._observe(trials)
-        pairs += rewrite(pairs, self._observe)
+        pairs += rewrite(pairs, self._observe, self.renames)
         vet(pairs)
-        plain: dict[tuple[object, ...], Record] = {}
         for trial, record in pairs:
-            sample = trial.sample
-            simplest = plain.setdefault(
-                (sample.op, sample.dtype, sample.name, sample.rewritten), record
-            )
-            self._keep(trial, record, None if simplest is record else simplest)
+            s = trial.sample
+            origin = s.op, s.dtype, s.name, s.alias, s.rewritten, bool(s.side)
+            self._keep(trial, record, self.plain.get(origin))
+            is_first = (trial.form, trial.variant) == (next(iter(s.calls)), "plain")
+            if is_first and trial.form not in FORMS and record.verdict == "differs":
+                self.plain.setdefault(origin, grouping.Plain.of(trial, record))
 
     def _observe(self, trials: Sequence[Trial]) -> list[tuple[Trial, Record]]:
         def strand(trial: Trial) -> tuple[str, ...]:
-            return trial.sample.op, trial.sample.dtype, trial.variant, trial.oddity
+            form = trial.form if trial.form in FORMS else ""
+            return trial.sample.op, trial.sample.dtype, trial.variant, trial.oddity, form
 
         cases = [trial.case(self.plan.template, packed=True) for trial in trials]
         records: dict[int, Record] = {}
@@ -169,7 +178,7 @@ class _Survey:
             record.case = trials[at].case(self.plan.template)
         return [(trials[at], records[at]) for at in sorted(records)]
 
-    def _keep(self, trial: Trial, record: Record, plain: Record | None) -> None:
+    def _keep(self, trial: Trial, record: Record, plain: grouping.Plain | None) -> None:
         if record.verdict == "differs":
             key = grouping.key(trial, record, plain)
             group = self.groups.setdefault(key, grouping.Group(key[1], key[2]))
@@ -182,6 +191,7 @@ class _Survey:
         if kind == "same" and record.observations[0].error:
             kind = "both raise"
         self.tally[op][record.labels["dtype"]][kind] += step
+        self.by_api[op][record.labels["api"]][kind] += step
         if record.verdict == "inconclusive":
             self.doubts[op][next(d for each in record.outcomes for d in each.doubts)] += 1
 
@@ -212,6 +222,7 @@ class _Survey:
             "samples": self.totals[op],
             "left_out": dict(self.left_out[op]),
             "cases": {dtype: dict(+counts) for dtype, counts in tally.items()},
+            "apis": {api: dict(+counts) for api, counts in self.by_api[op].items()},
         }
 
 

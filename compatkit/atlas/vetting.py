@@ -14,6 +14,7 @@ from ..core.record import Record
 from ..judge.diff import NUMERIC
 from ..judge.trees import differ
 from ..judge.verdicts import doubt, withdraw
+from ..views import wording
 from ..views.export import side_script
 from .invariants import also_valid
 from .samples import Trial
@@ -32,11 +33,14 @@ def _before_the_op(trial: Trial, reference: Observation, candidate: Observation)
     for seen in (reference, candidate):
         if seen.error and (seen.error["line"] or 0) <= len(trial.sample.tensors) and not seen.code:
             return doubt("inputs-fail", side=seen.target)
-        if (name := lacked_name(seen)) and re.search(rf"[(=, ]torch\.{name}\b", trial.call):
+        name = lacked_name(seen)
+        if name and re.search(rf"[(=, ]torch\.{name}(?=[,)])", trial.call):
             return doubt("lacks-constant", side=seen.target, name=name)
-    for name, left in reference.tensors.items():
-        right = candidate.tensors.get(name)
-        if right and not (left["changed"] or right["changed"]) and differ(left, right, 0, 0):
+    if reference.error and not trial.sample.invalid and trial.form == "own":
+        return doubt("reference-lacks", error=wording.error_sentence(reference.error))
+    for name in trial.sample.tensors:
+        left, right = reference.tensors.get(name), candidate.tensors.get(name)
+        if left and right and not (left["changed"] or right["changed"]) and differ(left, right, 0, 0):
             return doubt("other-inputs", side=candidate.target)
     return None
 

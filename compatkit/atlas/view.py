@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from ..core.record import Record
 from ..views import html, listing, wording
@@ -48,6 +48,7 @@ class Summary(TypedDict):
     samples: int
     left_out: dict[str, int]
     cases: dict[str, dict[str, int]]
+    apis: NotRequired[dict[str, dict[str, int]]]
 
 
 @dataclass

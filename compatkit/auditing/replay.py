@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..atlas import renames
 from ..atlas.findings import known
 from ..core import storage
 from ..core.case import Case
@@ -22,7 +23,6 @@ from ..views import listing, wording
 from ..views.progress import progress
 from .ledger import BY_NAME, LOADING, Call, Entry, Ledger, Unseen
 from .places import Place
-from .renames import Renames
 from .reproducers import smallest
 from .summary import Advice, Listed, Row, Summary
 
@@ -86,8 +86,7 @@ class Replay:
         self._notes: dict[tuple[Place, str, str], Listed] = {}
         self._not_run: list[Listed] = []
         self._built: set[tuple[Place | None, str]] = set()
-        ports = [t for t in model.targets if t.framework == "paddle" and not t.route]
-        self._renames = Renames(ports[0]) if ports else None
+        self._renames = renames.for_targets(model.targets)
 
     def _case(self, call: Call) -> Case:
         entry = self.ledger.entries[call.key]

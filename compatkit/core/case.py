@@ -42,6 +42,7 @@ class Case:
     spans: dict[str, lines.Spans] = field(default_factory=dict)
     """Where the lines of `code` (under "") and of `sides` stand in the user's editor."""
     cuda_as_cpu: bool = False
+    distribution: bool = False
 
     def _spans_for(self, target: Target | None) -> lines.Spans:
         side = target.framework if target and self.is_hand_written(target) else ""
@@ -103,6 +104,7 @@ def make_case(
     language: str = "python",
     path: str | os.PathLike[str] | None = None,
     cuda_as_cpu: bool = False,
+    distribution: bool = False,
 ) -> Case:
     """Checks a caller's arguments; `compare` documents them."""
     parsed = parse_targets(DEFAULT if targets is None else targets)
@@ -126,6 +128,8 @@ def make_case(
         if value is not None:
             _check_number(name, value, 0)
     _check_number("timeout", timeout, 1e-9)
+    if distribution and (grad or (rtol, atol) != (None, None)):
+        raise UsageError("distribution=True is a statistical test, and takes no grad, rtol or atol")
     code = found[""].code
     case = Case(
         code,
@@ -141,6 +145,7 @@ def make_case(
         language,
         path=None if path is None else os.path.abspath(os.path.expanduser(path)),
         cuda_as_cpu=bool(cuda_as_cpu),
+        distribution=bool(distribution),
         remarks=sources.remarks(found),
         spans={name: source.spans for name, source in found.items() if source.spans},
     )

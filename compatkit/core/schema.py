@@ -243,7 +243,8 @@ _RECORD = fields(
     },
     sides=each(str, dict), inputs=_or_null(_inputs), labels=fields({}), path=_or_null(str),
     rtol=_or_null(_number), atol=_or_null(_number), timeout=_number,
-    grad=bool, strict=bool, tf32=bool, cuda_as_cpu=bool, language=one_of(("python", "cpp")),
+    grad=bool, strict=bool, tf32=bool, cuda_as_cpu=bool, distribution=bool,
+    language=one_of(("python", "cpp")),
     remarks=_TEXTS, spans=each(each(_span), dict),
 )  # fmt: skip
 

@@ -30,6 +30,7 @@ _PYTHON_ONLY = {
     "numpy": "NumPy has no C++ side",
     "inputs": "make the tensors in the cell",
     "tf32": "they run on the CPU",
+    "distribution": "compare a mean or a variance with a tolerance",
     "cuda_as_cpu": "they run on the CPU",
 }
 

@@ -167,7 +167,7 @@ def _identity(record: Record) -> bytes:
     rules = case.rtol, case.atol, case.grad, case.strict, case.tf32, case.language
     asked = json.dumps([codes, rules, case.cuda_as_cpu, case.inputs], sort_keys=True, default=repr)
     asked = asked.replace('"numpy": true, ', "")  # files of release 0.1 lack it
-    asked += " cuda_as_cpu" if case.cuda_as_cpu else ""
+    asked += " distribution" if case.distribution else ""
     return hashlib.blake2b(asked.encode(), digest_size=16).digest()
 
 

@@ -19,7 +19,7 @@ from ..views import wording
 from ..views.reasons import sentence
 from ..worker.messages import Setup
 from ..worker.values import sampled
-from . import fairness, rounding, text
+from . import distributions, fairness, rounding, text
 from .diff import NUMERIC, Pair, at_first_sight
 from .fairness import Ask
 from .trees import differ
@@ -37,6 +37,9 @@ def inquire(case: Case, observations: list[Observation]) -> Inquiry:
     """The record, and the setup under which its observations were made."""
     if len(observations) == 1:
         return Record(case, observations, []), {}
+    if case.distribution:
+        own: Setup = {"own_draws": True}
+        return distributions.judged(case, (yield Ask(case, own))), own
     if case.language != "python" and any(seen.random for seen in observations):
         return at_first_sight(case, observations), {}
     case, setup, observations = yield from fairness.fair_run(case, observations)

@@ -52,6 +52,16 @@ arrays = iter(paddle.static.Executor().run(fetch_list=fetch))
 result = paddle.utils.map_structure(
     lambda v: next(arrays) if isinstance(v, paddle.pir.Value) else v, result
 )"""
+_DECILES = """
+def deciles(value):
+    if isinstance(value, dict):
+        return {key: deciles(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        return [deciles(item) for item in value]
+    return np.quantile(value.detach().float().numpy(), np.linspace(0, 1, 11))
+
+
+result = deciles(result)"""
 _BACKWARD = """
 weights = ((np.arange(np.prod(list(output.shape), dtype=int)) * 7) % 31 + 1) / 8
 output.backward(torch.tensor(weights.reshape(list(output.shape))).to(output.dtype))"""
@@ -235,7 +245,9 @@ def _body(record: Record, at: int) -> tuple[str, str]:
         lines.insert(0, _KEEP)
     if not gives_value:
         lines.append(f"result = {{{', '.join(f'{name!r}: {name}' for name in names)}}}")
-    if target.route == "static":
+    if case.distribution and gives_value:
+        lines.append(_DECILES)
+    elif target.route == "static":
         lines.append(_STATIC)
     elif grads and ".backward(" not in code and gives_value:
         lines += ["output = result[0] if isinstance(result, (tuple, list)) else result" + _BACKWARD]
@@ -296,7 +308,7 @@ def pytest_test(record: Record) -> str:
     arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
     if case.inputs:
         arguments.append(f"inputs={{{', '.join(f'{n!r}: {n}' for n in case.inputs['values'])}}}")
-    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "path"):
+    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "distribution", "path"):
         if getattr(case, name) != getattr(type(case), name):
             arguments.append(f"{name}={getattr(case, name)!r}")
     expected = ", ".join(map(repr, record.aspects or [record.verdict]))

@@ -113,6 +113,8 @@ def headline(record: Record) -> str:
         return f"same: {'both' if len(record.observations) == 2 else 'all'} raise"
     kept = [*(first.variables or ()), *(["what is printed"] if first.output else ()), *first.files]
     scope = f" on {wording.join(kept)}" if kept and not first.has_value else ""
+    if record.case.distribution:
+        scope = " in distribution"
     if record.case.grad:
         scope += ", gradients included" + (" for the marked leaves" if first.own_leaves else "")
     return f"same: {names} agree{scope}"

@@ -15,6 +15,7 @@ SENTENCES = {
     "elements": _ELEMENTS,
     "floats": _ELEMENTS + _GAP,
     "text": "{subject}{left!r} in {a}, {right!r} in {b}",
+    "distribution": "{subject}another distribution: {left} in {a}, {right} in {b}",
     "changed-alone": "the last statement changed {name} in {side} only",
     "died": "{side} {how}",
     "accepts": "{a} rejects this{where} and {b} accepts it{both}",
@@ -35,6 +36,7 @@ SENTENCES = {
     # Remarks
     "shared-weights": "every side's layers were started from the same weights",
     "shared-clock": "the code reads a clock, so every side was given the same made-up one",
+    "deciles": "each side drew its own numbers; shown are the least, the deciles and the greatest",
     "as-arrays": "{names} stayed NumPy, as the code uses it so",
     "cuda-as-cpu": "what the code puts on a GPU was run on the CPU",
     # Doubts about a side
@@ -66,6 +68,8 @@ SENTENCES = {
     "nothing": "there is nothing to compare but inputs; end the snippet with an expression",
     "only-clock": "there is nothing to compare but the time",
     "random": "the values are random in {sides}, so only dtypes and shapes were compared",
+    "no-sample": "a test of distributions needs a tensor as the last expression",
+    "small-sample": "{name} has under {least:,} elements, too few to show that it is drawn alike",
     "draws-apart": "the sides draw their random numbers in other shapes, order or ways",
     "unsteady": "{name} changes from run to run",
     "unmatched": "these weights could not be matched between the sides: {names}",

@@ -99,7 +99,7 @@ class Run:
         kit, report = self.kit, self.report
         kit.output.begin(self.setup.get("focus"))
         kit.weights.begin(self.setup.get("own_weights", []))
-        kit.randomness.begin(self.setup.get("salt", 0))
+        kit.randomness.begin(self.setup.get("salt", 0), not self.setup.get("own_draws"))
         kit.saved.begin(self.reader.variables_encoder(checkpoint=True))
         streams = sys.stdout, sys.stderr
         sys.stdout = sys.stderr = kit.output.stream

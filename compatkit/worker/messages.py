@@ -120,6 +120,8 @@ class Setup(TypedDict, total=False):
     """Count the visits to these places of a `stack`, and see whose call fails."""
     own_weights: list[str]
     """The weights that keep their framework's default initialiser."""
+    own_draws: bool
+    """Share no random numbers and no weights."""
     marks: str
     """How to make inputs differentiable: `leaves` (the default), `inner`, `given` or `none`."""
 

@@ -34,7 +34,7 @@ class Randomness:
         self.generators: list[Any] = []
         """The private generators that this case has made."""
         self.busy = False
-        """Whether a call is under way whose draws will be overwritten as a whole."""
+        """Whether a call is under way whose draws will be overwritten as a whole, or kept."""
         self.recorded: dict[int, tuple[Any, Draw]] = {}
         """By its id, each tensor that was drawn into meanwhile, and from what."""
         self.chosen: set[int] = set()
@@ -44,9 +44,10 @@ class Randomness:
         self.weights: Callable[[Any, Draw | None], bool] = lambda tensor, draw: False
         """Is told of each initialisation, and says whether that was of a weight, which it fills."""
 
-    def begin(self, salt: int) -> None:
+    def begin(self, salt: int, shares: bool = True) -> None:
         """Start a case. Another `salt` changes the framework's own draws, not the shared ones."""
         self.salt, self._unshared, self._shapes, self.generators = salt, False, {}, []
+        self.busy = not shares
         self.restart(0)
         random.seed(0)
         np.random.seed(0)
@@ -77,11 +78,11 @@ class Randomness:
     def overwritten(self) -> Iterator[None]:
         """Around a real call whose draws will not count."""
         self.unshared()
-        self.busy, self.recorded, self.chosen = True, {}, set()
+        before, self.busy, self.recorded, self.chosen = self.busy, True, {}, set()
         try:
             yield
         finally:
-            self.busy = False
+            self.busy = before
             self.forget()
 
     @contextlib.contextmanager

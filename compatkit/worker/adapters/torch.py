@@ -259,7 +259,8 @@ class Torch(Adapter):
         return bool(a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr())
 
     def version_of(self, tensor: Any) -> int:
-        return 0 if tensor.is_inference() else int(tensor._version)
+        has_none = torch.nn.parameter.is_lazy(tensor) or tensor.is_inference()
+        return 0 if has_none else int(tensor._version)
 
     def require_grad(self, tensor: Any) -> None:
         tensor.requires_grad_()

@@ -5,18 +5,18 @@ from __future__ import annotations
 import collections
 import functools
 import gc
-import random
 import re
 import sys
 import unittest
 import warnings
-import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
-from .op_db_calls import Call, Unwritable, alike, dtype_name, function_of, method_of
+from . import module_db, op_db_forms
+from .op_db_calls import Call, Unwritable, alike, dtype_name, function_of, method_of, seed
 from .op_db_messages import Catalog, Entry, PlainSample, Samples
 
 _USED = (
@@ -28,6 +28,9 @@ _SEED = 42
 _FRESH = torch.Generator().manual_seed(_SEED).get_state()
 _VARIED, _RANDOM = 6, 3
 """Of each entry and dtype: the samples that get variants, and the random ones that are kept."""
+_NONE: Samples = {"samples": [], "total": 0, "left_out": {}}
+_FORMED = 8
+"""Of each entry and dtype, the samples that are also called in other ways."""
 _ELSEWHERE = "its snippet does not reproduce torch's own result"
 
 
@@ -74,31 +77,16 @@ def catalog() -> Catalog:
         elif not function_of(name) and not method_of(name):
             reason = "torch has no public function or method of this name"
         ops[name] = {"dtypes": sorted(dtypes), "aliases": sorted(aliases), "reason": reason}
+    for name in module_db.entries():
+        ops[name] = {"dtypes": ["float32"], "aliases": [], "reason": ""}
     # A renamed field of a sample would otherwise read as 636 ops that have no samples.
     if "add" not in ops or not samples("add", "float32", 1, False)["samples"]:
         raise ValueError("its samples of `add` no longer make a snippet")
     return {"version": str(torch.__version__), "ops": ops}
 
 
-def _seed(*words: str) -> random.Random:
-    seed = zlib.crc32(" ".join(words).encode())
-    torch.default_generator.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed)
-    return random.Random(seed)
-
-
-def _plain(entry: Any, call: Call, calls: dict[str, str], name: str, dtype: str) -> PlainSample:
-    return {
-        "op": entry.name,
-        "name": f"{entry.variant_test_name} {name}".strip(),
-        "tensors": {
-            key: (own, values.dtype.str, values.shape, values.tobytes())
-            for key, (own, values) in call.tensors.items()
-        },
-        "calls": calls,
-        "dtype": dtype,
-    }
+def _plain(entry: Any, call: Call, calls: dict[str, str], name: str, *rest: Any) -> PlainSample:
+    return call.plain(entry.name, f"{entry.variant_test_name} {name}".strip(), calls, *rest)
 
 
 def _is_unspecified(entry: Any) -> bool:
@@ -106,7 +94,7 @@ def _is_unspecified(entry: Any) -> bool:
     return bool(getattr(entry, "has_nondeterministic_output", "empty" in entry.name))
 
 
-def _reproduced(entry: Any, sample: Any) -> tuple[Call, dict[str, str], bool]:
+def _reproduced(entry: Any, sample: Any, name: str) -> tuple[Call, dict[str, str], bool]:
     """The spellings that give what op_db's callable gives, and whether that is random."""
     generator = torch.default_generator
     for rounded in (True, False):  # rounding can leave the op's domain
@@ -120,7 +108,7 @@ def _reproduced(entry: Any, sample: Any) -> tuple[Call, dict[str, str], bool]:
     else:
         raise Unwritable("torch rejects it once its tensors are literals")
     calls, is_random = {}, _is_unspecified(entry)
-    for form, text in call.spellings(entry.name).items():
+    for form, text in call.spellings(name).items():
         generator.manual_seed(_SEED)
         try:
             if alike(expected, call.evaluate(text), not _is_unspecified(entry)):
@@ -135,13 +123,16 @@ def _reproduced(entry: Any, sample: Any) -> tuple[Call, dict[str, str], bool]:
 
 def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
     """An op's samples in one dtype, at most `limit` for each of its entries in op_db."""
+    if op not in _entries():
+        is_wanted = dtype == "float32" and op in module_db.entries()
+        return module_db.samples(op, limit, grad) if is_wanted else _NONE
     found: list[PlainSample] = []
     most_varied = min(max(limit // 3, 1), _VARIED) if limit else _VARIED
     total, left_out = 0, collections.Counter[str]()
     for entry in _entries()[op]:
         if getattr(torch, dtype, None) not in entry.supported_dtypes("cpu"):
             continue
-        chance = _seed(op, entry.variant_test_name, dtype)
+        chance = seed(op, entry.variant_test_name, dtype)
         try:
             given = list(entry.sample_inputs_func(entry, "cpu", getattr(torch, dtype), False))
         except Exception as error:
@@ -155,7 +146,7 @@ def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
                 left_out["it is beyond the number of samples asked for"] += len(given) - tried
                 break
             try:
-                call, calls, is_random = _reproduced(entry, given[at])
+                call, calls, is_random = _reproduced(entry, given[at], op)
                 if is_random and (drawn := drawn + 1) > _RANDOM:
                     raise Unwritable(f"it is random, and {_RANDOM} such samples are enough")
             except Unwritable as reason:
@@ -171,6 +162,73 @@ def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
     return {"samples": found, "total": total, "left_out": dict(left_out)}
 
 
+def _aliases(entry: Any) -> list[str]:
+    """Paddle may have another function under each, or none."""
+    names = [alias.name.removeprefix("torch.") for alias in entry.aliases]
+    bare = entry.name.removeprefix("nn.functional.")
+    is_twin = bare not in _entries() and (function_of(bare) or method_of(bare))
+    return list(dict.fromkeys([*names, bare] if is_twin else names))
+
+
+def _in_other_forms(
+    entry: Any, call: Call, calls: dict[str, str], name: str, spelling: str, dtype: str
+) -> Iterator[PlainSample]:
+    tried = set(calls.values())
+    for options in op_db_forms.guesses(call, calls, spelling, dtype):
+        for form in options:
+            torch.default_generator.manual_seed(_SEED)
+            try:
+                call.evaluate(form.text, call.build(form.tensors))
+            except Exception:
+                continue
+            is_new = form.tensors or form.text not in tried
+            tried.add(form.text)
+            if is_new and torch.equal(_FRESH, torch.default_generator.get_state()):
+                plain = _plain(entry, call, {form.name: form.text}, name, dtype, form.tensors)
+                yield {**plain, "apis": {form.name: form.api}} if form.api else plain
+            break
+
+
+def other_spellings(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
+    """Some of the op's samples under its aliases, and in the forms that op_db lacks."""
+    found: list[PlainSample] = []
+    most = max(limit // 5, 1) if limit else _FORMED
+    for entry in _entries().get(op, ()):
+        if getattr(torch, dtype) not in entry.supported_dtypes("cpu") or _is_unspecified(entry):
+            continue
+        chance = seed(op, entry.variant_test_name, dtype)
+        try:
+            given = list(entry.sample_inputs_func(entry, "cpu", getattr(torch, dtype), False))
+        except Exception:  # `samples` has said so
+            continue
+        order = chance.sample(range(len(given)), len(given))[:limit]
+        for spelling in (op, *_aliases(entry)):
+            patterns: set[object] = set()
+            for at in order:
+                try:
+                    call, calls, is_random = _reproduced(entry, given[at], spelling)
+                except Unwritable:
+                    continue
+                shapes = [values.shape for _, values in call.tensors.values()]
+                pattern = re.sub(r"-?\d+", "0", str([calls, shapes]))
+                is_roomy = all(map(all, shapes)) and any(np.prod(each) > 1 for each in shapes)
+                if is_random or pattern in patterns or not is_roomy:
+                    continue
+                patterns.add(pattern)
+                made = list(_in_other_forms(entry, call, calls, f"#{at}", spelling, dtype))
+                if spelling != op:
+                    is_varied = len(patterns) <= 2
+                    wanted = grad and is_varied and entry.supports_autograd
+                    leaves = call.differentiable(next(iter(calls.values()))) if wanted else []
+                    plain = _plain(entry, call, calls, f"#{at}", dtype)
+                    made.insert(0, {**plain, "varied": is_varied, "leaves": leaves})
+                    made = [{**each, "alias": spelling} for each in made]
+                found += made
+                if len(patterns) == most:
+                    break
+    return {**_NONE, "samples": found}
+
+
 def _rejects(call: Call, text: str, expected: Any) -> bool:
     try:
         call.evaluate(text)
@@ -184,8 +242,8 @@ def errors(op: str) -> Samples:
     """As `samples`, for the inputs that torch must reject."""
     found: list[PlainSample] = []
     total, left_out = 0, collections.Counter[str]()
-    for entry in _entries()[op]:
-        _seed(op, entry.variant_test_name)
+    for entry in _entries().get(op, ()):
+        seed(op, entry.variant_test_name)
         try:
             given = list(entry.error_inputs_func(entry, "cpu")) if entry.error_inputs_func else []
         except Exception as error:

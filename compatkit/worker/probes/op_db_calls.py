@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
+import random
+import re
 import types
+import zlib
 from typing import Any
 
 import numpy as np
 import torch
+
+from .op_db_messages import PlainSample
 
 _MAX_ELEMENTS = 2000
 """Beyond this a sample's literals are no longer a snippet that anyone reads."""
@@ -31,6 +36,14 @@ class Unwritable(Exception):
 
 def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def seed(*words: str) -> random.Random:
+    number = zlib.crc32(" ".join(words).encode())
+    torch.default_generator.manual_seed(number)
+    random.seed(number)
+    np.random.seed(number)
+    return random.Random(number)
 
 
 @functools.lru_cache(1024)
@@ -81,6 +94,28 @@ class Call:
         }
         self._sample = sample
 
+    def arguments(self, args: Any, kwargs: dict[str, Any]) -> str:
+        """As source. Tensors that are new get names."""
+        needed = {k: v for k, v in kwargs.items() if str(v) != _DEFAULTS.get(k)}
+        keywords = (f"{key}={self._write(value, key)}" for key, value in needed.items())
+        return ", ".join([*map(self._write, args), *keywords])
+
+    def plain(
+        self, op: str, name: str, calls: dict[str, str], dtype: str = "float32", more: Any = None
+    ) -> PlainSample:
+        """With the tensors that the calls name. `more` adds to them, or takes their place."""
+        used = set(re.findall(r"\b[a-z]\w*\b(?!=)", " ".join(calls.values())))
+        tensors = {
+            key: (own, values.dtype.str, values.shape, values.tobytes())
+            for key, (own, values) in {**self.tensors, **(more or {})}.items()
+            if key in used
+        }
+        named = {form: re.match(r"torch\.([\w.]+)|[a-z]\w*(\.\w+)", t) for form, t in calls.items()}
+        apis = {form: m[1] or f"Tensor{m[2]}" for form, m in named.items() if m}
+        if op.startswith("__"):
+            apis = dict.fromkeys(calls, f"Tensor.{op.replace('rdiv', 'rtruediv')}")
+        return dict(op=op, name=name, tensors=tensors, calls=calls, dtype=dtype, apis=apis)
+
     def _write(self, value: Any, keyword: str = "") -> str:
         if isinstance(value, torch.Tensor):
             return self._names.get(id(value)) or self._name(value, keyword)
@@ -104,6 +139,8 @@ class Call:
             return repr(value)
         if value is ...:
             return "..."
+        if value is getattr(torch.nn.functional, name := getattr(value, "__name__", ""), None):
+            return f"torch.nn.functional.{name}"
         raise Unwritable(f"an argument is a {type(value).__name__}, which has no literal")
 
     def _name(self, tensor: Any, keyword: str) -> str:
@@ -143,15 +180,11 @@ class Call:
             calls["method"] = f"{first}.{method}" + f"({', '.join(rest + keywords)})" * is_call
         return calls
 
-    def build(self) -> dict[str, Any]:
+    def build(self, more: Any = None) -> dict[str, Any]:
         """New tensors, equal to those that the snippet's literals make."""
-        return {name: tensor.clone() for name, tensor in self._built.items()}
-
-    @functools.cached_property
-    def _built(self) -> dict[str, Any]:
         return {
-            name: torch.from_numpy(values).to(getattr(torch, dtype))
-            for name, (dtype, values) in self.tensors.items()
+            name: torch.from_numpy(values).to(getattr(torch, dtype), copy=True)
+            for name, (dtype, values) in {**self.tensors, **(more or {})}.items()
         }
 
     def by_op_db(self, entry: Any) -> Any:

@@ -26,6 +26,9 @@ class PlainSample(TypedDict, total=False):
     tensors: dict[str, tuple[str, str, tuple[int, ...], bytes]]
     """Each variable's dtype, and the NumPy dtype, shape and bytes of its values."""
     calls: dict[str, str]
+    apis: dict[str, str]
+    alias: str
+    when: str
     random: bool
     invalid: bool
     varied: bool

@@ -1,0 +1,20 @@
+"""Samples of our own, for what torch's test databases leave out. All are in float32."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+from ..samples import Sample
+from . import chance, layers, tensors, training
+
+
+@functools.cache
+def written() -> dict[str, list[Sample]]:
+    """By op."""
+    found: dict[str, list[Sample]] = {}
+    for topic in (layers, training, chance, tensors):
+        for sample in topic.samples():
+            own = found.setdefault(sample.op, [])
+            own.append(dataclasses.replace(sample, name=f"own #{len(own)}"))
+    return found

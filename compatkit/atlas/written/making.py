@@ -1,0 +1,36 @@
+"""Makes a sample of a few lines of code."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from ..samples import Sample
+
+MANY = 40_000
+"""The size of a sample of a distribution."""
+
+
+def between(low: float, high: float, *shape: int) -> np.ndarray:
+    random = np.random.default_rng(zlib.crc32(repr((low, high, shape)).encode()))
+    return np.asarray(random.uniform(low, high, shape).round(2))
+
+
+def sample(op: str, code: str, when: str = "", varied: bool = False, **tensors: Any) -> Sample:
+    """A tensor is given by its values or, as a tuple, by its shape.
+
+    `when` is what a finding says of the circumstance. `varied` adds views, NaN and gradients.
+    """
+    arrays = {
+        name: between(-2 - at, 2 + at, *given) if isinstance(given, tuple) else np.asarray(given)
+        for at, (name, given) in enumerate(tensors.items())
+    }
+    typed = {k: (v.dtype.name.replace("float64", "float32"), v) for k, v in arrays.items()}
+    leaves = [name for name, (dtype, _) in typed.items() if dtype == "float32"][:1]
+    return Sample(op, "", "float32", typed, {"own": code}, varied=varied, leaves=leaves, when=when)
+
+
+def drawn(op: str, code: str, when: str = "in distribution") -> Sample:
+    return Sample(op, "", "float32", {}, {"own": code}, distribution=True, when=when)

@@ -1,0 +1,70 @@
+"""Functions and methods that `op_db` lacks, or has only on inputs too large to write out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..samples import Sample
+from .making import sample
+
+_F = "torch.nn.functional"
+_ON_A_MATRIX = {
+    "Tensor.size": "x.size()[0] | x.size(-1)", "Tensor.shape": "tuple(x.shape) | x.shape + (1,)",
+    "Tensor.dim": "x.dim()", "Tensor.ndim": "x.ndim", "Tensor.numel": "x.numel()",
+    "numel": "torch.numel(x)", "Tensor.nelement": "x.nelement()", "Tensor.dtype": "x.dtype",
+    "Tensor.element_size": "x.element_size()", "Tensor.stride": "x.t().stride() | x.stride(0)",
+    "Tensor.storage_offset": "x[1].storage_offset()", "Tensor.tolist": "x.long().tolist()",
+    "Tensor.is_contiguous": "x.is_contiguous(), x.t().is_contiguous()",
+    "Tensor.is_floating_point": "x.is_floating_point()", "is_tensor": "torch.is_tensor(x)",
+    "Tensor.numpy": "x.numpy() | x.numpy()[0] = 9; x * 1", "Tensor.cpu": "x.cpu()",
+    "Tensor.type": "x.type(torch.int64) | x.type() | x.type(torch.LongTensor)",
+    "Tensor.type_as": "x.type_as(x.long())", "Tensor.new_tensor": "x.new_tensor([1, 2])",
+    "Tensor.new": "x.new(2, 3).shape", "Tensor.zero_": "x.zero_() | x.t()[0].zero_(); x * 1",
+    "Tensor.copy_": "x.copy_(x.flip(0)) | x.copy_(x[0] * 2) | x[0].copy_(x[1]); x * 1",
+    "Tensor.fill_diagonal_": "x.fill_diagonal_(5)", "Tensor.__len__": "len(x)",
+    "Tensor.__iter__": "list(x)", "Tensor.__contains__": "9 in x",
+    "Tensor.__bool__": "bool(x[0, 0])", "Tensor.__float__": "float(x[0, 0])",
+    "Tensor.__int__": "int(x[0, 0])", "Tensor.__abs__": "abs(x)",
+    "Tensor.__setitem__": "x[0] = 5; x * 1 | x[x > 0] = 0; x * 1 | x[:, [0, 0]] = 1; x * 1"
+    " | x[[0, 1], [2, 0]] = x[0, :2] * 2; x * 1 | x[:, ::2] = x[0, :2] * 2; x * 1",
+    **{
+        f"Tensor.__i{name}__": f"y = x; x {sign}= 2; y * 1 | x[0] {sign}= 2; x * 1"
+        for name, sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/"}.items()
+    },
+    "tensor": "torch.tensor([1, 2.5]) | torch.tensor(np.ones(2)) | torch.tensor([np.float64(1)])"
+    " | torch.tensor([True, 2]) | torch.tensor([]) | torch.tensor(range(3))",
+    "as_tensor": "torch.as_tensor([1, 2.5]) | a = np.ones(2); torch.as_tensor(a)[0] = 5; a * 1",
+    "from_numpy": "torch.from_numpy(np.ones(2)) | a = np.ones(2); torch.from_numpy(a)[0] = 5; a * 1",
+    "Tensor": "torch.Tensor([1, 2]) | torch.Tensor(2, 3).shape",
+    "FloatTensor": "torch.FloatTensor([1, 2])", "LongTensor": "torch.LongTensor([1, 2])",
+    "hann_window": "torch.hann_window(5)", "hamming_window": "torch.hamming_window(5)",
+    "blackman_window": "torch.blackman_window(5)", "bartlett_window": "torch.bartlett_window(5)",
+    "kaiser_window": "torch.kaiser_window(5)", "vander": "torch.vander(x[0])",
+    "slogdet": "torch.slogdet(x[:, :2])", "result_type": "torch.result_type(x.long(), 2.5)",
+    "finfo": "torch.finfo(torch.float32).max | torch.finfo(x.dtype).eps",
+    "iinfo": "torch.iinfo(torch.int32).max",
+    "autocast": 'with torch.autocast("cpu"): y = x @ x.t()\ny.dtype',
+    "save": "import io; file = io.BytesIO(); torch.save(x, file); file.seek(0); torch.load(file)",
+    "nn.functional.affine_grid": f"{_F}.affine_grid(x[None], (1, 1, 2, 2))"
+    f" | {_F}.affine_grid(x[None], (1, 1, 2, 2), align_corners=True)",
+    "nn.functional.fold": f"{_F}.fold(x[None], (1, 4), (1, 2))",
+    "nn.functional.lp_pool1d": f"{_F}.lp_pool1d(x[None], 2, 2)",
+    "nn.functional.lp_pool2d": f"{_F}.lp_pool2d(x[None, None], 2, 2)",
+    "nn.functional.upsample": f"{_F}.upsample(x[None, None], scale_factor=2)",
+    **{f"nn.functional.{n}_": f"{_F}.{n}_(x)" for n in ("relu", "elu", "leaky_relu", "hardtanh")},
+}  # fmt: skip
+"""Samples are parted by ` | `, and lines by `; `."""
+
+
+def samples() -> Iterator[Sample]:
+    for op, codes in _ON_A_MATRIX.items():
+        for code in codes.split(" | "):
+            tensors = {"x": (2, 3)} if "x" in code.replace("max", "") else {}
+            yield sample(op, code.replace("; ", "\n"), "", False, **tensors)
+    given: dict[str, Any] = {"x": (4, 1, 3), "y": [[1, 2]], "z": [4], "u": [2]}
+    for scores, when in ((f"{_F}.log_softmax(x, 2)", ""), ("x", "on scores that are not normalised")):
+        for rest in ("", ', reduction="sum"', ", zero_infinity=True"):
+            for targets in ("y", "y.int()"):
+                code = f"{_F}.ctc_loss({scores}, {targets}, z, u{rest})"
+                yield sample("nn.functional.ctc_loss", code, when, not rest, **given)

@@ -1,0 +1,99 @@
+"""Rules on results that are samples: do both sides draw from one distribution?
+
+It is the two-sample Kolmogorov-Smirnov test, with the bound of Dvoretzky, Kiefer and Wolfowitz,
+which holds for discrete values too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ..core.case import Case
+from ..core.observation import Observation
+from ..core.record import Record
+from ..core.tensors import TOLERANCES, leaves, to_array, widen
+from ..views.reasons import sentence
+from ..worker.messages import Node
+from .diff import Pair
+
+FALSE_ALARMS = 1e-6
+"""The chance that a case differs although every distribution in it is the same."""
+_FEW = 1000
+"""Fewer elements can show a difference, and cannot show that there is none."""
+_LEVELS = np.linspace(0, 1, 11)
+
+
+def _values(node: Node) -> np.ndarray:
+    values = widen(to_array(node)).reshape(-1)
+    both = [values.real, values.imag] if values.dtype.kind == "c" else [values.astype(float)]
+    return np.sort(np.concatenate(both))
+
+
+def distance(a: np.ndarray, b: np.ndarray, rtol: float) -> float:
+    """The largest gap between two sorted samples' shares of values up to some bound.
+
+    Values within `rtol` count as one, as dropout's 1 / 0.7 may be rounded either way.
+    """
+
+    def lead(first: np.ndarray, second: np.ndarray) -> float:
+        reach = first + rtol * np.abs(np.nan_to_num(first))
+        ours, theirs = (np.searchsorted(s, at, "right") for s, at in ((first, first), (second, reach)))
+        return float((ours / first.size - theirs / second.size).max())
+
+    return max(lead(a, b), lead(b, a), 0.0)
+
+
+def _summary(node: Node) -> Node:
+    if "items" in node:
+        return {**node, "items": list(map(_summary, node["items"]))}
+    if "data" not in node or math.prod(node.get("shape", ())) <= len(_LEVELS):
+        return node
+    deciles = np.quantile(_values(node), _LEVELS, method="inverted_cdf")
+    return {"kind": "tensor", "dtype": "float64", "shape": [deciles.size], "data": deciles.tobytes()}
+
+
+def _test(pair: Pair) -> None:
+    trees = pair.trees
+    assert pair.a.result
+    paths = [path for path, node in leaves(pair.a.result, "result") if node["kind"] == "tensor"]
+    samples = {path: trees.pairs[path] for path in paths if path in trees.pairs}
+    trees.found[:] = [d for d in trees.found if d.aspect != "value" or d.path not in samples]
+    trees.suspects.clear()
+    if not samples:
+        trees.doubt("no-sample")
+    for path, nodes in samples.items():
+        if not all("data" in each for each in nodes):
+            trees.doubt("too-large", name=path)
+            continue
+        a, b = map(_values, nodes)
+        if min(a.size, b.size) < _FEW:
+            trees.doubt("small-sample", name=path, least=_FEW)
+        if not (a.size and b.size):
+            continue
+        allowed = TOLERANCES.get(nodes[0]["dtype"])
+        gap = distance(a, b, allowed.rtol if allowed else 0)
+        odds = math.log(2 * len(samples) / FALSE_ALARMS)
+        if gap > math.sqrt(odds * (a.size + b.size) / (2 * a.size * b.size)):
+            with np.errstate(all="ignore"):
+                left, right = (f"mean {s.mean():.2g} and deviation {s.std():.2g}" for s in (a, b))
+            trees.report("value", "distribution", path, left=left, right=right, share=gap)
+
+
+def judged(case: Case, observations: list[Observation]) -> Record:
+    """Only the result counts. The record keeps each sample's deciles, and not its elements."""
+    seen = [
+        dataclasses.replace(each, tensors={}, weights={}, grads={}, draws={}, random=False)
+        for each in observations
+    ]
+    pairs = [Pair(case, at, seen) for at in range(1, len(seen))]
+    for pair in pairs:
+        if pair.returned:
+            _test(pair)
+    if not any(d.aspect in ("shape", "dtype") for pair in pairs for d in pair.trees.found):
+        seen = [dataclasses.replace(s, result=s.result and _summary(s.result)) for s in seen]
+        for pair in (each for each in pairs if each.returned):
+            pair.remarks.append(sentence("deciles", {}))
+    return Record(case, seen, [pair.outcome() for pair in pairs])

@@ -1,0 +1,95 @@
+"""A tool that lists a framework's public names, and reads their signatures."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import inspect
+import pkgutil
+import re
+from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..execute import Run
+    from ..program import Program
+
+_OPERATORS = re.compile(
+    r"__([ri]?(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor|lshift|rshift)"
+    r"|eq|ne|lt|le|gt|ge|neg|pos|abs|invert|[gs]etitem|len|iter|contains|bool|int|float)__"
+)
+
+
+def _find(lib: Any, name: str) -> Any:
+    """None if it is absent, which is also how `paddle.compat` answers for any name."""
+    for part in name.split(".") if name else ():
+        if not hasattr(lib, part) and isinstance(lib, ModuleType):
+            with contextlib.suppress(Exception):
+                importlib.import_module(f"{lib.__name__}.{part}")
+        if (lib := getattr(lib, part, None)) is None:
+            break
+    return lib
+
+
+def _documented(thing: Any) -> list[str] | None:
+    """A function in C++ opens its docstring with its signature."""
+    found = re.match(r"\s*(?:[\w.]+)\((.*?)\)(?: ->|\s*$)", thing.__doc__ or "", re.S | re.M)
+    if not found:
+        return None
+    try:
+        function: Any = ast.parse(f"def f({found[1].replace(chr(92), '')}): pass").body[0]
+    except SyntaxError:
+        return found[1].split(", ")
+    for each in ast.walk(function.args):
+        if isinstance(each, ast.arg):
+            each.annotation = None
+    return re.split(r", (?=\*|\w+=|\w+(?:,|$))(?![^(\[]*[)\]])", ast.unparse(function.args))
+
+
+def _parameters(thing: Any) -> list[str] | None:
+    """Such as ["x", "dim=-1", "*", "out=None"]. None if there is no signature to be had."""
+    if not callable(thing):
+        return None
+    try:
+        parameters = inspect.signature(thing).parameters.values()
+    except (TypeError, ValueError):
+        parameters = None
+    if parameters is None or (parameters and all("VAR" in each.kind.name for each in parameters)):
+        return _documented(thing)
+    found: list[str] = []
+    for each in parameters:
+        if each.kind is each.KEYWORD_ONLY and not any(text[0] == "*" for text in found):
+            found.append("*")
+        text = str(each.replace(annotation=each.empty))
+        found.append(re.sub(r"<(?:built-in )?(?:function|class) '?([\w.]+).*>", r"\1", text))
+    return [re.sub(r" at 0x\w+", "", text) for text in found if text != "self"]
+
+
+def _members(owner: Any) -> Iterator[str]:
+    """Without what a module has only imported for its own use."""
+    for name in dir(owner):
+        member = getattr(owner, name, None)
+        home = str(getattr(member, "__module__", None) or type(member).__module__)
+        is_ours = not isinstance(owner, ModuleType) or home.startswith("torch")
+        is_listed = name in getattr(owner, "__all__", ()) and not isinstance(member, ModuleType)
+        if (is_ours or is_listed) and (name[0] != "_" or (_OPERATORS.fullmatch(name) and owner.__name__ == "Tensor")):
+            yield name
+
+
+def attach(run: Run, program: Program) -> None:
+    """Gives the parameters of each of the tool's `names` that exists, and of all in its `scopes`.
+
+    `modules` are the other public modules, which are not looked into.
+    """
+    lib, tool = run.adapter.lib, run.request["tool"] or {}
+    names, modules = list(tool.get("names", ())), []
+    for scope in tool.get("scopes", ()):
+        owner, prefix = _find(lib, scope), f"{scope}." if scope else ""
+        names += [prefix + name for name in _members(owner)]
+        inside = pkgutil.iter_modules(getattr(owner, "__path__", ()))
+        modules += [prefix + each.name for each in inside if each.name[0] != "_"]
+    things = {name: _find(lib, name) for name in names}
+    signatures = {name: _parameters(each) for name, each in things.items() if each is not None}
+    run.report["extra"], run.leaky = {"signatures": signatures, "modules": modules}, True
