@@ -5,7 +5,17 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-_PASSED = ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "distribution", "repeats")
+_PASSED = (
+    "rtol",
+    "atol",
+    "grad",
+    "strict",
+    "timeout",
+    "tf32",
+    "cuda_as_cpu",
+    "distribution",
+    "repeats",
+)
 
 
 def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:

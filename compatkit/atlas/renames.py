@@ -34,6 +34,7 @@ _NAMES = {
     r"^optim\.Optimizer\.zero_grad": "optimizer.Optimizer.clear_grad",
     r"^optim\.": "optimizer.",
     r"^nn\.Module\.zero_grad": "nn.Layer.clear_gradients",
+    r"^utils\.data\.Sequential": "io.Sequence",
     r"^utils\.data\.": "io.",
     r"^distributions\.": "distribution.",
     r"^(?=[a-z]\w*$)": "nn.functional.",
@@ -132,6 +133,8 @@ class Renames:
 
     def _respell(self, node: Any, name: str, call: ast.Call | None) -> None:
         known = {n: self._parameters(n) for n in _candidates(name) if n in self.signatures}
+        if name == "nn.RNN":  # Paddle's is another thing, which wraps a cell
+            del known[name]
         if name in known:  # PaConvert's would be another function, to be called in another way
             known = {n: found for n, found in known.items() if n in (name, f"compat.{name}")}
         fitting = (n for n, found in known.items() if {*_keywords(name, call, found)} <= {*found})
@@ -139,7 +142,9 @@ class Renames:
             return
         if chosen != name:
             *owner, node.attr = chosen.split(".")
-            node.value = node.value if owner == ["Tensor"] else ast.Name(".".join(["torch", *owner]))
+            node.value = (
+                node.value if owner == ["Tensor"] else ast.Name(".".join(["torch", *owner]))
+            )
         if call:
             keywords = _keywords(name, call, known[chosen])
             if re.fullmatch(r"optimizer\.\w+", chosen) and call.args:
@@ -170,7 +175,9 @@ class Renames:
         side = side.replace("torch.", "paddle.")
         if found := _SCHEDULED.match(side):  # Paddle's scheduler has the rate, and comes first
             start, rate, end, scheduler, rest = found.groups()
-            side = f"{scheduler}{rate}{rest}\n{start}scheduler{end}{side[found.end() :]}"
+            made = scheduler.removeprefix("scheduler = paddle.")[:-1]
+            given = rate + rest if "learning_rate" in self._parameters(made) else rest[2:]
+            side = f"{scheduler}{given}\n{start}scheduler{end}{side[found.end() :]}"
             side = side.replace("optimizer.param_groups[0]['lr']", "optimizer.get_lr()")
         return side
 

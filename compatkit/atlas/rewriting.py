@@ -37,7 +37,10 @@ def _calls(code: str, keyword: str) -> Iterator[str]:
                 line, start = lines[each.lineno - 1], each.col_offset
                 rest = line[each.end_col_offset :]
                 shorter = line[:start].removesuffix(", ") + rest
-                options = [shorter.replace("(, ", "("), line[:start] + line[each.value.col_offset :]]
+                options = [
+                    shorter.replace("(, ", "("),
+                    line[:start] + line[each.value.col_offset :],
+                ]
                 for option in options[: 1 if at else 2]:
                     yield "\n".join([*lines[: each.lineno - 1], option, *lines[each.lineno :]])
 

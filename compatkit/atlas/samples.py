@@ -208,7 +208,10 @@ class Trial:
         lines = "for weight in layer.parameters():\n    torch.nn.init.constant_(weight, 0.5)"
         call, side = (
             re.sub(r"(?m)^layer = .*", rf"\g<0>\n{each}", text, count=1)
-            for text, each in ((self.call, lines), (self.sample.side, lines.replace("torch", "paddle")))
+            for text, each in (
+                (self.call, lines),
+                (self.sample.side, lines.replace("torch", "paddle")),
+            )
         )
         sample = dataclasses.replace(self.sample, calls={self.form: call}, side=side)
         return dataclasses.replace(self, sample=sample)

@@ -54,7 +54,9 @@ def _slim(record: Record) -> Record:
 
 def _plainest(sample: Sample) -> tuple[object, ...]:
     trial = next(sample.trials())
-    return sample.distribution, trial.form in FORMS or bool(sample.when), trial.oddity, trial.size
+    if trial.form == "own":  # they come in order, and after op_db's
+        return True, sample.distribution
+    return False, trial.form in FORMS or bool(sample.when), trial.oddity, trial.size
 
 
 class _Survey:

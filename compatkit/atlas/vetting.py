@@ -40,7 +40,12 @@ def _before_the_op(trial: Trial, reference: Observation, candidate: Observation)
         return doubt("reference-lacks", error=wording.error_sentence(reference.error))
     for name in trial.sample.tensors:
         left, right = reference.tensors.get(name), candidate.tensors.get(name)
-        if left and right and not (left["changed"] or right["changed"]) and differ(left, right, 0, 0):
+        if (
+            left
+            and right
+            and not (left["changed"] or right["changed"])
+            and differ(left, right, 0, 0)
+        ):
             return doubt("other-inputs", side=candidate.target)
     return None
 

@@ -40,7 +40,9 @@ def distance(a: np.ndarray, b: np.ndarray, rtol: float) -> float:
 
     def lead(first: np.ndarray, second: np.ndarray) -> float:
         reach = first + rtol * np.abs(np.nan_to_num(first))
-        ours, theirs = (np.searchsorted(s, at, "right") for s, at in ((first, first), (second, reach)))
+        ours, theirs = (
+            np.searchsorted(s, at, "right") for s, at in ((first, first), (second, reach))
+        )
         return float((ours / first.size - theirs / second.size).max())
 
     return max(lead(a, b), lead(b, a), 0.0)
@@ -52,7 +54,12 @@ def _summary(node: Node) -> Node:
     if "data" not in node or math.prod(node.get("shape", ())) <= len(_LEVELS):
         return node
     deciles = np.quantile(_values(node), _LEVELS, method="inverted_cdf")
-    return {"kind": "tensor", "dtype": "float64", "shape": [deciles.size], "data": deciles.tobytes()}
+    return {
+        "kind": "tensor",
+        "dtype": "float64",
+        "shape": [deciles.size],
+        "data": deciles.tobytes(),
+    }
 
 
 def _test(pair: Pair) -> None:

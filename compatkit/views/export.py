@@ -308,7 +308,17 @@ def pytest_test(record: Record) -> str:
     arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
     if case.inputs:
         arguments.append(f"inputs={{{', '.join(f'{n!r}: {n}' for n in case.inputs['values'])}}}")
-    for name in ("rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "distribution", "path"):
+    for name in (
+        "rtol",
+        "atol",
+        "grad",
+        "strict",
+        "timeout",
+        "tf32",
+        "cuda_as_cpu",
+        "distribution",
+        "path",
+    ):
         if getattr(case, name) != getattr(type(case), name):
             arguments.append(f"{name}={getattr(case, name)!r}")
     expected = ", ".join(map(repr, record.aspects or [record.verdict]))

@@ -69,6 +69,20 @@ def _others() -> Iterator[Sample]:
     yield _layer("EmbeddingBag", "5, 3", x=[[1, 2], [4, 1]])
     yield _layer("AdaptiveLogSoftmaxWithLoss", "8, 6, [2, 4]", "x, y", x=(3, 8), y=[0, 3, 5])
     yield _layer("TransformerDecoder", f"{_DECODER}, 2", "x, y", x=(3, 3, 4), y=(3, 3, 4))
+    encoder = _DECODER.replace("Decoder", "Encoder")
+    yield _layer("TransformerEncoder", f"{encoder}, 2", x=(3, 3, 4))
+    yield _layer("TransformerEncoder", f"{encoder[:-1]}, batch_first=True), 2", x=(2, 3, 4))
+    yield _layer("TransformerEncoderLayer", "4, 2, 8, dropout=0.0", x=(3, 3, 4))
+    yield _layer(
+        "TransformerDecoderLayer", "4, 2, 8, dropout=0.0", "x, y", x=(3, 3, 4), y=(3, 3, 4)
+    )
+    yield _layer("Transformer", "4, 2, 1, 1, 8, 0.0", "x, y", x=(3, 3, 4), y=(3, 3, 4))
+    yield _layer("MultiheadAttention", "4, 2", "x, x, x", x=(3, 3, 4))
+    for scores in ("torch.nn.functional.log_softmax(x, 2)", "x"):
+        given = f"{scores}, y.int(), z, u"
+        yield _layer("CTCLoss", "", given, x=(4, 1, 3), y=[[1, 2]], z=[4], u=[2])
+    for n in (2, 3):
+        yield _layer(f"FractionalMaxPool{n}d", "2, output_size=2", x=(1, 1, *[3] * n))
     yield _layer("DataParallel", "torch.nn.Tanh()", x=(2, 3))
     for name, rest in {**_DROPOUTS, "RReLU": ""}.items():
         at_rest = f"layer = torch.nn.{name}()\nlayer.eval()\nlayer(x)"

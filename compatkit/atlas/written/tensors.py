@@ -63,7 +63,10 @@ def samples() -> Iterator[Sample]:
             tensors = {"x": (2, 3)} if "x" in code.replace("max", "") else {}
             yield sample(op, code.replace("; ", "\n"), "", False, **tensors)
     given: dict[str, Any] = {"x": (4, 1, 3), "y": [[1, 2]], "z": [4], "u": [2]}
-    for scores, when in ((f"{_F}.log_softmax(x, 2)", ""), ("x", "on scores that are not normalised")):
+    for scores, when in (
+        (f"{_F}.log_softmax(x, 2)", ""),
+        ("x", "on scores that are not normalised"),
+    ):
         for rest in ("", ', reduction="sum"', ", zero_infinity=True"):
             for targets in ("y", "y.int()"):
                 code = f"{_F}.ctc_loss({scores}, {targets}, z, u{rest})"

@@ -74,7 +74,9 @@ def _members(owner: Any) -> Iterator[str]:
         home = str(getattr(member, "__module__", None) or type(member).__module__)
         is_ours = not isinstance(owner, ModuleType) or home.startswith("torch")
         is_listed = name in getattr(owner, "__all__", ()) and not isinstance(member, ModuleType)
-        if (is_ours or is_listed) and (name[0] != "_" or (_OPERATORS.fullmatch(name) and owner.__name__ == "Tensor")):
+        if (is_ours or is_listed) and (
+            name[0] != "_" or (_OPERATORS.fullmatch(name) and owner.__name__ == "Tensor")
+        ):
             yield name
 
 

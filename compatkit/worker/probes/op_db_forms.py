@@ -91,7 +91,9 @@ def _on_other_tensors(node: ast.Call, call: Call, dtype: str) -> Iterator[Form]:
     (first, (_, values)), *rest = call.tensors.items()
     if values.ndim and values.shape[-1] > 2:
         alike = {k: t for k, t in call.tensors.items() if t[1].shape[-1:] == values.shape[-1:]}
-        yield Form("sizes", _text(node), {k: (d, v[..., :-1].copy()) for k, (d, v) in alike.items()})
+        yield Form(
+            "sizes", _text(node), {k: (d, v[..., :-1].copy()) for k, (d, v) in alike.items()}
+        )
     if values.ndim > 2:  # equal sizes let one axis pass for another
         corners = {k: (d, np.array(v[(slice(2),) * v.ndim])) for k, (d, v) in call.tensors.items()}
         yield Form("sizes", _text(node), corners)
