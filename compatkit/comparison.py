@@ -19,7 +19,7 @@ from .views.picture import Picture, picture
 from .views.shown import Shown
 
 if TYPE_CHECKING:
-    from .fix.porter import Fix
+    from .fix.port import Fix
 
 
 class Comparison(Shown, Record):
@@ -28,7 +28,7 @@ class Comparison(Shown, Record):
     def _picture(self) -> Picture:
         shown = picture(self)
         if self._may_be_fixed():
-            from .fix.causes import possible_cause
+            from .atlas.matching import possible_cause
 
             if cause := possible_cause(self):
                 shown.findings.insert(0, ("possible cause", cause))
@@ -43,11 +43,7 @@ class Comparison(Shown, Record):
             for target, outcome in zip(case.targets[1:], self.outcomes)
         )
         is_torch = case.language == "python" and case.targets[0].framework == "torch"
-        if not (differs and is_torch) or case.sides:
-            return False
-        from .fix.catalogue import may_help
-
-        return may_help(case.code)
+        return differs and is_torch and not case.sides
 
     def __str__(self) -> str:
         return text.paint(self._picture())
@@ -94,11 +90,14 @@ class Comparison(Shown, Record):
             )
         return self
 
-    def fix(self) -> Fix | None:
-        """Paddle code that has been run and matches the reference, or None if none was found."""
+    def fix(self, partial: bool = False) -> Fix | None:
+        """Paddle code that has been run and matches the reference, or None if none was found.
+
+        With `partial`, the best port so far in place of None, with `.remaining`.
+        """
         from .fix import porter
 
-        return porter.fix(self)
+        return porter.fix(self, partial=partial)
 
     def to_script(self, target: str | int | None = None) -> str:
         """A script that needs no compatkit: for one side, or one that runs and prints them all."""

@@ -16,7 +16,6 @@ from .core.errors import UsageError
 from .core.namespace import notebook_inputs
 from .core.snippets import split_sides
 from .core.targets import DEFAULT, Target, parse_targets
-from .fix.porter import NO_FIX
 from .options import add_options, read_options
 from .running.pool import source
 from .teaching import answers
@@ -77,7 +76,7 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
                 _expect(result, arguments.expect)
             if getattr(arguments, "fix", False):
                 display(result)
-                return result.fix() or print(NO_FIX)
+                return result.fix(partial=True)
         except UsageError as error:
             raise MagicError(str(error)) from None
         return result

@@ -66,7 +66,7 @@ def _simplicity(trial: Trial) -> tuple[object, ...]:
     )
 
 
-def _messages(record: Record) -> list[str]:
+def messages(record: Record) -> list[str]:
     errors = (wording.error_sentence(seen.error) for seen in record.observations if seen.error)
     return [re.sub(r"[-\d, ]+", "", text) for text in errors]
 
@@ -76,7 +76,7 @@ def _gist(record: Record) -> list[object]:
     infinite = any(
         d.data.get(side) in _NOT_FINITE for d in record.differences for side in ("left", "right")
     )
-    return [kind(record), infinite, _is_slight(record), *_messages(record)]
+    return [kind(record), infinite, _is_slight(record), *messages(record)]
 
 
 @dataclass
@@ -159,7 +159,7 @@ def key(trial: Trial, record: Record, plain: Plain | None) -> tuple[str, ...]:
         when = when if plain.is_slight else plain.when
         words = plain.kind if "grad" in record.aspects else words
     if trial.form in ("own", "layer") and not record.silent:  # its message tells it apart
-        return sample.op, words, when.removesuffix(how).strip(), *rest, *_messages(record)
+        return sample.op, words, when.removesuffix(how).strip(), *rest, *messages(record)
     if words == "value" and when in ("", FORMS["sizes"]):
         rest += re.findall("float|int|bool|complex", sample.dtype)[0], sample.name.partition("#")[0]
     return sample.op, words, when, *rest

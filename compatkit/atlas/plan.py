@@ -18,6 +18,7 @@ from ..core.targets import DEFAULT, Targets
 from ..running.parallel import Died, Remote
 from ..views import wording
 from ..worker.probes.op_db_messages import Catalog, Entry, Samples
+from . import lookup, shipped
 from .samples import Sample
 from .view import DTYPES
 from .written import written
@@ -75,12 +76,13 @@ def _catalog(python: str) -> Catalog:
     return {**found, "ops": own | found["ops"]}
 
 
-def _listed(names: Names, what: str) -> list[str]:
-    if isinstance(names, str) or not isinstance(names, Iterable):
-        names = str(names).replace(",", " ").split()
-    if not (listed := [str(name).strip() for name in names]):
+def listed(names: Names, what: str) -> list[Any]:
+    if isinstance(names, str):
+        names = names.replace(",", " ").split()
+    is_many = isinstance(names, Iterable) and not callable(names)
+    if not (found := [*names] if is_many else [names]):  # type: ignore[misc]
         raise UsageError(f"{what} is empty; leave it out to take the default")
-    return listed
+    return found
 
 
 def _suggest(name: str, known: Iterable[str]) -> str:
@@ -93,7 +95,7 @@ def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
     if names is None:
         return sorted(ops)
     found: list[str] = []
-    for given in _listed(names, "the list of ops"):
+    for given in (str(each).strip() for each in listed(names, "the list of ops")):
         name = given if given in ops else re.sub(r"^F\.", "nn.functional.", _PREFIX.sub("", given))
         ending = [op for op in ops if op.endswith(f".{name}")]
         matches = (
@@ -101,6 +103,7 @@ def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
             or [op for op in ops if name in ops[op]["aliases"]]
             or [op for op in ops if op == f"Tensor.{name}"]
             or [op for op in ending if not op.startswith("masked.")]
+            or [op for op in [shipped.names().get(lookup.find(given), {}).get("op")] if op in ops]
         )
         if not matches:
             spellings = [
@@ -115,7 +118,7 @@ def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
 def _find_dtypes(names: Names) -> tuple[str, ...]:
     if names is None:
         return tuple(DTYPES)
-    wanted = [_PREFIX.sub("", name) for name in _listed(names, "the list of dtypes")]
+    wanted = [_PREFIX.sub("", str(name).strip()) for name in listed(names, "the list of dtypes")]
     for name in wanted:
         if name not in DTYPES:
             hint = _suggest(name, DTYPES) or f" There are: {', '.join(DTYPES)}."

@@ -100,8 +100,11 @@ def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[st
     found, changes = {}, _table().get(api, {}).get("kwargs_change", {})
     for keyword in call.keywords if call else ():
         name, value = str(keyword.arg), ast.unparse(keyword.value)
-        listed = changes.get(name, "")
-        options = [[name], [listed] if isinstance(listed, str) else listed, [_KEYWORDS.get(name)]]
+        listed = changes.get(name)
+        options = [
+            [counterpart(api, name, parameters)],
+            listed if isinstance(listed, list) else [""],
+        ]
         if name == "betas":
             found["beta1"], found["beta2"] = value.strip("()[]").split(", ")
         elif fitting := next((each for each in options if {*each} <= {*parameters}), None):
@@ -113,6 +116,14 @@ def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[st
         elif (name, value) != ("batch_first", "True") or "nn.Transformer" not in api:
             found[name] = value  # Paddle's Transformers always take the batch first
     return found
+
+
+def counterpart(api: str, keyword: str, parameters: list[str]) -> str | None:
+    """The one of Paddle's `parameters` that stands for torch's keyword."""
+    listed = _table().get(api, {}).get("kwargs_change", {}).get(keyword)
+    return next(
+        (each for each in (keyword, listed, _KEYWORDS.get(keyword)) if each in parameters), None
+    )
 
 
 class Renames:

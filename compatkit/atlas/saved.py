@@ -22,6 +22,8 @@ _SUMMARY = fields(
     }
 )
 _ABOUT = fields({"versions": each(str, dict), "ops": each(_SUMMARY, dict)})
+_NAME = fields({"signatures": list, "defaults": each(str)})
+_CARD = fields({"card": str, "count": int, "names": each(_NAME, dict), "see_also": each(str, dict)})
 _BATCHES = each(fields({"ops": dict, "findings": list}))
 _CASE = fields({"op": str, "dtype": one_of(DTYPES), "variant": str})
 _FINDING = fields({"op": str, "finding": str, "dtypes": str, "variant": str})
@@ -37,6 +39,12 @@ def _checked(found: list[Record], about: dict[str, Any]) -> Findings:
             known and DTYPES.keys() >= {*finding.labels["dtypes"].split()}, "has a stray finding"
         )
     with_findings = {finding.labels["op"] for finding in found}
+    if "card" in about:  # it has only the findings of one spelling
+        _CARD(about)
+        require(len(found) == about["count"], "lacks some findings")
+        for finding in found:
+            fields({"cause": str})(finding.labels)
+        return Findings(found, about)
     for op, summary in about["ops"].items():
         differs = any(tally.keys() & {"differs", "loud"} for tally in summary["cases"].values())
         if differs or summary["status"] == "absent":

@@ -14,6 +14,8 @@ from ..core.record import Record
 from ..views import html, listing, wording
 from ..views import table as tables
 from ..views.picture import picture
+from . import lookup, shipped
+from .samples import FORMS
 
 DTYPES = {
     "float32": "f32", "float64": "f64", "float16": "f16", "bfloat16": "bf16",
@@ -85,7 +87,8 @@ class Row:
     def words(self) -> str:
         """What a search looks through."""
         titles = (each.labels["finding"] for each in self.findings)
-        return " ".join([self.op, *self.summary["aliases"], *titles, self.state]).lower()
+        names = [self.op, *self.summary["aliases"], *self.summary.get("apis", ())]
+        return " ".join(dict.fromkeys([*names, *titles, self.state])).lower()
 
     def sentence(self, dtype: str | None = None) -> str:
         name = f"{self.op} in {dtype}" if dtype else self.op
@@ -109,10 +112,14 @@ def dtypes_of(finding: Record) -> list[str]:
     return list(finding.labels["dtypes"].split())
 
 
-def rank(finding: Record) -> tuple[bool, bool, bool]:
-    """Silent first; within that, those on valid input and then those on ordinary input."""
-    variant = finding.labels["variant"]
-    return not finding.silent, variant == "error", variant != "plain"
+def rank(finding: Record) -> tuple[bool, ...]:
+    """Silent first; within that, those on valid input, in the usual spelling, and ordinary."""
+    labels = finding.labels
+    is_minor = "last digits" in labels["finding"] or "accepts" in finding.aspects
+    is_unusual = "alias" in labels or labels.get("form") in FORMS
+    is_rare = not {"float32", "int64"} & {*dtypes_of(finding)}
+    is_varied = labels["variant"] != "plain"
+    return not finding.silent, is_minor, is_rare, is_unusual, is_varied, bool(finding.case.sides)
 
 
 def _place(row: Row) -> tuple[object, ...]:
@@ -162,25 +169,37 @@ class Table:
         return " against ".join(f"{name} {v}" for name, v in self.about["versions"].items())
 
     def search(self, query: str) -> list[Row]:
-        """The rows that have every word, an op of exactly that name first."""
-        words = query.lower().split()
-        found = [row for row in self.rows if all(word in row.words for word in words)]
-        return sorted(found, key=lambda row: row.op.rpartition(".")[2].lower() not in words)
+        """The rows that have every word. An API may be in any spelling, and its op comes first."""
+        apis = (shipped.names().get(lookup.find(word) or "") for word in query.split())
+        named = [name and name.get("op") for name in apis]
+        words = [re.sub(r"^torch\.|\(.*", "", word) for word in query.lower().split()]
+
+        def fits(row: Row) -> bool:
+            return all(word in row.words or op == row.op for word, op in zip(words, named))
+
+        return sorted(filter(fits, self.rows), key=lambda row: row.op not in named)
 
 
 def glyph(cell: str) -> str:
     return listing.KINDS[cell][0] if cell else ""
 
 
-def _dtypes(finding: Record) -> str:
+def dtype_names(finding: Record) -> str:
     return " ".join(DTYPES[each] for each in dtypes_of(finding))
 
 
-def _call(finding: Record) -> str:
-    return wording.shorten(finding.code.rpartition("\n")[2], 110)
+def call_of(finding: Record) -> str:
+    """The example without the lines that make its tensors, or a layer's weights."""
+    setup = r"(?m)^(\w+ = torch\.(tensor|zeros)\(\[?.*dtype=|for weight in |.*\(weight, 0.5\)).*\n"
+    lines = re.sub(setup, "", finding.code).split("\n")
+    is_long = len(lines) > 3
+    shown = (
+        [line for line in lines if f"torch.{finding.labels['op']}" in line] if is_long else lines
+    )
+    return wording.shorten("; ".join(map(str.strip, shown or lines)), 110)
 
 
-def _more(count: int, most: int, noun: str) -> list[str]:
+def more(count: int, most: int, noun: str) -> list[str]:
     return [f"… and {wording.count(count - most, f'more {noun}')}"] * (count > most)
 
 
@@ -197,24 +216,40 @@ def as_text(table: Table) -> str:
     if len(table.rows) > 1:
         shown = table.rows[:_MAX_OPS]
         lines += [table.subtitle, *tables.as_text(_grid(table))]
-        lines += [*_more(len(table.rows), _MAX_OPS, "op"), tables.LEGEND.text]
+        lines += [*more(len(table.rows), _MAX_OPS, "op"), tables.LEGEND.text]
         lines += [row.sentence() for row in shown if row.state in ("absent", "skipped")]
     for at, each in enumerate(table.findings[:_MAX_FINDINGS]):
         op = f"{each.labels['op']}: " * (len(table.rows) > 1)
         title = f"[{at}] {glyph(listing.kind(each))} {op}{each.labels['finding']}"
-        lines += [f"{title} ({_dtypes(each)})", f"      {_call(each)}"]
-    return "\n".join(lines + _more(len(table.findings), _MAX_FINDINGS, "finding"))
+        lines += [f"{title} ({dtype_names(each)})", f"      {call_of(each)}"]
+    return "\n".join(lines + more(len(table.findings), _MAX_FINDINGS, "finding"))
 
 
-def finding_html(finding: Record, prefix: str = "", opened: bool = False) -> str:
-    """A line that opens into the snippet and its side-by-side view."""
-    kind, shown = listing.kind(finding), picture(finding)
+def finding_html(
+    finding: Record, prefix: str = "", opened: bool = False, brief: bool = False, more: str = ""
+) -> str:
+    """A line that opens into the snippet, its side-by-side view, and what to write instead.
+
+    A `brief` one leaves out its cause. `more` is HTML to end with.
+    """
+    kind, shown, labels = listing.kind(finding), picture(finding), finding.labels
     shown.caption = ""
+    cause = "" if brief else escape(labels.get("cause", ""))
+    body = html.code(finding.code)
+    if side := finding.case.sides.get("paddle"):
+        body += html.fold("The same under Paddle's names", html.code(side))
+    body += html.paint(shown, drawings=opened)
+    if "instead" in labels:
+        body += "<div><b>In Paddle, write</b> (this has been run, and matches):</div>"
+        body += html.code(labels["instead"], whole=labels["paddle"])
+    elif cause:
+        body += f'<div style="{html.FAINT}">No Paddle code that matches is known.</div>'
     return (
-        f'<details data-dtypes="{" ".join(dtypes_of(finding))}"{" open" * opened}><summary>'
-        f"{escape(prefix)}<b>{tables.badge(kind, finding.labels['finding']).html}</b> "
-        f"<code>{escape(_call(finding))}</code> <small>{_dtypes(finding)}</small></summary>"
-        f"{html.code(finding.code)}{html.paint(shown)}</details>"
+        f'<details data-dtypes="{" ".join(dtypes_of(finding))}"{" open" * opened} '
+        f'style="padding:3px 0"><summary>{escape(prefix)}'
+        f"<b>{tables.badge(kind, labels['finding']).html}</b> <small>{dtype_names(finding)}</small> "
+        f"{cause or f'<code>{escape(call_of(finding))}</code>'}</summary>"
+        f'<div style="margin-left:1.06em">{body}{more}</div></details>'
     )
 
 
@@ -226,8 +261,8 @@ def heading_html(table: Table) -> str:
 def as_html(table: Table) -> str:
     most = _MAX_FINDINGS // 3
     parts = [heading_html(table), tables.as_html(_grid(table)) if table.dtypes else ""]
-    parts += _more(len(table.rows), _MAX_OPS, "op")
+    parts += more(len(table.rows), _MAX_OPS, "op")
     for at, each in enumerate(table.findings[:most]):
         op = f"{each.labels['op']} " * (len(table.rows) > 1)
         parts.append(finding_html(each, f"[{at}] {op}", opened=not at and not op))
-    return html.scrolling("".join(parts + _more(len(table.findings), most, "finding")))
+    return html.scrolling("".join(parts + more(len(table.findings), most, "finding")))

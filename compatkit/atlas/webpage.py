@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from html import escape
 
 from ..views import html
@@ -36,15 +37,23 @@ table { border-collapse: collapse } td td, td th { padding: 1px 6px; text-align:
   .cells > * { flex: 1; width: 0 } #bar .cells { font-size: 8px } .op > div { padding-left: 0 }
 }
 """
+SPELLINGS = """
+const plain = word => word.replace(/^(torch|paddle)\\.|\\(.*/g, "").replace(/^F\\./i, "nn.functional.")
+  .replace(/^(tensor|[a-z])?\\./, "Tensor.").replace(/^(model|module)\\./, "nn.Module.").toLowerCase();
+"""
+"""JavaScript that turns an API's usual spellings into one."""
 _SCRIPT = """
 const $ = id => document.getElementById(id), ops = [...document.querySelectorAll(".op")];
+const others = [...document.querySelectorAll("#others li")];
 function filter() {
-  const words = $("search").value.toLowerCase().split(/\\s+/).filter(Boolean);
+  const words = $("search").value.split(/\\s+/).filter(Boolean).map(plain);
+  for (const line of others) line.hidden = !words.length || !words.every(word =>
+    plain(line.textContent.split(":")[0]).includes(word) || line.textContent.toLowerCase().includes(word));
   let count = 0;
   for (const op of ops) {
     const wanted = ["", op.dataset.state].includes($("state").value);
     op.hidden = !(wanted && words.every(word => op.dataset.words.includes(word)));
-    op.style.order = words.includes(op.id.split(".").pop().toLowerCase()) ? -1 : 0;
+    op.style.order = words.some(word => `.${op.id.toLowerCase()}`.endsWith(`.${word}`)) ? -1 : 0;
     count += !op.hidden;
   }
   $("count").textContent = count == 1 ? "1 op" : `${count} ops`;
@@ -79,7 +88,7 @@ filter();
 follow();
 """
 _INTRODUCTION = (
-    "The samples of PyTorch's own test suite, run on each side under the same spelling. A row "
+    "The samples of PyTorch's own test suite, and more of our own, run on each side. A row "
     "opens into its findings; a cell shows those for its dtype. Each snippet was confirmed in a "
     "fresh process. An op that agrees does so on these samples, which is no proof for others."
 )
@@ -108,7 +117,7 @@ def _row(table: Table, row: Row) -> str:
     )
 
 
-def _share_styles(body: str) -> tuple[str, str]:
+def share_styles(body: str) -> tuple[str, str]:
     """The pictures style themselves inline, for notebooks; here that would be most of the file."""
     shared: dict[str, int] = {}
 
@@ -119,8 +128,9 @@ def _share_styles(body: str) -> tuple[str, str]:
     return body, "".join(f'[data-s="{at}"] {{ {style} }}\n' for style, at in shared.items())
 
 
-def page(table: Table) -> str:
-    rows, shared = _share_styles("".join(_row(table, row) for row in table.rows))
+def page(table: Table, others: Sequence[str] = ()) -> str:
+    """`others` has a line for each API that is no row, which only a search shows."""
+    rows, shared = share_styles("".join(_row(table, row) for row in table.rows))
     colours = "".join(f".{kind} {{ background: {html.COLOURS[kind]} }}\n" for kind in KINDS)
     words = {kind: meaning for kind, (_, meaning) in KINDS.items()}
     states = "".join(f'<option value="{state}">{name}</option>' for state, name in STATES.items())
@@ -134,10 +144,10 @@ def page(table: Table) -> str:
 <p><b>{escape(table.title)}.</b> {escape(table.subtitle)}.</p>
 <p>{_INTRODUCTION}</p><p>{LEGEND.html} <small>{BLANK}</small></p>
 <div id="bar"><form id="form" hidden>
-<input id="search" type="search" aria-label="Search" placeholder="An op or a finding: narrow, NaN">
+<input id="search" type="search" aria-label="Search" placeholder="An API or a finding: F.pad, NaN">
 <select id="state" aria-label="Show"><option value="">all ops</option>{states}</select></form>
 <div class="line"><small class="name" id="count"></small><span class="cells">{columns}</span></div>
 </div><main id="ops">
-{rows}</main>
-<script>const DTYPES = {table.dtypes}, WORDS = {words};{_SCRIPT}</script></body></html>
+{rows}</main><ul id="others">{"".join(f"<li hidden>{escape(line)}" for line in others)}</ul>
+<script>const DTYPES = {table.dtypes}, WORDS = {words};{SPELLINGS}{_SCRIPT}</script></body></html>
 """

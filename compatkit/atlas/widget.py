@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Callable
 from html import escape
 
 import ipywidgets
@@ -20,14 +21,15 @@ _BLANK = "\N{NO-BREAK SPACE}"  # a button whose description becomes empty keeps 
 
 
 class AtlasView(Panel):
-    def __init__(self, table: view.Table) -> None:
-        self._table = table
+    def __init__(self, table: view.Table, card: Callable[[str], str]) -> None:
+        """`card` gives HTML for a search that names one API."""
+        self._table, self._card = table, card
         self._shown: list[view.Row] = []
         self._styles = {
             kind: ipywidgets.ButtonStyle(button_color=colour)
             for kind, colour in {**html.COLOURS, "": "transparent"}.items()
         }
-        self.search = ipywidgets.Text(placeholder="An op or a finding: narrow, NaN")
+        self.search = ipywidgets.Text(placeholder="An API or a finding: F.pad, NaN")
         self.pager = ipywidgets.Dropdown(layout={"width": "auto"})
         self.opened = CaseView()
         self.detail = self.opened.picture
@@ -69,6 +71,8 @@ class AtlasView(Panel):
         self.pager.options = pages or [("no op matches", 0)]
         self.pager.value = 0
         self._fill()
+        if card := self._card(self.search.value):
+            self.opened.show(card)
 
     def _fill(self) -> None:
         start = self.pager.value or 0

@@ -16,7 +16,6 @@ from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.journal import Journal
 from ..core.record import Record
-from ..fix.catalogue import catalogue
 from ..fix.porter import fix
 from ..running.runner import run_many, stream
 from ..views import listing, wording
@@ -64,15 +63,13 @@ def _changed_lines(before: str, after: str) -> str:
 
 
 def _known(api: str) -> str:
-    """What the atlas and the remedies say of an API that did not run."""
-    name = api.removeprefix("torch.")
-    words = [r.why for r in catalogue().for_api(name) if not r.wraps][:1]
-    with contextlib.suppress(UsageError):
+    """What the atlas says of an API that did not run."""
+    try:
         found = known(api)
-        aspects = dict.fromkeys(aspect for each in found for aspect in each.aspects)
-        count = f"{wording.count(len(found), 'finding')} ({', '.join(aspects)})"
-        words.append(f"The atlas has {count if found else 'no finding'}.")
-    return " ".join(words)
+    except UsageError:  # it is newer than the atlas, or no API of torch's
+        return ""
+    causes = (each.labels["cause"] for each in found if each.silent)
+    return f"In the atlas: {found.card.headline.partition(': ')[2]}. {next(causes, '')}".strip()
 
 
 class Replay:
@@ -132,8 +129,7 @@ class Replay:
         if not (record.case.sides and key in self._advice):
             self._advice[key] = None
             if self._renames and (port := fix(record)):
-                lines = _changed_lines(record.code, port.body)
-                self._advice[key] = Advice(lines, port.explanation, port.code)
+                self._advice[key] = Advice(port.changed, port.explanation, port.code)
         if not self._advice[key] and self._renames and self.ledger.entries[key[:2]].by_name:
             name = self._renames.other_name(key[1])
             return Advice(name, "Paddle's name for it. Nothing was compared.", "") if name else None

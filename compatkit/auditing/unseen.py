@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from ..fix.rewrite import torch_aliases
+from ..core.snippets import torch_aliases
 from .ledger import Unseen
 from .places import is_own, keywords, place, tree
 from .spelling import dotted, named

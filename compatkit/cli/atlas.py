@@ -33,9 +33,9 @@ def register(commands: Any) -> None:
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster to use instead")
     parser.set_defaults(run=_atlas)
 
-    words = "show what the shipped atlas found, without running anything"
+    words = "say whether an API is safe on Paddle, why not, and what to write; nothing runs"
     parser = commands.add_parser("known", help=words, description=words)
-    parser.add_argument("names", nargs="*", metavar="OP")
+    parser.add_argument("names", nargs="*", metavar="API", help="such as nn.LSTM or F.pad")
     parser.add_argument("--html", metavar="FILE", help="write it as one page")
     parser.set_defaults(run=_known)
 
@@ -69,7 +69,13 @@ def _atlas(arguments: argparse.Namespace) -> int:
 def _known(arguments: argparse.Namespace) -> int:
     from ..atlas import known
 
-    return _show(known(_split(arguments.names)), arguments.html)
+    if arguments.html or not arguments.names:
+        return _show(known(_split(arguments.names)), arguments.html)
+    names = (
+        each for name in arguments.names for each in ([name] if "(" in name else name.split(","))
+    )
+    print(*[known(name) for name in names if name], sep="\n\n")
+    return 0
 
 
 def _show(results: Any, path: str | None) -> int:

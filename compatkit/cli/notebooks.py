@@ -25,9 +25,9 @@ def register(commands: Any) -> None:
     add("folder", nargs="?", default="compatkit-notebooks", type=Path, help="default: %(default)s")
     add("--port", type=int)
     add("--no-browser", action="store_true", help="only print the address")
-    add = command("new", "start a notebook for an op from its atlas findings", _new)
-    add("op", metavar="OP", help="such as cumsum or F.relu")
-    add("-o", "--output", type=Path, help="default: OP.ipynb")
+    add = command("new", "write and run a notebook on an API, from its card", _new)
+    add("op", metavar="API", help="such as cumsum, F.relu or nn.LSTM")
+    add("-o", "--output", type=Path, help="default: API.ipynb")
     for name, words, run in (
         ("check", "run notebooks under strict nbval", _check),
         ("record", "run notebooks and store their outputs", _record),
@@ -57,11 +57,19 @@ def _lab(arguments: argparse.Namespace) -> int:
 
 
 def _new(arguments: argparse.Namespace) -> int:
+    from ..atlas import known
+    from ..course.record import record
     from ..course.starter import start
 
-    path = arguments.output or Path(re.sub(r"\W", "_", arguments.op) + ".ipynb")
-    start(arguments.op, path)
-    print(f"Wrote {path}. Open it in JupyterLab, or store its outputs with `compatkit record`.")
+    path = arguments.output or Path(re.sub(r"\W", "_", arguments.op))
+    path = path if path.suffix == ".ipynb" else path.with_name(f"{path.name}.ipynb")
+    start(known(arguments.op), path)
+    try:
+        record(path)
+    except UsageError as error:  # as where another Paddle has mended a finding
+        print(f"Wrote {path}, without outputs. {error}", file=sys.stderr)
+    else:
+        print(f"Wrote {path}. Open it in JupyterLab.")
     return 0
 
 

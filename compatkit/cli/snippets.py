@@ -12,7 +12,6 @@ import compatkit as ck
 
 from ..core.errors import UsageError
 from ..core.snippets import decode
-from ..fix.porter import NO_FIX
 from ..options import add_options, read_options
 
 EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
@@ -35,11 +34,26 @@ def register(commands: Any) -> None:
         parser.add_argument(
             "--fix", action="store_true", help="also print Paddle code that matches"
         )
+        parser.add_argument(
+            "--write",
+            metavar="FOLDER",
+            help="write the port there, never over a file; implies --fix",
+        )
         parser.set_defaults(run=_run, function=name)
 
 
 def _source(name: str) -> str | Path:
     return decode(sys.stdin.buffer.read(), "standard input") if name == "-" else Path(name)
+
+
+def _as_data(fix: Any) -> dict[str, Any]:
+    """`fix` is only ever a verified one."""
+    if not fix:
+        return {"fix": None}
+    data = {"code": fix.code, "explanation": fix.explanation, "files": fix.files}
+    for name in ("remaining", "limits", "not_run"):
+        data[name] = [line._asdict() for line in getattr(fix, name)]
+    return {"fix": data} if fix.verified else {"fix": None, "partial_fix": data}
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -51,11 +65,12 @@ def _run(arguments: argparse.Namespace) -> int:
             raise UsageError("only Python can be traced")
         function = "compare_cpp"
     result = getattr(ck, function)(code, **sides, **read_options(arguments))
-    fix = result.fix() if arguments.fix else None
+    wanted = arguments.fix or arguments.write
+    fix = result.fix(partial=True) if wanted else None
     if arguments.json:
-        found = {"code": fix.code, "explanation": fix.explanation} if fix else None
-        data = {**result.to_dict(), **({"fix": found} if arguments.fix else {})}
-        print(json.dumps(data, allow_nan=False))
+        print(json.dumps(result.to_dict() | (_as_data(fix) if wanted else {}), allow_nan=False))
     else:
-        print(result, *[f"\n{fix or NO_FIX}"] * arguments.fix, sep="\n")
+        print(f"{result}\n\n{fix}" if fix else result)
+    for path in fix.write(arguments.write) if fix and arguments.write else ():
+        print(f"Wrote {path}", file=sys.stderr)
     return EXIT[result.verdict]

@@ -159,3 +159,14 @@ def free_names(code: str) -> dict[str, bool]:
                 free += [node.target.id] if node.target.id not in bound else []
         bound |= {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
     return {name: name in bound for name in free}
+
+
+def torch_aliases(tree: ast.AST) -> dict[str, str]:
+    """The dotted name under torch that each imported name stands for."""
+    aliases = {"torch": "torch"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            aliases.update({each.asname: each.name for each in node.names if each.asname})
+        elif isinstance(node, ast.ImportFrom):
+            aliases.update({n.asname or n.name: f"{node.module}.{n.name}" for n in node.names})
+    return {name: full for name, full in aliases.items() if full.partition(".")[0] == "torch"}

@@ -14,10 +14,11 @@ from pygments.lexers import CppLexer, PythonLexer
 
 from ..atlas import page as atlas_page
 from ..views.html import fold
+from . import api_pages
 from .files import find, read
 
 _STYLE = """
-:root { color-scheme: light dark }
+:root { color-scheme: light dark } [hidden] { display: none !important }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60em; margin: 0 auto; padding: 0 14px 3em }
 nav { padding: 10px 0; border-bottom: 1px solid #8884 } nav a { margin-right: 1.2em }
 pre, code { font-size: 13px } :not(pre) > code { overflow-wrap: anywhere }
@@ -67,7 +68,7 @@ def _navigation(up: str, course: Path) -> str:
     links = {name: words for name, words in links.items() if (course / f"{name}.ipynb").exists()}
     anchors = (
         f'<a href="{up}{name}.html">{words}</a> '
-        for name, words in {**links, "atlas": "Atlas"}.items()
+        for name, words in {**links, "api/index": "Every API", "atlas": "Atlas"}.items()
     )
     return f"<nav>{''.join(anchors)}</nav>"
 
@@ -80,20 +81,29 @@ def build(course: Path, site: Path) -> int:
     )
     style = f"{light}@media (prefers-color-scheme: dark) {{{dark}}}{_STYLE}"
     notebooks = {path: read(path).cells for path in find([course])}
+    written = []
+
+    def write(relative: Path, title: str, body: str) -> None:
+        """Without a title, it is no page."""
+        up = "../" * (len(relative.parts) - 1)
+        page = (
+            '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f'<title>{escape(title)} · compatkit</title><link rel="stylesheet" href="{up}style.css">'
+            f"{_navigation(up, course)}{body}</html>\n"
+        )
+        (site / relative).parent.mkdir(parents=True, exist_ok=True)
+        (site / relative).write_text(page if title else body, encoding="utf-8")
+        written.append(relative.suffix)
+
+    write(Path("style.css"), "", style)
     for path, cells in notebooks.items():
         relative = path.relative_to(course) if course.is_dir() else Path(path.name)
         first = cells[0].source.partition("\n")[0] if cells else ""
-        title = first.strip("# ").replace("`", "") if first.startswith("#") else path.stem
+        title = first.strip("# ").replace("`", "") if first.startswith("#") else ""
         body = _NOTEBOOK_LINK.sub(r"\1.html", "\n".join(map(_cell, cells)))
-        target = site / relative.with_suffix(".html")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(
-            '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            f"<title>{escape(title)} · compatkit</title><style>{style}</style>"
-            f"{_navigation('../' * (len(relative.parts) - 1), course)}{body}</html>\n",
-            encoding="utf-8",
-        )
-    page = atlas_page().replace("<h1", f"{_navigation('', course)}<h1", 1)
-    (site / "atlas.html").write_text(page, encoding="utf-8")
-    return len(notebooks) + 1
+        write(relative.with_suffix(".html"), title or path.stem, body)
+    for name, title, body in api_pages.pages():
+        write(Path("api", name), title, body)
+    write(Path("atlas.html"), "", atlas_page().replace("<h1", f"{_navigation('', course)}<h1", 1))
+    return written.count(".html")

@@ -1,60 +1,87 @@
-"""`compatkit new OP`: a runnable notebook from an op's atlas findings."""
+"""`compatkit new API`: a notebook from an API's card."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-import nbformat
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, writes
 
-from ..atlas import known
+from ..atlas.findings import Findings
+from ..atlas.lookup import spelt
 from ..core.errors import UsageError
+from ..core.record import Record
 from ..views.export import quoted
-from ..views.picture import headline
 
-_MAX_FINDINGS = 8
-_HINT = "Run the answer as it stands, and see in what the two sides part."
+_MAX_FINDINGS = 5
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+_HINTS = [
+    "Run the answer as it stands, and see where the two sides part.",
+    "The card at the top has each cause, and Paddle code that matches.",
+]
 
 
-def start(op: str, path: Path) -> None:
-    findings = known(op)
-    shown = findings[:_MAX_FINDINGS]
+def _unsteady(source: str) -> Any:
+    """Wrong values may come from stray memory, so only `--expect` is checked."""
+    return new_code_cell(source, metadata={"tags": ["nbval-ignore-output"]})
+
+
+def _section(finding: Record) -> Iterator[Any]:
+    case, labels = finding.case, finding.labels
+    flags = "".join(f" --{name}" for name in ("grad", "distribution") if getattr(case, name))
+    title = labels["finding"][0].upper() + labels["finding"][1:]
+    yield new_markdown_cell(f"## {title}\n\n{labels['cause']}".replace("<", "&lt;"))
+    side = f"\n# --- paddle\n{case.sides['paddle']}" if case.sides else ""
+    yield _unsteady(f"%%compare{flags} --expect {','.join(finding.aspects)}\n{case.code}{side}")
+    if "paddle" in labels:
+        yield new_markdown_cell("This Paddle code matches:")
+        port = labels["paddle"].strip()
+        yield _unsteady(f"%%compare{flags} --expect same\n{case.code}\n# --- paddle\n{port}")
+
+
+def _exercise(code: str, axis: str, differs: bool) -> Iterator[Any]:
+    yield new_markdown_cell("## Your turn")
+    hints = f"\n    hints={_HINTS!r}," if differs else ""
+    yield new_code_cell(f"ck.exercise(\n    {quoted(code)},{hints}\n    {axis},\n)")
+    start = code.replace("torch.", "paddle.")
+    if not differs:  # or it would be the answer
+        start = "".join(re.findall(r"(?m)^\w+ = paddle\.tensor\(.*\n", start)) + "None  # your code"
+    yield _unsteady(f"%%answer\n{start}")
+
+
+def notebook(found: Findings) -> str:
+    """As JSON, without outputs. It has a section for each cause, but for crashes and hangs."""
+    card = found.card
+    name = spelt(card.api)
     cells = [
-        new_markdown_cell(
-            f"# `{op}`\n\nSay here what `{op}` does, and where a model uses it. "
-            "The cells below start from what the atlas knows; run them to see it on your versions."
-        ),
-        new_code_cell("%load_ext compatkit\nimport compatkit as ck"),
-        new_code_cell(f"ck.known({op!r})"),
+        new_markdown_cell(f"# `{name}` on Paddle\n\nWhat the atlas knows of it, in short:"),
+        new_code_cell(f"%load_ext compatkit\nimport compatkit as ck\n\nck.known({name!r})"),
     ]
-    for finding in shown:
-        flags = " --grad" * finding.case.grad + " --timeout 5" * ("hang" in finding.aspects)
-        title = " in ".join(str(finding.labels[name]) for name in ("finding", "dtype"))
-        cells.append(
-            new_markdown_cell(f"## {title.capitalize()}\n\nIn the atlas: {headline(finding)}.")
-        )
-        cells.append(new_code_cell(f"%%compare{flags}\n{finding.code.strip()}"))
-    if shown:
-        code = quoted(shown[0].code.strip())
-        options = ", grad=True" if shown[0].case.grad else ""
+    sound = [each for each in found if not {"crash", "hang"} & {*each.aspects}]
+    firsts = {each.labels["cause"]: each for each in reversed(sound)}
+    for finding in [each for each in sound if firsts[each.labels["cause"]] is each][:_MAX_FINDINGS]:
+        cells += _section(finding)
+    if card.name and "exercise" in card.name:
+        code, axis = card.name["exercise"]
+        call = code.rpartition("\n")[2].partition("(")[0]
+        cells += _exercise(code, axis, any(call in each.code for each in sound))
+    else:
+        words = f"Put a call of `{name}` in the place of this one, to see it on both frameworks."
         cells += [
-            new_markdown_cell(
-                "## What to write in Paddle\n\n`fix()` gives `None` if it has no remedy."
-            ),
-            new_code_cell(f"snippet = {code}\nprint(ck.compare(snippet, timeout=5).fix())"),
-            new_code_cell(f"ck.exercise(snippet, hints={_HINT!r}{options})"),
-            new_code_cell(f"%%answer\n{shown[0].code.strip()}"),
-            new_markdown_cell("## Try variations"),
-            new_code_cell("ck.playground(snippet)"),
+            new_markdown_cell(f"## Try it\n\n{words}"),
+            new_code_cell("%%compare\ntorch.ones(2)"),
         ]
-    cells.append(
-        new_markdown_cell("## Measure it again\n\nThis runs PyTorch's own samples for the op.")
-    )
-    cells.append(new_code_cell(f"ck.atlas([{op!r}], ['float32'])"))
-    text = nbformat.writes(new_notebook(cells=cells, metadata={"kernelspec": _KERNEL}))
+    for number, cell in enumerate(cells):
+        cell.id = f"cell-{number}"
+    return str(writes(new_notebook(cells=cells, metadata={"kernelspec": _KERNEL}))) + "\n"
+
+
+def start(found: Findings, path: Path) -> None:
+    text = notebook(found)
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(text + "\n")
+            file.write(text)
     except FileExistsError:
         raise UsageError(f"{path} exists already; choose another name with -o") from None

@@ -171,6 +171,11 @@ def _identity(record: Record) -> bytes:
     return hashlib.blake2b(asked.encode(), digest_size=16).digest()
 
 
+def _origin(labels: dict[str, Any]) -> str:
+    """An atlas case's place, which a rewritten case shares with its original."""
+    return str([labels.get(name) for name in ("op", "dtype", "sample", "form", "variant", "alias")])
+
+
 class _Entry(NamedTuple):
     """As much of a record as it takes to tell and describe a change."""
 
@@ -277,6 +282,7 @@ def changes(old: Run, new: Run) -> Changes:
     # An unnamed database is private, spills to disk, and is deleted when closed.
     with contextlib.closing(sqlite3.connect("")) as index:
         index.execute("create table old (key blob unique, entry blob, matched int default 0)")
+        index.execute("create table compared (origin text unique)")
         index.executemany(
             "replace into old (key, entry) values (?, ?)",
             (
@@ -288,6 +294,9 @@ def changes(old: Run, new: Run) -> Changes:
             key = _identity(record)
             row = index.execute("select entry from old where key = ?", [key]).fetchone()
             index.execute("update old set matched = 1 where key = ?", [key])
+            is_compared = record.verdict != "inconclusive" and "missing" not in record.aspects
+            if is_compared and "sample" in record.labels and "respelt" not in record.labels:
+                index.execute("replace into compared values (?)", [_origin(record.labels)])
             found.pop(key, None)  # of two records for a case, the later one counts
             if change := _change(pickle.loads(row[0]) if row else None, record):
                 found[key] = change
@@ -296,8 +305,9 @@ def changes(old: Run, new: Run) -> Changes:
         (matched,) = index.execute("select count(*) from old where matched").fetchone()
         for key, data in index.execute("select key, entry from old where not matched"):
             entry = pickle.loads(data)
-            # The atlas no longer needs such a case once the keyword that it avoids exists.
-            if not {"op", "respelt"} <= entry.labels.keys():
+            # The atlas no longer needs a rewritten case once its original gets past what was lacked.
+            query = "select 1 from compared where origin = ?", [_origin(entry.labels)]
+            if not ("respelt" in entry.labels and index.execute(*query).fetchone()):
                 found[key] = Change("removed", entry.code, entry.labels, entry.state, None)
     if not matched:
         problems.append(

@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from ..core.snippets import parse
-from .tidy import free_names, import_line, unannotated
-
+Kind = Literal["intended", "fault", "missing"]
 _NOT_WRAPPED = re.compile(r"^Module\.|\.[A-Z]\w*$|[^_]_$|\.(size|__setitem__)$")
 """What "*" leaves out: modules, classes, writes, and what in Paddle is no plain function."""
 
@@ -20,18 +19,74 @@ _NOT_WRAPPED = re.compile(r"^Module\.|\.[A-Z]\w*$|[^_]_$|\.(size|__setitem__)$")
 @dataclass(frozen=True)
 class Remedy:
     name: str
-    """What emitted code calls: a definition of the catalogue, or a dotted name in Paddle."""
+    """A definition of the catalogue, a dotted name in Paddle, or a spelling's name."""
     apis: tuple[str, ...]
     why: str
     kind: str
     link: str = ""
     when: str = ""
     wraps: bool = False
+    always: bool = False
 
     @property
     def is_paddles(self) -> bool:
-        """Whether it is only another spelling of something in Paddle."""
+        """Whether it is only another name for something in Paddle."""
         return "." in self.name
+
+
+def apis_in(words: str) -> Iterator[tuple[str, str]]:
+    """Each name, with what stands in it for `{n}` (1 to 3) or for `{a,b}`."""
+    for word in re.sub(r"\bF\.", "nn.functional.", words).replace("{n}", "{1,2,3}").split():
+        found = re.search(r"\{(.*)\}", word)
+        for choice in found[1].split(",") if found else [""]:
+            yield word.replace(found[0], choice) if found else word, choice
+
+
+def bound_names(tree: ast.AST) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(
+            name := getattr(node, "arg" if isinstance(node, ast.arg) else "name", 0), str
+        ):
+            names.add(name)  # a parameter, def, class, `except ... as` or a pattern
+    return names
+
+
+def free_names(definition: ast.AST) -> list[str]:
+    """The globals and builtins that a top-level definition reads."""
+    local = bound_names(definition) - {getattr(definition, "name", "")}
+    return [n.id for n in ast.walk(definition) if isinstance(n, ast.Name) and n.id not in local]
+
+
+@functools.cache
+def _as_emitted(source: str) -> tuple[str, list[str]]:
+    """A definition without its annotations, which would double a signature; and what it uses."""
+    lines = source.split("\n")
+    nodes = ast.walk(ast.parse(source))
+    typed = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.AnnAssign))
+    for node in sorted(typed, key=lambda node: -node.lineno):
+        first, indent = node.lineno - 1, " " * node.col_offset
+        if isinstance(node, ast.AnnAssign):
+            lines[first] = f"{indent}{ast.unparse(node.target)} ={lines[first].partition(' =')[2]}"
+            continue
+        for each in ast.walk(node.args):
+            if isinstance(each, ast.arg):
+                each.annotation = None
+        start = f"{indent}def {node.name}("
+        last = next(at for at in range(first, len(lines)) if lines[at].endswith((":", ": ...")))
+        text = (
+            start + ast.unparse(node.args).replace("'", '"') + "):" + lines[last].rpartition(":")[2]
+        )
+        lines[first : last + 1] = textwrap.wrap(
+            text, 100, subsequent_indent=" " * len(start), break_on_hyphens=False
+        )
+    text = re.sub(r"\(dict\[.*\]\):", "(dict):", "\n".join(lines))
+    text = re.sub(r"  # (type: ignore|noqa).*", "", text)
+    return text, free_names(ast.parse(text).body[0])
 
 
 @dataclass
@@ -42,17 +97,13 @@ class Catalogue:
     _found: dict[str, list[Remedy]] = field(default_factory=dict)
 
     def for_api(self, api: str) -> list[Remedy]:
-        """The most exact stand-in comes first: one that names `api` itself, and one of our own
-        before Paddle's. Wrappers are listed innermost first."""
+        """Wrappers are listed innermost first."""
         if api not in self._found:
-            names = {api, api.removeprefix("Tensor."), *["*"] * (not _NOT_WRAPPED.search(api))}
-            fitting = [remedy for remedy in self.remedies if names.intersection(remedy.apis)]
-            self._found[api] = sorted(
-                fitting, key=lambda r: (not r.wraps and api not in r.apis, r.is_paddles)
-            )
+            names = {api, api.removeprefix("Tensor."), "" if _NOT_WRAPPED.search(api) else "*"}
+            self._found[api] = [each for each in self.remedies if names.intersection(each.apis)]
         return self._found[api]
 
-    def source(self, names: Iterable[str]) -> tuple[list[str], list[str]]:
+    def source(self, names: Iterable[str]) -> dict[str, str]:
         """The imports and the definitions that `names` need, each after those it uses."""
         needed: dict[str, str] = {}
 
@@ -65,29 +116,23 @@ class Catalogue:
 
         for name in names:
             need(name)
-        imports = [text for text in needed.values() if text.startswith(("import ", "from "))]
-        return imports, [text for text in needed.values() if text not in imports]
-
-
-@functools.cache
-def _as_emitted(source: str) -> tuple[str, list[str]]:
-    """A definition as users read it, and the names that it uses."""
-    text = unannotated(source)
-    return text, [name.id for name in free_names(ast.parse(text).body[0])]
+        return needed
 
 
 def _declare(found: Catalogue, call: ast.Call, name: str = "", why: str = "") -> None:
-    words = " ".join(ast.literal_eval(argument) for argument in call.args)
-    apis = re.sub(r"\bF\.", "nn.functional.", words).split()
+    words = [ast.literal_eval(argument) for argument in call.args]
     fields: dict[str, Any] = {"why": why}
     fields.update({str(each.arg): ast.literal_eval(each.value) for each in call.keywords})
-    name = name or apis.pop(0)
-    if "{n}" not in words:
-        found.remedies.append(Remedy(name, tuple(apis), **fields))
-        return
-    for n in (1, 2, 3):
-        found.definitions[f"{name}{n}d"] = f"{name}{n}d = functools.partial({name}, {n})"
-        found.remedies.append(Remedy(f"{name}{n}d", tuple(a.format(n=n) for a in apis), **fields))
+    name = name or words.pop(0)
+    by_choice: dict[str, list[str]] = {}
+    for api, choice in apis_in(" ".join(words)):
+        by_choice.setdefault(choice, []).append(api)
+    for n, apis in by_choice.items():
+        found.remedies.append(Remedy(f"{name}{n}d" if n else name, tuple(apis), **fields))
+        if n and found.definitions[name].startswith("class "):
+            found.definitions[f"{name}{n}d"] = f"class {name}{n}d({name}):\n    n = {n}"
+        elif n:
+            found.definitions[f"{name}{n}d"] = f"{name}{n}d = functools.partial({name}, {n})"
 
 
 @functools.cache
@@ -99,7 +144,7 @@ def catalogue() -> Catalogue:
         for node in ast.parse(text).body:
             if isinstance(node, ast.Import):
                 for alias in node.names:
-                    found.definitions[alias.asname or alias.name] = import_line(node, alias)
+                    found.definitions[alias.asname or alias.name] = f"import {ast.unparse(alias)}"
             elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
                 _declare(found, node.value)
             elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign):
@@ -110,13 +155,3 @@ def catalogue() -> Catalogue:
                     why = (ast.get_docstring(node) or "").partition("\n\n")[0]  # type: ignore[arg-type]
                     _declare(found, mark, name, " ".join(why.split()))
     return found
-
-
-def may_help(code: str) -> bool:
-    """Whether `code` seems to use something that has a remedy. It only decides on a hint."""
-    known = {api.rpartition(".")[2] for remedy in catalogue().remedies for api in remedy.apis}
-    return any(
-        isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Subscript)
-        or getattr(node, "attr", getattr(node, "id", None)) in known
-        for node in ast.walk(parse(code) or ast.Pass())
-    )

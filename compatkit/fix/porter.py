@@ -1,81 +1,29 @@
-"""Finds the fewest remedies that make a snippet match, by running it."""
+"""`fix`: watches the program on torch, chooses what to write at each site, and proves the whole."""
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import itertools
-import math
-import textwrap
 import threading
-import time
-from collections.abc import Collection, Sequence
-from html import escape
+from collections.abc import Iterator, Mapping
 
+import libcst
+
+from ..atlas import renames
 from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.observation import Observation
 from ..core.record import Record
 from ..core.snippets import parse
 from ..core.targets import Target
-from ..running.runner import run, settle, stream
-from ..views import export, html, wording
-from ..views.picture import headline
-from ..views.shown import Shown
-from .catalogue import catalogue
-from .rewrite import Facts, Rewrite, Use
+from ..running.runner import run
+from . import program, rewrite
+from .choosing import REAL, Choice, Chooser
+from .options import Option
+from .port import Draft, Fix
+from .sites import File, Site, settle_owners
 
-NO_FIX = "No fix found: no set of known remedies made Paddle match. Only the snippet is rewritten."
-_RUNS_AFTER_A_DEATH = 5
-_KINDS = {"intended": "looks intended", "fault": "looks like a fault", "missing": "not in Paddle"}
-
-
-class Fix(Shown):
-    """Paddle code that was run against the reference and gave `same`."""
-
-    def __init__(self, rewrite: Rewrite, proof: Record) -> None:
-        self._rewrite, self.uses = rewrite, rewrite.uses
-        self.code = rewrite.code
-        """A stand-alone script, also valid as `paddle=` with the same `inputs=`."""
-        self.body = rewrite.body
-        """The snippet's own lines in `code`, without the imports and helpers."""
-        self.remedies = list(dict.fromkeys(remedy for remedy, _ in rewrite.uses))
-        self.proof = proof
-        """The Comparison that verified it."""
-
-    def _reasons(self) -> list[tuple[str, str]]:
-        reasons = []
-        for remedy in self.remedies:
-            apis = wording.join(api for used, api in self.uses if used == remedy)
-            reasons.append((f"{apis} ({_KINDS[remedy.kind]}): {remedy.why}", remedy.link))
-        return reasons or [("No remedy is needed.", "")]
-
-    @property
-    def explanation(self) -> str:
-        return "\n".join(f"{words} {link}".strip() for words, link in self._reasons())
-
-    @property
-    def script(self) -> str:
-        """`code`, after lines that rebuild the `inputs=`, and printing its result."""
-        return export.side_script(self.proof, 1)
-
-    def _title(self) -> str:
-        return f"verified by running, on this snippet's inputs. {headline(self.proof)}"
-
-    def __str__(self) -> str:
-        code = textwrap.indent(self.code, "    ").rstrip()
-        return f"= {self._title()}\n{self.explanation}\n\n{code}"
-
-    def _repr_html_(self) -> str:
-        reasons = "".join(
-            f"<div>• {escape(words)}"
-            + f' <a href="{escape(link)}">Upstream</a>' * bool(link)
-            + "</div>"
-            for words, link in self._reasons()
-        )
-        code = html.code(self.code)
-        if self.code.count("\n") > 30:
-            code = html.code(self._rewrite.body, whole=self.code)
-        return html.scrolling(html.banner("same", self._title()) + reasons) + code
+_RUNS_AFTER_A_DEATH, _MAX_ATTEMPTS = 5, 30
+Chosen = Mapping[Site, Option]
 
 
 def _pair(case: Case) -> Case:
@@ -86,108 +34,123 @@ def _pair(case: Case) -> Case:
     target = paddles[0] if paddles else Target("paddle")
     if target.route not in ("", "static"):
         target = Target(f"paddle@{target.device}", target.python)
-    return case.replace(targets=(reference, target), sides={})
+    return case.replace(targets=(reference, target), sides={}, remarks=())
 
 
-def gather_facts(cases: Sequence[Case], cancel: threading.Event | None = None) -> list[Facts]:
-    """What flows into each site of each snippet, seen by running it on its reference."""
-    probes = [case.replace(targets=case.targets[:1], grad=False) for case in cases]
-    records = dict(stream(probes, cancel, lambda case, at: {"name": "sites"}))
-    return [records[index].observations[0].extra or {} for index in range(len(cases))]
-
-
-def _matches(record: Record, rewrite: Rewrite) -> bool:
-    """The judge cannot tell whether two texts stop at the same call, but the rewrite can.
-
-    Inside a remedy the error must be of torch's type, and not for want of a kernel.
-    """
-    theirs, ours = (seen.error for seen in record.observations)
-    if record.verdict != "same" or not (theirs and ours):
-        return record.verdict == "same"
-    origins = rewrite.origins(ours["sites"])
-    in_snippet = [places for places in origins if places]
-    same_call = len(in_snippet) == len(theirs["sites"]) and all(
-        any(place[: len(site)] == site for place in places)
-        for site, places in zip(theirs["sites"], in_snippet)
-    )
-    if all(origins):
-        return same_call
-    deliberate = ours.get("by") == "user" or ours["kind"] == "rejected"
-    return same_call and deliberate and ours["type"] == theirs["type"]
-
-
-class _Search:
-    """Tries sets of remedies on one snippet. The reference runs once, and Paddle for each set."""
-
-    def __init__(self, record: Record, case: Case, cancel: threading.Event | None) -> None:
-        self.case, self.shown_as, self.cancel = case, type(record), cancel
+class _Porter:
+    def __init__(self, record: Record, cancel: threading.Event | None) -> None:
+        self.case, self.cancel, self.shown_as = _pair(record.case), cancel, type(record)
         # Code that overruns memory sometimes gets away with it, which must not pass for a fix.
         self.runs = _RUNS_AFTER_A_DEATH if {"crash", "hang"} & set(record.aspects) else 1
-        started = time.monotonic()
-        (self.facts,) = gather_facts([case], cancel)
-        # Leaving out a remedy may bring back a hang, which need not be waited out in full.
-        self.brief = min(case.timeout, 1.5 + 5 * (time.monotonic() - started))
-        self.reference: Observation | None = None
-        self.tried: dict[str, Fix | None] = {}
+        self.flat, self.added = program.flattened(self.case)
+        texts = {"": self.flat.code, **program.own_files(self.flat)}
+        self.files = [File.of(name, text) for name, text in texts.items()]
+        self.drafts: dict[object, Draft] = {}
 
-    def rewritten(self, allowed: Collection[Use] | None) -> Rewrite:
-        inputs = self.case.inputs["values"] if self.case.inputs else {}
-        return Rewrite(self.case.code, self.facts, allowed, inputs)
-
-    def _compare(self, code: str, patient: bool) -> Record:
-        ported = self.case.replace(sides={"paddle": code})
-        timeout = ported.timeout if patient or not self.reference else self.brief
-        if not self.reference:
-            reference = run(ported.replace(targets=ported.targets[:1]), self.cancel)
-            self.reference = reference.observations[0]
-        alone = run(ported.replace(targets=ported.targets[1:], timeout=timeout), self.cancel)
-        # A copy, as the judge adds to an error what its reruns show.
-        seen = [copy.deepcopy(self.reference), *alone.observations]
-        return settle(ported, seen, self.cancel)[0]
-
-    def attempt(self, allowed: Collection[Use], patient: bool = False) -> Fix | None:
-        rewrite = self.rewritten(allowed)
-        if rewrite.code not in self.tried:
-            self.tried[rewrite.code] = None
-            for _ in range(self.runs):
-                if not _matches(proof := self._compare(rewrite.code, patient), rewrite):
-                    return None
-            self.tried[rewrite.code] = Fix(rewrite, self.shown_as.of(proof))
-        return self.tried[rewrite.code]
-
-    def any_fix(self) -> Fix | None:
-        """Every remedy that fits; failing that, all but one, those for one API, and none."""
-        touched = self.rewritten(None).uses
-        fewer = itertools.chain(
-            ([use for use in touched if use != dropped] for dropped in touched),
-            ([use for use in touched if use[1] == api] for _, api in touched),
-            [[]],
+    def _watch(self) -> Chooser:
+        numbers = {site: at for at, site in enumerate(s for f in self.files for s in f.sites)}
+        code, *others = (file.watched(numbers) for file in self.files)
+        tool = {"name": "porting", "code": code, "files": dict(zip(self._paths, others))}
+        alone = self.flat.replace(
+            targets=self.case.targets[:1], grad=False, timeout=5 * self.case.timeout
         )
-        found = self.attempt(touched, patient=True)
-        return found or next(filter(None, map(self.attempt, fewer)), None)
+        (seen,) = run(alone, self.cancel, lambda *_: tool).observations
+        for site, number in numbers.items():
+            site.seen = (seen.extra or {}).get(number)
+        case, (reference, target) = self.case, self.case.targets
+        eager = Target(f"paddle@{target.device}", target.python)
+        template = Case(
+            "", (reference, eager), rtol=case.rtol, atol=case.atol, grad=case.grad, timeout=3
+        )
+        names = renames.for_targets([eager])
+        assert names
+        return Chooser(template, names, seen.error, self.cancel)
 
-    def fewest(self, best: Fix) -> Fix:
-        """Drops remedies until each that is left is needed, then prefers Paddle's own."""
-        count = math.inf
-        while len(best.uses) < count:
-            count = len(best.uses)
-            # A wrapper goes before a stand-in, which says better what differs.
-            for use in sorted(best.uses, key=lambda use: not use[0].wraps):
-                best = self.attempt([each for each in best.uses if each != use]) or best
-        for ours, api in best.uses:
-            for paddles in catalogue().for_api(api) if not ours.wraps else ():
-                if paddles.is_paddles:
-                    others = [each for each in best.uses if each != (ours, api)]
-                    best = self.attempt([*others, (paddles, api)]) or best
-        return best
+    @property
+    def _paths(self) -> list[str]:
+        return [file.name for file in self.files[1:]]
+
+    def _attempt(self, chosen: Chosen) -> Draft:
+        inputs = list(self.flat.inputs["values"]) if self.flat.inputs else []
+        main, *others = (rewrite.port(f, chosen, () if f.name else inputs) for f in self.files)
+        if (key := (main, *others)) not in self.drafts:
+            files = {path: each.code for path, each in zip(self._paths, others)}
+            tool = {"name": "porting", "files": files, "alone": True}
+            case = self.case.replace(sides={"paddle": main.code})
+            originals = {file.name: file.module.code for file in self.files}
+            for _ in range(self.runs):
+                proof = self.shown_as.of(run(case, self.cancel, lambda _, at: tool if at else None))
+                draft = Draft(
+                    originals, {"": main.code, **files}, main.body, dict(chosen), proof, self.added
+                )
+                if not draft.matches:
+                    break
+            self.drafts[key] = draft
+        return self.drafts[key]
+
+    def _alternatives(self, choices: list[Choice], chosen: Chosen) -> Iterator[Chosen]:
+        """For what no single call shows, such as a copy for a view, or a layer's first weights."""
+        left = {
+            c.site: [
+                each
+                for each in (*c.options.native, *(c.further or ()))
+                if each != c.chosen and REAL not in c.tried.get(each, ()) and each.remedies
+            ]
+            for c in choices
+        }
+        left = {site: found for site, found in left.items() if found}
+        by_api: dict[str, list[Site]] = {}
+        for site in sorted(left, key=lambda each: each.api.startswith(("tensor", "Tensor.__get"))):
+            by_api.setdefault(site.api, []).append(site)
+        fullest = {
+            site: max(found, key=lambda o: (sum(not r.wraps for r in o.remedies), o.cost))
+            for site, found in left.items()
+        }
+        yield {**chosen, **fullest}
+        for depth in range(max(map(len, left.values()), default=0)):
+            for sites in by_api.values():
+                yield {**chosen, **{s: left[s][depth] for s in sites if depth < len(left[s])}}
+
+    def _plainest(self, draft: Draft, first: Chosen, choices: list[Choice]) -> Draft:
+        """Takes back, an API at a time, what an alternative changed without need."""
+        for api in dict.fromkeys(
+            site.api for site, own in draft.chosen.items() if own != first[site]
+        ):
+            own = [c for c in choices if c.site.api == api]
+            steps = itertools.zip_longest(
+                *([c.chosen, *c.options.native, *(c.further or ())] for c in own)
+            )
+            for step in itertools.islice(steps, 6):
+                changes = {
+                    c.site: o for c, o in zip(own, step) if o and o.cost < draft.chosen[c.site].cost
+                }
+                if changes and (simpler := self._attempt({**draft.chosen, **changes})).matches:
+                    draft = simpler
+                    break
+        return draft
+
+    def port(self) -> Fix:
+        chooser = self._watch()
+        choices = chooser.choose(list(settle_owners([s for f in self.files for s in f.sites])))
+        chosen = {each.site: each.chosen for each in choices}
+        draft = self._attempt(chosen)
+        is_hopeless = any(REAL in each.failures for each in choices)
+        if not draft.matches and draft.may_improve:
+            chooser.extend(choices)
+            attempts = itertools.islice(
+                self._alternatives(choices, chosen), 3 if is_hopeless else _MAX_ATTEMPTS
+            )
+            if better := next((d for d in map(self._attempt, attempts) if d.matches), None):
+                draft = self._plainest(better, chosen, choices)
+        return Fix(draft, choices)
 
 
-def fix(record: Record, cancel: threading.Event | None = None) -> Fix | None:
-    case = _pair(record.case)
-    if not parse(case.code):
+def fix(record: Record, cancel: threading.Event | None = None, partial: bool = False) -> Fix | None:
+    """With `partial`, None only if the code is no Python."""
+    _pair(record.case)
+    if not parse(record.code):
         return None
-    search = _Search(record, case, cancel)
-    if record.verdict == "differs" and record.case == case:
-        search.tried[search.rewritten([]).code] = None  # seen to differ, even if only at times
-    found = (record.verdict == "same" and search.attempt([])) or search.any_fix()
-    return search.fewest(found) if found else None
+    with contextlib.suppress(libcst.ParserSyntaxError):
+        found = _Porter(record, cancel).port()
+        return found if found.verified or partial else None
+    return None

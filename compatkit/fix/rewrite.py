@@ -1,270 +1,258 @@
-"""Rewrites a torch snippet as Paddle code, with remedies at their call sites. Comments stay."""
+"""Writes a file's port: each site's choice in its place, Paddle's imports, and the helpers."""
 
 from __future__ import annotations
 
 import ast
 import builtins
-import copy
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ..views.export import for_paddle
-from ..worker.probes.sites import key
-from . import tidy
-from .catalogue import Remedy, catalogue
+import libcst as cst
+import libcst.matchers as m
 
-Facts = dict[str, list[str]]
-"""What `worker.sites` saw at each site."""
-Use = tuple[Remedy, str]
-"""A remedy, and the API that it stands in for."""
+from ..core.snippets import torch_aliases
+from .catalogue import bound_names, catalogue, free_names
+from .options import Option
+from .sites import File, Site, text_of, with_operands
 
-_PROPERTIES = ("T", "H", "mT", "mH", "real", "imag")
-_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
-"""torch accepts these spellings too."""
-_RENAMED = {"input", "other", "dim", "axis", "dims", "dim1", "dim2", "eps", "target", "inplace"}
-_OPERATORS = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
-    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or",
-    ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift", ast.Eq: "eq", ast.NotEq: "ne",
-    ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.USub: "neg", ast.Invert: "invert",
-}  # fmt: skip
-
-
-def torch_aliases(tree: ast.AST) -> dict[str, str]:
-    """The dotted name under torch that each imported name stands for."""
-    aliases = {"torch": "torch"}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            aliases.update({each.asname: each.name for each in node.names if each.asname})
-        elif isinstance(node, ast.ImportFrom):
-            aliases.update({n.asname or n.name: f"{node.module}.{n.name}" for n in node.names})
-    return {name: full for name, full in aliases.items() if full.partition(".")[0] == "torch"}
+_TWINS = {"einops.layers.torch": "einops.layers.paddle", "safetensors.torch": "safetensors.paddle"}
+_KEPT = re.compile(r"torch(\.nn(\.functional|\.init)?|\.linalg|\.fft)?")
+"""The modules whose imports stay, so that the port can go on saying `nn` and `F`."""
+_ATOMS = (
+    cst.Name,
+    cst.Attribute,
+    cst.Call,
+    cst.Subscript,
+    cst.List,
+    cst.BaseString,
+    cst.Dict,
+    cst.BaseComp,
+)
+_PARENTHESES = {"lpar": [cst.LeftParen()], "rpar": [cst.RightParen()]}
 
 
-def _holds(when: str, words: Collection[str]) -> bool:
-    dtypes = [word.removeprefix("dtype ") for word in words if word.startswith("dtype ")]
-    exact = any("float" not in dtype and "complex" not in dtype for dtype in dtypes)
-    if when == "mixed or number":
-        return len(dtypes) + any(word.startswith("python ") for word in words) > 1
-    if when == "mixed":
-        wider_number = "python complex" in words or ("python float" in words and exact)
-        return len(dtypes) > 1 or wider_number or ("bool" in dtypes and "python int" in words)
-    if when == "narrow":
-        return any(dtype == "bool" or dtype.endswith(("t8", "t16")) for dtype in dtypes)
-    return exact if when == "integer" else not when or when in words
+class Ported(NamedTuple):
+    code: str
+    body: str
+    """Without the opening imports and the helpers."""
 
 
-def _native(api: str) -> str:
-    name = api.removeprefix("Tensor.__").removesuffix("__")
-    return f"operator.{name}{'_' * (name in ('and', 'or'))}" if name != api else f"paddle.{api}"
+class _Names(cst.CSTTransformer):
+    """Puts nodes in the place of variables, and leaves attributes and keywords as they are."""
 
+    def __init__(self, nodes: Mapping[str, Any]) -> None:
+        self._nodes = nodes
+        self._tight: set[int] = set()
+        self._skipped: set[int] = set()
 
-def _spellings(tree: ast.AST, inputs: Iterable[str]) -> dict[str, str]:
-    """New names for those of ours, and the builtins, that the user's code binds otherwise."""
-    bound = {**tidy.bound_names(tree), **{name: {""} for name in inputs}}
-    ours, spellings = catalogue().definitions, {}
-    for name, lines in bound.items():
-        same = name in ours and {for_paddle(line) for line in lines} == {ours[name]}
-        if (name in ours or hasattr(builtins, name)) and not same:
-            free = (name + "_" * count for count in itertools.count(1))
-            spellings[name] = next(each for each in free if each not in bound)
-    return spellings
-
-
-def _twin(api: str) -> str:
-    """The out-of-place API behind an in-place one: "Tensor.add" for "Tensor.add_"."""
-    return api.replace("__i", "__") if api.endswith("__") else api.removesuffix("_")
-
-
-def _is_slicing(index: ast.expr) -> bool:
-    """Whether an index is seen to hold only numbers, None, `...` and slices that go forwards."""
-    if isinstance(index, ast.Tuple):
-        return all(map(_is_slicing, index.elts))
-    if isinstance(index, ast.Slice):
-        return index.step is None or isinstance(index.step, ast.Constant)
-    index = index.operand if isinstance(index, ast.UnaryOp) else index
-    return isinstance(index, ast.Constant) and not isinstance(index.value, bool)
-
-
-def _expressions(node: ast.AST) -> Iterator[ast.expr]:
-    if isinstance(node, ast.expr):
-        yield node
-    for child in ast.iter_child_nodes(node):
-        yield from _expressions(child)
-
-
-class Rewrite(ast.NodeTransformer):
-    """One pass over `code`, whose `inputs` are bound already. With `allowed=None` every remedy
-    that fits is used."""
-
-    def __init__(
-        self, code: str, facts: Facts, allowed: Collection[Use] | None, inputs: Iterable[str] = ()
-    ) -> None:
-        self._facts, self._allowed = facts, allowed
-        self.uses: list[Use] = []
-        self._edits: list[tuple[Any, Any]] = []
-        self._needed = ["paddle"]
-        self._tree = ast.parse(code)
-        self._aliases = torch_aliases(self._tree)
-        self._spellings = _spellings(self._tree, inputs)
-        self.visit(self._tree)
-        edited = tidy.spliced(code, [(old, ast.unparse(new)) for old, new in self._edits])
-        self.imports, self.body = tidy.hoisted(edited)
-        """The script's import lines, and the snippet itself, ported."""
-        if re.search(r"\bnp\b", code) and "np" not in self._spellings:
-            self._needed.append("np")
-        imports, self.helpers = (
-            [tidy.renamed(text, self._spellings) for text in texts]
-            for texts in catalogue().source(self._needed)
-        )
-        self.imports += imports + tidy.builtin_imports(self.helpers, self._spellings)
-        self.code = "\n\n\n".join([tidy.header(self.imports), *self.helpers, self.body]) + "\n"
-
-    def origins(self, sites: Iterable[list[int]]) -> list[list[list[int]]]:
-        """For each of an error's `sites` in `code`, the places in the snippet that it stands for.
-        A site inside a helper stands for none."""
-        above = self.code.count("\n") - self.body.count("\n") - 1
-        pairs = [
-            ([new.end_lineno + above, new.end_col_offset], [old.end_lineno, old.end_col_offset])  # type: ignore[operator]
-            for new, old in zip(_expressions(ast.parse(self.body)), _expressions(self._tree))
-            if old.end_lineno
-        ]
-        return [[old for new, old in pairs if new[: len(site)] == site] for site in sites]  # type: ignore[misc]
-
-    def _expression(self, text: str) -> Any:
-        """Parses text of our own, which may name the catalogue's definitions and imports."""
-        tree = ast.parse(text, mode="eval").body
-        for node in _expressions(tree):
-            node.end_lineno = None
-            if isinstance(node, ast.Name):
-                self._needed.append(node.id)
-                node.id = self._spellings.get(node.id, node.id)
-        return tree
-
-    def _api(self, node: ast.AST) -> str | None:
-        """Such as "nn.functional.pad", if `node` names something under torch."""
-        path: list[str] = []
-        while isinstance(node, ast.Attribute):
-            path, node = [node.attr, *path], node.value
-        if not isinstance(node, ast.Name) or node.id not in self._aliases:
-            return None
-        return ".".join([self._aliases[node.id], *path]).partition(".")[2]
-
-    def _spelling(self, api: str, words: Collection[str], native: str, site: str) -> str:
-        """What to call for `api`, at a call of the API `site`: `native` if no remedy applies."""
-        fitting = [
-            remedy
-            for remedy in catalogue().for_api(api)
-            if _holds(remedy.when, words)
-            and (self._allowed is None or (remedy, site) in self._allowed)
-        ]
-        chosen = [remedy for remedy in fitting if not remedy.wraps][:1]
-        text = chosen[0].name if chosen else native
-        wrappers = [remedy for remedy in fitting if remedy.wraps]
-        if in_place := [remedy for remedy in wrappers if remedy.name == "in_place"]:
-            twin, wrappers = _twin(api), in_place
-            text = self._spelling(twin, words, _native(twin), site)
-        elif chosen:  # a stand-in takes torch's keywords already
-            wrappers = [remedy for remedy in wrappers if remedy.when != "keyword"]
-        for wrapper in wrappers:
-            text = f"{wrapper.name}({text})"
-        self.uses += (use for r in (*chosen, *wrappers) if (use := (r, site)) not in self.uses)
-        return text
-
-    def _callee(self, api: str, words: Collection[str]) -> Any:
-        """What to call instead of `api`, or None if no remedy applies."""
-        text = self._spelling(api, words, _native(api), api)
-        return None if text == _native(api) else self._expression(text)
-
-    def _words(self, *nodes: ast.AST) -> set[str]:
-        return {word for node in nodes for word in self._facts.get(key(node), ())}
-
-    def _member(self, node: Any, words: set[str]) -> Any:
-        owner = next((kind for kind in ("Tensor", "Module") if kind in self._words(node)), None)
-        return owner and self._callee(f"{owner}.{node.attr}", words)
-
-    def _operator(self, name: str, words: set[str], *operands: Any) -> Any:
-        if not any(word.startswith("dtype ") for word in words):
-            return None
-        callee = self._callee(f"Tensor.__{name}__", words)
-        return callee and ast.Call(callee, [self.visit(each) for each in operands], [])
-
-    def _call(self, node: Any) -> Any:
-        given = {each.arg for each in node.keywords}
-        words = self._words(node) | (given & {"out"}) | ({"keyword"} if given & _RENAMED else set())
-        api, first, callee = self._api(node.func), [], None
-        if api:
-            callee = self._callee(api, words)
-        elif isinstance(node.func, ast.Attribute):
-            callee = self._member(node.func, words | self._words(node.func))
-            first = [node.func.value]
-        if not callee:  # what is called is not a value to be remedied by itself
-            node.func.called = True
-            return None
-        arguments = [self.visit(each) for each in (*first, *node.args)]
-        keywords = [
-            ast.keyword(_NUMPY_KEYWORDS.get(each.arg, each.arg), self.visit(each.value))
-            for each in node.keywords
-        ]
-        return ast.Call(callee, arguments, keywords)
-
-    def _replacement(self, node: Any) -> Any:
-        """The node that takes the place of `node`, with its children visited; or None."""
-        if isinstance(node, ast.Call):
-            return self._call(node)
-        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-            if self._api(node) == "":
-                return self._expression("paddle")
-            if hasattr(node, "called"):
-                return None
-            if api := self._api(node):
-                return self._callee(api, ())
-            if getattr(node, "attr", "") in _PROPERTIES and (callee := self._member(node, set())):
-                return ast.Call(callee, [self.visit(node.value)], [])  # type: ignore[union-attr]
-        elif isinstance(node, ast.BinOp):
-            return self._operator(
-                _OPERATORS[type(node.op)], self._words(node), node.left, node.right
-            )
-        elif isinstance(node, ast.UnaryOp) and type(node.op) in _OPERATORS:
-            return self._operator(_OPERATORS[type(node.op)], self._words(node), node.operand)
-        elif (
-            isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _OPERATORS
+    def on_visit(self, node: Any) -> bool:
+        self._skipped |= {id(getattr(node, name, None)) for name in ("attr", "keyword")}
+        if isinstance(node, cst.Attribute | cst.Subscript):
+            self._tight.add(id(node.value))
+        elif isinstance(
+            node, cst.BinaryOperation | cst.UnaryOperation | cst.IfExp | cst.Comparison
         ):
-            name = _OPERATORS[type(node.ops[0])]
-            return self._operator(name, self._words(node), node.left, node.comparators[0])
-        elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
-            return self._indexing("getitem", node)
-        elif isinstance(node, ast.Assign) and [type(each) for each in node.targets] == [
-            ast.Subscript
-        ]:
-            call = self._indexing("setitem", node.targets[0], node.value)
-            return call and ast.Expr(ast.copy_location(call, node.targets[0]))
-        elif isinstance(node, ast.AugAssign) and "Tensor" in self._words(node):
-            target, loaded = node.target, copy.deepcopy(node.target)
-            loaded.ctx = ast.Load()
-            call = self._operator(
-                f"i{_OPERATORS[type(node.op)]}", self._words(node), loaded, node.value
-            )
-            return call and ast.Assign([target], ast.copy_location(call, node), lineno=0)
-        return None
+            self._tight |= set(map(id, node.children))
+        return True
 
-    def _indexing(self, name: str, node: Any, *value: ast.expr) -> Any:
-        index = ast.Subscript(ast.Name("np"), node.slice, ast.Load())
-        words = self._words(node) | (set() if _is_slicing(node.slice) else {"index"})
-        call = self._operator(name, words, node.value, index, *value)
-        if call:
-            index.value = self._expression("np.s_")
-        return call
+    def leave_Name(self, old: cst.Name, new: cst.Name) -> Any:
+        if id(old) in self._skipped or old.value not in self._nodes:
+            return new
+        node = self._nodes[old.value]
+        is_loose = isinstance(node, cst.GeneratorExp | cst.Tuple | cst.Yield | cst.NamedExpr)
+        needs = is_loose or (id(old) in self._tight and not isinstance(node, _ATOMS))
+        return node.with_changes(**_PARENTHESES) if needs and not node.lpar else node
 
-    def visit(self, node: Any) -> Any:
-        before = len(self._edits)
-        new = self._replacement(node) if hasattr(node, "lineno") else None
-        if new is None:
-            new = self.generic_visit(node)
-            # Positions inside an f-string cannot be trusted, so it is written anew as a whole.
-            if not isinstance(node, ast.JoinedStr) or len(self._edits) == before:
-                return new
-        self._edits[before:] = [(node, new)]
-        return ast.copy_location(new, node)
+
+def _comments(node: cst.CSTNode) -> list[str]:
+    return [each.value for each in m.findall(node, m.Comment())]  # type: ignore[attr-defined]
+
+
+def _laid_out_as(old: Any, new: Any) -> Any:
+    """A call's arguments keep the line breaks and comments that follow them."""
+    if not (isinstance(old, cst.Call) and isinstance(new, cst.Call) and old.args and new.args):
+        return new
+    if "\n" not in text_of(
+        old.with_changes(
+            func=cst.Name("f"), args=[a.with_changes(value=cst.Name("a")) for a in old.args]
+        )
+    ):
+        return new
+    free, args = list(old.args), []
+    gap = old.args[0].comma if len(old.args) > 1 else cst.MaybeSentinel.DEFAULT
+    gap = cst.MaybeSentinel.DEFAULT if isinstance(gap, cst.Comma) and _comments(gap) else gap
+    for arg in new.args:
+        twin = next((each for each in free if text_of(each.value) == text_of(arg.value)), None)
+        is_last = arg is new.args[-1]
+        twin = old.args[-1] if is_last else None if twin is old.args[-1] else twin
+        free = [each for each in free if each is not twin]
+        layout = (
+            {"comma": twin.comma, "whitespace_after_arg": twin.whitespace_after_arg}
+            if twin
+            else {"comma": gap}
+        )
+        args.append(arg.with_changes(**layout))
+    return new.with_changes(args=args, whitespace_before_args=old.whitespace_before_args)
+
+
+def _in_place_of(site: Site, node: Any, text: str, spelt: Mapping[str, Any]) -> Any:
+    operands: dict[str, Any] = dict(spelt)
+    text = text if '"' in text or "\\" in text else text.replace("'", '"')
+    with_operands(site.kind, node, lambda at, each: operands.setdefault(f"_{at}", each))
+    statement: Any = cst.parse_statement(text).body[0]  # type: ignore[attr-defined]
+    made = statement.visit(_Names(operands))
+    if site.kind in ("store", "augment"):
+        return made.with_changes(semicolon=node.semicolon)
+    made = _laid_out_as(node, made.value)
+    parentheses = {"lpar": node.lpar, "rpar": node.rpar}
+    return made.with_changes(
+        **parentheses if node.lpar or isinstance(made, _ATOMS) else _PARENTHESES
+    )
+
+
+class _Tidier(cst.CSTTransformer):
+    """Turns the imports into Paddle's, and gives back the comments that a rewrite had no place for."""
+
+    def __init__(self, used: Collection[str]) -> None:
+        self._used = used
+
+    def _line(self, module: str, name: str, alias: str) -> str | None:
+        full = f"{module}.{name}".lstrip(".")
+        if full == "torch" and alias == "torch" or (not module and alias == "torch"):
+            return "import paddle"
+        if not _KEPT.fullmatch(full) or alias not in self._used:
+            return None
+        text = f"from {module} import {name}" if module else f"import {name}"
+        return text.replace("torch", "paddle", 1) + (f" as {alias}" if alias != name else "")
+
+    def on_leave(self, old: Any, new: Any) -> Any:
+        if not isinstance(new, cst.Import | cst.ImportFrom):
+            return new
+        text = text_of(new.with_changes(semicolon=cst.MaybeSentinel.DEFAULT))
+        for ours, theirs in _TWINS.items():
+            if re.search(rf"\b{re.escape(ours)}\b", text):
+                return cst.parse_statement(text.replace(ours, theirs)).body[0]  # type: ignore[attr-defined]
+        node: Any = ast.parse(text).body[0]
+        module = "." * getattr(node, "level", 0) + (getattr(node, "module", "") or "")
+        lines = [
+            self._line(module, each.name, each.asname or each.name.partition(".")[0])
+            if (module or each.name).partition(".")[0] == "torch"
+            else f"import {ast.unparse(each)}"
+            for each in node.names
+        ]
+        if module.partition(".")[0] != "torch" and (module or not re.search(r"\btorch\b", text)):
+            return new
+        kept = [cst.parse_statement(line).body[0] for line in lines if line]  # type: ignore[attr-defined]
+        return cst.FlattenSentinel(kept) if kept else cst.RemoveFromParent()
+
+
+def _with_lost_comments(before: cst.Module, after: cst.Module) -> cst.Module:
+    """One that stood by an argument or an import which is gone moves to the end of the file."""
+    lost = _comments(before)
+    for comment in _comments(after):
+        if comment in lost:
+            lost.remove(comment)
+    if not lost:
+        return after
+    footer = [cst.EmptyLine(comment=cst.Comment(each)) for each in lost]
+    return after.with_changes(footer=[*after.footer, *footer])
+
+
+def _is_opening(statement: Any) -> bool:
+    return m.matches(
+        statement,
+        m.SimpleStatementLine(
+            [m.AtLeastN(m.Import() | m.ImportFrom() | m.Expr(m.SimpleString()), n=1)]
+        ),
+    )
+
+
+def _free(name: str, taken: Collection[str]) -> str:
+    return next(each for n in itertools.count(1) if (each := name + "_" * n) not in taken)
+
+
+def _helpers(needed: Mapping[str, str], spelt: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """Their imports and their definitions, with the names in `spelt` changed."""
+    imports, definitions = [], []
+    for name, text in needed.items():
+        if text.startswith("import "):
+            imports.append(f"import {text.split()[1]} as {spelt[name]}" if name in spelt else text)
+            continue
+        reads = {name, *free_names(ast.parse(text).body[0])} & spelt.keys()
+        imports += (f"from builtins import {n} as {spelt[n]}" for n in reads if n not in needed)
+        nodes = {each: cst.Name(spelt[each]) for each in reads}
+        definitions.append(cst.parse_module(text).visit(_Names(nodes)).code if nodes else text)
+    return imports, definitions
+
+
+def port(file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = ()) -> Ported:
+    """`inputs` are the names that are bound before it runs."""
+    tree = ast.parse(file.module.code)
+    texts = {site: option.text for site, option in chosen.items() if site.file == file.name}
+    reads = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    names = [name for site in texts for name in chosen[site].names]
+    imported = {
+        ast.unparse(ast.Import([a]))
+        for n in tree.body
+        if isinstance(n, ast.Import)
+        for a in n.names
+    }
+    taken = {*bound_names(tree), *inputs}
+    is_snippet = not file.name and "np" in reads - taken
+    needed = catalogue().source(
+        [*(["paddle"] if texts else []), *(["np"] if is_snippet else []), *names]
+    )
+    needed = {name: text for name, text in needed.items() if text not in imported}
+    ours = {
+        *needed,
+        *(
+            n
+            for text in needed.values()
+            for n in free_names(ast.parse(text))
+            if hasattr(builtins, n)
+        ),
+    }
+    spelt = {name: _free(name, taken) for name in ours & taken}
+    short = {
+        full.replace("torch", "paddle", 1): alias
+        for alias, full in torch_aliases(tree).items()
+        if _KEPT.fullmatch(full) and full != "torch" and _is_global(alias, tree)
+    }
+
+    def change(site: Site, node: Any) -> Any:
+        if site not in texts or (site.kind not in ("call", "name") and texts[site] == site.form):
+            return node
+        text = texts[site]
+        for full in sorted(short, key=len, reverse=True):
+            text = re.sub(rf"(?<![\w.]){re.escape(full)}(?=\.)", short[full], text)
+        nodes = {name: cst.Name(new) for name, new in spelt.items()}
+        callee, _, rest = text.partition("(")
+        if site.kind == "call" and rest == site.form.partition("(")[2]:  # only the name changes
+            return node.with_changes(func=cst.parse_expression(callee).visit(_Names(nodes)))
+        return _in_place_of(site, node, text, nodes)
+
+    module = file.changed(change)
+    used = {node.id for node in ast.walk(ast.parse(module.code)) if isinstance(node, ast.Name)}
+    module = _with_lost_comments(file.module, module.visit(_Tidier(used)))
+    count = sum(1 for _ in itertools.takewhile(_is_opening, module.body))
+    head = module.with_changes(body=module.body[:count], footer=[], has_trailing_newline=True)
+    rest = module.with_changes(body=module.body[count:], header=[] if count else module.header)
+    opening = head.code.strip("\n").split("\n") if count else []
+    opening = [
+        line
+        for at, line in enumerate(opening)
+        if line != "import paddle" or line not in opening[:at]
+    ]
+    imports, helpers = _helpers(needed, spelt)
+    top = "\n".join([*opening, *(line for line in sorted(set(imports)) if line not in opening)])
+    body = rest.code.strip("\n")
+    return Ported("\n\n\n".join(filter(None, [top, *helpers, body])) + "\n", body)
+
+
+def _is_global(alias: str, tree: ast.Module) -> bool:
+    """Whether the name means that import everywhere in the file."""
+    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    rest = ast.Module([node for node in tree.body if node not in imports], [])
+    return alias in bound_names(ast.Module([*imports], [])) and alias not in bound_names(rest)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import threading
-from html import escape
 
 import ipywidgets
 
@@ -39,10 +38,10 @@ def can_fix(record: Record) -> bool:
 
 def fix_html(record: Record, cancel: threading.Event) -> str:
     try:
-        found = porter.fix(Comparison.of(record), cancel)
+        found = porter.fix(Comparison.of(record), cancel, partial=True)
     except UsageError as error:
         return problem(error)
-    return found._repr_html_() if found else f"<div>{escape(porter.NO_FIX)}</div>"
+    return found._repr_html_() if found else "<div>The code is not valid Python.</div>"
 
 
 class CaseView(ipywidgets.VBox):

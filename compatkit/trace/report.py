@@ -9,7 +9,7 @@ from ..comparison import Comparison
 from ..core.errors import VerdictError
 from ..core.observation import Observation
 from ..core.tensors import NUMBERS
-from ..fix.porter import Fix
+from ..fix.port import Fix
 from ..judge.diff import at_first_sight
 from ..judge.verdicts import of_a_trace
 from ..views import html, text, wording
@@ -107,9 +107,9 @@ class Trace(Shown):
             shown = at_first_sight(case.replace(rtol=0, atol=0), sides)
         return Comparison.of(shown)
 
-    def fix(self) -> Fix | None:
+    def fix(self, partial: bool = False) -> Fix | None:
         """`Comparison.fix` for the whole program."""
-        return self.comparison.fix()
+        return self.comparison.fix(partial)
 
     def expect(self, line: int | str | None = None) -> Self:
         """Raises AssertionError unless the culprit is this line. With none, all must agree."""

@@ -14,13 +14,6 @@ from .normalisation import torch_batch_norm, torch_instance_norm, torch_log_soft
 from .windows import torch_avg_pool, torch_conv, torch_interpolate, torch_max_pool
 
 rename(
-    "paddle.compat.nn.Linear",
-    "nn.Linear",
-    why="Paddle's Linear stores its weight as [in, out], and takes no `bias=`.",
-    kind="intended",
-    link="https://github.com/PaddlePaddle/docs/pull/5945",
-)
-rename(
     "paddle.compat.nn.functional.scaled_dot_product_attention",
     "F.scaled_dot_product_attention",
     why="Paddle's attention takes [batch, length, heads, size]; torch's has the heads second.",

@@ -35,7 +35,7 @@ def _find(lib: Any, name: str) -> Any:
 
 def _documented(thing: Any) -> list[str] | None:
     """A function in C++ opens its docstring with its signature."""
-    found = re.match(r"\s*(?:[\w.]+)\((.*?)\)(?: ->|\s*$)", thing.__doc__ or "", re.S | re.M)
+    found = re.match(r"\s*(?:[\w.]+)\((.*?)\)(?: ->|\s*$)", str(thing.__doc__), re.S | re.M)
     if not found:
         return None
     try:

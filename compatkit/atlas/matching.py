@@ -1,0 +1,124 @@
+"""Finds the shipped finding that a comparison seems to have run into. Nothing is run."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.record import Record
+from ..core.snippets import parse, torch_aliases
+from ..core.tensors import leaves, to_array, widen
+from ..worker.messages import Node
+from . import shipped
+from .card import concerning
+from .grouping import messages
+from .lookup import OPERATORS, spelt
+from .view import dtypes_of
+
+_MAKES_INPUTS = re.compile(
+    r"tensor|arange|linspace|ones|zeros|full|eye|randn?|randint|manual_seed|Tensor\.(float|reshape)"
+)
+_VIEWS = re.compile(r"\[[^\]]*:|\w\[\d+\]|\.(t|T|mT|narrow|transpose|permute|expand|split|chunk)\b")
+_SAMPLE = 10_000
+
+
+class _Use(NamedTuple):
+    api: str
+    count: int
+    """Of its arguments by position, a method's tensor among them."""
+    keywords: frozenset[str]
+
+
+def _use(node: Any, aliases: dict[str, str]) -> _Use | None:
+    if isinstance(node, ast.BinOp | ast.AugAssign):
+        sign = ast.unparse(ast.BinOp(ast.Name("a"), node.op, ast.Name("b")))[2:-2]
+        in_place = "i" if isinstance(node, ast.AugAssign) else ""
+        return _Use(f"Tensor.__{in_place}{OPERATORS[sign]}__", 2, frozenset())
+    if not isinstance(node, ast.Call):
+        return None
+    root, *rest = ast.unparse(node.func).split(".")
+    keywords = frozenset(str(each.arg) for each in node.keywords)
+    if root in aliases and all(part.isidentifier() for part in rest):
+        api = ".".join([aliases[root], *rest]).removeprefix("torch.")
+        return _Use(api, len(node.args), keywords)
+    if isinstance(node.func, ast.Attribute) and root not in ("np", "numpy", "math"):
+        return _Use(f"Tensor.{node.func.attr}", len(node.args) + 1, keywords)
+    return None
+
+
+def _uses(code: str) -> list[_Use]:
+    tree = parse(code) or ast.Module([], [])
+    aliases = torch_aliases(tree)
+    return [use for node in ast.walk(tree) if (use := _use(node, aliases))]
+
+
+def _tensors(record: Record) -> Iterator[Node]:
+    for seen in record.observations:
+        for node in filter(None, [seen.result, *seen.tensors.values()]):
+            yield from (leaf for _, leaf in leaves(node, "") if leaf["kind"] == "tensor")
+
+
+def _circumstances(record: Record) -> dict[str, bool]:
+    """For the words of a finding's title, whether the comparison shows any sign of them."""
+    tensors = list(_tensors(record))
+    arrays = [widen(to_array(each).reshape(-1)[:_SAMPLE]) for each in tensors if "data" in each]
+    is_view = bool(_VIEWS.search(record.code) or record.case.inputs)
+    return {
+        "offset view": is_view or any(each.get("offset") for each in tensors),
+        "strided view": is_view,
+        "NaN": "nan" in record.code or any((each != each).any() for each in arrays),
+        "infinities": "inf" in record.code or not all(np.isfinite(a).all() for a in arrays),
+        "empty": any(0 in each["shape"] for each in tensors),
+        "0-d": any(not each["shape"] for each in record.observations[0].tensors.values()),
+        "mixed dtypes": len({each["dtype"] for each in tensors}) > 1,
+        "last digits": all(d.data.get("gap", 1) < 1e-4 for d in record.differences),
+        "state_dict": "state_dict" in record.code,
+        "evaluation": "eval" in record.code,
+    }
+
+
+def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> int:
+    """How much of the finding is seen in the comparison. 0 rules it out."""
+    labels, name = finding.labels, use.api.rpartition(".")[2]
+    if not record.silent or "accepts" in record.aspects:
+        return 2 * (finding.aspects == record.aspects and messages(finding) == messages(record))
+    named = [words for words in signs if words in labels["finding"]]
+    dtypes = {each["dtype"] for each in _tensors(record)}
+    if (
+        finding.case.sides
+        or finding.case.distribution != record.case.distribution
+        or not ({*finding.aspects} <= {*record.aspects} or {*record.aspects} <= {*finding.aspects})
+        or not all(map(signs.get, named))
+        or (dtypes and dtypes.isdisjoint(dtypes_of(finding)))
+    ):
+        return 0
+    if named and labels["variant"] != "plain":  # it shows however the op is called
+        return 3
+    examples = [each for each in _uses(finding.code) if each.api.rpartition(".")[2] == name]
+    counts = [len(each.keywords) + each.count for each in (use, *examples)]
+    is_alike = any(each.keywords <= use.keywords and each.count <= use.count for each in examples)
+    if labels["form"] == "defaults":
+        is_alike = counts[0] in counts[1:]
+    return 1 + len(named) + (counts[0] in counts[1:]) if is_alike else 0
+
+
+def possible_cause(record: Record) -> str:
+    """The cause of the finding that fits best. If several causes fit as well, any could mislead."""
+    uses, names, signs = _uses(record.code), shipped.names(), _circumstances(record)
+    fits: dict[str, tuple[int, str]] = {}
+    for use in [each for each in uses if not _MAKES_INPUTS.fullmatch(each.api)] or uses:
+        op = names[use.api].get("op", "") if use.api in names else ""
+        for finding in concerning(use.api, shipped.findings_of(op)):
+            cause = finding.labels["cause"]
+            fit = _fit(finding, use, record, signs), use.api
+            fits[cause] = max(fits.get(cause, fit), fit)
+    best = max((fit for fit, _ in fits.values()), default=0)
+    causes = [(api, cause) for cause, (fit, api) in fits.items() if fit == best]
+    if not best or len({api for api, _ in causes}) > 1 or len(causes) > 2:
+        return ""
+    words = " Or: ".join(cause for _, cause in causes)
+    return f"{words} See ck.known({spelt(causes[0][0])!r})."

@@ -1,0 +1,163 @@
+"""Makes the shipped file from a whole atlas's findings: adds names, causes, fixes and exercises.
+
+    python -m compatkit.atlas.publish FINDINGS [FINDINGS ...]
+
+A later file's ops take the place of an earlier one's. The shipped file is itself such a file.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import contextlib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..core import storage
+from ..core.record import Record
+from ..core.targets import DEFAULT, Target
+from ..fix.porter import fix
+from ..running import parallel
+from ..views import wording
+from . import renames, view
+from .card import concerning
+from .exercises import exercises
+from .plan import Plan
+from .rewriting import lacked_keyword
+from .samples import FORMS, Trial
+from .shipped import SHIPPED, Name
+
+SCOPES = (
+    "", "Tensor", "nn", "nn.functional", "nn.init", "nn.Module", "nn.utils", "nn.utils.rnn",
+    "nn.utils.parametrizations", "nn.utils.parametrize", "nn.utils.prune", "optim",
+    "optim.Optimizer", "optim.lr_scheduler", "optim.lr_scheduler.LRScheduler", "optim.swa_utils",
+    "distributions", "distributions.transforms", "utils", "utils.data", "utils.checkpoint",
+    "autograd", "autograd.functional", "linalg", "fft", "special", "signal.windows", "cuda", "amp",
+    "jit", "func", "random", "sparse", "testing", "distributed", "hub", "onnx",
+)  # fmt: skip
+CAUSES = Path(__file__).with_name("causes")
+
+
+def cause_key(finding: Record) -> str:
+    """Tells a finding from the op's others. Causes are filed under it."""
+    labels = finding.labels
+    return f"{labels['finding']} | {labels['dtype']} {labels['sample']}"
+
+
+def plain_cause(finding: Record, names: dict[str, Name]) -> str | None:
+    """For what is missing, which the error says in full."""
+    kind, error = finding.labels["finding"], finding.observations[1].error
+    api = finding.labels["api"]
+    if not (kind.startswith("missing") and error):
+        return None
+    if keyword := lacked_keyword(finding):
+        return f"Paddle has no keyword `{keyword}` here."
+    if kind.startswith("missing API") and not finding.case.sides and api in names:
+        other = names[api]["paddle"]
+        if other != api:
+            return f"Paddle calls it `paddle.{other}`." if other else "Paddle does not have it."
+    if kind.startswith("missing kernel") and "kernel" in error["message"]:
+        return f"Paddle has no CPU kernel for it in {wording.join(view.dtypes_of(finding), 20)}."
+    return None
+
+
+def _defaults(api: str, ours: list[str], theirs: list[str]) -> Iterator[str]:
+    """A default of None in Paddle stands for whatever is usual, so it says nothing."""
+    has = {name: text for name, _, text in (each.partition("=") for each in theirs)}
+    for name, _, default in (each.partition("=") for each in ours):
+        other = renames.counterpart(api, name, list(has))
+        if not default or not other or has[other] in ("None", default):
+            continue
+        with contextlib.suppress(ValueError, SyntaxError):
+            if ast.literal_eval(default) == ast.literal_eval(has[other]):
+                continue
+        theirs_is = f"{other}={has[other]}" if has[other] else f"{other} is required"
+        yield f"{name}={default} in torch, {theirs_is} in Paddle"
+
+
+def _names(about: dict[str, Any]) -> dict[str, Any]:
+    measured = {api: op for op, summary in about["ops"].items() for api in summary["apis"]}
+    measured |= {op: op for op in about["ops"] if op in measured}
+    listed = renames.read_names(Target("torch"), scopes=[*SCOPES], names=[*measured, *about["ops"]])
+    ours, paddle = listed["signatures"], renames.Renames(Target("paddle"))
+    paddle.look_up([*ours, *measured])
+    names: dict[str, Name] = {}
+    for api in sorted({*ours, *measured}):
+        other = (paddle.other_name(api) or "").removeprefix("paddle.") or None
+        own, theirs = ours.get(api), paddle.signatures.get(other or "")
+        defaults = list(_defaults(api, own or [], theirs or []))
+        names[api] = Name(paddle=other, signatures=[own, theirs], defaults=defaults)
+        twin = api.removeprefix("Tensor.")
+        if op := measured.get(api) or next((e for e in (api, twin) if e in about["ops"]), None):
+            names[api]["op"] = op
+    modules = sorted(set(listed["modules"]) - {*SCOPES})
+    return {"names": names, "scopes": list(SCOPES), "modules": modules}
+
+
+def _examples(names: dict[str, Name], by_op: dict[str, list[Record]]) -> dict[str, list[str]]:
+    """For each API, its findings' code and then that of its smallest samples."""
+    plan, found = Plan.of(None, 20, False, DEFAULT), dict[str, list[str]]()
+    for api, name in names.items():
+        own = (
+            f for f in concerning(api, by_op.get(name.get("op", ""), [])) if f.labels["api"] == api
+        )
+        sound = (f for f in own if not (f.case.distribution or {"crash", "hang"} & {*f.aspects}))
+        found[api] = [f.code for f in sound if not f.case.grad][:3]
+    for op, entry in plan.catalog()["ops"].items():
+        samples = (
+            s for dtype in plan.dtypes_of(entry)[:2] for s in plan.samples(op, dtype).samples
+        )
+        trials = [Trial(sample, form, "plain") for sample in samples for form in sample.calls]
+        for trial in sorted(trials, key=lambda t: (t.size < 2, t.form in FORMS, t.size)):
+            if trial.api in found and len(found[trial.api]) < 6:
+                found[trial.api].append(trial.case(plan.template).code)
+    return found
+
+
+def _fixed(lines: list[dict[str, Any]]) -> list[dict[str, str]]:
+    ports = (fix(Record.from_dict(each)) for each in lines)
+    return [{"paddle": port.code, "instead": port.changed} if port else {} for port in ports]
+
+
+def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
+    about: dict[str, Any] = {"ops": {}}
+    by_op: dict[str, list[Record]] = {}
+    for path in paths:
+        header = storage.read_header(path)
+        about = {**header, **about, "ops": about["ops"] | header["ops"]}
+        by_op |= {op: [] for op in header["ops"]}
+        for finding in storage.read(path):
+            by_op[finding.labels["op"]].append(finding)
+    findings = [each for op in sorted(by_op) for each in by_op[op]]
+    about |= _names(about)
+    files = (tomllib.loads(path.read_text("utf-8")) for path in sorted(CAUSES.glob("*.toml")))
+    causes = {op: table for file in files for op, table in file.items()}
+    for each in findings:
+        written = causes.get(each.labels["op"], {}).get(cause_key(each))
+        each.labels["cause"] = written or plain_cause(each, about["names"]) or ""
+        if not each.labels["cause"]:
+            print(f"{each.labels['op']} needs a cause for {cause_key(each)!r}")
+    for api, exercise in exercises(_examples(about["names"], by_op)).items():
+        about["names"][api]["exercise"] = exercise
+    if fixes:
+        tasks = (
+            [each.to_dict() for each in findings[at : at + 20]]
+            for at in range(0, len(findings), 20)
+        )
+        ports = (port for batch in parallel.spread(_fixed, tasks, jobs, None) for port in batch)
+        for each, port in zip(findings, ports):
+            kept = {k: v for k, v in each.labels.items() if k not in ("paddle", "instead")}
+            each.case = each.case.replace(labels=kept | port)
+    storage.write(SHIPPED, findings, about)
+
+
+if __name__ == "__main__":
+    from compatkit.atlas import publish as this  # the jobs cannot import from `__main__`
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+", type=Path, metavar="FINDINGS")
+    parser.add_argument("-j", "--jobs", type=int, default=2)
+    parser.add_argument("--keep-fixes", dest="fixes", action="store_false", help="much quicker")
+    this.publish(**vars(parser.parse_args()))

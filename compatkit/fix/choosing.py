@@ -1,0 +1,288 @@
+"""Chooses what to write at each site, by trying its recorded calls and others like them."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..atlas.renames import Renames
+from ..atlas.samples import VARIANTS, Sample, Trial
+from ..atlas.vetting import vet
+from ..core.case import Case
+from ..core.record import Record
+from ..running.runner import stream
+from ..worker.messages import Error
+from ..worker.probes.porting import Call
+from . import options
+from .catalogue import catalogue
+from .options import Option, Options
+from .sites import Site
+
+SHORT = 12
+"""A helper of more lines is not worth it for NaN and infinities alone, or to prevent an error."""
+_MAX_ROUNDS = 8
+_NOT_REPLAYED = re.compile(
+    r"save|load|.*seed|set_.*|.*grad(_.*|ients?)?|Tensor\.(backward|register_.*|to|cuda|data_ptr)"
+    r"|nn\.(Parameter|Sequential|Module).*|nn\.(init|utils)\..*|empty.*|.*\.new_empty|Tensor|device"
+    r"|(optim|utils|distributions|autograd|cuda|amp|jit|backends)\..*|Generator|compile|autocast"
+)
+"""These work on state that a recorded call does not have."""
+REAL = ""
+
+
+@dataclass
+class Choice:
+    site: Site
+    options: Options
+    trials: list[tuple[str, Trial]] = field(default_factory=list)
+    """Each with the words for how it departs from a real call."""
+    tried: dict[Option, dict[str, Record]] = field(default_factory=dict)
+    """By those words, the trials in which it differs."""
+    chosen: Option = Option("")
+    further: list[Option] | None = None
+    is_informed: bool = False
+    """Whether torch itself could replay a call."""
+
+    @property
+    def failures(self) -> dict[str, Record]:
+        return self.tried.get(self.chosen, {})
+
+    def score(self, option: Option) -> tuple[int, ...]:
+        failed = self.tried[option]
+        grave = sum(map(_is_grave, failed.items()))
+        return REAL in failed, grave, option.cost > SHORT, len(failed)
+
+
+def _is_grave(failure: tuple[str, Record]) -> bool:
+    return failure[1].silent and failure[0] not in (VARIANTS["nan"], VARIANTS["inf"])
+
+
+def _filled(text: str, site: Site, call: Call) -> str:
+    """With the operands as they came."""
+    given = iter(call["texts"])
+    texts = [next(given) if operand else "" for operand in site.operands]
+    return re.sub(r"\b_(\d+)\b", lambda found: _atom(texts[int(found[1])]), text)
+
+
+def _atom(text: str) -> str:
+    return f"({text})" if text[:1] == "-" else text
+
+
+def _tensors(call: Call) -> dict[str, tuple[str, np.ndarray]]:
+    items = call["tensors"].items()
+    return {
+        name: (dtype, np.frombuffer(data, carrier).reshape(shape))
+        for name, (dtype, carrier, shape, data) in items
+    }
+
+
+def _others(sample: Sample) -> Iterator[tuple[str, Sample]]:
+    """Ordinary inputs that the program did not happen to have."""
+
+    def changed(change: object) -> Sample:
+        tensors = {
+            k: (d, np.asarray(change(at, v)))
+            for at, (k, (d, v)) in enumerate(sample.tensors.items())
+        }  # type: ignore[operator]
+        return dataclasses.replace(sample, tensors=tensors, varied=False)
+
+    dtype, first = next(iter(sample.tensors.values()))
+    if "float" in dtype:
+        draw = np.random.default_rng(0).normal
+        yield "on other values", changed(lambda at, v: v if at else draw(0, 2, v.shape).round())
+    elif dtype.startswith("int"):
+        yield "on other values", changed(lambda at, v: v if at else -np.flip(v))
+    for axis in dict.fromkeys([0, first.ndim - 1]) if first.ndim else ():
+        if (length := first.shape[axis]) > 2:
+            at = 0 if axis == 0 else -1
+
+            def cut(_: int, v: np.ndarray, at: int = at, length: int = length) -> np.ndarray:
+                return np.delete(v, -1, at) if v.ndim and v.shape[at] == length else v
+
+            yield "at another size", changed(cut)
+
+
+class Chooser:
+    def __init__(
+        self, template: Case, renames: Renames, error: Error | None, cancel: threading.Event | None
+    ) -> None:
+        """`error` is the one with which the program ends on torch."""
+        self._template, self._renames, self._error, self._cancel = template, renames, error, cancel
+        self._shapes: dict[int, tuple[Call, str]] = {}
+        """By the id of a trial: the site's operands, and the lines around the call."""
+        self._records: dict[object, Record] = {}
+
+    def _add_trials(self, choice: Choice) -> None:
+        site = choice.site
+        if (
+            not site.seen
+            or site.owner not in ("torch", "Tensor")
+            or _NOT_REPLAYED.fullmatch(site.api)
+        ):
+            return
+        is_layer = bool(re.fullmatch(r"nn\.[A-Z]\w*", site.api))
+        ending = "\nx" if site.kind in ("store", "augment") else ""
+        plans = [(call, call, f"\0{ending}", REAL) for call in site.seen["calls"] if not is_layer]
+        for made in (each for each in site.seen["calls"][:1] if is_layer and not each["tensors"]):
+            for fed in site.seen["fed"]:
+                line = f"layer({', '.join(fed['texts'])})"
+                plans.append((made, fed, f"layer = \0\n{line}", REAL))
+                plans.append((made, fed, f"layer = \0\nlayer.eval()\n{line}", "in evaluation mode"))
+        op = site.api.removeprefix("Tensor.")
+        for operands, given, around, words in plans:
+            tensors = _tensors(given)
+            code = around.replace("\0", _filled(choice.options.form, site, operands))
+            dtype = next((dtype for dtype, _ in tensors.values()), "float32")
+            leaves = (
+                [k for k, (d, _) in tensors.items() if "float" in d]
+                if self._template.grad
+                else given["tracked"]
+            )
+            is_varied = bool(tensors) and not words
+            sample = Sample(op, "", dtype, tensors, {"call": code}, varied=is_varied, leaves=leaves)
+            found = [(VARIANTS[each.variant] or words, each) for each in sample.trials()]
+            found += (
+                (how, Trial(each, "call", "plain"))
+                for how, each in (_others(sample) if is_varied else ())
+            )
+            for how, trial in found:
+                self._shapes[id(trial)] = operands, around
+                choice.trials.append((how, trial))
+
+    def _case(self, choice: Choice, option: Option, trial: Trial) -> Case:
+        operands, around = self._shapes[id(trial)]
+        helpers = catalogue().source(option.names).values()
+        text = around.replace("\0", _filled(option.text, choice.site, operands)).replace(
+            "torch.", "paddle."
+        )
+        sample = dataclasses.replace(trial.sample, side="\n".join([*helpers, text]))
+        return Trial(sample, "call", trial.variant).case(self._template, packed=True)
+
+    def _fails(self, choice: Choice, option: Option, how: str, record: Record) -> bool | None:
+        """None if the trial says nothing."""
+        ours, theirs = record.observations
+        if ours.status != "returned":
+            if not (how == REAL and ours.error and self._error):
+                return None
+            if ours.error["message"] != self._error["message"]:
+                return None
+            is_alike = not (option.cost and theirs.error) or _is_deliberate(
+                ours.error, theirs.error
+            )
+            return record.verdict != "same" or not is_alike
+        is_layer = choice.site.api[3:4].isupper()
+        counted = {*record.aspects} - ({"mutation"} if is_layer else set())
+        return bool(counted or theirs.error)
+
+    def _try(self, wanted: Sequence[tuple[Choice, Option]], only_real: bool = False) -> None:
+        runs = [
+            (choice, option, how, trial)
+            for choice, option in wanted
+            for how, trial in choice.trials
+            if how == REAL or not only_real
+        ]
+        cases = [self._case(choice, option, trial) for choice, option, _, trial in runs]
+        keys = [(c.code, c.sides["paddle"], str(c.inputs), c.grad) for c in cases]
+        new = {key: at for at, key in enumerate(keys) if key not in self._records}
+        records = dict(stream([cases[at] for at in new.values()], self._cancel))
+        for index, (key, at) in enumerate(new.items()):
+            self._records[key] = record = records[index]
+            if not any(seen.error for seen in record.observations):
+                vet([(runs[at][3], record)])
+        for choice, option in wanted:
+            choice.tried[option] = {}
+        for (choice, option, how, _), key in zip(runs, keys):
+            fails = self._fails(choice, option, how, self._records[key])
+            choice.is_informed |= how == REAL and fails is not None
+            if fails:
+                choice.tried[option].setdefault(how, self._records[key])
+
+    def _work_through(self, waiting: dict[int, tuple[Choice, list[Option]]]) -> None:
+        """Tries each site's options in order, until one is good enough."""
+        self._try([(c, option) for c, rest in waiting.values() for option in rest], only_real=True)
+        for choice, rest in waiting.values():
+            choice.chosen = choice.chosen if choice.chosen.text else next(iter(rest), Option(""))
+            for option in [each for each in rest if not choice.tried[each]]:
+                del choice.tried[option]
+            rest[:] = [each for each in rest if each not in choice.tried]
+        for _ in range(_MAX_ROUNDS):
+            wanted = [
+                (c, rest.pop(0))
+                for c, rest in waiting.values()
+                if rest and self._may_gain(c, rest[0])
+            ]
+            self._try(wanted)
+            for choice, _ in wanted:
+                choice.chosen = min(choice.tried, key=choice.score)
+
+    @staticmethod
+    def _may_gain(choice: Choice, option: Option) -> bool:
+        if choice.chosen not in choice.tried:
+            return True
+        real, grave, _, count = choice.score(choice.chosen)
+        return bool(real or grave or (count and option.cost <= SHORT))
+
+    def extend(self, choices: Sequence[Choice]) -> None:
+        """Gives them their further options."""
+        new = [each for each in choices if each.further is None]
+        for choice, found in zip(new, options.further([each.options for each in new])):
+            choice.further = found
+
+    def choose(self, sites: Sequence[Site]) -> list[Choice]:
+        self._renames.look_up(
+            name for s in sites if s.name for name in (s.api, s.api.removeprefix("Tensor."))
+        )
+        choices = [Choice(site, Options(site, self._renames)) for site in sites]
+        for choice in choices:
+            self._add_trials(choice)
+        testable = [each for each in choices if each.trials]
+        self._work_through({id(c): (c, [*c.options.native]) for c in testable})
+        unsettled = [c for c in testable if c.failures or not c.chosen.text]
+        self.extend(unsettled)
+        self._work_through({id(c): (c, [*(c.further or ())]) for c in unsettled})
+        for choice in (each for each in choices if not each.is_informed):
+            self._guess(choice, choices)
+        for choice in (each for each in choices if not each.chosen.text):
+            choice.chosen = Option(choice.site.form.replace("torch.", "paddle.", 1))
+        return choices
+
+    def _guess(self, choice: Choice, others: Sequence[Choice]) -> None:
+        """With no call to try: a remedy wherever the API is known to differ."""
+        site, native = choice.site, choice.options.native
+        choice.tried.clear()
+        spelt = [each for each in native if each.remedies]
+        is_bare = site.kind == "name" and not site.is_used
+        differs = not is_bare and choice.options.is_known_to_differ()
+        if native and not (differs or site.kind == "name" or (spelt and "=" in site.form)):
+            choice.chosen = native[0]
+            return
+        twins = (
+            c.chosen for c in others if c.is_informed and c.options.form == choice.options.form
+        )
+        helped: list[Option] = []
+        if (differs or not native) and not is_bare:
+            self.extend([choice])
+            helped = [
+                e for e in choice.further or () if e.cost and not any(r.wraps for r in e.remedies)
+            ]
+            helped = [each for each in helped if _takes(each, site)] + (
+                [] if native else choice.further or []
+            )
+        own = [each for each in spelt if each.remedies[0].why != options.RENAMED]
+        choice.chosen = next(iter([*twins, *own, *helped, *spelt, *native]), Option(""))
+
+
+def _takes(option: Option, site: Site) -> bool:
+    return options.fits(option) or site.kind == "name"
+
+
+def _is_deliberate(ours: Error, theirs: Error) -> bool:
+    """An error inside a helper must be of torch's type, and not for want of a kernel."""
+    return theirs["type"] == ours["type"] and (
+        theirs.get("by") == "user" or theirs["kind"] == "rejected"
+    )

@@ -1,0 +1,251 @@
+"""What a port could say at a site: Paddle's own words first, then PaConvert's, then a helper."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from ..atlas import shipped
+from ..atlas.renames import Renames
+from . import translator
+from .catalogue import Remedy, catalogue
+from .native import spellings_of
+from .sites import Site
+
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+"""torch accepts these spellings too."""
+RENAMED, _CONVERTED = "Paddle has another name for it.", "This is how PaConvert writes it."
+
+
+class Option(NamedTuple):
+    text: str
+    """Source, with the site's placeholders."""
+    remedies: tuple[Remedy, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return _names(self.text)
+
+    @property
+    def cost(self) -> int:
+        """The lines of the helpers that it needs."""
+        return _cost(tuple(self.names))
+
+
+@functools.lru_cache(4096)
+def _names(text: str) -> list[str]:
+    return [node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)]
+
+
+@functools.lru_cache(4096)
+def _cost(names: tuple[str, ...]) -> int:
+    texts = (text for text in catalogue().source(names).values() if not text.startswith("import "))
+    return sum(bool(line) for text in texts for line in text.split("\n"))
+
+
+def _holds(when: str, words: Collection[str]) -> bool:
+    dtypes = [word.removeprefix("dtype ") for word in words if word.startswith("dtype ")]
+    exact = any("float" not in dtype and "complex" not in dtype for dtype in dtypes)
+    if when == "mixed or number":
+        return len(dtypes) + any(word.startswith("python ") for word in words) > 1
+    if when == "mixed":
+        wider_number = "python complex" in words or ("python float" in words and exact)
+        return len(dtypes) > 1 or wider_number or ("bool" in dtypes and "python int" in words)
+    if when == "narrow":
+        return any(dtype == "bool" or dtype.endswith(("t8", "t16")) for dtype in dtypes)
+    return exact if when == "integer" else when in ("", "view", *words)
+
+
+def _plain(form: str) -> str:
+    return re.sub(r"^torch\b", "paddle", form)
+
+
+class Options:
+    def __init__(self, site: Site, renames: Renames) -> None:
+        self.site, self._renames = site, renames
+        self.form = site.form
+        """A result that is used need not also be written into the input. The proof shows if so."""
+        if site.is_used:
+            self.form = re.sub(r", inplace=\w+|inplace=\w+(, )?", "", self.form)
+        self._node: Any = ast.parse(self.form).body[0]
+        literals = (
+            type(n.value).__name__ for n in ast.walk(self._node) if isinstance(n, ast.Constant)
+        )
+        self._words = site.words | {
+            f"python {kind}" for kind in literals if kind in ("int", "float", "complex")
+        }
+        self._words |= {"out"} if "out=" in self.form else set()
+        self._words |= {"index"} if self._has_an_index() else set()
+
+    def _has_an_index(self) -> bool:
+        """Whether it is more than numbers, None, `...` and slices that go forwards."""
+        index = re.search(r"\[(.*)\]", self.form) if self.site.kind in ("index", "store") else None
+        return bool(index and re.search(r"[\[(TF]|(^|, )_\d+(,|$)|:.*:[-_]", index[1]))
+
+    def _of(self, text: str | None, name: str, why: str) -> Iterator[Option]:
+        if text:
+            yield Option(text, (Remedy(name, (self.site.api,), why, "intended"),))
+
+    def _as_a_function(self) -> str:
+        return re.sub(r"^_0\.(\w+)\(", r"torch.\1(_0, ", self.form).replace(", )", ")")
+
+    def _renamed(self) -> Iterator[Option]:
+        site = self.site
+        if site.owner not in ("torch", "Tensor") or site.kind not in ("call", "name", "method"):
+            return
+        forms = [self.form]
+        if site.kind == "method" and not self._renames.other_name(site.api):
+            forms = [self._as_a_function()]
+        for form in forms:
+            text = self._renames.side(form) or (_plain(form) if form != self.form else None)
+            yield from self._of(text, (text or "").partition("(")[0], RENAMED)
+
+    def _parts(self) -> tuple[str, str, str]:
+        """As a call of one function: Paddle's own, the arguments, and what goes before."""
+        site, node = self.site, self._node
+        if site.kind in ("call", "method"):
+            for keyword in node.value.keywords:
+                keyword.arg = _NUMPY_KEYWORDS.get(keyword.arg, keyword.arg)
+            given = ["_0"] if site.kind == "method" else []
+            given += map(ast.unparse, [*node.value.args, *node.value.keywords])
+            return f"paddle.{site.api}", ", ".join(given), ""
+        name = site.name.strip("_")
+        own = f"operator.{name}_" if name in ("and", "or") else f"operator.{name}"
+        if site.kind in ("index", "store"):
+            subscript = node.value if site.kind == "index" else node.targets[0]
+            given = [
+                ast.unparse(subscript.value),
+                f"np.s_[{ast.unparse(subscript).partition('[')[2]}",
+            ]
+            return (
+                own,
+                ", ".join([*given, ast.unparse(node.value)] if site.kind == "store" else given),
+                "",
+            )
+        if site.kind == "augment":
+            return own, f"_0, {ast.unparse(node.value)}", "_0 = "
+        operands = (n for n in ast.iter_child_nodes(node.value) if isinstance(n, ast.expr))
+        return own, ", ".join(map(ast.unparse, operands)), ""
+
+    def _callees(self, api: str, own: str) -> Iterator[tuple[str, tuple[Remedy, ...]]]:
+        """Each stand-in, and Paddle's own, under every set of the wrappers that fit."""
+        fitting = [each for each in catalogue().for_api(api) if _holds(each.when, self._words)]
+        wrappers = [each for each in fitting if each.wraps and each.name != "in_place"]
+        inner = [(own, ()), *((each.name, (each,)) for each in fitting if not each.wraps)]
+        if own.startswith("paddle.") and (
+            other := self._renames.other_name(api.removeprefix("Tensor."))
+        ):
+            inner += [(other, ())] if other != own and not self._exists(api) else []
+        for (text, used), count in itertools.product(inner, range(len(wrappers) + 1)):
+            for chosen in itertools.combinations(wrappers, count):
+                yield (
+                    functools.reduce(lambda t, w: f"{w.name}({t})", chosen, text),
+                    (*used, *chosen),
+                )
+        twin = api.replace("__i", "__") if api.endswith("__") else api.removesuffix("_")
+        for remedy in (each for each in catalogue().remedies if each.name == "in_place"):
+            is_write = self.site.kind == "augment" or re.search("[^_]_$", api)
+            if twin != api and is_write and not api.startswith("nn.init"):
+                out_of_place = own.replace("operator.i", "operator.").removesuffix("_")
+                out_of_place += "_" if out_of_place.endswith((".and", ".or")) else ""
+                for text, used in self._callees(twin, out_of_place):
+                    yield f"in_place({text})", (*used, remedy)
+
+    def _exists(self, api: str) -> bool:
+        return self._renames.other_name(api) == f"paddle.{api}"
+
+    def _helped(self) -> Iterator[Option]:
+        site = self.site
+        if site.kind == "rate":
+            return
+        own, given, before = ("", "", "") if site.kind == "name" else self._parts()
+        for callee, used in self._callees(site.api, own or f"paddle.{site.api}"):
+            is_wrapped = any(each.wraps for each in used)
+            if used and site.kind == "name" and not is_wrapped:
+                yield Option(callee, used)
+            elif used and site.kind != "name" and not (is_wrapped and site.kind == "attribute"):
+                yield Option(f"{before}{callee}({given})", used)
+
+    def _may_repeat(self, option: Option) -> bool:
+        """An operand that is computed must be computed once, neither more nor less."""
+        return all(
+            option.names.count(f"_{at}") <= 1
+            or re.fullmatch(r"[\w.]+", text)
+            or self.site.kind == "augment"
+            for at, text in enumerate(self.site.operands)
+        )
+
+    @functools.cached_property
+    def native(self) -> list[Option]:
+        """Those that are at hand. The first is the one to take if nothing can be tried."""
+        site = self.site
+        found = spellings_of(site.api, self.form) if site.kind != "name" else ()
+        spelt = [
+            Option(text, (remedy,)) for remedy, text in found if _holds(remedy.when, self._words)
+        ]
+        spelt = list(filter(self._may_repeat, spelt))
+        if forced := [each for each in spelt if each.remedies[0].always]:
+            return forced
+        is_named = site.kind in ("call", "name", "method") and site.owner in ("torch", "Tensor")
+        plain = (
+            [Option(_plain(self.form))]
+            if not (is_named and site.name) or self._exists(site.api)
+            else []
+        )
+        if site.kind == "name" and site.api == "nn.Linear":
+            return [
+                *self._of(
+                    "paddle.compat.nn.Linear",
+                    "linear",
+                    spellings_of("nn.Linear", "f()").__next__()[0].why,
+                )
+            ]
+        return [*plain, *spelt, *self._renamed()]
+
+    def further(self, converted: str | None) -> list[Option]:
+        """The others, the shortest first. `converted` is PaConvert's text."""
+        found = [*self._of(converted, "PaConvert", _CONVERTED), *self._helped()]
+        if self.form != self.site.form:
+            whole = Options(self.site, self._renames)
+            whole.form, whole._node = self.site.form, ast.parse(self.site.form).body[0]
+            found += [Option(_plain(whole.form)), *whole._helped()]
+        texts = {each.text for each in self.native}
+        new = {each.text: each for each in reversed(found) if each.text not in texts}
+        return sorted(filter(self._may_repeat, reversed(new.values())), key=lambda each: each.cost)
+
+    def is_known_to_differ(self) -> bool:
+        """Silently, on valid float32 or int64 input."""
+        name = shipped.names().get(self.site.api)
+        return any(
+            each.silent
+            and each.labels["variant"] != "error"
+            and each.labels["form"] in ("function", "method")
+            and {"float32", "int64"} & {*each.labels["dtypes"].split()}
+            for each in shipped.findings_of(name.get("op", "") if name else "")
+        )
+
+
+def fits(option: Option) -> bool:
+    """Whether a helper function's signature takes the call. A short one may take fewer."""
+    call: Any = getattr(ast.parse(option.text).body[0], "value", None)
+    source = catalogue().definitions.get(ast.unparse(getattr(call, "func", ast.Pass())), "")
+    if not source.startswith("def "):
+        return True
+    has: Any = ast.parse(source).body[0].args  # type: ignore[attr-defined]
+    names, given = [each.arg for each in has.args], {each.arg for each in call.keywords}
+    needed = names[len(call.args) : len(names) - len(has.defaults)]
+    takes = given <= {*names, *(each.arg for each in has.kwonlyargs)} or has.kwarg
+    return bool(takes and given >= {*needed} and (len(call.args) <= len(names) or has.vararg))
+
+
+def further(many: list[Options]) -> list[list[Option]]:
+    is_call = [
+        each.site.kind in ("call", "method") and each.site.owner in ("torch", "Tensor")
+        for each in many
+    ]
+    texts = iter(translator.convert([each.form for each, wanted in zip(many, is_call) if wanted]))
+    return [each.further(next(texts) if wanted else None) for each, wanted in zip(many, is_call)]

@@ -1,0 +1,305 @@
+"""The places in a file at which a port may have to say something else."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import libcst as cst
+import libcst.matchers as m
+from libcst import metadata
+
+from ..atlas.lookup import OPERATORS
+from ..worker.probes.porting import Seen
+
+Change = Callable[[int, Any], Any]
+"""Is given an operand's position and node, and returns the node to take its place."""
+_EMPTY = cst.Module([])
+_RATE = m.Subscript(
+    m.Subscript(m.Attribute(attr=m.Name("param_groups")), [m.SubscriptElement(m.Index(m.Integer("0")))]),
+    [m.SubscriptElement(m.Index(m.SimpleString(m.MatchRegex(".lr."))))],
+)  # fmt: skip
+
+
+def text_of(node: cst.CSTNode) -> str:
+    return _EMPTY.code_for_node(node)
+
+
+@dataclass(eq=False)
+class Site:
+    kind: str
+    """call, name, method, attribute, rate, operator, index, store or augment."""
+    name: str
+    """The name under torch, the member's, or the operator's special method."""
+    node: Any
+    file: str
+    line: int
+    operands: list[str] = field(default_factory=list)
+    """The source of each that is no literal. A literal has "" here, and stands in the form."""
+    form: str = ""
+    """What it says, with `_0`, `_1` and so on for the operands."""
+    is_used: bool = True
+    """False for a call that is a statement of its own, and for a class in `isinstance`."""
+    seen: Seen | None = None
+    """None if it did not run."""
+    owner: str = ""
+
+    @property
+    def api(self) -> str:
+        return self.name if self.kind in ("call", "name") else f"{self.owner}.{self.name}"
+
+    @property
+    def words(self) -> set[str]:
+        return set(self.seen["words"] if self.seen else ())
+
+
+def _in_an_index(node: Any, change: Callable[[Any], Any]) -> Any:
+    def part(element: Any) -> Any:
+        fields = ("value",) if isinstance(element, cst.Index) else ("lower", "upper", "step")
+        given = (name for name in fields if getattr(element, name) is not None)
+        return element.with_changes(**{name: change(getattr(element, name)) for name in given})
+
+    value = change(node.value)
+    slices = [each.with_changes(slice=part(each.slice)) for each in node.slice]
+    return node.with_changes(value=value, slice=slices)
+
+
+def with_operands(kind: str, node: Any, change: Change) -> Any:
+    """A site's node, with its operands changed."""
+    positions = iter(range(10**6))
+
+    def each(operand: Any) -> Any:
+        return change(next(positions), operand)
+
+    if kind == "method":
+        node = node.with_changes(func=node.func.with_changes(value=each(node.func.value)))
+    if kind in ("call", "method"):
+        return node.with_changes(args=[a.with_changes(value=each(a.value)) for a in node.args])
+    if kind == "attribute":
+        return node.with_changes(value=each(node.value))
+    if kind == "rate":
+        return node.with_deep_changes(node.value.value, value=each(node.value.value.value))
+    if kind == "index":
+        return _in_an_index(node, each)
+    if kind == "store":
+        target = node.targets[0].with_changes(target=_in_an_index(node.targets[0].target, each))
+        return node.with_changes(targets=[target], value=each(node.value))
+    if kind == "augment":
+        return node.with_changes(target=each(node.target), value=each(node.value))
+    if isinstance(node, cst.UnaryOperation):
+        return node.with_changes(expression=each(node.expression))
+    if isinstance(node, cst.BinaryOperation):
+        return node.with_changes(left=each(node.left), right=each(node.right))
+    if isinstance(node, cst.Comparison):
+        left, (other,) = each(node.left), node.comparisons
+        right = other.with_changes(comparator=each(other.comparator))
+        return node.with_changes(left=left, comparisons=[right])
+    return node
+
+
+def _is_literal(node: Any) -> bool:
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        ast.literal_eval(f"({text_of(node)})")
+        return True
+    return False
+
+
+def _special(operator: Any, start: str = "") -> str | None:
+    sign = re.sub(r"#.*|[\s\\]", "", text_of(operator))
+    name = OPERATORS.get(sign.removesuffix("=") if start else sign)
+    return name and f"__{start}{name}__"
+
+
+class _Finder(cst.CSTVisitor):
+    METADATA_DEPENDENCIES = (
+        metadata.PositionProvider,
+        metadata.QualifiedNameProvider,
+        metadata.ExpressionContextProvider,
+        metadata.ParentNodeProvider,
+    )
+
+    def __init__(self, file: str) -> None:
+        self.file, self.sites = file, list[Site]()
+
+    def _api(self, node: Any) -> str | None:
+        """The name under torch. A snippet need not import it."""
+        if not re.fullmatch(
+            r"[\w.]+",
+            text := re.sub(
+                r"[\s\\]", "", text_of(node) if m.matches(node, m.Name() | m.Attribute()) else "?"
+            ),
+        ):
+            return None
+        root = node
+        while isinstance(root, cst.Attribute):
+            root = root.value
+        names = [each.name for each in self.get_metadata(metadata.QualifiedNameProvider, root, ())]
+        found = (name + text.removeprefix(root.value) for name in names or [root.value])
+        return next((name[6:] for name in found if f"{name}.".startswith("torch.")), None)
+
+    def _kind(self, node: Any, parent: Any) -> tuple[str, str | None]:
+        context = self.get_metadata(metadata.ExpressionContextProvider, node, None)
+        is_read = context == metadata.ExpressionContext.LOAD
+        if isinstance(node, cst.Call):
+            if api := self._api(node.func):
+                return "call", api
+            return "method", node.func.attr.value if isinstance(node.func, cst.Attribute) else None
+        if isinstance(node, cst.Name | cst.Attribute):
+            is_part = any(
+                getattr(parent, name, None) is node for name in ("func", "keyword", "attr")
+            )
+            if is_part or not is_read:
+                return "", None
+            if (api := self._api(node)) is not None:
+                return "name", None if isinstance(parent, cst.Attribute) else api
+            return "attribute", node.attr.value if isinstance(node, cst.Attribute) else None
+        if isinstance(node, cst.Subscript) and is_read:
+            return ("rate", "lr") if m.matches(node, _RATE) else ("index", "__getitem__")
+        if m.matches(node, m.Assign(targets=[m.AssignTarget(m.Subscript())])):
+            return "store", "__setitem__"
+        if isinstance(node, cst.AugAssign):
+            return "augment", _special(node.operator, "i")
+        if isinstance(node, cst.UnaryOperation):
+            return "operator", {"-": "__neg__", "~": "__invert__"}.get(
+                text_of(node.operator).strip()
+            )
+        if isinstance(node, cst.BinaryOperation):
+            return "operator", _special(node.operator)
+        if isinstance(node, cst.Comparison) and len(node.comparisons) == 1:
+            return "operator", _special(node.comparisons[0].operator)
+        return "", None
+
+    def on_visit(self, node: Any) -> bool:
+        if isinstance(node, cst.Import | cst.ImportFrom | cst.MatchPattern):
+            return False
+        if not isinstance(node, cst.BaseExpression | cst.Assign | cst.AugAssign):
+            return True
+        if isinstance(node, cst.List | cst.Tuple | cst.UnaryOperation | cst.BinaryOperation):  # noqa: SIM102
+            if _is_literal(node):
+                return False
+        parent = self.get_metadata(metadata.ParentNodeProvider, node)
+        kind, name = self._kind(node, parent)
+        if name is not None:
+            line = self.get_metadata(metadata.PositionProvider, node).start.line
+            self.sites.append(site := Site(kind, name, node, self.file, line))
+            site.is_used = not isinstance(parent, cst.Expr) and not self._is_tested(node)
+            _describe(site)
+        return kind != "name" or name is None
+
+    def _is_tested(self, node: Any) -> bool:
+        above = self.get_metadata(metadata.ParentNodeProvider, node)
+        while isinstance(above, cst.Arg | cst.Element | cst.Tuple):
+            above = self.get_metadata(metadata.ParentNodeProvider, above)
+        is_class = isinstance(node, cst.Name | cst.Attribute)
+        return is_class and m.matches(above, m.Call(m.Name("isinstance") | m.Name("issubclass")))
+
+
+def _describe(site: Site) -> None:
+    def placeholder(at: int, operand: Any) -> Any:
+        site.operands.append("" if _is_literal(operand) else text_of(operand))
+        return cst.Name(f"_{at}") if site.operands[-1] else operand
+
+    node = with_operands(site.kind, site.node, placeholder)
+    if site.kind == "call":
+        node = node.with_changes(func=cst.parse_expression(f"torch.{site.name}"))
+    text = text_of(node).rstrip("; ")
+    if site.kind == "name":
+        text = f"torch.{site.name}".rstrip(".")
+    is_statement = site.kind in ("store", "augment")
+    site.form = ast.unparse(ast.parse(text if is_statement else f"({text})"))
+
+
+@dataclass
+class File:
+    """One file of the program. The snippet's name is ""."""
+
+    name: str
+    module: cst.Module
+    sites: list[Site]
+
+    @classmethod
+    def of(cls, name: str, text: str) -> File:
+        wrapper, finder = metadata.MetadataWrapper(cst.parse_module(text), True), _Finder(name)
+        wrapper.visit(finder)
+        return cls(name, wrapper.module, finder.sites)
+
+    def changed(self, change: Callable[[Site, Any], Any]) -> cst.Module:
+        """`change` is given each site with its node, in which the inner sites are done."""
+        by_node = {id(site.node): site for site in self.sites}
+
+        class Changer(cst.CSTTransformer):
+            def on_leave(self, old: Any, new: Any) -> Any:
+                return change(by_node[id(old)], new) if id(old) in by_node else new
+
+        return self.module.visit(Changer())
+
+    def watched(self, numbers: dict[Site, int]) -> str:
+        """The text, with every site telling `worker/probes/porting.py` of its operands."""
+
+        def told(member: str, *values: Any) -> cst.Call:
+            args = (cst.Integer(str(each)) if isinstance(each, int) else each for each in values)
+            return cst.Call(
+                cst.parse_expression(f"_watcher_.{member}"), [cst.Arg(_bare(each)) for each in args]
+            )
+
+        def change(site: Site, node: Any) -> Any:
+            number, count = numbers[site], sum(map(bool, site.operands))
+
+            def wrap(at: int, operand: Any) -> Any:
+                if site.kind == "augment":
+                    target = cst.parse_expression(text_of(site.node.target))
+                    return told("operand", number, 1, 2, operand, target) if at else operand
+                return told("operand", number, at, count, operand) if site.operands[at] else operand
+
+            if site.kind in ("attribute", "method") and not _may_be_torchs(site):
+                return node
+            node = with_operands(site.kind, node, wrap)
+            if site.kind == "call" and not count:
+                node = node.with_changes(func=told("reached", number, node.func))
+            return (
+                told("made", number, node)
+                if site.kind == "call" and site.name[:3] == "nn."
+                else node
+            )
+
+        return self.changed(change).code
+
+
+def _bare(node: Any) -> Any:
+    """In parentheses if it could not be an argument among others."""
+    needs = isinstance(node, cst.GeneratorExp | cst.Yield | cst.Tuple) and not node.lpar
+    return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()]) if needs else node
+
+
+def _may_be_torchs(site: Site) -> bool:
+    """`super()` must stay as it is for Python to see it, and a literal is no tensor."""
+    return bool(site.operands[0]) and site.operands[0] != "super()"
+
+
+def settle_owners(sites: list[Site]) -> Iterator[Site]:
+    """Those that are torch's. Where one did not run, its operand's name or maker must tell."""
+    owners = {
+        s.operands[0]: s.seen["owner"] for s in sites if s.seen and s.operands and s.seen["owner"]
+    }
+    for site in reversed(sites):  # the inner ones first
+        if site.kind in ("call", "name"):
+            site.owner = "torch"
+        elif site.seen:
+            has_tensor = any(word.startswith("dtype") for word in site.words)
+            site.owner = "Tensor" if site.kind == "operator" and has_tensor else site.seen["owner"]
+        else:
+            site.owner = next(
+                filter(None, map(owners.get, site.operands[: 1 + (site.kind == "operator")])), ""
+            )
+        gives_tensor = site.owner == "Tensor" and site.kind != "attribute"
+        if not site.seen and (gives_tensor or (site.kind == "call" and site.name.islower())):
+            owners.setdefault(text_of(site.node), "Tensor")
+    return (
+        site
+        for site in sites
+        if site.owner == "Tensor" or (site.owner and not site.name.startswith("__"))
+    )
