@@ -252,33 +252,23 @@ class Chooser:
         return choices
 
     def _guess(self, choice: Choice, others: Sequence[Choice]) -> None:
-        """With no call to try: a remedy wherever the API is known to differ."""
-        site, native = choice.site, choice.options.native
+        """With no call to try: what a like call got, or a remedy if the API is known to differ."""
+        site, known = choice.site, choice.options
         choice.tried.clear()
-        spelt = [each for each in native if each.remedies]
-        is_bare = site.kind == "name" and not site.is_used
-        differs = not is_bare and choice.options.is_known_to_differ()
-        if native and not (differs or site.kind == "name" or (spelt and "=" in site.form)):
-            choice.chosen = native[0]
-            return
-        twins = (
-            c.chosen for c in others if c.is_informed and c.options.form == choice.options.form
-        )
-        helped: list[Option] = []
-        if (differs or not native) and not is_bare:
+        found = [c.chosen for c in others if c.is_informed and c.options.form == known.form]
+        found += (each for each in known.spelt if each.remedies[0].always or not known.plain)
+        is_class_test = site.kind == "name" and not site.is_used
+        differs = not is_class_test and known.is_known_to_differ()
+        if not found and (differs or not known.plain or known.has_strange_keywords()):
             self.extend([choice])
-            helped = [
-                e for e in choice.further or () if e.cost and not any(r.wraps for r in e.remedies)
-            ]
-            helped = [each for each in helped if _takes(each, site)] + (
-                [] if native else choice.further or []
-            )
-        own = [each for each in spelt if each.remedies[0].why != options.RENAMED]
-        choice.chosen = next(iter([*twins, *own, *helped, *spelt, *native]), Option(""))
-
-
-def _takes(option: Option, site: Site) -> bool:
-    return options.fits(option) or site.kind == "name"
+            further = [each for each in choice.further or () if options.fits(each)]
+            helpers = [e for e in further if e.cost and not any(r.wraps for r in e.remedies)]
+            converted = [each for each in further if not each.cost]
+            found += [] if is_class_test else known.spelt
+            found += helpers if differs else []
+            found += known.renamed if site.kind != "method" else []
+            found += [*converted, *helpers, *known.renamed]
+        choice.chosen = next(iter([*found, *known.plain]), Option(""))
 
 
 def _is_deliberate(ours: Error, theirs: Error) -> bool:

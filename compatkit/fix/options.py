@@ -18,7 +18,10 @@ from .sites import Site
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 """torch accepts these spellings too."""
-RENAMED, _CONVERTED = "Paddle has another name for it.", "This is how PaConvert writes it."
+_RENAMED, _CONVERTED = (
+    "Paddle has another name for it, or for a keyword.",
+    "This is how PaConvert writes it.",
+)
 
 
 class Option(NamedTuple):
@@ -93,16 +96,17 @@ class Options:
     def _as_a_function(self) -> str:
         return re.sub(r"^_0\.(\w+)\(", r"torch.\1(_0, ", self.form).replace(", )", ")")
 
-    def _renamed(self) -> Iterator[Option]:
+    @functools.cached_property
+    def renamed(self) -> list[Option]:
         site = self.site
         if site.owner not in ("torch", "Tensor") or site.kind not in ("call", "name", "method"):
-            return
-        forms = [self.form]
-        if site.kind == "method" and not self._renames.other_name(site.api):
-            forms = [self._as_a_function()]
-        for form in forms:
-            text = self._renames.side(form) or (_plain(form) if form != self.form else None)
-            yield from self._of(text, (text or "").partition("(")[0], RENAMED)
+            return []
+        is_absent = site.kind == "method" and not self._renames.other_name(site.api)
+        form = self._as_a_function() if is_absent else self.form
+        if is_absent and not self._renames.other_name(site.name):
+            return []
+        text = self._renames.side(form) or (_plain(form) if is_absent else "")
+        return [*self._of(text, text.partition("(")[0], _RENAMED)]
 
     def _parts(self) -> tuple[str, str, str]:
         """As a call of one function: Paddle's own, the arguments, and what goes before."""
@@ -180,31 +184,35 @@ class Options:
         )
 
     @functools.cached_property
-    def native(self) -> list[Option]:
-        """Those that are at hand. The first is the one to take if nothing can be tried."""
+    def plain(self) -> list[Option]:
+        """The call as it stands, unless Paddle lacks the name."""
         site = self.site
-        found = spellings_of(site.api, self.form) if site.kind != "name" else ()
-        spelt = [
-            Option(text, (remedy,)) for remedy, text in found if _holds(remedy.when, self._words)
-        ]
-        spelt = list(filter(self._may_repeat, spelt))
-        if forced := [each for each in spelt if each.remedies[0].always]:
-            return forced
         is_named = site.kind in ("call", "name", "method") and site.owner in ("torch", "Tensor")
-        plain = (
-            [Option(_plain(self.form))]
-            if not (is_named and site.name) or self._exists(site.api)
-            else []
-        )
-        if site.kind == "name" and site.api == "nn.Linear":
-            return [
-                *self._of(
-                    "paddle.compat.nn.Linear",
-                    "linear",
-                    spellings_of("nn.Linear", "f()").__next__()[0].why,
-                )
-            ]
-        return [*plain, *spelt, *self._renamed()]
+        is_there = not (is_named and site.name) or self._exists(site.api)
+        return [Option(_plain(self.form))] if is_there else []
+
+    @functools.cached_property
+    def spelt(self) -> list[Option]:
+        """In Paddle's own words. A class by itself has those of a call that only changes its name."""
+        site, is_name = self.site, self.site.kind == "name"
+        found = spellings_of(site.api, f"{self.form}(_0, _1)" if is_name else self.form)
+        if is_name:
+            found = ((r, text[:-8]) for r, text in found if re.fullmatch(r"[\w.]+\(_0, _1\)", text))
+        fitting = (Option(text, (each,)) for each, text in found if _holds(each.when, self._words))
+        return list(filter(self._may_repeat, fitting))
+
+    @functools.cached_property
+    def native(self) -> list[Option]:
+        """Those that are at hand, in the order in which to try them."""
+        forced = [each for each in self.spelt if each.remedies[0].always]
+        return forced or sorted([*self.plain, *self.spelt, *self.renamed], key=lambda e: e.cost)
+
+    def has_strange_keywords(self) -> bool:
+        """Whether Paddle's signature lacks one. It may take it all the same."""
+        keywords = {
+            str(n.arg) for n in ast.walk(self._node) if isinstance(n, ast.keyword) and n.arg
+        }
+        return bool(self.spelt and self._renames.unknown(self.site.api, keywords))
 
     def further(self, converted: str | None) -> list[Option]:
         """The others, the shortest first. `converted` is PaConvert's text."""
@@ -213,7 +221,7 @@ class Options:
             whole = Options(self.site, self._renames)
             whole.form, whole._node = self.site.form, ast.parse(self.site.form).body[0]
             found += [Option(_plain(whole.form)), *whole._helped()]
-        texts = {each.text for each in self.native}
+        texts = {_plain(self.form), *(each.text for each in self.native)}
         new = {each.text: each for each in reversed(found) if each.text not in texts}
         return sorted(filter(self._may_repeat, reversed(new.values())), key=lambda each: each.cost)
 

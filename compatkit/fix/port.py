@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
-import functools
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
@@ -21,10 +18,9 @@ from ..views import export, html, wording
 from ..views.picture import headline
 from ..views.shown import Shown
 from ..views.source import input_lines
-from ..worker.frames import SNIPPET
 from .catalogue import Remedy
 from .choosing import REAL, Choice
-from .options import Option
+from .draft import Draft, plain
 from .program import roots_of
 from .sites import Site
 
@@ -33,7 +29,7 @@ _WEIGHTS = (
     "To load a torch checkpoint: model.set_state_dict(ck.convert_weights(path, model)). "
     "Every nn.Linear has torch's layout. Fresh weights may be drawn otherwise than in torch."
 )
-_CONTEXT, _MAX_LISTED = 2, 12
+_MAX_LISTED = 12
 
 
 class Line(NamedTuple):
@@ -47,71 +43,7 @@ class Line(NamedTuple):
 
     def __str__(self) -> str:
         place = f"{os.path.basename(self.file)}, line" if self.file else "line"
-        return f"{place} {self.line}: {wording.shorten(self.source, 100)}: {self.why}"
-
-
-def _plain(line: str) -> str:
-    return re.sub(r"\btorch\b", "paddle", line)
-
-
-@dataclass
-class Draft:
-    """One way to write the program. Texts are by path, and the snippet's is ""."""
-
-    originals: dict[str, str]
-    ports: dict[str, str]
-    body: str
-    chosen: dict[Site, Option]
-    proof: Record
-    added: int
-    """The lines above the snippet, which come from its `inputs=`."""
-
-    def steps(self, file: str) -> list[tuple[str, int, int, int, int]]:
-        """As `difflib` has them. A line that only says `paddle` for `torch` is unchanged."""
-        old, new = (
-            [*map(_plain, texts[file].splitlines())] for texts in (self.originals, self.ports)
-        )
-        return [*difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()]
-
-    def origin(self, file: str, line: int) -> range:
-        """The lines of the original that a line of the port may stand for; none for a helper's."""
-        above = self.ports[file].count("\n") - self.body.count("\n") - 1 if not file else 0
-        for tag, start, stop, first, last in self.steps(file) if line > above else ():
-            if first < line <= last and tag == "equal":
-                return range(start + line - first, start + line - first + 1)
-            if first < line <= last:
-                return range(start + 1, stop + 1)
-        return range(0)
-
-    def stop(self) -> tuple[str, range] | None:
-        """Where in the original the port raises."""
-        error = self.proof.observations[1].error
-        frames = [*(error.get("stack") or [[SNIPPET, error["line"] or 0]])] if error else []
-        for name, line, *_ in reversed(frames):
-            files = (each for each in self.ports if (each or SNIPPET).endswith(name))
-            if (file := next(files, None)) is not None and (lines := self.origin(file, line)):
-                return file, lines
-        return None
-
-    @functools.cached_property
-    def matches(self) -> bool:
-        """The judge cannot tell whether two texts stop at the same line, but the rewrite can."""
-        ours, theirs = (seen.error for seen in self.proof.observations)
-        if self.proof.verdict != "same" or not (ours and theirs):
-            return self.proof.verdict == "same"
-        frames = ours.get("stack") or [[SNIPPET, ours["line"] or 0]]
-        name, line, *_ = frames[-1]
-        stop = self.stop()
-        if name.startswith("<input "):
-            return ours["type"] == theirs["type"]
-        return bool(stop and line + (self.added if name == SNIPPET else 0) in stop[1])
-
-    @property
-    def may_improve(self) -> bool:
-        return self.proof.observations[0].status in ("returned", "raised") and (
-            self.proof.verdict != "inconclusive"
-            or bool(self.proof.observations[1].error or self.proof.observations[0].weights)
-        )
+        return f"{place} {self.line}: {self.why}"
 
 
 def _told(record: Record) -> str:
@@ -127,11 +59,11 @@ class Fix(Shown):
 
     def __init__(self, draft: Draft, choices: Sequence[Choice]) -> None:
         self._draft, self.proof = draft, draft.proof
-        self.code = draft.ports[""]
+        self.code = draft.ports[""].code
         """A stand-alone script, also valid as `paddle=` with the same `inputs=`."""
-        self.body = draft.body
+        self.body = draft.ports[""].body
         """The snippet's own lines in `code`, without the imports and helpers."""
-        self.files = {path: text for path, text in draft.ports.items() if path}
+        self.files = {path: port.code for path, port in draft.ports.items() if path}
         """By the original's path, the port of each of the user's modules that it imports."""
         self.uses = [
             *dict.fromkeys((r, s.api) for s, o in draft.chosen.items() for r in o.remedies)
@@ -153,7 +85,9 @@ class Fix(Shown):
             if found and REAL not in found
         )
         idle = (c.site for c in choices if not c.site.seen and c.site.kind != "name")
-        self.not_run = [*{(s.file, s.line): self._line(s, "it did not run") for s in idle}.values()]
+        self.not_run = [
+            *{(s.file, s.line): self._line(s, f"{s.api} did not run") for s in idle}.values()
+        ]
         """The lines with torch's calls that never ran. They are ported, and not verified."""
 
     def _at(self, file: str, line: int, why: str) -> Line:
@@ -197,7 +131,7 @@ class Fix(Shown):
     @property
     def changed(self) -> str:
         """The snippet's lines that say more than `paddle` for `torch`, as they are in the port."""
-        old = {_plain(line).replace("'", '"') for line in self._draft.originals[""].split("\n")}
+        old = {plain(line).replace("'", '"') for line in self._draft.originals[""].split("\n")}
         lines = self.body.split("\n")
         new = [line for line in lines if line.replace("'", '"') not in old]
         return textwrap.dedent("\n".join(new or lines[-1:]))
@@ -238,47 +172,22 @@ class Fix(Shown):
         head = self.code.removesuffix(f"{self.body}\n")
         return f"{imports}{head or 'import paddle' + chr(10)}{made}\n\n{self.body}\n"
 
-    def _rows(self, file: str) -> Iterator[tuple[str, str, list[Remedy]]]:
-        """Each line of the diff: its sign, its text, and the reasons for it."""
-        draft = self._draft
-        old, new = draft.originals[file].splitlines(), draft.ports[file].splitlines()
-        for tag, start, stop, first, last in draft.steps(file):
-            if tag == "equal":
-                lines = new[first:last]
-                lines[_CONTEXT:-_CONTEXT] = (
-                    ["…"] if len(lines) > 2 * _CONTEXT + 1 else lines[_CONTEXT:-_CONTEXT]
-                )
-                yield from ((" ", line, []) for line in lines)
-                continue
-            # The imports and helpers that come before a changed first line are no part of it.
-            spare = (
-                max(last - first - (stop - start), 0) if not new[first].strip() or first == 0 else 0
-            )
-            yield from (("+", line, []) for line in new[first : first + spare])
-            is_paired = last - first - spare == stop - start
-            for at, span in enumerate(
-                [range(n, n + 1) for n in range(start, stop)] if is_paired else [range(start, stop)]
-            ):
-                own = (o for s, o in draft.chosen.items() if s.file == file and s.line - 1 in span)
-                reasons = [*{r.why: r for option in own for r in option.remedies}.values()]
-                added = new[first + spare + at :][:1] if is_paired else new[first + spare : last]
-                yield from (("-", old[n], []) for n in span)
-                yield from (("+", line, [] if n else reasons) for n, line in enumerate(added))
-
     @property
     def diff(self) -> str:
         """Against the original, with the reason under each change. `paddle` for `torch` is none."""
         lines = []
         for file in self._draft.ports:
             lines += [f"--- {os.path.basename(file)}"] if file else []
-            for sign, text, reasons in self._rows(file):
+            for sign, text, reasons in self._draft.rows(file):
                 lines += [f"{sign} {text}".rstrip(), *(f"  ^ {each.why}" for each in reasons)]
         return "\n".join(lines)
 
     def _title(self) -> str:
         if self.verified:
             return f"verified by running, without torch. {headline(self.proof)}"
-        return f"not verified: the best port so far, with {wording.count(len(self.remaining), 'line')} left"
+        return (
+            f"not verified: the best port so far. {wording.count(len(self.remaining), 'line')} left"
+        )
 
     def _notes(self) -> list[tuple[str, str]]:
         notes = []
@@ -305,7 +214,7 @@ class Fix(Shown):
             " ": "rgba(0,0,0,0)",
         }
         rows = [f"<div><b>{escape(os.path.basename(file))}</b></div>"] if file else []
-        for sign, text, reasons in self._rows(file):
+        for sign, text, reasons in self._draft.rows(file):
             why = " ".join(
                 escape(each.why)
                 + (f' <a href="{escape(each.link)}">Upstream</a>' if each.link else "")

@@ -18,8 +18,9 @@ from ..core.targets import Target
 from ..running.runner import run
 from . import program, rewrite
 from .choosing import REAL, Choice, Chooser
+from .draft import Draft
 from .options import Option
-from .port import Draft, Fix
+from .port import Fix
 from .sites import File, Site, settle_owners
 
 _RUNS_AFTER_A_DEATH, _MAX_ATTEMPTS = 5, 30
@@ -78,11 +79,10 @@ class _Porter:
             tool = {"name": "porting", "files": files, "alone": True}
             case = self.case.replace(sides={"paddle": main.code})
             originals = {file.name: file.module.code for file in self.files}
+            ports = dict(zip(originals, (main, *others)))
             for _ in range(self.runs):
                 proof = self.shown_as.of(run(case, self.cancel, lambda _, at: tool if at else None))
-                draft = Draft(
-                    originals, {"": main.code, **files}, main.body, dict(chosen), proof, self.added
-                )
+                draft = Draft(originals, ports, dict(chosen), proof, self.added)
                 if not draft.matches:
                     break
             self.drafts[key] = draft

@@ -37,6 +37,8 @@ class Ported(NamedTuple):
     code: str
     body: str
     """Without the opening imports and the helpers."""
+    skipped: int
+    """The original's lines before those that `body` stands for."""
 
 
 class _Names(cst.CSTTransformer):
@@ -187,47 +189,55 @@ def _helpers(needed: Mapping[str, str], spelt: Mapping[str, str]) -> tuple[list[
     return imports, definitions
 
 
+def _short_names(tree: ast.Module) -> dict[str, str]:
+    """By Paddle's module, the name under which the whole file has imported torch's."""
+    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    rest = bound_names(ast.Module([node for node in tree.body if node not in imports], []))
+    return {
+        full.replace("torch", "paddle", 1): alias
+        for alias, full in torch_aliases(ast.Module([*imports], [])).items()
+        if _KEPT.fullmatch(full) and full != "torch" and alias not in rest
+    }
+
+
+def _needs(
+    tree: ast.Module, names: list[str], inputs: Sequence[str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The definitions behind `names`, and new names for those that the user's code has taken."""
+    imports = (node.names for node in tree.body if isinstance(node, ast.Import))
+    has = {f"import {ast.unparse(alias)}" for aliases in imports for alias in aliases}
+    needed = {name: text for name, text in catalogue().source(names).items() if text not in has}
+    gone = {alias for alias, full in torch_aliases(tree).items() if not _KEPT.fullmatch(full)}
+    taken = {*bound_names(tree), *inputs} - gone
+    reads = (name for text in needed.values() for name in free_names(ast.parse(text)))
+    ours = {*needed, *(name for name in reads if hasattr(builtins, name))}
+    return needed, {name: _free(name, taken) for name in ours & taken}
+
+
+def _split(module: cst.Module) -> tuple[list[str], str]:
+    """The lines of its opening imports and docstring, and the rest."""
+    count = sum(1 for _ in itertools.takewhile(_is_opening, module.body))
+    head = module.with_changes(body=module.body[:count], footer=[], has_trailing_newline=True)
+    rest = module.with_changes(body=module.body[count:], header=[] if count else module.header)
+    return head.code.strip("\n").split("\n") if count else [], rest.code.strip("\n")
+
+
 def port(file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = ()) -> Ported:
     """`inputs` are the names that are bound before it runs."""
     tree = ast.parse(file.module.code)
     texts = {site: option.text for site, option in chosen.items() if site.file == file.name}
-    reads = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     names = [name for site in texts for name in chosen[site].names]
-    imported = {
-        ast.unparse(ast.Import([a]))
-        for n in tree.body
-        if isinstance(n, ast.Import)
-        for a in n.names
-    }
-    taken = {*bound_names(tree), *inputs}
-    is_snippet = not file.name and "np" in reads - taken
-    needed = catalogue().source(
-        [*(["paddle"] if texts else []), *(["np"] if is_snippet else []), *names]
-    )
-    needed = {name: text for name, text in needed.items() if text not in imported}
-    ours = {
-        *needed,
-        *(
-            n
-            for text in needed.values()
-            for n in free_names(ast.parse(text))
-            if hasattr(builtins, n)
-        ),
-    }
-    spelt = {name: _free(name, taken) for name in ours & taken}
-    short = {
-        full.replace("torch", "paddle", 1): alias
-        for alias, full in torch_aliases(tree).items()
-        if _KEPT.fullmatch(full) and full != "torch" and _is_global(alias, tree)
-    }
+    if not file.name:  # a snippet has these without asking
+        names += {"paddle", "np"} & {"paddle", *free_names(tree)} - {*inputs}
+    (needed, spelt), short = _needs(tree, names, inputs), _short_names(tree)
+    nodes = {name: cst.Name(new) for name, new in spelt.items()}
 
     def change(site: Site, node: Any) -> Any:
         if site not in texts or (site.kind not in ("call", "name") and texts[site] == site.form):
             return node
         text = texts[site]
         for full in sorted(short, key=len, reverse=True):
-            text = re.sub(rf"(?<![\w.]){re.escape(full)}(?=\.)", short[full], text)
-        nodes = {name: cst.Name(new) for name, new in spelt.items()}
+            text = re.sub(rf"(?<![\w.]){re.escape(full)}(?=\.|$)", short[full], text)
         callee, _, rest = text.partition("(")
         if site.kind == "call" and rest == site.form.partition("(")[2]:  # only the name changes
             return node.with_changes(func=cst.parse_expression(callee).visit(_Names(nodes)))
@@ -235,24 +245,12 @@ def port(file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = ()) 
 
     module = file.changed(change)
     used = {node.id for node in ast.walk(ast.parse(module.code)) if isinstance(node, ast.Name)}
-    module = _with_lost_comments(file.module, module.visit(_Tidier(used)))
-    count = sum(1 for _ in itertools.takewhile(_is_opening, module.body))
-    head = module.with_changes(body=module.body[:count], footer=[], has_trailing_newline=True)
-    rest = module.with_changes(body=module.body[count:], header=[] if count else module.header)
-    opening = head.code.strip("\n").split("\n") if count else []
-    opening = [
-        line
-        for at, line in enumerate(opening)
-        if line != "import paddle" or line not in opening[:at]
-    ]
+    opening, body = _split(_with_lost_comments(file.module, module.visit(_Tidier(used))))
     imports, helpers = _helpers(needed, spelt)
-    top = "\n".join([*opening, *(line for line in sorted(set(imports)) if line not in opening)])
-    body = rest.code.strip("\n")
-    return Ported("\n\n\n".join(filter(None, [top, *helpers, body])) + "\n", body)
-
-
-def _is_global(alias: str, tree: ast.Module) -> bool:
-    """Whether the name means that import everywhere in the file."""
-    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    rest = ast.Module([node for node in tree.body if node not in imports], [])
-    return alias in bound_names(ast.Module([*imports], [])) and alias not in bound_names(rest)
+    if "paddle" not in {*used, *(name for text in helpers for name in free_names(ast.parse(text)))}:
+        imports = [line for line in imports if line != "import paddle" or not file.name]
+    lines = [*opening, *sorted(set(imports))]
+    top = [line for at, line in enumerate(lines) if line[:7] != "import " or line not in lines[:at]]
+    code = "\n\n\n".join(filter(None, ["\n".join(top), *helpers, body]))
+    whole, rest = file.module.code.rstrip("\n"), _split(file.module)[1]
+    return Ported(f"{code}\n", body, whole.count("\n") - rest.count("\n") + (not rest))

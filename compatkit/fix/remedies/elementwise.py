@@ -7,23 +7,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from . import DType, Operand, remedy, rename
+from . import DType, Operand, remedy
 from .basics import as_float, dtype_of, filled, is_exact, promote, write
-
-rename("paddle.abs", "absolute", why="Paddle calls it abs.", kind="missing")
-rename("paddle.acos", "arccos", why="Paddle calls it acos.", kind="missing")
-rename("paddle.acosh", "arccosh", why="Paddle calls it acosh.", kind="missing")
-rename("paddle.asin", "arcsin", why="Paddle calls it asin.", kind="missing")
-rename("paddle.asinh", "arcsinh", why="Paddle calls it asinh.", kind="missing")
-rename("paddle.atan", "arctan", why="Paddle calls it atan.", kind="missing")
-rename("paddle.atan2", "arctan2", why="Paddle calls it atan2.", kind="missing")
-rename("paddle.atanh", "arctanh", why="Paddle calls it atanh.", kind="missing")
-rename(
-    "paddle.compat.nn.functional.softmax",
-    "F.softmax",
-    why="Without a `dim`, Paddle's softmax takes the last; torch's goes by the input's rank.",
-    kind="intended",
-)
 
 
 @remedy("add", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/75675")

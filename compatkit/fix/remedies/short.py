@@ -20,7 +20,15 @@ def relu(input: Tensor) -> Tensor:
     return paddle.where(input <= 0, 0.0, input)
 
 
-def extreme(name: str, input: Tensor, dim: int, keepdim: bool = False) -> Extreme:
+@remedy("nn.ReLU", kind="fault")
+class ReLU(paddle.nn.ReLU):
+    """Paddle's ReLU turns NaN into 0."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return paddle.where(input <= 0, 0.0, input)
+
+
+def first_nan_or(name: str, input: Tensor, dim: int, keepdim: bool = False) -> Extreme:
     found = getattr(paddle.compat, name)(input, dim, True).indices
     nan = input.isnan().astype("int32")
     at = paddle.where(nan.sum(dim, keepdim=True) > 0, nan.argmax(dim, True), found)
@@ -31,13 +39,13 @@ def extreme(name: str, input: Tensor, dim: int, keepdim: bool = False) -> Extrem
 @remedy("max", kind="fault")
 def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Extreme:
     """Paddle's max gives no indices, and that of `paddle.compat` passes over NaN."""
-    return extreme("max", input, dim, keepdim)
+    return first_nan_or("max", input, dim, keepdim)
 
 
 @remedy("min", kind="fault")
 def min_along(input: Tensor, dim: int, keepdim: bool = False) -> Extreme:
     """Paddle's min gives no indices, and that of `paddle.compat` passes over NaN."""
-    return extreme("min", input, dim, keepdim)
+    return first_nan_or("min", input, dim, keepdim)
 
 
 @remedy("chunk", kind="intended", link="https://github.com/PaddlePaddle/Paddle/pull/68611")
@@ -52,7 +60,7 @@ class BatchNorm(paddle.nn.BatchNorm2D):
     def forward(self, input: Tensor) -> Tensor:
         old, result = self._variance * self._momentum, super().forward(input)
         if self.training:  # torch's running variance is unbiased
-            self._variance.detach().add_((self._variance - old) / (input[:, 0].size - 1))
+            self._variance.data = self._variance + (self._variance - old) / (input[:, 0].size - 1)
         return result
 
 

@@ -19,25 +19,6 @@ def each_tensor(change: Function, value: Any) -> Any:
     return change(value) if paddle.is_tensor(value) else value
 
 
-@remedy("*", kind="intended", when="keyword", wraps=True)
-def renamed(function: Function) -> Function:
-    """Paddle names some arguments otherwise, such as `axis` for `dim`, and has no `inplace`."""
-    names = dict(input="x", other="y", dim="axis", dims="axis", dim1="axis1", dim2="axis2")
-    names.update(eps="epsilon", target="label")
-
-    def call(*args: Any, inplace: bool = False, **kwargs: Any) -> Any:
-        try:
-            result = function(*args, **kwargs)
-        except (TypeError, ValueError) as error:
-            unknown = [name for name in kwargs if name in names and f"'{name}'" in str(error)]
-            if not unknown:
-                raise
-            result = call(*args, **{names[k] if k in unknown else k: kwargs[k] for k in kwargs})
-        return write(args[0], result) if inplace else result
-
-    return call
-
-
 @remedy(
     "F.conv1d F.conv2d F.conv3d F.conv_transpose1d F.conv_transpose2d F.conv_transpose3d",
     "F.unfold F.fold F.pixel_shuffle F.pixel_unshuffle F.channel_shuffle bmm mv heaviside",
