@@ -173,7 +173,7 @@ def _smaller(trial: Trial, record: Record) -> list[Trial]:
 def _self_contained(trial: Trial, record: Record) -> list[Trial]:
     starts = {weight.get("start") for weight in record.observations[0].weights.values()}
     is_needed = "shared" in starts and not {"value", "grad"}.isdisjoint(record.aspects)
-    return [trial.with_fixed_weights()] if is_needed else []
+    return [trial.with_fixed_weights()] if is_needed and "state_dict" not in trial.call else []
 
 
 def _simplify(groups: Sequence[Group], simpler: Callable[[Trial, Record], list[Trial]]) -> None:

@@ -37,7 +37,7 @@ SCOPES = (
     "autograd", "autograd.functional", "linalg", "fft", "special", "signal.windows", "cuda", "amp",
     "jit", "func", "random", "sparse", "testing", "distributed", "hub", "onnx",
 )  # fmt: skip
-CAUSES = Path(__file__).with_name("causes")
+CAUSES = Path(__file__).with_name("causes.toml")
 
 
 def cause_key(finding: Record) -> str:
@@ -132,8 +132,7 @@ def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
             by_op[finding.labels["op"]].append(finding)
     findings = [each for op in sorted(by_op) for each in by_op[op]]
     about |= _names(about)
-    files = (tomllib.loads(path.read_text("utf-8")) for path in sorted(CAUSES.glob("*.toml")))
-    causes = {op: table for file in files for op, table in file.items()}
+    causes = tomllib.loads(CAUSES.read_text("utf-8"))
     for each in findings:
         written = causes.get(each.labels["op"], {}).get(cause_key(each))
         each.labels["cause"] = written or plain_cause(each, about["names"]) or ""

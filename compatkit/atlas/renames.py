@@ -27,6 +27,7 @@ Signatures = dict[str, list[str] | None]
 _NAMES = {
     r"ConvTranspose(\d)d$": r"Conv\1DTranspose",
     r"^(nn\.[A-Z]\w*\d)d$": r"\1D",
+    r"solve_triangular$": "triangular_solve",
     r"^nn\.RNN": "nn.SimpleRNN",
     r"^optim\.SGD$": "optimizer.Momentum",
     r"^optim\.lr_scheduler\.(\w+)LR$": r"optimizer.lr.\1Decay",
@@ -44,6 +45,8 @@ _KEYWORDS = {
     "eps": "epsilon", "dim": "axis", "bias": "bias_attr", "input": "x", "target": "label",
     "lr": "learning_rate", "nesterov": "use_nesterov", "return_indices": "return_mask",
 }  # fmt: skip
+_ONLY_RENAME = (None, "GenericMatcher", "ChangeAPIMatcher", "ChangePrefixMatcher")
+_OPPOSITES = ("left", "count_include_pad")
 _UNNEEDED = ("inplace", "foreach", "fused", "enable_nested_tensor")
 """These change no result, and are left out on both sides."""
 _SCHEDULED = re.compile(
@@ -74,12 +77,29 @@ def _table() -> dict[str, Json]:
     return {name.removeprefix("torch."): entry for name, entry in table.items()}
 
 
+def _stem(name: str) -> str:
+    return re.sub(r"_|LR|Decay|Simple", "", name.rpartition(".")[2]).lower()
+
+
+def _listed(name: str) -> str:
+    """PaConvert's name for it, unless that is only a part of what PaConvert writes."""
+    entry = _table().get(name, {})
+    theirs = entry.get("paddle_api", "")
+    if not theirs.startswith("paddle.") or ("Tensor." in theirs) != ("Tensor." in name):
+        return ""
+    is_whole = entry.get("Matcher") in _ONLY_RENAME and "paddle_default_kwargs" not in entry
+    return str(theirs.removeprefix("paddle.")) if is_whole or _stem(theirs) == _stem(name) else ""
+
+
 def _candidates(name: str) -> list[str]:
-    theirs = _table().get(name, {}).get("paddle_api", "")
-    is_alike = theirs.startswith("paddle.") and ("Tensor." in theirs) == ("Tensor." in name)
-    listed = [theirs.removeprefix("paddle.")] if is_alike else []
     others = (re.sub(old, new, name) for old, new in _NAMES.items())
-    return list(dict.fromkeys([name, *listed, *others]))
+    return list(dict.fromkeys([name, *filter(None, [_listed(name)]), *others]))
+
+
+def _changes(api: str) -> dict[str, Any]:
+    """PaConvert's names for the keywords, but for flags whose sense it turns round."""
+    changes = _table().get(api, {}).get("kwargs_change", {})
+    return {name: other for name, other in changes.items() if name not in _OPPOSITES}
 
 
 def _references(node: ast.AST, parent: Any = None) -> Iterator[tuple[Any, str, ast.Call | None]]:
@@ -97,7 +117,7 @@ def _references(node: ast.AST, parent: Any = None) -> Iterator[tuple[Any, str, a
 
 def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[str, str]:
     """Each under the name that `parameters` has for it, if any."""
-    found, changes = {}, _table().get(api, {}).get("kwargs_change", {})
+    found, changes = {}, _changes(api)
     for keyword in call.keywords if call else ():
         name, value = str(keyword.arg), ast.unparse(keyword.value)
         listed = changes.get(name)
@@ -120,7 +140,7 @@ def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[st
 
 def counterpart(api: str, keyword: str, parameters: list[str]) -> str | None:
     """The one of Paddle's `parameters` that stands for torch's keyword."""
-    listed = _table().get(api, {}).get("kwargs_change", {}).get(keyword)
+    listed = _changes(api).get(keyword)
     return next(
         (each for each in (keyword, listed, _KEYWORDS.get(keyword)) if each in parameters), None
     )
@@ -142,8 +162,22 @@ class Renames:
     def _parameters(self, name: str) -> list[str]:
         return [each.partition("=")[0] for each in self.signatures.get(name) or ()]
 
+    def _known(self, name: str) -> list[str]:
+        """The candidates that exist. One of a quite other name must take the arguments in order."""
+        given = [each for each in _table().get(name, {}).get("args_list", ()) if each[0] != "*"]
+
+        def fits(other: str) -> bool:
+            if other != _listed(name) or _stem(other) == _stem(name):
+                return True
+            theirs = self._parameters(other)[other.startswith("Tensor.") :]
+            ours = (counterpart(name, each, theirs) for each in given[:2] if each != "out")
+            in_order = all(each in (None, *theirs[at : at + 1]) for at, each in enumerate(ours))
+            return self.signatures[other] is not None and in_order
+
+        return [each for each in _candidates(name) if each in self.signatures and fits(each)]
+
     def _respell(self, node: Any, name: str, call: ast.Call | None) -> None:
-        known = {n: self._parameters(n) for n in _candidates(name) if n in self.signatures}
+        known = {n: self._parameters(n) for n in self._known(name)}
         if name == "nn.RNN":  # Paddle's is another thing, which wraps a cell
             del known[name]
         if name in known:  # PaConvert's would be another function, to be called in another way
@@ -165,7 +199,7 @@ class Renames:
     def other_name(self, api: str) -> str | None:
         """Paddle's name for it, which may be the same."""
         self.look_up([name := api.removeprefix("torch.")])
-        return next((f"paddle.{n}" for n in _candidates(name) if n in self.signatures), None)
+        return next((f"paddle.{n}" for n in self._known(name)), None)
 
     def unknown(self, api: str, keywords: set[str]) -> list[str]:
         """The keywords that Paddle's signature does not show. It may take them all the same."""

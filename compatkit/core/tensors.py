@@ -41,7 +41,7 @@ def to_array(node: Node) -> np.ndarray:
         flat = np.frombuffer(node["data"], np.float16).astype(np.float32).view(np.complex64)
     else:
         flat = np.frombuffer(node["data"], NUMPY.dtype(node["dtype"]))
-    return flat.reshape(node["shape"])
+    return flat.reshape([max(length, 0) for length in node["shape"]])  # Paddle can give -1
 
 
 def to_python(node: Node) -> Any:

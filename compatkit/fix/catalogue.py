@@ -96,10 +96,10 @@ class Catalogue:
     """Each top-level name's source."""
     _found: dict[str, list[Remedy]] = field(default_factory=dict)
 
-    def for_api(self, api: str) -> list[Remedy]:
-        """Wrappers are listed innermost first."""
+    def for_api(self, api: str, op: str = "") -> list[Remedy]:
+        """Also those of the `op` that it is another name for. Wrappers come innermost first."""
         if api not in self._found:
-            names = {api, api.removeprefix("Tensor."), "" if _NOT_WRAPPED.search(api) else "*"}
+            names = {api, api.removeprefix("Tensor."), op, "" if _NOT_WRAPPED.search(api) else "*"}
             self._found[api] = [each for each in self.remedies if names.intersection(each.apis)]
         return self._found[api]
 

@@ -63,6 +63,12 @@ def _holds(when: str, words: Collection[str]) -> bool:
     return exact if when == "integer" else when in ("", "view", *words)
 
 
+def _op_of(api: str) -> str:
+    """Not for a write or an operator, which take their arguments otherwise."""
+    name = shipped.names().get(api)
+    return name.get("op", "") if name and not api.endswith("_") else ""
+
+
 def _plain(form: str) -> str:
     return re.sub(r"^torch\b", "paddle", form)
 
@@ -137,14 +143,19 @@ class Options:
 
     def _callees(self, api: str, own: str) -> Iterator[tuple[str, tuple[Remedy, ...]]]:
         """Each stand-in, and Paddle's own, under every set of the wrappers that fit."""
-        fitting = [each for each in catalogue().for_api(api) if _holds(each.when, self._words)]
+        fitting = [
+            each for each in catalogue().for_api(api, _op_of(api)) if _holds(each.when, self._words)
+        ]
         wrappers = [each for each in fitting if each.wraps and each.name != "in_place"]
         inner = [(own, ()), *((each.name, (each,)) for each in fitting if not each.wraps)]
-        if own.startswith("paddle.") and (
-            other := self._renames.other_name(api.removeprefix("Tensor."))
-        ):
-            inner += [(other, ())] if other != own and not self._exists(api) else []
-        for (text, used), count in itertools.product(inner, range(len(wrappers) + 1)):
+        if own.startswith("paddle.") and not self._exists(api):
+            others = (
+                self._renames.other_name(each)
+                for each in (api, api.removeprefix("Tensor."), _op_of(api))
+                if each
+            )
+            inner[:1] = [(other, ()) for other in [next(filter(None, others), None)] if other]
+        for (text, used), count in itertools.product(inner, range(min(len(wrappers), 2) + 1)):
             for chosen in itertools.combinations(wrappers, count):
                 yield (
                     functools.reduce(lambda t, w: f"{w.name}({t})", chosen, text),
@@ -171,8 +182,13 @@ class Options:
             is_wrapped = any(each.wraps for each in used)
             if used and site.kind == "name" and not is_wrapped:
                 yield Option(callee, used)
-            elif used and site.kind != "name" and not (is_wrapped and site.kind == "attribute"):
-                yield Option(f"{before}{callee}({given})", used)
+            elif (
+                (used or callee != own)
+                and site.kind != "name"
+                and not (is_wrapped and site.kind == "attribute")
+            ):
+                renamed = Remedy(callee, (site.api,), _RENAMED, "intended")
+                yield Option(f"{before}{callee}({given})", used or (renamed,))
 
     def _may_repeat(self, option: Option) -> bool:
         """An operand that is computed must be computed once, neither more nor less."""

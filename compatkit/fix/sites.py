@@ -124,6 +124,8 @@ class _Finder(cst.CSTVisitor):
 
     def __init__(self, file: str) -> None:
         self.file, self.sites = file, list[Site]()
+        self._inner: set[int] = set()
+        """The nodes that are parts of `optimizer.param_groups[0]["lr"]`, which is one site."""
 
     def _api(self, node: Any) -> str | None:
         """The name under torch. A snippet need not import it."""
@@ -182,7 +184,9 @@ class _Finder(cst.CSTVisitor):
             if _is_literal(node):
                 return False
         parent = self.get_metadata(metadata.ParentNodeProvider, node)
-        kind, name = self._kind(node, parent)
+        kind, name = self._kind(node, parent) if id(node) not in self._inner else ("", None)
+        if kind == "rate":
+            self._inner |= {id(node.value), id(node.value.value)}
         if name is not None:
             line = self.get_metadata(metadata.PositionProvider, node).start.line
             self.sites.append(site := Site(kind, name, node, self.file, line))

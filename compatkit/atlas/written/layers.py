@@ -149,7 +149,7 @@ def _containers() -> Iterator[Sample]:
         "Buffer": ("torch.nn.Buffer(x) * 2",),
         "Module.parameters": (
             _LINEAR + "next(layer.parameters()).ndim",
-            "len(list(torch.nn.BatchNorm1d(3).parameters()))",
+            _LINEAR + "len(list(layer.parameters()))",
         ),
         "Module.named_parameters": (_LINEAR + "[name for name, _ in layer.named_parameters()]",),
         "Module.modules": (f"len(list(torch.nn.Sequential({_PAIR}).modules()))",),

@@ -131,7 +131,6 @@ def _autograd() -> Iterator[Sample]:
         "autograd.Variable": ("torch.autograd.Variable(y, requires_grad=True).requires_grad",),
         "autograd.gradcheck": ("torch.autograd.gradcheck(torch.sin, x.double())",),
         "utils.checkpoint.checkpoint": (
-            "import torch.utils.checkpoint\n"
             "torch.utils.checkpoint.checkpoint(torch.sin, x, use_reentrant=False)",
         ),
         **{

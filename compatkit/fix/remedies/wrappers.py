@@ -1,6 +1,5 @@
 """Remedies that mend a whole family of ops, by wrapping the call. The innermost comes first."""
 
-import re
 from typing import Any
 
 import paddle
@@ -19,19 +18,18 @@ def each_tensor(change: Function, value: Any) -> Any:
     return change(value) if paddle.is_tensor(value) else value
 
 
-@remedy(
-    "F.conv1d F.conv2d F.conv3d F.conv_transpose1d F.conv_transpose2d F.conv_transpose3d",
-    "F.unfold F.fold F.pixel_shuffle F.pixel_unshuffle F.channel_shuffle bmm mv heaviside",
-    kind="missing",
-    when="integer",
-    wraps=True,
-)
+def recast(value: Any, old: str, new: str) -> Any:
+    return each_tensor(lambda t: t.astype(new) if dtype_of(t) == old else t, value)
+
+
+@remedy("*", kind="missing", when="integer", wraps=True)
 def through_float64(function: Function) -> Function:
     """Paddle has this op for floats only, so it runs in float64, which is exact up to 2**53."""
 
-    def call(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        wide, args, kwargs = each_tensor(lambda t: t.astype("float64"), (input, args, kwargs))
-        return function(wide, *args, **kwargs).astype(input.dtype)
+    def call(input: Any, *args: Any, **kwargs: Any) -> Any:
+        own = dtype_of(paddle.utils.flatten(input)[0])
+        given, kwargs = recast(((input, *args), kwargs), own, "float64")
+        return recast(function(*given, **kwargs), "float64", own)
 
     return call
 
@@ -44,34 +42,31 @@ def through_float64(function: Function) -> Function:
     link="https://github.com/PaddlePaddle/PaddleNLP/issues/8686",
 )
 def widened(function: Function) -> Function:
-    """Paddle has no kernel for this dtype, so the op runs in a wider one and is cast back."""
-
-    def recast(value: Any, old: str, new: str) -> Any:
-        return each_tensor(lambda t: t.astype(new) if dtype_of(t) == old else t, value)
+    """Paddle lacks a kernel for this dtype, so the op runs in a wider one and is cast back."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*args, **kwargs)
-        except (RuntimeError, TypeError, ValueError) as error:
-            pattern = r"(?:wrong DataType|but received)\W+(?:\w+\.)?(bool|u?int8|int16|b?float16)"
-            if not (lacked := re.search(pattern, str(error), re.I)):
-                raise
-        narrow = lacked[1].lower()
-        wide = "float32" if "float" in narrow else "int32"
+        given = (each for each in paddle.utils.flatten([args, kwargs]) if paddle.is_tensor(each))
+        narrow = next(dtype_of(each) for each in given if each.element_size() < 4)
+        wide = "float32" if "float" in narrow else "int64"
         args, kwargs = recast((args, kwargs), narrow, wide)
-        if str(kwargs.get("dtype")).endswith(f".{narrow}"):
-            kwargs["dtype"] = wide
         return recast(function(*args, **kwargs), wide, narrow)
 
     return call
 
 
+@remedy("*", kind="intended", when="mixed or number", wraps=True)
+def alike(function: Function) -> Function:
+    """Paddle wants these tensors in one dtype, to which torch casts them by itself."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        dtype = promote(*filter(paddle.is_tensor, paddle.utils.flatten(args)))[0].dtype
+        return function(*each_tensor(lambda t: t.astype(dtype), args), **kwargs)
+
+    return call
+
+
 @remedy(
-    "acos acosh asin asinh atan atanh cos cosh sin sinh tan tanh atan2 arctan2 sinc",
-    "arccos arccosh arcsin arcsinh arctan arctanh deg2rad rad2deg angle copysign",
-    "exp exp2 expm1 log log10 log1p log2 logit sqrt rsqrt reciprocal sigmoid xlogy",
-    "erf erfc erfinv digamma lgamma polygamma i0 logsumexp true_divide Tensor.__truediv__",
-    "F.sigmoid F.tanh F.softsign F.tanhshrink special.polygamma special.erfinv special.sinc",
+    "*",
     kind="intended",
     when="integer",
     wraps=True,
@@ -86,21 +81,7 @@ def floated(function: Function) -> Function:
 
 
 @remedy(
-    "Tensor.__add__ Tensor.__sub__ Tensor.__mul__ Tensor.__truediv__ Tensor.__floordiv__",
-    "Tensor.__mod__ Tensor.__and__ Tensor.__or__ Tensor.__xor__",
-    "Tensor.__lshift__ Tensor.__rshift__",
-    "Tensor.__eq__ Tensor.__ne__ Tensor.__lt__ Tensor.__le__ Tensor.__gt__ Tensor.__ge__",
-    "maximum minimum fmax fmin logical_and logical_or logical_xor gcd lcm atan2 arctan2",
-    "hypot nextafter logaddexp logaddexp2 outer kron dist",
-    kind="intended",
-    when="mixed",
-    wraps=True,
-    link="https://github.com/PaddlePaddle/Paddle/issues/75675",
-)
-@remedy(
-    "mul multiply true_divide floor_divide remainder fmod copysign xlogy special.xlogy",
-    "eq ne lt le gt ge not_equal less less_equal greater greater_equal",
-    "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift",
+    "*",
     kind="intended",
     when="mixed or number",
     wraps=True,
@@ -116,8 +97,7 @@ def promoted(function: Function) -> Function:
 
 
 @remedy(
-    "scatter scatter_add scatter_reduce index_add index_fill index_copy index_select",
-    "mode kthvalue topk argsort msort cummax cummin cumprod logcumsumexp",
+    "*",
     kind="fault",
     when="0-d",
     wraps=True,
@@ -132,6 +112,14 @@ def on_vectors(function: Function) -> Function:
         return result if input.ndim else each_tensor(lambda t: t.reshape([]), result)
 
     return call
+
+
+@remedy("*", kind="fault", when="view", wraps=True)
+def on_copies(function: Function) -> Function:
+    """Paddle misreads a view here, so it is given copies."""
+    return lambda *args, **kwargs: function(
+        *each_tensor(lambda t: t.contiguous().clone(), args), **kwargs
+    )
 
 
 @remedy("*", kind="missing", when="out", wraps=True)
@@ -155,18 +143,7 @@ def with_out(function: Function) -> Function:
     return call
 
 
-@remedy(
-    "Tensor.__iadd__ Tensor.__isub__ Tensor.__imul__ Tensor.__itruediv__ Tensor.__ifloordiv__",
-    "Tensor.__imod__ Tensor.__ipow__ Tensor.__iand__ Tensor.__ior__ Tensor.__ixor__",
-    "Tensor.__ilshift__ Tensor.__irshift__",
-    "add_ sub_ subtract_ mul_ multiply_ div_ divide_ true_divide_ floor_divide_ remainder_ fmod_",
-    "pow_ addcmul_ addcdiv_ lerp_ clamp_ clip_ clamp_min_ clamp_max_ relu_ F.relu_ sign_ sgn_",
-    "abs_ neg_ sqrt_ rsqrt_ exp_ expm1_ log_ erf_ erfinv_ sigmoid_ tanh_ reciprocal_ square_",
-    "eq_ ne_ lt_ le_ gt_ ge_ atan2_ hypot_ copysign_ xlogy_ sinc_ renorm_ cumsum_ nan_to_num_",
-    "masked_fill_ index_add_ index_fill_ index_copy_ scatter_ scatter_add_ scatter_reduce_",
-    kind="intended",
-    wraps=True,
-)
+@remedy("Tensor.__iadd__", kind="intended", wraps=True)
 def in_place(function: Function) -> Function:
     """Paddle's `x += y` makes a new tensor, so views of x miss the write, and its in-place methods
     lack some of torch's rules. This computes the result and writes it into x."""

@@ -60,6 +60,7 @@ def _by_position(node: ast.Call, function: Any) -> Iterator[Form]:
         values = [given.get(p.name, ast.Name(repr(p.default))) for p in parameters[: last + 1]]
         if not any(each.name.startswith("_") for each in parameters[: last + 1]):
             yield Form("position", _text(node, [*node.args, *values], []))
+        return
     for count in range(min(len(given), 3), 0, -1):
         for names in itertools.permutations(given, count):
             rest = [each for each in node.keywords if each.arg not in names]

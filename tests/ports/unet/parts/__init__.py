@@ -1,0 +1,3 @@
+from .blocks import DoubleConv, Down, Up
+
+__all__ = ["DoubleConv", "Down", "Up"]
