@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 _Definition = TypeVar("_Definition")
 When = Literal[
-    "", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "keyword", "index"
+    "", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "index"
 ]
 Function = Callable[..., Any]
 Sizes = int | Sequence[int]
@@ -35,12 +35,14 @@ def remedy(
         apis: Names under `torch`, separated by spaces: "F.pad"; "narrow", which covers the method
             too; "Tensor.repeat" or "Module.parameters" for a method alone; "Tensor.__mul__",
             "Tensor.__iadd__" or "Tensor.__getitem__" for an operator; "*" for all. With
-            "F.max_pool{n}d" the definition takes n, from 1 to 3, as its first argument.
+            "F.max_pool{n}d" the definition takes n, from 1 to 3, as its first argument, or a
+            class has it as `self.n`. What stands in for a class must be a class. An op's remedies
+            also serve its aliases, and of several for one API the shortest that is right is taken.
         kind: Whether the difference looks intended, looks like a fault, or is a missing feature.
         link: The upstream report, where one exists.
         when: Apply it only where the snippet passes mixed dtypes; those or a number; integers or
             bools; a dtype of 16 bits or fewer; an offset or strided view; a 0-d tensor; `out=`;
-            a keyword that Paddle tends to spell otherwise; or an index that is not plain slicing.
+            or an index that is not plain slicing.
         wraps: It takes the function to call and returns a better one, and so combines with others.
     """
     return lambda definition: definition

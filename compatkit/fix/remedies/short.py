@@ -91,6 +91,27 @@ class EncoderLayer(paddle.nn.TransformerEncoderLayer):
         return super().forward(src.transpose(self.axes), mask).transpose(self.axes)
 
 
+class DecoderLayer(paddle.nn.TransformerDecoderLayer):
+    def __init__(self, *args: Any, batch_first: bool, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.axes = [0, 1, 2] if batch_first else [1, 0, 2]
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Any = None,
+        memory_mask: Any = None,
+        tgt_key_padding_mask: Any = None,
+        memory_key_padding_mask: Any = None,
+        **_: Any,
+    ) -> Tensor:
+        own = attention_mask(tgt_mask, tgt_key_padding_mask)
+        other = attention_mask(memory_mask, memory_key_padding_mask)
+        given = (each.transpose(self.axes) for each in (tgt, memory))
+        return super().forward(*given, own, other).transpose(self.axes)
+
+
 def scheduled(optimizer: Any, kind: Function, *args: Any, **kwargs: Any) -> Any:
     optimizer.set_lr_scheduler(scheduler := kind(optimizer.get_lr(), *args, **kwargs))
     return scheduler
