@@ -27,7 +27,7 @@ SHORT = 12
 """A helper of more lines is not worth it for NaN and infinities alone, or to prevent an error."""
 _MAX_ROUNDS = 8
 _NOT_REPLAYED = re.compile(
-    r"save|load|.*seed|set_.*|.*grad(_.*|ients?)?|Tensor\.(backward|register_.*|to|cuda|data_ptr)"
+    r"save|load|.*seed|set_.*|.*grad(_.*|ients?)?|Tensor\.(backward|register_.*|to|cuda|data|data_ptr)"
     r"|nn\.(Parameter|Sequential|Module).*|nn\.(init|utils)\..*|empty.*|.*\.new_empty|Tensor|device"
     r"|(optim|utils|distributions|autograd|cuda|amp|jit|backends)\..*|Generator|compile|autocast"
 )

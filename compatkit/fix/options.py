@@ -22,6 +22,7 @@ _RENAMED, _CONVERTED = (
     "Paddle has another name for it, or for a keyword.",
     "This is how PaConvert writes it.",
 )
+_CAST = "Paddle does not cast to one dtype by itself, as torch does."
 
 
 class Option(NamedTuple):
@@ -175,7 +176,7 @@ class Options:
 
     def _helped(self) -> Iterator[Option]:
         site = self.site
-        if site.kind == "rate":
+        if site.kind in ("rate", "gradients"):
             return
         own, given, before = ("", "", "") if site.kind == "name" else self._parts()
         for callee, used in self._callees(site.api, own or f"paddle.{site.api}"):
@@ -221,7 +222,34 @@ class Options:
     def native(self) -> list[Option]:
         """Those that are at hand, in the order in which to try them."""
         forced = [each for each in self.spelt if each.remedies[0].always]
-        return forced or sorted([*self.plain, *self.spelt, *self.renamed], key=lambda e: e.cost)
+        found = [*self.plain, *self.spelt, *self.renamed]
+        found += [cast for each in found if not each.cost for cast in self._cast(each)]
+        return forced or sorted(found, key=lambda each: each.cost)
+
+    def _cast(self, option: Option) -> Iterator[Option]:
+        """With its tensors cast to one dtype: a wider one among them, or float32."""
+        site = self.site
+        if not (site.seen and site.seen["calls"]) or site.kind not in (
+            "call",
+            "method",
+            "operator",
+        ):
+            return
+        call, places = site.seen["calls"][0], [at for at, text in enumerate(site.operands) if text]
+        dtypes = {
+            at: call["tensors"][t][0]
+            for at, t in zip(places, call["texts"])
+            if t in call["tensors"]
+        }
+        floats = sorted({each for each in dtypes.values() if "float" in each}, key=lambda d: d[-2:])
+        wanted = floats[-1:] or (["int64"] if len({*dtypes.values()}) > 1 else []) + ["float32"]
+        remedy = Remedy("cast", (site.api,), _CAST, "intended")
+        for dtype in wanted:
+            text = option.text
+            for at in (at for at, own in dtypes.items() if own != dtype):
+                text = re.sub(rf"\b_{at}\b", f'_{at}.astype("{dtype}")', text)
+            if text != option.text:
+                yield Option(text, (*option.remedies, remedy))
 
     def has_strange_keywords(self) -> bool:
         """Whether Paddle's signature lacks one. It may take it all the same."""

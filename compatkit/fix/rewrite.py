@@ -99,6 +99,11 @@ def _laid_out_as(old: Any, new: Any) -> Any:
     return new.with_changes(args=args, whitespace_before_args=old.whitespace_before_args)
 
 
+def _binds_alike(old: Any, new: Any) -> bool:
+    operators = (type(getattr(each, "operator", each)) for each in (old, new))
+    return len(set(operators)) == 1
+
+
 def _in_place_of(site: Site, node: Any, text: str, spelt: Mapping[str, Any]) -> Any:
     operands: dict[str, Any] = dict(spelt)
     text = text if '"' in text or "\\" in text else text.replace("'", '"')
@@ -108,9 +113,9 @@ def _in_place_of(site: Site, node: Any, text: str, spelt: Mapping[str, Any]) -> 
     if site.kind in ("store", "augment"):
         return made.with_changes(semicolon=node.semicolon)
     made = _laid_out_as(node, made.value)
-    parentheses = {"lpar": node.lpar, "rpar": node.rpar}
+    needs = site.is_tight and not isinstance(made, _ATOMS) and not _binds_alike(node, made)
     return made.with_changes(
-        **parentheses if node.lpar or isinstance(made, _ATOMS) else _PARENTHESES
+        **_PARENTHESES if needs and not node.lpar else {"lpar": node.lpar, "rpar": node.rpar}
     )
 
 

@@ -18,6 +18,11 @@ from ..worker.probes.porting import Seen
 
 Change = Callable[[int, Any], Any]
 """Is given an operand's position and node, and returns the node to take its place."""
+TIGHT = (
+    cst.Attribute, cst.Subscript, cst.Call, cst.BinaryOperation, cst.UnaryOperation, cst.IfExp,
+    cst.Comparison, cst.ComparisonTarget, cst.BooleanOperation, cst.StarredElement, cst.Await,
+    cst.FormattedStringExpression,
+)  # fmt: skip
 _EMPTY = cst.Module([])
 _RATE = m.Subscript(
     m.Subscript(m.Attribute(attr=m.Name("param_groups")), [m.SubscriptElement(m.Index(m.Integer("0")))]),
@@ -32,7 +37,8 @@ def text_of(node: cst.CSTNode) -> str:
 @dataclass(eq=False)
 class Site:
     kind: str
-    """call, name, method, attribute, rate, operator, index, store or augment."""
+    """call, name, method, attribute, operator, index, store, augment, rate, or the gradients that
+    a custom `backward` returns."""
     name: str
     """The name under torch, the member's, or the operator's special method."""
     node: Any
@@ -44,6 +50,10 @@ class Site:
     """What it says, with `_0`, `_1` and so on for the operands."""
     is_used: bool = True
     """False for a call that is a statement of its own, and for a class in `isinstance`."""
+    is_tight: bool = False
+    """Whether it is an operand of something that binds more tightly than a comma."""
+    consumer: str = ""
+    """The function that it is an argument of."""
     seen: Seen | None = None
     """None if it did not run."""
     owner: str = ""
@@ -54,7 +64,8 @@ class Site:
 
     @property
     def words(self) -> set[str]:
-        return set(self.seen["words"] if self.seen else ())
+        taker = "init" if re.search(r"\binit\.\w+$", self.consumer) else self.consumer
+        return {*(self.seen["words"] if self.seen else ()), f"in {taker}"}
 
 
 def _in_an_index(node: Any, change: Callable[[Any], Any]) -> Any:
@@ -79,6 +90,9 @@ def with_operands(kind: str, node: Any, change: Change) -> Any:
         node = node.with_changes(func=node.func.with_changes(value=each(node.func.value)))
     if kind in ("call", "method"):
         return node.with_changes(args=[a.with_changes(value=each(a.value)) for a in node.args])
+    if kind == "gradients":
+        elements = [each_one.with_changes(value=each(each_one.value)) for each_one in node.elements]
+        return node.with_changes(elements=elements)
     if kind == "attribute":
         return node.with_changes(value=each(node.value))
     if kind == "rate":
@@ -146,6 +160,8 @@ class _Finder(cst.CSTVisitor):
     def _kind(self, node: Any, parent: Any) -> tuple[str, str | None]:
         context = self.get_metadata(metadata.ExpressionContextProvider, node, None)
         is_read = context == metadata.ExpressionContext.LOAD
+        if isinstance(node, cst.Tuple) and isinstance(parent, cst.Return):
+            return "gradients", "backward" if self._is_in_backward(parent) else None
         if isinstance(node, cst.Call):
             if api := self._api(node.func):
                 return "call", api
@@ -191,8 +207,18 @@ class _Finder(cst.CSTVisitor):
             line = self.get_metadata(metadata.PositionProvider, node).start.line
             self.sites.append(site := Site(kind, name, node, self.file, line))
             site.is_used = not isinstance(parent, cst.Expr) and not self._is_tested(node)
+            site.is_tight = isinstance(parent, TIGHT)
+            if isinstance(parent, cst.Arg):
+                call: Any = self.get_metadata(metadata.ParentNodeProvider, parent)
+                site.consumer = text_of(getattr(call, "func", parent))
             _describe(site)
         return kind != "name" or name is None
+
+    def _is_in_backward(self, node: Any) -> bool:
+        while not isinstance(node, cst.FunctionDef):
+            node = self.get_metadata(metadata.ParentNodeProvider, node)
+        is_static = any(text_of(each.decorator) == "staticmethod" for each in node.decorators)
+        return is_static and node.name.value == "backward"
 
     def _is_tested(self, node: Any) -> bool:
         above = self.get_metadata(metadata.ParentNodeProvider, node)
@@ -292,6 +318,8 @@ def settle_owners(sites: list[Site]) -> Iterator[Site]:
     for site in reversed(sites):  # the inner ones first
         if site.kind in ("call", "name"):
             site.owner = "torch"
+        elif site.kind == "gradients":
+            site.owner = "Function"
         elif site.seen:
             has_tensor = any(word.startswith("dtype") for word in site.words)
             site.owner = "Tensor" if site.kind == "operator" and has_tensor else site.seen["owner"]

@@ -94,6 +94,8 @@ def weigh(
     if not gap:  # the sample has missed it
         return Weighed("unknown")
     shrinks = left <= gap / 100 or left <= min(gap / 2, _SINGLE * largest(rest[0]))
+    # Paddle's float64 kernels keep some constants in float32, and training magnifies their error.
+    shrinks = shrinks or left <= min(2 * own, _SMALL * largest(rest[0]))
     if not shrinks or left == np.inf or _one_stays(a, b, *rest):
         return Weighed("stays", size, max(own, theirs) <= gap / 10)
     if to_array(first[0]).dtype.kind in "biu":

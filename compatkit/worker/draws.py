@@ -29,6 +29,10 @@ _METHODS = {
 _KEYWORDS = (("mean", "low", "from", "min", "a"), ("std", "high", "to", "max", "b"))
 _SHUFFLERS = ("torch.utils.data.", "paddle.io.")
 """Library code that uses `randperm` as the user would."""
+_SAMPLERS = (
+    "torch.distributions.categorical", "torch.distributions.utils", "paddle.distribution.normal",
+)  # fmt: skip
+"""Those that draw as the user would, and alike in both frameworks."""
 
 
 class Draws:
@@ -77,7 +81,7 @@ class Draws:
                 return made
             frame = caller()
             shuffles = kind == "permutation" and frame.f_globals["__name__"].startswith(_SHUFFLERS)
-            if not (is_outside(frame) or shuffles):
+            if not (is_outside(frame) or shuffles or frame.f_globals["__name__"] in _SAMPLERS):
                 return real(*args, **kwargs)
             wanted = None
             with random.our_part():  # first, as the call may write into an argument

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from typing import Any
 
@@ -16,6 +17,7 @@ from .patches import FOR_LIFE, Function
 from .values import Encoder, digest
 
 _MAX_TEXT = 2_000_000
+_BUFFERS = re.compile(r"(?<!\w)_(mean|var)(?:iance)?$")
 
 
 def _figures() -> list[Any]:
@@ -33,14 +35,37 @@ class Saved:
         self.encoder = Encoder(adapter)
         self._checkpoints: dict[int, Node] = {}
         """What the framework's `save` was given, by the digest of the file that it made."""
+        self._states: list[Any] = []
+        """The latest state dicts of optimisers and schedulers."""
 
     def install(self) -> None:
         if self._adapter.lib is not np:
             FOR_LIFE.wrap(self._adapter.lib, "save", self._saving)
+        for kind in self._adapter.steering_types():
+            FOR_LIFE.wrap(kind, "state_dict", self._noting)
         self._adapter.guard_files(FILES.reading, FILES.writing)
 
     def begin(self, encoder: Encoder) -> None:
-        self.encoder, self._checkpoints = encoder, {}
+        self.encoder, self._checkpoints, self._states = encoder, {}, []
+
+    def _noting(self, real: Function) -> Function:
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            self._states = [*self._states[-20:], real(*args, **kwargs)]
+            return self._states[-1]
+
+        return relay
+
+    def _neutral(self, value: Any) -> Any:
+        """Without what each framework keeps in its own way, and reads back by itself."""
+        if any(value is each for each in self._states):
+            return None
+        if not isinstance(value, dict):
+            return value
+        kept = {k: v for k, v in value.items() if not str(k).endswith("num_batches_tracked")}
+        names = (
+            _BUFFERS.sub(lambda m: f"running_{m[1]}", k) if type(k) is str else k for k in kept
+        )
+        return dict(zip(names, map(self._neutral, kept.values())))
 
     def _saving(self, real: Function) -> Function:
         def relay(*args: Any, **kwargs: Any) -> Any:
@@ -58,7 +83,7 @@ class Saved:
             with open(
                 file if isinstance(file, os.PathLike) else getattr(file, "name", file), "rb"
             ) as made:
-                self._checkpoints[digest(made.read())] = self.encoder.encode(value)
+                self._checkpoints[digest(made.read())] = self.encoder.encode(self._neutral(value))
         except Exception:  # the file is then compared by its bytes
             pass
 

@@ -211,7 +211,7 @@ class Weights:
         tensor = value if id(value) in self._known else next(same, None)
         if tensor is None:
             return []
-        return [slot for slot in self._slots if getattr(slot.layer, slot.name, None) is tensor]
+        return [slot for slot in self._slots if self._tensor(slot)[0] is tensor]
 
     def is_turned(self, value: Any) -> bool:
         """Whether it is a weight that torch stores the other way round."""

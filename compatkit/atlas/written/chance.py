@@ -119,6 +119,8 @@ def _initialisers() -> Iterator[Sample]:
         for layer in ("Linear(400, 100)", "Conv2d(40, 100, 3)") if name != "sparse_" else ():
             code = f"layer = torch.nn.{layer}\ntorch.{op}(layer.weight{settings[0]})\n"
             yield drawn(op, code + "layer.weight.flatten()", f"on a {layer.partition('(')[0]}")
+    code = "layer = torch.nn.Conv2d(40, 100, 3)\ntorch.nn.init.normal_(layer.weight.data, 0, 0.02)"
+    yield drawn("nn.init.normal_", f"{code}\nlayer.weight", "on .data")
     for name, rest in {"constant_": ", 0.3", "ones_": "", "zeros_": "", "eye_": ""}.items():
         yield sample(f"nn.init.{name}", f"torch.nn.init.{name}(x{rest})", x=(2, 3))
     yield sample("nn.init.dirac_", "torch.nn.init.dirac_(x)", x=(2, 2, 3))

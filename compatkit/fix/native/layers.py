@@ -153,3 +153,29 @@ def transformer_layer(
 def cleared(module: str, set_to_none: str = "True") -> str:
     """Paddle's layers call it clear_gradients, and keep zeros unless told."""
     return f"{module}.clear_gradients({negated(set_to_none)})"
+
+
+@spelling("nn.CrossEntropyLoss")
+def classes_second(**options: str) -> str:
+    """Paddle looks for the classes in the last dimension, and torch in the second."""
+    return call(f"{NN}.CrossEntropyLoss", **options, axis="1")
+
+
+@spelling("nn.TransformerEncoder", always=True, when="keywords")
+def encoder_with_masks(
+    encoder_layer: str, num_layers: str, norm: str | None = None, **_: str
+) -> str:
+    """Paddle's encoder takes one mask, of the opposite sense."""
+    return call("Encoder", encoder_layer, num_layers, norm)
+
+
+@spelling("nn.TransformerEncoder", always=True)
+def encoder(encoder_layer: str, num_layers: str, norm: str | None = None, **_: str) -> str:
+    """Paddle's encoder has no nested tensors to turn off."""
+    return call(f"{NN}.TransformerEncoder", encoder_layer, num_layers, norm)
+
+
+@spelling("Module.parameters", always=True, when="in next")
+def iterated(module: str) -> str:
+    """Paddle returns a list of parameters, where torch returns an iterator."""
+    return f"iter({module}.parameters())"

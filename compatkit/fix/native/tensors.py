@@ -108,3 +108,43 @@ def saved_tensors(ctx: str) -> str:
 def without_gradients() -> str:
     """Paddle has only no_grad."""
     return "paddle.no_grad()"
+
+
+@spelling("Tensor.data", "fault", always=True, when="in init")
+def itself(input: str) -> str:
+    """Paddle's random initialisers replace the memory of `.data`, and so miss the weight."""
+    return input
+
+
+@spelling("Function.backward", always=True)
+def gradients(*returned: str) -> str | None:
+    """Paddle wants a gradient for each tensor argument, and none for the others."""
+    kept = [each for each in returned if each != "None"]
+    return ", ".join(kept) if 0 < len(kept) < len(returned) else None
+
+
+@spelling("Function.backward")
+def gradients_with_gaps(*returned: str) -> str | None:
+    """Paddle wants a gradient for each tensor argument, and none for the others."""
+    return ", ".join(returned[:-1]) if returned[-1] == "None" and returned[1:] else None
+
+
+_SIGNS = {"mul": "*", "div": "/", "add": "+", "sub": "-", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}  # fmt: skip
+
+
+@spelling(f"{{{','.join(_SIGNS)}}}")
+def as_an_operator(name: str, input: str, other: str) -> str:
+    """Paddle's operator takes a number, where its function wants a tensor."""
+    return f"{input} {_SIGNS[name]} {other}"
+
+
+@spelling("F.one_hot")
+def one_hot(tensor: str, num_classes: str) -> str:
+    """Paddle's one_hot returns floats, where torch's returns int64."""
+    return f'{F}.one_hot({tensor}, {num_classes}).astype("int64")'
+
+
+@spelling("F.cross_entropy")
+def classes_second(input: str, target: str, **options: str) -> str:
+    """Paddle looks for the classes in the last dimension, and torch in the second."""
+    return call(f"{F}.cross_entropy", input, target, **options, axis="1")

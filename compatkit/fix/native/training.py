@@ -69,14 +69,26 @@ def cleared(optimizer: str, set_to_none: str = "True") -> str:
 
 @spelling("Optimizer.load_state_dict", always=True)
 def restored(optimizer: str, state_dict: str) -> str:
-    """Paddle calls it set_state_dict."""
-    return f"{optimizer}.set_state_dict({state_dict})"
+    """Paddle files the state under its parameters' names, which differ for a rebuilt model."""
+    return call("load_optimizer", optimizer, state_dict)
+
+
+@spelling("Optimizer.state_dict", always=True)
+def state(optimizer: str) -> str:
+    """Paddle files the state under its parameters' names, so their order is saved with it."""
+    return call("optimizer_state", optimizer)
 
 
 @spelling("Optimizer.lr", always=True)
 def rate(optimizer: str) -> str:
     """Paddle's optimisers have one rate."""
     return f"{optimizer}.get_lr()"
+
+
+@spelling("Optimizer.lr")
+def first_rate(optimizer: str) -> str:
+    """In Paddle a group's rate is a factor on the optimiser's."""
+    return f'param_groups({optimizer})[0]["lr"]'
 
 
 @spelling("Optimizer.param_groups", always=True)

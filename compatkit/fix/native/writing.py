@@ -57,7 +57,7 @@ def spellings_of(api: str, form: str) -> Iterator[tuple[Remedy, str]]:
     node: Any = ast.parse(form).body[0]
     node = getattr(node, "value", node) if isinstance(node, ast.Expr) else node
     args: list[Any] = [ast.Name("_0")] if form.startswith("_0.") else []
-    args += getattr(node, "args", ())
+    args += getattr(node, "args", getattr(node, "elts", ()))
     keywords = getattr(node, "keywords", ())
     if any(isinstance(each, ast.Starred) for each in args) or not all(k.arg for k in keywords):
         return

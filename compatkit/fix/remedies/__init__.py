@@ -10,9 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 _Definition = TypeVar("_Definition")
-When = Literal[
-    "", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "index"
-]
+When = Literal["", "mixed", "mixed or number", "integer", "narrow", "view", "0-d", "out", "index"]
 Function = Callable[..., Any]
 Sizes = int | Sequence[int]
 Operand = Any

@@ -3,15 +3,13 @@
 The other files have stand-ins that also follow torch in rare cases, at greater length.
 """
 
-import collections
+import math
 from typing import Any
 
 import paddle
 from paddle import Tensor
 
 from . import Function, remedy
-
-Extreme = collections.namedtuple("Extreme", "values indices")
 
 
 @remedy("F.relu relu", kind="fault")
@@ -28,24 +26,26 @@ class ReLU(paddle.nn.ReLU):
         return paddle.where(input <= 0, 0.0, input)
 
 
-def first_nan_or(name: str, input: Tensor, dim: int, keepdim: bool = False) -> Extreme:
-    found = getattr(paddle.compat, name)(input, dim, True).indices
-    nan = input.isnan().astype("int32")
-    at = paddle.where(nan.sum(dim, keepdim=True) > 0, nan.argmax(dim, True), found)
-    pair = input.take_along_axis(at, dim), at
-    return Extreme(*(each if keepdim else each.squeeze(dim) for each in pair))
-
-
 @remedy("max", kind="fault")
-def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Extreme:
+def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Any:
     """Paddle's max gives no indices, and that of `paddle.compat` passes over NaN."""
-    return first_nan_or("max", input, dim, keepdim)
+    key = paddle.where(input.isnan().any(dim, True), input.isnan().astype(input.dtype), input)
+    found = paddle.compat.max(key, dim, keepdim)
+    return found._replace(values=found.values.where(~input.isnan().any(dim, keepdim), paddle.nan))
 
 
 @remedy("min", kind="fault")
-def min_along(input: Tensor, dim: int, keepdim: bool = False) -> Extreme:
+def min_along(input: Tensor, dim: int, keepdim: bool = False) -> Any:
     """Paddle's min gives no indices, and that of `paddle.compat` passes over NaN."""
-    return first_nan_or("min", input, dim, keepdim)
+    found = max_along(-input, dim, keepdim)
+    return found._replace(values=-found.values)
+
+
+@remedy("argmax", kind="fault")
+def argmax(input: Tensor, dim: int, keepdim: bool = False) -> Tensor:
+    """Paddle's argmax passes over NaN."""
+    nan = input.isnan()
+    return paddle.where(nan.any(dim, True), nan.astype(input.dtype), input).argmax(dim, keepdim)
 
 
 @remedy("chunk", kind="intended", link="https://github.com/PaddlePaddle/Paddle/pull/68611")
@@ -64,37 +64,38 @@ class BatchNorm(paddle.nn.BatchNorm2D):
         return result
 
 
-def attention_mask(mask: Tensor | None, padding: Tensor | None) -> Tensor | None:
-    """torch's two masks as one, which is added to the scores."""
-    given = mask, None if padding is None else padding[:, None, None]
-    added = [
-        paddle.where(m, -paddle.inf, 0.0) if m.dtype == paddle.bool else m
-        for m in given
-        if m is not None
-    ]
-    return sum(added[1:], added[0]) if added else None
+def additive(mask: Tensor | None) -> Tensor | None:
+    is_bool = mask is not None and mask.dtype == paddle.bool  # torch's says what to hide
+    return paddle.where(mask, -paddle.inf, 0.0) if is_bool else mask
+
+
+def attention_mask(mask: Any, padding: Tensor | None) -> Tensor | None:
+    if padding is None:
+        return additive(mask)
+    return additive(padding[:, None, None]) + (0 if mask is None else additive(mask))  # type: ignore[operator]
 
 
 class EncoderLayer(paddle.nn.TransformerEncoderLayer):
     def __init__(self, *args: Any, batch_first: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.axes = [0, 1, 2] if batch_first else [1, 0, 2]
+        self._config["batch_first"], self.axis = batch_first, 0 if batch_first else 1
 
-    def forward(
-        self,
-        src: Tensor,
-        src_mask: Any = None,
-        src_key_padding_mask: Any = None,
-        is_causal: Any = None,
-    ) -> Tensor:
+    def forward(self, src: Tensor, src_mask: Any = None, src_key_padding_mask: Any = None, **_: Any) -> Any:
         mask = attention_mask(src_mask, src_key_padding_mask)
-        return super().forward(src.transpose(self.axes), mask).transpose(self.axes)
+        return super().forward(src.transpose(0, self.axis), mask).transpose(0, self.axis)
+
+
+class Encoder(paddle.nn.TransformerEncoder):
+    def forward(
+        self, src: Any, mask: Any = None, src_key_padding_mask: Any = None, **_: Any
+    ) -> Any:
+        return super().forward(src, attention_mask(mask, src_key_padding_mask))
 
 
 class DecoderLayer(paddle.nn.TransformerDecoderLayer):
     def __init__(self, *args: Any, batch_first: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.axes = [0, 1, 2] if batch_first else [1, 0, 2]
+        self._config["batch_first"], self.axis = batch_first, 0 if batch_first else 1
 
     def forward(
         self,
@@ -108,8 +109,8 @@ class DecoderLayer(paddle.nn.TransformerDecoderLayer):
     ) -> Tensor:
         own = attention_mask(tgt_mask, tgt_key_padding_mask)
         other = attention_mask(memory_mask, memory_key_padding_mask)
-        given = (each.transpose(self.axes) for each in (tgt, memory))
-        return super().forward(*given, own, other).transpose(self.axes)
+        given = (each.transpose(0, self.axis) for each in (tgt, memory))
+        return super().forward(*given, own, other).transpose(0, self.axis)
 
 
 def scheduled(optimizer: Any, kind: Function, *args: Any, **kwargs: Any) -> Any:
@@ -120,9 +121,26 @@ def scheduled(optimizer: Any, kind: Function, *args: Any, **kwargs: Any) -> Any:
 def param_groups(optimizer: Any) -> list[dict[str, float]]:
     class Group(dict[str, float]):
         def __setitem__(self, key: str, rate: float) -> None:
-            {"lr": optimizer.set_lr}[key](rate)
+            {"lr": optimizer.set_lr}[key](rate / self["factor"])
 
-    return [Group(lr=optimizer.get_lr())]
+    factors = [g.get("learning_rate", 1) for g in optimizer._param_groups if isinstance(g, dict)]
+    return [Group(lr=optimizer.get_lr() * each, factor=each) for each in factors or [1]]
+
+
+def optimizer_state(optimizer: Any) -> dict[str, Any]:
+    state: dict[str, Any] = optimizer.state_dict()
+    state["names"] = [
+        p.name for p in paddle.utils.flatten(optimizer._param_groups) if paddle.is_tensor(p)
+    ]
+    return state
+
+
+def load_optimizer(optimizer: Any, state: dict[str, Any]) -> None:
+    names = dict(zip(state["names"], optimizer_state(optimizer)["names"]))
+    old = {
+        key: next((n for n in names if key.startswith(f"{n}_")), "") for key in {*state} - {"names"}
+    }
+    optimizer.set_state_dict({k.replace(n, names.get(n, ""), 1): state[k] for k, n in old.items()})
 
 
 def relative_rates(groups: list[dict[str, Any]], lr: float) -> list[dict[str, Any]]:
@@ -133,8 +151,10 @@ class Categorical(paddle.distribution.Categorical):
     probs = property(lambda self: paddle.nn.functional.softmax(self.logits))
 
     def sample(self, shape: Any = ()) -> Tensor:
-        rows = self.probs.expand([*shape, *self.logits.shape])
-        return paddle.multinomial(rows.reshape([-1, rows.shape[-1]])).reshape(rows.shape[:-1])
+        drawn = paddle.multinomial(
+            self.probs.reshape([-1, self.logits.shape[-1]]), math.prod(shape), True
+        )
+        return drawn.T.reshape([*shape, *self.logits.shape[:-1]])
 
     def log_prob(self, value: Tensor) -> Tensor:
         hot = paddle.arange(self.logits.shape[-1]) == value[..., None]

@@ -196,6 +196,10 @@ class Adapter:
     def shares(self, a: Any, b: Any) -> bool:
         return bool(np.may_share_memory(a, b))
 
+    def steering_types(self) -> list[type]:
+        """The base classes of optimisers and schedulers."""
+        return []
+
     def version_of(self, tensor: Any) -> int:
         """A counter that in-place writes raise."""
         return 0

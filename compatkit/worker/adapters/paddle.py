@@ -263,6 +263,9 @@ class Paddle(Adapter):
     def shares(self, a: Any, b: Any) -> bool:
         return bool(a.is_dense() and b.is_dense() and a._is_shared_buffer_with(b))
 
+    def steering_types(self) -> list[type]:
+        return [paddle.optimizer.Optimizer, paddle.optimizer.lr.LRScheduler]
+
     def version_of(self, tensor: Any) -> int:
         return int(tensor.inplace_version)
 

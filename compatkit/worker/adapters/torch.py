@@ -258,6 +258,9 @@ class Torch(Adapter):
             return False
         return bool(a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr())
 
+    def steering_types(self) -> list[type]:
+        return [torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]
+
     def version_of(self, tensor: Any) -> int:
         has_none = torch.nn.parameter.is_lazy(tensor) or tensor.is_inference()
         return 0 if has_none else int(tensor._version)

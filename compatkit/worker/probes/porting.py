@@ -134,6 +134,8 @@ class _Watcher:
     def made(self, site: int, layer: Any) -> Any:
         def note(_: Any, args: Any, kwargs: dict[str, Any]) -> None:
             prefixes = [*[""] * len(args), *(f"{name}=" for name in kwargs)]
+            if kwargs or args[2:]:
+                self._site(site)["words"] = sorted({*self._site(site)["words"], "keywords"})
             self._keep(site, self._site(site)["fed"], [*args, *kwargs.values()], prefixes)
 
         if isinstance(layer, self.adapter.module_types):
