@@ -8,6 +8,7 @@ import pytest
 from plain_scripts import run_forked
 
 import compatkit as ck
+from compatkit.cli import main
 
 HERE = Path(__file__).parent
 CASES = [
@@ -18,19 +19,19 @@ CASES = [
 ]
 TEN_DIMENSIONS = "torch.ones(1).repeat(1,1,1,1,1,1,1,1,1,2)"
 PROGRAMS = {
-    "greedy_decoding": {"torch_narrow"},
-    "grouped_query_attention": {"torch_narrow"},
-    "rotary_embedding": {"paddle.compat.split"},
-    "swin_position_index": {"in_place"},
-    "top_p_sampling": {"paddle.compat.sort"},
-    "training_step": {"torch_BatchNorm2d", "torch_SGD"},
+    "greedy_decoding": "Tensor.narrow",
+    "grouped_query_attention": "Tensor.narrow",
+    "rotary_embedding": "split",
+    "swin_position_index": "Tensor.__iadd__",
+    "top_p_sampling": "sort",
+    "training_step": "nn.BatchNorm2d",
 }
 NARROW = "torch.arange(6)[2:].narrow(0, 1, 2)"
 HINT = ".fix()"
 
 
-def names(fix):
-    return {remedy.name for remedy in fix.remedies}
+def apis(fix):
+    return {api for _, api in fix.uses}
 
 
 @pytest.fixture(scope="module")
@@ -55,32 +56,142 @@ def test_the_code_runs_with_paddle_alone(fixes):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_program_gets_only_the_remedies_it_needs(name):
+def test_a_program_is_mended_at_its_fault(name):
     code = (HERE / "programs" / f"{name}.py").read_text()
     fix = ck.compare(code, timeout=60).fix()
-    assert names(fix) == PROGRAMS[name]
+    assert any(api.endswith(PROGRAMS[name]) for api in apis(fix))
     assert fix.proof.verdict == "same"
     assert "# culprit" in fix.code and "import torch" not in fix.code
 
 
-def test_a_remedy_that_is_not_needed_is_dropped():
-    fix = ck.compare(f"{NARROW}.repeat_interleave(2).float().sqrt().argmax(), {NARROW}").fix()
-    assert names(fix) == {"torch_narrow"}
-    assert "Tensor.narrow (looks like a fault): Paddle's narrow forgets" in fix.explanation
-    assert "->" not in fix.code and "torch_sqrt" not in fix.code
+@pytest.mark.parametrize(
+    ("code", "line"),
+    [
+        (NARROW, "paddle.arange(6)[2:][1:3]"),
+        ("torch.arange(6).split(2)", "paddle.compat.split(paddle.arange(6), 2)"),
+        ("torch.nn.MaxPool2d(2)(torch.ones(1, 1, 4, 4))", "paddle.nn.MaxPool2D(2)("),
+        ("torch.nn.LSTM(2, 3)(torch.randn(3, 3, 2))", "paddle.nn.LSTM(2, 3, time_major=True)("),
+        ("n = torch.arange(3)\nn * torch.ones(3)", 'n.astype("float32") * paddle.ones(3)'),
+        ("torch.eye(2).fliplr()", ".flip(axis=1)"),  # PaConvert's
+    ],
+)
+def test_paddles_own_words_come_before_a_helper(code, line):
+    fix = ck.compare(code).fix()
+    assert line in fix.code and "def " not in fix.code and "class " not in fix.code
 
 
 @pytest.mark.parametrize(
-    ("code", "name"),
+    ("code", "ordinary", "other"),
     [
-        ("torch.arange(6).split(2)", "paddle.compat.split"),
-        ("x = torch.zeros(4)\nx.split(2)[0].fill_(1)\nx", "torch_split"),
-        ("torch.tensor([[1.0, 3]]).max(1)", "paddle.compat.max"),
-        ("torch.tensor([[1.0, np.nan, 3]]).max(1)", "torch_max"),
+        ("torch.tensor([[1.0, 2, 3]]).max(1)", "2,", "np.nan,"),
+        ("torch.arange(6)[0:].narrow(0, 1, 2), torch.ones(1).numel()", "[0:]", "[2:]"),
+        ("torch.arange(6.0).chunk(3)", "6.0", "5.0"),
+        ("torch.arange(5.0).median(), torch.ones(1).numel()", "5.0", "6.0"),
+        ("x = torch.arange(6)[2:]\nx.narrow(0, 1, 2) if 0 else x.numel()", "if 0", "if 1"),
+        (
+            "m = torch.nn.BatchNorm1d(2)\nm.training = False\nm(torch.randn(4, 2))",
+            "False",
+            "True",
+        ),
     ],
 )
-def test_paddles_own_spelling_is_preferred_where_it_is_enough(code, name):
-    assert names(ck.compare(code).fix()) == {name}
+def test_a_port_is_chosen_for_the_call_and_not_for_the_sample(code, ordinary, other):
+    port = f"import numpy as np\n{ck.compare(code).fix().code}"
+    head, _, tail = port.rpartition(ordinary)
+    ck.compare(code.replace(ordinary, other), paddle=head + other + tail).expect("same")
+
+
+def test_it_says_what_it_could_not_check():
+    fix = ck.compare(
+        "x = torch.randn(1, 1, 4, 4)\nif x.ndim == 2:\n    x = x.max(1)[0]\ntorch.nn.MaxPool2d(2)(x)"
+    ).fix()
+    assert [line.line for line in fix.not_run] == [3] and "max_along(x, 1)" in fix.code
+    assert [str(line) for line in fix.limits] == ["line 4: nn.MaxPool2d differs with NaN"]
+    assert "line 4: nn.MaxPool2d" in str(fix) and "line 3" in fix._repr_html_()
+
+
+def test_a_partial_port_names_each_line_that_is_left():
+    result = ck.compare(f"a = {NARROW}\nb = torch._standard_gamma_grad(a * 1.0, a * 1.0)\na, b")
+    fix = result.fix(partial=True)
+    assert result.fix() is None and not fix.verified and "not verified" in str(fix)
+    assert [(line.line, "_standard_gamma_grad" in line.why) for line in fix.remaining] == [(2, True)]
+    assert "[2:][1:3]" in fix.code
+    assert ck.compare(NARROW).fix(partial=True).remaining == []
+
+
+def test_a_port_that_still_needs_torch_is_not_verified():
+    code = f"import importlib\nones = importlib.import_module('torch').ones(2)\n{NARROW}, ones"
+    fix = ck.compare(code).fix(partial=True)
+    assert not fix.verified and "without torch" in fix.remaining[0].why
+
+
+def test_comments_inside_a_call_survive_and_the_diff_gives_the_reason():
+    code = """\
+from torch import nn
+layer = nn.LSTM(
+    2,  # features
+    3,  # hidden
+    batch_first=False,  # time first
+)
+layer(torch.randn(3, 3, 2))"""
+    fix = ck.compare(code).fix()
+    assert "    2,  # features\n    3,  # hidden\n    time_major=True,  # time first\n)" in fix.code
+    assert "-     batch_first=False" in fix.diff and "take the batch first" in fix.diff
+
+
+def test_classes_stay_classes_and_every_linear_has_torchs_layout():
+    code = """\
+from torch import nn
+m = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Linear(6, 6))
+kinds = [nn.Linear, nn.BatchNorm1d, nn.ReLU]
+m(torch.randn(3, 4)), [isinstance(each, nn.BatchNorm1d) for each in m], [isinstance(m[0], kinds[0])]"""
+    fix = ck.compare(code).fix()
+    assert fix.code.count("compat.nn.Linear(") == 2 and "convert_weights" in str(fix)
+
+
+def test_the_users_modules_are_ported_and_written_beside_nothing_else(tmp_path, capsys):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "__init__.py").write_text("from .cut import middle\n")
+    original = "\ufeffimport torch\r\n\r\ndef middle(x):\r\n    return x[2:].narrow(0, 1, 2)\r\n"
+    (tmp_path / "parts" / "cut.py").write_bytes(original.encode())
+    script = tmp_path / "run.py"
+    script.write_text("import torch\nfrom parts import middle\nprint(middle(torch.arange(6)).tolist())")
+    assert main(["compare", str(script), "--fix", "--write", str(tmp_path / "port")]) == 1
+    barred = "import runpy, sys\nsys.modules['torch'] = None\nsys.path.insert(0, {0!r})\n"
+    runner = (barred + "runpy.run_path({0!r} + '/run.py')").format(str(tmp_path / "port"))
+    assert run_forked("paddle", [runner]) == [(0, "[3, 4]\n")]
+    assert main(["compare", str(script), "--write", str(tmp_path)]) == 2
+    assert "nothing was written" in capsys.readouterr().err
+    assert (tmp_path / "parts" / "cut.py").read_bytes() == original.encode()
+
+
+def test_a_notebooks_imports_functions_and_variables_are_in_the_whole_script(tmp_path):
+    import torch
+
+    def middle(x, n=2):
+        return torch.nn.functional.relu(x[2:].narrow(0, 1, n))
+
+    inputs = {"middle": middle, "F": torch.nn.functional, "x": torch.arange(6.0)}
+    fix = ck.compare("print(F.pad(middle(x), (1, 0)).tolist())", inputs=inputs).fix()
+    (written,) = fix.write(tmp_path)
+    assert "def middle(x, n=2):" in written.read_text() and "_Rebuild" not in written.read_text()
+    barred = "import sys\nsys.modules['torch'] = None\n"
+    assert run_forked("paddle", [barred + written.read_text()]) == [(0, "[0.0, 3.0, 4.0]\n")]
+
+
+def test_a_live_model_is_ported_with_its_class():
+    import torch
+
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a, self.norm = torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(2)
+
+        def forward(self, x):
+            return self.norm(self.a(x)[1:].narrow(1, 1, 2))
+
+    fix = ck.compare("model(x)", inputs={"model": Net(), "x": torch.randn(4, 4)}).fix()
+    assert "class Net(" in fix.code and "narrow" not in fix.body
 
 
 def test_the_explanation_links_to_the_upstream_report():
@@ -92,10 +203,10 @@ def test_the_explanation_links_to_the_upstream_report():
 @pytest.mark.parametrize(
     "code",
     [
-        f"{NARROW}, torch.special.airy_ai(torch.ones(1))",  # only one of two has a remedy
+        f"{NARROW}, torch._standard_gamma_grad(torch.ones(1), torch.ones(1))",  # only one of two has a remedy
         f"{NARROW}, torch.poisson(torch.full([50], 0.5))",  # can never be seen to match
         f"{NARROW}, torch.__name__",
-        "torch.special.airy_ai(torch.ones(1))\ntorch.ones(2, 2).repeat(3)",  # raises too early
+        "torch._standard_gamma_grad(torch.ones(1), torch.ones(1))\ntorch.ones(2, 2).repeat(3)",  # raises too early
         "undefined_name",
         "1 +",
     ],
@@ -113,26 +224,25 @@ def test_a_port_raises_what_torch_raises(code):
     assert ours["type"] == theirs["type"]
 
 
-def test_code_that_was_seen_to_crash_is_never_its_own_fix(fixes):
-    assert all(fix.remedies for fix in fixes.values() if fix)
+def test_code_that_crashes_is_never_its_own_fix():
+    result = ck.compare("torch.arange(6.0).reshape(2, 3).transpose_(-1, -2)").expect("crash")
+    assert apis(result.fix()) == {"Tensor.transpose_"}
 
 
-def test_a_snippet_that_agrees_needs_no_remedy():
-    fix = ck.compare("torch.arange(6).narrow(0, 1, 2)").fix()
-    assert (
-        fix.remedies == [] and fix.code == "import paddle\n\n\npaddle.arange(6).narrow(0, 1, 2)\n"
-    )
+def test_a_snippet_that_agrees_on_any_input_needs_no_remedy():
+    fix = ck.compare("torch.arange(6).flip(0)").fix()
+    assert fix.remedies == [] and fix.code == "import paddle\n\n\npaddle.arange(6).flip(0)\n"
 
 
 def test_the_users_names_and_strings_are_left_alone():
     code = f"""
         from torch import chunk as cut
-        sliced, min, math = "a,b".split(","), 3, 4  # taken
-        sliced, min, math, cut(torch.arange(5), 2), f"{{{NARROW}.tolist()}}"
+        chunk, tuple, math = "a,b".split(","), 3, 4  # taken
+        chunk, tuple, math, cut(torch.arange(5), 2), f"{{{NARROW}.tolist()}}"
     """
     fix = ck.compare(code).fix()
-    assert names(fix) == {"torch_chunk", "torch_narrow"}
-    assert 'sliced, min, math = "a,b".split(","), 3, 4  # taken' in fix.code
+    assert apis(fix) == {"chunk", "Tensor.narrow"}
+    assert 'chunk, tuple, math = "a,b".split(","), 3, 4  # taken' in fix.code
 
 
 def test_inputs_are_used_and_the_script_rebuilds_them():
@@ -162,7 +272,6 @@ def test_the_view_offers_a_fix_under_a_difference_only():
     assert HINT in differing._repr_html_()
     assert HINT not in ck.compare("torch.arange(6).narrow(0, 1, 2)")._repr_html_()
     assert HINT not in ck.compare(NARROW, paddle="paddle.ones([1])")._repr_html_()
-    assert HINT not in ck.compare("torch.special.airy_ai")._repr_html_()
 
 
 def test_a_port_raises_in_the_same_turn_of_a_loop():

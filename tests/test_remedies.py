@@ -2,25 +2,13 @@
 
 import ast
 import builtins
-import importlib.util
 import random
-import zlib
-from pathlib import Path
 
-from compatkit.core.case import make_case
-from compatkit.fix.catalogue import catalogue
-from compatkit.fix.porter import gather_facts
-from compatkit.fix.rewrite import Rewrite
-from compatkit.fix.tidy import free_names
-from compatkit.running.runner import run_many
+import pytest
 
-_spec = importlib.util.spec_from_file_location(
-    "check_remedies", Path(__file__).parent.parent / "benchmarks" / "check_remedies.py"
-)
-check = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(check)
+import compatkit as ck
+from compatkit.fix.catalogue import catalogue, free_names
 
-ALWAYS = ["narrow", "repeat_interleave", "split", "meshgrid", "max", "nn.functional.cross_entropy"]
 T = "torch.tensor"
 NN = "from torch import nn\nimport torch.nn.functional as F\n"
 OPTIMIZERS = """
@@ -71,29 +59,26 @@ BEYOND_THE_ATLAS = [
 def test_every_remedy_explains_itself_and_is_emitted_with_all_that_it_uses():
     for remedy in catalogue().remedies:
         assert remedy.why.endswith(".") and remedy.kind in ("intended", "fault", "missing")
-        imports, helpers = catalogue().source([remedy.name])
-        assert remedy.is_paddles or helpers, remedy.name
-        known = {*dir(builtins), *(line.split()[-1] for line in imports)}
-        for node in ast.parse("\n".join(helpers)).body:
-            known.add(node.targets[0].id if isinstance(node, ast.Assign) else node.name)
-            assert {name.id for name in free_names(node)} <= known, remedy.name
+        assert remedy.is_paddles or remedy.name in catalogue().definitions
+        is_class = any(api.rpartition(".")[2][0].isupper() for api in remedy.apis)
+        if is_class and not (remedy.is_paddles or remedy.wraps or "Tensor" in "".join(remedy.apis)):
+            assert "def " not in catalogue().definitions[remedy.name][:4], remedy.name
+    for name in catalogue().definitions:
+        needed = catalogue().source([name])
+        for text in needed.values():
+            assert {*free_names(ast.parse(text).body[0])} <= {*needed, *dir(builtins)}, name
 
 
-def test_what_the_atlas_has_no_samples_for():
-    cases = [make_case(code, timeout=60) for code in BEYOND_THE_ATLAS]
-    ports = [Rewrite(c.code, facts, None).code for c, facts in zip(cases, gather_facts(cases))]
-    records = run_many([c.replace(sides={"paddle": port}) for c, port in zip(cases, ports)])
-    assert [r.code for r in records if r.verdict != "same" or r.observations[0].error] == []
+@pytest.mark.parametrize("code", BEYOND_THE_ATLAS, ids=range(len(BEYOND_THE_ATLAS)))
+def test_what_the_atlas_has_no_samples_for(code):
+    fix = ck.compare(code, timeout=60).fix(partial=True)
+    assert fix.verified and not fix.proof[0].error, fix.remaining
 
 
-def test_a_seeded_slice_of_the_atlas_matches_with_the_remedies():
-    """Ops are drawn by a hash of their name, so that a new remedy does not redraw them all."""
-    plan = check.plan_for(["float32", "int64"], samples=3, grad=False)
-    drawn = sorted(check.remedied_ops(plan), key=lambda op: zlib.crc32(op.encode()))[:14]
-    trials = []
-    for op in dict.fromkeys([*ALWAYS, *drawn]):
-        valid = [trial for trial in check.trials_of(plan, op) if trial.variant != "error"]
-        trials += random.Random(0).sample(valid, min(len(valid), 10))
-    records = check.with_remedies(plan, trials)
-    assert [record.code for record in records if record.verdict == "differs"] == []
-    assert sum(record.verdict == "same" for record in records) > 0.9 * len(trials)
+def test_the_shipped_fixes_cover_the_findings_and_still_match():
+    silent = [each for each in ck.known() if each.silent]
+    assert sum("paddle" in each.labels for each in silent) >= 0.9 * len(silent)
+    drawn = random.Random(0).sample([each for each in ck.known() if "paddle" in each.labels], 60)
+    for each in drawn:
+        options = {"grad": each.case.grad, "distribution": each.case.distribution}
+        ck.compare(each.code, paddle=each.labels["paddle"], **options).expect("same")

@@ -113,7 +113,7 @@ class Reader:
         encoder = Encoder(self._adapter, self.encoder.phase, self.encoder.focus)
 
         def special(value: Any) -> Node | None:
-            if isinstance(value, str):
+            if isinstance(value, str) and not isinstance(value, self._adapter.device_types):
                 return self.text(value)
             if not self._weights.is_weight(value):
                 return None

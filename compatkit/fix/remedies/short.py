@@ -127,20 +127,16 @@ def param_groups(optimizer: Any) -> list[dict[str, float]]:
     return [Group(lr=optimizer.get_lr() * each, factor=each) for each in factors or [1]]
 
 
-def optimizer_state(optimizer: Any) -> dict[str, Any]:
-    state: dict[str, Any] = optimizer.state_dict()
-    state["names"] = [
-        p.name for p in paddle.utils.flatten(optimizer._param_groups) if paddle.is_tensor(p)
-    ]
+def optimizer_state(optimizer: Any) -> Any:
+    state = optimizer.state_dict()
+    state["names"] = [getattr(p, "name", "") for p in paddle.utils.flatten(optimizer._param_groups)]
     return state
 
 
 def load_optimizer(optimizer: Any, state: dict[str, Any]) -> None:
-    names = dict(zip(state["names"], optimizer_state(optimizer)["names"]))
-    old = {
-        key: next((n for n in names if key.startswith(f"{n}_")), "") for key in {*state} - {"names"}
-    }
-    optimizer.set_state_dict({k.replace(n, names.get(n, ""), 1): state[k] for k, n in old.items()})
+    names = zip(state["names"], optimizer_state(optimizer)["names"])
+    own = {b + k[len(a) :]: state[k] for a, b in names for k in state if k.startswith(f"{a}_")}
+    optimizer.set_state_dict({**own, "LR_Scheduler": state.get("LR_Scheduler")})
 
 
 def relative_rates(groups: list[dict[str, Any]], lr: float) -> list[dict[str, Any]]:

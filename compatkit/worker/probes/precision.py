@@ -24,6 +24,17 @@ class Precision:
         for name in ("FloatTensor", "DoubleTensor", "HalfTensor"):
             if hasattr(adapter.lib, name):
                 patches.set(adapter.lib, name, getattr(adapter.lib, _LEGACY[dtype]))
+        for kind in adapter.module_types if adapter.name == "paddle" else ():
+            patches.wrap(kind, "__init__", self._starting)
+
+    def _starting(self, real: Function) -> Function:
+        """Paddle's layers make their weights in float32 unless told, whatever the default dtype."""
+
+        def relay(layer: Any, *args: Any, **kwargs: Any) -> None:
+            real(layer, *args, **kwargs)
+            layer._dtype = self._argument(layer._dtype)
+
+        return relay
 
     def relay(
         self,
