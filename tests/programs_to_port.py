@@ -35,7 +35,9 @@ def fixed(name):
 
 
 def resized(text, size):
-    changed, count = re.subn(r"(?m)^SIZE = (\d+)", lambda found: f"SIZE = {size(int(found[1]))}", text)
+    changed, count = re.subn(
+        r"(?m)^SIZE = (\d+)", lambda found: f"SIZE = {size(int(found[1]))}", text
+    )
     assert count == 1
     return changed
 
@@ -55,6 +57,8 @@ def time_against_native(name, fix):
     with tempfile.TemporaryDirectory() as folder:
         main, native = fix.write(folder)[0], Path(folder, "native.py")
         main.write_text(resized(main.read_text(), lambda size: 2 * size))
-        native.write_text(resized((FOLDER / "native" / f"{name}.py").read_text(), lambda size: 2 * size))
+        native.write_text(
+            resized((FOLDER / "native" / f"{name}.py").read_text(), lambda size: 2 * size)
+        )
         command = [sys.executable, "-c", _TIMED, folder, main, native]
         return float(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout)

@@ -114,7 +114,9 @@ def test_a_partial_port_names_each_line_that_is_left():
     result = ck.compare(f"a = {NARROW}\nb = torch._standard_gamma_grad(a * 1.0, a * 1.0)\na, b")
     fix = result.fix(partial=True)
     assert result.fix() is None and not fix.verified and "not verified" in str(fix)
-    assert [(line.line, "_standard_gamma_grad" in line.why) for line in fix.remaining] == [(2, True)]
+    assert [(line.line, "_standard_gamma_grad" in line.why) for line in fix.remaining] == [
+        (2, True)
+    ]
     assert "[2:][1:3]" in fix.code
     assert ck.compare(NARROW).fix(partial=True).remaining == []
 
@@ -155,7 +157,9 @@ def test_the_users_modules_are_ported_and_written_beside_nothing_else(tmp_path, 
     original = "\ufeffimport torch\r\n\r\ndef middle(x):\r\n    return x[2:].narrow(0, 1, 2)\r\n"
     (tmp_path / "parts" / "cut.py").write_bytes(original.encode())
     script = tmp_path / "run.py"
-    script.write_text("import torch\nfrom parts import middle\nprint(middle(torch.arange(6)).tolist())")
+    script.write_text(
+        "import torch\nfrom parts import middle\nprint(middle(torch.arange(6)).tolist())"
+    )
     assert main(["compare", str(script), "--fix", "--write", str(tmp_path / "port")]) == 1
     barred = "import runpy, sys\nsys.modules['torch'] = None\nsys.path.insert(0, {0!r})\n"
     runner = (barred + "runpy.run_path({0!r} + '/run.py')").format(str(tmp_path / "port"))
@@ -197,7 +201,8 @@ def test_a_live_model_is_ported_with_its_class():
 def test_the_explanation_links_to_the_upstream_report():
     fix = ck.compare("torch.arange(5).chunk(2)").fix()
     link = "https://github.com/PaddlePaddle/Paddle/pull/68611"
-    assert link in fix.explanation and link in fix._repr_html_() and "looks intended" in str(fix)
+    assert link in fix.explanation and link in fix._repr_html_()
+    assert "looks intended" in fix.explanation
 
 
 @pytest.mark.parametrize(

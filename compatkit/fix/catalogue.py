@@ -154,4 +154,7 @@ def catalogue() -> Catalogue:
                 for mark in getattr(node, "decorator_list", ()):
                     why = (ast.get_docstring(node) or "").partition("\n\n")[0]  # type: ignore[arg-type]
                     _declare(found, mark, name, " ".join(why.split()))
+    for n in "13":  # each must be a subclass of Paddle's own for its rank
+        text = re.sub(r"(?<=BatchNorm)2", n, found.definitions["BatchNorm2d"])
+        found.definitions[f"BatchNorm{n}d"] = text
     return found

@@ -62,6 +62,13 @@ def _is_grave(failure: tuple[str, Record]) -> bool:
     return failure[1].silent and failure[0] not in (VARIANTS["nan"], VARIANTS["inf"])
 
 
+def _is_for_values(option: Option) -> bool:
+    """Whether it has a cast or a wrapper for what a single call would have shown."""
+    return any(
+        r.name == options.CAST or (r.wraps and ("*" in r.apis or r.when)) for r in option.remedies
+    )
+
+
 def _filled(text: str, site: Site, call: Call) -> str:
     """With the operands as they came."""
     given = iter(call["texts"])
@@ -233,6 +240,33 @@ class Chooser:
         for choice, found in zip(new, options.further([each.options for each in new])):
             choice.further = found
 
+    def alternatives(self, choices: Sequence[Choice]) -> dict[Site, list[Option]]:
+        """For each site, the other options that give the right values too, as far as is known.
+
+        They may mend what no single call shows: a copy for a view, or a layer's first weights.
+        """
+        self.extend(choices)
+        left = []
+        for c in choices:
+            others = (*c.options.native, *c.options.spelt, *(c.further or ()))
+            left += (
+                (c, each)
+                for each in dict.fromkeys(others)
+                if each != c.chosen
+                and each.remedies
+                and not (c.is_informed and _is_for_values(each))
+            )
+        untried = [(c, each) for c, each in left if c.is_informed and each not in c.tried]
+        self._try(untried)
+        found: dict[Site, list[Option]] = {}
+        for c, each in left:
+            if not c.is_informed or c.score(each)[:2] <= (
+                False,
+                c.score(c.chosen)[1] if c.chosen in c.tried else 0,
+            ):
+                found.setdefault(c.site, []).append(each)
+        return found
+
     def choose(self, sites: Sequence[Site]) -> list[Choice]:
         self._renames.look_up(
             name for s in sites if s.name for name in (s.api, s.api.removeprefix("Tensor."))
@@ -245,7 +279,8 @@ class Chooser:
         unsettled = [c for c in testable if c.failures or not c.chosen.text]
         self.extend(unsettled)
         self._work_through({id(c): (c, [*(c.further or ())]) for c in unsettled})
-        for choice in (each for each in choices if not each.is_informed):
+        unknown = (each for each in choices if not each.is_informed)
+        for choice in sorted(unknown, key=lambda each: each.site.kind == "name"):
             self._guess(choice, choices)
         for choice in (each for each in choices if not each.chosen.text):
             choice.chosen = Option(choice.site.form.replace("torch.", "paddle.", 1))
@@ -258,10 +293,16 @@ class Chooser:
         found = [c.chosen for c in others if c.is_informed and c.options.form == known.form]
         found += (each for each in known.spelt if each.remedies[0].always or not known.plain)
         is_class_test = site.kind == "name" and not site.is_used
+        if is_class_test:  # the class that the port builds
+            built = (c.chosen for c in others if c.site.kind == "call" and c.site.api == site.api)
+            made = {Option(each.text.partition("(")[0], each.remedies) for each in built}
+            found += (
+                each for each in made if len({e.text for e in made}) == 1 and options.is_class(each)
+            )
         differs = not is_class_test and known.is_known_to_differ()
         if not found and (differs or not known.plain or known.has_strange_keywords()):
             self.extend([choice])
-            further = [each for each in choice.further or () if options.fits(each)]
+            further = [e for e in choice.further or () if options.fits(e) and e.remedies]
             helpers = [e for e in further if e.cost and not any(r.wraps for r in e.remedies)]
             converted = [each for each in further if not each.cost]
             found += [] if is_class_test else known.spelt

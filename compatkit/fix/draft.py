@@ -82,9 +82,10 @@ class Draft:
     def may_improve(self) -> bool:
         """Not if the program is at fault, or draws numbers that cannot be shared."""
         ours, theirs = self.proof.observations
-        if self.proof.verdict == "inconclusive" and not (theirs.error or ours.weights):
-            return False
-        return ours.status in ("returned", "raised")
+        reasons = {doubt.reason for doubt in self.proof.outcomes[0].doubts}
+        return ours.status in ("returned", "raised") and not (
+            ours.random or "broken" in reasons and not theirs.error
+        )
 
     def rows(self, file: str) -> Iterator[tuple[str, str, list[Remedy]]]:
         """Each line of the diff: its sign, its text, and the reasons for it.
@@ -93,6 +94,7 @@ class Draft:
         """
         old, new = self.originals[file].split("\n"), self.ports[file].code.split("\n")
         same: list[str] = []
+        unexplained = {site: option for site, option in self.chosen.items() if site.file == file}
 
         def context() -> Iterator[tuple[str, str, list[Remedy]]]:
             if len(same) > 2 * _CONTEXT + 1:
@@ -105,7 +107,8 @@ class Draft:
                 same += (new[at] for at in after)
                 continue
             yield from context()
-            own = (o for s, o in self.chosen.items() if s.file == file and s.line - 1 in before)
+            here = [s for s in unexplained if any(s.line <= at + 1 <= s.last_line for at in before)]
+            own = map(unexplained.pop, here)
             reasons = [*{each.why: each for option in own for each in option.remedies}.values()]
             yield from (("-", old[at], []) for at in before)
             yield from (("+", new[at], reasons if at == after[-1] else []) for at in after)

@@ -22,6 +22,7 @@ _RENAMED, _CONVERTED = (
     "Paddle has another name for it, or for a keyword.",
     "This is how PaConvert writes it.",
 )
+CAST = "cast"
 _CAST = "Paddle does not cast to one dtype by itself, as torch does."
 
 
@@ -222,9 +223,7 @@ class Options:
     def native(self) -> list[Option]:
         """Those that are at hand, in the order in which to try them."""
         forced = [each for each in self.spelt if each.remedies[0].always]
-        found = [*self.plain, *self.spelt, *self.renamed]
-        found += [cast for each in found if not each.cost for cast in self._cast(each)]
-        return forced or sorted(found, key=lambda each: each.cost)
+        return forced or sorted([*self.plain, *self.spelt, *self.renamed], key=lambda e: e.cost)
 
     def _cast(self, option: Option) -> Iterator[Option]:
         """With its tensors cast to one dtype: a wider one among them, or float32."""
@@ -243,7 +242,7 @@ class Options:
         }
         floats = sorted({each for each in dtypes.values() if "float" in each}, key=lambda d: d[-2:])
         wanted = floats[-1:] or (["int64"] if len({*dtypes.values()}) > 1 else []) + ["float32"]
-        remedy = Remedy("cast", (site.api,), _CAST, "intended")
+        remedy = Remedy(CAST, (site.api,), _CAST, "intended")
         for dtype in wanted:
             text = option.text
             for at in (at for at, own in dtypes.items() if own != dtype):
@@ -260,7 +259,8 @@ class Options:
 
     def further(self, converted: str | None) -> list[Option]:
         """The others, the shortest first. `converted` is PaConvert's text."""
-        found = [*self._of(converted, "PaConvert", _CONVERTED), *self._helped()]
+        found = [cast for each in self.native if not each.cost for cast in self._cast(each)]
+        found += *self._of(converted, "PaConvert", _CONVERTED), *self._helped()
         if self.form != self.site.form:
             whole = Options(self.site, self._renames)
             whole.form, whole._node = self.site.form, ast.parse(self.site.form).body[0]
@@ -275,10 +275,15 @@ class Options:
         return any(
             each.silent
             and each.labels["variant"] != "error"
-            and each.labels["form"] in ("function", "method")
+            and each.labels["form"] in ("function", "method", "layer")
+            and "state_dict" not in each.code
             and {"float32", "int64"} & {*each.labels["dtypes"].split()}
             for each in shipped.findings_of(name.get("op", "") if name else "")
         )
+
+
+def is_class(option: Option) -> bool:
+    return catalogue().definitions.get(option.text, "").startswith("class ")
 
 
 def fits(option: Option) -> bool:

@@ -17,7 +17,7 @@ from ..core.snippets import parse
 from ..core.targets import Target
 from ..running.runner import run
 from . import program, rewrite
-from .choosing import REAL, Choice, Chooser
+from .choosing import REAL, Chooser
 from .draft import Draft
 from .options import Option
 from .port import Fix
@@ -25,6 +25,7 @@ from .sites import File, Site, settle_owners
 
 _RUNS_AFTER_A_DEATH, _MAX_ATTEMPTS = 5, 30
 Chosen = Mapping[Site, Option]
+Left = Mapping[Site, list[Option]]
 
 
 def _pair(case: Case) -> Case:
@@ -88,43 +89,16 @@ class _Porter:
             self.drafts[key] = draft
         return self.drafts[key]
 
-    def _alternatives(self, choices: list[Choice], chosen: Chosen) -> Iterator[Chosen]:
-        """For what no single call shows, such as a copy for a view, or a layer's first weights."""
-        left = {
-            c.site: [
-                each
-                for each in (*c.options.native, *(c.further or ()))
-                if each != c.chosen and REAL not in c.tried.get(each, ()) and each.remedies
-            ]
-            for c in choices
-        }
-        left = {site: found for site, found in left.items() if found}
-        by_api: dict[str, list[Site]] = {}
-        for site in sorted(left, key=lambda each: each.api.startswith(("tensor", "Tensor.__get"))):
-            by_api.setdefault(site.api, []).append(site)
-        fullest = {
-            site: max(found, key=lambda o: (sum(not r.wraps for r in o.remedies), o.cost))
-            for site, found in left.items()
-        }
-        yield {**chosen, **fullest}
-        for depth in range(max(map(len, left.values()), default=0)):
-            for sites in by_api.values():
-                yield {**chosen, **{s: left[s][depth] for s in sites if depth < len(left[s])}}
-
-    def _plainest(self, draft: Draft, first: Chosen, choices: list[Choice]) -> Draft:
+    def _plainest(self, draft: Draft, first: Chosen, left: Left) -> Draft:
         """Takes back, an API at a time, what an alternative changed without need."""
-        for api in dict.fromkeys(
-            site.api for site, own in draft.chosen.items() if own != first[site]
-        ):
-            own = [c for c in choices if c.site.api == api]
-            steps = itertools.zip_longest(
-                *([c.chosen, *c.options.native, *(c.further or ())] for c in own)
-            )
-            for step in itertools.islice(steps, 6):
+        for api in dict.fromkeys(s.api for s, own in draft.chosen.items() if own != first[s]):
+            sites = [site for site in left if site.api == api]
+            steps = itertools.zip_longest(*([first[site], *left[site]] for site in sites))
+            for step in itertools.islice(steps, 4):
                 changes = {
-                    c.site: o for c, o in zip(own, step) if o and o.cost < draft.chosen[c.site].cost
+                    s: o for s, o in zip(sites, step) if o and o.cost <= draft.chosen[s].cost
                 }
-                if changes and (simpler := self._attempt({**draft.chosen, **changes})).matches:
+                if (simpler := self._attempt({**draft.chosen, **changes})).matches:
                     draft = simpler
                     break
         return draft
@@ -134,15 +108,40 @@ class _Porter:
         choices = chooser.choose(list(settle_owners([s for f in self.files for s in f.sites])))
         chosen = {each.site: each.chosen for each in choices}
         draft = self._attempt(chosen)
-        is_hopeless = any(REAL in each.failures for each in choices)
         if not draft.matches and draft.may_improve:
-            chooser.extend(choices)
-            attempts = itertools.islice(
-                self._alternatives(choices, chosen), 3 if is_hopeless else _MAX_ATTEMPTS
+            left = chooser.alternatives(choices)
+            is_hopeless = any(REAL in each.failures for each in choices)
+            changes = _changes(
+                left, draft, [c.site for c in choices if c.options.is_known_to_differ()]
             )
-            if better := next((d for d in map(self._attempt, attempts) if d.matches), None):
-                draft = self._plainest(better, chosen, choices)
+            attempts = (self._attempt({**chosen, **each}) for each in changes)
+            most = 3 if is_hopeless else _MAX_ATTEMPTS
+            if better := next((d for d in itertools.islice(attempts, most) if d.matches), None):
+                draft = self._plainest(better, chosen, left)
         return Fix(draft, choices)
+
+
+def _changes(left: Left, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]:
+    """What to try when the whole does not match: many sites at once, and then an API at a time."""
+
+    def fullest(option: Option) -> tuple[int, int]:
+        return sum(not each.wraps for each in option.remedies), option.cost
+
+    writes = {
+        s: o for s, found in left.items() for o in found[::-1] if o.remedies[-1].name == "in_place"
+    }
+    stop = draft.stop()
+    here = [site for site in left if stop and site.file == stop[0] and site.line in stop[1]]
+    by_api: dict[str, list[Site]] = {}
+    for site in sorted(left, key=lambda each: (each not in here, each not in suspects)):
+        by_api.setdefault(site.api, []).append(site)
+    yield from ({site: each} for site in here for each in left[site][:3])
+    yield from filter(
+        None, [writes, {site: max(found, key=fullest) for site, found in left.items()}]
+    )
+    for depth in range(max(map(len, left.values()), default=0)):
+        for sites in by_api.values():
+            yield from filter(None, [{s: left[s][depth] for s in sites if left[s][depth:]}])
 
 
 def fix(record: Record, cancel: threading.Event | None = None, partial: bool = False) -> Fix | None:

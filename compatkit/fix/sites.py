@@ -44,6 +44,7 @@ class Site:
     node: Any
     file: str
     line: int
+    last_line: int
     operands: list[str] = field(default_factory=list)
     """The source of each that is no literal. A literal has "" here, and stands in the form."""
     form: str = ""
@@ -204,8 +205,8 @@ class _Finder(cst.CSTVisitor):
         if kind == "rate":
             self._inner |= {id(node.value), id(node.value.value)}
         if name is not None:
-            line = self.get_metadata(metadata.PositionProvider, node).start.line
-            self.sites.append(site := Site(kind, name, node, self.file, line))
+            at = self.get_metadata(metadata.PositionProvider, node)
+            self.sites.append(site := Site(kind, name, node, self.file, at.start.line, at.end.line))
             site.is_used = not isinstance(parent, cst.Expr) and not self._is_tested(node)
             site.is_tight = isinstance(parent, TIGHT)
             if isinstance(parent, cst.Arg):

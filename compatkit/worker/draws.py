@@ -49,7 +49,7 @@ class Draws:
                 wrap(owner, name, lambda real, k=kind, s=start: self._drawing(real, k, s))  # type: ignore[misc]
         for name in ("manual_seed", "seed"):
             wrap(lib, name, self._seeding)
-        for name in ("zero_", "fill_"):
+        for name in ("zero_", "fill_", "set_value"):
             wrap(lib.Tensor, name, self._setting)
         for rank, name in enumerate(("dropout", "dropout1d", "dropout2d", "dropout3d")):
             wrap(lib.nn.functional, name, lambda real, r=rank: self._dropping(real, r))  # type: ignore[misc]

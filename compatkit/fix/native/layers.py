@@ -79,7 +79,7 @@ def batch_norm(
     fixed = None if affine == "True" else either(affine, "None", "False")
     kept = momentum and (f"{1 - float(momentum):g}" if momentum[0].isdigit() else f"1 - {momentum}")
     settings = {"momentum": kept, "epsilon": eps, "weight_attr": fixed, "bias_attr": fixed}
-    return call("BatchNorm", num_features, **settings)
+    return call(f"BatchNorm{n}d", num_features, **settings)
 
 
 @spelling("nn.InstanceNorm{n}d")

@@ -10,21 +10,24 @@ import ast
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from ..catalogue import Kind, Remedy, apis_in
 
 Spelling = Callable[..., str | None]
+_Function = TypeVar("_Function", bound=Spelling)
 _BY_API: dict[str, list[tuple[Remedy, Spelling, str]]] = defaultdict(list)
 
 
-def spelling(apis: str, kind: Kind = "intended", always: bool = False, when: str = "") -> Any:
+def spelling(
+    apis: str, kind: Kind = "intended", always: bool = False, when: str = ""
+) -> Callable[[_Function], _Function]:
     """Its docstring says what differs. With `always`, the plain call is not even tried.
 
     `{n}` stands for 1 to 3, and `{a,b}` for either; the function then takes that first.
     """
 
-    def register(function: Spelling) -> Spelling:
+    def register(function: _Function) -> _Function:
         why = " ".join((function.__doc__ or "").split())
         for api, choice in apis_in(apis):
             remedy = Remedy(function.__name__, (api,), why, kind, when=when, always=always)

@@ -29,9 +29,10 @@ class ReLU(paddle.nn.ReLU):
 @remedy("max", kind="fault")
 def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Any:
     """Paddle's max gives no indices, and that of `paddle.compat` passes over NaN."""
-    key = paddle.where(input.isnan().any(dim, True), input.isnan().astype(input.dtype), input)
+    nan = input.isnan()
+    key = paddle.where(nan.any(dim, True), nan.astype(input.dtype), input)
     found = paddle.compat.max(key, dim, keepdim)
-    return found._replace(values=found.values.where(~input.isnan().any(dim, keepdim), paddle.nan))
+    return found._replace(values=paddle.where(nan.any(dim, keepdim), paddle.nan, found.values))
 
 
 @remedy("min", kind="fault")
@@ -54,9 +55,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(paddle.compat.split(input, -(-input.shape[dim] // chunks), dim))
 
 
-class BatchNorm(paddle.nn.BatchNorm2D):
-    def _check_input_dim(self, input: Tensor) -> None: ...
-
+class BatchNorm2d(paddle.nn.BatchNorm2D):
     def forward(self, input: Tensor) -> Tensor:
         old, result = self._variance * self._momentum, super().forward(input)
         if self.training:  # torch's running variance is unbiased
@@ -80,7 +79,9 @@ class EncoderLayer(paddle.nn.TransformerEncoderLayer):
         super().__init__(*args, **kwargs)
         self._config["batch_first"], self.axis = batch_first, 0 if batch_first else 1
 
-    def forward(self, src: Tensor, src_mask: Any = None, src_key_padding_mask: Any = None, **_: Any) -> Any:
+    def forward(
+        self, src: Tensor, src_mask: Any = None, src_key_padding_mask: Any = None, **_: Any
+    ) -> Any:
         mask = attention_mask(src_mask, src_key_padding_mask)
         return super().forward(src.transpose(0, self.axis), mask).transpose(0, self.axis)
 
