@@ -108,8 +108,10 @@ def _others(sample: Sample) -> Iterator[tuple[str, Sample]]:
         if (length := first.shape[axis]) > 2:
             at = 0 if axis == 0 else -1
 
-            def cut(_: int, v: np.ndarray, at: int = at, length: int = length) -> np.ndarray:
-                return np.delete(v, -1, at) if v.ndim and v.shape[at] == length else v
+            def cut(place: int, v: np.ndarray, at: int = at, length: int = length) -> np.ndarray:
+                if place:  # such as a mask, which has the length twice
+                    return v[tuple(slice(-1 if n == length else None) for n in v.shape)]
+                return np.delete(v, -1, at)
 
             yield "at another size", changed(cut)
 

@@ -65,8 +65,9 @@ class Site:
 
     @property
     def words(self) -> set[str]:
+        """What a remedy's `when` may ask for. A call that did not run may be given a matrix."""
         taker = "init" if re.search(r"\binit\.\w+$", self.consumer) else self.consumer
-        return {*(self.seen["words"] if self.seen else ()), f"in {taker}"}
+        return {*(self.seen["words"] if self.seen else ["2-d"]), f"in {taker}"}
 
 
 def _in_an_index(node: Any, change: Callable[[Any], Any]) -> Any:

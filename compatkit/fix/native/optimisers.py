@@ -28,10 +28,10 @@ _ALL = f"optim.{{{','.join(_OPTIONS)}}}"
 
 def _kind(name: str, given: dict[str, str]) -> str | None:
     """Paddle's class. `given` is changed to suit it."""
-    own = {"ASGD": "SGD", "RMSprop": "RMSProp"}.get(name, name)
+    own = "SGD" if name == "ASGD" else name
     kind = f"paddle.optimizer.{'Momentum' if name == 'SGD' and 'momentum' in given else own}"
-    if name == "RMSprop":  # Paddle's epsilon is under the root
-        given["rho"], given["eps"] = given.pop("alpha"), f"({given['eps']}) ** 2"
+    if name == "RMSprop":
+        kind, given["rho"] = "RMSprop", given.pop("alpha")
     if name == "ASGD":  # Paddle's ASGD is another algorithm, and torch's average is only state
         given.pop("t0", None)
         lambd, decay = given.pop("lambd"), given.get("weight_decay")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .writing import call, spelling
 
 
-@spelling("nn.init.kaiming_{normal,uniform}_", always=True)
+@spelling("nn.init.kaiming_{normal,uniform}_", always=True, when="2-d")
 def kaiming(name: str, tensor: str, *args: str, **kwargs: str) -> str:
     """Paddle takes a matrix's fan_in from its first axis, and torch from its second."""
     return call("with_torch_fans", f"paddle.nn.init.kaiming_{name}_", tensor, *args, **kwargs)

@@ -11,6 +11,16 @@ from paddle import Tensor
 from . import remedy
 
 
+class RMSprop(paddle.optimizer.RMSProp):
+    def _append_optimize_op(self, block: Any, pair: Any) -> None:  # Paddle's adds eps under the root
+        param, grad = pair = self._update_param_group(pair) if isinstance(pair, dict) else pair
+        names = "mean_square", "mean_grad", "momentum"
+        square, mean, velocity = (self._get_accumulator(name, param) for name in names)
+        square.lerp_(grad * grad, 1 - self._rho), mean.lerp_(grad, (1 - self._rho) * self._centered)
+        velocity.scale_(self._momentum).add_(grad / ((square - mean * mean).sqrt() + self._epsilon))
+        param.subtract_(velocity * self._create_param_lr(pair).astype(param.dtype))
+
+
 def maximizing(kind: Any) -> Any:
     class Maximizing(kind):
         def _create_regularization_of_grad(self, param: Tensor, grad: Tensor, *decay: Any) -> Any:

@@ -108,7 +108,7 @@ class _Watcher:
         for _, tensor in find(self.adapter.tensor_types, value):
             words.append(f"dtype {self.adapter.dtype_name(tensor.dtype)}")
             with contextlib.suppress(Exception):  # a lazy parameter has no shape
-                words += [] if tensor.ndim else ["0-d"]
+                words.append(f"{tensor.ndim}-d")
         return words
 
     def _site(self, site: int) -> Seen:
