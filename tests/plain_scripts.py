@@ -59,6 +59,15 @@ def _values_differ(a, b):
     return len(left) != len(right) or not np.allclose(left, right, 1e-8, 0, equal_nan=True)
 
 
+def _distributions_differ(a, b):
+    """A script prints eleven quantiles of each sample. Its least and greatest are mostly chance."""
+    left, right = (np.array(_NUMBER.findall(_HEADING.sub("", t)), float) for t in (a, b))
+    if left.shape != right.shape:
+        return True
+    left, right = (each.reshape(-1, 11)[:, 1:-1] for each in (left, right))
+    return bool((np.abs(left - right).T > 0.04 * np.ptp(left, axis=1)).any())
+
+
 def shows(finding, a, b):
     """Whether each of the finding's aspects can be seen in how the two scripts ended."""
     returned = a.code == b.code == 0
@@ -66,9 +75,12 @@ def shows(finding, a, b):
         [[found[part] for found in _HEADING.findall(each.printed)] for each in (a, b)]
         for part in (0, 1)
     )
-    values = returned and _values_differ(a.printed, b.printed)
+    differ = _distributions_differ if finding.case.distribution else _values_differ
+    values = returned and differ(a.printed, b.printed)
+    fails_going_back = any(each.reason == "backward-fails" for each in finding.differences)
     seen = {
-        **dict.fromkeys(("value", "mutation", "grad"), values),
+        **dict.fromkeys(("value", "mutation"), values),
+        "grad": (a.code, b.code) == (0, 1) if fails_going_back else values,
         **dict.fromkeys(("raises", "missing"), (a.code, b.code) == (0, 1)),
         "dtype": returned and dtypes[0] != dtypes[1],
         "shape": returned and shapes[0] != shapes[1],

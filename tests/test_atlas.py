@@ -12,8 +12,12 @@ import pytest
 import compatkit as ck
 from compatkit.atlas import cases
 from compatkit.atlas.whole import QUICK_DTYPES, QUICK_SAMPLES
+from compatkit.atlas.written import written
 from compatkit.cli import main
+from compatkit.core.case import Case
+from compatkit.running.runner import run_many
 
+TORCH = ck.Target("torch")
 SLICE = "narrow clamp conv1d relu add kthvalue eigh clone uniform masked.sum sparse.mm slice"
 
 
@@ -50,7 +54,7 @@ def test_the_quick_default_finds_them_too():
 def test_a_finding_differs_alike_through_plain_compare(sliced):
     assert len(sliced.findings) > 5
     for each in sliced.findings:
-        ck.compare(each.code).expect(*each.aspects)
+        ck.compare(each.code, paddle=each.case.sides.get("paddle")).expect(*each.aspects)
     silent = [each.silent for each in sliced.findings]
     assert silent == sorted(silent, reverse=True)
 
@@ -78,7 +82,8 @@ def test_what_is_no_fault_of_the_op_is_inconclusive(sliced):
         assert not sliced.findings.where(op=op, aspect="value")
         doubts = {each.outcomes[0].doubts[0] for each in sliced.where("inconclusive", op=op)}
         assert not words or any(words in doubt for doubt in doubts)
-    assert not sliced.where("same", op="uniform", variant="plain")
+    assert all(each.case.distribution for each in sliced.where("same", op="uniform", form="own"))
+    assert not sliced.where("same", op="uniform", variant="plain", form="method")
 
 
 def test_a_missing_constant_or_dtype_is_no_finding():
@@ -86,7 +91,7 @@ def test_a_missing_constant_or_dtype_is_no_finding():
     doubts = {each.outcomes[0].doubts[0] for each in results.where("inconclusive")}
     assert "paddle lacks the constant torch.channels_last" in doubts
     assert "paddle cannot build the inputs" in doubts
-    assert not results.findings
+    assert not results.findings.where(op="double") and not results.findings.where(dtype="complex32")
 
 
 def test_gradients_are_compared_on_request(sliced):
@@ -102,9 +107,44 @@ def test_a_missing_keyword_does_not_hide_the_values():
     (pinv,) = results.findings.where(op="linalg.pinv", finding="value", dtype="complex64")
     assert last_line(pinv) == "torch.linalg.pinv(x)"
     assert finding(results, "nn.functional.max_pool1d", "value with NaN").labels["respelt"]
-    # A release that adds the keywords needs no such cases, and has lost none.
-    changes = ck.changes(results, [each for each in results if "respelt" not in each.labels])
-    assert changes.exit_code == 0 and changes.unchanged < len(results)
+
+
+def test_a_rewritten_case_is_gone_only_if_its_original_is_now_compared():
+    old = ck.atlas("flip", "float32", samples=3)
+    originals = [each for each in old if "respelt" not in each.labels]
+    assert len(ck.changes(old, originals)["removed"]) == len(old) - len(originals) > 0
+    # As in a release that has the keyword.
+    mended = run_many([each.case.replace(sides={}, targets=(TORCH, TORCH)) for each in originals])
+    for new, each in zip(mended, originals):
+        new.case = each.case
+    assert not ck.changes(old, mended)["removed"]
+
+
+def test_it_finds_what_breaks_real_ports_by_itself():
+    wanted = {
+        "nn.functional.scaled_dot_product_attention": "(x, y, z",
+        "softmax": "functional.softmax(x)",
+        "nn.functional.ctc_loss": "ctc_loss(x, ",
+        "transpose": "x.transpose_(",
+        "tile": "x.tile(2, 3)",
+        "bitwise_and": "out=out",
+        "nn.functional.interpolate": "interpolate(x, scale_factor=2.1)",
+        "nn.LSTM": "torch.nn.LSTM(2, 1)",
+        "nn.Embedding": "layer.weight",
+        "optim.RMSprop": "RMSprop([weight], lr=0.001)",
+        "distributions.Categorical": "(logits=x).log_prob",
+    }
+    found = ck.atlas(list(wanted), ["float32", "int64"]).findings
+    for op, call in wanted.items():
+        assert any(each.silent and call in each.code for each in found.where(op=op)), op
+
+
+def test_torch_takes_every_sample_of_our_own():
+    template = Case("", (TORCH,))
+    trials = [next(each.trials()) for samples in written().values() for each in samples]
+    seen = (each.observations[0] for each in run_many([t.case(template) for t in trials]))
+    errors = {(t.call, each.error["type"]) for t, each in zip(trials, seen) if each.error}
+    assert {kind for _, kind in errors} <= {"NotImplementedError"}, errors
 
 
 def test_other_targets():

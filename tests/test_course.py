@@ -1,13 +1,12 @@
 """The course as files: its index and links, the copy, new lessons, and the static site."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import nbformat
 import pytest
 
+import compatkit as ck
 from compatkit import SOLUTIONS, VerdictError
 from compatkit.cli import main
 from compatkit.course.cheat_sheet import CheatSheet
@@ -77,15 +76,30 @@ def test_the_cheat_sheet_refuses_a_claim_that_does_not_hold(tmp_path):
         CheatSheet(tmp_path)
 
 
-def test_a_new_notebook_runs(tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize("api", ["F.relu", "nn.LSTM", "optim.RMSprop"])
+def test_a_new_notebook_passes_nbval(api, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert main(["new", "F.relu"]) == 0
-    subprocess.run([sys.executable, "-m", "compatkit", "record", "F_relu.ipynb"], check=True)
-    recorded = Path("F_relu.ipynb").read_text()
+    assert main(["new", api, "-o", "lesson"]) == 0
+    recorded = Path("lesson.ipynb").read_text()
     assert "differs silently: paddle gives other values" in recorded
-    assert "%%answer" in recorded and "Not yet: it matches on 0 of 1" in recorded
-    assert main(["new", "F.relu"]) == 2 and Path("F_relu.ipynb").read_text() == recorded
-    assert main(["new", "narow"]) == 2 and "narrow" in capsys.readouterr().err
+    assert "same: torch and the paddle rewrite agree" in recorded and "Not yet" in recorded
+    assert main(["check", "lesson.ipynb"]) == 0
+    assert main(["new", api, "-o", "lesson"]) == 2 and Path("lesson.ipynb").read_text() == recorded
+
+
+def test_a_new_notebook_needs_a_real_api(tmp_path, capsys):
+    assert main(["new", "narow", "-o", str(tmp_path / "n")]) == 2
+    assert "narrow" in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "api", ["Tensor.narrow", "isreal", "nn.Linear", "optim.lr_scheduler.StepLR"]
+)
+def test_no_constant_passes_a_generated_exercise(api):
+    code, axis = ck.known(f"torch.{api}").card.name["exercise"]
+    axes = eval(f"dict({axis})")
+    first, second = ck.sweep(code, ["torch", "torch"], **axes)
+    assert first[0].result != second[0].result
 
 
 def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path):
@@ -94,16 +108,24 @@ def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     pages = sorted(tmp_path.rglob("*.html"))
-    assert len(pages) == len(NOTEBOOKS) + 1
-    for path in pages:
+    assert len(pages) == len(NOTEBOOKS) + 2 + len(ck.known().about["names"])
+    files = {each.as_uri() for each in tmp_path.rglob("*.*")}
+    assert len({each.lower() for each in files}) == len(files)
+    sample = [tmp_path / "api" / name for name in ("index.html", "torch.nn.LSTM.html")]
+    for path in [*sample, *(each for each in pages if each.parent.name != "api")]:
         page.goto(path.as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
         targets = page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)")
         local = {target.partition("#")[0] for target in targets if target.startswith("file:")}
-        assert (tmp_path / "index.html").as_uri() in local <= {each.as_uri() for each in pages}, (
-            path
-        )
+        assert (tmp_path / "index.html").as_uri() in local <= files, path
     assert all(url.startswith(("file:", "data:")) for url in requests)
     page.goto((tmp_path / "index.html").as_uri())
     page.get_by_role("link", name="narrow", exact=True).click()
     assert "differs silently" in page.inner_text("body")
+    page.get_by_role("link", name="Every API").click()
+    page.fill("#search", "x.narrow")
+    assert not page.get_by_role("link", name="torch.nn.LSTM", exact=True).is_visible()
+    page.get_by_role("link", name="Tensor.narrow", exact=True).click()
+    assert "offset view" in page.inner_text("body")
+    address = page.get_by_role("link", name="Download").get_attribute("href")
+    nbformat.validate(nbformat.read(tmp_path / "api" / address, 4))

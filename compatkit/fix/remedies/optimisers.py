@@ -11,8 +11,8 @@ from paddle import Tensor
 from . import remedy
 
 
-class RMSprop(paddle.optimizer.RMSProp):
-    def _append_optimize_op(self, block: Any, pair: Any) -> None:  # Paddle's adds eps under the root
+class RMSprop(paddle.optimizer.RMSProp):  # whose epsilon is under the root
+    def _append_optimize_op(self, block: Any, pair: Any) -> None:
         param, grad = pair = self._update_param_group(pair) if isinstance(pair, dict) else pair
         names = "mean_square", "mean_grad", "momentum"
         square, mean, velocity = (self._get_accumulator(name, param) for name in names)
