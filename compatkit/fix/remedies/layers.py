@@ -42,11 +42,18 @@ class RunningNorm(paddle.nn.Layer):
         weight, bias = list(self._parameters.values())[:2] if affine else (None, None)
         self._parameters.clear()
         self.weight, self.bias, self.eps, self.momentum = weight, bias, eps, momentum
-        state = paddle.zeros([num_features]), paddle.ones([num_features]), paddle.to_tensor(0)
-        for name, start in zip(["running_mean", "running_var", "num_batches_tracked"], state):
-            self.register_buffer(name, start if self.tracked else None)
+        for name, start in (("running_mean", paddle.zeros), ("running_var", paddle.ones)):
+            self.register_buffer(name, start([num_features]) if self.tracked else None)
+        self.__dict__["num_batches_tracked"] = paddle.to_tensor(0) if self.tracked else None
         if dtype or device:
-            self._to_impl(device=device, dtype=dtype, floating_only=True)
+            self.to(device=device, dtype=dtype)
+
+    def _state_dict_impl(self, *args: Any, **kwargs: Any) -> Any:
+        """The count is saved and loaded, but is no buffer, so that `to` leaves it an integer."""
+        self._buffers["num_batches_tracked"] = self.num_batches_tracked
+        found = super()._state_dict_impl(*args, **kwargs)
+        del self._buffers["num_batches_tracked"]
+        return found
 
     def state(self) -> tuple[Any, ...]:
         measured = self.training or not self.tracked
@@ -65,7 +72,7 @@ class torch_BatchNorm(RunningNorm, paddle.nn.BatchNorm2D):
             raise ValueError(f"expected {ranks} dimensions, not {input.ndim}")
         momentum = self.momentum
         if self.training and self.tracked:
-            self.num_batches_tracked += 1
+            paddle.assign(self.num_batches_tracked + 1, self.num_batches_tracked)
             momentum = 1 / int(self.num_batches_tracked) if momentum is None else momentum
         mean, variance, weight, bias, measured = self.state()
         return torch_batch_norm(

@@ -24,7 +24,7 @@ class TransformerBlock(paddle.nn.Layer):
         bias: bool = True,
     ) -> None:
         self._config = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
-        super().__init__()
+        paddle.nn.Layer.__init__(self)
         nn, compat = paddle.nn, paddle.compat.nn
         for name in self.attentions:
             attention = compat.MultiheadAttention(
@@ -57,7 +57,7 @@ class TransformerBlock(paddle.nn.Layer):
 
 
 @remedy("nn.TransformerEncoderLayer", kind="intended")
-class torch_TransformerEncoderLayer(TransformerBlock):
+class torch_TransformerEncoderLayer(TransformerBlock, paddle.nn.TransformerEncoderLayer):
     """Paddle's layer needs a batch and takes it first, has one mask, and other weights."""
 
     attentions = ("self_attn",)
@@ -74,7 +74,7 @@ class torch_TransformerEncoderLayer(TransformerBlock):
 
 
 @remedy("nn.TransformerDecoderLayer", kind="intended")
-class torch_TransformerDecoderLayer(TransformerBlock):
+class torch_TransformerDecoderLayer(TransformerBlock, paddle.nn.TransformerDecoderLayer):
     """Paddle's layer needs a batch and takes it first, has no padding masks, and other weights."""
 
     attentions = "self_attn", "multihead_attn"
