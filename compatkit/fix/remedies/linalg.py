@@ -3,6 +3,7 @@
 import collections
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import paddle
@@ -86,12 +87,18 @@ def torch_ormqr(
     return q @ other if left else other @ q
 
 
+def as_real_matrix(A: Tensor) -> Tensor:
+    """The real matrix that does to stacked real and imaginary parts what `A` does to a vector."""
+    real, imag = A.real(), A.imag()
+    return paddle.concat([paddle.concat([real, -imag], -1), paddle.concat([imag, real], -1)], -2)
+
+
 @remedy("linalg.svdvals", kind="fault")
 def torch_svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
-    """Paddle's svdvals flattens the batch dimensions."""
+    """Paddle's svdvals flattens the batch dimensions, and takes no complex numbers."""
     shape = [*A.shape[:-2], min(A.shape[-2:])]
     if A.is_complex() and 0 not in shape:
-        return paddle.linalg.svd(A)[1]
+        return torch_svdvals(as_real_matrix(A))[..., ::2]
     return (
         paddle.zeros(shape, A.abs().dtype)
         if 0 in shape
@@ -119,6 +126,10 @@ def torch_lu(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, ...]:
     return collections.namedtuple("LU", "P L U")(*parts)
 
 
+class _LinAlgError(RuntimeError):
+    """Named as torch's is."""
+
+
 @remedy("linalg.matrix_norm", kind="fault")
 def torch_matrix_norm(
     A: Tensor,
@@ -142,7 +153,7 @@ def torch_matrix_norm(
         return torch_vector_norm(A, 2, (-2, -1)).reshape(shape)
     if ord in ("nuc", 2, -2):
         if bool((A != A).any()):
-            raise RuntimeError("a matrix with NaN has no singular values")
+            raise _LinAlgError("a matrix with NaN has no singular values")
         sizes = torch_svdvals(A)
     else:
         sizes = A.abs().sum(-2 if ord in (1, -1) else -1)
@@ -267,6 +278,22 @@ def torch_logdet(input: Tensor) -> Tensor:
     return size + sign.log()
 
 
+class PinvGradient(paddle.autograd.PyLayer):
+    """Ties a pseudo-inverse to its matrix. Through svd, equal singular values have no gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, A: Tensor, inverse: Tensor) -> Tensor:
+        ctx.save_for_backward(A, inverse)
+        return inverse.clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        A, P = ctx.saved_tensor()
+        P = PinvGradient.apply(A, P)
+        G, H = grad.conj().mT, P.conj().mT
+        return (G - A @ (P @ G)) @ P @ H + H @ P @ (G - G @ P @ A) - H @ grad @ H, None
+
+
 @remedy("linalg.pinv", kind="intended")
 def torch_pinv(
     A: Tensor,
@@ -279,35 +306,140 @@ def torch_pinv(
     """Paddle's pinv keeps singular values down to 1e-15 of the largest, even in float32."""
     if 0 in A.shape:
         return A.mT.clone()
-    u, sizes, vh = paddle.linalg.svd(A.tril() + A.tril(-1).conj().mT if hermitian else A)
+    M = A.detach()
+    u, sizes, vh = paddle.linalg.svd(M.tril() + M.tril(-1).conj().mT if hermitian else M)
     rtol = rtol if rcond is None else rcond
     if rtol is None:
         rtol = 0 if atol else paddle.finfo(sizes.dtype).eps * max(A.shape[-2:])
     small = (sizes <= rtol * sizes[..., :1]) | (sizes <= (atol or 0))
     inverses = filled(1 / filled(sizes, small, 1), small, 0).astype(A.dtype)
-    return vh.conj().mT @ (inverses[..., None] * u.conj().mT)
+    return PinvGradient.apply(A, vh.conj().mT @ (inverses[..., None] * u.conj().mT))
 
 
 @remedy("linalg.lstsq", kind="intended")
 def torch_lstsq(
     A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> tuple[Tensor, ...]:
-    """Paddle's lstsq returns the rank as int32, and its results have no names."""
-    solution, residuals, rank, sizes = paddle.linalg.lstsq(A, B, rcond, driver)
-    rank = paddle.zeros([0], "int64") if driver == "gels" else rank.astype("int64")
-    Fit = collections.namedtuple("Fit", "solution residuals rank singular_values")
-    return Fit(solution, residuals, rank, sizes)
+    """Paddle's lstsq has no gradient, takes no complex numbers, and returns the rank as int32."""
+    vectors = B.ndim == 1 or B.shape == A.shape[:-1]
+    B, sizes = B[..., None] if vectors else B, torch_svdvals(A.detach())
+    rcond = paddle.finfo(sizes.dtype).eps * max(A.shape[-2:]) if rcond is None else rcond
+    solution = torch_pinv(A, 0 if driver == "gels" else rcond) @ B
+    rank, nothing = (sizes > rcond * sizes[..., :1]).sum(-1), paddle.zeros([0], sizes.dtype)
+    is_tall = A.shape[-2] > A.shape[-1] and (driver == "gels" or bool((rank == A.shape[-1]).all()))
+    has_residuals = is_tall and driver not in (None, "gelsy")
+    return collections.namedtuple("Fit", "solution residuals rank singular_values")(
+        solution[..., 0] if vectors else solution,
+        (A @ solution - B).abs().square().sum(-2) if has_residuals else nothing,
+        nothing.astype("int64") if driver == "gels" else rank,
+        sizes if driver in ("gelsd", "gelss") else nothing,
+    )
 
 
 @remedy("linalg.eigh", kind="intended")
 def torch_eigh(A: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
-    """The results of Paddle's eigh have no names."""
-    return collections.namedtuple("Eigh", "eigenvalues eigenvectors")(*paddle.linalg.eigh(A, UPLO))
+    """The results of Paddle's eigh have no names, and those of an empty matrix may be complex."""
+    values, vectors = paddle.linalg.eigh(A, UPLO)
+    values = values.real() if values.is_complex() else values
+    return collections.namedtuple("Eigh", "eigenvalues eigenvectors")(values, vectors)
+
+
+@remedy("linalg.eigvalsh", kind="fault")
+def torch_eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
+    """Paddle's eigvalsh has a wrong gradient for a batch."""
+    return torch_eigh(A, UPLO)[0]
 
 
 @remedy("linalg.solve", kind="intended")
 def torch_solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
-    """Paddle's solve reads a batch of vectors as a matrix when the batch is empty."""
-    vectors = B.ndim == 1 or list(B.shape) == list(A.shape[:-1])
-    solution = paddle.linalg.solve(A, B[..., None] if vectors else B, left)
-    return solution[..., 0] if vectors else solution
+    """Paddle's solve takes no complex numbers, and misreads an empty batch of vectors."""
+    if B.ndim == 1 or (B.ndim < A.ndim and B.shape == A.shape[:-1]):
+        return torch_solve(A, B[..., None], left=left)[..., 0]
+    if not left:
+        return torch_solve(A.mT, B.mT).mT
+    if not A.is_complex():
+        return paddle.linalg.solve(A, B)
+    parts = paddle.linalg.solve(as_real_matrix(A), paddle.concat([B.real(), B.imag()], -2))
+    return paddle.complex(*parts.chunk(2, -2))
+
+
+@remedy("linalg.solve_triangular", kind="fault")
+def torch_solve_triangular(
+    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """Paddle's triangular_solve has no `left`, and may give the unused triangle a gradient."""
+    if not left:
+        return torch_solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
+    A = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
+    return paddle.linalg.triangular_solve(A, B, upper, unitriangular=unitriangular)
+
+
+@remedy("linalg.lu_solve", kind="intended")
+def torch_linalg_lu_solve(
+    LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False
+) -> Tensor:
+    """Paddle's lu_solve takes the right-hand side first, and has no `left` or `adjoint`."""
+    P, L, U = paddle.linalg.lu_unpack(LU, pivots)
+    solve, B = paddle.linalg.triangular_solve, B if left else B.conj().mT
+    if left == adjoint:
+        X = P @ solve(L.conj().mT, solve(U.conj().mT, B, upper=False), upper=True)
+    else:
+        X = solve(U, solve(L, P.mT @ B, upper=False), upper=True)
+    return X if left else X.conj().mT
+
+
+@remedy("linalg.tensorinv", kind="missing")
+def torch_tensorinv(A: Tensor, ind: int = 2) -> Tensor:
+    """Paddle has no tensorinv."""
+    inverse = paddle.linalg.inv(A.reshape([math.prod(A.shape[:ind]), -1]))
+    return inverse.reshape([*A.shape[ind:], *A.shape[:ind]])
+
+
+@remedy("linalg.tensorsolve", kind="missing")
+def torch_tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tensor:
+    """Paddle has no tensorsolve."""
+    A = paddle.moveaxis(A, list(dims), list(range(-len(dims), 0))) if dims else A
+    return torch_solve(A.reshape([math.prod(B.shape), -1]), B.flatten()).reshape(A.shape[B.ndim :])
+
+
+@remedy("linalg.matrix_power matrix_power", kind="fault")
+def torch_matrix_power(input: Tensor, n: int) -> Tensor:
+    """Paddle's matrix_power has a wrong gradient for complex numbers, and rejects integers."""
+    if n < 0:
+        return torch_matrix_power(paddle.linalg.inv(input), -n)
+    if n < 2:
+        return input.clone() if n else paddle.linalg.matrix_power(input, 0)
+    half = torch_matrix_power(input, n // 2)
+    return half @ half @ input if n % 2 else half @ half
+
+
+@remedy("linalg.cond", kind="fault")
+def torch_cond(A: Tensor, p: float | str | None = None) -> Tensor:
+    """Paddle's cond fails on the gradient of complex matrices."""
+    if p not in (None, 2, -2):
+        return torch_matrix_norm(A, p) * torch_matrix_norm(paddle.linalg.inv(A), p)
+    sizes = torch_svdvals(A)
+    return sizes[..., -1] / sizes[..., 0] if p == -2 else sizes[..., 0] / sizes[..., -1]
+
+
+@remedy("linalg.vander", kind="intended")
+def torch_linalg_vander(x: Tensor, *, N: int | None = None) -> Tensor:
+    """Paddle's vander has falling powers, takes no batch, and keeps narrow integers."""
+    x = paddle.atleast_1d(x.astype("int64") if is_exact(x) else x)
+    powers = paddle.stack([paddle.ones_like(x)] + [x] * ((N or x.shape[-1]) - 1), -1)
+    return powers.cumprod(-1)
+
+
+@remedy("linalg.vecdot", kind="intended")
+def torch_vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+    """Paddle's vecdot calls the dimension `axis`."""
+    return paddle.linalg.vecdot(x, y, dim)
+
+
+@remedy("F.bilinear bilinear", kind="missing")
+def torch_bilinear(
+    input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    """Paddle's bilinear takes only matrices of floats."""
+    result = (input1.unsqueeze(-1) * input2.unsqueeze(-2)).flatten(-2) @ weight.flatten(1).mT
+    return result if bias is None else result + bias

@@ -64,7 +64,7 @@ def torch_nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Paddle's nll_loss needs a batch, and writes out of bounds on images with `ignore_index`."""
+    """Paddle's nll_loss needs a batch, and crashes on a target that equals `ignore_index`."""
     loss, weights, _ = by_class(input, target, weight, ignore_index)
     return reduced(loss, reduction, size_average, reduce, weights.sum())
 
@@ -96,6 +96,25 @@ def torch_cross_entropy(
     if label_smoothing > 0:
         loss = (1 - label_smoothing) * loss - label_smoothing * filled(each.mean(dim), ignored, 0)
     return reduced(loss, reduction, size_average, reduce, weights.sum())
+
+
+@remedy("F.linear_cross_entropy", kind="missing")
+def torch_linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    ignore_index: int | None = None,
+    options: object = None,
+    **rest: Operand,
+) -> Tensor:
+    """Paddle has no linear_cross_entropy."""
+    scores = input @ linear_weight.flatten(0, -2).mT
+    scores = scores.reshape([*input.shape[:-1], *linear_weight.shape[:-1]])
+    scores = scores if linear_bias is None else scores + linear_bias
+    ignore_index = -100 if ignore_index is None else ignore_index
+    return torch_cross_entropy(scores, target, ignore_index=ignore_index, **rest)
 
 
 @remedy("F.binary_cross_entropy", kind="intended")
@@ -341,3 +360,102 @@ def torch_poisson_nll_loss(
         stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
         loss = loss + filled(stirling, target <= 1, 0)
     return reduced(loss, reduction, size_average, reduce)
+
+
+@remedy("F.soft_margin_loss", kind="fault")
+def torch_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Paddle's soft_margin_loss rounds a tiny loss to 0, and has no `size_average` or `reduce`."""
+    loss = (-input * target.astype(input.dtype)).exp().log1p()
+    return reduced(loss, reduction, size_average, reduce)
+
+
+@remedy("F.multilabel_soft_margin_loss", kind="fault")
+def torch_multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Paddle's multi_label_soft_margin_loss is NaN at infinite logits, and does not promote."""
+    input, target = promote(input, target)
+    loss = (target - 1) * torch_logsigmoid(-input) - target * torch_logsigmoid(input)
+    loss = loss if weight is None else loss * weight
+    return reduced(loss.mean(-1), reduction, size_average, reduce)
+
+
+@remedy("F.multilabel_margin_loss", kind="intended")
+def torch_multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Paddle's multi_label_margin_loss needs a batch, and passes on NaN where torch skips it."""
+    input, target = paddle.atleast_1d(input, target)
+    if input.ndim > 2 or input.shape != target.shape:
+        raise RuntimeError("expected rows of scores, and a target of the same shape")
+    listed = (target < 0).astype("int64").cumsum(-1) == 0
+    classes = filled(target, ~listed, 0)
+    check_indices(classes, input.shape[-1])
+    is_target = ((classes[..., None] == paddle.arange(input.shape[-1])) & listed[..., None]).any(-2)
+    gaps = 1 - input.take_along_axis(classes, -1)[..., None] + input.unsqueeze(-2)
+    loss = filled(gaps, ~((gaps > 0) & listed[..., None]) | is_target.unsqueeze(-2), 0)
+    return reduced(loss.sum(-2).mean(-1), reduction, size_average, reduce)
+
+
+@remedy("F.gaussian_nll_loss", kind="fault")
+def torch_gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Operand,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """Paddle's gaussian_nll_loss gives the variance no gradient, and does not promote."""
+    input, target, var = promote(input, target, var)
+    if bool((var < 0).any()):
+        raise ValueError("var has negative entries")
+    var = var[..., None] if var.shape == input.shape[:-1] else var
+    var = paddle.where(var < eps, var - var.detach() + eps, var)
+    loss = 0.5 * (var.log() + (input - target).square() / var + full * math.log(2 * math.pi))
+    return reduced(loss, reduction)
+
+
+@remedy("F.ctc_loss", kind="intended")
+def torch_ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Operand,
+    target_lengths: Operand,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """Paddle's ctc_loss applies a softmax of its own, and needs padded targets of int32."""
+    scores = log_probs if log_probs.ndim == 3 else log_probs[:, None]
+    steps, counts = (
+        paddle.to_tensor(each, "int64").flatten() for each in (input_lengths, target_lengths)
+    )
+    if targets.ndim == 1:
+        places = (counts.cumsum() - counts)[:, None] + paddle.arange(int(counts.max()))
+        targets = targets[places.clip(max=len(targets) - 1)]
+    labels = targets.astype("int32")
+    loss = paddle.nn.functional.ctc_loss(scores, labels, steps, counts, blank, "none")
+    unused = paddle.arange(len(scores))[:, None] >= steps
+    total = scores.exp().sum(-1)  # torch's gradient is that of the loss plus this
+    loss = loss + filled(total - total.detach() - total.log(), unused, 0).sum(0)
+    # A path needs a step for each label, and a blank between two that are alike.
+    twice = (labels == labels.roll(-1, 1)) & (paddle.arange(labels.shape[1]) < counts[:, None] - 1)
+    loss = filled(loss, counts + twice.sum(1) > steps, 0 if zero_infinity else math.inf)
+    loss = loss / counts.clip(1).astype(loss.dtype) if reduction == "mean" else loss
+    return reduced(loss.reshape(log_probs.shape[1:-1]), reduction)

@@ -10,6 +10,10 @@ from . import DType, Sizes, remedy
 from .basics import checked_dim, is_exact, write
 
 
+def unhalved(input: Tensor) -> Tensor:
+    return input.astype("float32") if input.dtype in (paddle.float16, paddle.bfloat16) else input
+
+
 def standardised(
     input: Tensor,
     mean: Tensor,
@@ -20,12 +24,13 @@ def standardised(
     shape: Sequence[int],
 ) -> Tensor:
     """`(input - mean) / deviation * weight + bias`, with the last two in `shape`."""
-    result = (input - mean) / (variance + eps) ** 0.5
-    result = result if weight is None else result * weight.reshape(shape)
-    return (result if bias is None else result + bias.reshape(shape)).astype(input.dtype)
+    result = (unhalved(input) - unhalved(mean)) / (unhalved(variance) + eps) ** 0.5
+    result = result if weight is None else result * unhalved(weight).reshape(shape)
+    return (result if bias is None else result + unhalved(bias).reshape(shape)).astype(input.dtype)
 
 
 def moments(input: Tensor, dims: Sizes) -> tuple[Tensor, ...]:
+    input = unhalved(input)
     mean = input.mean(dims, keepdim=True)
     return mean, (input - mean).square().mean(dims, keepdim=True)
 
@@ -57,7 +62,7 @@ def by_channel(
     for running, seen in ((running_mean, mean), (running_var, variance * count / (count - 1))):
         if running is not None and count:
             seen = seen.detach().mean(0).flatten()
-            write(running.detach(), (1 - momentum) * running.detach() + momentum * seen)
+            write(running.detach(), (1 - momentum) * unhalved(running.detach()) + momentum * seen)
     return standardised(input, mean, variance, eps, weight, bias, shape)
 
 

@@ -24,6 +24,8 @@ def torch_conv(
     groups: int = 1,
 ) -> Tensor:
     """With padding="same" Paddle ignores the dilation. It also needs a batch dimension."""
+    if bias is not None and bias.dtype != input.dtype:
+        raise RuntimeError("the bias must have the dtype of the input")
     count = weight.ndim - 2
     stride, dilation = per_dim(stride, count), per_dim(dilation, count)
     batch = input if input.ndim == weight.ndim else input[None]
@@ -296,6 +298,14 @@ def torch_interpolate(
     return (result.round().clip(0, 255) if is_exact(input) else result).astype(input.dtype)
 
 
+@remedy("F.upsample_nearest", kind="missing")
+def torch_upsample_nearest(
+    input: Tensor, size: Sizes | None = None, scale_factor: float | None = None
+) -> Tensor:
+    """Paddle has only interpolate, whose nearest mode takes no sequences."""
+    return torch_interpolate(input, size, scale_factor)
+
+
 @remedy("F.grid_sample", kind="intended")
 def torch_grid_sample(
     input: Tensor,
@@ -306,11 +316,3 @@ def torch_grid_sample(
 ) -> Tensor:
     """By default Paddle aligns the corners, and torch does not."""
     return paddle.nn.functional.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
-
-
-@remedy("F.affine_grid", kind="intended")
-def torch_affine_grid(
-    theta: Tensor, size: Sequence[int], align_corners: bool | None = None
-) -> Tensor:
-    """By default Paddle aligns the corners, and torch does not."""
-    return paddle.nn.functional.affine_grid(theta, list(size), bool(align_corners))

@@ -1,0 +1,39 @@
+"""Activations and dropout of whole channels."""
+
+import paddle
+from paddle import Tensor
+
+from . import remedy
+from .basics import filled
+
+
+@remedy("F.hardsigmoid", kind="fault")
+def torch_hardsigmoid(input: Tensor) -> Tensor:
+    """Paddle's hardsigmoid rounds its slope to float32."""
+    return filled(filled(input / 6 + 0.5, input <= -3, 0), input >= 3, 1)
+
+
+@remedy("F.selu selu", kind="fault")
+def torch_selu(input: Tensor) -> Tensor:
+    """Paddle's selu rounds its constants to float32."""
+    below = 1.6732632423543772 * filled(input, input > 0, 0).expm1()
+    return 1.0507009873554805 * paddle.where(input > 0, input, below)
+
+
+@remedy("F.silu", kind="fault")
+def torch_silu(input: Tensor) -> Tensor:
+    """Paddle's silu of complex numbers has only single precision."""
+    return input / (1 + (-input).exp()) if input.is_complex() else paddle.nn.functional.silu(input)
+
+
+@remedy("F.softsign", kind="fault")
+def torch_softsign(input: Tensor) -> Tensor:
+    """Paddle's softsign has a wrong gradient for complex numbers, and rejects integers."""
+    return input / (input.abs() + 1).astype(input.dtype)
+
+
+@remedy("F.dropout{n}d", kind="fault")
+def torch_channel_dropout(n: int, input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Paddle's dropout1d drops the same channels of every sample, and the others need a batch."""
+    axes = [0, 1] if n == 2 or input.ndim == n + 2 else [0]
+    return paddle.nn.functional.dropout(input, p, axes, training)
