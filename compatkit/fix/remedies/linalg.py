@@ -338,8 +338,11 @@ def torch_lstsq(
 
 @remedy("linalg.eigh", kind="intended")
 def torch_eigh(A: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
-    """The results of Paddle's eigh have no names, and those of an empty matrix may be complex."""
+    """Paddle's eigh gives a batch's eigenvalues a wrong gradient, and its results have no names."""
     values, vectors = paddle.linalg.eigh(A, UPLO)
+    if A.ndim > 2 and not A.stop_gradient:
+        fixed = vectors.detach()
+        values = values.detach() + (fixed.conj() * ((A - A.detach()) @ fixed)).sum(-2)
     values = values.real() if values.is_complex() else values
     return collections.namedtuple("Eigh", "eigenvalues eigenvectors")(values, vectors)
 

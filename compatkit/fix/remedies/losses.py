@@ -216,7 +216,7 @@ def torch_huber_loss(
     if delta <= 0:
         raise RuntimeError(f"delta must be above 0, not {delta}")
     loss = delta * torch_smooth_l1_loss(input, target, reduction="none", beta=delta)
-    return reduced(loss if weight is None else loss * weight, reduction)
+    return reduced(loss if weight is None else loss * weight, reduction).astype(input.dtype)
 
 
 @remedy("F.kl_div", kind="intended")

@@ -289,13 +289,16 @@ def torch_interpolate(
         return torch_adaptive_avg_pool(n, input, counts)
     real = np.float64 if input.dtype == paddle.float64 else np.float32
     result = input.astype(real.__name__)
-    for dim, old, count, scale in zip(range(2, n + 2), sizes, counts, scales):
+    for dim, old, count, scale in [*zip(range(2, n + 2), sizes, counts, scales)][::-1]:
+        if mode == "nearest" and n == 2 and sum(counts) <= 128 and count in (old, 2 * old):
+            scale = None  # a shortcut in torch's kernel for small images
         step = real(1 / scale if scale and not recompute_scale_factor else old / count)
         places, weights = taps(old, count, step, mode, align_corners, antialias)
         weights = paddle.to_tensor(weights.astype(real).reshape(count, -1, *[1] * (n + 1 - dim)))
         terms = (picked(result, dim, p) * weights[:, i] for i, p in enumerate(places.T))
         result = sum(terms, next(terms))
-    return (result.round().clip(0, 255) if is_exact(input) else result).astype(input.dtype)
+        result = (result + 0.5).floor().clip(0, 255) if is_exact(input) else result
+    return result.astype(input.dtype)
 
 
 @remedy("F.upsample_nearest", kind="missing")
