@@ -27,8 +27,9 @@ def transformed_in_2d(
 
 @spelling("fft.{fftshift,ifftshift}")
 def shifted_spectrum(name: str, input: str, dim: str) -> str:
-    """Paddle takes the dimensions only as a list."""
-    return call(f"paddle.fft.{name}", input, _listed(dim))
+    """Paddle's shift of a spectrum fails along a single dimension."""
+    half = f"{input}.shape[{dim}] // 2"
+    return call("paddle.roll", input, half if name == "fftshift" else f"-({half})", dim)
 
 
 _WINDOW_OPTIONS = {

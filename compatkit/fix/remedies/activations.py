@@ -23,7 +23,9 @@ def torch_selu(input: Tensor) -> Tensor:
 @remedy("F.silu", kind="fault")
 def torch_silu(input: Tensor) -> Tensor:
     """Paddle's silu of complex numbers has only single precision."""
-    return input / (1 + (-input).exp()) if input.is_complex() else paddle.nn.functional.silu(input)
+    if not input.is_complex():
+        return paddle.nn.functional.silu(input)
+    return input / (1 + paddle.polar((-input.real()).exp(), -input.imag()))
 
 
 @remedy("F.softsign", kind="fault")

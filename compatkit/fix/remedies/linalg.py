@@ -328,7 +328,8 @@ def torch_lstsq(
     rank, nothing = (sizes > rcond * sizes[..., :1]).sum(-1), paddle.zeros([0], sizes.dtype)
     is_tall = A.shape[-2] > A.shape[-1] and (driver == "gels" or bool((rank == A.shape[-1]).all()))
     has_residuals = is_tall and driver not in (None, "gelsy")
-    return collections.namedtuple("Fit", "solution residuals rank singular_values")(
+    Fit = collections.namedtuple("Fit", "solution residuals rank singular_values")
+    return Fit(
         solution[..., 0] if vectors else solution,
         (A @ solution - B).abs().square().sum(-2) if has_residuals else nothing,
         nothing.astype("int64") if driver == "gels" else rank,
@@ -344,7 +345,8 @@ def torch_eigh(A: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
         fixed = vectors.detach()
         values = values.detach() + (fixed.conj() * ((A - A.detach()) @ fixed)).sum(-2)
     values = values.real() if values.is_complex() else values
-    return collections.namedtuple("Eigh", "eigenvalues eigenvectors")(values, vectors)
+    Eigh = collections.namedtuple("Eigh", "eigenvalues eigenvectors")
+    return Eigh(values, vectors)
 
 
 @remedy("linalg.eigvalsh", kind="fault")
