@@ -24,6 +24,8 @@ def torch_conv(
     groups: int = 1,
 ) -> Tensor:
     """With padding="same" Paddle ignores the dilation. It also needs a batch dimension."""
+    if bias is not None and bias.dtype != input.dtype:
+        raise RuntimeError("the bias must have the dtype of the input")
     count = weight.ndim - 2
     stride, dilation = per_dim(stride, count), per_dim(dilation, count)
     batch = input if input.ndim == weight.ndim else input[None]
@@ -287,13 +289,24 @@ def torch_interpolate(
         return torch_adaptive_avg_pool(n, input, counts)
     real = np.float64 if input.dtype == paddle.float64 else np.float32
     result = input.astype(real.__name__)
-    for dim, old, count, scale in zip(range(2, n + 2), sizes, counts, scales):
+    for dim, old, count, scale in [*zip(range(2, n + 2), sizes, counts, scales)][::-1]:
+        if mode == "nearest" and n == 2 and sum(counts) <= 128 and count in (old, 2 * old):
+            scale = None  # a shortcut in torch's kernel for small images
         step = real(1 / scale if scale and not recompute_scale_factor else old / count)
         places, weights = taps(old, count, step, mode, align_corners, antialias)
         weights = paddle.to_tensor(weights.astype(real).reshape(count, -1, *[1] * (n + 1 - dim)))
         terms = (picked(result, dim, p) * weights[:, i] for i, p in enumerate(places.T))
         result = sum(terms, next(terms))
-    return (result.round().clip(0, 255) if is_exact(input) else result).astype(input.dtype)
+        result = (result + 0.5).floor().clip(0, 255) if is_exact(input) else result
+    return result.astype(input.dtype)
+
+
+@remedy("F.upsample_nearest", kind="missing")
+def torch_upsample_nearest(
+    input: Tensor, size: Sizes | None = None, scale_factor: float | None = None
+) -> Tensor:
+    """Paddle has only interpolate, whose nearest mode takes no sequences."""
+    return torch_interpolate(input, size, scale_factor)
 
 
 @remedy("F.grid_sample", kind="intended")
@@ -306,11 +319,3 @@ def torch_grid_sample(
 ) -> Tensor:
     """By default Paddle aligns the corners, and torch does not."""
     return paddle.nn.functional.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
-
-
-@remedy("F.affine_grid", kind="intended")
-def torch_affine_grid(
-    theta: Tensor, size: Sequence[int], align_corners: bool | None = None
-) -> Tensor:
-    """By default Paddle aligns the corners, and torch does not."""
-    return paddle.nn.functional.affine_grid(theta, list(size), bool(align_corners))
