@@ -130,3 +130,8 @@ def write(target: Tensor, values: Tensor) -> Tensor:
 def filled(input: Tensor, mask: Tensor, number: float) -> Tensor:
     """`input` with `number` where `mask` holds, and no gradient there."""
     return paddle.where(mask, paddle.full([], number, input.dtype), input)
+
+
+def numbered(input: Tensor) -> Tensor:
+    """Each element's place in the flattened tensor."""
+    return paddle.arange(math.prod(input.shape)).reshape(input.shape)

@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor
 
 from . import DType, Operand, remedy
-from .basics import promote
+from .basics import promote, write
 
 
 @remedy("full", kind="intended")
@@ -44,13 +44,35 @@ def torch_new_tensor(
 
 @remedy("arange", kind="intended")
 def torch_arange(*args: Any, **options: Any) -> Tensor:
-    """Where the step leads away from the end, Paddle's arange is empty and torch's raises."""
+    """Paddle's arange casts its bounds to the dtype first, lacks some dtypes, and is empty where
+    the step leads away from the end."""
     given = {**dict(zip(["end"] if len(args) == 1 else ["start", "end", "step"], args)), **options}
     start = args[0] if len(args) == 1 and "end" in options else given.get("start", 0)
     span, step = given["end"] - start, given.get("step", 1)
     if not step or not math.isfinite(span) or span * step < 0:
         raise RuntimeError(f"steps of {step} do not lead from {start} to {given['end']}")
-    return paddle.arange(*args, **options)
+    dtype = options.pop("dtype", None) or promote(start, span, step)[0].dtype
+    wide = "int64" if dtype == paddle.int64 else "float64"
+    return paddle.arange(*args, **options, dtype=wide).astype(dtype)
+
+
+@remedy("linspace", kind="intended")
+def torch_linspace(start: Operand, end: Operand, steps: int, *, dtype: DType = None) -> Tensor:
+    """Paddle's linspace rejects 0 steps, accepts a float for them, and lacks some dtypes."""
+    if isinstance(steps, float):
+        raise TypeError("steps must be an integer")
+    start, end = float(start), float(end)
+    points = paddle.linspace(start, end, steps, "float64") if steps else paddle.zeros([0])
+    return points.astype(dtype or paddle.get_default_dtype())
+
+
+@remedy("logspace", kind="fault")
+def torch_logspace(
+    start: Operand, end: Operand, steps: int, base: float = 10.0, *, dtype: DType = None
+) -> Tensor:
+    """Paddle's logspace casts the base to the result's dtype, and needs at least one step."""
+    powers = paddle.full([], base, "float64") ** torch_linspace(start, end, steps, dtype="float64")
+    return powers.astype(dtype or paddle.get_default_dtype())
 
 
 @remedy("randint", kind="missing")
@@ -73,3 +95,9 @@ def torch_randint(
 def torch_type(input: Tensor, dtype: DType) -> Tensor:
     """In Paddle `type` is no method."""
     return input.astype(dtype)
+
+
+@remedy("Tensor.copy_", kind="intended")
+def torch_copy_(input: Tensor, other: Tensor, non_blocking: bool = False) -> Tensor:
+    """Paddle's copy_ takes the shape of the source, where torch's broadcasts it."""
+    return write(input, other.expand(input.shape))

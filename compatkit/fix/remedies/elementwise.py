@@ -7,8 +7,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from . import DType, Operand, remedy
+from . import DType, Operand, remedy, rename
 from .basics import as_float, dtype_of, filled, is_exact, promote, write
+
+rename("paddle.imag", "Tensor.imag", why="In Paddle `imag` is a method.", kind="intended")
 
 
 @remedy("add", kind="intended", link="https://github.com/PaddlePaddle/Paddle/issues/75675")
@@ -57,6 +59,9 @@ def torch_pow(input: Operand, exponent: Operand) -> Tensor:
     if not (paddle.is_tensor(input) or paddle.is_tensor(exponent)):
         raise TypeError("pow takes at least one tensor")
     base, power = promote(input, exponent)
+    if base.is_complex() and not (base.stop_gradient and power.stop_gradient):  # a wrong gradient
+        result = torch_exp(power * filled(base, base == 0, 1).log())
+        return paddle.where(base == 0, (base**power).detach(), result)
     if not is_exact(base):
         return base ** (exponent if isinstance(exponent, (int, float)) else power)
     if isinstance(exponent, int) and exponent < 0:
@@ -345,3 +350,52 @@ def torch_ldexp(input: Tensor, other: Tensor) -> Tensor:
         raise TypeError("ldexp takes two tensors")
     two, input, other = promote(2.0, input, other)
     return input * two**other
+
+
+@remedy("exp", kind="fault")
+def torch_exp(input: Tensor) -> Tensor:
+    """Paddle's exp of complex128 is only as exact as that of complex64."""
+    if not input.is_complex():
+        return input.exp()
+    size, angle = input.real().exp(), input.imag()
+    return paddle.complex(
+        size * angle.cos(), filled(size, size.isinf() & (angle == 0), 0) * angle.sin()
+    )
+
+
+@remedy("sigmoid special.expit", kind="fault")
+def torch_sigmoid(input: Tensor) -> Tensor:
+    """Paddle's sigmoid of complex128 is only as exact as that of complex64."""
+    return 1 / (1 + torch_exp(-input)) if input.is_complex() else input.sigmoid()
+
+
+@remedy("remainder Tensor.__mod__", kind="fault")
+def torch_remainder(input: Operand, other: Operand) -> Tensor:
+    """Paddle's gradient for the divisor is off by one where the quotient is nearly whole."""
+    input, other = promote(input, other)
+    rest = input % other.detach()
+    if other.stop_gradient:
+        return rest
+    return rest - ((input - rest) / other).round().detach() * (other - other.detach())
+
+
+@remedy("nextafter", kind="missing")
+def torch_nextafter(input: Tensor, other: Tensor) -> Tensor:
+    """Paddle's nextafter has no gradient."""
+    input, other = promote(input, other)
+    zeros = [filled(x - x.detach(), ~x.isfinite() | (input == other), 0) for x in (input, other)]
+    return paddle.nextafter(input, other).detach() - (0 * zeros[1] - zeros[0])
+
+
+@remedy("real", kind="intended")
+def torch_real(input: Tensor) -> Tensor:
+    """In Paddle `real` is a method, and only for complex numbers."""
+    return input.real() if input.is_complex() else input
+
+
+@remedy("F.softmax softmax special.softmax", kind="intended")
+def torch_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
+) -> Tensor:
+    """Without a `dim` Paddle's softmax takes the last, and torch's the first or the second."""
+    return paddle.compat.nn.functional.softmax(input.astype(dtype or input.dtype), dim)

@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor
 
 from . import Operand, remedy
-from .basics import checked_dim, filled, picked, promote, write
+from .basics import checked_dim, filled, numbered, picked, promote, write
 from .reductions import torch_vector_norm
 
 
@@ -94,10 +94,10 @@ def torch_gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = 
 
 @remedy("take_along_dim", kind="intended")
 def torch_take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    """Paddle's take_along_dim needs a `dim`, where torch's flattens without one."""
+    """Paddle's take_along_dim needs a `dim`, and does not wrap indices round."""
     if dim is None:
         return torch_gather(input.flatten(), 0, indices.flatten())
-    return paddle.take_along_axis(input, indices, dim)
+    return paddle.take_along_axis(input, indices % input.shape[dim], dim)
 
 
 @remedy("index_fill", kind="fault")
@@ -192,3 +192,66 @@ def torch_embedding(
         padding = paddle.to_tensor(places[:, None] == padding_idx % count)
         rows = paddle.where(padding, rows.detach(), rows)
     return rows.reshape([*input.shape, width])
+
+
+@remedy("masked_fill", kind="fault")
+def torch_masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """Paddle's masked_fill gives the value no gradient, and drops its imaginary part."""
+    if isinstance(value, complex) and value.imag and not input.is_complex():
+        raise RuntimeError(f"{value} does not fit into {input.dtype}")
+    if paddle.is_tensor(value):
+        return paddle.where(mask, value.astype(input.dtype), input)
+    return filled(input, mask, value)
+
+
+@remedy("put", kind="missing")
+def torch_put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """Paddle has no put."""
+    if not index.size:
+        return input.clone()
+    flat, values = input.flatten(), source.astype(input.dtype).flatten()
+    places = paddle.where(index < 0, index + input.size, index).flatten()
+    put = flat.index_add(places, 0, values) if accumulate else paddle.scatter(flat, places, values)
+    return put.reshape(input.shape)
+
+
+@remedy("diagonal_scatter", kind="fault")
+def torch_diagonal_scatter(
+    input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    """Paddle's diagonal_scatter gives the source no gradient, and misreads one of another dtype."""
+    places = numbered(input).diagonal(offset, dim1, dim2)
+    if places.shape != src.shape:
+        raise RuntimeError(f"a source of {src.shape} does not fit a diagonal of {places.shape}")
+    return torch_put(input, places, src)
+
+
+@remedy("diag_embed", kind="missing")
+def torch_diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Paddle's diag_embed has no gradient."""
+    zeros = paddle.diag_embed(paddle.zeros(input.shape), offset, dim1, dim2).astype(input.dtype)
+    return torch_diagonal_scatter(zeros, input, offset, dim1, dim2)
+
+
+@remedy("diag", kind="intended", when="0-d")
+def torch_diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Paddle's diag accepts a 0-d tensor, which torch refuses."""
+    if not input.ndim:
+        raise RuntimeError("diag takes a vector or a matrix")
+    return paddle.diag(input, diagonal)
+
+
+@remedy("index_reduce", kind="missing")
+def torch_index_reduce(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+) -> Tensor:
+    """Paddle has no index_reduce."""
+    dim = checked_dim(dim, input.ndim)
+    places = index.reshape([-1] + [1] * (input.ndim - 1 - dim)).expand(source.shape)
+    return input.scatter_reduce(dim, places, source, reduce, include_self=include_self)

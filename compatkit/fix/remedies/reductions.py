@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor
 
 from . import DType, Function, Operand, Sizes, remedy, rename
-from .basics import Ranked, checked_dim, filled, is_exact, promote, rows_of
+from .basics import Ranked, as_float, checked_dim, filled, is_exact, promote, rows_of, sliced
 
 rename(
     "paddle.compat.max",
@@ -87,6 +87,20 @@ def torch_min(
     if dim is None and 0 in input.shape:
         raise RuntimeError("an empty tensor has no minimum")
     return paddle.amin(input) if dim is None else extreme(paddle.argmin, input, dim, keepdim)
+
+
+@remedy("amax", kind="fault")
+def torch_amax(input: Tensor, dim: Sizes | None = (), keepdim: bool = False) -> Tensor:
+    """Paddle's amax of nothing is whatever was in memory, where torch's raises."""
+    rows, shape = filled_rows(input, dim, keepdim)
+    return rows.amax(1).reshape(shape)
+
+
+@remedy("amin", kind="fault")
+def torch_amin(input: Tensor, dim: Sizes | None = (), keepdim: bool = False) -> Tensor:
+    """Paddle's amin of nothing is whatever was in memory, where torch's raises."""
+    rows, shape = filled_rows(input, dim, keepdim)
+    return rows.amin(1).reshape(shape)
 
 
 @remedy("aminmax", kind="missing")
@@ -263,9 +277,10 @@ def torch_logcumsumexp(input: Tensor, dim: int) -> Tensor:
 
 def root(values: Tensor, order: float) -> Tensor:
     """The root of values that are 0 or more, with torch's gradient of 0 at 0."""
+    power = paddle.full([], 1 / order, values.dtype)  # a number would be rounded to float32
     if order < 0:
-        return values ** (1 / order)
-    return filled(filled(values, values == 0, 1) ** (1 / order), values == 0, 0)
+        return values**power
+    return filled(filled(values, values == 0, 1) ** power, values == 0, 0)
 
 
 @remedy("linalg.vector_norm", kind="fault")
@@ -341,3 +356,26 @@ def torch_sum(
     values = input.astype(dtype or ("int64" if is_exact(input) else input.dtype))
     rows, shape = rows_of(values, dim, keepdim)
     return rows.sum(1).astype(values.dtype).reshape(shape)
+
+
+def trapezia(y: Tensor, x: Tensor | None, dx: float, dim: int) -> Tensor:
+    dim = checked_dim(dim, y.ndim)
+    if x is not None:
+        y, x = promote(y, x.reshape([-1] + [1] * (y.ndim - 1 - dim)) if x.ndim == 1 else x)
+        x = x[(None,) * (y.ndim - x.ndim)] if x.ndim < y.ndim else x
+    widths = dx if x is None else sliced(x, dim, 1, None) - sliced(x, dim, 0, -1)
+    return as_float(sliced(y, dim, 1, None) + sliced(y, dim, 0, -1)) * widths / 2
+
+
+@remedy("trapezoid trapz", kind="missing")
+def torch_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1) -> Tensor:
+    """Paddle's trapezoid takes only floats of one dtype."""
+    return trapezia(y, x, dx, dim).sum(dim)
+
+
+@remedy("cumulative_trapezoid", kind="missing")
+def torch_cumulative_trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1
+) -> Tensor:
+    """Paddle's cumulative_trapezoid takes only floats of one dtype."""
+    return trapezia(y, x, dx, dim).cumsum(dim)

@@ -10,7 +10,7 @@ import paddle
 from paddle import Tensor
 
 from . import Operand, Sizes, remedy, rename
-from .basics import checked_dim, sizes_in, sliced
+from .basics import checked_dim, numbered, picked, sizes_in, sliced
 
 rename(
     "paddle.compat.split",
@@ -67,7 +67,7 @@ def torch_split_with_sizes(
     return tuple(sliced(input, dim % input.ndim, *ends) for ends in zip(edges, edges[1:]))
 
 
-@remedy("split", kind="intended")
+@remedy("split unsafe_split", kind="intended")
 def torch_split(
     tensor: Tensor,
     split_size_or_sections: Sizes | None = None,
@@ -86,7 +86,9 @@ def torch_split(
     return torch_split_with_sizes(tensor, sizes, dim)
 
 
-@remedy("chunk", kind="intended", link="https://github.com/PaddlePaddle/Paddle/pull/68611")
+@remedy(
+    "chunk unsafe_chunk", kind="intended", link="https://github.com/PaddlePaddle/Paddle/pull/68611"
+)
 def torch_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Paddle's chunk needs equal pieces and copies them. torch's last piece may be shorter, and
     all are views."""
@@ -134,7 +136,28 @@ def torch_as_strided(
     if len(size) != len(stride) or min([*size, *stride, storage_offset or 0]) < 0:
         raise RuntimeError("as_strided needs a stride for each size, and nothing negative")
     offset = input.offset if storage_offset is None else storage_offset * input.element_size()
-    return paddle.as_strided(input, list(size), list(stride), offset)
+    if input.stop_gradient or not input.is_contiguous():
+        return paddle.as_strided(input, list(size), list(stride), offset)
+    start = (offset - input.offset) // input.element_size()  # overlapping gradients must add up
+    places = start + np.tensordot(np.array(stride, int), np.indices(size), 1)
+    return picked(input.flatten(), 0, np.asarray(places)).reshape(list(size))
+
+
+@remedy("Tensor.unfold", kind="fault")
+def torch_unfold_method(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Where windows overlap, the gradient of Paddle's unfold keeps only the last one's share."""
+    if input.stop_gradient or step >= size:
+        return input.unfold(dimension, size, step)
+    places = numbered(input).unfold(dimension, size, step)
+    return picked(input.flatten(), 0, places.contiguous()).reshape(places.shape)
+
+
+@remedy("Tensor.transpose_ Tensor.swapaxes_ Tensor.swapdims_", kind="intended")
+def torch_transpose_(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Paddle's transpose_ takes the new order of all the dimensions."""
+    order = list(range(input.ndim))
+    order[dim0], order[dim1] = order[dim1], order[dim0]
+    return input.transpose_(order)
 
 
 @remedy("Tensor.storage_offset", kind="missing")
