@@ -41,6 +41,18 @@ def listed(name: str, input: str, *numbers: str) -> str | None:
     return f"{input}.{name}([{', '.join(numbers)}])" if len(numbers) > 1 else None
 
 
+@spelling("resolve_conj resolve_neg", "missing")
+def resolved(input: str) -> str:
+    """Paddle conjugates and negates at once, so there is nothing to resolve."""
+    return input
+
+
+@spelling("from_numpy")
+def shared(ndarray: str) -> str:
+    """Paddle's from_numpy copies the array, where torch's shares its memory."""
+    return call("paddle.from_dlpack", ndarray)
+
+
 @spelling("fill", "missing")
 def filled(input: str, value: str) -> str:
     """Paddle calls it full_like."""

@@ -29,19 +29,6 @@ def torch_full_like(
     return torch_full(input.shape, fill_value, dtype=dtype or input.dtype, **options)
 
 
-@remedy("Tensor.new_tensor", kind="missing")
-def torch_new_tensor(
-    input: Tensor,
-    data: Any,
-    *,
-    dtype: DType | None = None,
-    device: str | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """Paddle has no new_tensor."""
-    return paddle.to_tensor(data, dtype or input.dtype, device or input.place, not requires_grad)
-
-
 @remedy("arange", kind="intended")
 def torch_arange(*args: Any, **options: Any) -> Tensor:
     """Paddle's arange casts its bounds to the dtype first, lacks some dtypes, and is empty where
@@ -89,12 +76,6 @@ def torch_randint(
     size = given.pop() if size is None else size
     high = given.pop() if high is None else high
     return paddle.randint(given.pop() if given else low, high, list(size)).astype(dtype or "int64")
-
-
-@remedy("Tensor.type", kind="missing")
-def torch_type(input: Tensor, dtype: DType) -> Tensor:
-    """In Paddle `type` is no method."""
-    return input.astype(dtype)
 
 
 @remedy("Tensor.copy_", kind="intended")

@@ -168,19 +168,3 @@ def torch_flip(input: Tensor, *given: Sizes, dims: Sequence[int] | None = None) 
     if len(set(dims)) < len(dims):
         raise RuntimeError(f"a dimension appears twice in {dims}")
     return paddle.flip(input, dims) if dims and input.ndim else input.clone()
-
-
-@remedy("fliplr", kind="missing")
-def torch_fliplr(input: Tensor) -> Tensor:
-    """Paddle has no fliplr."""
-    if input.ndim < 2:
-        raise RuntimeError("fliplr needs two dimensions")
-    return paddle.flip(input, [1])
-
-
-@remedy("flipud", kind="missing")
-def torch_flipud(input: Tensor) -> Tensor:
-    """Paddle has no flipud."""
-    if input.ndim < 1:
-        raise RuntimeError("flipud needs a dimension")
-    return paddle.flip(input, [0])

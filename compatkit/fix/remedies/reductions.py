@@ -92,6 +92,8 @@ def torch_min(
 @remedy("amax", kind="fault")
 def torch_amax(input: Tensor, dim: Sizes | None = (), keepdim: bool = False) -> Tensor:
     """Paddle's amax of nothing is whatever was in memory, where torch's raises."""
+    if not input.size and dim in (None, (), []):
+        raise RuntimeError("an empty tensor has no maximum")
     rows, shape = filled_rows(input, dim, keepdim)
     return rows.amax(1).reshape(shape)
 
@@ -99,6 +101,8 @@ def torch_amax(input: Tensor, dim: Sizes | None = (), keepdim: bool = False) -> 
 @remedy("amin", kind="fault")
 def torch_amin(input: Tensor, dim: Sizes | None = (), keepdim: bool = False) -> Tensor:
     """Paddle's amin of nothing is whatever was in memory, where torch's raises."""
+    if not input.size and dim in (None, (), []):
+        raise RuntimeError("an empty tensor has no minimum")
     rows, shape = filled_rows(input, dim, keepdim)
     return rows.amin(1).reshape(shape)
 
@@ -304,14 +308,6 @@ def torch_vector_norm(
         return (rows != 0).astype(rows.dtype).sum(1).reshape(shape)
     wide = rows.astype("float64")
     return root((wide**ord).sum(1), ord).astype(rows.dtype).reshape(shape)
-
-
-@remedy("histc", kind="missing")
-def torch_histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """Paddle calls it histogram, and counts in int64."""
-    if min == max and not bool(input.isfinite().all()):
-        raise RuntimeError("the range of a histogram must be finite")
-    return paddle.histogram(input, bins, min, max).astype(input.dtype)
 
 
 @remedy("histogram", kind="intended")

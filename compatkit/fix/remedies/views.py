@@ -237,12 +237,6 @@ def torch_transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return paddle.transpose(input, *dims) if input.ndim else input
 
 
-@remedy("movedim", kind="missing")
-def torch_movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
-    """Paddle calls it moveaxis."""
-    return paddle.moveaxis(input, source, destination) if input.ndim and source != () else input
-
-
 @remedy("reshape", kind="intended")
 def torch_reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
     """To Paddle a size of 0 means "as before"."""
@@ -252,12 +246,6 @@ def torch_reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = No
     if math.prod(shape) != count or min(shape, default=0) < 0:
         raise RuntimeError(f"cannot reshape {count} elements to {sizes or shape}")
     return paddle.reshape(input, shape)
-
-
-@remedy("Tensor.reshape_as", kind="missing")
-def torch_reshape_as(input: Tensor, other: Tensor) -> Tensor:
-    """Paddle has no reshape_as."""
-    return torch_reshape(input, list(other.shape))
 
 
 @remedy("Tensor.view", kind="fault", when="0-d")
