@@ -53,6 +53,12 @@ def shared(ndarray: str) -> str:
     return call("paddle.from_dlpack", ndarray)
 
 
+@spelling("zero_", "missing")
+def zeroed(input: str) -> str:
+    """Paddle has zero_ only as a method."""
+    return f"{input}.zero_()"
+
+
 @spelling("fill", "missing")
 def filled(input: str, value: str) -> str:
     """Paddle calls it full_like."""
@@ -80,7 +86,7 @@ def chebyshev(kind: str, x: str, n: str) -> str:
 @spelling("special.shifted_chebyshev_polynomial_{t,u,v,w}", "missing")
 def shifted_chebyshev(kind: str, x: str, n: str) -> str:
     """Paddle has no Chebyshev polynomials."""
-    return chebyshev(kind, f"2 * {x} - 1", n)
+    return f"chebyshev(2 * {x} - 1, {n}, '{kind}')"
 
 
 @spelling(
@@ -119,7 +125,8 @@ def masked_reduction(
     mask: str = "None",
 ) -> str:
     """Paddle has no masked ops, so what is masked out gets a value that does not count."""
-    return call(f"torch_{name}", _masked(name, input, mask, dtype), dim, keepdim)
+    text = call(f"torch_{name}", _masked(name, input, mask, dtype), dim, keepdim)
+    return f"{text}.astype({dtype or f'{input}.dtype'})" if "arg" in name else text  # as torch does
 
 
 @spelling("masked.{cumsum,cumprod,softmax,log_softmax,softmin}", "missing")

@@ -39,7 +39,7 @@ def torch_arange(*args: Any, **options: Any) -> Tensor:
     if not step or not math.isfinite(span) or span * step < 0:
         raise RuntimeError(f"steps of {step} do not lead from {start} to {given['end']}")
     dtype = options.pop("dtype", None) or promote(start, span, step)[0].dtype
-    wide = "int64" if dtype == paddle.int64 else "float64"
+    wide = dtype if dtype in (paddle.int64, paddle.float32, "int64", "float32") else "float64"
     return paddle.arange(*args, **options, dtype=wide).astype(dtype)
 
 

@@ -18,7 +18,8 @@ def torch_svd_with_v(
     """Paddle's svd returns the conjugate transpose of V, and its flag is the opposite of `some`."""
     u, s, vh = torch_svd(input, not (some and compute_uv))
     u, v = (each if compute_uv else paddle.zeros_like(each) for each in (u, vh.conj().mT))
-    return collections.namedtuple("SVD", "U S V")(u, s, v)
+    Factors = collections.namedtuple("Factors", "U S V")
+    return Factors(u, s, v)
 
 
 @remedy("pinverse", kind="fault")
@@ -34,7 +35,8 @@ def torch_triangular_solve(
     """Paddle's triangular_solve takes the matrix first, and returns only the solution."""
     x = paddle.linalg.triangular_solve(A, b, upper, transpose, unitriangular)
     copy = A.expand([*x.shape[:-2], *A.shape[-2:]]).clone()
-    return collections.namedtuple("Solved", "solution cloned_coefficient")(x, copy)
+    Solved = collections.namedtuple("Solved", "solution cloned_coefficient")
+    return Solved(x, copy)
 
 
 @remedy("cholesky_solve", kind="intended")

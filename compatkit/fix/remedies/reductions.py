@@ -8,7 +8,17 @@ import paddle
 from paddle import Tensor
 
 from . import DType, Function, Operand, Sizes, remedy, rename
-from .basics import Ranked, as_float, checked_dim, filled, is_exact, promote, rows_of, sliced
+from .basics import (
+    Ranked,
+    as_float,
+    checked_dim,
+    filled,
+    is_exact,
+    promote,
+    rows_of,
+    sizes_in,
+    sliced,
+)
 
 rename(
     "paddle.compat.max",
@@ -375,3 +385,11 @@ def torch_cumulative_trapezoid(
 ) -> Tensor:
     """Paddle's cumulative_trapezoid takes only floats of one dtype."""
     return trapezia(y, x, dx, dim).cumsum(dim)
+
+
+@remedy("Tensor.sum_to_size", kind="missing")
+def torch_sum_to_size(input: Tensor, *size: Sizes) -> Tensor:
+    """Paddle has no sum_to_size."""
+    shape = [1] * (input.ndim - len(sizes_in(size))) + sizes_in(size)
+    dims = [d for d, n in enumerate(shape) if n == 1]
+    return (input.sum(dims) if dims else input).reshape(sizes_in(size))

@@ -9,7 +9,9 @@ from . import Function, Operand, remedy, rename
 from .basics import as_float, filled, promote
 
 rename("paddle.i0", "special.modified_bessel_i0", why="Paddle calls it i0.", kind="missing")
-rename("paddle.i1", "special.modified_bessel_i1", why="Paddle calls it i1.", kind="missing")
+rename("paddle.i1", "special.i1 special.modified_bessel_i1", why="It is paddle.i1.", kind="missing")
+rename("paddle.i0e", "special.i0e", why="Paddle has it outside `special`.", kind="missing")
+rename("paddle.i1e", "special.i1e", why="Paddle has it outside `special`.", kind="missing")
 
 
 @remedy("digamma special.digamma special.psi", kind="fault")

@@ -46,7 +46,7 @@ def widened(function: Function) -> Function:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         given = (each for each in paddle.utils.flatten([args, kwargs]) if paddle.is_tensor(each))
-        narrow = next(dtype_of(each) for each in given if each.element_size() < 4)
+        narrow = max((dtype_of(each) for each in given if each.element_size() < 4), key=kind_of)
         wide = "float32" if "float" in narrow else "int64"
         args, kwargs = recast((args, kwargs), narrow, wide)
         return recast(function(*args, **kwargs), wide, narrow)
