@@ -1,6 +1,6 @@
 """How much `fix()` mends of the shipped findings, beside PaConvert alone; and the twelve programs.
 
-    bench_fix.py [OP ...] [--sample N] [--show]   the findings, of these ops or N ops drawn by a seed
+    bench_fix.py [OP ...] [--sample N] [--show]   the findings, of these ops or of N drawn ones
     bench_fix.py --programs [NAME ...] [--show]   each port's length, and its time against native
 
 A silent finding counts by itself. The others count by API: one is mended if all its findings are.
@@ -16,7 +16,7 @@ import compatkit as ck
 from compatkit.running import parallel
 
 sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "tests")]
-import programs_to_port as programs
+import programs_to_port as programs  # noqa: E402
 
 
 def attempt(task):

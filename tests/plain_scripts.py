@@ -62,10 +62,10 @@ def _values_differ(a, b):
 def _distributions_differ(a, b):
     """A script prints eleven quantiles of each sample. Its least and greatest are mostly chance."""
     left, right = (np.array(_NUMBER.findall(_HEADING.sub("", t)), float) for t in (a, b))
-    if left.shape != right.shape:
-        return True
+    if left.shape != right.shape or left.size % 11:
+        return _values_differ(a, b)
     left, right = (each.reshape(-1, 11)[:, 1:-1] for each in (left, right))
-    return bool((np.abs(left - right).T > 0.04 * np.ptp(left, axis=1)).any())
+    return bool((0.04 * np.ptp(left, axis=1) < np.abs(left - right).T).any())
 
 
 def shows(finding, a, b):

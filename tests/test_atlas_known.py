@@ -29,7 +29,9 @@ def test_the_shipped_atlas_is_whole_and_small():
     assert all(op["reason"] for op in about["ops"].values() if op["status"] == "skipped")
     assert all(each.verdict == "differs" for each in everything)
     assert all(re.fullmatch(r".{15,260}[.]", each.labels["cause"]) for each in everything)
-    assert not re.search(r"site-packages|/home/|/root/|/tmp/", lzma.open(SHIPPED, "rt").read())
+    assert not re.search(
+        r"site-packages|/home/|/root/|/tmp/", lzma.decompress(SHIPPED.read_bytes()).decode()
+    )
 
 
 def test_every_public_name_has_an_answer():

@@ -103,7 +103,8 @@ def test_a_port_is_chosen_for_the_call_and_not_for_the_sample(code, ordinary, ot
 
 def test_it_says_what_it_could_not_check():
     fix = ck.compare(
-        "x = torch.randn(1, 1, 4, 4)\nif x.ndim == 2:\n    x = x.max(1)[0]\ntorch.nn.MaxPool2d(2)(x)"
+        "x = torch.randn(1, 1, 4, 4)\nif x.ndim == 2:\n    x = x.max(1)[0]\n"
+        "torch.nn.MaxPool2d(2)(x)"
     ).fix()
     assert [line.line for line in fix.not_run] == [3] and "max_along(x, 1)" in fix.code
     assert [str(line) for line in fix.limits] == ["line 4: nn.MaxPool2d differs with NaN"]
@@ -146,7 +147,8 @@ def test_classes_stay_classes_and_every_linear_has_torchs_layout():
 from torch import nn
 m = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Linear(6, 6))
 kinds = [nn.Linear, nn.BatchNorm1d, nn.ReLU]
-m(torch.randn(3, 4)), [isinstance(each, nn.BatchNorm1d) for each in m], [isinstance(m[0], kinds[0])]"""
+m(torch.randn(3, 4)), [isinstance(each, nn.BatchNorm1d) for each in m], [
+    isinstance(m[0], kinds[0])]"""
     fix = ck.compare(code).fix()
     assert fix.code.count("compat.nn.Linear(") == 2 and "convert_weights" in str(fix)
 
@@ -208,10 +210,10 @@ def test_the_explanation_links_to_the_upstream_report():
 @pytest.mark.parametrize(
     "code",
     [
-        f"{NARROW}, torch._standard_gamma_grad(torch.ones(1), torch.ones(1))",  # only one of two has a remedy
+        f"{NARROW}, torch._standard_gamma_grad(torch.ones(1), torch.ones(1))",  # one has a remedy
         f"{NARROW}, torch.poisson(torch.full([50], 0.5))",  # can never be seen to match
         f"{NARROW}, torch.__name__",
-        "torch._standard_gamma_grad(torch.ones(1), torch.ones(1))\ntorch.ones(2, 2).repeat(3)",  # raises too early
+        "torch._standard_gamma_grad(torch.ones(1), torch.ones(1))\ntorch.ones(2, 2).repeat(3)",
         "undefined_name",
         "1 +",
     ],

@@ -28,8 +28,8 @@ _SAMPLE = 10_000
 
 class _Use(NamedTuple):
     api: str
-    count: int
-    """Of its arguments by position, a method's tensor among them."""
+    positional: int
+    """How many arguments it has by position, a method's tensor among them."""
     keywords: frozenset[str]
 
 
@@ -99,8 +99,10 @@ def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> 
     if named and labels["variant"] != "plain":  # it shows however the op is called
         return 3
     examples = [each for each in _uses(finding.code) if each.api.rpartition(".")[2] == name]
-    counts = [len(each.keywords) + each.count for each in (use, *examples)]
-    is_alike = any(each.keywords <= use.keywords and each.count <= use.count for each in examples)
+    counts = [len(each.keywords) + each.positional for each in (use, *examples)]
+    is_alike = any(
+        each.keywords <= use.keywords and each.positional <= use.positional for each in examples
+    )
     if labels["form"] == "defaults":
         is_alike = counts[0] in counts[1:]
     return 1 + len(named) + (counts[0] in counts[1:]) if is_alike else 0
@@ -108,11 +110,10 @@ def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> 
 
 def possible_cause(record: Record) -> str:
     """The cause of the finding that fits best. If several causes fit as well, any could mislead."""
-    uses, names, signs = _uses(record.code), shipped.names(), _circumstances(record)
+    uses, signs = _uses(record.code), _circumstances(record)
     fits: dict[str, tuple[int, str]] = {}
     for use in [each for each in uses if not _MAKES_INPUTS.fullmatch(each.api)] or uses:
-        op = names[use.api].get("op", "") if use.api in names else ""
-        for finding in concerning(use.api, shipped.findings_of(op)):
+        for finding in concerning(use.api, shipped.findings_of(shipped.op_of(use.api))):
             cause = finding.labels["cause"]
             fit = _fit(finding, use, record, signs), use.api
             fits[cause] = max(fits.get(cause, fit), fit)

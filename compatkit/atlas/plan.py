@@ -103,7 +103,7 @@ def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
             or [op for op in ops if name in ops[op]["aliases"]]
             or [op for op in ops if op == f"Tensor.{name}"]
             or [op for op in ending if not op.startswith("masked.")]
-            or [op for op in [shipped.names().get(lookup.find(given), {}).get("op")] if op in ops]
+            or [op for op in [shipped.op_of(lookup.find(given) or "")] if op in ops]
         )
         if not matches:
             spellings = [

@@ -12,6 +12,7 @@ import importlib.metadata
 import json
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from ..core.case import Case
@@ -60,7 +61,7 @@ def read_names(target: Target, **asked: list[str]) -> Json:
     (seen,) = run(case, tool=lambda *_: {"name": "names", **asked}).observations
     if seen.extra is None:
         raise UsageError(f"cannot read the names in {target.spec}: {seen.reason or seen.error}")
-    return seen.extra
+    return dict(seen.extra)
 
 
 @functools.cache
@@ -68,7 +69,7 @@ def _table() -> dict[str, Json]:
     """PaConvert's, which is read as data: importing it takes a second."""
     package = importlib.metadata.distribution("paconvert")
     table, aliases = (
-        json.loads(package.locate_file(f"paconvert/{name}_mapping.json").read_text("utf-8"))
+        json.loads(Path(str(package.locate_file(f"paconvert/{name}_mapping.json"))).read_bytes())
         for name in ("api", "api_alias")
     )
     for name, other in aliases.items():
@@ -103,7 +104,7 @@ def _changes(api: str) -> dict[str, Any]:
 
 
 def _references(node: ast.AST, parent: Any = None) -> Iterator[tuple[Any, str, ast.Call | None]]:
-    """Each name under torch, and each method, taken for a tensor's; with its call, if it has one."""
+    """Each name under torch, and each method, taken for a tensor's; with its call, if any."""
     if isinstance(node, ast.Attribute):
         call = parent if isinstance(parent, ast.Call) and parent.func is node else None
         if found := re.fullmatch(r"torch\.([\w.]+)", ast.unparse(node)):
@@ -128,7 +129,7 @@ def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[st
         if name == "betas":
             found["beta1"], found["beta2"] = value.strip("()[]").split(", ")
         elif fitting := next((each for each in options if {*each} <= {*parameters}), None):
-            found |= dict.fromkeys(fitting, value)
+            found |= dict.fromkeys(map(str, fitting), value)
         elif name == "bidirectional":
             found["direction"] = repr("bidirect" if value == "True" else "forward")
         elif name == "batch_first" and "time_major" in parameters:

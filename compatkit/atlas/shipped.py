@@ -48,6 +48,11 @@ def names() -> dict[str, Name]:
     return found
 
 
+def op_of(api: str) -> str:
+    """Empty if it was not measured."""
+    return names()[api].get("op", "") if api in names() else ""
+
+
 @functools.cache
 def findings_of(op: str) -> list[Record]:
     return [Record.from_dict(json.loads(line)) for line in _file()[1].get(op, ())]

@@ -95,7 +95,7 @@ class _Survey:
         return Surveyed(self.lines, {op: self._summary(op) for op in self.catalog}, findings)
 
     def _find_absent(self, batches: Iterable[Batch]) -> None:
-        """One case shows that a name is absent. Its other samples run under Paddle's name, if any."""
+        """One case shows that a name is absent. The others run under Paddle's name, if any."""
         probes: dict[tuple[str, str], Trial] = {}
         for batch in batches:
             for sample in sorted(batch.samples, key=_plainest):

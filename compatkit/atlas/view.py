@@ -247,7 +247,8 @@ def finding_html(
     return (
         f'<details data-dtypes="{" ".join(dtypes_of(finding))}"{" open" * opened} '
         f'style="padding:3px 0"><summary>{escape(prefix)}'
-        f"<b>{tables.badge(kind, labels['finding']).html}</b> <small>{dtype_names(finding)}</small> "
+        f"<b>{tables.badge(kind, labels['finding']).html}</b> "
+        f"<small>{dtype_names(finding)}</small> "
         f"{cause or f'<code>{escape(call_of(finding))}</code>'}</summary>"
         f'<div style="margin-left:1.06em">{body}{more}</div></details>'
     )

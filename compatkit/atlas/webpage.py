@@ -38,8 +38,9 @@ table { border-collapse: collapse } td td, td th { padding: 1px 6px; text-align:
 }
 """
 SPELLINGS = """
-const plain = word => word.replace(/^(torch|paddle)\\.|\\(.*/g, "").replace(/^F\\./i, "nn.functional.")
-  .replace(/^(tensor|[a-z])?\\./, "Tensor.").replace(/^(model|module)\\./, "nn.Module.").toLowerCase();
+const plain = word => word.replace(/^(torch|paddle)\\.|\\(.*/g, "")
+  .replace(/^F\\./i, "nn.functional.").replace(/^(tensor|[a-z])?\\./, "Tensor.")
+  .replace(/^(model|module)\\./, "nn.Module.").toLowerCase();
 """
 """JavaScript that turns an API's usual spellings into one."""
 _SCRIPT = """
@@ -48,7 +49,8 @@ const others = [...document.querySelectorAll("#others li")];
 function filter() {
   const words = $("search").value.split(/\\s+/).filter(Boolean).map(plain);
   for (const line of others) line.hidden = !words.length || !words.every(word =>
-    plain(line.textContent.split(":")[0]).includes(word) || line.textContent.toLowerCase().includes(word));
+    plain(line.textContent.split(":")[0]).includes(word)
+    || line.textContent.toLowerCase().includes(word));
   let count = 0;
   for (const op of ops) {
     const wanted = ["", op.dataset.state].includes($("state").value);

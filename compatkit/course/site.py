@@ -89,7 +89,8 @@ def build(course: Path, site: Path) -> int:
         page = (
             '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            f'<title>{escape(title)} · compatkit</title><link rel="stylesheet" href="{up}style.css">'
+            f"<title>{escape(title)} · compatkit</title>"
+            f'<link rel="stylesheet" href="{up}style.css">'
             f"{_navigation(up, course)}{body}</html>\n"
         )
         (site / relative).parent.mkdir(parents=True, exist_ok=True)

@@ -305,7 +305,7 @@ def changes(old: Run, new: Run) -> Changes:
         (matched,) = index.execute("select count(*) from old where matched").fetchone()
         for key, data in index.execute("select key, entry from old where not matched"):
             entry = pickle.loads(data)
-            # The atlas no longer needs a rewritten case once its original gets past what was lacked.
+            # A rewritten case is not needed once its original gets past what was lacked.
             query = "select 1 from compared where origin = ?", [_origin(entry.labels)]
             if not ("respelt" in entry.labels and index.execute(*query).fetchone()):
                 found[key] = Change("removed", entry.code, entry.labels, entry.state, None)

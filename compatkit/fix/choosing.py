@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -91,11 +91,11 @@ def _tensors(call: Call) -> dict[str, tuple[str, np.ndarray]]:
 def _others(sample: Sample) -> Iterator[tuple[str, Sample]]:
     """Ordinary inputs that the program did not happen to have."""
 
-    def changed(change: object) -> Sample:
+    def changed(change: Callable[[int, np.ndarray], np.ndarray]) -> Sample:
         tensors = {
             k: (d, np.asarray(change(at, v)))
             for at, (k, (d, v)) in enumerate(sample.tensors.items())
-        }  # type: ignore[operator]
+        }
         return dataclasses.replace(sample, tensors=tensors, varied=False)
 
     dtype, first = next(iter(sample.tensors.values()))
@@ -248,7 +248,7 @@ class Chooser:
         They may mend what no single call shows: a copy for a view, or a layer's first weights.
         """
         self.extend(choices)
-        left = []
+        left: list[tuple[Choice, Option]] = []
         for c in choices:
             others = (*c.options.native, *c.options.spelt, *(c.further or ()))
             left += (

@@ -67,8 +67,7 @@ def _holds(when: str, words: Collection[str]) -> bool:
 
 def _op_of(api: str) -> str:
     """Not for a write or an operator, which take their arguments otherwise."""
-    name = shipped.names().get(api)
-    return name.get("op", "") if name and not api.endswith("_") else ""
+    return "" if api.endswith("_") else shipped.op_of(api)
 
 
 def _plain(form: str) -> str:
@@ -89,6 +88,7 @@ class Options:
         self._words = site.words | {
             f"python {kind}" for kind in literals if kind in ("int", "float", "complex")
         }
+        self._words |= {"class test"} if site.kind == "name" and not site.is_used else set()
         self._words |= {"out"} if "out=" in self.form else set()
         self._words |= {"index"} if self._has_an_index() else set()
 
@@ -211,7 +211,7 @@ class Options:
 
     @functools.cached_property
     def spelt(self) -> list[Option]:
-        """In Paddle's own words. A class by itself has those of a call that only changes its name."""
+        """In Paddle's own words. A bare class has those of a call that only changes its name."""
         site, is_name = self.site, self.site.kind == "name"
         found = spellings_of(site.api, f"{self.form}(_0, _1)" if is_name else self.form)
         if is_name:
@@ -271,14 +271,13 @@ class Options:
 
     def is_known_to_differ(self) -> bool:
         """Silently, on valid float32 or int64 input."""
-        name = shipped.names().get(self.site.api)
         return any(
             each.silent
             and each.labels["variant"] != "error"
             and each.labels["form"] in ("function", "method", "layer")
             and "state_dict" not in each.code
             and {"float32", "int64"} & {*each.labels["dtypes"].split()}
-            for each in shipped.findings_of(name.get("op", "") if name else "")
+            for each in shipped.findings_of(shipped.op_of(self.site.api))
         )
 
 

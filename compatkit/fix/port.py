@@ -55,7 +55,7 @@ def _told(record: Record) -> str:
 
 
 class Fix(Shown):
-    """Paddle code, and the run that compared it with the reference where torch cannot be imported."""
+    """Paddle code, and the run that compared it with the reference, with torch out of reach."""
 
     def __init__(self, draft: Draft, choices: Sequence[Choice]) -> None:
         self._draft, self.proof = draft, draft.proof
@@ -190,7 +190,7 @@ class Fix(Shown):
         )
 
     def _notes(self) -> list[tuple[str, str]]:
-        notes = []
+        notes: list[tuple[str, str]] = []
         for tag, lines in (
             ("left", self.remaining),
             ("limit", self.limits),
@@ -223,7 +223,8 @@ class Fix(Shown):
             style = f"background-color:{colours[sign]};font-family:monospace;white-space:pre-wrap"
             rows.append(
                 '<div style="display:flex;flex-wrap:wrap;font-size:12px">'
-                f'<div style="{style};flex:3 1 40em;min-width:0;padding:0 4px">{escape(f"{sign} {text}")}</div>'
+                f'<div style="{style};flex:3 1 40em;min-width:0;padding:0 4px">'
+                f"{escape(f'{sign} {text}')}</div>"
                 f'<div style="flex:1 1 18em;padding-left:8px">{why}</div></div>'
             )
         return "".join(rows)

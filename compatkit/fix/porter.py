@@ -82,7 +82,7 @@ class _Porter:
             originals = {file.name: file.module.code for file in self.files}
             ports = dict(zip(originals, (main, *others)))
             for _ in range(self.runs):
-                proof = self.shown_as.of(run(case, self.cancel, lambda _, at: tool if at else None))
+                proof = self.shown_as.of(run(case, self.cancel, lambda _, at: tool if at else {}))
                 draft = Draft(originals, ports, dict(chosen), proof, self.added)
                 if not draft.matches:
                     break

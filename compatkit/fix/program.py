@@ -34,7 +34,7 @@ def _definitions(tree: ast.Module) -> list[Any]:
         call: Any = getattr(node, "value", None)
         target = ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else ""
         if _called(node) == "_Rebuild.function":
-            made[target] = ast.parse(call.args[3].value).body[0].body[-1].body[-1]  # type: ignore[attr-defined]
+            made[target] = ast.parse(call.args[3].value).body[0].body[-1].body[-1]
             kept += (
                 made[target],
                 ast.parse(f"{target} = {getattr(made[target], 'name', 0)}").body[0],

@@ -108,7 +108,7 @@ def _in_place_of(site: Site, node: Any, text: str, spelt: Mapping[str, Any]) -> 
     operands: dict[str, Any] = dict(spelt)
     text = text if '"' in text or "\\" in text else text.replace("'", '"')
     with_operands(site.kind, node, lambda at, each: operands.setdefault(f"_{at}", each))
-    statement: Any = cst.parse_statement(text).body[0]  # type: ignore[attr-defined]
+    statement: Any = cst.parse_statement(text).body[0]  # type: ignore[index]
     made = statement.visit(_Names(operands))
     if site.kind in ("store", "augment"):
         return made.with_changes(semicolon=node.semicolon)
@@ -120,7 +120,7 @@ def _in_place_of(site: Site, node: Any, text: str, spelt: Mapping[str, Any]) -> 
 
 
 class _Tidier(cst.CSTTransformer):
-    """Turns the imports into Paddle's, and gives back the comments that a rewrite had no place for."""
+    """Turns the imports into Paddle's, and gives back the comments that a rewrite lost."""
 
     def __init__(self, used: Collection[str]) -> None:
         self._used = used
@@ -140,7 +140,7 @@ class _Tidier(cst.CSTTransformer):
         text = text_of(new.with_changes(semicolon=cst.MaybeSentinel.DEFAULT))
         for ours, theirs in _TWINS.items():
             if re.search(rf"\b{re.escape(ours)}\b", text):
-                return cst.parse_statement(text.replace(ours, theirs)).body[0]  # type: ignore[attr-defined]
+                return cst.parse_statement(text.replace(ours, theirs)).body[0]  # type: ignore[index]
         node: Any = ast.parse(text).body[0]
         module = "." * getattr(node, "level", 0) + (getattr(node, "module", "") or "")
         lines = [
@@ -151,7 +151,7 @@ class _Tidier(cst.CSTTransformer):
         ]
         if module.partition(".")[0] != "torch" and (module or not re.search(r"\btorch\b", text)):
             return new
-        kept = [cst.parse_statement(line).body[0] for line in lines if line]  # type: ignore[attr-defined]
+        kept = [cst.parse_statement(line).body[0] for line in lines if line]  # type: ignore[index]
         return cst.FlattenSentinel(kept) if kept else cst.RemoveFromParent()
 
 

@@ -25,7 +25,7 @@ TIGHT = (
 )  # fmt: skip
 _EMPTY = cst.Module([])
 _RATE = m.Subscript(
-    m.Subscript(m.Attribute(attr=m.Name("param_groups")), [m.SubscriptElement(m.Index(m.Integer("0")))]),
+    m.Subscript(m.Attribute(attr=m.Name("param_groups")), [m.SubscriptElement(m.Index(m.Integer("0")))],),
     [m.SubscriptElement(m.Index(m.SimpleString(m.MatchRegex(".lr."))))],
 )  # fmt: skip
 
@@ -204,7 +204,7 @@ class _Finder(cst.CSTVisitor):
         parent = self.get_metadata(metadata.ParentNodeProvider, node)
         kind, name = self._kind(node, parent) if id(node) not in self._inner else ("", None)
         if kind == "rate":
-            self._inner |= {id(node.value), id(node.value.value)}
+            self._inner |= {id(node.value), id(node.value.value)}  # type: ignore[union-attr]
         if name is not None:
             at = self.get_metadata(metadata.PositionProvider, node)
             self.sites.append(site := Site(kind, name, node, self.file, at.start.line, at.end.line))

@@ -35,7 +35,7 @@ _RANDOM = {
     "nn.functional.rrelu": [f"{_F}.rrelu(-{_ONES}, training=True)", f"{_F}.rrelu(-{_ONES})"],
     "nn.functional.gumbel_softmax": [f"{_F}.gumbel_softmax(torch.ones({MANY}, 3), 0.5)[:, 0]"],
     **{
-        f"nn.functional.dropout{n}d": [f"{_F}.dropout{n}d(torch.ones({MANY}{', 1' * (n + 1)}), 0.3)"]
+        f"nn.functional.dropout{n}d": [f"{_F}.dropout{n}d(torch.ones({MANY}{', 1' * (n + 1)}), 0.3)",]
         for n in (1, 2, 3)
     },
 }  # fmt: skip

@@ -11,10 +11,17 @@ def _unless(text: str | None, default: str) -> str | None:
     return None if text == default else text
 
 
+@spelling("nn.Linear", always=True, when="class test")
+def any_linear(*args: str) -> str:
+    """Every Linear of the port is one of these."""
+    return call("paddle.compat.nn.Linear", *args)
+
+
 @spelling("nn.Linear", always=True)
 def linear(*args: str, **kwargs: str) -> str:
-    """Paddle's own Linear keeps its weight transposed. This one has torch's layout."""
-    return call("paddle.compat.nn.Linear", *args, **kwargs)
+    """Paddle's own Linear keeps its weight transposed. That of `paddle.compat` does not, but it
+    scales its first weights by the outputs, and torch by the inputs."""
+    return call("Linear", *args, **kwargs)
 
 
 @spelling("nn.Embedding", always=True)

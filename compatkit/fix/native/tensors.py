@@ -129,7 +129,10 @@ def gradients_with_gaps(*returned: str) -> str | None:
     return ", ".join(returned[:-1]) if returned[-1] == "None" and returned[1:] else None
 
 
-_SIGNS = {"mul": "*", "div": "/", "add": "+", "sub": "-", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}  # fmt: skip
+_SIGNS = {
+    "mul": "*", "div": "/", "add": "+", "sub": "-",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+}  # fmt: skip
 
 
 @spelling(f"{{{','.join(_SIGNS)}}}")

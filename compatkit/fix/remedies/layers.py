@@ -154,16 +154,6 @@ class torch_PReLU(paddle.nn.PReLU):
         return paddle.where(input > 0, input, input * slopes)
 
 
-@remedy("nn.Linear", kind="fault")
-class torch_Linear(paddle.compat.nn.Linear):
-    """The Linear of `paddle.compat` scales its first weights by the outputs, not by the inputs."""
-
-    def reset_parameters(self) -> None:
-        bound = max(self.in_features, 1) ** -0.5
-        for each in self.parameters():
-            paddle.nn.init.uniform_(each, -bound, bound)
-
-
 @remedy("nn.Bilinear", kind="intended")
 class torch_Bilinear(paddle.nn.Bilinear):
     """Paddle's Bilinear takes matrices only, has a row for a bias, and draws other weights."""

@@ -55,6 +55,12 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(paddle.compat.split(input, -(-input.shape[dim] // chunks), dim))
 
 
+class Linear(paddle.compat.nn.Linear):
+    def reset_parameters(self) -> None:
+        for each in self.parameters():
+            paddle.nn.init.uniform_(each, -(b := max(self.in_features, 1) ** -0.5), b)
+
+
 class BatchNorm2d(paddle.nn.BatchNorm2D):
     def forward(self, input: Tensor) -> Tensor:
         old, result = self._variance * self._momentum, super().forward(input)

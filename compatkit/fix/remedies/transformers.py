@@ -7,7 +7,7 @@ import paddle
 from paddle import Tensor
 
 from . import Function, remedy
-from .layers import torch_Linear
+from .short import Linear
 
 
 class TransformerBlock(paddle.nn.Layer):
@@ -31,8 +31,8 @@ class TransformerBlock(paddle.nn.Layer):
                 d_model, nhead, dropout, bias, batch_first=batch_first
             )
             self.add_sublayer(name, attention)
-        self.linear1 = torch_Linear(d_model, dim_feedforward, bias)
-        self.linear2 = torch_Linear(dim_feedforward, d_model, bias)
+        self.linear1 = Linear(d_model, dim_feedforward, bias)
+        self.linear2 = Linear(dim_feedforward, d_model, bias)
         for at in range(len(self.attentions) + 1):
             self.add_sublayer(f"norm{at + 1}", nn.LayerNorm(d_model, layer_norm_eps, bias=bias))
         self.dropout, self.norm_first = nn.Dropout(dropout), norm_first

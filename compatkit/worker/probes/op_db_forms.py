@@ -26,7 +26,8 @@ _OPERATORS = {
     "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
 }  # fmt: skip
 _DUNDERS = {
-    "true_divide": "truediv", "floor_divide": "floordiv", "remainder": "mod", "bitwise_not": "invert",
+    "true_divide": "truediv", "floor_divide": "floordiv", "remainder": "mod",
+    "bitwise_not": "invert",
     "bitwise_left_shift": "lshift", "bitwise_right_shift": "rshift",
 }  # fmt: skip
 _OTHER_DTYPES = {"float32": ("int64", "float64"), "int64": ("float32", "int32")}

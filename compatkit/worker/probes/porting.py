@@ -139,7 +139,7 @@ class _Watcher:
             self._keep(site, self._site(site)["fed"], [*args, *kwargs.values()], prefixes)
 
         if isinstance(layer, self.adapter.module_types):
-            layer.register_forward_pre_hook(note, with_kwargs=True)
+            layer.register_forward_pre_hook(note, with_kwargs=True)  # type: ignore[attr-defined]
         return layer
 
 
