@@ -150,7 +150,8 @@ kinds = [nn.Linear, nn.BatchNorm1d, nn.ReLU]
 m(torch.randn(3, 4)), [isinstance(each, nn.BatchNorm1d) for each in m], [
     isinstance(m[0], kinds[0])]"""
     fix = ck.compare(code).fix()
-    assert fix.code.count("compat.nn.Linear(") == 2 and "convert_weights" in str(fix)
+    assert "Linear(paddle.compat.nn.Linear)" in fix.code and "nn.Linear(" not in fix.body
+    assert "convert_weights" in str(fix)
 
 
 def test_the_users_modules_are_ported_and_written_beside_nothing_else(tmp_path, capsys):

@@ -13,7 +13,7 @@ T = "torch.tensor"
 NN = "from torch import nn\nimport torch.nn.functional as F\n"
 OPTIMIZERS = """
 def trained(make):
-    w = torch.tensor([1.0, -2.0], requires_grad=True)
+    w = torch.nn.Parameter(torch.tensor([1.0, -2.0]))
     optimizer = make(w)
     for _ in range(3):
         optimizer.zero_grad()

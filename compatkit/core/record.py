@@ -52,7 +52,7 @@ class Record:
     @property
     def silent(self) -> bool:
         """Whether a ported program would go wrong without an error."""
-        return bool(self._found(SILENT))
+        return any(d.aspect in SILENT and d.reason != "backward-fails" for d in self.differences)
 
     @property
     def code(self) -> str:

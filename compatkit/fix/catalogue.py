@@ -14,6 +14,8 @@ from typing import Any, Literal
 Kind = Literal["intended", "fault", "missing"]
 _NOT_WRAPPED = re.compile(r"^Module\.|\.[A-Z]\w*$|[^_]_$|\.(size|__setitem__)$")
 """What "*" leaves out: modules, classes, writes, and what in Paddle is no plain function."""
+_SHORT_DOCSTRING = re.compile(r'(.*:)\n    """(.*)"""\n+(?=    )')
+"""One that fits beside the first line is emitted there, as a comment."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ def _as_emitted(source: str) -> tuple[str, list[str]]:
         )
     text = re.sub(r"\(dict\[.*\]\):", "(dict):", "\n".join(lines))
     text = re.sub(r"  # (type: ignore|noqa).*", "", text)
+    if (found := _SHORT_DOCSTRING.match(text)) and len(found[1] + found[2]) <= 96:
+        text = f"{found[1]}  # {found[2]}\n{text[found.end() :]}"
     return text, free_names(ast.parse(text).body[0])
 
 

@@ -62,11 +62,10 @@ def _is_grave(failure: tuple[str, Record]) -> bool:
     return failure[1].silent and failure[0] not in (VARIANTS["nan"], VARIANTS["inf"])
 
 
-def _is_for_values(option: Option) -> bool:
-    """Whether it has a cast or a wrapper for what a single call would have shown."""
-    return any(
-        r.name == options.CAST or (r.wraps and ("*" in r.apis or r.when)) for r in option.remedies
-    )
+def _is_for_values(option: Option, chosen: Option) -> bool:
+    """Whether it adds a cast or a wrapper for what a single call would have shown."""
+    added = (each for each in option.remedies if each not in chosen.remedies)
+    return any(r.name == options.CAST or (r.wraps and ("*" in r.apis or r.when)) for r in added)
 
 
 def _filled(text: str, site: Site, call: Call) -> str:
@@ -256,7 +255,7 @@ class Chooser:
                 for each in dict.fromkeys(others)
                 if each != c.chosen
                 and each.remedies
-                and not (c.is_informed and _is_for_values(each))
+                and not (c.is_informed and _is_for_values(each, c.chosen))
             )
         untried = [(c, each) for c, each in left if c.is_informed and each not in c.tried]
         self._try(untried)

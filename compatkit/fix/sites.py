@@ -24,8 +24,9 @@ TIGHT = (
     cst.FormattedStringExpression,
 )  # fmt: skip
 _EMPTY = cst.Module([])
+_GROUPS = m.Attribute(attr=m.Name("param_groups"))
 _RATE = m.Subscript(
-    m.Subscript(m.Attribute(attr=m.Name("param_groups")), [m.SubscriptElement(m.Index(m.Integer("0")))],),
+    m.Subscript(_GROUPS, [m.SubscriptElement(m.Index(m.Integer("0")))]),
     [m.SubscriptElement(m.Index(m.SimpleString(m.MatchRegex(".lr."))))],
 )  # fmt: skip
 
@@ -54,7 +55,7 @@ class Site:
     is_tight: bool = False
     """Whether it is an operand of something that binds more tightly than a comma."""
     consumer: str = ""
-    """The function that it is an argument of."""
+    """The function that it is an argument of, or "a reading" in `[g["lr"] for g in ...]`."""
     seen: Seen | None = None
     """None if it did not run."""
     owner: str = ""
@@ -213,6 +214,12 @@ class _Finder(cst.CSTVisitor):
             if isinstance(parent, cst.Arg):
                 call: Any = self.get_metadata(metadata.ParentNodeProvider, parent)
                 site.consumer = text_of(getattr(call, "func", parent))
+            elif isinstance(parent, cst.CompFor):
+                whole = self.get_metadata(metadata.ParentNodeProvider, parent)
+                only_reads = m.matches(
+                    getattr(whole, "elt", whole), m.Subscript() | m.FormattedString()
+                )
+                site.consumer = "a reading" if only_reads else ""
             _describe(site)
         return kind != "name" or name is None
 

@@ -64,8 +64,8 @@ def _summary(node: Node) -> Node:
 
 def _test(pair: Pair) -> None:
     trees = pair.trees
-    assert pair.a.result
-    paths = [path for path, node in leaves(pair.a.result, "result") if node["kind"] == "tensor"]
+    found = leaves(pair.a.result, "result") if pair.a.result else ()
+    paths = [path for path, node in found if node["kind"] == "tensor"]
     samples = {path: trees.pairs[path] for path in paths if path in trees.pairs}
     trees.found[:] = [d for d in trees.found if d.aspect != "value" or d.path not in samples]
     trees.suspects.clear()
@@ -92,7 +92,16 @@ def _test(pair: Pair) -> None:
 def judged(case: Case, observations: list[Observation]) -> Record:
     """Only the result counts. The record keeps each sample's deciles, and not its elements."""
     seen = [
-        dataclasses.replace(each, tensors={}, weights={}, grads={}, draws={}, random=False)
+        dataclasses.replace(
+            each,
+            variables=None,
+            private={},
+            tensors={},
+            weights={},
+            grads={},
+            draws={},
+            random=False,
+        )
         for each in observations
     ]
     pairs = [Pair(case, at, seen) for at in range(1, len(seen))]

@@ -25,6 +25,7 @@ from ..worker.values import sampled
 _SMALL_IN = {"float16": 8e-3, "bfloat16": 4e-2, "complex32": 8e-3}
 _SMALL, LARGEST = 3e-5, 5e-2
 """As parts of the largest element: a gap that may pass, in float32 and at the very most."""
+_RARE = 1e-3
 _SINGLE = TOLERANCES["float32"].rtol
 """A float64 kernel that keeps a constant or a coordinate in float32 is off by up to this."""
 
@@ -95,7 +96,8 @@ def weigh(
         return Weighed("unknown")
     shrinks = left <= gap / 100 or left <= min(gap / 2, _SINGLE * largest(rest[0]))
     # Paddle's float64 kernels keep some constants in float32, and training magnifies their error.
-    shrinks = shrinks or left <= min(2 * own, _SMALL * largest(rest[0]))
+    magnified = max(2 * own, min(gap, theirs) / 2)
+    shrinks = shrinks or left <= min(magnified, _SMALL * largest(rest[0]))
     if not shrinks or left == np.inf or _one_stays(a, b, *rest):
         return Weighed("stays", size, max(own, theirs) <= gap / 10)
     if to_array(first[0]).dtype.kind in "biu":
@@ -108,6 +110,9 @@ def weigh(
     as_bad = gap <= 8 * own and size <= LARGEST
     all_noise = largest(rest[0]) <= gap / 100 or gap <= noise
     near_own = gap <= 100 * own
+    # Adam divides a gradient near zero by itself, so a rare element is mostly noise, on any side.
+    is_rare = size <= _RARE and (excess(a, b, Tolerance()) > _SMALL * scale).mean() <= _RARE
+    as_bad = as_bad or (is_rare and near_own)
     passes = is_small or as_bad or (all_noise and (within or near_own)) or (within and near_own)
     return Weighed("rounding" if passes else "precision", size)
 

@@ -91,6 +91,12 @@ def first_rate(optimizer: str) -> str:
     return f'param_groups({optimizer})[0]["lr"]'
 
 
+@spelling("Optimizer.param_groups", always=True, when="in a reading")
+def groups_to_read(optimizer: str) -> str:
+    """In Paddle a group's rate is a factor on the optimiser's."""
+    return f"group_rates({optimizer})"
+
+
 @spelling("Optimizer.param_groups", always=True)
 def groups(optimizer: str) -> str:
     """Paddle's optimisers have one rate, which `set_lr` changes."""

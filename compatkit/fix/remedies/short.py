@@ -28,7 +28,7 @@ class ReLU(paddle.nn.ReLU):
 
 @remedy("max", kind="fault")
 def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Any:
-    """Paddle's max gives no indices, and that of `paddle.compat` passes over NaN."""
+    """Paddle's max gives no indices, and passes over NaN."""
     nan = input.isnan()
     key = paddle.where(nan.any(dim, True), nan.astype(input.dtype), input)
     found = paddle.compat.max(key, dim, keepdim)
@@ -37,7 +37,7 @@ def max_along(input: Tensor, dim: int, keepdim: bool = False) -> Any:
 
 @remedy("min", kind="fault")
 def min_along(input: Tensor, dim: int, keepdim: bool = False) -> Any:
-    """Paddle's min gives no indices, and that of `paddle.compat` passes over NaN."""
+    """Paddle's min gives no indices, and passes over NaN."""
     found = max_along(-input, dim, keepdim)
     return found._replace(values=-found.values)
 
@@ -123,6 +123,11 @@ class DecoderLayer(paddle.nn.TransformerDecoderLayer):
 def scheduled(optimizer: Any, kind: Function, *args: Any, **kwargs: Any) -> Any:
     optimizer.set_lr_scheduler(scheduler := kind(optimizer.get_lr(), *args, **kwargs))
     return scheduler
+
+
+def group_rates(optimizer: Any) -> list[dict[str, float]]:
+    groups = [g for g in optimizer._param_groups if isinstance(g, dict)] or [{}]
+    return [{"lr": optimizer.get_lr() * g.get("learning_rate", 1)} for g in groups]
 
 
 def param_groups(optimizer: Any) -> list[dict[str, float]]:

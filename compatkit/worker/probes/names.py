@@ -73,7 +73,7 @@ def _members(owner: Any) -> Iterator[str]:
         member = getattr(owner, name, None)
         home = str(getattr(member, "__module__", None) or type(member).__module__)
         is_ours = not isinstance(owner, ModuleType) or home.startswith("torch")
-        is_listed = name in getattr(owner, "__all__", ()) and not isinstance(member, ModuleType)
+        is_listed = name in getattr(owner, "__all__", ()) and name != "torch"
         if (is_ours or is_listed) and (
             name[0] != "_" or (_OPERATORS.fullmatch(name) and owner.__name__ == "Tensor")
         ):
@@ -93,5 +93,6 @@ def attach(run: Run, program: Program) -> None:
         inside = pkgutil.iter_modules(getattr(owner, "__path__", ()))
         modules += [prefix + each.name for each in inside if each.name[0] != "_"]
     things = {name: _find(lib, name) for name in names}
-    signatures = {name: _parameters(each) for name, each in things.items() if each is not None}
+    constants = {"newaxis"} & set(dir(lib))  # which is None
+    signatures = {n: _parameters(e) for n, e in things.items() if e is not None or n in constants}
     run.report["extra"], run.leaky = {"signatures": signatures, "modules": modules}, True
