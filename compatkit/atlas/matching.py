@@ -23,6 +23,7 @@ _MAKES_INPUTS = re.compile(
     r"tensor|arange|linspace|ones|zeros|full|eye|randn?|randint|manual_seed|Tensor\.(float|reshape)"
 )
 _VIEWS = re.compile(r"\[[^\]]*:|\w\[\d+\]|\.(t|T|mT|narrow|transpose|permute|expand|split|chunk)\b")
+_DEEP = re.compile(r"\[\[\[|\((\(|\[)?\w+, *\w+, *\w+|None|unsqueeze|stack")
 _SAMPLE = 10_000
 
 
@@ -78,7 +79,15 @@ def _circumstances(record: Record) -> dict[str, bool]:
         "last digits": all(d.data.get("gap", 1) < 1e-4 for d in record.differences),
         "state_dict": "state_dict" in record.code,
         "evaluation": "eval" in record.code,
+        "-100": "-100" in record.code or any((each == -100).any() for each in arrays),
+        "far below": any((each.real < -64).any() for each in arrays),
     }
+
+
+def _may_have_three_dimensions(record: Record) -> bool:
+    """A finding's example is the smallest, so if it has three then two do not show it."""
+    hidden = record.case.inputs or _DEEP.search(record.code)
+    return bool(hidden) or any(len(each["shape"]) > 2 for each in _tensors(record))
 
 
 def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> int:
@@ -93,6 +102,7 @@ def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> 
         or finding.case.distribution != record.case.distribution
         or not ({*finding.aspects} <= {*record.aspects} or {*record.aspects} <= {*finding.aspects})
         or not all(map(signs.get, named))
+        or (_may_have_three_dimensions(finding) and not _may_have_three_dimensions(record))
         or (dtypes and dtypes.isdisjoint(dtypes_of(finding)))
     ):
         return 0

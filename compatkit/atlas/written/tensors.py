@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -62,6 +63,11 @@ def samples() -> Iterator[Sample]:
         for code in codes.split(" | "):
             tensors = {"x": (2, 3)} if "x" in code.replace("max", "") else {}
             yield sample(op, code.replace("; ", "\n"), "", False, **tensors)
+    low = sample("log_softmax", f"{_F}.log_softmax(x, 0)", "far below the maximum", x=[0.0, 99.0])
+    yield dataclasses.replace(low, alias="nn.functional.log_softmax")
+    yield sample("repeat_interleave", "x.repeat_interleave(0)", x=(2,))
+    code, when = f"{_F}.cross_entropy(x, y)", "with a target of -100"
+    yield sample("nn.functional.cross_entropy", code, when, x=(2, 2), y=[1, -100])
     given: dict[str, Any] = {"x": (4, 1, 3), "y": [[1, 2]], "z": [4], "u": [2]}
     for scores, when in (
         (f"{_F}.log_softmax(x, 2)", ""),
