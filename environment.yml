@@ -17,4 +17,4 @@ dependencies:
   - pip
   - pip:
       - paddlepaddle==3.3.1
-      - -e .[convert]
+      - -e .

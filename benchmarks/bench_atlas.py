@@ -2,9 +2,9 @@
 
 bench_atlas.py              the quick default; any flags go to `compatkit atlas`
 bench_atlas.py --full       the whole atlas
-bench_atlas.py --full --findings compatkit/atlas/findings.jsonl.xz   ... and ship it
 bench_atlas.py --repeat     the same ops again and again in one process, to show any leak
 bench_atlas.py --reproduce  100 random shipped findings, each side in a new plain Python
+bench_atlas.py --notebooks  the notebooks of 30 random APIs, made and then checked
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from compatkit.core.journal import Journal
 from compatkit.core.storage import read_header
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from plain_scripts import Ran, shows
+from plain_scripts import run_script, shows
 
 PARTS = 5
 
@@ -86,16 +86,6 @@ def repeat(ops="add clamp conv1d narrow sort sum max_pool1d", iterations=20):
             print(f"after {cases:,} cases: {usage(psutil.Process())[1] / 1e9:.2f} GB")
 
 
-def run_script(script):
-    try:
-        ran = subprocess.run(
-            [sys.executable, "-I", "-"], input=script, capture_output=True, text=True, timeout=60
-        )
-    except subprocess.TimeoutExpired:
-        return Ran(None, "")
-    return Ran(ran.returncode, ran.stdout)
-
-
 def reproduce(count=100):
     def check(finding):
         scripts = [finding.to_script(at) for at in (0, 1)]
@@ -110,9 +100,26 @@ def reproduce(count=100):
         print(f"  not {finding.labels}")
 
 
+def notebooks(count=30):
+    def check(api):
+        with tempfile.TemporaryDirectory() as folder:
+            steps = (["new", f"torch.{api}", "-o", "n"], ["check", "n.ipynb"])
+            commands = ([sys.executable, "-m", "compatkit", *step] for step in steps)
+            ran = (subprocess.run(each, cwd=folder, capture_output=True) for each in commands)
+            return not any(each.returncode for each in ran)
+
+    names = ck.known().about["names"]
+    drawn = random.Random(0).sample([api for api in names if "op" in names[api]], count)
+    with ThreadPoolExecutor(2) as pool:
+        failed = [api for api, ok in zip(drawn, pool.map(check, drawn)) if not ok]
+    print(f"{count - len(failed)} of {count} generated notebooks pass", *failed)
+
+
 if __name__ == "__main__":
     if sys.argv[1:] == ["--reproduce"]:
         reproduce()
+    elif sys.argv[1:] == ["--notebooks"]:
+        notebooks()
     elif sys.argv[1:] == ["--repeat"]:
         repeat()
     else:

@@ -53,6 +53,16 @@ def run_forked(framework, scripts):
     return [Ran(*each) for each in json.loads(ran.stdout.splitlines()[-1])]
 
 
+def run_script(script):
+    try:
+        ran = subprocess.run(
+            [sys.executable, "-I", "-"], input=script, capture_output=True, text=True, timeout=60
+        )
+    except subprocess.TimeoutExpired:
+        return Ran(None, "")
+    return Ran(ran.returncode, ran.stdout)
+
+
 def _values_differ(a, b):
     words = [_NUMBER.findall(_HEADING.sub("", text)) for text in (a, b)]
     left, right = ([float({"True": 1, "False": 0}.get(w, w)) for w in each] for each in words)

@@ -7,7 +7,7 @@ import random
 import re
 
 import pytest
-from plain_scripts import Ran, run_forked, shows
+from plain_scripts import Ran, run_forked, run_script, shows
 
 import compatkit as ck
 from compatkit.atlas import page
@@ -115,6 +115,9 @@ def test_released_ways_to_ask_still_work(capsys):
 def test_100_random_findings_reproduce_without_compatkit():
     drawn = random.Random(1).sample(list(ck.known()), 100)
     sides = [run_forked(name, [f.to_script(name) for f in drawn]) for name in ("torch", "paddle")]
+    for at, finding in enumerate(drawn):
+        if "crash" in finding.aspects:  # a damaged heap may show only as Python ends
+            sides[1][at] = run_script(finding.to_script("paddle"))
     assert not [f.labels for f, a, b in zip(drawn, *sides) if not shows(f, a, b)]
     agreeing = Ran(0, "float32[1] [1.0]")
     assert not any(shows(each, agreeing, agreeing) for each in drawn)

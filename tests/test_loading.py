@@ -108,7 +108,7 @@ def test_findings_come_back_and_lost_ones_never_read_as_agreement(tmp_path):
     assert_alike(ck.load(Path(ck.__file__).parent / "atlas" / "findings.jsonl.xz"), ck.known())
     ck.known("narrow").save(file := tmp_path / "found.jsonl")
     file.write_text(file.read_text().splitlines()[0])
-    with pytest.warns(UserWarning, match="lacks the findings of narrow"):
+    with pytest.warns(UserWarning, match="lacks some findings"):
         assert type(ck.load(file)) is ck.Results
 
 

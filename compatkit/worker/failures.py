@@ -35,6 +35,8 @@ _ENFORCED = re.compile(r"\(at (/paddle|\.\.|[A-Z]:\\)")
 """The place in its C++ that Paddle adds to a message."""
 _MISFIT = re.compile("positional argument|multiple values")
 _GIVEN = re.compile(r"invalid combination of arguments - got \(([^)]*)\)(.*)", re.S)
+_OUR_FRAMES = re.compile(rf"(?m)^ *{re.escape(os.path.dirname(__file__))}.*\n")
+"""Paddle puts the whole stack into some messages."""
 _INSTALLED = re.compile(r"(?<![^\s('\"])[^\s('\"]*[/\\](?:site|dist)-packages[/\\]")
 _PASSES_ON = re.compile(r"\b(real|call|compile|parse|raise)\b|self\._function")
 """How our wrappers spell the call of what they wrap, or raise its error again."""
@@ -112,7 +114,7 @@ def describe(error: BaseException) -> Error:
     story = [each for each in entries if owner(each.tb_frame) != "kit"]
     users = users_frames(error)
     try:
-        message = str(_cause(error))[:_MAX_TEXT]
+        message = _OUR_FRAMES.sub("", str(_cause(error))[:_MAX_TEXT])
     except Exception:
         message = "(its message cannot be printed)"
     stack = [

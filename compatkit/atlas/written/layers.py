@@ -82,7 +82,7 @@ def _others() -> Iterator[Sample]:
         given = f"{scores}, y.int(), z, u"
         yield _layer("CTCLoss", "", given, x=(4, 1, 3), y=[[1, 2]], z=[4], u=[2])
     for n in (2, 3):
-        yield _layer(f"FractionalMaxPool{n}d", "2, output_size=2", x=(1, 1, *[3] * n))
+        yield _layer(f"FractionalMaxPool{n}d", "2, output_size=2", x=(1, 1, *[4] * n))
     yield _layer("DataParallel", "torch.nn.Tanh()", x=(2, 3))
     for name, rest in {**_DROPOUTS, "RReLU": ""}.items():
         at_rest = f"layer = torch.nn.{name}()\nlayer.eval()\nlayer(x)"

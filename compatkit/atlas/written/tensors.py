@@ -64,7 +64,8 @@ def samples() -> Iterator[Sample]:
             tensors = {"x": (2, 3)} if "x" in code.replace("max", "") else {}
             yield sample(op, code.replace("; ", "\n"), "", False, **tensors)
     low = sample("log_softmax", f"{_F}.log_softmax(x, 0)", "far below the maximum", x=[0.0, 99.0])
-    yield dataclasses.replace(low, alias="nn.functional.log_softmax")
+    api = "nn.functional.log_softmax"
+    yield dataclasses.replace(low, alias=api, apis={"own": api})
     yield sample("repeat_interleave", "x.repeat_interleave(0)", x=(2,))
     code, when = f"{_F}.cross_entropy(x, y)", "with a target of -100"
     yield sample("nn.functional.cross_entropy", code, when, x=(2, 2), y=[1, -100])

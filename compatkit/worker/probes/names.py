@@ -64,7 +64,7 @@ def _parameters(thing: Any) -> list[str] | None:
             found.append("*")
         text = str(each.replace(annotation=each.empty))
         found.append(re.sub(r"<(?:built-in )?(?:function|class) '?([\w.]+).*>", r"\1", text))
-    return [re.sub(r" at 0x\w+", "", text) for text in found if text != "self"]
+    return [re.sub(r" at 0x\w+| from '.*'", "", text) for text in found if text != "self"]
 
 
 def _members(owner: Any) -> Iterator[str]:
