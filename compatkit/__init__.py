@@ -23,7 +23,7 @@ _HOMES = {
     "atlas": ("atlas", "known"),
     "auditing": ("audit",),
     "course.files": ("SOLUTIONS",),
-    "cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many"),
+    "cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many", "compare_gtest"),
     "explore.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),
     "explore.changes": ("changes",),
     "explore.explorer": ("explore", "playground"),

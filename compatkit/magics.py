@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 from IPython.core.error import UsageError as MagicError
@@ -16,7 +18,7 @@ from .core.errors import UsageError
 from .core.namespace import notebook_inputs
 from .core.snippets import split_sides
 from .core.targets import DEFAULT, Target, parse_targets
-from .options import add_options, read_options
+from .options import add_cpp_options, add_options, read_options, with_cpp_options
 from .running.pool import source
 from .teaching import answers
 
@@ -40,7 +42,8 @@ def _expect(result: Any, wanted: str) -> None:
     """Notebooks that count from the line after the magic's exist, so that count passes too."""
     line = getattr(result, "line", None)
     if not (line and wanted == str(line - 1)):
-        result.expect(*wanted.split(","))
+        for each in [result] if hasattr(result, "expect") else result:
+            each.expect(*wanted.split(","))
 
 
 def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
@@ -50,6 +53,8 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
     parser.add_argument("--expect", help="fail unless exactly this differs: value,dtype or same")
     parser.add_argument("-o", "--out", metavar="NAME", help="also keep the result in this variable")
 
+    if name == "compare_cpp":
+        add_cpp_options(parser)
     if name in ("compare", "trace"):
         parser.add_argument("--fix", action="store_true", help="also show Paddle code that matches")
 
@@ -69,7 +74,16 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
                 code, sides, options["namespace"] = "\n" + cell, {}, namespace
             elif name != "compare_cpp":
                 options["inputs"] = notebook_inputs(namespace, [code, *sides.values()])
-            result = getattr(ck, name)(code, **sides, **options)
+            function = getattr(ck, name)
+            if name == "compare_cpp":
+                from .cpp import gtest
+
+                options = with_cpp_options(options, arguments, gtest.has_tests(code))
+                if gtest.has_tests(code):
+                    function = functools.partial(
+                        gtest.compare_tests, path=Path("cell.cpp").absolute()
+                    )
+            result = function(code, **sides, **options)
             if arguments.out:
                 namespace[arguments.out] = result
             if arguments.expect:
@@ -88,7 +102,7 @@ def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
 _MAGICS = {
     "audit": "Runs the cell here on torch, and checks each call that it makes on Paddle.",
     "compare": "Runs the cell on each target and shows the results side by side.",
-    "compare_cpp": "Builds the cell, a C++ function body, against each target and compares.",
+    "compare_cpp": "Builds a C++ function body, or some tests, against each target and compares.",
     "trace": "Finds the first line of the cell after which a value differs.",
 }
 

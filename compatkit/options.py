@@ -5,6 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from .core.errors import UsageError
+from .core.targets import DEFAULT, Target, parse_targets
+
 _PASSED = (
     "rtol",
     "atol",
@@ -42,6 +45,42 @@ def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:
     if audit:
         add("--repeats", type=int, metavar="N", help="how many like calls to check; default: 2")
         add("--all", action="store_const", const="all", dest="repeats", help="check every call")
+
+
+def add_cpp_options(parser: argparse.ArgumentParser) -> None:
+    for flags, metavar, words in (
+        (
+            ["--paddle-include"],
+            "FOLDER",
+            "C++ headers to put ahead of the wheel's, for Paddle only",
+        ),
+        (["-I", "--include"], "FOLDER", "more headers for C++ tests, on every side"),
+        (["--source"], "FILE", "another file to build with C++ tests"),
+    ):
+        parser.add_argument(*flags, action="append", metavar=metavar, help=words)
+    parser.add_argument(
+        "--variables", action="store_true", default=None,
+        help="also compare the tensors that a C++ test leaves in its variables",
+    )  # fmt: skip
+
+
+def with_cpp_options(
+    options: dict[str, Any], arguments: argparse.Namespace, are_tests: bool
+) -> dict[str, Any]:
+    given = {
+        "include": arguments.include,
+        "sources": arguments.source,
+        "variables": arguments.variables,
+    }
+    given = {name: value for name, value in given.items() if value}
+    if given and not are_tests:
+        raise UsageError("-I, --source and --variables are for C++ code with TEST(...)")
+    if folders := arguments.paddle_include:
+        given["targets"] = [
+            Target(t.spec, t.python, t.name, folders) if t.framework == "paddle" else t
+            for t in parse_targets(options.get("targets", DEFAULT))
+        ]
+    return options | given
 
 
 def read_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -4,6 +4,11 @@ import pytest
 from jupyterlab_driver import browser, find_browser
 
 
+def pytest_configure(config):
+    """Tests and notebooks share a C++ cache that is not the user's."""
+    os.environ["COMPATKIT_CACHE"] = str(config.rootpath / ".pytest_cache" / "compatkit")
+
+
 @pytest.fixture(scope="session")
 def require():
     """require(found, "what is missing") skips a test on a user's machine, and fails it in CI."""

@@ -1,4 +1,4 @@
-"""C++ cells, built by the real compiler. Most cases share one build, in the user's own cache."""
+"""C++ cells, built by the real compiler. Most cases share one build."""
 
 import contextlib
 import os

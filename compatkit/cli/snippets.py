@@ -12,7 +12,8 @@ import compatkit as ck
 
 from ..core.errors import UsageError
 from ..core.snippets import decode
-from ..options import add_options, read_options
+from ..options import add_cpp_options, add_options, read_options, with_cpp_options
+from ..views import listing
 
 EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
 _CPP = (".cpp", ".cc", ".cxx")
@@ -39,6 +40,9 @@ def register(commands: Any) -> None:
             metavar="FOLDER",
             help="write the port there, never over a file; implies --fix",
         )
+        if name == "compare":
+            add_cpp_options(parser)
+            parser.add_argument("-o", "--output", metavar="FILE", help="also save a results file")
         parser.set_defaults(run=_run, function=name)
 
 
@@ -59,12 +63,27 @@ def _as_data(fix: Any) -> dict[str, Any]:
 def _run(arguments: argparse.Namespace) -> int:
     code = _source(arguments.file)
     sides = {n: _source(path) for n in ("paddle", "numpy") if (path := getattr(arguments, n))}
-    function = arguments.function
+    function, options, are_tests = arguments.function, read_options(arguments), False
     if arguments.file.lower().endswith(_CPP):
         if function == "trace":
             raise UsageError("only Python can be traced")
-        function = "compare_cpp"
-    result = getattr(ck, function)(code, **sides, **read_options(arguments))
+        from ..cpp import gtest, suite  # here, so that the other commands start without them
+
+        are_tests = (
+            gtest.has_tests(text := suite.read(Path(code)))
+            or "gtest/gtest.h" in text
+            and bool(arguments.source)
+        )
+        function = "compare_gtest" if are_tests else "compare_cpp"
+    if function != "trace":
+        options = with_cpp_options(options, arguments, are_tests)
+    result = getattr(ck, function)(code, **sides, **options)
+    if getattr(arguments, "output", None):
+        (result if are_tests else ck.Results([result])).save(arguments.output)
+    if are_tests:
+        data = {"verdict": listing.overall(result), "tests": [each.to_dict() for each in result]}
+        print(json.dumps(data, allow_nan=False) if arguments.json else result)
+        return EXIT[listing.overall(result)]
     wanted = arguments.fix or arguments.write
     fix = result.fix(partial=True) if wanted else None
     if arguments.json:

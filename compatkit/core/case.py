@@ -111,6 +111,8 @@ def make_case(
     found = sources.read(code, language)
     if language == "cpp" and "numpy" in found:
         raise UsageError("NumPy has no C++ side")
+    if language != "cpp" and any(target.include for target in parsed):
+        raise UsageError("a target's include= names C++ headers, and does not apply to Python")
     for name, side in (("paddle", paddle), ("numpy", numpy)):
         if side is not None:
             if name in found and not isinstance(side, os.PathLike):

@@ -66,6 +66,7 @@ class Record:
         """Everything, as strict JSON data. docs/results.md describes it."""
         targets = [
             {"spec": target.spec, "python": target.python, "name": target.name}
+            | ({"include": target.include} if target.include else {})
             for target in self.case.targets
         ]
         data = {

@@ -234,10 +234,11 @@ _OUTCOME = fields(
     reasons=each(fields({}, reason=str, data=fields({}))),
     remarks=_TEXTS,
 )
+_TARGET = fields({"spec": str}, python=_or_null(str), name=_or_null(str), include=_TEXTS)
 _RECORD = fields(
     {
         "code": str,
-        "targets": each(fields({"spec": str}, python=_or_null(str), name=_or_null(str))),
+        "targets": each(_TARGET),
         "observations": each(_OBSERVATION),
         "outcomes": each(_OUTCOME),
     },

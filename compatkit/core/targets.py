@@ -13,13 +13,15 @@ from .errors import UsageError
 
 NAMES = ("torch", "paddle", "paddle:static", "paddle:compat", "paddle:convert", "numpy")
 DEFAULT = ("torch", "paddle")
+_Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, init=False, repr=False)
 class Target:
     """`Target("paddle@gpu", python="/env/bin/python")`, or the text `paddle@gpu=/env/bin/python`.
 
-    `name` replaces the label that pictures show.
+    `name` replaces the label that pictures show. For C++, `include` puts one or more folders of
+    headers ahead of the wheel's.
     """
 
     framework: str
@@ -27,9 +29,14 @@ class Target:
     device: str
     python: str | None
     name: str | None
+    include: tuple[str, ...]
 
     def __init__(
-        self, spec: str, python: str | os.PathLike[str] | None = None, name: str | None = None
+        self,
+        spec: str,
+        python: _Path | None = None,
+        name: str | None = None,
+        include: _Path | Iterable[_Path] | None = None,
     ) -> None:
         if not isinstance(spec, str):
             raise UsageError(f"a target is text such as 'paddle@gpu', not {spec!r}")
@@ -51,7 +58,9 @@ class Target:
         # Not resolved: a virtual environment's python is a link out of the environment.
         found = os.path.abspath(shutil.which(path) or path) if path else None
         fields = dict(framework=framework, route=route, device=device, python=found, name=name)
-        self.__dict__.update(fields)
+        folders = [include] if isinstance(include, str | os.PathLike) else include or ()
+        headers = tuple(os.path.abspath(os.path.expanduser(each)) for each in folders)
+        self.__dict__.update(fields, include=headers)
 
     @property
     def spec(self) -> str:
@@ -63,7 +72,9 @@ class Target:
         return self.device != "cpu"
 
     def on(self, device: str) -> Target:
-        return Target(f"{self.spec.partition('@')[0]}@{device}", self.python, self.name)
+        return Target(
+            f"{self.spec.partition('@')[0]}@{device}", self.python, self.name, self.include
+        )
 
     def __str__(self) -> str:
         if self.name or not self.python:
@@ -72,7 +83,7 @@ class Target:
         return f"{self.spec} ({folders[-1] or self.python})"
 
     def __repr__(self) -> str:
-        given = {"python": self.python, "name": self.name}
+        given = {"python": self.python, "name": self.name, "include": [*self.include]}
         extra = "".join(f", {key}={value!r}" for key, value in given.items() if value)
         return f"Target({self.spec!r}{extra})"
 

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import Any, cast
 
 from ..running.guard import Guard, kill
 from ..running.workers import Cancelled, Unavailable
@@ -31,12 +31,8 @@ _guard = Guard()
 atexit.register(_guard.finish)
 
 
-class _Entry(TypedDict, total=False):
-    """A cell's file in the cache: the name and size of its library, or its error."""
-
-    library: str
-    size: int
-    error: Error
+Entry = dict[str, Any]
+"""A build's file in the cache: the name and `size` of its `library`, or its `error`."""
 
 
 class Builder:
@@ -47,6 +43,10 @@ class Builder:
 
     def __init__(self, tools: Toolchain, lease: cache.Lease, cancel: threading.Event) -> None:
         self.tools, self.lease, self.cancel = tools, lease, cancel
+        here = Path(__file__).parent
+        ours = [path.read_bytes() for path in sorted([*here.glob("*.py"), *here.glob("*/*.h")])]
+        self.key = cache.key(tools.key, ours)
+        """Errors are kept as this folder's code has read them, so that is part of it."""
         self._built: dict[str, Build] = {}
         self._held: set[Path] = set()
 
@@ -56,42 +56,56 @@ class Builder:
         for text in dict.fromkeys(texts):
             cell = Cell.of(text)
             fresh = uuid.uuid4() if cell.reads_own_headers else None
-            key = keys[text] = cache.key(self.tools.key, translation_unit({"": cell}), fresh)
-            if not self._recall(key):
+            key = keys[text] = cache.key(self.key, translation_unit({"": cell}), fresh)
+            if entry := self._recall(key):
+                self._built[key] = self._as_build(entry, f"cell_{key}")
+            else:
                 groups.setdefault(cell.lead if cell.can_share else key, {})[key] = cell
         for cells in groups.values():
             self._build(cells)
         return {text: self._built[key] for text, key in keys.items()}
 
-    def _recall(self, key: str) -> bool:
+    def _recall(self, key: str) -> Entry | None:
         path = self.lease.folder / f"{key}.json"
         try:
-            entry = json.loads(path.read_bytes())
+            entry: Entry = json.loads(path.read_bytes())
             os.utime(path)
             if "error" in entry:
-                self._built[key] = {"error": cast(Error, dict(entry["error"]))}
-                return True
+                return {**entry, "error": dict(entry["error"])}
             library = self.lease.folder / entry["library"]
             held = library in self._held or self.lease.hold(library)
             if not held or library.stat().st_size != entry["size"]:
-                return False
+                return None
         except (OSError, ValueError, KeyError, TypeError):  # absent or damaged
-            return False
+            return None
         self._held.add(library)
-        self._built[key] = {"library": str(library), "symbol": f"cell_{key}"}
-        return True
+        return entry
 
-    def _remember(self, key: str, entry: _Entry) -> None:
+    def _as_build(self, entry: Entry, symbol: str) -> Build:
+        if "error" in entry:
+            return {"error": cast(Error, entry["error"])}
+        return {"library": str(self.lease.folder / entry["library"]), "symbol": symbol}
+
+    def _publish(self) -> Entry:
+        library = self.lease.publish(self._scratch / "cells.so", f"{uuid.uuid4().hex}.so")
+        return {"library": library.name, "size": library.stat().st_size}
+
+    def _remember(self, key: str, entry: Entry) -> None:
         draft = self._scratch / "entry.json"
         draft.write_text(json.dumps(entry))
         draft.replace(self.lease.folder / f"{key}.json")
 
     def _build(self, cells: dict[str, Cell]) -> None:
         """Drops the cells that fail and builds the rest again, until a library comes out."""
-        while cells and (output := self._compile(cells)) is not None:
+        try:
+            gtest = [self.tools.gtest] if next(iter(cells.values())).asserts else []
+        except Unavailable as reason:
+            self._built |= {key: {"unavailable": str(reason)} for key in cells}
+            return
+        while cells and (output := self._compile(cells, gtest)) is not None:
             errors = diagnostics.first_errors(output, cells)
             if not errors and (len(cells) == 1 or not diagnostics.is_about_code(output)):
-                raise Unavailable(f"the compiler failed: {_gist(output)}")
+                raise Unavailable(f"the compiler failed: {gist(output)}")
             if not errors:  # the output does not say whose fault it is
                 items = list(cells.items())
                 self._build(dict(items[: len(items) // 2]))
@@ -103,23 +117,26 @@ class Builder:
                     self._remember(key, {"error": error})
                 del cells[key]
         if cells:
-            library = self.lease.publish(self._scratch / "cells.so", f"{uuid.uuid4().hex}.so")
+            entry = self._publish()
             for key in cells:
-                self._remember(key, {"library": library.name, "size": library.stat().st_size})
-                self._built[key] = {"library": str(library), "symbol": f"cell_{key}"}
+                self._remember(key, entry)
+                self._built[key] = self._as_build(entry, f"cell_{key}")
 
-    def _compile(self, cells: dict[str, Cell]) -> str | None:
+    def _assemble(self, name: str, *arguments: str | Path) -> str | None:
+        if (failure := self._run(*self.tools.compile, *arguments, "-S", "-o", name)) is None:
+            # addr2line reports no columns, so they are folded into the line numbers.
+            places, path = re.compile(rb"(\n\t\.loc \d+) (\d{1,5}) (\d+)"), self._scratch / name
+            path.write_bytes(places.sub(_fold, path.read_bytes()))
+        return failure
+
+    def _compile(self, cells: dict[str, Cell], libraries: list[str]) -> str | None:
         """Makes cells.so, or returns what the compiler said."""
-        source, assembly = self._scratch / "cells.cpp", self._scratch / "cells.s"
+        source = self._scratch / "cells.cpp"
         source.write_text(translation_unit(cells), "utf-8", errors="replace")
         includes = "-include", self._prelude, "-iquote", os.getcwd()
-        failure = self._run(*self.tools.compile, *includes, "-S", source, "-o", assembly)
-        if failure is not None:
+        if (failure := self._assemble("cells.s", *includes, source)) is not None:
             return failure
-        # addr2line reports no columns, so they are folded into the line numbers.
-        places = re.compile(rb"(\n\t\.loc \d+) (\d{1,5}) (\d+)")
-        assembly.write_bytes(places.sub(_fold, assembly.read_bytes()))
-        link = str(assembly), *self.tools.link, "-o", "cells.so"
+        link = "cells.s", *libraries, *self.tools.link, "-o", "cells.so"
         # A function that is declared and nowhere defined is missing too.
         failure = self._run(*link, "-Wl,-z,defs")
         return self._run(*link) if diagnostics.lacks_only_python(failure or "") else failure
@@ -142,7 +159,7 @@ class Builder:
                 if not compiled.exists():
                     failure = self._run(*self.tools.compile, "-xc++-header", header, "-o", "made")
                     if failure is not None:
-                        raise Unavailable(f"its headers do not compile: {_gist(failure)}")
+                        raise Unavailable(f"its headers do not compile: {gist(failure)}")
                     self.lease.publish(self._scratch / "made", compiled.name)
             finally:
                 os.close(claim)
@@ -192,6 +209,6 @@ def _fold(place: re.Match[bytes]) -> bytes:
     return b"%s %d 0" % (place[1], int(place[2]) * COLUMNS + min(int(place[3]), COLUMNS - 1))
 
 
-def _gist(output: str) -> str:
+def gist(output: str) -> str:
     lines = output.strip().splitlines() or [""]
     return next((line for line in lines if "error" in line), lines[-1])[-300:]

@@ -16,7 +16,7 @@ _NOT_CODE = re.compile(
     re.S,
 )
 _DIRECTIVE = re.compile(r"\s*#[ \t]*(\w*)(?:\\\n|[^\n])*")
-_INCLUDE = re.compile(r"""#\s*include\s*(?:"([^"\n]+)"|<([^<>\n]+)>)""")
+INCLUDE = re.compile(r"""#\s*include\s*(?:"([^"\n]+)"|<([^<>\n]+)>)""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -46,10 +46,19 @@ class Cell:
         return cls(text, bare, max([start, *(m.end() for m in closed if m.start() < start)]))
 
     @property
+    def asserts(self) -> bool:
+        """Whether it needs googletest."""
+        defined = set(re.findall(r"#\s*define\s+(\w+)", self.bare))
+        used = re.findall(r"\b((?:ASSERT|EXPECT)_[A-Z0-9_]+|FAIL|ADD_FAILURE)\s*\(", self.bare)
+        return bool({*used} - defined)
+
+    @property
     def lead(self) -> str:
         """What goes above the function. Cells share a file only if this is equal."""
         # Not precompiled, as it would slow down every cell that does not need it.
         types = "#include <torch/types.h>\n" * bool(re.search(r"\btorch\s*(::|;)", self.bare))
+        if self.asserts:
+            types += "#define COMPATKIT_CELLS\n#include <assertions.h>\n"
         return f'{types}#line 1 "lead"\n{self.text[: self.start]}\n'
 
     def closers(self) -> dict[int, int] | None:
@@ -75,7 +84,7 @@ class Cell:
         """Whether it includes a file of the user's, which may change while the cell does not."""
         return any(
             os.path.exists(quoted) if quoted else os.path.isabs(angled)
-            for quoted, angled in _INCLUDE.findall(self.text)
+            for quoted, angled in INCLUDE.findall(self.text)
         )
 
     def calls(self) -> dict[tuple[int, int], tuple[int, int]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from ..comparison import Comparison
 from ..core.case import Case, make_case
@@ -18,12 +19,13 @@ from ..results import Results
 from ..running.pool import source
 from ..running.runner import stream
 from ..running.workers import Unavailable
-from ..worker.messages import Json
+from ..worker.messages import Error, Json
 from ..worker.probes.cpp import Build, Tool
 from . import cache, diagnostics, throws, toolchain
 from .build import Builder
 from .cell import Cell
 
+_Built = TypeVar("_Built")
 _OPTIONS = ("rtol", "atol", "strict", "timeout")
 _PYTHON_ONLY = {
     "grad": "call backward() in the cell and return the gradient",
@@ -68,7 +70,7 @@ def compare_cpp_many(
             f"paddle= must be a list with one entry for each of the {len(codes)} bodies"
         )
     targets = parse_targets(DEFAULT if targets is None else targets)
-    options = _check(targets, options)
+    options = check(targets, options)
     cases = [
         make_case(code, targets, by_hand, language="cpp", **options)
         for code, by_hand in zip(codes, paddle or [None] * len(codes))
@@ -76,12 +78,14 @@ def compare_cpp_many(
     return Results(_run(cases) if cases else ())
 
 
-def _check(targets: tuple[Target, ...], options: dict[str, Any]) -> dict[str, Any]:
+def check(targets: tuple[Target, ...], options: dict[str, Any]) -> dict[str, Any]:
     for target in targets:
         if target.spec not in ("torch", "paddle"):
             raise UsageError(
                 f"C++ cells run on the targets torch and paddle, on the CPU; not on {target.spec}"
             )
+        for folder in (each for each in target.include if not os.path.isdir(each)):
+            raise UsageError(f"{target}'s include= takes folders, and {folder} is none")
     for name, value in options.items():
         if name in _PYTHON_ONLY and value is not None and value is not False:
             raise UsageError(f"{name} does not apply to C++ cells: {_PYTHON_ONLY[name]}")
@@ -90,41 +94,56 @@ def _check(targets: tuple[Target, ...], options: dict[str, Any]) -> dict[str, An
     return {name: value for name, value in options.items() if name in _OPTIONS}
 
 
-def _build_side(
-    cases: list[Case], target: Target, lease: cache.Lease, cancel: threading.Event
-) -> dict[str, Build]:
-    texts = [case.code_for(target) for case in cases]
-    try:
-        tools = toolchain.find(target)
-        built = Builder(tools, lease, cancel).build(texts)
-    except Unavailable as reason:
-        return {text: {"unavailable": str(reason)} for text in texts}
-    except OSError as error:
-        raise UsageError(
-            f"cannot build in {lease.folder}: {error.strerror}. "
-            "Set COMPATKIT_CACHE to another folder."
-        ) from None
-    return {text: {**each, "root": tools.root} for text, each in built.items()}
+@contextlib.contextmanager
+def built_at_once(
+    targets: Sequence[Target], build: Callable[[Target, cache.Lease, threading.Event], _Built]
+) -> Iterator[list[_Built | str]]:
+    """What `build` gives for each target, or why that is unavailable. It stays in the cache."""
+    cancel = threading.Event()
 
+    def attempt(target: Target) -> _Built | str:
+        try:
+            return build(target, lease, cancel)
+        except Unavailable as reason:
+            return str(reason)
+        except OSError as error:
+            raise UsageError(
+                f"cannot build in {lease.folder}: {error.strerror}. "
+                "Set COMPATKIT_CACHE to another folder."
+            ) from None
 
-def _run(cases: list[Case]) -> list[Record]:
-    targets, cancel = cases[0].targets, threading.Event()
     with cache.Lease() as lease:
         for target in targets:
             source(target).prepare()  # the frameworks load while the compilers work
         with ThreadPoolExecutor(len(targets)) as pool:
             try:
-                jobs = [pool.submit(_build_side, cases, each, lease, cancel) for each in targets]
-                sides = [job.result() for job in jobs]
+                sides = list(pool.map(attempt, targets))
             finally:
                 cancel.set()
+        yield sides
+
+
+def _run(cases: list[Case]) -> list[Record]:
+    targets = cases[0].targets
+
+    def build(target: Target, lease: cache.Lease, cancel: threading.Event) -> dict[str, Build]:
+        tools = toolchain.find(target)
+        built = Builder(tools, lease, cancel).build(case.code_for(target) for case in cases)
+        return {text: {**each, "root": tools.root} for text, each in built.items()}
+
+    with built_at_once(targets, build) as sides:
 
         def builds(case: Case) -> list[Build]:
-            return [side[case.code_for(target)] for side, target in zip(sides, targets)]
+            return [
+                Build(unavailable=side) if isinstance(side, str) else side[case.code_for(target)]
+                for side, target in zip(sides, targets)
+            ]
 
         def tool(case: Case, at: int) -> Json:
             cell = Cell.of(case.code_for(targets[at]))
             about = Tool(name="cpp", code="result", bare=cell.bare, calls=cell.calls())
+            if cell.asserts:
+                about.update({"strings": cell.text, "by_order": bool(case.sides)})
             return {**about, **builds(case)[at]}
 
         def amend(case: Case, observations: list[Observation]) -> list[Observation]:
@@ -155,9 +174,15 @@ def _with_failures(
         if "unavailable" in build:
             seen.status, seen.reason = "unavailable", build["unavailable"]
         else:
-            # Text that builds elsewhere lacks something here, whatever the compiler calls it.
-            # Without that evidence, only a candidate is believed to lack a name.
-            kind = "absent" if texts[at] in sound else build["error"]["kind"] if at else "broken"
-            kind = "broken" if diagnostics.lacks_standard_header(build["error"]) else kind
-            seen.status, seen.reason, seen.error = "raised", "", {**build["error"], "kind": kind}
+            failed_build(seen, build["error"], at, texts[at] in sound)
     return observations
+
+
+def failed_build(seen: Observation, error: Error, at: int, builds_elsewhere: bool) -> None:
+    """Text that builds elsewhere lacks something here, whatever the compiler calls it.
+
+    Without that evidence, only a candidate is believed to lack a name.
+    """
+    kind = "absent" if builds_elsewhere else error["kind"] if at else "broken"
+    kind = "broken" if diagnostics.lacks_standard_header(error) else kind
+    seen.status, seen.reason, seen.error = "raised", "", {**error, "kind": kind}

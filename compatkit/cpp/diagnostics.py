@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from ..worker.messages import Error
 from .cell import Cell
@@ -23,11 +26,11 @@ _ABSENT = re.compile(
 _PRIVATE = re.compile(r"(cell|body)_[0-9a-f]{32}|(?<![^\s:'(])[^\s:'(]*/(?:site|dist)-packages/")
 
 
-def _error(kind: str, message: str, line: int | None, cell: Cell, details: str) -> Error:
+def _error(kind: str, message: str, line: int | None, cell: Cell | None, details: str) -> Error:
     def public(text: str) -> str:
         return _PRIVATE.sub(lambda found: "cell" if found[1] else "", text)
 
-    last = cell.text.rstrip().count("\n") + 1
+    last = cell.text.rstrip().count("\n") + 1 if cell else line or 0
     return {
         "type": kind,
         "message": public(message.partition("; did you mean")[0])[:2000],
@@ -98,3 +101,48 @@ def _undefined(symbol: str, cell: Cell) -> Error:
     used = re.search(rf"\b{name[0]}\b", cell.bare[cell.start :]) if name else None
     line = cell.bare.count("\n", 0, cell.start + used.start()) + 1 if used else None
     return _error("LinkError", f"undefined reference to '{symbol}'", line, cell, "")
+
+
+def undefined(output: str) -> list[str]:
+    return _UNDEFINED.findall(output)
+
+
+def link_error(words: str, whole: bool = False) -> Error:
+    """`words` are a symbol, or the `whole` message."""
+    message = words if whole else f"undefined reference to '{words}'"
+    return _error("LinkError", message, None, None, "")
+
+
+class Found(NamedTuple):
+    """An error, and the place in the user's files that led to it. `file` is empty if none did."""
+
+    file: str
+    line: int
+    column: int
+    error: Error
+
+
+def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
+    """A template's error is blamed on the call that needs it, and a header's on its #include."""
+    ours = re.compile(rf"(?:^|from )({'|'.join(map(re.escape, files))}):(\d+)(?::(\d+))?[:,]")
+    lines, led, included = output.splitlines(), None, None
+    for at, text in enumerate(lines):
+        place = ours.search(text)
+        if text.startswith("In file included from"):
+            included = place
+        elif text.lstrip().startswith("from "):
+            included = included or place
+        elif re.search(r": +required from", text):
+            led = place or led
+        elif error := _ERROR.search(text):
+            blamed, led = led or place or included, None
+            file, line, column = blamed.groups("1") if blamed else ("", "0", "0")
+            notes = itertools.takewhile(
+                lambda later: not _ERROR.search(later), lines[at + 1 : at + 40]
+            )
+            details = "".join(
+                f"{each}\n" for each in [text, *notes] if each is text or " note: " in each
+            )
+            details = details.replace(f"{os.path.dirname(file)}/", "") if file else details
+            found = _error("CompileError", error[1] or error[2], int(line) or None, None, details)
+            yield Found(file, int(line), int(column), {**found, "source": file} if file else found)

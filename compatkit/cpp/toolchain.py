@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,7 +54,16 @@ class Toolchain:
     prelude: str
     """The text of the header that is precompiled."""
     key: str
-    """Changes with the compiler, the flags, the wheel and our own C++."""
+    """Changes with the compiler, the flags, the headers, the wheel and our own C++."""
+
+    @property
+    def gtest(self) -> str:
+        """googletest's library. Raises Unavailable without it."""
+        for name in ("libgtest.a", "libgtest.so"):
+            asked = (*self.compiler, f"-print-file-name={name}")
+            if os.path.isabs(path := _ask(asked, time.time()).strip()):
+                return path
+        raise Unavailable("assertions need googletest (apt install libgtest-dev)")
 
 
 def compiler() -> tuple[str, ...]:
@@ -88,6 +98,12 @@ def _has_new_abi(stamp: tuple[str, int, int]) -> bool:
     return b"__cxx11" in Path(stamp[0]).read_bytes()
 
 
+def _headers(folder: Path) -> Path:
+    """A checkout's root stands for its compatibility headers."""
+    inside = folder / _COMPAT.removeprefix("include/")
+    return inside if inside.is_dir() else folder
+
+
 def find(target: Target) -> Toolchain:
     """Raises Unavailable, with what to do about it. Imports no framework."""
     command, name = compiler(), target.framework
@@ -109,12 +125,20 @@ def find(target: Target) -> Toolchain:
 
     prelude = f"#include <with_{name}.h>\n"
     watched = [headers / "ATen/ATen.h", *libraries]
+    own = [_headers(Path(each)) for each in target.include]
+    watched += (path for each in own for path in sorted(each.rglob("*.h")))
     if name == "paddle":  # its ATen.h leaves out some operators, which are not missing for that
-        operators = sorted(headers.glob("ATen/ops/*.h"))
-        prelude += "".join(f"#include <ATen/ops/{each.name}>\n" for each in operators)
+        operators = {path.name for each in (*own, headers) for path in each.glob("ATen/ops/*.h")}
+        prelude += "".join(f"#include <ATen/ops/{each}>\n" for each in sorted(operators))
         watched += sorted(headers.rglob("*.h"))  # a contributor edits these in place
     flags = [*_FLAGS, f"-D_GLIBCXX_USE_CXX11_ABI={_has_new_abi(_stamp(libraries[-1])):d}"]
-    for each in (_OURS / "include", *(root / each for each in _INCLUDES[name]), python_headers):
+    ahead = (path for each in own for path in (each, each / "torch/csrc/api/include"))
+    for each in (
+        _OURS / "include",
+        *ahead,
+        *(root / each for each in _INCLUDES[name]),
+        python_headers,
+    ):
         flags += ["-isystem", str(each)]
     link = [
         "-shared",
@@ -122,7 +146,7 @@ def find(target: Target) -> Toolchain:
         "-Wl,--wrap=__gxx_personality_v0",  # see cell.h
         *["-fuse-ld=gold"] * bool(shutil.which("ld.gold")),  # twice as fast
     ]
-    ours = [path.read_bytes() for path in sorted(_OURS.glob("include/*.h"))]
+    ours = [(_OURS / "include" / each).read_bytes() for each in (f"with_{name}.h", "cell.h")]
     environment = [os.environ.get(each) for each in _ENVIRONMENT]
     stamps = [_stamp(each) for each in (Path(command[0]), *watched)]
     key = cache.key(command, version, flags, link, prelude, ours, environment, stamps)

@@ -12,7 +12,7 @@ from ..views import wording
 from ..views.reasons import sentence
 from ..worker.messages import Node, Setup
 from ..worker.values import holds_data
-from . import training
+from . import assertions, training
 from .errors import Errors
 from .trees import TreeDiff
 from .verdicts import decide
@@ -29,7 +29,8 @@ class Pair:
         self, case: Case, at: int, observations: Sequence[Observation], setup: Setup | None = None
     ) -> None:
         self.case, self.setup = case, setup or {}
-        self.a, self.b = a, b = observations[0], observations[at]
+        a, b = observations[0], observations[at]
+        self.a, self.b = a, b = assertions.aligned(a, b) if case.language == "cpp" else (a, b)
         self.targets = first, second = case.targets[0], case.targets[at]
         self.trees = TreeDiff(
             (a.target, b.target),
@@ -43,6 +44,8 @@ class Pair:
         )
         self.remarks: list[str] = []
         self._judge()
+        if case.language == "cpp":
+            self.remarks += assertions.judge(self.trees, a, b)
 
     @property
     def returned(self) -> bool:
@@ -138,7 +141,7 @@ class Pair:
                 trees.as_doubts(a.private[name], b.private[name], name, "private")
             differentiated = any(grad["kind"] != "None" for grad in a.grads.values())
             if not (a.computed or differentiated):
-                trees.doubt("nothing")
+                trees.doubt("no-assertion" if self.case.language == "cpp" else "nothing")
         if alike:
             return False
         if (ours := _final(a)) and (theirs := _final(b)):

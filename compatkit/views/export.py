@@ -303,7 +303,11 @@ def script(record: Record) -> str:
 
 def pytest_test(record: Record) -> str:
     case = record.case
-    targets = ", ".join(f"ck.{t!r}" if t.python or t.name else repr(t.spec) for t in case.targets)
+    if case.language == "cpp" and "test" in case.labels:
+        raise UsageError("this is one test of a file; call ck.compare_gtest on that in your test")
+    targets = ", ".join(
+        f"ck.{t!r}" if t.python or t.name or t.include else repr(t.spec) for t in case.targets
+    )
     arguments = [quoted(case.code), f"targets=[{targets}]"]
     arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
     if case.inputs:

@@ -54,14 +54,30 @@ def _ordered(records: Sequence[Record]) -> list[tuple[int, Record]]:
     return sorted(enumerate(records), key=lambda pair: rank(pair[1]))[:_MAX_ROWS]
 
 
+def _is_a_test(record: Record) -> bool:
+    return record.case.language == "cpp" and "test" in record.labels
+
+
+def _test(record: Record) -> str:
+    """Its name, and the first thing to know of it."""
+    doubts = [doubt for each in record.outcomes for doubt in each.doubts]
+    errors = [seen.error["message"] for seen in record.observations[1:] if seen.error]
+    found = (each.text for each in record.differences if each.counts(record.case.strict))
+    words = next(iter([*doubts, *errors, *found]), "")
+    return wording.shorten(" ".join(f"{record.labels['test']}{words and ': '}{words}".split()), 140)
+
+
 def _snippet(record: Record) -> str:
+    if _is_a_test(record):
+        return _test(record)
     sides = (f"{name}: {wording.one_line(code, 70)}" for name, code in record.case.sides.items())
     return "  against ".join([wording.one_line(record.code), *sides])
 
 
 def _rest(records: Sequence[Record]) -> str:
     more = len(records) - _MAX_ROWS
-    return f"… and {more:,} more; see .to_frame()" if more > 0 else ""
+    remarks = records[0].case.remarks if records and _is_a_test(records[0]) else ()
+    return "\n".join([*remarks, *([f"… and {more:,} more; see .to_frame()"] if more > 0 else [])])
 
 
 def as_text(records: Sequence[Record], remark: str = "") -> str:

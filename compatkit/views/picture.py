@@ -77,7 +77,7 @@ class Picture:
 
 def kind(record: Record) -> str:
     """A note that `strict` counts, such as view against copy, comes with no error either."""
-    is_loud = not record.silent and not _ERRORS.isdisjoint(record.aspects)
+    is_loud = not record.silent and not {*_ERRORS, "grad"}.isdisjoint(record.aspects)
     return "loud" if record.verdict == "differs" and is_loud else record.verdict
 
 
@@ -113,6 +113,8 @@ def headline(record: Record) -> str:
         return f"same: {'both' if len(record.observations) == 2 else 'all'} raise"
     kept = [*(first.variables or ()), *(["what is printed"] if first.output else ()), *first.files]
     scope = f" on {wording.join(kept)}" if kept and not first.has_value else ""
+    if scope and record.case.language == "cpp":
+        scope = f" on {wording.count(len(kept), 'value')}"
     if record.case.distribution:
         scope = " in distribution"
     if record.case.grad:

@@ -22,6 +22,7 @@ SENTENCES = {
     "raises": "{b} rejects this{where} and {a} accepts it{both}",
     "missing": "{b} lacks something that {a} has{where}{both}",
     "backward-fails": "backward fails in {side}: {error}",
+    "assertion": "the assertion at {place} fails in {b} only: {message}",
     # Added to the sentence of a difference
     "precision": ". That is a matter of precision: in float64 the gap vanishes, "
     "but {size:.0e} of the largest element is too much to pass",
@@ -48,6 +49,9 @@ SENTENCES = {
     "no-gpu-cpp": "the cell asks {side} for a GPU, and C++ cells run on the CPU",
     "off-gpu": "the result of {side} was not on the GPU",
     "broken": "{whose} is broken{where}: {error}",
+    "wrong-expectation": "a wrong expectation: the test fails in {a} itself, {how}",
+    "skipped": "the test skips itself in {side}: {why}",
+    "no-assertion": "the test asserts, prints and writes nothing; try variables=True",
     # Doubts when both raise
     "reference-lacks": "the reference has no such name or keyword: {error}",
     "candidate-lacks": "{b} stopped at something it lacks, not at the same fault: {error}",

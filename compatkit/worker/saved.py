@@ -93,12 +93,12 @@ class Saved:
         return FILES.writes, [len(axes.get_children()) for each in _figures() for axes in each.axes]
 
     def read(self) -> dict[str, Node]:
-        found = {name: self._file(path) for name, path in FILES.written().items()}
+        found = {name: self.file(path) for name, path in FILES.written().items()}
         for number, figure in enumerate(_figures(), 1):
             found[f"figure {number}"] = self.encoder.encode(figure)
         return found
 
-    def _file(self, path: str) -> Node:
+    def file(self, path: str) -> Node:
         with open(path, "rb") as file:
             data = file.read()
         if (key := digest(data)) in self._checkpoints:

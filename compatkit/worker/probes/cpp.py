@@ -17,6 +17,7 @@ import re
 import struct
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict, cast
 
@@ -26,6 +27,8 @@ from ..messages import Error, Node
 from ..program import Program
 from ..values import Encoder
 from ..wire import ITEMSIZE, Unchecked
+from .assertions import EVENTS, Assertions
+from .native_files import NativeFiles, home_of
 
 COLUMNS = 10_000
 """A line number in a cell's library is `line * COLUMNS + column`."""
@@ -39,6 +42,7 @@ _DTYPES = {
 }  # fmt: skip
 _UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
 _CHECK = re.compile(r"(?=[A-Z0-9_]+\s*\()[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*")
+_VOID = "void (the cell ended without a return statement)"
 _M_PERTURB = -6
 _POISON = 0x7E, 0xC5
 """Bytes that read as far from zero, and from each other, in every dtype."""
@@ -57,7 +61,18 @@ class Build(TypedDict, total=False):
     """The folder of the framework that it was built against."""
 
 
-class Tool(Build):
+class _Tests(Build, total=False):
+    strings: str
+    """The whole text, if it has assertions."""
+    by_order: bool
+    test: str
+    """In a file of tests, the one to run; empty to list them."""
+    file: str
+    lines: tuple[int, int]
+    """The test's first and last."""
+
+
+class Tool(_Tests):
     name: str
     code: str
     bare: str
@@ -81,19 +96,27 @@ class _Encoder(Encoder):
 class _Receiver:
     """The other end of `sink` in cell.h."""
 
-    def __init__(self, run: Run, library: str) -> None:
-        self.run, self.nodes = run, list[Node]()
+    def __init__(self, run: Run, tool: Tool) -> None:
+        self.run, self.nodes, library = run, list[Node](), tool["library"]
+        file = tool.get("file", tool["symbol"])
+        self.asserted = Assertions(file, "test" in tool, tool.get("by_order", False))
+        self._lock = threading.Lock()
         self.thrown: dict[str, bytes] = {}
         self.failure: BaseException | None = None
         self._wrap = ctypes.PyDLL(library).compatkit_wrap  # this call keeps the GIL
         self._wrap.argtypes, self._wrap.restype = [ctypes.c_void_p], ctypes.py_object
 
     def __call__(self, kind: bytes, address: int, size: int) -> int:
-        name = kind.decode()
+        with self._lock:  # a test may assert on several threads
+            return self._receive(kind.decode(), address, size)
+
+    def _receive(self, name: str, address: int, size: int) -> int:
         try:
             data = ctypes.string_at(address, size) if size else b""
             if name in ("stack", "thrown", "what"):
                 self.thrown[name] = data
+            elif name in EVENTS and not self.failure:
+                self.asserted.hear(name, data, self.nodes)
             elif not self.failure:
                 self.nodes.append(
                     self._tensor(address) if name == "tensor" else self._node(name, data)
@@ -124,7 +147,7 @@ class _Receiver:
             text = _DTYPES.get(text, text.lower())
             return {"kind": kind if text in ITEMSIZE else "opaque", "value": text}
         if text == "compatkit::NoReturn":
-            text = "void (the cell ended without a return statement)"
+            text = _VOID
         return {"kind": kind, "value": text}
 
 
@@ -140,31 +163,70 @@ def attach(run: Run, program: Program) -> None:
     run.phase("loading the build")
     try:
         # Without the GIL, which torch's backward() insists on.
-        cell = getattr(ctypes.CDLL(tool["library"]), tool["symbol"])
-        receiver = _Receiver(run, tool["library"])
+        cell = getattr(library := ctypes.CDLL(tool["library"]), tool["symbol"])
+        receiver = _Receiver(run, tool)
     except (OSError, AttributeError) as error:
         why = str(error).replace(tool["library"], "the library")
         raise Unchecked(f"its build does not load ({why}); try `compatkit cache --clear`") from None
     run.phase("")
     cell.restype = ctypes.c_int64
     poison = _POISON if _UNINITIALISED.search(tool["bare"]) else (None,)
+    os.environ["COMPATKIT_TEST"] = tool.get("test") or "-*"
+    files = NativeFiles(library, tool["symbol"]) if "test" in tool else None
     returned = _call(cell, receiver, poison[0])
-    if receiver.thrown:
-        _throw(receiver.thrown, _sites(receiver.thrown["stack"], tool), tool["bare"])
+    if "strings" in tool:
+        _report(run, tool, receiver.asserted, files)
+    if receiver.thrown and receiver.thrown["thrown"] != b"compatkit::Stopped":
+        bare = "" if "test" in tool else tool["bare"]
+        _throw(receiver.thrown, _sites(receiver.thrown["stack"], tool), bare)
     if isinstance(receiver.failure, Unchecked):
         raise receiver.failure
     if receiver.failure:
         raise Unchecked(f"its result could not be read: {receiver.failure!r:.300}")
     for byte in poison[1:]:  # a result that changes with the poison was computed from it
         run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
-        again = _Receiver(run, tool["library"])
+        again = _Receiver(run, tool)
         with contextlib.redirect_stdout(io.StringIO()):
             _call(cell, again, byte)
+        _written(run, files)
         if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
             run.kit.randomness.give_up()
     if "random_device" in tool["bare"]:
         run.kit.randomness.give_up()
-    run.namespace["result"] = _Encoded(receiver.nodes[returned])
+    if tool.get("test") and not (receiver.asserted.ran or receiver.thrown):
+        raise Unchecked("it does not have this test")
+    last = receiver.nodes[returned] if returned >= 0 else None
+    is_void = last is None or (
+        "strings" in tool
+        and last.get("value") in (None, _VOID)
+        and last["kind"] in ("None", "opaque")
+    )
+    run.namespace["result"] = _Encoded(
+        {"kind": "None", "value": None} if is_void else cast(Node, last)
+    )
+
+
+def _written(run: Run, files: NativeFiles | None) -> dict[str, Node]:
+    if not files:
+        return {}
+    with files.written() as copies:
+        here = os.path.join(os.getcwd(), "")
+        return {path.removeprefix(here): run.kit.saved.file(copy) for path, copy in copies.items()}
+
+
+def _report(run: Run, tool: Tool, asserted: Assertions, files: NativeFiles | None) -> None:
+    report, checks = run.report, asserted.checks
+    # Other words than the code's own may be a framework's wording.
+    run.kit.output.code.add(compile(repr(tool["strings"]), SNIPPET, "eval"))
+    written = _written(run, files)
+    report["extra"] = checks if tool.get("test", True) else {**checks, "tests": asserted.tests}
+    has_seen = bool(checks["count"] or written or run.kit.output.shown)
+
+    def finish() -> None:
+        if report["status"] == "returned":
+            report.update({"variables": asserted.values, "files": written, "computed": has_seen})
+
+    run.at_end.append(finish)
 
 
 def _content(node: Node) -> object:
@@ -203,10 +265,14 @@ def _sites(stack: bytes, tool: Tool) -> list[tuple[int, int]]:
     """Where the cell's own calls on that stack end, the outermost first."""
     offsets = []
     for (address,) in struct.iter_unpack("P", stack):
-        found = (ctypes.c_size_t * 4)()  # a Dl_info, which starts with the file and its base
-        known = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), found)
-        if known and os.fsdecode(ctypes.string_at(found[0])) == tool["library"]:
-            offsets.append(address - found[1] - 1)  # a return address is just past its call
+        file, base = home_of(address)
+        if file == tool["library"]:
+            offsets.append(address - base - 1)  # a return address is just past its call
+    if "test" in tool:  # only the test's own line is wanted
+        own = tool["lines"]
+        return [(line, 0) for _, (line, _) in _places(offsets, tool) if own[0] <= line <= own[1]][
+            -1:
+        ]
     lines = tool["bare"].encode(errors="replace").split(b"\n")
 
     def is_brace(line: int, column: int) -> bool:
@@ -230,7 +296,8 @@ def _places(offsets: Sequence[int], tool: Tool) -> list[tuple[int, tuple[int, in
         said = subprocess.check_output(command, stdin=subprocess.DEVNULL).decode(errors="replace")
     except (OSError, subprocess.CalledProcessError):
         raise Unchecked("it throws, and finding where needs addr2line (install binutils)") from None
-    found = (re.search(rf"{tool['symbol']}:(\d+)", line) for line in said.splitlines())
+    file = re.escape(tool.get("file", tool["symbol"]))
+    found = (re.search(rf"{file}:(\d+)", line) for line in said.splitlines())
     return [(at, divmod(int(each[1]), COLUMNS)) for at, each in zip(offsets, found) if each]
 
 

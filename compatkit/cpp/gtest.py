@@ -1,0 +1,215 @@
+"""`compare_gtest`: each test of a googletest file is a case."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..core.case import Case, make_case
+from ..core.errors import UsageError
+from ..core.observation import Observation
+from ..core.targets import DEFAULT, Target, Targets, labels, parse_targets
+from ..results import Results
+from ..running.runner import stream
+from ..views import wording
+from ..worker.messages import Error, Json
+from . import cache, toolchain
+from .cell import Cell
+from .compare import built_at_once, check, failed_build
+from .outline import TEST, Outline
+from .suite import Suite, SuiteBuild, SuiteBuilder, read
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+
+class _Test(NamedTuple):
+    name: str
+    file: str
+    line: int
+
+
+def has_tests(text: str) -> bool:
+    return bool(TEST.search(Cell.of(text).bare))
+
+
+def _paths(given: Paths) -> list[Path]:
+    many = [given] if isinstance(given, str | os.PathLike) else given
+    return [Path(os.path.abspath(os.path.expanduser(each))) for each in many]
+
+
+def compare_gtest(
+    path: PathLike,
+    targets: Targets = DEFAULT,
+    include: Paths = (),
+    sources: Paths = (),
+    variables: bool = False,
+    **options: Any,
+) -> Results:
+    """Builds a googletest file against each target, and compares each test, labelled `test`.
+
+    Args:
+        path: The file, as it is.
+        targets: Two or more of torch and paddle. A `Target` may have other headers.
+        include: More folders of headers, for every side.
+        sources: More files to build with it. One inside a target's `include` is for that side only.
+        variables: Also compare the tensors that a test leaves in its variables.
+        options: `rtol`, `atol`, `strict` and `timeout`, as for `compare`. Building is not timed.
+    """
+    if not isinstance(path, str | os.PathLike) or "\n" in os.fspath(path):
+        raise UsageError("compare_gtest takes the path of a file; for text, use %%compare_cpp")
+    (path,) = _paths(path)
+    return compare_tests(read(path), path, targets, include, sources, variables, **options)
+
+
+def compare_tests(
+    text: str,
+    path: Path,
+    targets: Targets = DEFAULT,
+    include: Paths = (),
+    sources: Paths = (),
+    variables: bool = False,
+    **options: Any,
+) -> Results:
+    """For text that need not be in a file at `path`."""
+    targets, folders = parse_targets(DEFAULT if targets is None else targets), _paths(include)
+    template = make_case("", targets, language="cpp", **check(targets, options))
+    for folder in (each for each in folders if not each.is_dir()):
+        raise UsageError(f"include= takes folders, and {folder} is none")
+    units = {path: text} | {each: read(each) for each in _paths(sources) if each != path}
+    suite = Suite(units, (*folders, Path.cwd()))
+    if variables:
+        units = {each: Outline(own).watched() for each, own in units.items()}
+
+    def build(target: Target, lease: cache.Lease, cancel: threading.Event) -> SuiteBuild:
+        others = {folder for each in targets for folder in each.include} - {*target.include}
+        own = {p: t for p, t in units.items() if not any(map(p.is_relative_to, others))}
+        builder = SuiteBuilder(toolchain.find(target), lease, cancel)
+        built = builder.build_suite(Suite({path: units[path], **own}, suite.folders))
+        return {**built, "root": builder.tools.root}
+
+    with built_at_once(targets, build) as built:
+        builds = [
+            each if isinstance(each, dict) else SuiteBuild(unavailable=each) for each in built
+        ]
+        return _Run(template.replace(path=str(path)), suite.texts(), builds).results()
+
+
+class _Run:
+    def __init__(self, template: Case, texts: dict[Path, str], builds: list[SuiteBuild]) -> None:
+        self.template, self.builds = (
+            template.replace(remarks=tuple(_remarks(template, builds))),
+            builds,
+        )
+        self.outlines = {str(path): Outline(text) for path, text in texts.items()}
+        self.tests: dict[str, _Test] = {}
+        self.listed: list[Observation] = []
+
+    def _tool(self, case: Case, at: int) -> Json:
+        outlines, test = self.outlines.values(), self.tests.get(case.labels.get("test", ""))
+        return {
+            **self.builds[at],
+            "name": "cpp",
+            "code": "result",
+            "bare": "\n".join(each.bare for each in outlines),
+            "strings": "\n".join(each.text for each in outlines),
+            "calls": {},
+            "test": test.name if test else "",
+            "file": test.file if test else "",
+            "lines": (test.line if test else 0, case.code.count("\n") + 1),
+        }
+
+    def _list(self) -> None:
+        """Only the built file knows its tests, as they may have parameters or come from macros."""
+        for at, target in enumerate(self.template.targets):
+            alone = [self.template.replace(targets=(target,))]
+            record = dict(stream(alone, tool=lambda case, _, at=at: self._tool(case, at)))[0]  # type: ignore[misc]
+            self.listed += record.observations
+        found = [
+            _Test(*each) for seen in self.listed for each in (seen.extra or {}).get("tests", ())
+        ]
+        known = {(each.file, each.line) for each in found}
+        for file, outline in self.outlines.items():
+            for test in TEST.finditer(outline.bare):
+                place = file, outline.line(test.start())
+                is_lost = all(
+                    _gap(build, *place) or "gaps" not in build or "error" in build
+                    for build in self.builds
+                )
+                if place not in known and (is_lost or not found):
+                    found.append(_Test(f"{test[1]}.{test[2]}", *place))
+        found.sort(key=lambda each: (each.file != self.template.path, each.file, each.line))
+        self.tests = {t.name: t for t in found if not re.search(r"(^|[./])DISABLED_", t.name)}
+
+    def _case(self, test: _Test) -> Case:
+        """Its code is the test's own, at the lines that it has in the file."""
+        code, outline = "", self.outlines.get(test.file)
+        if outline and (part := outline.at(test.line)):
+            code = "\n" * (outline.line(part.start) - 1) + outline.text[part.start : part.end]
+        named = TEST.search(code)
+        if not named or f"{named[1]}.{named[2]}" != test.name:  # or a diff would mix them up
+            code += f"  // {test.name}"
+        return self.template.replace(code=code, labels={"test": test.name})
+
+    def _amend(self, case: Case, observations: list[Observation]) -> list[Observation]:
+        test = self.tests[case.labels["test"]]
+        errors = [self._error(test, at, seen) for at, seen in enumerate(observations)]
+        for at, (seen, error) in enumerate(zip(observations, errors)):
+            if "unavailable" in self.builds[at]:
+                seen.status, seen.reason = "unavailable", self.builds[at]["unavailable"]
+            elif error:
+                vars(seen).update(result=None, variables=None, output=None, printed="", files={})
+                failed_build(seen, error, at, builds_elsewhere=not all(errors))
+            if seen.error:
+                seen.error = _placed(seen.error, case, test)
+        return observations
+
+    def _error(self, test: _Test, at: int, seen: Observation) -> Error | None:
+        """The build error that kept the test from running through."""
+        build, listed = self.builds[at], self.listed[at].extra or {}
+        for lacks in (each["lacks"] for each in (seen.extra or {}, listed) if "lacks" in each):
+            return build["gaps"][int(lacks)]["error"]
+        is_listed = any(name == test.name for name, *_ in listed.get("tests", ()))
+        return build.get("error") or (None if is_listed else _gap(build, test.file, test.line))
+
+    def results(self) -> Results:
+        self._list()
+        if not self.tests:
+            errors = (each["error"] for each in self.builds if "error" in each)
+            why = next((f": {wording.error_sentence(each)}" for each in errors), "")
+            raise UsageError(f"found no test in {self.template.path}{why}")
+        cases = [self._case(test) for test in self.tests.values()]
+        with contextlib.closing(stream(cases, tool=self._tool, amend=self._amend)) as running:
+            records = dict(running)
+        return Results(records[at] for at in range(len(cases)))
+
+
+def _gap(build: SuiteBuild, file: str, line: int) -> Error | None:
+    gaps = (each for each in build.get("gaps", ()) if each["file"] == file)
+    return next((g["error"] for g in gaps if g["lines"][0] <= line <= g["lines"][1]), None)
+
+
+def _placed(error: Error, case: Case, test: _Test) -> Error:
+    """An error outside the test's own lines says where it is."""
+    file, line, lines = error.pop("source", test.file), error["line"], case.code.split("\n")
+    if not line or (file == test.file and "".join(lines[line - 1 : line]).strip()):
+        return error
+    return {**error, "line": None, "source": f"{os.path.basename(file)}, line {line}"}
+
+
+def _remarks(case: Case, builds: list[SuiteBuild]) -> Iterator[str]:
+    lacking: dict[str, list[str]] = {}
+    names = [name for name, build in zip(labels(case.targets), builds) if "gaps" in build]
+    for name, build in zip(labels(case.targets), builds):
+        for gap in (each for each in build.get("gaps", ()) if each["include"]):
+            lacking.setdefault(gap["include"], []).append(name)
+    for header, sides in lacking.items():
+        if having := [name for name in names if name not in sides]:
+            yield f"Only {wording.join(having)} can include {header}. It was left out elsewhere."
+        else:
+            yield f"No side can include {header}. If it is yours, name its folder with -I."

@@ -1,0 +1,190 @@
+"""Builds a file of googletest tests, leaving out only what a side cannot build.
+
+A function that does not compile or link gets a body that says so when it runs. So exactly the tests
+that reach it are affected.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from ..core.snippets import decode
+from ..core.sources import read_bytes
+from ..running.workers import Unavailable
+from ..worker.messages import Error
+from ..worker.probes.cpp import Build
+from . import cache, diagnostics
+from .build import Builder, gist
+from .cell import INCLUDE
+from .outline import Outline, blanked
+
+_MAX_HEADERS = 200
+
+
+def read(path: Path) -> str:
+    return re.sub(r"\r\n?", "\n", decode(read_bytes(path), str(path)))
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The user's files, by absolute path. The tests' own comes first among the `units`."""
+
+    units: dict[Path, str]
+    folders: tuple[Path, ...]
+    """Where headers are looked for."""
+
+    def texts(self) -> dict[Path, str]:
+        """With every header of the user's that they include."""
+        found, waiting = dict(self.units), list(self.units)
+        while waiting and len(found) < _MAX_HEADERS:
+            path = waiting.pop()
+            for quoted, angled in INCLUDE.findall(found[path]):
+                homes = (path.parent, *self.folders) if quoted else self.folders
+                paths = (Path(os.path.abspath(home / (quoted or angled))) for home in homes)
+                if (header := next(filter(Path.is_file, paths), None)) and header not in found:
+                    found[header] = read(header)
+                    waiting.append(header)
+        return found
+
+
+class Gap(TypedDict):
+    """What was left out."""
+
+    file: str
+    lines: list[int]
+    """Its first and last."""
+    error: Error
+    include: str
+    """The header, if it was an #include."""
+
+
+class SuiteBuild(Build, total=False):
+    gaps: list[Gap]
+
+
+class SuiteBuilder(Builder):
+    def build_suite(self, suite: Suite) -> SuiteBuild:
+        """It has an `error` if nothing could be built."""
+        texts = suite.texts()
+        is_hidden = len(texts) >= _MAX_HEADERS or any(
+            re.search(r"#\s*include\s+\w", text) for text in texts.values()
+        )
+        key = cache.key(
+            self.key, self.tools.gtest, suite, texts, uuid.uuid4() if is_hidden else None
+        )
+        if (entry := self._recall(key)) is None:
+            self._gaps: list[Gap] = []
+            self._names: dict[str, Error] = {}
+            """The names whose declarations were left out, each with the reason."""
+            error = self._compile_all(suite, texts) or self._link_all(len(suite.units))
+            entry = {"error": error} if error else self._publish()
+            entry["gaps"] = self._gaps
+            self._remember(key, entry)
+        return SuiteBuild(**self._as_build(entry, "compatkit_tests"), gaps=entry["gaps"])
+
+    def _mirror(self, path: Path) -> Path:
+        return self._scratch / "tree" / path.relative_to(path.anchor)
+
+    def _compile_all(self, suite: Suite, texts: dict[Path, str]) -> Error | None:
+        flags: list[str | Path] = ["-include", self._prelude, "-include", "assertions.h"]
+        flags += ["-DUSE_PADDLE_API=1"] if "with_paddle" in self.tools.prelude else []
+        flags += ["-fdiagnostics-column-unit=byte", "-fno-diagnostics-show-caret"]
+        for folder in (*map(self._mirror, suite.folders), *suite.folders):
+            flags += ["-I", folder]
+        for number, unit in enumerate(suite.units):
+            while True:
+                for path, text in texts.items():
+                    ending = "\n#include <suite.h>\n" if path == unit and not number else "\n"
+                    self._mirror(path).parent.mkdir(parents=True, exist_ok=True)
+                    named = str(path).replace("\\", "\\\\").replace('"', '\\"')
+                    self._mirror(path).write_text(f'#line 1 "{named}"\n{text}{ending}', "utf-8")
+                output = self._assemble(f"{number}.s", *flags, "-xc++", self._mirror(unit))
+                if output is None:
+                    break
+                if not (found := list(diagnostics.errors_in(output, map(str, texts)))):
+                    raise Unavailable(f"the compiler failed: {gist(output)}")
+                if not self._leave_out(found, texts):
+                    return found[0].error
+        return None
+
+    def _leave_out(self, found: list[diagnostics.Found], texts: dict[Path, str]) -> bool:
+        """False if there is nothing left that the errors could be blamed on."""
+        outlines = {
+            path: Outline(texts[path]) for path in {Path(each.file) for each in found if each.file}
+        }
+        edits: dict[tuple[Path, int], tuple[int, str]] = {}
+        for each in found:
+            if not each.file:
+                continue
+            outline = outlines[path := Path(each.file)]
+            start = outline.cell.offset(each.line, 1)
+            if include := INCLUDE.search(line := outline.text[start:].partition("\n")[0]):
+                edits = {(path, start): (start + len(line), "")}  # the rest may follow from it
+                self._gaps.append(self._gap(each, [each.line] * 2, include[1] or include[2]))
+                break
+            part = outline.at(each.line, each.column) or outline.at(each.line)
+            if not part or (path, part.start) in edits:
+                continue
+            gap = self._gap(each, [outline.line(part.start), outline.line(part.end)])
+            head = outline.text[part.start : part.body]
+            is_inside = part.body and outline.cell.offset(each.line, each.column) >= part.body
+            if is_inside and "compatkit::lacks" not in outline.bare[part.start : part.end]:
+                body = f"{head}{{ ::compatkit::lacks({len(self._gaps)}); }}"
+            else:
+                body = ""
+                for name in re.findall(
+                    r"(\w+)\s*[=;({\[]", outline.bare[part.start : part.body or part.end]
+                )[:1]:
+                    self._names[name] = gap["error"]
+            edits[path, part.start] = part.end, body
+            self._gaps.append(gap)
+        for (path, start), (end, text) in sorted(edits.items(), reverse=True):
+            old = texts[path]
+            kept = _directives(old[start:end])[len(text.split("\n")) - 1 :]
+            texts[path] = old[:start] + text + "\n".join(["", *kept[1:]]) + old[end:]
+        return bool(edits)
+
+    def _gap(self, found: diagnostics.Found, lines: list[int], include: str = "") -> Gap:
+        named = re.findall(r"'(?:\w+::)*(\w+)'", found.error["message"])
+        cause = next((self._names[name] for name in named if name in self._names), found.error)
+        return Gap(file=found.file, lines=lines, error=cause, include=include)
+
+    def _link_all(self, count: int) -> Error | None:
+        inputs = [*(f"{number}.o" for number in range(count)), self.tools.gtest]
+        for number in range(count):
+            if failure := self._run("-c", f"{number}.s"):
+                raise Unavailable(f"the compiler failed: {gist(failure)}")
+        # First, as the frameworks have copies of some of its file functions, which are not watched.
+        link = *inputs, "-lstdc++", *self.tools.link, "-o", "cells.so"
+        if not (failure := self._run(*link, "-Wl,-z,defs,--no-demangle")):
+            return None
+        symbols = list(dict.fromkeys(diagnostics.undefined(failure)))
+        lines = ['extern "C" void compatkit_lacks(int);']
+        for symbol, name in zip(symbols, _demangled(symbols)):
+            error = diagnostics.link_error(name)
+            if "(" not in name:  # a variable can have no stand-in
+                return error
+            at = len(self._gaps)
+            lines.append(f'void f{at}() asm("{symbol}"); void f{at}() {{ compatkit_lacks({at}); }}')
+            self._gaps.append(Gap(file="", lines=[0, 0], error=error, include=""))
+        (self._scratch / "lacking.cpp").write_text("\n".join(lines))
+        failure = self._run("-fPIC", "-fvisibility=hidden", "lacking.cpp", *link)
+        return diagnostics.link_error(gist(failure), whole=True) if failure else None
+
+
+def _directives(text: str) -> list[str]:
+    """Its lines, blank but for those of the preprocessor, which must still pair up."""
+    is_kept = re.compile(r"\s*#\s*(if|el|endif)").match
+    return [f"{line}" if is_kept(line) else blanked(line) for line in text.split("\n")]
+
+
+def _demangled(symbols: list[str]) -> Iterator[str]:
+    said = subprocess.run(["c++filt", *symbols], input="", capture_output=True, text=True)
+    return iter(said.stdout.splitlines())

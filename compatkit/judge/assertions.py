@@ -1,0 +1,73 @@
+"""Rules on C++ code with googletest's assertions. What they saw is among its variables."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import cast
+
+from ..core.observation import Observation
+from ..core.outcome import ASPECTS
+from ..views import wording
+from ..views.reasons import sentence
+from ..worker.probes.assertions import THROWS, Checks
+from .trees import TreeDiff
+
+
+def _checks(seen: Observation) -> Checks:
+    return cast(Checks, seen.extra) if seen.extra and "failures" in seen.extra else Checks()
+
+
+def aligned(a: Observation, b: Observation) -> tuple[Observation, Observation]:
+    """Without what one side went on to do after an assertion had stopped the other."""
+    ends = (_checks(seen) for seen in (a, b))
+    if not any("skipped" in c or any(f["fatal"] for f in c.get("failures", ())) for c in ends):
+        return a, b
+    if a.variables is None or b.variables is None:
+        return a, b
+    both = a.variables.keys() & b.variables.keys()
+    first, second = (
+        dataclasses.replace(
+            seen,
+            variables={name: node for name, node in (seen.variables or {}).items() if name in both},
+            result={"kind": "None", "value": None},
+            output=None,
+            files={},
+        )
+        for seen in (a, b)
+    )
+    return first, second
+
+
+def judge(trees: TreeDiff, a: Observation, b: Observation) -> list[str]:
+    """Adds to what the values have shown. Returns remarks."""
+    ours, theirs = _checks(a), _checks(b)
+    if not trees.same_code and a.variables and b.variables and (a.has_value or b.has_value):
+        for name in (each for each in a.variables if each in b.variables):
+            trees.compare(a.variables[name], b.variables[name], name)
+    for each in trees.found:
+        if each.path.endswith(THROWS) and each.aspect == "value":
+            each.aspect = "accepts" if trees.pairs[each.path][0]["value"] else "raises"
+    wrong = [f"at {each['place']}: {each['message']}" for each in ours.get("failures", ())]
+    if ours.get("is_test") and a.error and a.error["kind"] != "broken" and "lacks" not in ours:
+        wrong.append(f"with {wording.error_sentence(a.error)}")
+    if wrong:
+        trees.doubts.clear()
+        trees.doubt("wrong-expectation", how=wording.shorten(wrong[0], 300))
+    for seen in (each for each in (a, b) if "skipped" in _checks(each)):
+        trees.doubts[:] = [each for each in trees.doubts if each.reason != "no-assertion"]
+        trees.doubt("skipped", side=seen.target, why=_checks(seen)["skipped"] or "no reason given")
+    failures = [] if b.error else theirs.get("failures", [])
+    places = {each["place"] for each in ours.get("failures", ())}
+    for failure in [each for each in failures if each["place"] not in places][:1]:
+        if wrong and any(each["fatal"] for each in ours["failures"]):
+            break
+        if any(each.aspect in ASPECTS for each in trees.found):
+            return [sentence("assertion", dict(failure), trees.names)]
+        is_about_throwing = any(
+            name.startswith(f"{failure['place']}:") and name.endswith(THROWS)
+            for name in trees.pairs
+        )
+        trees.report(
+            "raises" if is_about_throwing else "value", "assertion", "assertion", **failure
+        )
+    return []
