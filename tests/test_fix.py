@@ -27,6 +27,7 @@ PROGRAMS = {
     "training_step": "nn.BatchNorm2d",
 }
 NARROW = "torch.arange(6)[2:].narrow(0, 1, 2)"
+SCORES = "torch.eye(2, 3), torch.tensor([0, 2])"
 HINT = ".fix()"
 
 
@@ -86,6 +87,11 @@ def test_paddles_own_words_come_before_a_helper(code, line):
         ("torch.tensor([[1.0, 2, 3]]).max(1)", "2,", "np.nan,"),
         ("torch.arange(6)[0:].narrow(0, 1, 2), torch.ones(1).numel()", "[0:]", "[2:]"),
         ("torch.arange(6.0).chunk(3)", "6.0", "5.0"),
+        ("torch.arange(2.0).chunk(2)", "2.0", "3.0"),
+        ("t = torch.tensor(2.0)\nnot t, bool(t), 1 if(t.sum() and t) else 0", "2.0", "-2.0"),
+        (f"torch.nn.functional.cross_entropy({SCORES}, ignore_index=-1)", "[0, 2]", "[-1, 2]"),
+        (f"torch.nn.CrossEntropyLoss(ignore_index=-1)({SCORES})", "[0, 2]", "[-1, 2]"),
+        ("x = torch.arange(6)\nif 0:\n    y = x * 2\n    x = y.split(2)\nx", "if 0", "if 1"),
         ("torch.arange(5.0).median(), torch.ones(1).numel()", "5.0", "6.0"),
         ("x = torch.arange(6)[2:]\nx.narrow(0, 1, 2) if 0 else x.numel()", "if 0", "if 1"),
         (
@@ -109,6 +115,42 @@ def test_it_says_what_it_could_not_check():
     assert [line.line for line in fix.not_run] == [3] and "max_along(x, 1)" in fix.code
     assert [str(line) for line in fix.limits] == ["line 4: nn.MaxPool2d differs with NaN"]
     assert "line 4: nn.MaxPool2d" in str(fix) and "line 3" in fix._repr_html_()
+
+
+def test_a_line_that_never_ran_is_listed_even_if_its_objects_are_unknown():
+    fix = ck.compare(f"def f(q: list[int]):\n    return q.split(2)\n{NARROW}").fix()
+    assert [(line.line, "not ported" in line.why) for line in fix.not_run] == [(2, True)]
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("x = torch.ones(2)\ntorch.nn.ReLU(inplace=True)(x) + x", "no longer changes its input"),
+        (f"torch.nn.functional.cross_entropy({SCORES})", "with a label of -100"),
+        ("torch.nn.functional.log_softmax(torch.eye(4), 1)", "on large values"),
+    ],
+)
+def test_what_this_run_could_not_show_is_a_limit(code, words):
+    assert words in str(ck.compare(code).fix().limits)
+
+
+def test_a_call_with_unpacked_keywords_is_ported():
+    code = "torch.nn.functional.interpolate(torch.ones(1, 1, 1, 2), **dict(size=(2, 2)))"
+    assert ck.compare(code).fix()
+
+
+def test_a_class_test_knows_every_class_that_the_port_builds():
+    code = """\
+from torch import nn
+made, kinds = [nn.MaxPool1d(2), nn.ReLU()], (nn.MaxPool1d,)
+losses = [nn.CrossEntropyLoss(), nn.CrossEntropyLoss(ignore_index=-1)]
+made[0](torch.ones(1, 1, 4)), [each(torch.eye(2), torch.arange(2)) for each in losses]
+if 0:
+    found = [isinstance(made[0], kinds), *(isinstance(e, nn.CrossEntropyLoss) for e in losses)]
+    assert all(found)
+1"""
+    port = ck.compare(code).fix().code
+    ck.compare(code.replace("if 0:", "if 1:"), paddle=port.replace("if 0:", "if 1:")).expect("same")
 
 
 def test_a_partial_port_names_each_line_that_is_left():
@@ -175,13 +217,14 @@ def test_the_users_modules_are_ported_and_written_beside_nothing_else(tmp_path, 
 def test_a_notebooks_imports_functions_and_variables_are_in_the_whole_script(tmp_path):
     import torch
 
-    def middle(x, n=2):
-        return torch.nn.functional.relu(x[2:].narrow(0, 1, n))
+    def middle(x, n=2, *, at=1):
+        return torch.nn.functional.relu(x[2:].narrow(0, at, n))
 
     inputs = {"middle": middle, "F": torch.nn.functional, "x": torch.arange(6.0)}
     fix = ck.compare("print(F.pad(middle(x), (1, 0)).tolist())", inputs=inputs).fix()
     (written,) = fix.write(tmp_path)
-    assert "def middle(x, n=2):" in written.read_text() and "_Rebuild" not in written.read_text()
+    assert "def middle(x, n=2, *, at=1):" in written.read_text()
+    assert "_Rebuild" not in written.read_text()
     barred = "import sys\nsys.modules['torch'] = None\n"
     assert run_forked("paddle", [barred + written.read_text()]) == [(0, "[0.0, 3.0, 4.0]\n")]
 

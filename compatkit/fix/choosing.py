@@ -24,7 +24,7 @@ from .options import Option, Options
 from .sites import Site
 
 SHORT = 12
-"""A helper of more lines is not worth it for NaN and infinities alone, or to prevent an error."""
+"""A helper of more lines is not worth it for rare inputs alone, or to prevent an error."""
 _MAX_ROUNDS = 8
 _NOT_REPLAYED = re.compile(
     r"save|load|.*seed|set_.*|.*grad(_.*|ients?)?|Tensor\.(backward|register_.*|to|cuda|data|data_ptr)"
@@ -33,9 +33,10 @@ _NOT_REPLAYED = re.compile(
 )
 """These work on state that a recorded call does not have."""
 REAL = ""
+_RARE = VARIANTS["nan"], VARIANTS["inf"], "on large values", "with a label of -100"
 
 
-@dataclass
+@dataclass(eq=False)
 class Choice:
     site: Site
     options: Options
@@ -52,6 +53,14 @@ class Choice:
     def failures(self) -> dict[str, Record]:
         return self.tried.get(self.chosen, {})
 
+    def hides_a_write(self, option: Option) -> bool:
+        """Whether it drops an `inplace=` that had no negative number to change in this run."""
+        seen, is_asked = self.site.seen, re.search("inplace=[T_]", self.site.form)
+        if not (seen and is_asked) or "inplace=" in option.text:
+            return False
+        given = [v for call in seen["fed"] or seen["calls"] for _, v in _tensors(call).values()]
+        return bool(given) and not any((values < 0).any() for values in given)
+
     def score(self, option: Option) -> tuple[int, ...]:
         failed = self.tried[option]
         grave = sum(map(_is_grave, failed.items()))
@@ -59,7 +68,7 @@ class Choice:
 
 
 def _is_grave(failure: tuple[str, Record]) -> bool:
-    return failure[1].silent and failure[0] not in (VARIANTS["nan"], VARIANTS["inf"])
+    return failure[1].silent and failure[0] not in _RARE
 
 
 def _is_for_values(option: Option, chosen: Option) -> bool:
@@ -101,18 +110,28 @@ def _others(sample: Sample) -> Iterator[tuple[str, Sample]]:
     if "float" in dtype:
         draw = np.random.default_rng(0).normal
         yield "on other values", changed(lambda at, v: v if at else draw(0, 2, v.shape).round())
+        yield _RARE[2], changed(lambda at, v: v if at else draw(0, 200, v.shape).round())
     elif dtype.startswith("int"):
         yield "on other values", changed(lambda at, v: v if at else -np.flip(v))
-    for axis in dict.fromkeys([0, first.ndim - 1]) if first.ndim else ():
-        if (length := first.shape[axis]) > 2:
-            at = 0 if axis == 0 else -1
+    named = re.search(r"ignore_index(?:=\(?|': )(-?\d+)", sample.calls["call"])
+    if named or re.search("cross_?entropy", sample.op, re.IGNORECASE):
 
-            def cut(place: int, v: np.ndarray, at: int = at, length: int = length) -> np.ndarray:
-                if place:  # such as a mask, which has the length twice
-                    return v[tuple(slice(-1 if n == length else None) for n in v.shape)]
-                return np.delete(v, -1, at)
+        def ignoring(at: int, v: np.ndarray) -> np.ndarray:
+            is_first = np.arange(v.size).reshape(v.shape) == 0
+            return np.where(is_first & (v.dtype == np.int64), int(named[1]) if named else -100, v)
 
-            yield "at another size", changed(cut)
+        yield "with an ignored label" if named else _RARE[3], changed(ignoring)
+    for axis in dict.fromkeys([0, first.ndim - 1]) if first.ndim and first.size else ():
+
+        def resized(place: int, v: np.ndarray, axis: int = axis) -> np.ndarray:
+            """By one. The others may have the length twice, as a mask does."""
+            length = first.shape[axis]
+            kept = np.arange(length - 1 if length > 2 else length + 1) % length
+            for at in [at for at, n in enumerate(v.shape) if n == length] if place else [axis]:
+                v = v.take(kept, at)
+            return v
+
+        yield "at another size", changed(resized)
 
 
 class Chooser:
@@ -280,12 +299,28 @@ class Chooser:
         unsettled = [c for c in testable if c.failures or not c.chosen.text]
         self.extend(unsettled)
         self._work_through({id(c): (c, [*(c.further or ())]) for c in unsettled})
-        unknown = (each for each in choices if not each.is_informed)
-        for choice in sorted(unknown, key=lambda each: each.site.kind == "name"):
+        tests = [c for c in choices if c.site.kind == "name" and not c.site.is_used]
+        for choice in (c for c in choices if not c.is_informed and c not in tests):
+            self._guess(choice, choices)
+        self._unite(choices)
+        for choice in tests:
             self._guess(choice, choices)
         for choice in (each for each in choices if not each.chosen.text):
             choice.chosen = Option(choice.site.form.replace("torch.", "paddle.", 1))
         return choices
+
+    def _unite(self, choices: Sequence[Choice]) -> None:
+        """A class that is passed around by name may be tested for, so its calls build it too."""
+        names = (c for c in choices if c.site.kind == "name" and c.site.is_used)
+        classes = {c.site.api: c.chosen for c in names if options.is_class(c.chosen)}
+        wanted = [
+            (c, own._replace(text=own.text + c.options.form.removeprefix(f"torch.{c.site.api}")))
+            for c in choices
+            if c.site.kind == "call" and (own := classes.get(c.site.api))
+        ]
+        self._try(wanted)
+        for choice, option in wanted:
+            choice.chosen = choice.chosen if REAL in choice.tried[option] else option
 
     def _guess(self, choice: Choice, others: Sequence[Choice]) -> None:
         """With no call to try: what a like call got, or a remedy if the API is known to differ."""
@@ -294,12 +329,14 @@ class Chooser:
         found = [c.chosen for c in others if c.is_informed and c.options.form == known.form]
         found += (each for each in known.spelt if each.remedies[0].always or not known.plain)
         is_class_test = site.kind == "name" and not site.is_used
-        if is_class_test:  # the class that the port builds
-            built = (c.chosen for c in others if c.site.kind == "call" and c.site.api == site.api)
-            made = {Option(each.text.partition("(")[0], each.remedies) for each in built}
-            found += (
-                each for each in made if len({e.text for e in made}) == 1 and options.is_class(each)
-            )
+        if is_class_test:  # the classes that the port builds
+            like = (c for c in others if c.site.api == site.api)
+            built = (c.chosen for c in like if c.site.kind == "call" or c.site.is_used)
+            made = {(name := e.text.partition("(")[0]): e._replace(text=name) for e in built}
+            own = [each for each in made.values() if options.is_class(each)]
+            texts = [*(e.text for e in own), *(t for t in made if t.startswith("paddle."))]
+            is_one = len(texts) == 1 or site.consumer == "an annotation"
+            found += (e if is_one else e._replace(text=f"({', '.join(texts)})") for e in own)
         differs = not is_class_test and known.is_known_to_differ()
         if not found and (differs or not known.plain or known.has_strange_keywords()):
             self.extend([choice])

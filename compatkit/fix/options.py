@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ..atlas import shipped
 from ..atlas.renames import Renames
+from ..core.snippets import parse
 from . import translator
 from .catalogue import Remedy, catalogue
 from .native import spellings_of
@@ -60,6 +61,8 @@ def _holds(when: str, words: Collection[str]) -> bool:
     if when == "mixed":
         wider_number = "python complex" in words or ("python float" in words and exact)
         return len(dtypes) > 1 or wider_number or ("bool" in dtypes and "python int" in words)
+    if when == "signed":
+        return bool({*dtypes} - {"bool", "uint8"})
     if when == "narrow":
         return any(dtype == "bool" or dtype.endswith(("t8", "t16")) for dtype in dtypes)
     return exact if when == "integer" else when in ("", "view", *words)
@@ -98,7 +101,7 @@ class Options:
         return bool(index and re.search(r"[\[(TF]|(^|, )_\d+(,|$)|:.*:[-_]", index[1]))
 
     def _of(self, text: str | None, name: str, why: str) -> Iterator[Option]:
-        if text:
+        if text and parse(text):  # a keyword cannot be made of `*args` or `**kwargs`
             yield Option(text, (Remedy(name, (self.site.api,), why, "intended"),))
 
     def _as_a_function(self) -> str:
@@ -177,7 +180,7 @@ class Options:
 
     def _helped(self) -> Iterator[Option]:
         site = self.site
-        if site.kind in ("rate", "gradients"):
+        if site.kind in ("rate", "gradients", "truth"):
             return
         own, given, before = ("", "", "") if site.kind == "name" else self._parts()
         for callee, used in self._callees(site.api, own or f"paddle.{site.api}"):

@@ -21,7 +21,7 @@ from ..views.source import input_lines
 from .catalogue import Remedy
 from .choosing import REAL, Choice
 from .draft import Draft, plain
-from .program import roots_of
+from .program import machinery_in, roots_of
 from .sites import Site
 
 _KINDS = {"intended": "looks intended", "fault": "looks like a fault", "missing": "not in Paddle"}
@@ -29,6 +29,7 @@ _WEIGHTS = (
     "To load a torch checkpoint: model.set_state_dict(ck.convert_weights(path, model)). "
     "Every nn.Linear has torch's layout. Fresh weights may be drawn otherwise than in torch."
 )
+_UNKNOWN = "did not run, and is not ported, as nothing shows that its objects are torch's"
 _MAX_LISTED = 12
 
 
@@ -57,7 +58,7 @@ def _told(record: Record) -> str:
 class Fix(Shown):
     """Paddle code, and the run that compared it with the reference, with torch out of reach."""
 
-    def __init__(self, draft: Draft, choices: Sequence[Choice]) -> None:
+    def __init__(self, draft: Draft, choices: Sequence[Choice], sites: Sequence[Site]) -> None:
         self._draft, self.proof = draft, draft.proof
         self.code = draft.ports[""].code
         """A stand-alone script, also valid as `paddle=` with the same `inputs=`."""
@@ -84,11 +85,19 @@ class Fix(Shown):
             for site, found in failed
             if found and REAL not in found
         )
-        idle = (c.site for c in choices if not c.site.seen and c.site.kind != "name")
-        self.not_run = [
-            *{(s.file, s.line): self._line(s, f"{s.api} did not run") for s in idle}.values()
-        ]
-        """The lines with torch's calls that never ran. They are ported, and not verified."""
+        self.limits += (
+            self._line(c.site, f"{c.site.api} no longer changes its input, which may be read again")
+            for c in choices
+            if c.hides_a_write(draft.chosen[c.site])
+        )
+        ours = machinery_in(draft.originals[""])
+        idle = {
+            (s.file, s.line): self._line(s, f"{s.api} did not run" if s.owner else _UNKNOWN)
+            for s in sorted(sites, key=lambda s: (s.file, s.line, bool(s.owner)))
+            if s.may_be_torchs and not (s.seen or s.kind == "name" or not s.file and s.line in ours)
+        }
+        self.not_run = [*idle.values()]
+        """The lines that never ran, and may work on torch's objects. They are not verified."""
 
     def _at(self, file: str, line: int, why: str) -> Line:
         lines = self._draft.originals[file].split("\n")

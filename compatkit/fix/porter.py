@@ -105,7 +105,8 @@ class _Porter:
 
     def port(self) -> Fix:
         chooser = self._watch()
-        choices = chooser.choose(list(settle_owners([s for f in self.files for s in f.sites])))
+        sites = [site for file in self.files for site in file.sites]
+        choices = chooser.choose(list(settle_owners(sites)))
         chosen = {each.site: each.chosen for each in choices}
         draft = self._attempt(chosen)
         if not draft.matches and draft.may_improve:
@@ -118,7 +119,7 @@ class _Porter:
             most = 3 if is_hopeless else _MAX_ATTEMPTS
             if better := next((d for d in itertools.islice(attempts, most) if d.matches), None):
                 draft = self._plainest(better, chosen, left)
-        return Fix(draft, choices)
+        return Fix(draft, choices, sites)
 
 
 def _changes(left: Left, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]:

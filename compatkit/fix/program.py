@@ -53,6 +53,9 @@ def _definitions(tree: ast.Module) -> list[Any]:
             ]
         elif target.endswith(".__defaults__") and (name := target.partition(".")[0]) in made:
             made[name].args.defaults = call.elts
+        elif target.endswith(".__kwdefaults__") and (name := target.partition(".")[0]) in made:
+            given, has = {k.value: v for k, v in zip(call.keys, call.values)}, made[name].args
+            has.kw_defaults = [given.get(each.arg) for each in has.kwonlyargs]
         elif not re.match(r"_in\d+\.(__name__|__qualname__|cell_contents)", target.lstrip("(")):
             kept.append(node)
     return kept
@@ -62,8 +65,8 @@ def _unrolled(inputs: Inputs) -> str:
     """A notebook's imports, functions, classes and models as plain source. The proof checks it."""
     text = "\n".join(input_lines(inputs, "torch")).replace(inspect.getsource(_Rebuild), "")
     text = "\n".join(map(ast.unparse, _definitions(ast.parse(text))))
-    for scope in re.findall(r"(?m)^(_in\d+) = \{'__name__'.*", text):
-        text = re.sub(rf"(?m)^{scope}\['(\w+)'\] =", r"\1 =", text)
+    for scope in re.findall(r"(?m)^(_in\d+) = (?:\{'__name__'|globals\(\))", text):
+        text = re.sub(rf"\b{scope}\['(\w+)'\]", r"\1", text)
     text = re.sub(r"(?m)^(\w+) = (torch[\w.]*)$", r"import \2 as \1", text)
     text = re.sub(r"(?m)^(\w+) = __import__\('([\w.]+)'.*", r"import \2 as \1", text)
     named = re.findall(r"(?m)^(_in\d+) = ([^\W_]\w*)$", text)
@@ -74,7 +77,7 @@ def _unrolled(inputs: Inputs) -> str:
     for ours, name in named:
         text = re.sub(rf"\b{ours}\b", name, text)
     lines = re.sub(r"(?m)\b(import (\w+)) as \2$", r"\1", text).split("\n")
-    unused = r"(\w+) = \1|import \w+ as (_in\d+)|(_in\d+) = (\{'__name__'.*|\w+\.CellType\(\))"
+    unused = r"(\w+) = \1|import \w+ as _in\d+|_in\d+ = (\{'__name__'.*|\S*(CellType|globals)\(\))"
     lines = [line for line in lines if not re.fullmatch(unused, line) or _is_needed(line, text)]
     imports = dict.fromkeys(line for line in lines if line.startswith(("import ", "from ")))
     rest = "\n".join(line for line in lines if line not in imports)
@@ -82,6 +85,12 @@ def _unrolled(inputs: Inputs) -> str:
         imports.pop("from typing import Any", None)
     machinery = [inspect.getsource(_Rebuild)] if "_Rebuild." in rest else []
     return "\n".join([*imports, *machinery, rest]).strip()
+
+
+def machinery_in(text: str) -> range:
+    """The lines that rebuild a live model, which are not the user's."""
+    before, found, _ = text.partition(inspect.getsource(_Rebuild))
+    return range(start := before.count("\n") + 1, start + found.count("\n"))
 
 
 def _is_needed(line: str, text: str) -> bool:

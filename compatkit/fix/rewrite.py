@@ -114,9 +114,9 @@ def _in_place_of(site: Site, node: Any, text: str, spelt: Mapping[str, Any]) -> 
         return made.with_changes(semicolon=node.semicolon)
     made = _laid_out_as(node, made.value)
     needs = site.is_tight and not isinstance(made, _ATOMS) and not _binds_alike(node, made)
-    return made.with_changes(
-        **_PARENTHESES if needs and not node.lpar else {"lpar": node.lpar, "rpar": node.rpar}
-    )
+    if node.lpar:
+        return made.with_changes(lpar=node.lpar, rpar=node.rpar)
+    return made.with_changes(**_PARENTHESES) if needs else made
 
 
 class _Tidier(cst.CSTTransformer):

@@ -24,6 +24,9 @@ TIGHT = (
     cst.FormattedStringExpression,
 )  # fmt: skip
 _EMPTY = cst.Module([])
+_LEAVING = ("numpy", "tolist", "item", "size", "numel", "dim", "load")
+"""What these return is no tensor, or may not be."""
+_LOGIC = m.BooleanOperation() | m.UnaryOperation(m.Not())
 _GROUPS = m.Attribute(attr=m.Name("param_groups"))
 _RATE = m.Subscript(
     m.Subscript(_GROUPS, [m.SubscriptElement(m.Index(m.Integer("0")))]),
@@ -38,8 +41,8 @@ def text_of(node: cst.CSTNode) -> str:
 @dataclass(eq=False)
 class Site:
     kind: str
-    """call, name, method, attribute, operator, index, store, augment, rate, or the gradients that
-    a custom `backward` returns."""
+    """call, name, method, attribute, operator, index, store, augment, rate, a truth that is
+    tested, or the gradients that a custom `backward` returns."""
     name: str
     """The name under torch, the member's, or the operator's special method."""
     node: Any
@@ -51,11 +54,14 @@ class Site:
     form: str = ""
     """What it says, with `_0`, `_1` and so on for the operands."""
     is_used: bool = True
-    """False for a call that is a statement of its own, and for a class in `isinstance`."""
+    """False for a call that is a statement of its own, and for a class in `isinstance` or in an
+    annotation."""
     is_tight: bool = False
     """Whether it is an operand of something that binds more tightly than a comma."""
     consumer: str = ""
     """The function that it is an argument of, or "a reading" in `[g["lr"] for g in ...]`."""
+    target: str = ""
+    """The variable that it is assigned to."""
     seen: Seen | None = None
     """None if it did not run."""
     owner: str = ""
@@ -63,6 +69,13 @@ class Site:
     @property
     def api(self) -> str:
         return self.name if self.kind in ("call", "name") else f"{self.owner}.{self.name}"
+
+    @property
+    def may_be_torchs(self) -> bool:
+        """`super()` must stay as it is for Python to see it, and a literal is no tensor."""
+        if self.kind in ("attribute", "method", "truth"):
+            return self.operands[0] not in ("", "super()")
+        return self.kind in ("call", "name") or any(self.operands)
 
     @property
     def words(self) -> set[str]:
@@ -89,6 +102,8 @@ def with_operands(kind: str, node: Any, change: Change) -> Any:
     def each(operand: Any) -> Any:
         return change(next(positions), operand)
 
+    if kind == "truth":
+        return each(node)
     if kind == "method":
         node = node.with_changes(func=node.func.with_changes(value=each(node.func.value)))
     if kind in ("call", "method"):
@@ -143,6 +158,7 @@ class _Finder(cst.CSTVisitor):
         self.file, self.sites = file, list[Site]()
         self._inner: set[int] = set()
         """The nodes that are parts of `optimizer.param_groups[0]["lr"]`, which is one site."""
+        self._annotations: set[int] = set()
 
     def _api(self, node: Any) -> str | None:
         """The name under torch. A snippet need not import it."""
@@ -197,6 +213,8 @@ class _Finder(cst.CSTVisitor):
     def on_visit(self, node: Any) -> bool:
         if isinstance(node, cst.Import | cst.ImportFrom | cst.MatchPattern):
             return False
+        if isinstance(node, cst.Annotation):
+            self._annotations |= set(map(id, m.findall(node, m.DoNotCare())))  # type: ignore[arg-type]
         if not isinstance(node, cst.BaseExpression | cst.Assign | cst.AugAssign):
             return True
         if isinstance(node, cst.List | cst.Tuple | cst.UnaryOperation | cst.BinaryOperation):  # noqa: SIM102
@@ -206,12 +224,17 @@ class _Finder(cst.CSTVisitor):
         kind, name = self._kind(node, parent) if id(node) not in self._inner else ("", None)
         if kind == "rate":
             self._inner |= {id(node.value), id(node.value.value)}  # type: ignore[union-attr]
-        if name is not None:
-            at = self.get_metadata(metadata.PositionProvider, node)
-            self.sites.append(site := Site(kind, name, node, self.file, at.start.line, at.end.line))
+        if self._is_a_condition(node) and not m.matches(node, _LOGIC | m.Comparison()):
+            self._add("truth", "__bool__", node)
+        if id(node) in self._annotations:
+            if kind == "name" and name is not None:
+                self._add(kind, name, node, is_used=False, consumer="an annotation")
+        elif name is not None:
+            site = self._add(kind, name, node, is_tight=isinstance(parent, TIGHT))
             site.is_used = not isinstance(parent, cst.Expr) and not self._is_tested(node)
-            site.is_tight = isinstance(parent, TIGHT)
-            if isinstance(parent, cst.Arg):
+            if isinstance(parent, cst.Assign) and parent.value is node:
+                site.target = text_of(parent.targets[0].target)
+            elif isinstance(parent, cst.Arg):
                 call: Any = self.get_metadata(metadata.ParentNodeProvider, parent)
                 site.consumer = text_of(getattr(call, "func", parent))
             elif isinstance(parent, cst.CompFor):
@@ -220,8 +243,23 @@ class _Finder(cst.CSTVisitor):
                     getattr(whole, "elt", whole), m.Subscript() | m.FormattedString()
                 )
                 site.consumer = "a reading" if only_reads else ""
-            _describe(site)
         return kind != "name" or name is None
+
+    def _add(self, kind: str, name: str, node: Any, **rest: Any) -> Site:
+        at = self.get_metadata(metadata.PositionProvider, node)
+        self.sites.append(Site(kind, name, node, self.file, at.start.line, at.end.line, **rest))
+        _describe(self.sites[-1])
+        return self.sites[-1]
+
+    def _is_a_condition(self, node: Any) -> bool:
+        """Whether only its truth is wanted."""
+        above = self.get_metadata(metadata.ParentNodeProvider, node)
+        if isinstance(above, cst.BooleanOperation):
+            return self._is_a_condition(above)
+        if isinstance(above, cst.Arg) and not above.star:
+            call = self.get_metadata(metadata.ParentNodeProvider, above)
+            return m.matches(call, m.Call(m.Name("bool")))
+        return getattr(above, "test", None) is node or m.matches(above, _LOGIC)
 
     def _is_in_backward(self, node: Any) -> bool:
         while not isinstance(node, cst.FunctionDef):
@@ -248,6 +286,7 @@ def _describe(site: Site) -> None:
     text = text_of(node).rstrip("; ")
     if site.kind == "name":
         text = f"torch.{site.name}".rstrip(".")
+    text = f"bool({text})" if site.kind == "truth" else text
     is_statement = site.kind in ("store", "augment")
     site.form = ast.unparse(ast.parse(text if is_statement else f"({text})"))
 
@@ -268,11 +307,15 @@ class File:
 
     def changed(self, change: Callable[[Site, Any], Any]) -> cst.Module:
         """`change` is given each site with its node, in which the inner sites are done."""
-        by_node = {id(site.node): site for site in self.sites}
+        by_node: dict[int, list[Site]] = {}
+        for site in reversed(self.sites):  # a call before the test of its truth
+            by_node.setdefault(id(site.node), []).append(site)
 
         class Changer(cst.CSTTransformer):
             def on_leave(self, old: Any, new: Any) -> Any:
-                return change(by_node[id(old)], new) if id(old) in by_node else new
+                for site in by_node.get(id(old), ()):
+                    new = change(site, new)
+                return new
 
         return self.module.visit(Changer())
 
@@ -294,9 +337,11 @@ class File:
                     return told("operand", number, 1, 2, operand, target) if at else operand
                 return told("operand", number, at, count, operand) if site.operands[at] else operand
 
-            if site.kind in ("attribute", "method") and not _may_be_torchs(site):
+            if not site.may_be_torchs:
                 return node
             node = with_operands(site.kind, node, wrap)
+            if site.kind == "truth":  # `if(x):` has no space to spare
+                return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
             if site.kind == "call" and not count:
                 node = node.with_changes(func=told("reached", number, node.func))
             return (
@@ -314,17 +359,14 @@ def _bare(node: Any) -> Any:
     return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()]) if needs else node
 
 
-def _may_be_torchs(site: Site) -> bool:
-    """`super()` must stay as it is for Python to see it, and a literal is no tensor."""
-    return bool(site.operands[0]) and site.operands[0] != "super()"
-
-
 def settle_owners(sites: list[Site]) -> Iterator[Site]:
     """Those that are torch's. Where one did not run, its operand's name or maker must tell."""
     owners = {
         s.operands[0]: s.seen["owner"] for s in sites if s.seen and s.operands and s.seen["owner"]
     }
-    for site in reversed(sites):  # the inner ones first
+    assigned = set[tuple[str, str]]()
+    inner_first = sites[::-1]
+    for site in sorted(inner_first, key=lambda s: s.last_line):
         if site.kind in ("call", "name"):
             site.owner = "torch"
         elif site.kind == "gradients":
@@ -332,13 +374,19 @@ def settle_owners(sites: list[Site]) -> Iterator[Site]:
         elif site.seen:
             has_tensor = any(word.startswith("dtype") for word in site.words)
             site.owner = "Tensor" if site.kind == "operator" and has_tensor else site.seen["owner"]
+        elif site.kind in ("method", "operator") and (site.file, site.operands[0]) in assigned:
+            site.owner = "Tensor"
         else:
             site.owner = next(
                 filter(None, map(owners.get, site.operands[: 1 + (site.kind == "operator")])), ""
             )
-        gives_tensor = site.owner == "Tensor" and site.kind != "attribute"
-        if not site.seen and (gives_tensor or (site.kind == "call" and site.name.islower())):
-            owners.setdefault(text_of(site.node), "Tensor")
+        gives_tensor = site.owner == "Tensor" and site.kind not in ("attribute", "truth")
+        gives_tensor |= site.kind == "call" and site.name.islower()
+        assigned.discard((site.file, site.target))
+        if gives_tensor and site.name not in _LEAVING:
+            assigned |= {(site.file, site.target)} if site.target else set()
+            if not site.seen:
+                owners.setdefault(text_of(site.node), "Tensor")
     return (
         site
         for site in sites

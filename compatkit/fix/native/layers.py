@@ -98,6 +98,12 @@ def instance_norm(
     return call(f"{NN}.InstanceNorm{n}D", num_features, eps, weight_attr=fixed, bias_attr=fixed)
 
 
+@spelling("nn.GroupNorm")
+def group_norm(groups: str, channels: str, eps: str, affine: str) -> str:
+    """Paddle takes `affine` by name only."""
+    return call(f"{NN}.GroupNorm", groups, channels, eps, affine=affine)
+
+
 @spelling("nn.AvgPool{n}d")
 def average_pool(
     n: str,

@@ -41,6 +41,12 @@ def counted(input: str) -> str:
     return f"int({input}.numel())"
 
 
+@spelling("Tensor.__bool__", "fault", always=True, when="signed")
+def tested(input: str) -> str:
+    """In Paddle a negative tensor is false."""
+    return f"truth({input})"
+
+
 @spelling("Tensor.{tile,repeat}")
 def tiled(_: str, input: str, *sizes: str) -> str | None:
     """Paddle takes the sizes as one list."""

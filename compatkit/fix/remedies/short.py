@@ -55,6 +55,28 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(paddle.compat.split(input, -(-input.shape[dim] // chunks), dim))
 
 
+@remedy("F.cross_entropy", kind="fault")
+def cross_entropy(input: Tensor, target: Tensor, *, ignore_index: int) -> Tensor:
+    """Paddle's mean counts the labels that a negative `ignore_index` ignores."""
+    loss = paddle.nn.functional.cross_entropy(input, target, None, ignore_index, "sum", axis=1)
+    return loss / (target != ignore_index).astype(loss.dtype).sum()
+
+
+@remedy("nn.CrossEntropyLoss", kind="fault")
+class CrossEntropyLoss(paddle.nn.CrossEntropyLoss):
+    """Paddle's mean counts the labels that a negative `ignore_index` ignores."""
+
+    def __init__(self, *, ignore_index: int) -> None:
+        super().__init__(ignore_index=ignore_index)
+
+    def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        return cross_entropy(input, label, ignore_index=self.ignore_index)
+
+
+def truth(value: Any) -> bool:
+    return bool(value.astype("bool") if paddle.is_tensor(value) else value)
+
+
 class Linear(paddle.compat.nn.Linear):
     def reset_parameters(self) -> None:
         for each in self.parameters():
