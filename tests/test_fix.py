@@ -134,6 +134,11 @@ def test_what_this_run_could_not_show_is_a_limit(code, words):
     assert words in str(ck.compare(code).fix().limits)
 
 
+def test_an_extensions_class_does_not_stop_the_port():
+    fix = ck.compare(f"if 0:\n    torch.classes.own.Thing()\n{NARROW}").fix()
+    assert [line.line for line in fix.not_run] == [2]
+
+
 def test_a_call_with_unpacked_keywords_is_ported():
     code = "torch.nn.functional.interpolate(torch.ones(1, 1, 1, 2), **dict(size=(2, 2)))"
     assert ck.compare(code).fix()

@@ -24,6 +24,7 @@ TIGHT = (
     cst.FormattedStringExpression,
 )  # fmt: skip
 _EMPTY = cst.Module([])
+_TORCHS = re.compile(r"torch($|\.(?!classes\.))")  # `torch.classes` holds those of C++ extensions
 _LEAVING = ("numpy", "tolist", "item", "size", "numel", "dim", "load")
 """What these return is no tensor, or may not be."""
 _LOGIC = m.BooleanOperation() | m.UnaryOperation(m.Not())
@@ -174,7 +175,7 @@ class _Finder(cst.CSTVisitor):
             root = root.value
         names = [each.name for each in self.get_metadata(metadata.QualifiedNameProvider, root, ())]
         found = (name + text.removeprefix(root.value) for name in names or [root.value])
-        return next((name[6:] for name in found if f"{name}.".startswith("torch.")), None)
+        return next((name[6:] for name in found if _TORCHS.match(name)), None)
 
     def _kind(self, node: Any, parent: Any) -> tuple[str, str | None]:
         context = self.get_metadata(metadata.ExpressionContextProvider, node, None)
