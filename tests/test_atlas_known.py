@@ -12,8 +12,10 @@ from plain_scripts import Ran, run_forked, run_script, shows
 import compatkit as ck
 from compatkit.atlas import page
 from compatkit.atlas.card import STATES
+from compatkit.atlas.renames import Renames
 from compatkit.atlas.shipped import SHIPPED
 from compatkit.cli import main
+from compatkit.core.targets import Target
 
 SCOPES = [
     "torch", "torch.nn", "torch.nn.init", "torch.nn.utils", "torch.optim", "torch.autograd",
@@ -171,3 +173,67 @@ def test_the_page_in_a_browser_at_phone_width(chromium, tmp_path):
     assert tab.evaluate("document.documentElement.scrollWidth") <= 375
     assert tab.evaluate("getComputedStyle(document.body).color") == "rgb(255, 255, 255)"
     assert requests == [path.as_uri()] and not errors
+
+
+def test_the_spellings_of_model_code():
+    for spelling, api in {
+        "self.weight.data.zero_()": "Tensor.zero_",
+        "self.register_buffer": "nn.Module.register_buffer",
+        "@torch.no_grad()": "no_grad",
+        "x[:, 1]": "Tensor.__getitem__",
+        "x[0] = 1": "Tensor.__setitem__",
+        "nn.LSTM.forward": "nn.LSTM",
+        "D.Categorical.log_prob": "distributions.Categorical",
+    }.items():
+        assert ck.known(spelling).card.api == api
+    with pytest.raises(ck.UsageError, match="is a module"):
+        ck.known("torch.nn")
+    with pytest.raises(ck.UsageError, match="no public API"):
+        ck.known("np.linalg.norm")
+
+
+def test_another_name_vouches_for_nothing_that_was_not_compared():
+    assert "no result was compared" in ck.known("torch.batch_norm").card.headline
+    assert "no result was compared" not in ck.known("StepLR").card.headline
+
+
+def test_absent_is_not_said_of_what_paddle_has():
+    paddle = Renames(Target("paddle"))
+    paddle.look_up(same := ["Tensor.__iadd__", "Tensor.__ior__", "Tensor.__iter__"])
+    assert [paddle.other_name(each) for each in same] == [f"paddle.{each}" for each in same]
+    assert paddle.other_name("special.i1") == "paddle.i1"
+    assert paddle.built_on(["Tensor.det", "xlogy"]) == {"Tensor.det": "linalg.det"}
+
+
+def test_the_kind_of_a_result_does_not_depend_on_its_rank():
+    assert "only the values" in str(ck.compare("torch.ones(2, 3).max(1)"))
+
+
+def test_the_atlas_finds_what_ordinary_calls_run_into():
+    """Axes one by one, a factory without its dtype, and a write through an array."""
+    found = ck.atlas(["flip", "full", "Tensor.numpy"], ["float32"]).findings
+    assert {each.labels["op"] for each in found if each.silent} == {"flip", "full", "Tensor.numpy"}
+
+
+def test_a_failing_backward_pass_is_not_counted_as_silent():
+    tally = ck.atlas(["log"], ["float16"], grad=True).about["ops"]["log"]["apis"]["log"]
+    assert tally["loud"] and "differs" not in tally
+
+
+def test_a_distribution_differs_in_its_thin_tails():
+    pairs = {
+        "torch.randint(0, 100, (40_000,))": "paddle.randint(0, 101, [40_000])",
+        "torch.randn(40_000)": "x = paddle.randn([40_000])\nx[:100] = float('nan')\nx",
+        "torch.nn.functional.dropout(torch.ones(1000), 0.1)": "paddle.ones([1000]) / 0.9",
+        "torch.randn(40_000) * (1 + 0j)": "paddle.randn([40_000]) * 1j",
+    }
+    for each in ck.compare_many([*pairs], paddle=[*pairs.values()], distribution=True):
+        each.expect("value")
+
+
+def test_a_copy_is_blamed_only_where_something_is_written():
+    start = "x = torch.arange(6.0).reshape(2, 3)\n"
+    for end in ("numpy()", "tolist()", "expand(2, 2, 3)"):
+        shown = str(ck.compare(f"{start}x.flip(0, 1).{end}"))
+        assert "possible cause" not in shown or "Tensor.flip" in shown
+    assert "Tensor.expand" in str(ck.compare(f"{start}y = x.expand(2, 2, 3)\nx[0] = 9\ny * 1"))

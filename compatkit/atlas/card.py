@@ -96,8 +96,12 @@ class Card:
         dtypes = {dtype for each in self.findings for dtype in view.dtypes_of(each)}
         if words == "has another name":
             words = f"has another name, {self._other_name}"
+            words += "" if self._tally["same"] else ", under which no result was compared"
         elif words == "absent":
-            words = "absent from Paddle"
+            near = self.name and self.name.get("near")
+            words = "absent from Paddle" + (
+                f"; PaConvert writes it with paddle.{near}" if near else ""
+            )
         elif silent and all(each.labels["variant"] == "error" for each in silent):
             words += ", on input that torch rejects"
         elif words == "raises" and "float32" not in dtypes:

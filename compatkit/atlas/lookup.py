@@ -21,12 +21,17 @@ _SHORT = {
     "F": "nn.functional", "functional": "nn.functional", "init": "nn.init", "D": "distributions",
     "lr_scheduler": "optim.lr_scheduler", "data": "utils.data", "tensor": "Tensor", "": "Tensor",
     "model": "nn.Module", "module": "nn.Module", "Module": "nn.Module", "net": "nn.Module",
+    "self": "nn.Module",
     "optimizer": "optim.Optimizer", "Optimizer": "optim.Optimizer", "dist": "distributed",
     "scheduler": "optim.lr_scheduler.LRScheduler",
 }  # fmt: skip
 _BASES = (("nn.", "nn.Module"), ("optim.lr_", _SHORT["scheduler"]), ("optim.", "optim.Optimizer"))
 _FIRST = ("nn.functional.", "Tensor.", "nn.", "optim.", "linalg.", "fft.", "special.", "utils.")
 """Where to look first for a bare name."""
+_MEASURED = ("forward", "__call__", "step", "sample", "log_prob", "entropy")
+"""The members through which a class is measured."""
+_VARIABLE = re.compile(r"\w*|[\w.]+\.(data|grad|weight|bias)")
+"""What stands for a tensor, as in `x.view` and `self.weight.data.normal_`."""
 
 
 def spelt(api: str) -> str:
@@ -86,6 +91,8 @@ def _dotted(name: str) -> Iterator[str]:
     if owner.rpartition(".")[2][:1].isupper():  # a class's member
         for kind in _dotted(owner) if "." in owner else _bare(owner):
             base = next((f"{b}.{last}" for home, b in _BASES if kind.startswith(home)), "")
+            if kind in about["ops"] and last in _MEASURED:
+                yield kind
             yield base if base in names else f"{kind}.{last}"
     elif any(f"{owner}.".startswith(f"{each}.") for each in about["modules"]):
         # As in `torch.nn.modules.rnn.LSTM`, which is also `torch.nn.LSTM`.
@@ -93,7 +100,7 @@ def _dotted(name: str) -> Iterator[str]:
         homes = (*homes, *[""] * (owner == "serialization"))  # type: ignore[assignment]
         yield from (each for home in homes if (each := f"{home}.{last}".lstrip(".")) in names)
         yield name
-    elif owner == first and f"Tensor.{last}" in names:  # a variable, as in `x.view`
+    elif f"Tensor.{last}" in names and _VARIABLE.fullmatch(owner):
         yield f"Tensor.{last}"
 
 
@@ -103,7 +110,9 @@ def _candidates(text: str) -> Iterator[str]:
             yield f"Tensor.__{OPERATORS[symbol[1]]}__"
         elif symbol[1][-1] == "=" and symbol[1][:-1] in OPERATORS:
             yield f"Tensor.__i{OPERATORS[symbol[1][:-1]]}__"
-    root, _, rest = text.partition(".")
+    if indexed := re.fullmatch(r"\w+\[.*\]( ?=.*)?", text):
+        yield "Tensor.__setitem__" if indexed[1] else "Tensor.__getitem__"
+    root, _, rest = text.removeprefix("@").partition(".")
     if root == "paddle":
         theirs = (api for api, entry in shipped.names().items() if entry["paddle"] == rest)
         yield from sorted(theirs, key=lambda api: (api != rest, api.count(".") != rest.count(".")))
@@ -129,6 +138,9 @@ def find(given: Any) -> str | None:
 def require(given: Any) -> str:
     if api := find(given):
         return api
+    scope = _text(given).removeprefix("torch").lstrip(".")
+    if _text(given) and scope in shipped.about()["scopes"]:
+        raise UsageError(f"{_text(given)} is a module. Name a function or class in it.")
     last = {api.rpartition(".")[2]: None for api in shipped.names()}
     close = difflib.get_close_matches(_text(given).rpartition(".")[2][:100], last, 4)
     hint = f" Did you mean {wording.join(map(repr, close), last='or')}?" if close else ""

@@ -24,6 +24,8 @@ _MAKES_INPUTS = re.compile(
 )
 _VIEWS = re.compile(r"\[[^\]]*:|\w\[\d+\]|\.(t|T|mT|narrow|transpose|permute|expand|split|chunk)\b")
 _DEEP = re.compile(r"\[\[\[|\((\(|\[)?\w+, *\w+, *\w+|None|unsqueeze|stack")
+_NEEDS = (r"\] ?[-+*/]?=[^=]|\w_\(|[-+*/]=", r"\bhalf|\bfloat16", "bfloat16")
+"""A write, or a narrow dtype. An example of our own has one only because the finding needs it."""
 _SAMPLE = 10_000
 
 
@@ -97,12 +99,15 @@ def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> 
         return 2 * (finding.aspects == record.aspects and messages(finding) == messages(record))
     named = [words for words in signs if words in labels["finding"]]
     dtypes = {each["dtype"] for each in _tensors(record)}
+    needs_three = "structure" not in finding.aspects and _may_have_three_dimensions(finding)
+    needs = (n for n in _NEEDS if labels["form"] == "own" and re.search(n, finding.code))
     if (
         finding.case.sides
+        or not all(re.search(each, record.code) for each in needs)
         or finding.case.distribution != record.case.distribution
         or not ({*finding.aspects} <= {*record.aspects} or {*record.aspects} <= {*finding.aspects})
         or not all(map(signs.get, named))
-        or (_may_have_three_dimensions(finding) and not _may_have_three_dimensions(record))
+        or (needs_three and not _may_have_three_dimensions(record))
         or (dtypes and dtypes.isdisjoint(dtypes_of(finding)))
     ):
         return 0

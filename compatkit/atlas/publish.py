@@ -92,6 +92,8 @@ def _names(about: dict[str, Any]) -> dict[str, Any]:
         twin = api.removeprefix("Tensor.")
         if op := measured.get(api) or next((e for e in (api, twin) if e in about["ops"]), None):
             names[api]["op"] = op
+    for api, near in paddle.built_on(n for n in names if not names[n]["paddle"]).items():
+        names[api]["near"] = near
     modules = sorted(set(listed["modules"]) - {*SCOPES})
     return {"names": names, "scopes": list(SCOPES), "modules": modules}
 

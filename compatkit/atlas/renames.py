@@ -39,6 +39,8 @@ _NAMES = {
     r"^utils\.data\.Sequential": "io.Sequence",
     r"^utils\.data\.": "io.",
     r"^distributions\.": "distribution.",
+    r"^special\.": "",
+    r"^(Tensor\.retain_grad)$": r"\1s",
     r"^(?=[a-z]\w*$)": "nn.functional.",
     r"^": "compat.",
 }
@@ -201,6 +203,13 @@ class Renames:
         """Paddle's name for it, which may be the same."""
         self.look_up([name := api.removeprefix("torch.")])
         return next((f"paddle.{n}" for n in self._known(name)), None)
+
+    def built_on(self, apis: Iterable[str]) -> dict[str, str]:
+        """What PaConvert writes each with, if this Paddle has that."""
+        listed = {api: _table().get(api, {}).get("paddle_api", "") for api in apis}
+        theirs = {api: n.removeprefix("paddle.") for api, n in listed.items() if "paddle." in n}
+        self.look_up(theirs.values())
+        return {api: name for api, name in theirs.items() if name in self.signatures}
 
     def unknown(self, api: str, keywords: set[str]) -> list[str]:
         """The keywords that Paddle's signature does not show. It may take them all the same."""

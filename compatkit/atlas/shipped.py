@@ -24,6 +24,8 @@ class Name(TypedDict):
     signatures: list[list[str] | None]
     defaults: list[str]
     """A sentence for each default that differs."""
+    near: NotRequired[str]
+    """If it is absent, what PaConvert writes it with."""
     op: NotRequired[str]
     """The op under which it was measured."""
     exercise: NotRequired[list[str]]

@@ -192,6 +192,8 @@ class _Survey:
         op, kind = record.labels["op"], listing.kind(record)
         if kind == "same" and record.observations[0].error:
             kind = "both raise"
+        elif kind == "differs" and not record.silent:  # the backward pass fails
+            kind = "loud"
         self.tally[op][record.labels["dtype"]][kind] += step
         self.by_api[op][record.labels["api"]][kind] += step
         if record.verdict == "inconclusive":

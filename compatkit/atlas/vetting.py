@@ -38,7 +38,8 @@ def _before_the_op(trial: Trial, reference: Observation, candidate: Observation)
             return doubt("lacks-constant", side=seen.target, name=name)
     if reference.error and not trial.sample.invalid and trial.form == "own":
         return doubt("reference-lacks", error=wording.error_sentence(reference.error))
-    for name in trial.sample.tensors:
+    # Our own have plain inputs, and may write to them through a view or an array.
+    for name in trial.sample.tensors if trial.form != "own" else ():
         left, right = reference.tensors.get(name), candidate.tensors.get(name)
         if (
             left

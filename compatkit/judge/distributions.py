@@ -1,7 +1,8 @@
 """Rules on results that are samples: do both sides draw from one distribution?
 
 It is the two-sample Kolmogorov-Smirnov test, with the bound of Dvoretzky, Kiefer and Wolfowitz,
-which holds for discrete values too.
+which holds for discrete values too. It is blind to thin tails, so the values of one sample that lie
+beyond all of the other's are counted as well.
 """
 
 from __future__ import annotations
@@ -28,8 +29,10 @@ _LEVELS = np.linspace(0, 1, 11)
 
 def _values(node: Node) -> np.ndarray:
     values = widen(to_array(node)).reshape(-1)
-    both = [values.real, values.imag] if values.dtype.kind == "c" else [values.astype(float)]
-    return np.sort(np.concatenate(both))
+    # With unequal weights, the real and imaginary parts cannot pass for each other.
+    return np.sort(
+        values.real + 2 * values.imag if values.dtype.kind == "c" else values.astype(float)
+    )
 
 
 def distance(a: np.ndarray, b: np.ndarray, rtol: float) -> float:
@@ -46,6 +49,13 @@ def distance(a: np.ndarray, b: np.ndarray, rtol: float) -> float:
         return float((ours / first.size - theirs / second.size).max())
 
     return max(lead(a, b), lead(b, a), 0.0)
+
+
+def _sticks_out(a: np.ndarray, b: np.ndarray, rtol: float, odds: float) -> bool:
+    """By chance, the k largest of all values are `a`'s at most `share ** k` of the time."""
+    low, high = (b[at] + sign * rtol * abs(np.nan_to_num(b[at])) for at, sign in ((0, -1), (-1, 1)))
+    beyond = max(np.searchsorted(a, low), a.size - np.searchsorted(a, high, "right"))
+    return bool(beyond * math.log1p(b.size / a.size) > odds)
 
 
 def _summary(node: Node) -> Node:
@@ -81,11 +91,13 @@ def _test(pair: Pair) -> None:
         if not (a.size and b.size):
             continue
         allowed = TOLERANCES.get(nodes[0]["dtype"])
-        gap = distance(a, b, allowed.rtol if allowed else 0)
-        odds = math.log(2 * len(samples) / FALSE_ALARMS)
-        if gap > math.sqrt(odds * (a.size + b.size) / (2 * a.size * b.size)):
+        gap = distance(a, b, rtol := allowed.rtol if allowed else 0)
+        odds = math.log(6 * len(samples) / FALSE_ALARMS)  # two signs of the gap, and four tails
+        is_apart = gap > math.sqrt(odds * (a.size + b.size) / (2 * a.size * b.size))
+        if is_apart or _sticks_out(a, b, rtol, odds) or _sticks_out(b, a, rtol, odds):
+            words = "mean {:.2g} and deviation {:.2g}" if is_apart else "from {2:.4g} to {3:.4g}"
             with np.errstate(all="ignore"):
-                left, right = (f"mean {s.mean():.2g} and deviation {s.std():.2g}" for s in (a, b))
+                left, right = (words.format(s.mean(), s.std(), s[0], s[-1]) for s in (a, b))
             trees.report("value", "distribution", path, left=left, right=right, share=gap)
 
 

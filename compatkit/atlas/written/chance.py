@@ -19,6 +19,7 @@ _RANDOM = {
     "randint_like": [f"torch.randint_like({_ONES}, 2, 7)", f"torch.randint_like({_ONES}, 7)"],
     "randperm": [f"torch.randperm({MANY})[:2000]"],
     "normal": [f"torch.normal(1.0, 3.0, ({MANY},))", f"torch.normal({_ONES}, 3.0)"],
+    "Tensor.normal_": [f"{_EMPTY}.normal_()", f"{_EMPTY}.normal_(mean=1.0, std=0.02)"],
     "bernoulli": [f"torch.bernoulli({_ONES} * 0.3)", f"{_EMPTY}.bernoulli_(0.3)"],
     "poisson": [f"torch.poisson({_ONES} * 3)"],
     "multinomial": [f"torch.multinomial(torch.tensor([1.0, 3.0, 6.0]), {MANY}, True)"],

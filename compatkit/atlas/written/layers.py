@@ -89,6 +89,9 @@ def _others() -> Iterator[Sample]:
         yield sample(f"nn.{name}", at_rest, "in evaluation mode", x=(2,) * (1 + rest.count(",")))
         rate = "0.1, 0.4" if name == "RReLU" else "0.3"
         yield drawn(f"nn.{name}", f"torch.nn.{name}({rate})(-torch.ones({MANY}{rest}))")
+        if rest:
+            code = f"torch.nn.{name}(0.3)(torch.ones({MANY}{rest[:-1]}2)).sum(-1)"
+            yield drawn(f"nn.{name}", code, "over a whole channel")
 
 
 def _by_position() -> Iterator[Sample]:
@@ -102,6 +105,8 @@ def _by_position() -> Iterator[Sample]:
         "AvgPool2d": ("2, 2, 1, True, True", _IMAGE), "LSTM": ("5, 3, 1, True, True", _ROWS),
         "GRU": ("5, 3, 1, True, True", _ROWS), "LeakyReLU": ("0.2, True", _ROWS),
         "Softplus": ("2, 1", _ROWS), "ReLU": ("True", _ROWS), "GELU": ('"tanh"', _ROWS),
+        **dict.fromkeys(("ReLU6", "SELU", "Hardswish", "Hardsigmoid"), ("True", _ROWS)),
+        "ELU": ("1.0, True", _ROWS), "CELU": ("1.0, True", _ROWS), "Hardtanh": ("-1, 1, True", _ROWS),
     }  # fmt: skip
     for name, (arguments, x) in layers.items():
         code = f"layer = torch.nn.{name}({arguments})\nlayer(x)"
@@ -109,6 +114,9 @@ def _by_position() -> Iterator[Sample]:
     for name in ("LSTM", "GRU", "RNN"):
         yield _layer(name, "2, 1", x=(3, 3, 2))
         yield _layer(name, "2, 1, batch_first=True", x=(3, 2, 2))
+    for n in _BY_RANK:
+        code = f"len(list(torch.nn.InstanceNorm{n}d(2).parameters()))"
+        yield sample(f"nn.InstanceNorm{n}d", code, "in its parameters")
     for name in ("Softmax", "LogSoftmax", "Softmin"):
         yield sample(f"nn.{name}", f"torch.nn.{name}()(x)", "with its defaults", x=(2, 2, 2))
     for name in ("CrossEntropyLoss", "NLLLoss"):
@@ -150,14 +158,23 @@ def _containers() -> Iterator[Sample]:
         "Module.parameters": (
             _LINEAR + "next(layer.parameters()).ndim",
             _LINEAR + "len(list(layer.parameters()))",
+            "len(list(torch.nn.SyncBatchNorm(3).parameters()))",
         ),
-        "Module.named_parameters": (_LINEAR + "[name for name, _ in layer.named_parameters()]",),
+        "Module.named_parameters": (
+            _LINEAR + "[name for name, _ in layer.named_parameters()]",
+            "[name for name, _ in torch.nn.SyncBatchNorm(3).named_parameters()]",
+        ),
         "Module.modules": (f"len(list(torch.nn.Sequential({_PAIR}).modules()))",),
         "Module.children": (f"len(list(torch.nn.Sequential({_PAIR}).children()))",),
         "Module.eval": (_LINEAR + "layer.eval().training",),
         "Module.train": (_LINEAR + "layer.train().training", _LINEAR + "layer.train(False).training"),
         "Module.to": (_LINEAR + "layer.to(torch.float64).bias.dtype",),
-        "Module.double": (_LINEAR + "layer.double().bias.dtype",),
+        **{
+            f"Module.{name}": (
+                _LINEAR + f'layer.register_buffer("b", x.long())\nlayer.{name}()\nlayer.bias.dtype, layer.b.dtype',
+            )
+            for name in ("double", "float", "half", "bfloat16")
+        },
         "Module.requires_grad_": (_LINEAR + "layer.requires_grad_(False)\nlayer(x).requires_grad",),
         "Module.zero_grad": (
             _LINEAR + "layer(x).sum().backward()\nlayer.zero_grad()\nlayer.bias.grad is None",

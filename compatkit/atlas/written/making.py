@@ -33,4 +33,5 @@ def sample(op: str, code: str, when: str = "", varied: bool = False, **tensors: 
 
 
 def drawn(op: str, code: str, when: str = "in distribution") -> Sample:
-    return Sample(op, "", "float32", {}, {"own": code}, distribution=True, when=when)
+    apis = {"own": f"Tensor.{op}_"} if f").{op}_(" in code else {}
+    return Sample(op, "", "float32", {}, {"own": code}, apis, distribution=True, when=when)

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from ..lookup import OPERATORS
 from ..samples import Sample
 from .making import sample
 
@@ -15,7 +16,10 @@ _ON_A_MATRIX = {
     "Tensor.dim": "x.dim()", "Tensor.ndim": "x.ndim", "Tensor.numel": "x.numel()",
     "numel": "torch.numel(x)", "Tensor.nelement": "x.nelement()", "Tensor.dtype": "x.dtype",
     "Tensor.element_size": "x.element_size()", "Tensor.stride": "x.t().stride() | x.stride(0)",
-    "Tensor.storage_offset": "x[1].storage_offset()", "Tensor.tolist": "x.long().tolist()",
+    "Tensor.storage_offset": "x[1].storage_offset()",
+    "Tensor.tolist": "x.long().tolist() | x.bfloat16().tolist()",
+    "Tensor.fill_": "x.fill_(2) | x[:, 1].fill_(2); x * 1",
+    "where": "torch.where(x > 0, x.half(), -1.0)",
     "Tensor.is_contiguous": "x.is_contiguous(), x.t().is_contiguous()",
     "Tensor.is_floating_point": "x.is_floating_point()", "is_tensor": "torch.is_tensor(x)",
     "Tensor.numpy": "x.numpy() | x.numpy()[0] = 9; x * 1", "Tensor.cpu": "x.cpu()",
@@ -33,12 +37,17 @@ _ON_A_MATRIX = {
         f"Tensor.__i{name}__": f"y = x; x {sign}= 2; y * 1 | x[0] {sign}= 2; x * 1"
         for name, sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/"}.items()
     },
+    **{
+        f"Tensor.__i{OPERATORS[sign]}__": f"y = z = x.long() + 7; z {sign}= z * 0 + 5; y * 1"
+        for sign in ("&", "|", "^", "//", "%", "**", "<<", ">>")
+    },
     "tensor": "torch.tensor([1, 2.5]) | torch.tensor(np.ones(2)) | torch.tensor([np.float64(1)])"
     " | torch.tensor([True, 2]) | torch.tensor([]) | torch.tensor(range(3))",
     "as_tensor": "torch.as_tensor([1, 2.5]) | a = np.ones(2); torch.as_tensor(a)[0] = 5; a * 1",
     "from_numpy": "torch.from_numpy(np.ones(2)) | a = np.ones(2); torch.from_numpy(a)[0] = 5; a * 1",
-    "Tensor": "torch.Tensor([1, 2]) | torch.Tensor(2, 3).shape",
-    "FloatTensor": "torch.FloatTensor([1, 2])", "LongTensor": "torch.LongTensor([1, 2])",
+    "Tensor": "torch.Tensor([1, 2]) | torch.Tensor(2, 3).shape | torch.Tensor(np.arange(2))",
+    "FloatTensor": "torch.FloatTensor([1, 2]) | isinstance(x, torch.FloatTensor)",
+    "LongTensor": "torch.LongTensor([1, 2]) | isinstance(x.long(), torch.LongTensor)",
     "hann_window": "torch.hann_window(5)", "hamming_window": "torch.hamming_window(5)",
     "blackman_window": "torch.blackman_window(5)", "bartlett_window": "torch.bartlett_window(5)",
     "kaiser_window": "torch.kaiser_window(5)", "vander": "torch.vander(x[0])",
@@ -56,6 +65,28 @@ _ON_A_MATRIX = {
     **{f"nn.functional.{n}_": f"{_F}.{n}_(x)" for n in ("relu", "elu", "leaky_relu", "hardtanh")},
 }  # fmt: skip
 """Samples are parted by ` | `, and lines by `; `."""
+_VIEWS = (
+    "expand(2, 2, 3)", "expand_as(x)", "broadcast_to((2, 2, 3))", "chunk(3, 1)[0]", "hsplit(3)[0]",
+    "vsplit(2)[0]", "tensor_split(3, 1)[0]", "split([1, 2], 1)[0]", "unbind(1)[0]", "flatten()",
+)  # fmt: skip
+_IN_PLACE = {
+    "relu6": "", "mish": "", "hardswish": "", "elu": "1.0, ", "celu": "1.0, ", "leaky_relu": "0.1, ",
+    "hardtanh": "-1.0, 1.0, ",
+}  # fmt: skip
+
+
+def _ways_of_calling() -> Iterator[Sample]:
+    for call in _VIEWS:
+        op, code = call.partition("(")[0], f"y = x.{call}\nx[0, 0] = 9\ny * 1"
+        view = sample(op, code, "once its input is written to", x=(2, 3))
+        yield dataclasses.replace(view, apis={"own": f"Tensor.{op}"})
+    for name, rest in _IN_PLACE.items():
+        code = f"{_F}.{name}(x, {rest}True)"
+        yield sample(f"nn.functional.{name}", code, "with inplace by position", x=(2, 3))
+    for n in (1, 2, 3):
+        op, shape = f"nn.functional.conv_transpose{n}d", (2,) * n
+        code, when = f"torch.{op}(x, y, None, 1, 0, 0, 2)", "with groups by position"
+        yield sample(op, code, when, x=(1, 2, *shape), y=(2, 1, *shape))
 
 
 def samples() -> Iterator[Sample]:
@@ -63,6 +94,7 @@ def samples() -> Iterator[Sample]:
         for code in codes.split(" | "):
             tensors = {"x": (2, 3)} if "x" in code.replace("max", "") else {}
             yield sample(op, code.replace("; ", "\n"), "", False, **tensors)
+    yield from _ways_of_calling()
     low = sample("log_softmax", f"{_F}.log_softmax(x, 0)", "far below the maximum", x=[0.0, 99.0])
     api = "nn.functional.log_softmax"
     yield dataclasses.replace(low, alias=api, apis={"own": api})

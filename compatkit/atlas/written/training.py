@@ -74,6 +74,10 @@ def _optimising() -> Iterator[Sample]:
     for name in ("SGD", "Adam", "AdamW"):
         when = "with a rate for each group"
         yield sample(f"optim.{name}", _GROUPS.format(name=name), when, x=(3,), y=(3,))
+    for name in ("Adagrad", "NAdam", "RAdam"):
+        code = _GROUPS.format(name=name).replace('{"params": [weight], "lr": 0.5}', "weight")
+        code = code.replace("= y", "= y * 1e-6").replace(" - x", "")
+        yield sample(f"optim.{name}", code, "with tiny gradients", x=(3,), y=(3,))
     start = _GROUPS.format(name="SGD").replace(', "lr": 0.5', "").rpartition("\n")[0]
     for name, ending in {
         "zero_grad": "optimizer.zero_grad()\nweight.grad is None",
@@ -119,7 +123,7 @@ def _autograd() -> Iterator[Sample]:
         "Tensor.data": ("(x * x.data).sum().backward()\nx.grad * 1",),
         "Tensor.is_leaf": ("x.is_leaf, (x * 2).is_leaf, (y * 2).is_leaf",),
         "Tensor.requires_grad_": ("y.requires_grad_().requires_grad",),
-        "Tensor.requires_grad": ("y.requires_grad = True\n(y * 2).requires_grad",),
+        "Tensor.requires_grad": ("y.requires_grad = True\n(y * 2).requires_grad", "x.long().requires_grad"),
         "Tensor.grad": ("x.grad is None", "x.sum().backward()\nx.grad.zero_()\nx.grad * 1"),
         "no_grad": (
             "with torch.no_grad():\n    z = x * 2\nz.requires_grad",

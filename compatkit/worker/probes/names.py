@@ -21,6 +21,9 @@ _OPERATORS = re.compile(
     r"|eq|ne|lt|le|gt|ge|neg|pos|abs|invert|[gs]etitem|len|iter|contains|bool|int|float)__"
 )
 
+_FALLS_BACK = re.compile(r"(?<=__)i(?=(add|sub|mul|\w+div|mod|pow|matmul|and|x?or|.shift)__)")
+"""Without an `__iadd__`, Python calls `__add__`."""
+
 
 def _find(lib: Any, name: str) -> Any:
     """None if it is absent, which is also how `paddle.compat` answers for any name."""
@@ -28,6 +31,10 @@ def _find(lib: Any, name: str) -> Any:
         if not hasattr(lib, part) and isinstance(lib, ModuleType):
             with contextlib.suppress(Exception):
                 importlib.import_module(f"{lib.__name__}.{part}")
+        if not hasattr(lib, part):
+            part = (
+                "__getitem__" if part in ("__iter__", "__contains__") else _FALLS_BACK.sub("", part)
+            )
         if (lib := getattr(lib, part, None)) is None:
             break
     return lib

@@ -211,7 +211,7 @@ def other_spellings(op: str, dtype: str, limit: int | None, grad: bool) -> Sampl
                     continue
                 shapes = [values.shape for _, values in call.tensors.values()]
                 pattern = re.sub(r"-?\d+", "0", str([calls, shapes]))
-                is_roomy = all(map(all, shapes)) and any(np.prod(each) > 1 for each in shapes)
+                is_roomy = all(map(all, shapes)) and max(map(np.prod, shapes), default=2) > 1
                 if is_random or pattern in patterns or not is_roomy:
                     continue
                 patterns.add(pattern)

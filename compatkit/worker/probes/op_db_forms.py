@@ -121,7 +121,7 @@ def guesses(call: Call, calls: dict[str, str], op: str, dtype: str) -> Iterator[
     """Of each list, the first that torch takes is the one to keep."""
     nodes = {form: ast.parse(text, mode="eval").body for form, text in calls.items()}
     made = {form: node for form, node in nodes.items() if isinstance(node, ast.Call)}
-    if not made or not call.tensors:
+    if not made:
         return
     node, method = next(iter(made.values())), made.get("method")
     yield list(_by_position(node, function_of(op) if "function" in made else None))
@@ -129,7 +129,7 @@ def guesses(call: Call, calls: dict[str, str], op: str, dtype: str) -> Iterator[
     node, method = _lean(node, call), method and _lean(method, call)
     yield [Form("defaults", _text(node))]
     yield from _other_numbers(node)
-    others = list(_on_other_tensors(node, call, dtype))
+    others = list(_on_other_tensors(node, call, dtype)) if call.tensors else []
     yield from ([each] for each in others)
     if "function" in made and torch.is_tensor(result := call.evaluate(calls["function"])):
         out = dtype_name(result.dtype), torch.zeros(result.shape, dtype=torch.int64).numpy()
@@ -139,8 +139,9 @@ def guesses(call: Call, calls: dict[str, str], op: str, dtype: str) -> Iterator[
         name = method.func.attr
         writes = ast.Attribute(method.func.value, f"{name}_")
         yield [Form("in place", _text(method, func=writes), None, f"Tensor.{name}_")]
-        if len(method.args) == 1 and isinstance(method.args[0], (ast.Tuple, ast.List)):
-            yield [Form("unpacked", _text(method, method.args[0].elts), None, f"Tensor.{name}")]
+        given = [*method.args, *(each.value for each in method.keywords)]
+        if len(given) == 1 and isinstance(given[0], (ast.Tuple, ast.List)):
+            yield [Form("unpacked", _text(method, given[0].elts, []), None, f"Tensor.{name}")]
     if op in _OPERATORS and "function" in made and not node.keywords:
         api = f"Tensor.__{_DUNDERS.get(op, op.removeprefix('bitwise_'))}__"
         for each in (Form("", _text(node)), *others):
