@@ -99,7 +99,10 @@ def attach(run: Run, program: Program) -> None:
         names += [prefix + name for name in _members(owner)]
         inside = pkgutil.iter_modules(getattr(owner, "__path__", ()))
         modules += [prefix + each.name for each in inside if each.name[0] != "_"]
-    things = {name: _find(lib, name) for name in names}
+    things = {}
+    for name in names:
+        with contextlib.suppress(Exception):  # `paddle.classes` raises for a name that it lacks
+            things[name] = _find(lib, name)
     constants = {"newaxis"} & set(dir(lib))  # which is None
     signatures = {n: _parameters(e) for n, e in things.items() if e is not None or n in constants}
     run.report["extra"], run.leaky = {"signatures": signatures, "modules": modules}, True
