@@ -56,4 +56,8 @@ assert (folder / "index.ipynb").read_text() == "my edits"
 subprocess.run([command, "check", folder / "00_start.ipynb"], check=True)
 assert ck.known("narrow")[0].silent
 ck.compare_cpp("return at::arange(5, at::TensorOptions());").expect("dtype")
-print(f"{folder.name}: lab, check, the shipped findings and C++ cells all work")
+ck.compare_cpp("ASSERT_EQ(at::ones({2}).numel(), 2);", ["paddle", "paddle"]).expect("same")
+code = "torch.arange(6)[2:].narrow(0, 1, 2)"
+assert ck.compare(code).expect("value").fix().verified
+assert [each.labels["api"] for each in ck.audit(code).findings] == ["Tensor.narrow"]
+print(f"{folder.name}: lab, check, the atlas, C++, compare, fix and audit all work")

@@ -1,14 +1,18 @@
 """The course as files: its index and links, the copy, new lessons, and the static site."""
 
+import base64
 import re
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
+from PIL import Image
 
 import compatkit as ck
 from compatkit import SOLUTIONS, VerdictError
 from compatkit.cli import main
+from compatkit.course import api_pages
 from compatkit.course.cheat_sheet import CheatSheet
 from compatkit.course.files import copy_course, find
 
@@ -51,6 +55,31 @@ def test_a_solution_passes_and_is_out_of_sight_and_its_starter_fails(path):
         name = re.search(r'solution=ck.SOLUTIONS / "(.*)"', exercise.source)[1]
         solution = (SOLUTIONS / name).read_text().strip()
         assert solution not in exercise.source + answer.source + stored(exercise)
+
+
+EXERCISES = {
+    re.search(r'SOLUTIONS / "(.*)"', cell.source)[1]: cell.source
+    for path in NOTEBOOKS
+    for cell in nbformat.read(path, 4).cells
+    if cell.source.startswith("ck.exercise(")
+}
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_an_exercise_rejects_the_mistakes_that_it_warns_of(name):
+    exercise = eval(re.sub(r" *solution=.*\n", "", EXERCISES[name]), {"ck": ck, "np": np})
+    for mistake in (Path(__file__).parent / "mistakes" / name).read_text().split("# ---\n"):
+        failure = exercise.check(mistake).failure
+        assert failure and failure.verdict == "differs", mistake
+
+
+def test_the_lessons_have_pictures_reasons_and_no_talk_of_tooling():
+    lessons = [nbformat.read(path, 4).cells for path in NOTEBOOKS if path.parent.name == "ops"]
+    assert sum("image/png" in str(cells) for cells in lessons) >= len(lessons) / 2
+    for cell in (cell for cells in lessons for cell in cells):
+        assert not cell.source.startswith("ck.quiz(") or "why=" in cell.source
+        if cell.cell_type == "markdown":
+            assert not re.search("--expect|assert|nbval|validation checks", cell.source)
 
 
 def test_stored_outputs_name_their_versions_and_no_machine():
@@ -102,13 +131,14 @@ def test_no_constant_passes_a_generated_exercise(api):
     assert first[0].result != second[0].result
 
 
-def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path):
+def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path, capsys):
     assert main(["site", str(COURSE), str(tmp_path)]) == 0
+    assert not capsys.readouterr().err
     page = chromium.new_page(viewport={"width": 375, "height": 700})
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     pages = sorted(tmp_path.rglob("*.html"))
-    assert len(pages) == len(NOTEBOOKS) + 2 + len(ck.known().about["names"])
+    assert len(pages) == len(NOTEBOOKS) + 3 + len(ck.known().about["names"])
     files = {each.as_uri() for each in tmp_path.rglob("*.*")}
     assert len({each.lower() for each in files}) == len(files)
     sample = [tmp_path / "api" / name for name in ("index.html", "torch.nn.LSTM.html")]
@@ -117,15 +147,74 @@ def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
         targets = page.eval_on_selector_all("a[href]", "links => links.map(a => a.href)")
         local = {target.partition("#")[0] for target in targets if target.startswith("file:")}
+        assert not re.search(
+            r"(?i)run (this|the|it|each) (cell|notebook|to check)|Shift\+", page.inner_text("body")
+        ), path
         assert (tmp_path / "index.html").as_uri() in local <= files, path
     assert all(url.startswith(("file:", "data:")) for url in requests)
-    page.goto((tmp_path / "index.html").as_uri())
-    page.get_by_role("link", name="narrow", exact=True).click()
-    assert "differs silently" in page.inner_text("body")
-    page.get_by_role("link", name="Every API").click()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto((tmp_path / "cheat_sheet.html").as_uri())
+    for link in page.eval_on_selector_all(".output a", "links => links.map(a => a.href)"):
+        file, _, section = link.removeprefix("file://").partition("#")
+        assert section and f'id="{section}"' in Path(file).read_text(), link
+    page.get_by_role("searchbox").first.fill("offset")
+    page.keyboard.press("Enter")
+    page.locator("#search-results").get_by_role("link", name="narrow").first.click()
+    assert "differs silently" in page.inner_text("body") and "✓ Right" not in page.inner_text(
+        "body"
+    )
+    for choice in page.locator("div[style^='border:1px'] summary").all():
+        choice.click()
+    assert "✓ Right" in page.inner_text("body") and "✗ Not quite" in page.inner_text("body")
+    page.get_by_role("link", name="Every API").first.click()
     page.fill("#search", "x.narrow")
     assert not page.get_by_role("link", name="torch.nn.LSTM", exact=True).is_visible()
     page.get_by_role("link", name="Tensor.narrow", exact=True).click()
     assert "offset view" in page.inner_text("body")
     address = page.get_by_role("link", name="Download").get_attribute("href")
     nbformat.validate(nbformat.read(tmp_path / "api" / address, 4))
+
+
+def test_a_site_of_any_folder_has_an_index_maths_images_and_warnings(
+    chromium, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(api_pages, "pages", list)  # which take most of the time
+    folder, new = tmp_path / "my notes", nbformat.v4
+    (folder / "figures").mkdir(parents=True)
+    Image.new("RGB", (7, 5)).save(folder / "figures" / "a dot.png")
+    prose = new.new_markdown_cell(
+        "# A <b\\>\n$x^2$ and\n\n$$\\frac{a}{b}$$\n\n"
+        "![dot](figures/a%20dot.png) ![too](attachment:b.png)"
+        '<img src="figures/a%20dot.png"> [on](atlas.ipynb#Two-words) '
+        "[gone](gone.ipynb) ![lost](lost.png)"
+    )
+    prose.attachments = {
+        "b.png": {
+            "image/png": base64.b64encode((folder / "figures" / "a dot.png").read_bytes()).decode()
+        }
+    }
+    code = new.new_code_cell("print('```<i>')", outputs=[new.new_output("stream", text="```<i>")])
+    nbformat.write(new.new_notebook(cells=[prose, code]), folder / "é 1.ipynb")
+    nbformat.write(
+        new.new_notebook(cells=[new.new_markdown_cell("## Two words")]), folder / "atlas.ipynb"
+    )
+    for _ in range(2):
+        assert main(["site", str(folder), str(folder / "site")]) == 0
+        assert sorted(capsys.readouterr().err.splitlines()) == [
+            "é 1.ipynb: dead link to gone.ipynb",
+            "é 1.ipynb: dead link to lost.png",
+        ]
+    page = chromium.new_page()
+    page.goto((folder / "site" / "index.html").as_uri())
+    page.locator("article").get_by_role("link", name="A <b>").click()
+    page.wait_for_load_state()
+    assert page.eval_on_selector_all("article img", "all => all.map(i => i.naturalWidth)") == [
+        7,
+        7,
+        7,
+        0,
+    ]
+    assert page.locator("math mfrac").is_visible() and page.locator("math msup").is_visible()
+    assert page.inner_text(".output") == "```<i>"
+    page.get_by_role("link", name="on", exact=True).click()
+    assert page.url.endswith("/atlas.html#two-words")

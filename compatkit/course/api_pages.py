@@ -36,25 +36,40 @@ def file_name(api: str) -> str:
     return f"torch.{api}-class" if has_twin else f"torch.{api}"
 
 
-def pages() -> Iterator[tuple[str, str, str]]:
-    """Each file's name in its folder, its title, and its HTML. A notebook has no title."""
+def navigation(up: str) -> str:
+    links = {"index": "Course", "api/index": "Every API"}
+    anchors = (f'<a href="{up}{name}.html">{words}</a> ' for name, words in links.items())
+    return f"<nav>{''.join(anchors)}</nav>"
+
+
+def pages() -> Iterator[tuple[str, str]]:
+    """Each file's name and text. They are too many to be Sphinx's."""
+    for api, name in shipped.names().items():
+        found, file, title = known(f"torch.{api}"), file_name(api), escape(spelt(api))
+        body = found.card.html(lambda other: f"{file_name(other)}.html")
+        if found or "exercise" in name:
+            yield f"{file}.ipynb", notebook(found)
+            body += f'<p><a href="{file}.ipynb" download>Download this as a notebook</a></p>'
+        yield f"{file}.html", (
+            '<!doctype html>\n<html lang="en" class="card"><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f'<title>{title} · compatkit</title><link rel="stylesheet" href="../_static/style.css">'
+            f'{navigation("../")}<h1><code>{title}</code></h1><div class="output">{body}</div>'
+            "</html>\n"
+        )  # fmt: skip
+
+
+def search() -> str:
+    """The HTML of a box over the list of all."""
     lines = []
     for api, name in shipped.names().items():
-        found, file = known(f"torch.{api}"), file_name(api)
-        card = found.card
-        body = f"<h1><code>{escape(spelt(api))}</code></h1>"
-        body += f'<div class="output">{card.html(lambda other: f"{file_name(other)}.html")}</div>'
-        if found or "exercise" in name:
-            yield f"{file}.ipynb", "", notebook(found)
-            body += f'<p><a href="{file}.ipynb" download>Download this as a notebook</a></p>'
-        yield f"{file}.html", spelt(api), body
-        words = escape(f"{api} {name['paddle'] or ''} {card.state}".lower())
-        mark = badge(STATES[card.state], card.state).html
-        link = f'<a href="{file}.html">{escape(spelt(api))}</a>'
-        lines.append(f'<li data-words="{words}">{link} {mark}')
-    yield "index.html", "Every API", (
-        '<h1>Every API</h1><input id="search" type="search" aria-label="Search" hidden '
-        'placeholder="nn.LSTM, F.pad, x.view, silently" style="font:inherit;width:100%">'
+        state = known(f"torch.{api}").card.state
+        words = escape(f"{api} {name['paddle'] or ''} {state}".lower())
+        link = f'<a href="{file_name(api)}.html">{escape(spelt(api))}</a>'
+        lines.append(f'<li data-words="{words}">{link} {badge(STATES[state], state).html}</li>')
+    return (
+        '<input id="search" type="search" aria-label="Find an API" hidden '
+        'placeholder="nn.LSTM, F.pad, x.view, silently" style="font:inherit;width:95%">'
         '<ul id="apis" style="display:flex;flex-direction:column;overflow-wrap:anywhere">'
         f"{''.join(lines)}</ul><script>{SPELLINGS}{_SEARCH}</script>"
-    )  # fmt: skip
+    )

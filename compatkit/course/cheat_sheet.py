@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from ..comparison import Comparison
 from ..core.errors import VerdictError
-from ..core.observation import Observation
 from ..core.snippets import split_sides
 from ..core.tensors import to_array, widen
 from ..results import compare_many
@@ -37,8 +40,11 @@ def _value(node: Node, with_dtype: bool) -> str:
     return f"{node['dtype']} tensor {values}" if with_dtype else values
 
 
-def _brief(seen: Observation, trap: Comparison) -> str:
+def _brief(at: int, trap: Comparison) -> str:
     """What one side gave, as far as it shows the difference."""
+    seen, first = trap.observations[at], trap.differences[0]
+    if first.reason == "distribution":
+        return str(first.data["right" if at else "left"])
     if not seen.result:
         return "raises"
     if trap.aspects == ["grad"]:
@@ -52,46 +58,65 @@ def _brief(seen: Observation, trap: Comparison) -> str:
     return wording.shorten(", ".join(_value(node, with_dtype) for node in nodes), 90)
 
 
+class _Entry(NamedTuple):
+    title: str
+    link: str
+    code: str
+    plain: str | None
+    """The port that only renames, if torch's text does not run on Paddle."""
+    port: str
+    options: dict[str, Any]
+
+
+def _entries(path: Path) -> Iterator[_Entry]:
+    link, plain = quote(path.as_posix()), None
+    for cell in read(path).cells:
+        tags = cell.metadata.get("tags", ())
+        if cell.cell_type == "markdown":
+            for heading in re.findall(r"(?m)^##+ (.*)", cell.source):
+                section = heading.replace("`", "").strip().replace(" ", "-")
+                link = f"{quote(path.as_posix())}#{quote(section)}"
+        elif "trap" in tags:
+            plain = split_sides(cell.source)[1]["paddle"].strip()
+        elif "cheat" in tags:
+            magic, title, body = cell.source.split("\n", 2)
+            code, sides = split_sides(body)
+            options = {name: f"--{name}" in magic for name in ("grad", "distribution")}
+            yield _Entry(
+                title.lstrip("# "), link, code.strip(), plain, sides["paddle"].strip(), options
+            )
+            plain = None
+
+
 class CheatSheet(Shown):
     def __init__(self, folder: str | Path) -> None:
         """Raises unless each trap differs silently as it stands, and is `same` as rewritten."""
-        entries = []
-        for path in find([folder]):
-            for cell in read(path).cells:
-                if "cheat" in cell.metadata.get("tags", ()):
-                    magic, title, body = cell.source.split("\n", 2)
-                    code, sides = split_sides(body)
-                    entries.append(
-                        (
-                            title.lstrip("# "),
-                            code.strip(),
-                            sides["paddle"].strip(),
-                            path,
-                            "--grad" in magic,
-                        )
-                    )
-        self._rows = []
-        for title, code, paddle, path, grad in entries:
-            trap, port = compare_many([code, code], paddle=[None, paddle], grad=grad)
+        self._rows: list[tuple[_Entry, str, str]] = []
+        for each in (entry for path in find([folder]) for entry in _entries(path)):
+            sides = [each.plain, each.port]
+            trap, port = compare_many([each.code] * 2, paddle=sides, **each.options)
             if not trap.silent or port.verdict != "same":
-                raise VerdictError(f"{path}: {title!r} no longer holds:\n{trap}\n{port}")
-            torch_gives, paddle_gives = (_brief(seen, trap) for seen in trap.observations)
-            self._rows.append((title, code, torch_gives, paddle_gives, paddle, path))
+                raise VerdictError(f"{each.link}: {each.title!r} no longer holds:\n{trap}\n{port}")
+            torch, paddle = (_brief(at, trap) for at in (0, 1))
+            self._rows.append((each, torch, paddle))
 
     def __str__(self) -> str:
         return "\n".join(
-            f"{title}\n    torch: {torch}\n    paddle: {paddle}\n    write: "
-            + port.replace("\n", "\n" + " " * 11)
-            for title, _, torch, paddle, port, _ in self._rows
+            f"{each.title}\n    torch: {torch}\n    paddle: {paddle}\n    write: "
+            + each.port.replace("\n", "\n" + " " * 11)
+            for each, torch, paddle in self._rows
         )
 
     def _repr_html_(self) -> str:
+        """Two columns that wrap their code, and stack where there is no room."""
+        column = '<div style="flex:1 1 20em;min-width:0;overflow-wrap:anywhere;font-size:13px">'
         rows = (
-            [
-                f'<a href="{escape(path.as_posix())}"><b>{escape(title)}</b></a>{html.pre(code)}'
-                f"torch: {escape(torch)} · <b>Paddle: {escape(paddle)}</b>",
-                html.pre(port),
-            ]
-            for title, code, torch, paddle, port, path in self._rows
+            '<div style="border-top:1px solid rgba(128,128,128,0.4);padding:6px 0">'
+            f'<a href="{escape(each.link)}"><b>{escape(each.title)}</b></a>'
+            f'<div style="display:flex;flex-wrap:wrap;gap:0 16px">{column}{html.pre(each.code)}'
+            f"torch: {escape(torch)}<br><b>Paddle{' (only renamed)' if each.plain else ''}: "
+            f"{escape(paddle)}</b></div>{column}<i>In Paddle, write</i>{html.pre(each.port)}</div>"
+            "</div></div>"
+            for each, torch, paddle in self._rows
         )
-        return html.scrolling(html.table(["This torch code differs", "In Paddle, write"], rows))
+        return html.scrolling("".join(rows))

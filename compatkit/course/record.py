@@ -61,7 +61,7 @@ def record(path: Path) -> bool:
             if _SPOILER.match(cell.source):
                 cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
     versions = f"{_version('torch')} and {_version('paddlepaddle', 'paddlepaddle-gpu')}"
-    footer = f"---\n*The stored outputs come from {versions}. Run the notebook to see yours.*"
+    footer = f"---\n*The stored outputs come from {versions}.*"
     notebook.nbformat_minor = max(notebook.nbformat_minor, 5)
     notebook.cells.append(nbformat.v4.new_markdown_cell(footer, id=_FOOTER))
     notebook.metadata.pop("widgets", None)

@@ -1,110 +1,138 @@
-"""`compatkit site`: the course and the atlas as static pages that load nothing from elsewhere."""
+"""`compatkit site`: notebooks and the atlas as static pages that load nothing from elsewhere.
+
+Sphinx makes the pages, the contents and the search, and warns of dead links.
+"""
 
 from __future__ import annotations
 
+import io
 import re
+import sys
+import tempfile
 from html import escape
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from nbconvert.filters import markdown2html_mistune, strip_ansi
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import CppLexer, PythonLexer
+import latex2mathml.converter
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.util.docutils import docutils_namespace
 
 from ..atlas import page as atlas_page
-from ..views.html import fold
 from . import api_pages
 from .files import find, read
+from .pages import Page, raw
 
 _STYLE = """
-:root { color-scheme: light dark } [hidden] { display: none !important }
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 60em; margin: 0 auto; padding: 0 14px 3em }
-nav { padding: 10px 0; border-bottom: 1px solid #8884 } nav a { margin-right: 1.2em }
-pre, code { font-size: 13px } :not(pre) > code { overflow-wrap: anywhere }
-.anchor-link { display: none }
-h1 code, h2 code, h3 code { font-size: inherit }
-.highlight, .output, .prose { overflow-x: auto }
-.highlight { background: #8881 !important; padding: 0 10px; margin: 10px 0; border-radius: 4px }
-.highlight .err { border: 0 }
-.output { margin: 6px 0 18px; font-size: 14px }
-table { border-collapse: collapse } td, th { padding: 3px 8px } summary { cursor: pointer }
-.prose td, .prose th { border-bottom: 1px solid #8884; text-align: left; vertical-align: top }
-.prose td > code { overflow-wrap: normal } .output table table td { text-align: right }
+[hidden] { display: none !important }
+.output { margin: 6px 0 18px; font-size: 14px; overflow-x: auto } summary { cursor: pointer }
+.output table { border-collapse: collapse } .output td, .output th { padding: 3px 8px }
+.output table table td { text-align: right } .output pre { font-size: 13px }
 .output tbody tr:nth-child(even) { background: #8881 }
-@media (max-width: 600px) { /* the cheat sheet's two columns become one */
-  .output tr:has(> td > a) > td { display: block; overflow-wrap: anywhere }
-  .output tr:has(> td > a) > td + td::before { content: "In Paddle, write"; font-style: italic }
-  .output table:has(td > a) > thead { display: none }
-}
-@media print { nav, .highlight:has(+ .output table thead) { display: none } }
+article code { overflow-wrap: anywhere } td code { overflow-wrap: normal }
+div.math { overflow-x: auto }
+.card { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; max-width: 60em }
+.card { margin: 0 auto; padding: 0 14px 3em } .card code { overflow-wrap: anywhere }
+.card nav { padding: 10px 0; border-bottom: 1px solid #8884 } .card nav a { margin-right: 1.2em }
 """
-_NOTEBOOK_LINK = re.compile(r'(href="(?![a-z]+:)[^"#]*)\.ipynb(?=["#])')
+_DEAD = re.compile(
+    r"(.*?): WARNING: (?:.*not found|.*not readable|Unknown source document).*?:? '?([^']*?)'?"
+    r"(?: \[\S*\])?$"
+)
+_SETTINGS = {
+    "extensions": ["myst_parser", __name__],
+    "html_theme": "furo",
+    "html_title": "compatkit",
+    "html_static_path": ["_static"],
+    "html_css_files": ["style.css"],
+    "html_math_renderer": "mathml",
+    "html_copy_source": False,
+    "html_use_index": False,
+    "html_show_copyright": False,
+    "myst_enable_extensions": ["dollarmath", "amsmath", "html_image", "strikethrough"],
+    "myst_heading_anchors": 6,
+    "myst_heading_slug_func": f"{__name__}.anchor",
+    "myst_dmath_double_inline": True,
+    "smartquotes": False,
+    "suppress_warnings": ["misc.highlighting_failure", "myst.header", "app", "docutils"],
+}
 
 
-def _output(output: Any) -> str:
-    data = output.get("data", {})
-    if "text/html" in data:
-        return str(data["text/html"])
-    if "image/png" in data:
-        return f'<img alt="" src="data:image/png;base64,{escape(data["image/png"])}">'
-    text = output.get("text") or data.get("text/plain") or "\n".join(output.get("traceback", ()))
-    return f"<pre>{escape(strip_ansi(text))}</pre>" if text else ""
+def anchor(heading: str) -> str:
+    """As JupyterLab names a section."""
+    return heading.replace(" ", "-")
 
 
-def _cell(cell: Any) -> str:
-    if cell.cell_type == "markdown":
-        return f'<div class="prose">{markdown2html_mistune(cell.source)}</div>'
-    lexer = CppLexer() if cell.source.startswith("%%compare_cpp") else PythonLexer()
-    outputs = "".join(map(_output, cell.get("outputs", ())))
-    source = highlight(cell.source, lexer, HtmlFormatter())
-    if cell.metadata.get("jupyter", {}).get("source_hidden"):
-        source = fold("This cell's code", source)
-    return f'{source}<div class="output">{outputs}</div>'
+def _maths(writer: Any, node: nodes.Element) -> None:
+    """Browsers draw MathML by themselves."""
+    is_block = isinstance(node, nodes.math_block)
+    try:
+        html = latex2mathml.converter.convert(
+            node.astext(), display="block" if is_block else "inline"
+        )
+    except Exception:  # it has a class for each kind of bad LaTeX
+        html = f"<code>{escape(node.astext())}</code>"
+    writer.body.append(f'<div class="math">{html}</div>' if is_block else html)
+    raise nodes.SkipNode
 
 
-def _navigation(up: str, course: Path) -> str:
-    links = {"index": "Course", "cheat_sheet": "Cheat sheet"}
-    links = {name: words for name, words in links.items() if (course / f"{name}.ipynb").exists()}
-    anchors = (
-        f'<a href="{up}{name}.html">{words}</a> '
-        for name, words in {**links, "api/index": "Every API", "atlas": "Atlas"}.items()
-    )
-    return f"<nav>{''.join(anchors)}</nav>"
+def setup(app: Sphinx) -> None:
+    app.add_html_math_renderer("mathml", (_maths, None), (_maths, None))
+
+
+def _write(path: Path, data: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def _sources(notebooks: dict[Path, Path], title: str, atlas: str, folder: Path) -> None:
+    texts = {
+        "index": f"# {title}",
+        "api/index": f"# Every API\n\n{raw(api_pages.search())}",
+        atlas: "# Atlas",
+    }
+    for relative, path in notebooks.items():
+        page = Page(path, read(path).cells)
+        copy = quote(f"{'../' * (len(relative.parts) - 1)}_notebooks/{relative.as_posix()}")
+        link = f'<p><a href="{copy}" download>Download this as a notebook</a></p>'
+        texts[relative.with_suffix("").as_posix()] = f"{page.text}\n\n{raw(link)}"
+        for name, data in page.files.items():
+            _write(folder / name, data)
+    listed = [*list(texts)[3:], "api/index", atlas]
+    listed.sort(key=lambda name: (name in ("api/index", atlas), "/" in name))
+    hidden = ":hidden:\n" if Path("index.ipynb") in notebooks else ""
+    texts["index"] += f"\n\n```{{toctree}}\n:titlesonly:\n{hidden}\n" + "\n".join(listed) + "\n```"
+    for name, text in texts.items():
+        _write(folder / f"{name}.md", text)
+    _write(folder / "_static/style.css", _STYLE)
+
+
+def _generate(folder: Path, site: Path) -> None:
+    warnings = io.StringIO()
+    with docutils_namespace():
+        places = folder, None, site, folder / ".cache"
+        Sphinx(*places, "html", _SETTINGS.copy(), status=None, warning=warnings).build(True)
+    for line in re.sub(r"\x1b\[[\d;]*m", "", warnings.getvalue()).splitlines():
+        line = re.sub(r"\.md(:\d*)?(?=[:'])", ".ipynb", line.replace(f"{folder}/", ""))
+        dead = _DEAD.match(line)
+        print(f"{dead[1]}: dead link to {dead[2]}" if dead else line, file=sys.stderr)
 
 
 def build(course: Path, site: Path) -> int:
     """Writes a page for each notebook, from its stored outputs. Returns how many pages."""
-    light, dark = (
-        HtmlFormatter(style=name).get_style_defs(".highlight")
-        for name in ("default", "github-dark")
-    )
-    style = f"{light}@media (prefers-color-scheme: dark) {{{dark}}}{_STYLE}"
-    notebooks = {path: read(path).cells for path in find([course])}
-    written = []
-
-    def write(relative: Path, title: str, body: str) -> None:
-        """Without a title, it is no page."""
-        up = "../" * (len(relative.parts) - 1)
-        page = (
-            '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            f"<title>{escape(title)} · compatkit</title>"
-            f'<link rel="stylesheet" href="{up}style.css">'
-            f"{_navigation(up, course)}{body}</html>\n"
-        )
-        (site / relative).parent.mkdir(parents=True, exist_ok=True)
-        (site / relative).write_text(page if title else body, encoding="utf-8")
-        written.append(relative.suffix)
-
-    write(Path("style.css"), "", style)
-    for path, cells in notebooks.items():
-        relative = path.relative_to(course) if course.is_dir() else Path(path.name)
-        first = cells[0].source.partition("\n")[0] if cells else ""
-        title = first.strip("# ").replace("`", "") if first.startswith("#") else ""
-        body = _NOTEBOOK_LINK.sub(r"\1.html", "\n".join(map(_cell, cells)))
-        write(relative.with_suffix(".html"), title or path.stem, body)
-    for name, title, body in api_pages.pages():
-        write(Path("api", name), title, body)
-    write(Path("atlas.html"), "", atlas_page().replace("<h1", f"{_navigation('', course)}<h1", 1))
-    return written.count(".html")
+    ours = [(site / name).resolve() for name in ("_notebooks", "api")]  # of an earlier run
+    found = (p for p in find([course]) if not any(map(p.resolve().is_relative_to, ours)))
+    notebooks = {p.relative_to(course) if course.is_dir() else Path(p.name): p for p in found}
+    atlas = "api/atlas" if Path("atlas.ipynb") in notebooks else "atlas"
+    with tempfile.TemporaryDirectory() as folder:
+        _sources(notebooks, "Notebooks", atlas, Path(folder).resolve())
+        _generate(Path(folder).resolve(), site)
+    for relative, path in notebooks.items():
+        _write(site / "_notebooks" / relative, path.read_bytes())
+    written = dict(api_pages.pages())
+    for name, text in written.items():
+        _write(site / "api" / name, text)
+    links = api_pages.navigation("../" * atlas.count("/"))
+    _write(site / f"{atlas}.html", atlas_page().replace("<h1", f"{links}<h1", 1))
+    return len({*notebooks, Path("index.ipynb")}) + 2 + sum(n.endswith(".html") for n in written)

@@ -157,6 +157,7 @@ class Exercise(Shown):
 
     def html_form(self) -> str:
         how = "Answer in a cell below that starts with %%answer, and run it to check."
+        how = html.scrolling(f'{escape(self._inputs())} <span class="needs-kernel">{how}</span>')
         folds = [(f"Hint {n}", _line(hint)) for n, hint in enumerate(self.hints, 1)]
         if self._first:
             start = html.code(f"%%answer\n{self._start.strip()}")
@@ -166,7 +167,7 @@ class Exercise(Shown):
         return (
             html.scrolling(f"<div><b>Exercise.</b> {escape(self.task)}</div>")
             + html.code(self.code)
-            + _line(f"{self._inputs()} {how}".strip())
+            + how
             + "".join(html.fold(title, body) for title, body in folds)
         )
 

@@ -243,11 +243,16 @@ class Quiz(Panel):
         return "\n".join([*parts, str(self.comparison), self._why]).rstrip()
 
     def html_form(self) -> str:
-        choices = "".join(f"<li>{escape(words)}</li>" for words in self.buttons)
-        answer = html.fold("Reveal the answer", self._revealed(f"<b>{escape(self._truth())}</b>"))
-        return (
-            self._asked() + html.scrolling(f"<ul>{choices}</ul>") + (self.feedback.value or answer)
+        """Each choice is a fold with its mark, so it can be answered without Python."""
+        right = f"<b>✓ Right.</b> {escape(self._why)}"
+        wrong = "<b>✗ Not quite.</b> Try another." if self.answers else "Not marked."
+        choices = "".join(
+            f'<div style="border:1px solid gray;border-radius:4px;padding:3px 8px;margin:4px 0">'
+            f"{html.fold(words, right if words in self.answers else wrong)}</div>"
+            for words in self.buttons
         )
+        answer = html.fold("Reveal the answer", self._revealed(f"<b>{escape(self._truth())}</b>"))
+        return self._asked() + html.scrolling(choices) + (self.feedback.value or answer)
 
 
 def quiz(

@@ -161,7 +161,11 @@ def _drawings(picture: Picture, room: int) -> dict[int, str]:
             break
         hint = "<code>ck.slices(result)</code> picks a slice and reads exact values."
         drawn[at] = f'<div style="{_WRAPPING};gap:4px 12px;margin:4px 0">{images}</div>'
-        drawn[at] += f'<div style="{FAINT}">{hint}</div>' if at == chosen[0] and not focus else ""
+        drawn[at] += (
+            f'<div class="needs-kernel" style="{FAINT}">{hint}</div>'
+            if at == chosen[0] and not focus
+            else ""
+        )
     return drawn
 
 

@@ -273,7 +273,18 @@ def _capped(findings: list[tuple[str, str]]) -> list[tuple[str, str]]:
     return kept
 
 
+def _without_a_gpu(record: Record) -> Picture | None:
+    """One line, if nothing else is to be said."""
+    idle = record.observations[1:]
+    if record.verdict != "inconclusive" or not all(s.reason.startswith("no GPU:") for s in idle):
+        return None
+    title = f"inconclusive: no GPU here, so {wording.join(s.target for s in idle)} did not run"
+    return Picture("inconclusive", title, [(s.target, "") for s in record.observations], [], [])
+
+
 def picture(record: Record) -> Picture:
+    if quiet := _without_a_gpu(record):
+        return quiet
     observations, values = record.observations, aligned(record)
     differing = {d.path for d in record.differences if d.aspect in ASPECTS}
     differing |= {path.rpartition("[")[0] for path in differing}  # a list is shown whole
