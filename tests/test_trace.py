@@ -1,8 +1,10 @@
 """`trace`, and the routes, on whole programs."""
 
-import tracemalloc
+import contextlib
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+import psutil
 import pytest
 
 import compatkit as ck
@@ -95,16 +97,26 @@ def test_what_cannot_be_traced_is_inconclusive(code):
     assert ck.trace(code).expect("inconclusive").line is None
 
 
+def peak_memory(code):
+    """Of this process and its workers together, while it traces, in MB."""
+    me, peak = psutil.Process(), 0
+    with ThreadPoolExecutor(1) as pool:
+        tracing = pool.submit(ck.trace, code, timeout=120)
+        while not wait([tracing], 0.01).done:
+            with contextlib.suppress(psutil.Error):
+                family = [me, *me.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+    tracing.result().expect()
+    return peak / 1e6
+
+
 def test_memory_does_not_grow_with_the_loop():
-    code = (
-        "x = torch.zeros(250_000)\nfor i in range(150):\n    x = x + 1\nx[2:].narrow(0, 0, 1) + i"
-    )
-    tracemalloc.start()
-    try:
-        ck.trace(code, timeout=120).expect()
-        assert tracemalloc.get_traced_memory()[1] < 40 * 2**20  # the steps add up to 300 MB
-    finally:
-        tracemalloc.stop()
+    code = "x = torch.zeros(250_000)\nkept = []\nfor i in range({}):\n    x = x + 1\n{}x.sum()"
+    peak_memory(code.format(1, ""))  # starts the frameworks
+    short, long = (peak_memory(code.format(n, "")) for n in (30, 200))
+    assert long - short < 100  # the further steps add up to 340 MB
+    hoard = "    kept.append(lambda x=x: x)\n"
+    assert peak_memory(code.format(200, hoard).replace("kept", "_kept")) - short > 200
 
 
 def test_what_trace_refuses():

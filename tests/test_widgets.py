@@ -1,6 +1,7 @@
 """The widgets' logic, in the kernel. test_browser.py drives them in JupyterLab."""
 
 import copy
+import re
 
 import ipywidgets
 import pytest
@@ -152,5 +153,9 @@ def test_every_widget_carries_static_html_and_its_whole_text():
         ck.playground(),
     ):
         bundle = widget._repr_mimebundle_()
-        assert bundle["text/plain"] == str(widget) and len(str(widget)) > 200
+        text = bundle["text/plain"]
+        if isinstance(widget, ck.Results):
+            assert re.findall(r"(?m)^(?:n ?= ?)?(\d+) +[=≠!]", text) == list(map(str, range(30)))
+        else:
+            assert str(widget.comparison) in text
         assert "<table" in bundle["text/html"] and len(bundle) == 3

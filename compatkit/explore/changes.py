@@ -127,7 +127,7 @@ class Changes(Shown):
                 [
                     "",
                     " → ".join(state.label for state in (c.old, c.new) if state),
-                    wording.one_line(c.code) + f"  ({c.detail})" * bool(c.detail),
+                    f"{_title(c)}  ({c.detail})" if c.detail else _title(c),
                 ]
                 for c in group
             ]
@@ -138,8 +138,12 @@ class Changes(Shown):
         rows: list[table.Row] = [["", "old", "new", "snippet"]]
         for words, group, rest in self._groups():
             for c in group:
-                inside = html.pre(c.code) + html.paint(picture(c.record), False) if c.record else ""
-                code = table.snippet(wording.one_line(c.code), inside)
+                inside = (
+                    html.pre(c.code.strip("\n")) + html.paint(picture(c.record), False)
+                    if c.record
+                    else ""
+                )
+                code = table.snippet(_title(c), inside)
                 if c.detail:
                     code = code._replace(html=f"{code.html}<div>{escape(c.detail)}</div>")
                 kind = table.Cell(words, f"<b>{words}</b>")
@@ -150,6 +154,10 @@ class Changes(Shown):
         notes = [*(f"{run}: {', '.join(v)}" for run, v in self.versions.items()), *self.problems]
         lines = "".join(f"<div>{escape(note)}</div>" for note in notes)
         return html.scrolling(banner + lines + table.as_html(rows))
+
+
+def _title(change: Change) -> str:
+    return str(change.labels.get("test") or wording.one_line(change.code))
 
 
 def _badge(state: State | None) -> table.Cell | str:
