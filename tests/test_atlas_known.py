@@ -103,6 +103,10 @@ def test_a_method_inherits_what_only_its_function_was_tried_on():
     assert not any(each.silent for each in ck.known("torch.transpose"))
 
 
+def test_a_methods_signatures_line_up():
+    assert "paddle.Tensor.narrow(dim, start, length)" in str(ck.known("Tensor.narrow"))
+
+
 def test_released_ways_to_ask_still_work(capsys):
     assert ck.known("F.relu").about["ops"].keys() == {"nn.functional.relu"}
     assert ck.known("torch.clip").about["ops"].keys() == {"clamp"}

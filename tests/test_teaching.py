@@ -202,11 +202,12 @@ def test_without_a_saved_notebook_an_answer_says_which_exercise_it_took(shell):
 def test_an_unsaved_cell_stays_with_the_exercise_that_it_answered(shell):
     def in_cell(cell_id, source):
         shell.parent_header = {"metadata": {"cellId": cell_id}}
-        return shell.run_cell(source).result
+        return shell.run_cell(source, store_history=True).result
 
     for n in (1, 2):
         in_cell(f"task-{n}", f"import compatkit as ck\nck.exercise('torch.ones({n})')")
-        assert in_cell(f"answer-{n}", f"%%answer\npaddle.ones({n})").passed
+        attempt = in_cell(f"answer-{n}", f"%%answer\npaddle.ones({n})")
+        assert attempt.passed and "Several" not in str(attempt)
     again = in_cell("answer-1", "%%answer\npaddle.ones(1)")
     assert again.passed and "against: torch.ones(1)" in str(again) and "Several" in str(again)
 

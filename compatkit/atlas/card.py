@@ -129,13 +129,19 @@ class Card:
         }
         parts = (f"{tally[kind]:,} {text}" for kind, text in words.items() if tally[kind])
         cases = wording.count(tally.total(), "case")
-        return f"Tried in {cases}, on the CPU, with {versions}: {wording.join(parts)}."
+        is_inherited = self.state == "differs silently" and not tally["differs"]
+        more = " The silent findings are from its other spellings." if is_inherited else ""
+        return f"Tried in {cases}, on the CPU, with {versions}: {wording.join(parts)}.{more}"
 
     def _signatures(self) -> list[tuple[str, list[str]]]:
         if not self.name:
             return []
         titles = spelt(self.api), f"paddle.{self.name['paddle']}"
-        pairs = zip(titles, self.name["signatures"])
+        ours, theirs = self.name["signatures"]
+        is_method = titles[1].startswith("paddle.Tensor.") and self.api.startswith("Tensor.")
+        if is_method and theirs and theirs[0] in ("x", "input", "tensor", "arr"):  # its `self`
+            theirs = theirs[1:]
+        pairs = zip(titles, (ours, theirs))
         return [(title, parameters) for title, parameters in pairs if parameters is not None]
 
     def _causes(self) -> list[list[tuple[int, Record]]]:

@@ -36,6 +36,8 @@ class _Session:
     """When each was posed, which tells a cell that is not saved yet from one that was deleted."""
     answered: dict[str, object] = field(default_factory=dict)
     """For each answer's cell, the key in `posed` that it was last checked against."""
+    count: int = 0
+    """The execution count of the cell that posed the latest."""
 
 
 _SESSIONS: weakref.WeakKeyDictionary[Any, _Session] = weakref.WeakKeyDictionary()
@@ -53,6 +55,7 @@ def pose(exercise: Exercise) -> None:
         session, key = _SESSIONS[shell], _cell_id(shell) or (exercise.task, exercise.code)
         session.posed.pop(key, None)
         session.posed[key], session.times[key] = exercise, time.time()
+        session.count = shell.execution_count
 
 
 def _makes_an_exercise(source: str) -> bool:
@@ -97,7 +100,8 @@ def _find(shell: Any, name: str) -> tuple[Exercise, bool]:
     key = above or session.answered.get(cell_id or "") or list(session.posed)[-1]
     if cell_id:
         session.answered[cell_id] = key
-    return session.posed[key], not above and len(session.posed) > 1
+    follows_it = key == list(session.posed)[-1] and shell.execution_count == session.count + 1
+    return session.posed[key], not (above or follows_it) and len(session.posed) > 1
 
 
 def register(shell: Any) -> None:
