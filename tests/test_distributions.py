@@ -42,3 +42,9 @@ def test_the_bound_gives_no_more_false_alarms_than_it_says():
     bound = np.sqrt(np.log(2 / rate) / n)
     gaps = [distance(*np.sort(random.normal(size=(2, n))), 0) for _ in range(2000)]
     assert 0.02 < np.mean(np.array(gaps) > bound) <= rate * 1.2
+
+
+def test_a_sweep_takes_it_as_an_option_or_as_an_axis():
+    (drawn,) = ck.sweep("torch.poisson(torch.ones(n))", n=[N], distribution=True)
+    assert drawn.verdict == "same"
+    assert len(ck.sweep("torch.ones(distribution)", distribution=[1, 2])) == 2

@@ -180,6 +180,8 @@ def test_silent_and_raising_differences_have_the_colours_of_the_legend():
         ("torch.arange(6).narrow(0, 0, 2)[torch.tensor([7])]", None),
         ("torch.ones(2, dtype=torch.int32).split(1)[0] + torch.tensor([1])", "promotion"),
         ("torch.tensor([True]).sign()", None),
+        ("torch.rand(3, 4).max(1)[0]", "also returns the indices"),
+        ("bool(torch.tensor(-1.0))", "greater than zero"),
         ("torch.zeros(2, 0).argmax(1)", None),
         ("torch.nn.functional.cross_entropy(torch.ones(2, 2), torch.tensor([1, -100]))", "ignored"),
         ("torch.nn.functional.log_softmax(torch.ones(2, dtype=torch.float16), 0)", "no CPU kernel"),

@@ -34,6 +34,8 @@ class _Use(NamedTuple):
     positional: int
     """How many arguments it has by position, a method's tensor among them."""
     keywords: frozenset[str]
+    kinds: tuple[type, ...] = ()
+    """The node of each argument by position, but a method's tensor, from the last."""
 
 
 def _use(node: Any, aliases: dict[str, str]) -> _Use | None:
@@ -45,11 +47,14 @@ def _use(node: Any, aliases: dict[str, str]) -> _Use | None:
         return None
     root, *rest = ast.unparse(node.func).split(".")
     keywords = frozenset(str(each.arg) for each in node.keywords)
+    kinds = tuple(map(type, reversed(node.args)))
+    if root == "bool" and not rest:
+        return _Use("Tensor.__bool__", 1, keywords)
     if root in aliases and all(part.isidentifier() for part in rest):
         api = ".".join([aliases[root], *rest]).removeprefix("torch.")
-        return _Use(api, len(node.args), keywords)
+        return _Use(api, len(node.args), keywords, kinds)
     if isinstance(node.func, ast.Attribute) and root not in ("np", "numpy", "math"):
-        return _Use(f"Tensor.{node.func.attr}", len(node.args) + 1, keywords)
+        return _Use(f"Tensor.{node.func.attr}", len(node.args) + 1, keywords, kinds)
     return None
 
 
@@ -81,7 +86,8 @@ def _circumstances(record: Record) -> dict[str, bool]:
         "last digits": all(d.data.get("gap", 1) < 1e-4 for d in record.differences),
         "state_dict": "state_dict" in record.code,
         "evaluation": "eval" in record.code,
-        "-100": "-100" in record.code or any((each == -100).any() for each in arrays),
+        "-100": bool(re.search(r"-100(?![.\d])", record.code))
+        or any(a.dtype.kind == "i" and -100 in a for a in arrays),
         "far below": any((each.real < -64).any() for each in arrays),
     }
 
@@ -92,6 +98,15 @@ def _may_have_three_dimensions(record: Record) -> bool:
     return bool(hidden) or any(len(each["shape"]) > 2 for each in _tensors(record))
 
 
+def _is_like(use: _Use, example: _Use) -> bool:
+    """A number cannot stand where the example has a tensor."""
+    pairs = zip(use.kinds, example.kinds) if use.positional == example.positional else ()
+    has_number = (ast.Constant, ast.Name) in pairs
+    return (
+        example.keywords <= use.keywords and example.positional <= use.positional and not has_number
+    )
+
+
 def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> int:
     """How much of the finding is seen in the comparison. 0 rules it out."""
     labels, name = finding.labels, use.api.rpartition(".")[2]
@@ -99,13 +114,14 @@ def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> 
         return 2 * (finding.aspects == record.aspects and messages(finding) == messages(record))
     named = [words for words in signs if words in labels["finding"]]
     dtypes = {each["dtype"] for each in _tensors(record)}
+    is_the_kind = {*finding.aspects} <= {*record.aspects} or {*record.aspects} <= {*finding.aspects}
     needs_three = "structure" not in finding.aspects and _may_have_three_dimensions(finding)
     needs = (n for n in _NEEDS if labels["form"] == "own" and re.search(n, finding.code))
     if (
         finding.case.sides
         or not all(re.search(each, record.code) for each in needs)
         or finding.case.distribution != record.case.distribution
-        or not ({*finding.aspects} <= {*record.aspects} or {*record.aspects} <= {*finding.aspects})
+        or not (is_the_kind or "structure" in finding.aspects)  # which shows as anything once used
         or not all(map(signs.get, named))
         or (needs_three and not _may_have_three_dimensions(record))
         or (dtypes and dtypes.isdisjoint(dtypes_of(finding)))
@@ -115,12 +131,10 @@ def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> 
         return 3
     examples = [each for each in _uses(finding.code) if each.api.rpartition(".")[2] == name]
     counts = [len(each.keywords) + each.positional for each in (use, *examples)]
-    is_alike = any(
-        each.keywords <= use.keywords and each.positional <= use.positional for each in examples
-    )
+    is_alike = any(_is_like(use, each) for each in examples)
     if labels["form"] == "defaults":
         is_alike = counts[0] in counts[1:]
-    return 1 + len(named) + (counts[0] in counts[1:]) if is_alike else 0
+    return is_the_kind + len(named) + (counts[0] in counts[1:]) if is_alike else 0
 
 
 def possible_cause(record: Record) -> str:

@@ -138,7 +138,9 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options of `compare`, and the axes."""
     options = {name: value for name, value in keywords.items() if name in OPTIONS}
-    return options, {name: value for name, value in keywords.items() if name not in OPTIONS}
+    if keywords.get("distribution") is True:  # with any other value it is an axis
+        options["distribution"] = True
+    return options, {name: value for name, value in keywords.items() if name not in options}
 
 
 def check_used(case: Case, names: Iterable[str]) -> None:

@@ -121,7 +121,8 @@ def judged(case: Case, observations: list[Observation]) -> Record:
         if pair.returned:
             _test(pair)
     if not any(d.aspect in ("shape", "dtype") for pair in pairs for d in pair.trees.found):
+        whole = seen[0].result
         seen = [dataclasses.replace(s, result=s.result and _summary(s.result)) for s in seen]
-        for pair in (each for each in pairs if each.returned):
+        for pair in (each for each in pairs if each.returned and seen[0].result != whole):
             pair.remarks.append(sentence("deciles", {}))
     return Record(case, seen, [pair.outcome() for pair in pairs])

@@ -205,9 +205,14 @@ class Quiz(Panel):
         row = ipywidgets.Box(list(self.buttons.values()), layout={"flex_flow": "row wrap"})
         super().__init__([ipywidgets.HTML(self._asked()), row, self.feedback])
 
+    def _code(self) -> str:
+        case = self.comparison.case
+        sides = (f"# --- {name}\n{code.strip()}" for name, code in case.sides.items())
+        return "\n".join([case.code.strip(), *sides])
+
     def _asked(self) -> str:
         question = html.scrolling(f"<div><b>Predict.</b> {escape(self._question)}</div>")
-        return question + html.code(self.comparison.code)
+        return question + html.code(self._code())
 
     def _truth(self) -> str:
         return "; ".join(self.answers) or "No choice fits this run"
@@ -236,7 +241,7 @@ class Quiz(Panel):
     def text_form(self) -> str:
         parts = (
             f"Predict. {self._question}",
-            self.comparison.code.strip(),
+            self._code(),
             f"Choices: {' · '.join(self.buttons)}",
             f"Answer: {self._truth()}",
         )
