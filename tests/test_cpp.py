@@ -113,7 +113,7 @@ CASES = {
     "hang": ("return 1;", "for (volatile bool on = true; on;) {} return 1;", "hang"),
     "prints": ('std::cout << "a" << 1 << "\\n"; std::printf("b\\n"); return 1;', None, "same"),
     "prints another number": ("std::cout << 1; return 1;", "std::cout << 2; return 1;", "value"),
-    "floods": ('for (int i = 0; i < 99999; i++) std::cout << "line\\n"; return 1;', None, "same"),
+    "floods": ('for (int i = 0; i < 99999; i++) puts("line"); return 1;', None, "inconclusive"),
     "libraries": (
         'static char maps[1 << 22]; fread(maps, 1, sizeof maps - 1, fopen("/proc/self/maps", "r"));'
         'return {!!strstr(maps, "libtorch"), !!strstr(maps, "libphi")};',

@@ -42,9 +42,9 @@ def found():
 
 
 def test_each_test_gets_the_verdict_in_its_name(found):
-    assert len(found) == 29
+    assert len(found) == 47
     for name, result in found.items():
-        result.expect(re.search(r"([A-Za-z]+)2?\.", name)[1].lower())
+        result.expect(re.search(r"([A-Za-z]+)\d?[.,]", name)[1].lower())
     assert not Path("same.txt").exists()
 
 
@@ -71,20 +71,22 @@ def test_what_is_lacking_or_wrong_is_named(found):
 def test_variables_show_wrong_data_behind_a_right_shape(found, tmp_path):
     deeper, results = kinds(variables=True)
     changed = [name for name in found if found[name].aspects != deeper[name].aspects]
-    assert changed == ["Same.ShapeOnly"]
+    assert changed == ["Same.ShapeOnly", "Same3.ShapeOnly"]
     assert deeper[changed[0]].differences[0].path == "line 50: x"
     assert "line 75: ones" in deeper["Sizes/Same2.Parameter/0"]["torch"].variables
     results.save(tmp_path / "r.jsonl")
     assert str(ck.load(tmp_path / "r.jsonl")) == str(results)
-    assert ck.changes(results, tmp_path / "r.jsonl").unchanged == 29
+    assert ck.changes(results, tmp_path / "r.jsonl").unchanged == len(found)
 
 
 def test_every_way_to_declare_a_variable_is_watched():
     body = """const at::Tensor& a = f(1, 2), b = g(); auto [c, d] = h(); Tensor e(a), k;
     std::tuple<A, B> l{a, b}; a = b; f(a, z = 1); for (int i = 0; i < 2; ++i) { auto m = a; }
-    auto n = [&] { auto no = 1; }; return a;"""
+    auto n = [&] { auto no = 1; }; struct No { int no; }; namespace no = at;
+    switch (1) { case 1: { auto o = a; } } Tensor p[2]; [[maybe_unused]] decltype(a) q = a;
+    p[0] = a; Tensor r[1] = {a}; return a;"""
     watched = Outline(f"TEST(A, B) {{ {body} }}").watched()
-    assert re.findall(r'"(\w+)", __FILE__', watched) == [*"abcdeklmn"]
+    assert re.findall(r"LEFT\((\w+)\)", watched) == [*"abcdeklmnopqr"]
 
 
 def test_other_headers_are_for_one_side_and_an_edit_rebuilds(tmp_path, monkeypatch, capsys):
@@ -123,6 +125,20 @@ def test_assertions_in_cells():
     }
     for result, wanted in zip(ck.compare_cpp_many(cells), cells.values()):
         result.expect(wanted)
+
+
+def test_a_global_stream_and_a_checkout_as_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("paddle/common").mkdir(parents=True)
+    Path("paddle/common/macros.h").write_text("#error newer than the wheel's")
+    Path("t.cpp").write_text(
+        '#include <fstream>\n#include "paddle/common/macros.h"\n'
+        'static std::ofstream out("out.txt");\nTEST(A, B) { out << 7; }'
+    )
+    (result,) = ck.compare_gtest("t.cpp", PADDLES)
+    result.expect("same")
+    assert "include" not in str(result)
+    assert not Path("out.txt").exists()
 
 
 def test_a_cell_of_tests():

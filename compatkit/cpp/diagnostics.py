@@ -132,10 +132,12 @@ def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
             included = place
         elif text.lstrip().startswith("from "):
             included = included or place
+        elif re.match(r"(\S.*?: )?(In |At global scope).*:$", text):  # said once for many errors
+            led = None
         elif re.search(r": +required from", text):
             led = place or led
         elif error := _ERROR.search(text):
-            blamed, led = led or place or included, None
+            blamed = led or place or included
             file, line, column = blamed.groups("1") if blamed else ("", "0", "0")
             notes = itertools.takewhile(
                 lambda later: not _ERROR.search(later), lines[at + 1 : at + 40]

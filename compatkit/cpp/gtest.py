@@ -26,6 +26,9 @@ from .suite import Suite, SuiteBuild, SuiteBuilder, read
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+_MAKER = re.compile(r"#\s*define\s+(\w+)\((?:\\\n|[^\n])*\b(?:TYPED_)?TEST(?:_[FP])?\s*\(")
+"""A macro that makes tests."""
+_NO_TEST = r"(^|[./])DISABLED_|^GoogleTestVerification\."
 
 
 class _Test(NamedTuple):
@@ -119,6 +122,7 @@ class _Run:
             "bare": "\n".join(each.bare for each in outlines),
             "strings": "\n".join(each.text for each in outlines),
             "calls": {},
+            "branches": {file: each.branches for file, each in self.outlines.items()},
             "test": test.name if test else "",
             "file": test.file if test else "",
             "lines": (test.line if test else 0, case.code.count("\n") + 1),
@@ -134,17 +138,19 @@ class _Run:
             _Test(*each) for seen in self.listed for each in (seen.extra or {}).get("tests", ())
         ]
         known = {(each.file, each.line) for each in found}
+        makers = _MAKER.findall("\n".join(each.cell.bare for each in self.outlines.values()))
+        calls = re.compile("|".join([TEST.pattern, *(rf"\b{m}\s*\([^()]*\)" for m in makers)]))
         for file, outline in self.outlines.items():
-            for test in TEST.finditer(outline.bare):
+            for test in calls.finditer(outline.bare):
                 place = file, outline.line(test.start())
                 is_lost = all(
                     _gap(build, *place) or "gaps" not in build or "error" in build
                     for build in self.builds
                 )
                 if place not in known and (is_lost or not found):
-                    found.append(_Test(f"{test[1]}.{test[2]}", *place))
+                    found.append(_Test(f"{test[1]}.{test[2]}" if test[1] else test[0], *place))
         found.sort(key=lambda each: (each.file != self.template.path, each.file, each.line))
-        self.tests = {t.name: t for t in found if not re.search(r"(^|[./])DISABLED_", t.name)}
+        self.tests = {t.name: t for t in found if not re.search(_NO_TEST, t.name)}
 
     def _case(self, test: _Test) -> Case:
         """Its code is the test's own, at the lines that it has in the file."""
@@ -174,8 +180,13 @@ class _Run:
         build, listed = self.builds[at], self.listed[at].extra or {}
         for lacks in (each["lacks"] for each in (seen.extra or {}, listed) if "lacks" in each):
             return build["gaps"][int(lacks)]["error"]
-        is_listed = any(name == test.name for name, *_ in listed.get("tests", ()))
-        return build.get("error") or (None if is_listed else _gap(build, test.file, test.line))
+        if "error" in build or any(name == test.name for name, *_ in listed.get("tests", ())):
+            return build.get("error")
+        lines = [test.line]  # its own, and those that give its suite parameters
+        if (outline := self.outlines.get(test.file)) and (own := re.search(r"(\w+)\.", test.name)):
+            given = re.finditer(rf"\bINSTANTIATE_\w+\s*\([^,]*,\s*{own[1]}\b", outline.bare)
+            lines += (outline.line(each.start()) for each in given)
+        return next(filter(None, (_gap(build, test.file, line) for line in lines)), None)
 
     def results(self) -> Results:
         self._list()

@@ -1,6 +1,6 @@
 """Finds the declarations in a C++ file, so that one can be taken out or watched.
 
-Every edit keeps the lines where they are. No verdict rests on this: a wrong guess fails to compile.
+Every edit keeps the lines where they are.
 """
 
 from __future__ import annotations
@@ -12,19 +12,23 @@ from typing import NamedTuple
 
 from .cell import Cell
 
-_DIRECTIVE = re.compile(r"(?m)^[ \t]*#(?:\\\n|[^\n])*")
+_DIRECTIVE = re.compile(r"(?m)^[ \t]*#[ \t]*(\w*)(?:\\\n|[^\n])*")
 _SCOPE = re.compile(
     r"\s*(template\s*<.*>\s*)?(inline\s+)?(namespace|class|struct|union|extern\s*$)", re.S
 )
+_CLASS = re.compile(r"\b(class|struct|union)\b")
 _ACCESS = re.compile(r"\s*(public|protected|private)\s*:(?!:)")
-_FUNCTION = re.compile(r"[^=]*(operator\W+)?\(.*\)[\w\s&]*(->[^=]*|:.*[)}]\s*)?", re.S)
-_MACRO = re.compile(r"\s*[A-Z][A-Z0-9_]+\s*")
-TEST = re.compile(r"\b(?:GTEST_|TYPED_)?TEST(?:_[FP])?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)")
-_TYPE = (
-    r"(?!(?:return|else|delete|throw|using|goto|case|do|typedef)\b)(?:\w+\s+)*[\w:]+(?:<[^;=]*>)?"
+_FUNCTION = re.compile(
+    r"(\s*template\s*<.*?>)?[^=]*(operator\W+)?\(.*\)[\w\s&]*(->[^=]*|:.*[)}]\s*)?", re.S
 )
+_MACRO = re.compile(r"\s*(?!decltype|alignas)([A-Z][A-Z0-9_]+|[a-z]\w*)\s*")
+_BLOCK = re.compile(r"\s*($|(if|else|for|while|do|try|catch|switch|case|default)\b)")
+TEST = re.compile(r"\b(?:GTEST_|TYPED_)?TEST(?:_[FP])?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)")
 _DECLARED = re.compile(
-    rf"\s*{_TYPE}(?:\s+const)?(?:[\s&]+(\w+)\s*[=({{;,]|[\s&]*\[([\w\s,]+)\]\s*=)"
+    r"\s*(?:\[\[\w+\]\]\s*)?"
+    r"(?!(?:return|else|delete|throw|using|goto|case|do|typedef|struct|class|enum|union|namespace)\b)"
+    r"(?![^(=]*\boperator\b)(?:\w+\s+)*(?:auto(?:\s+const)?[\s&]*\[([\w\s,]+)\]\s*=|"
+    r"(?:decltype\([^;=]*\)|[\w:]+(?:<[^;=]*>)?)(?:\s+const)?[\s&]+(\w+)(?:\[\d*\])*\s*[=({;,])"
 )
 _FURTHER = re.compile(r",\s*(\w+)\s*(?=[=;])")
 
@@ -46,7 +50,26 @@ class Outline:
     def __init__(self, text: str) -> None:
         self.text, self.cell = text, Cell.of(text)
         self.bare = _DIRECTIVE.sub(lambda found: blanked(found[0]), self.cell.bare)
+        self.branches: list[tuple[int, int]] = []
+        """The lines around each branch of an #if."""
+        opened, are_odd = list[re.Match[str]](), Cell(text, self.bare, 0).closers() is None
+        for each in _DIRECTIVE.finditer(self.cell.bare):
+            if opened and each[1].startswith(("el", "endif")):
+                start, end = (last := opened.pop()).end(), each.start()
+                self.branches.append((self.line(start), self.line(end)))
+                if are_odd and last[1].startswith("el"):  # each branch may open the same block
+                    self.bare = self.bare[:start] + blanked(self.bare[start:end]) + self.bare[end:]
+            opened += [each] * each[1].startswith(("if", "el"))
         self._pairs = Cell(text, self.bare, 0).closers() or {}
+
+    def hollow(self, start: int, end: int) -> str:
+        """That part, blank but for the directives that the rest of the file depends on."""
+        kept = blanked(self.text[start:end])
+        for each in _DIRECTIVE.finditer(self.cell.bare, start, end):
+            if each[1].startswith(("if", "el", "endif", "define", "undef")):
+                first, last = each.span()
+                kept = kept[: first - start] + self.text[first:last] + kept[last - start :]
+        return kept
 
     def line(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
@@ -59,6 +82,8 @@ class Outline:
             after = bare[close + 1 : close + 200].lstrip()[:1]
             if bare[at] == "{" and _SCOPE.match(head) and "(" not in head:
                 yield from self._declarations(at + 1, close, head)
+                if _CLASS.search(head):
+                    yield Declaration(at - len(head.lstrip()), close + 1, None, scope)
                 start = close + 1
             elif bare[at] == "{" and after not in ("{", ",") and _FUNCTION.fullmatch(head):
                 initialisers = re.search(r"\)\s*(:)(?!:)", head)
@@ -72,7 +97,7 @@ class Outline:
 
     @functools.cached_property
     def declarations(self) -> list[Declaration]:
-        """Of the file, its namespaces and its classes. Empty if the brackets do not pair up."""
+        """A class comes after its members. Empty if the brackets do not pair up."""
         return list(self._declarations(0, len(self.bare), "")) if self._pairs else []
 
     def at(self, line: int, column: int | None = None) -> Declaration | None:
@@ -88,9 +113,7 @@ class Outline:
         at = start
         while at < stop:
             close, head = self._pairs.get(at, at), self.bare[start:at]
-            if self.bare[at] == "{" and re.match(
-                r"\s*($|(if|else|for|while|do|try|catch)\b)", head
-            ):
+            if self.bare[at] == "{" and _BLOCK.match(head):
                 yield from self._statements(at + 1, close)
                 start = close + 1
             elif self.bare[at] == ";":
@@ -106,34 +129,19 @@ class Outline:
             outside = shorter
         return [*re.findall(r"\w+", found[1] or found[2]), *_FURTHER.findall(outside)]
 
-    def _members(self, fixture: str) -> Iterator[str]:
-        for each in self.declarations:
-            text = self.bare[each.start : each.end]
-            is_own = re.match(rf"\s*(class|struct)\s+{fixture}\b", each.scope)
-            access = re.findall(
-                r"\b(public|protected|private|class|struct)\b\s*(?::|\w+\s*:)",
-                self.bare[: each.start],
-            )
-            is_function = each.body or "(" in text.partition("=")[0]
-            if is_own and not is_function and access[-1] not in ("private", "class"):
-                yield from self._names(each.start, each.end)
-
     def watched(self) -> str:
         """The text, in which each test tells what its variables and its fixture's end up with."""
-        inserts: list[tuple[int, list[str]]] = []
+        inserts: list[tuple[int, str]] = []
+        # Of every class, as a fixture may inherit them. The compiler picks those that it has.
+        fields = (d for d in self.declarations if _CLASS.search(d.scope) and not d.body)
+        names = {name for each in fields for name in self._names(each.start, each.end)}
+        members = "".join(f" COMPATKIT_MEMBER({name})" for name in sorted(names))
         for each in self.declarations:
-            if each.body and (test := TEST.match(self.bare, each.start)):
-                inserts.append(
-                    (each.body + 1, [f"this->{name}" for name in self._members(test[1])])
-                )
-                inside = self._statements(each.body + 1, each.end - 1)
-                inserts += ((end, self._names(start, end)) for start, end in inside)
+            if each.body and TEST.match(self.bare, each.start):
+                inserts.append((each.body + 1, members))
+                for start, end in self._statements(each.body + 1, each.end - 1):
+                    inserts += ((end, f" COMPATKIT_LEFT({n})") for n in self._names(start, end))
         text = self.text
-        for at, names in reversed(inserts):
-            added = "".join(
-                f' ::compatkit::Left left_{at}_{n}{{{name}, "{name.removeprefix("this->")}", '
-                "__FILE__, __LINE__};"
-                for n, name in enumerate(names)
-            )
+        for at, added in reversed(inserts):
             text = text[:at] + added + text[at:]
         return text

@@ -23,9 +23,10 @@ from ..worker.probes.cpp import Build
 from . import cache, diagnostics
 from .build import Builder, gist
 from .cell import INCLUDE
-from .outline import Outline, blanked
+from .outline import Outline
 
 _MAX_HEADERS = 200
+_LACKS = "::compatkit::lacks"
 
 
 def read(path: Path) -> str:
@@ -47,6 +48,8 @@ class Suite:
             path = waiting.pop()
             for quoted, angled in INCLUDE.findall(found[path]):
                 homes = (path.parent, *self.folders) if quoted else self.folders
+                if (quoted or angled).startswith("paddle/"):  # the wheel's, in a checkout too
+                    homes = ()
                 paths = (Path(os.path.abspath(home / (quoted or angled))) for home in homes)
                 if (header := next(filter(Path.is_file, paths), None)) and header not in found:
                     found[header] = read(header)
@@ -83,7 +86,7 @@ class SuiteBuilder(Builder):
             self._gaps: list[Gap] = []
             self._names: dict[str, Error] = {}
             """The names whose declarations were left out, each with the reason."""
-            error = self._compile_all(suite, texts) or self._link_all(len(suite.units))
+            error = self._compile_all(suite, texts, is_hidden) or self._link_all(len(suite.units))
             entry = {"error": error} if error else self._publish()
             entry["gaps"] = self._gaps
             self._remember(key, entry)
@@ -92,12 +95,13 @@ class SuiteBuilder(Builder):
     def _mirror(self, path: Path) -> Path:
         return self._scratch / "tree" / path.relative_to(path.anchor)
 
-    def _compile_all(self, suite: Suite, texts: dict[Path, str]) -> Error | None:
+    def _compile_all(self, suite: Suite, texts: dict[Path, str], is_hidden: bool) -> Error | None:
+        """`is_hidden` says that there may be other headers of the user's than the `texts`."""
         flags: list[str | Path] = ["-include", self._prelude, "-include", "assertions.h"]
         flags += ["-DUSE_PADDLE_API=1"] if "with_paddle" in self.tools.prelude else []
         flags += ["-fdiagnostics-column-unit=byte", "-fno-diagnostics-show-caret"]
-        for folder in (*map(self._mirror, suite.folders), *suite.folders):
-            flags += ["-I", folder]
+        for folder in suite.folders:
+            flags += ["-I", self._mirror(folder), *[f"-idirafter{folder}"] * is_hidden]
         for number, unit in enumerate(suite.units):
             while True:
                 for path, text in texts.items():
@@ -130,25 +134,29 @@ class SuiteBuilder(Builder):
                 self._gaps.append(self._gap(each, [each.line] * 2, include[1] or include[2]))
                 break
             part = outline.at(each.line, each.column) or outline.at(each.line)
-            if not part or (path, part.start) in edits:
+            if not part or any(
+                own == path and first < part.end and part.start < last
+                for (own, first), (last, _) in edits.items()
+            ):
                 continue
             gap = self._gap(each, [outline.line(part.start), outline.line(part.end)])
-            head = outline.text[part.start : part.body]
             is_inside = part.body and outline.cell.offset(each.line, each.column) >= part.body
-            if is_inside and "compatkit::lacks" not in outline.bare[part.start : part.end]:
-                body = f"{head}{{ ::compatkit::lacks({len(self._gaps)}); }}"
+            if part.body and is_inside and _LACKS not in outline.bare[part.start : part.end]:
+                edits[path, part.body] = part.end, f"{{ {_LACKS}({len(self._gaps)}); }}"
             else:
-                body = ""
-                for name in re.findall(
-                    r"(\w+)\s*[=;({\[]", outline.bare[part.start : part.body or part.end]
-                )[:1]:
+                head = outline.bare[part.start : part.body or part.end]
+                # Without the stand-in, an outer function of that name would be called instead.
+                used = re.fullmatch(r"using\s+[\w:]*::(\w+);", head)
+                edits[path, part.start] = (
+                    part.end,
+                    f"extern struct Lacks {used[1]};" if used else "",
+                )
+                for name in re.findall(r"(\w+)\s*(?:[=;({\[]|(?<!:):(?!:))", head)[:1]:
                     self._names[name] = gap["error"]
-            edits[path, part.start] = part.end, body
             self._gaps.append(gap)
         for (path, start), (end, text) in sorted(edits.items(), reverse=True):
-            old = texts[path]
-            kept = _directives(old[start:end])[len(text.split("\n")) - 1 :]
-            texts[path] = old[:start] + text + "\n".join(["", *kept[1:]]) + old[end:]
+            text += outlines[path].hollow(start, end)
+            texts[path] = texts[path][:start] + text + texts[path][end:]
         return bool(edits)
 
     def _gap(self, found: diagnostics.Found, lines: list[int], include: str = "") -> Gap:
@@ -177,12 +185,6 @@ class SuiteBuilder(Builder):
         (self._scratch / "lacking.cpp").write_text("\n".join(lines))
         failure = self._run("-fPIC", "-fvisibility=hidden", "lacking.cpp", *link)
         return diagnostics.link_error(gist(failure), whole=True) if failure else None
-
-
-def _directives(text: str) -> list[str]:
-    """Its lines, blank but for those of the preprocessor, which must still pair up."""
-    is_kept = re.compile(r"\s*#\s*(if|el|endif)").match
-    return [f"{line}" if is_kept(line) else blanked(line) for line in text.split("\n")]
 
 
 def _demangled(symbols: list[str]) -> Iterator[str]:

@@ -17,6 +17,12 @@ def _checks(seen: Observation) -> Checks:
     return cast(Checks, seen.extra) if seen.extra and "failures" in seen.extra else Checks()
 
 
+def _alone(seen: Observation, other: Observation) -> list[str]:
+    """What only this side saw, under an #if."""
+    names = _checks(seen).get("branched", []) if other.variables is not None else []
+    return [name for name in names if name not in (other.variables or {})]
+
+
 def aligned(a: Observation, b: Observation) -> tuple[Observation, Observation]:
     """Without what one side went on to do after an assertion had stopped the other."""
     ends = (_checks(seen) for seen in (a, b))
@@ -56,6 +62,9 @@ def judge(trees: TreeDiff, a: Observation, b: Observation) -> list[str]:
     for seen in (each for each in (a, b) if "skipped" in _checks(each)):
         trees.doubts[:] = [each for each in trees.doubts if each.reason != "no-assertion"]
         trees.doubt("skipped", side=seen.target, why=_checks(seen)["skipped"] or "no reason given")
+    if alone := [*_alone(a, b), *_alone(b, a)]:
+        trees.found[:] = [each for each in trees.found if each.path not in alone]
+        trees.doubt("unchecked", side=b.target, why=f"only one side has {alone[0]}, under an #if")
     failures = [] if b.error else theirs.get("failures", [])
     places = {each["place"] for each in ours.get("failures", ())}
     for failure in [each for each in failures if each["place"] not in places][:1]:

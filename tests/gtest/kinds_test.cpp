@@ -106,5 +106,69 @@ TEST(Inconclusive, Broken) { no_such_function(); }
 TEST(Inconclusive, Unfilled) { EXPECT_NE(at::empty({64}, kInt).data_ptr<int>()[9], 7); }
 TEST(Same, DISABLED_Never) { FAIL(); }
 
+// What one side cannot build costs only the tests that need it.
+template <class T>
+int64_t twice_lacking(const T& x) { return x.count_nonzero().numel() + x.count_nonzero().numel(); }
+TEST(Missing, TwiceInATemplate) { EXPECT_EQ(twice_lacking(grid()), 2); }
+TEST(Same, OtherUseOfThatOne) { EXPECT_EQ(twice_lacking(Fake()), 2); }
+TEST(Missing, AroundDirectives) {
+#define SIX 6
+#if defined(NEITHER) || \
+    USE_PADDLE_API
+  if (middle(grid()).count_nonzero().defined()) {
+#else
+  if (grid().defined()) {
+#endif
+    EXPECT_EQ(grid().numel(), SIX);
+  }
+}
+TEST(Same, AfterDirectives) { EXPECT_EQ(grid().numel(), SIX); }
+struct Derived : at::TensorGeometry {};
+TEST(Missing, InABase) { EXPECT_GT(sizeof(Derived), 0u); }
+struct Closing {
+  ~Closing() { grid().count_nonzero(); }
+};
+TEST(Missing, InADestructor) { EXPECT_NO_THROW(Closing()); }
+static Tensor count_nonzero(const Tensor& x, std::nullopt_t) { return x; }
+namespace inner {
+using at::count_nonzero;
+TEST(Missing, ByUsing) { EXPECT_TRUE(count_nonzero(grid(), std::nullopt).defined()); }
+}  // namespace inner
+class Missing3 : public ::testing::TestWithParam<int> {};
+TEST_P(Missing3, InTheParameters) { EXPECT_GT(GetParam(), 0); }
+INSTANTIATE_TEST_SUITE_P(Counts, Missing3, ::testing::Values(int(sizeof(at::TensorGeometry))));
+#define make_test(kind, call) \
+  TEST(kind, Made) { EXPECT_TRUE(call.defined()); }
+make_test(Missing, grid().count_nonzero())
+make_test(Same, grid())
+make_test(Inconclusive, nothing)
+
+TEST(Value, NeverFlushed) { static std::ofstream kept("kept.txt"); kept << on_paddle(); }
+TEST(Value, BeginsLikeANumber) {
+  int n = on_paddle();
+  EXPECT_GT(1+n, 0);
+}
+TEST(Same, AddressAsANumber) { EXPECT_NE(reinterpret_cast<uintptr_t>(grid().data_ptr()), 0u); }
+TEST(Same, InAMessage) { EXPECT_NE(std::string(on_paddle() ? "a b" : "b").find("b"), size_t(-1)); }
+TEST(Same, FrameworkMacro) { EXPECT_ANY_THROW(TORCH_CHECK(grid().numel() == 1, "no")); }
+TEST(Inconclusive, OnOneSide) {
+#if USE_PADDLE_API
+  EXPECT_TRUE(grid()._PD_GetInner().defined());
+#endif
+  EXPECT_TRUE(grid().defined());
+}
+
+class Base : public ::testing::Test {
+ protected:
+  Tensor inherited[1] = {at::full({2}, on_paddle() ? 1 : 2, kFloat)};
+#ifdef NEITHER
+  Tensor absent;
+#endif
+ private:
+  Tensor hidden;
+};
+class Same3 : public Base {};
+TEST_F(Same3, ShapeOnly) { EXPECT_EQ(inherited[0].numel(), 2); }
+
 }  // namespace test
 }  // namespace at

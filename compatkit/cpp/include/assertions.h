@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <csetjmp>
+
 namespace compatkit {
 
 inline void tell(const char* event, const char* file, int line, std::string_view text,
@@ -46,6 +48,8 @@ template <class T>
 constexpr bool holds_tensors() {
   if constexpr (std::is_base_of_v<at::TensorBase, T> || std::is_same_v<T, Tensor>) {
     return true;
+  } else if constexpr (std::is_array_v<T>) {
+    return holds_tensors<std::remove_cv_t<std::remove_extent_t<T>>>();
   } else if constexpr (requires { typename T::value_type; }) {
     return holds_tensors<typename T::value_type>();
   } else if constexpr (requires { std::tuple_size<T>::value; }) {
@@ -69,9 +73,12 @@ struct Left {
 
 struct Stopped {};
 
-// Stands for code that did not build. A test may catch what this throws, so it tells first.
+inline thread_local std::jmp_buf* way_out;
+
+// Stands for code that did not build. It jumps where it can, as a destructor must not throw.
 [[noreturn]] __attribute__((used)) inline void lacks(int error) {
   tell("lacks", "", error, "");
+  if (way_out) std::longjmp(*way_out, 1);
   throw Stopped{};
 }
 
@@ -103,6 +110,14 @@ struct Fatal {
 // NULL would be a plain number after it has passed through a function.
 #undef NULL
 #define NULL nullptr
+
+#define COMPATKIT_NEW_NAME GTEST_CONCAT_TOKEN_(compatkit_left_, __COUNTER__)
+#define COMPATKIT_LEFT(x) ::compatkit::Left COMPATKIT_NEW_NAME{x, #x, __FILE__, __LINE__};
+#define COMPATKIT_MEMBER(x)                                            \
+  auto COMPATKIT_NEW_NAME = [](auto* test) {                           \
+    if constexpr (!requires { ::compatkit::Left{test->x}; }) return 0; \
+    else return ::compatkit::Left{test->x, #x, __FILE__, __LINE__};    \
+  }(this);
 
 #define COMPATKIT_SAW(predicate, text, value) \
   ::compatkit::saw<::compatkit::is_for_text(predicate)>(__FILE__, __LINE__, text, value)

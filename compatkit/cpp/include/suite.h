@@ -11,6 +11,8 @@ inline Result run_tests() {
   ::testing::GTEST_FLAG(catch_exceptions) = false;
   char name[] = "test", *arguments[] = {name, nullptr};
   int count = 1;
+  static std::jmp_buf here;
+  if (way_out = &here; setjmp(here)) return nullptr;
   if (compatkit_main) {
     compatkit_main(count, arguments);
   } else {
@@ -33,6 +35,10 @@ inline Result run_tests() {
 COMPATKIT_EXPORT int64_t compatkit_tests(compatkit::Sink sink) {
   return compatkit::run(compatkit::run_tests, sink);
 }
+
+// Runs the destructors of static variables, as the end of a program does.
+extern char compatkit_handle asm("__dso_handle") __attribute__((visibility("hidden")));
+COMPATKIT_EXPORT void compatkit_end() { abi::__cxa_finalize(&compatkit_handle); }
 
 // For the stand-ins of functions that are declared and nowhere defined.
 COMPATKIT_EXPORT void compatkit_lacks(int error) { compatkit::lacks(error); }

@@ -14,6 +14,7 @@ import functools
 import io
 import os
 import re
+import select
 import struct
 import subprocess
 import sys
@@ -67,6 +68,8 @@ class _Tests(Build, total=False):
     by_order: bool
     test: str
     """In a file of tests, the one to run; empty to list them."""
+    branches: dict[str, list[tuple[int, int]]]
+    """The lines around each branch of an #if, by file."""
     file: str
     lines: tuple[int, int]
     """The test's first and last."""
@@ -98,8 +101,7 @@ class _Receiver:
 
     def __init__(self, run: Run, tool: Tool) -> None:
         self.run, self.nodes, library = run, list[Node](), tool["library"]
-        file = tool.get("file", tool["symbol"])
-        self.asserted = Assertions(file, "test" in tool, tool.get("by_order", False))
+        self.asserted = Assertions(tool)
         self._lock = threading.Lock()
         self.thrown: dict[str, bytes] = {}
         self.failure: BaseException | None = None
@@ -160,6 +162,7 @@ def attach(run: Run, program: Program) -> None:
     if not os.path.samefile(tool["root"], os.path.dirname(run.adapter.lib.__file__)):
         raise Unchecked(f"it was built for another {run.adapter.name} than the one that is loaded")
     run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
+    files = NativeFiles() if "test" in tool else None
     run.phase("loading the build")
     try:
         # Without the GIL, which torch's backward() insists on.
@@ -170,10 +173,16 @@ def attach(run: Run, program: Program) -> None:
         raise Unchecked(f"its build does not load ({why}); try `compatkit cache --clear`") from None
     run.phase("")
     cell.restype = ctypes.c_int64
-    poison = _POISON if _UNINITIALISED.search(tool["bare"]) else (None,)
+    poison: tuple[int | None, ...] = _POISON if _UNINITIALISED.search(tool["bare"]) else (None,)
     os.environ["COMPATKIT_TEST"] = tool.get("test") or "-*"
-    files = NativeFiles(library, tool["symbol"]) if "test" in tool else None
+    if files:
+        files.watch(cell)
     returned = _call(cell, receiver, poison[0])
+    if "lacks" in receiver.asserted.checks:
+        poison = poison[:1]
+    elif files and files.are_open():  # a static stream writes the rest when it is destroyed
+        library.compatkit_end()
+        poison = poison[:1]
     if "strings" in tool:
         _report(run, tool, receiver.asserted, files)
     if receiver.thrown and receiver.thrown["thrown"] != b"compatkit::Stopped":
@@ -239,13 +248,13 @@ def _call(cell: Any, receiver: _Receiver, poison: int | None) -> int:
     libc.srand(1)
     if poison:
         libc.mallopt(_M_PERTURB, poison ^ 0xFF)
-    with _printing():
+    with _printing(receiver):
         return int(cell(_SINK(receiver)))
 
 
 @contextlib.contextmanager
-def _printing() -> Iterator[None]:
-    """Passes native standard output on to Python's. What does not fit the pipe is dropped."""
+def _printing(receiver: _Receiver) -> Iterator[None]:
+    """Passes native standard output on to Python's. What overflows the pipe is lost."""
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
     os.set_blocking(writer, False)
@@ -255,6 +264,8 @@ def _printing() -> Iterator[None]:
         yield
     finally:
         os.dup2(saved, 1)
+        if not select.select([], [writer], [], 0)[1]:
+            receiver.failure = Unchecked("it prints more than can be compared (about 60 KiB)")
         with contextlib.suppress(BlockingIOError):
             sys.stdout.write(os.read(reader, 2**16).decode(errors="replace"))
         for descriptor in (reader, writer, saved):

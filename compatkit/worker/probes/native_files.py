@@ -41,12 +41,15 @@ def _slots(function: Any) -> Iterator[tuple[int, str]]:
 
 
 class NativeFiles:
-    def __init__(self, library: ctypes.CDLL, symbol: str) -> None:
+    def __init__(self) -> None:
+        """Made before the test's library loads, as a global stream opens its file then."""
         self._folder, self._copies = "", dict[str, str]()
+        self.watch(ctypes.CDLL("libstdc++.so.6")[_IN_THE_CPP_LIBRARY])
+
+    def watch(self, function: Any) -> None:
+        """The whole library that holds it."""
         libc = ctypes.CDLL(None, use_errno=True)
-        for slot, name in (
-            s for each in (symbol, _IN_THE_CPP_LIBRARY) for s in _slots(library[each])
-        ):
+        for slot, name in _slots(function):
             _relays.append(relay := _CALL(self._relay(name, _CALL((name, libc)))))
             page = ctypes.c_void_p(slot - slot % mmap.PAGESIZE)
             libc.mprotect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE)
@@ -78,6 +81,10 @@ class NativeFiles:
         self._copies[path] = os.path.join(self._folder, str(len(self._copies)))
         with contextlib.suppress(OSError):  # there is none yet
             shutil.copyfile(path, self._copies[path])
+
+    def are_open(self) -> bool:
+        held = {os.path.realpath(each) for each in os.scandir("/proc/self/fd")}
+        return any(os.path.realpath(each) in held for each in self._copies.values())
 
     @contextlib.contextmanager
     def written(self) -> Iterator[dict[str, str]]:
