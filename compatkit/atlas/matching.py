@@ -23,7 +23,7 @@ _MAKES_INPUTS = re.compile(
     r"tensor|arange|linspace|ones|zeros|full|eye|randn?|randint|manual_seed|Tensor\.(float|reshape)"
 )
 _VIEWS = re.compile(r"\[[^\]]*:|\w\[\d+\]|\.(t|T|mT|narrow|transpose|permute|expand|split|chunk)\b")
-_DEEP = re.compile(r"\[\[\[|\((\(|\[)?\w+, *\w+, *\w+|None|unsqueeze|stack")
+_DEEP = re.compile(r"\[\[\[|(?<!tensor)\([(\[]?\w+, *\w+, *\w+[,)\]]|None|unsqueeze|stack")
 _NEEDS = (r"\] ?[-+*/]?=[^=]|\w_\(|[-+*/]=", r"\bhalf|\bfloat16", "bfloat16")
 """A write, or a narrow dtype. An example of our own has one only because the finding needs it."""
 _SAMPLE = 10_000
@@ -94,7 +94,7 @@ def _circumstances(record: Record) -> dict[str, bool]:
 
 def _may_have_three_dimensions(record: Record) -> bool:
     """A finding's example is the smallest, so if it has three then two do not show it."""
-    hidden = record.case.inputs or _DEEP.search(record.code)
+    hidden = (record.case.inputs or {}).get("steps") or _DEEP.search(record.code)
     return bool(hidden) or any(len(each["shape"]) > 2 for each in _tensors(record))
 
 
