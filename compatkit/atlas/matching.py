@@ -23,7 +23,7 @@ _MAKES_INPUTS = re.compile(
     r"tensor|arange|linspace|ones|zeros|full|eye|randn?|randint|manual_seed|Tensor\.(float|reshape)"
 )
 _VIEWS = re.compile(r"\[[^\]]*:|\w\[\d+\]|\.(t|T|mT|narrow|transpose|permute|expand|split|chunk)\b")
-_DEEP = re.compile(r"\[\[\[|(?<!tensor)\([(\[]?\w+, *\w+, *\w+[,)\]]|None|unsqueeze|stack")
+_DEEP = re.compile(r"\[\[\[|(?<!tensor)\([(\[]?\w+, *\w+, *\w+[,)\]]|None|unsqueeze")
 _NEEDS = (r"\] ?[-+*/]?=[^=]|\w_\(|[-+*/]=", r"\bhalf|\bfloat16", "bfloat16")
 """A write, or a narrow dtype. An example of our own has one only because the finding needs it."""
 _SAMPLE = 10_000
