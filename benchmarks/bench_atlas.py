@@ -2,6 +2,7 @@
 
 bench_atlas.py              the quick default; any flags go to `compatkit atlas`
 bench_atlas.py --full       the whole atlas
+bench_atlas.py --cost       the time of a tensor op's case, against a bare loop
 bench_atlas.py --repeat     the same ops again and again in one process, to show any leak
 bench_atlas.py --reproduce  100 random shipped findings, each side in a new plain Python
 bench_atlas.py --notebooks  the notebooks of 30 random APIs, made and then checked
@@ -10,6 +11,7 @@ bench_atlas.py --notebooks  the notebooks of 30 random APIs, made and then check
 import contextlib
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -28,6 +30,19 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from plain_scripts import run_script, shows
 
 PARTS = 5
+BARE_LOOP = """
+import sys, time, numpy as np, torch, paddle
+codes = [code.strip().rpartition("\\n") for code in eval(sys.stdin.read())]
+start = time.perf_counter()
+for setup, _, call in codes:
+    try:
+        scopes = ({"torch": lib, "np": np} for lib in (torch, paddle))
+        a, b = ((exec(setup, own), eval(call, own))[1] for own in scopes)
+        np.testing.assert_allclose(b.numpy(), a.numpy(), rtol=1e-4, atol=1e-4)
+    except Exception:  # both reject it
+        pass
+print(time.perf_counter() - start)
+"""
 
 
 def usage(root):
@@ -86,6 +101,22 @@ def repeat(ops="add clamp conv1d narrow sort sum max_pool1d", iterations=20):
             print(f"after {cases:,} cases: {usage(psutil.Process())[1] / 1e9:.2f} GB")
 
 
+def cost(ops="add mul cumsum exp sum stack matmul"):
+    """Whole atlas runs, in turns with a loop that runs each case's code on both frameworks."""
+    cases = ck.atlas(ops, "float32")
+    codes = [each.code for each in cases.where("same") if not each.case.sides]
+    ratios = []
+    for _ in range(5):
+        ran = subprocess.run(
+            [sys.executable, "-c", BARE_LOOP], input=repr(codes), text=True, capture_output=True
+        )
+        start = time.perf_counter()
+        count = len(ck.atlas(ops, "float32"))
+        ratios.append(((time.perf_counter() - start) / count, float(ran.stdout) / len(codes)))
+    ours, bare = (1000 * statistics.median(each) for each in zip(*ratios))
+    print(f"{count:,} cases: {ours:.2f} ms each, against {bare:.2f} ms: {ours / bare:.2f}x")
+
+
 def reproduce(count=100):
     def check(finding):
         scripts = [finding.to_script(at) for at in (0, 1)]
@@ -120,6 +151,8 @@ if __name__ == "__main__":
         reproduce()
     elif sys.argv[1:] == ["--notebooks"]:
         notebooks()
+    elif sys.argv[1:] == ["--cost"]:
+        cost()
     elif sys.argv[1:] == ["--repeat"]:
         repeat()
     else:

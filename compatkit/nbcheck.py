@@ -26,6 +26,7 @@ def pytest_collectstart(collector: Any) -> None:
     """The text form holds the whole verdict; HTML adds versions, and stderr warnings."""
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += ("text/html", "stderr")
+        collector.sanitize_patterns[r"\bIn\[\d+\]"] = "In[]"  # nbval does not count cells
 
 
 @pytest.hookimpl(wrapper=True)

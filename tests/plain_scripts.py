@@ -31,7 +31,8 @@ for script in json.load(sys.stdin):
 assert "compatkit" not in sys.modules
 print(json.dumps(results))
 """
-_NUMBER = re.compile(r"(?<![\w.])(?:-?(?:nan|inf|\d[\d.]*(?:e[-+]?\d+)?)|True|False)")
+_NUMBER = re.compile(r"(?:-|(?<![\w.]))(?:nan|inf|\d[\d.]*(?:e[-+]?\d+)?)|True|False")
+_DTYPE = re.compile(r"(?:torch|paddle)\.(\w+)")
 _HEADING = re.compile(r"(\w+)(\[[\d, ]*\]) ")
 
 
@@ -89,10 +90,12 @@ def shows(finding, a, b):
     values = returned and differ(a.printed, b.printed)
     fails_going_back = any(each.reason == "backward-fails" for each in finding.differences)
     seen = {
-        **dict.fromkeys(("value", "mutation"), values),
+        "value": values,
+        "mutation": values or (fails_going_back and b.code == 1),  # the write is what it trips on
         "grad": (a.code, b.code) == (0, 1) if fails_going_back else values,
         **dict.fromkeys(("raises", "missing"), (a.code, b.code) == (0, 1)),
-        "dtype": returned and dtypes[0] != dtypes[1],
+        "dtype": returned
+        and (dtypes[0] != dtypes[1] or _DTYPE.findall(a.printed) != _DTYPE.findall(b.printed)),
         "shape": returned and shapes[0] != shapes[1],
         "structure": returned and a.printed != b.printed,
         "accepts": (a.code, b.code) == (1, 0),

@@ -113,9 +113,8 @@ def test_a_rewritten_case_is_gone_only_if_its_original_is_now_compared():
     old = ck.atlas("flip", "float32", samples=3)
     originals = [each for each in old if "respelt" not in each.labels]
     removed = ck.changes(old, originals)["removed"]
-    assert (
-        {each.code for each in removed} == {e.code for e in old if "respelt" in e.labels} != set()
-    )
+    rewritten = {each.code for each in old} - {each.code for each in originals}
+    assert rewritten and {each.code for each in removed} == rewritten
     # As in a release that has the keyword.
     mended = run_many([each.case.replace(sides={}, targets=(TORCH, TORCH)) for each in originals])
     for new, each in zip(mended, originals):

@@ -169,7 +169,7 @@ def test_every_finding_reproduces_as_a_plain_script(audited):
 def test_a_line_that_did_not_run_is_listed_with_what_is_known(audited):
     (listed,) = audited[0].summary.not_run
     assert (listed.place.line, listed.api) == (18, "torch.nanmedian")
-    assert "averages the two middle elements" in listed.words
+    assert "averages the two middle values" in listed.words
 
 
 def test_html_escapes_the_source(audited):

@@ -157,7 +157,7 @@ def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path, capsys)
     for link in page.eval_on_selector_all(".output a", "links => links.map(a => a.href)"):
         file, _, section = link.removeprefix("file://").partition("#")
         assert section and f'id="{section}"' in Path(file).read_text(), link
-    page.get_by_role("searchbox").first.fill("offset")
+    page.fill(".sidebar-search", "offset")
     page.keyboard.press("Enter")
     page.locator("#search-results").get_by_role("link", name="narrow").first.click()
     assert "differs silently" in page.inner_text("body") and "✓ Right" not in page.inner_text(

@@ -202,7 +202,7 @@ def test_without_a_saved_notebook_an_answer_says_which_exercise_it_took(shell):
 def test_an_unsaved_cell_stays_with_the_exercise_that_it_answered(shell):
     def in_cell(cell_id, source):
         shell.parent_header = {"metadata": {"cellId": cell_id}}
-        return shell.run_cell(source, store_history=True).result
+        return shell.run_cell(source).result
 
     for n in (1, 2):
         in_cell(f"task-{n}", f"import compatkit as ck\nck.exercise('torch.ones({n})')")

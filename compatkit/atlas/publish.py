@@ -20,6 +20,7 @@ from ..core.record import Record
 from ..core.targets import DEFAULT, Target
 from ..fix.porter import fix
 from ..running import parallel
+from ..running.runner import run
 from ..views import wording
 from . import renames, view
 from .card import concerning
@@ -119,7 +120,9 @@ def _examples(names: dict[str, Name], by_op: dict[str, list[Record]]) -> dict[st
 
 
 def _fixed(lines: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """A port must match a second time, as it may have matched stray memory once."""
     ports = (fix(Record.from_dict(each)) for each in lines)
+    ports = (p if p and run(p.proof.case).verdict == "same" else None for p in ports)
     return [{"paddle": port.code, "instead": port.changed} if port else {} for port in ports]
 
 

@@ -8,6 +8,7 @@ from html import escape
 
 from ..atlas import known, shipped
 from ..atlas.card import STATES
+from ..atlas.findings import Findings
 from ..atlas.lookup import spelt
 from ..atlas.webpage import SPELLINGS
 from ..views.table import badge
@@ -36,6 +37,11 @@ def file_name(api: str) -> str:
     return f"torch.{api}-class" if has_twin else f"torch.{api}"
 
 
+@functools.cache
+def _known(api: str) -> Findings:
+    return known(f"torch.{api}")
+
+
 def navigation(up: str) -> str:
     links = {"index": "Course", "api/index": "Every API"}
     anchors = (f'<a href="{up}{name}.html">{words}</a> ' for name, words in links.items())
@@ -45,7 +51,7 @@ def navigation(up: str) -> str:
 def pages() -> Iterator[tuple[str, str]]:
     """Each file's name and text. They are too many to be Sphinx's."""
     for api, name in shipped.names().items():
-        found, file, title = known(f"torch.{api}"), file_name(api), escape(spelt(api))
+        found, file, title = _known(api), file_name(api), escape(spelt(api))
         body = found.card.html(lambda other: f"{file_name(other)}.html")
         if found or "exercise" in name:
             yield f"{file}.ipynb", notebook(found)
@@ -63,7 +69,7 @@ def search() -> str:
     """The HTML of a box over the list of all."""
     lines = []
     for api, name in shipped.names().items():
-        state = known(f"torch.{api}").card.state
+        state = _known(api).card.state
         words = escape(f"{api} {name['paddle'] or ''} {state}".lower())
         link = f'<a href="{file_name(api)}.html">{escape(spelt(api))}</a>'
         lines.append(f'<li data-words="{words}">{link} {badge(STATES[state], state).html}</li>')

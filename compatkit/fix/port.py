@@ -15,6 +15,7 @@ from ..core.inputs import needed_by
 from ..core.record import Record
 from ..core.snippets import free_names
 from ..views import export, html, wording
+from ..views.copying import copyable
 from ..views.picture import headline
 from ..views.shown import Shown
 from ..views.source import input_lines
@@ -241,6 +242,6 @@ class Fix(Shown):
     def _repr_html_(self) -> str:
         top = html.banner("same" if self.verified else "inconclusive", self._title())
         diffs = "".join(map(self._diff_html, self._draft.ports))
-        files = {"The whole script": self._whole(), **self.files}
-        folds = (html.fold(os.path.basename(name), html.code(text)) for name, text in files.items())
+        diffs = copyable(diffs + html.fold("The whole script", html.pre(self._whole())))
+        folds = (html.fold(os.path.basename(n), html.code(text)) for n, text in self.files.items())
         return html.scrolling(top + html.sentences(self._notes()) + diffs + "".join(folds))

@@ -36,8 +36,11 @@ class _Session:
     """When each was posed, which tells a cell that is not saved yet from one that was deleted."""
     answered: dict[str, object] = field(default_factory=dict)
     """For each answer's cell, the key in `posed` that it was last checked against."""
-    count: int = 0
-    """The execution count of the cell that posed the latest."""
+    since: int = 0
+    """How many cells have been started since the latest was posed."""
+
+    def note_a_cell(self, info: object) -> None:
+        self.since += 1
 
 
 _SESSIONS: weakref.WeakKeyDictionary[Any, _Session] = weakref.WeakKeyDictionary()
@@ -55,7 +58,7 @@ def pose(exercise: Exercise) -> None:
         session, key = _SESSIONS[shell], _cell_id(shell) or (exercise.task, exercise.code)
         session.posed.pop(key, None)
         session.posed[key], session.times[key] = exercise, time.time()
-        session.count = shell.execution_count
+        session.since = 0
 
 
 def _makes_an_exercise(source: str) -> bool:
@@ -100,7 +103,7 @@ def _find(shell: Any, name: str) -> tuple[Exercise, bool]:
     key = above or session.answered.get(cell_id or "") or list(session.posed)[-1]
     if cell_id:
         session.answered[cell_id] = key
-    follows_it = key == list(session.posed)[-1] and shell.execution_count == session.count + 1
+    follows_it = key == list(session.posed)[-1] and session.since == 1
     return session.posed[key], not (above or follows_it) and len(session.posed) > 1
 
 
@@ -125,4 +128,5 @@ def register(shell: Any) -> None:
 
     if shell not in _SESSIONS:
         _SESSIONS[shell] = _Session()
+        shell.events.register("pre_run_cell", _SESSIONS[shell].note_a_cell)
         shell.register_magic_function(answer, "cell", "answer")

@@ -64,6 +64,7 @@ def deciles(value):
 result = deciles(result)"""
 _BACKWARD = """
 weights = ((np.arange(np.prod(list(output.shape), dtype=int)) * 7) % 31 + 1) / 8
+weights = weights + 1j * weights[::-1] if output.is_complex() else weights
 output.backward(torch.tensor(weights.reshape(list(output.shape))).to(output.dtype))"""
 _KEEP = """
 leaves = {}
@@ -245,7 +246,7 @@ def _body(record: Record, at: int) -> tuple[str, str]:
         lines.insert(0, _KEEP)
     if not gives_value:
         lines.append(f"result = {{{', '.join(f'{name!r}: {name}' for name in names)}}}")
-    if case.distribution and gives_value:
+    if case.distribution and gives_value and not {"shape", "dtype"} & {*record.aspects}:
         lines.append(_DECILES)
     elif target.route == "static":
         lines.append(_STATIC)

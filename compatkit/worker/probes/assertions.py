@@ -87,7 +87,7 @@ class Assertions:
             if int(at) < 0 or not _is_comparable(node := nodes[int(at)]):
                 return
             if _is_address(node):
-                node["value"] = "an address"
+                node.update({"kind": "str", "value": "an address"})
             if _LITERAL.fullmatch(text) or (event == "saw" and _WORDING.search(text)):
                 return
             if "".join(text.split()) not in self._source:  # a macro may expand to other text there
