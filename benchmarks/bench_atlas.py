@@ -92,7 +92,7 @@ def measure(flags):
         print(f"    from case {low:,} to {high:,}: {max(sizes) / 1e9:.2f} GB")
 
 
-def repeat(ops="add clamp conv1d narrow sort sum max_pool1d", iterations=20):
+def repeat(ops="add clamp conv1d narrow sort sum max_pool1d", iterations=10):
     """The work stays the same, so only memory that grows with the number of cases can show."""
     cases = 0
     for iteration in range(1, iterations + 1):

@@ -34,7 +34,7 @@ class Name(TypedDict):
 
 @functools.cache
 def _file() -> tuple[dict[str, Any], dict[str, list[bytes]]]:
-    header, *lines = lzma.decompress(SHIPPED.read_bytes()).splitlines()
+    header, *lines = lzma.decompress(SHIPPED.read_bytes()).split(b"\n")[:-1]
     by_op = defaultdict(list)
     for line in lines:
         by_op[_OP.search(line)[1].decode()].append(line)  # type: ignore[index]

@@ -66,10 +66,10 @@ def pages() -> Iterator[tuple[str, str]]:
 
 
 def search() -> str:
-    """The HTML of a box over the list of all."""
+    """The HTML of a box over the list of all, the silent differences first."""
     lines = []
-    for api, name in shipped.names().items():
-        state = _known(api).card.state
+    for api in sorted(shipped.names(), key=lambda api: [*STATES].index(_known(api).card.state)):
+        name, state = shipped.names()[api], _known(api).card.state
         words = escape(f"{api} {name['paddle'] or ''} {state}".lower())
         link = f'<a href="{file_name(api)}.html">{escape(spelt(api))}</a>'
         lines.append(f'<li data-words="{words}">{link} {badge(STATES[state], state).html}</li>')

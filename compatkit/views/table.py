@@ -46,7 +46,9 @@ def badge(kind: str, words: str = "", title: str = "") -> Cell:
 def snippet(code: str, inside: str = "") -> Cell:
     """A line of code that opens into `inside`, which is HTML."""
     line = f'<code style="white-space:pre-wrap;word-wrap:break-word">{escape(code)}</code>'
-    return Cell(code, f"<details><summary>{line}</summary>{inside}</details>" if inside else line)
+    if not inside:
+        return Cell(code, line)
+    return Cell(f"{code:<48}", f"<details><summary>{line}</summary>{inside}</details>")  # and room
 
 
 _KEYS = [badge(kind, words) for kind, (_, words) in KINDS.items()]
