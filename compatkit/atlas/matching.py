@@ -94,7 +94,8 @@ def _circumstances(record: Record) -> dict[str, bool]:
 
 def _may_have_three_dimensions(record: Record) -> bool:
     """A finding's example is the smallest, so if it has three then two do not show it."""
-    hidden = (record.case.inputs or {}).get("steps") or _DEEP.search(record.code)
+    inputs = record.case.inputs
+    hidden = (inputs and inputs.get("steps")) or _DEEP.search(record.code)
     return bool(hidden) or any(len(each["shape"]) > 2 for each in _tensors(record))
 
 

@@ -21,6 +21,8 @@ _WIDEST = 60
 class Cell(NamedTuple):
     text: str
     html: str
+    room: int = 0
+    """The letters that it needs across in HTML, if more than its text."""
 
 
 Row = Sequence[Cell | str]
@@ -48,7 +50,7 @@ def snippet(code: str, inside: str = "") -> Cell:
     line = f'<code style="white-space:pre-wrap;word-wrap:break-word">{escape(code)}</code>'
     if not inside:
         return Cell(code, line)
-    return Cell(f"{code:<48}", f"<details><summary>{line}</summary>{inside}</details>")  # and room
+    return Cell(code, f"<details><summary>{line}</summary>{inside}</details>", room=48)
 
 
 _KEYS = [badge(kind, words) for kind, (_, words) in KINDS.items()]
@@ -73,7 +75,8 @@ def as_html(rows: Iterable[Row]) -> str:
     header, *body = ([Cell(c, escape(c)) if isinstance(c, str) else c for c in row] for row in rows)
     if not body:
         return ""
-    widths = [ems(min(max(len(c.text) for c in each), _WIDEST)) for each in zip(header, *body)]
+    letters = (max(max(len(c.text), c.room) for c in column) for column in zip(header, *body))
+    widths = [ems(min(count, _WIDEST)) for count in letters]
     style = "text-align:left;vertical-align:top;padding:4px 2px;overflow:hidden"
     head = "".join(
         f'<th style="{style};width:{width / sum(widths):.1%}">{cell.html}</th>'
