@@ -58,6 +58,8 @@ def test_every_public_name_has_an_answer():
         ("optim.lr_scheduler.StepLR", "lr_scheduler.StepLR StepLR"),
         ("distributions.Normal", "torch.distributions.normal.Normal D.Normal"),
         ("Tensor.__floordiv__", "// x//y"),
+        ("nn.Module.training", "self.training model.training"),
+        ("autograd.Function", "ctx.save_for_backward ctx.saved_tensors"),
         ("nn.Module.eval", "model.eval nn.Linear.eval"),
         ("optim.Optimizer.zero_grad", "optimizer.zero_grad optim.Adam.zero_grad"),
     ],
@@ -80,6 +82,8 @@ def test_the_object_itself_names_it_too():
     ("name", "state", "words"),
     [
         ("torch.isreal", "safe on what was tried", "agreed"),
+        ("F.gumbel_softmax", "safe on what was tried", "but Paddle has no keyword logits=, tau="),
+        ("optimizer.param_groups", "absent", "Only its name"),
         ("nn.LSTM", "differs silently", "batch"),
         ("F.log_softmax", "differs silently", "default: dim=None in torch, axis=-1 in Paddle"),
         ("unfold", "differs silently", "F.unfold (differs silently)"),
@@ -95,6 +99,14 @@ def test_a_card_has_a_state_and_its_reasons(name, state, words):
     found = ck.known(name)
     assert found.state == state and words in str(found)
     assert found.card.headline in html.unescape(found._repr_html_())
+
+
+def test_a_card_lists_the_keywords_that_paddle_rejects_and_not_its_aliases():
+    ck.compare("torch.clone(input=torch.ones(2))").expect("missing")
+    ck.compare("torch.flatten(torch.ones(2, 2), start_dim=0)").expect("same")
+    names = ck.known().about["names"]
+    assert "input" in names["clone"]["rejected"] and "rejected" not in names["flatten"]
+    assert "keyword: Paddle has no input=" in str(ck.known("F.log_softmax"))
 
 
 def test_a_method_inherits_what_only_its_function_was_tried_on():

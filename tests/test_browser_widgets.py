@@ -102,9 +102,7 @@ def test_the_playground_grows_and_fixes_the_code_on_screen(page, root):
     fix_in_mid_run(shown, root, lambda: None)
     expect(shown).to_contain_text("verified by running")
     script = copied(shown)
-    assert (
-        "arange(77)" in script and script.startswith("import paddle") and ".narrow(" not in script
-    )
+    assert "arange(77)" in script and "\nimport paddle\n" in script and ".narrow(" not in script
 
 
 def test_a_tuple_gets_a_box(page):

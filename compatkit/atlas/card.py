@@ -78,6 +78,18 @@ class Card:
         theirs = self.name and self.name["paddle"]
         return f"paddle.{theirs}" if theirs and theirs != self.api else ""
 
+    @property
+    def _rejected(self) -> str:
+        keywords = self.name.get("rejected", []) if self.name else []
+        return wording.join((f"{each}=" for each in keywords), 20, last="or") if keywords else ""
+
+    def _notes(self) -> list[tuple[str, str]]:
+        """On the signatures."""
+        notes = [("default", each) for each in (self.name["defaults"] if self.name else ())]
+        if self._rejected and self.state != "safe on what was tried":  # whose headline has it
+            notes.append(("keyword", f"Paddle has no {self._rejected}"))
+        return notes
+
     @functools.cached_property
     def state(self) -> str:
         if self.name and not self.name["paddle"]:
@@ -106,6 +118,8 @@ class Card:
             words += ", on input that torch rejects"
         elif words == "raises" and "float32" not in dtypes:
             words += f", in {wording.join((d for d in view.DTYPES if d in dtypes), 4)}"
+        elif words == "safe on what was tried" and self._rejected:
+            words += f", but Paddle has no keyword {self._rejected}"
         if self._other_name and self.state == "differs silently":
             words += f"; Paddle calls it {self._other_name}"
         return f"{spelt(self.api)}: {words}"
@@ -161,7 +175,7 @@ class Card:
             lines += textwrap.wrap(
                 f"{title}({', '.join(parameters)})", 100, subsequent_indent="    "
             )
-        lines += (f"default: {each}" for each in (self.name["defaults"] if self.name else ()))
+        lines += (f"{topic}: {words}" for topic, words in self._notes())
         causes = self._causes()
         for (at, finding), *rest in causes[:_SHOWN]:
             labels, glyph = finding.labels, view.glyph(listing.kind(finding))
@@ -184,8 +198,7 @@ class Card:
         titles = (f"<code>{escape(title)}</code>" for title, _ in found)
         rows = itertools.zip_longest(*(parameters for _, parameters in found), fillvalue="")
         cells = [[f"<code>{escape(each)}</code>" if each else "" for each in row] for row in rows]
-        defaults = self.name["defaults"] if self.name else []
-        return html.sentences([("default", each) for each in defaults]) + html.fold(
+        return html.sentences(self._notes()) + html.fold(
             "The signatures", html.table(titles, cells), len(cells) <= 8
         )
 

@@ -83,6 +83,8 @@ def _dotted(name: str) -> Iterator[str]:
     owner, _, last = name.rpartition(".")
     if name in names or name in about["ops"] or name in about["modules"]:
         yield name
+    if first == "ctx":
+        yield "autograd.Function"
     if first in _SHORT and rest:
         yield from _dotted(f"{_SHORT[first]}.{rest}")
     yield from _ending(name, names)

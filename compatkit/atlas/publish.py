@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import ast
 import contextlib
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -78,6 +79,24 @@ def _defaults(api: str, ours: list[str], theirs: list[str]) -> Iterator[str]:
         yield f"{name}={default} in torch, {theirs_is} in Paddle"
 
 
+def _add_rejected(names: dict[str, Name]) -> None:
+    """Samples give most arguments by position, and leave rare ones out."""
+
+    def keywords(parameters: list[str] | None) -> list[str]:
+        found = (each.partition("=")[0] for each in parameters or ())
+        return [each for each in found if re.fullmatch(r"(?!from$)[a-zA-Z]\w*", each)]
+
+    doubtful = [
+        f"{api}:{keyword}"
+        for api, name in names.items()
+        if "op" in name and name["paddle"] == api and not api.endswith("__")
+        for keyword in keywords(name["signatures"][0])
+        if keyword not in keywords(name["signatures"][1])
+    ]
+    for api, keyword in renames.read_names(Target("paddle"), keywords=doubtful)["rejected"]:
+        names[api].setdefault("rejected", []).append(keyword)
+
+
 def _names(about: dict[str, Any]) -> dict[str, Any]:
     measured = {api: op for op, summary in about["ops"].items() for api in summary["apis"]}
     measured |= {op: op for op in about["ops"] if op in measured}
@@ -95,6 +114,7 @@ def _names(about: dict[str, Any]) -> dict[str, Any]:
             names[api]["op"] = op
     for api, near in paddle.built_on(n for n in names if not names[n]["paddle"]).items():
         names[api]["near"] = near
+    _add_rejected(names)
     modules = sorted(set(listed["modules"]) - {*SCOPES})
     return {"names": names, "scopes": list(SCOPES), "modules": modules}
 

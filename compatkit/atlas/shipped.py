@@ -24,6 +24,8 @@ class Name(TypedDict):
     signatures: list[list[str] | None]
     defaults: list[str]
     """A sentence for each default that differs."""
+    rejected: NotRequired[list[str]]
+    """The keywords in torch's signature that Paddle does not take, if it was measured."""
     near: NotRequired[str]
     """If it is absent, what PaConvert writes it with."""
     op: NotRequired[str]

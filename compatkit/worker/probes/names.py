@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import dis
 import importlib
 import inspect
 import pkgutil
@@ -25,6 +26,14 @@ _FALLS_BACK = re.compile(r"(?<=__)i(?=(add|sub|mul|\w+div|mod|pow|matmul|and|x?o
 """Without an `__iadd__`, Python calls `__add__`."""
 
 
+def _attributes(owner: Any) -> set[str]:
+    """Those that only a class's instances have, such as `training` and `param_groups`."""
+    if not (inspect.isclass(owner) and inspect.isfunction(make := inspect.unwrap(owner.__init__))):
+        return set()
+    stored = {each.argval for each in dis.get_instructions(make) if each.opname == "STORE_ATTR"}
+    return {*stored, *inspect.get_annotations(owner)} - {*dir(owner)}
+
+
 def _find(lib: Any, name: str) -> Any:
     """None if it is absent, which is also how `paddle.compat` answers for any name."""
     for part in name.split(".") if name else ():
@@ -32,6 +41,8 @@ def _find(lib: Any, name: str) -> Any:
             with contextlib.suppress(Exception):
                 importlib.import_module(f"{lib.__name__}.{part}")
         if not hasattr(lib, part):
+            if part in _attributes(lib):
+                return part
             part = (
                 "__getitem__" if part in ("__iter__", "__contains__") else _FALLS_BACK.sub("", part)
             )
@@ -76,7 +87,7 @@ def _parameters(thing: Any) -> list[str] | None:
 
 def _members(owner: Any) -> Iterator[str]:
     """Without what a module has only imported for its own use."""
-    for name in dir(owner):
+    for name in [*dir(owner), *sorted(_attributes(owner))]:
         member = getattr(owner, name, None)
         home = str(getattr(member, "__module__", None) or type(member).__module__)
         is_ours = not isinstance(owner, ModuleType) or home.startswith("torch")
@@ -87,10 +98,20 @@ def _members(owner: Any) -> Iterator[str]:
             yield name
 
 
+def _rejects(function: Any, keyword: str) -> bool:
+    """A signature does not show the aliases that a decorator adds, so this tries it."""
+    try:
+        function(**{keyword: None})
+    except Exception as error:
+        return bool(re.search(rf"unexpected keyword argument.*'{keyword}'", str(error)))
+    return False
+
+
 def attach(run: Run, program: Program) -> None:
     """Gives the parameters of each of the tool's `names` that exists, and of all in its `scopes`.
 
-    `modules` are the other public modules, which are not looked into.
+    `modules` are the other public modules, which are not looked into. `rejected` has those of the
+    tool's `keywords`, each written "name:keyword", that the name does not take.
     """
     lib, tool = run.adapter.lib, run.request["tool"] or {}
     names, modules = list(tool.get("names", ())), []
@@ -105,4 +126,7 @@ def attach(run: Run, program: Program) -> None:
             things[name] = _find(lib, name)
     constants = {"newaxis"} & set(dir(lib))  # which is None
     signatures = {n: _parameters(e) for n, e in things.items() if e is not None or n in constants}
-    run.report["extra"], run.leaky = {"signatures": signatures, "modules": modules}, True
+    pairs = (each.split(":") for each in tool.get("keywords", ()))
+    rejected = [[name, keyword] for name, keyword in pairs if _rejects(_find(lib, name), keyword)]
+    run.report["extra"] = {"signatures": signatures, "modules": modules, "rejected": rejected}
+    run.leaky = True
