@@ -234,6 +234,22 @@ def test_a_chosen_initialiser_keeps_its_bounds(ours, attributes, verdict):
     ck.compare(code, paddle=port).expect(verdict)
 
 
+def test_a_weight_drawn_in_another_way_is_no_difference():
+    ours = "e = torch.nn.Embedding(3, 2)\ntorch.nn.init.normal_(e.weight, std=0.5)\ne.weight"
+    theirs = "e = paddle.nn.Embedding(3, 2)\ne.weight.set_value(paddle.randn([3, 2]) / 2)\ne.weight"
+    ck.compare(ours, paddle=theirs).expect("inconclusive")
+    lost = ours.replace("torch", "paddle").replace("weight,", "weight.data,")
+    ck.compare(ours, paddle=lost).expect("value")
+
+
+@pytest.mark.parametrize(
+    ("load", "verdict"), [("fc.weight.set_value(paddle.eye(2))", "same"), ("", "inconclusive")]
+)
+def test_only_the_port_has_a_layer(load, verdict):
+    theirs = f"fc = paddle.nn.Linear(2, 2, bias_attr=False)\n{load}\nfc(paddle.ones(2))"
+    ck.compare("torch.eye(2) @ torch.ones(2)", paddle=theirs).expect(verdict)
+
+
 def test_the_picture_says_that_weights_were_shared_and_how_the_defaults_differ():
     result = ck.compare("torch.nn.Embedding(1000, 250)(torch.arange(2))", strict=True)
     assert result.verdict == "same" and "same weights" in str(result)

@@ -151,6 +151,23 @@ def test_gradients_included_means_all_of_them(code):
     ck.compare(code.replace("OP", "torch.tanh"), grad=True).expect()
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("(x * x).sum()", "loss = (SQUARE).sum()"),
+        ("(x * x).sum()", "print((SQUARE).sum())"),
+        ("loss = (x * x).sum()", "(SQUARE).sum()"),
+        ("loss = (x * x).sum()", "step = SQUARE\nloss = step.sum()"),
+        ("a, b = x * x, x * 3", "b, a = x * 3, SQUARE"),
+        ("y = x * 2\nprint(x * x)", "t = SQUARE\ny = x * 2\nprint(t)"),
+    ],
+)
+def test_a_hand_written_side_is_differentiated_where_it_is_compared(ours, theirs):
+    ours, theirs = f"x = torch.tensor([1., 2.])\n{ours}", f"x = paddle.tensor([1., 2.])\n{theirs}"
+    for square, aspects in (("x * x", ()), ("x * x.detach()", ("grad",))):
+        ck.compare(ours, paddle=theirs.replace("SQUARE", square), grad=True).expect(*aspects)
+
+
 def test_marking_the_inputs_causes_no_error():
     code = "x, out = torch.ones(2), torch.zeros(2)\ntorch.add(x, x, out=out)\nout"
     result = ck.compare(code, grad=True).expect("inconclusive")

@@ -54,7 +54,7 @@ def _brief(at: int, trap: Comparison) -> str:
         "structure" in trap.aspects and "items" not in seen.result
     )
     printed = seen.output.get("values", []) if seen.output else []
-    nodes = [seen.result] if seen.variables is None else [*seen.variables.values(), *printed]
+    nodes = [seen.result] if seen.has_value else [*(seen.variables or {}).values(), *printed]
     return wording.shorten(", ".join(_value(node, with_dtype) for node in nodes), 90)
 
 

@@ -78,8 +78,12 @@ class Page:
         parts = [
             _fenced("cpp" if cell.source.startswith("%%compare_cpp") else "python", cell.source)
         ]
+        if cell.source.startswith("%%answer"):
+            start = _fenced("python", cell.source.partition("\n")[2])
+            parts = [raw("<details><summary>Code to start from, and how it fares</summary>"), start]
         if cell.metadata.get("jupyter", {}).get("source_hidden"):
             parts = [raw("<details><summary>This cell's code</summary>"), *parts, raw("</details>")]
         outputs = "".join(map(_output, cell.get("outputs", ())))
         parts += [raw(f'<div class="output">{outputs}</div>')] if outputs else []
+        parts += [raw("</details>")] if cell.source.startswith("%%answer") else []
         return "\n\n".join(parts)

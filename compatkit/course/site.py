@@ -6,6 +6,7 @@ Sphinx makes the pages, the contents and the search, and warns of dead links.
 from __future__ import annotations
 
 import io
+import json
 import re
 import sys
 import tempfile
@@ -49,6 +50,7 @@ _SETTINGS = {
     "html_math_renderer": "mathml",
     "html_copy_source": False,
     "html_use_index": False,
+    "html_show_search_summary": False,  # a page that is opened as a file cannot fetch it
     "html_show_copyright": False,
     "myst_enable_extensions": ["dollarmath", "amsmath", "html_image", "strikethrough"],
     "myst_heading_anchors": 6,
@@ -86,11 +88,18 @@ def _write(path: Path, data: str | bytes) -> None:
     path.write_bytes(data.encode() if isinstance(data, str) else data)
 
 
+def _entry(name: str, text: str) -> str:
+    """A page's line in the contents. Lessons refer to each other by their files' numbers."""
+    number = re.match(r"0*([1-9]\d*)_", name.rpartition("/")[2])
+    title = re.sub(r"[`\\]", "", text.lstrip().partition("\n")[0].removeprefix("# "))
+    return f"{number[1]}. {title} <{name}>" if number else name
+
+
 def _sources(notebooks: dict[Path, Path], title: str, atlas: str, folder: Path) -> None:
     texts = {
         "index": f"# {title}",
         "api/index": f"# Every API\n\n{raw(api_pages.search())}",
-        atlas: "# Atlas",
+        atlas: "# Every finding",
     }
     for relative, path in notebooks.items():
         page = Page(path, read(path).cells)
@@ -99,10 +108,13 @@ def _sources(notebooks: dict[Path, Path], title: str, atlas: str, folder: Path) 
         texts[relative.with_suffix("").as_posix()] = f"{page.text}\n\n{raw(link)}"
         for name, data in page.files.items():
             _write(folder / name, data)
-    listed = [*list(texts)[3:], "api/index", atlas]
-    listed.sort(key=lambda name: (name in ("api/index", atlas), "/" in name))
-    hidden = ":hidden:\n" if Path("index.ipynb") in notebooks else ""
-    texts["index"] += f"\n\n```{{toctree}}\n:titlesonly:\n{hidden}\n" + "\n".join(listed) + "\n```"
+    sections: dict[str, list[str]] = {}
+    for name in sorted(list(texts)[3:], key=lambda name: "/" in name):
+        sections.setdefault(name.rpartition("/")[0], []).append(_entry(name, texts[name]))
+    for caption, entries in [*sections.items(), ("Look up", ["api/index", atlas])]:
+        options = [":titlesonly:", *[f":caption: {json.dumps(caption)}"] * bool(caption)]
+        options += [":hidden:"] if Path("index.ipynb") in notebooks else []
+        texts["index"] += "\n".join(["\n\n```{toctree}", *options, "", *entries, "```"])
     for name, text in texts.items():
         _write(folder / f"{name}.md", text)
     _write(folder / "_static/style.css", _STYLE)

@@ -96,7 +96,10 @@ class Pair:
             self._output()
         self._named(a.files, b.files)
         self._mutations()
-        unmatched = training.weights(trees, a, b)
+        # If a port agrees with code that has no layers, its own layers' start did not matter.
+        differs = trees.suspects or any(each.counts(False) for each in trees.found)
+        is_moot = not (a.weights or trees.same_code or differs)
+        unmatched = not is_moot and training.weights(trees, a, b)
         if self.case.grad and not reshaped and trees.arrays_are_tensors:
             trees.doubt("numpy-gradients")
         elif self.case.grad and not reshaped:

@@ -119,7 +119,7 @@ class Errors:
         if not self.trees.same_code:
             return ""
         if len(first.get("stack", ())) != len(second.get("stack", ())):
-            return "one in a function of yours"
+            return "at different depths of the call stack"
         ours, theirs = first.get("shapes", {}), second.get("shapes", {})
         other = [name for name, shape in ours.items() if theirs.get(name, shape) != shape]
         return f"{other[0]} has another shape on each side" if other else ""

@@ -12,7 +12,7 @@ from ..core.observation import Observation
 from ..views import wording
 from ..views.reasons import sentence
 from ..worker.inputs import array_inputs, with_arrays
-from ..worker.messages import Setup
+from ..worker.messages import PRINTED, Setup
 from . import errors, training
 
 _MAX_TRIES = 16
@@ -32,6 +32,9 @@ def fair_run(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Setup, 
     setup: Setup = {}
     if case.inputs and (seen[0].error or seen[0].as_arrays) and array_inputs(case.inputs):
         case, seen = yield from _arrays(case, seen)
+    if case.grad and (outputs := _outputs(case, seen)) is not None:
+        setup["outputs"] = outputs
+        seen = yield Ask(case, setup)
     if case.grad and any(each.marked for each in seen):
         seen = yield from _marks(case, setup, seen)
     if own := _started_apart(seen):
@@ -60,6 +63,20 @@ def _arrays(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Seen]]:
             changed = changed.replace(remarks=(*case.remarks, remark))
             return changed, (yield Ask(changed, {}))
     return case, seen
+
+
+def _outputs(case: Case, seen: Seen) -> list[str] | None:
+    """A hand-written side has variables of its own. Only what is compared may be differentiated."""
+    returned = [each for each in seen if each.result]
+    if not (seen[0].result and any(map(case.is_hand_written, case.targets))):
+        return None
+    if all(each.variables is None for each in returned):
+        return None
+    if any(each.has_value for each in returned):
+        return []
+    names = (name for name in seen[0].variables or () if not name.endswith(".grad"))
+    shared = [name for name in names if all(name in (each.variables or ()) for each in returned)]
+    return shared + [PRINTED] * bool(seen[0].output)
 
 
 def _marks(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:

@@ -18,7 +18,7 @@ from .adapters.base import Adapter
 from .draws import Draws
 from .evidence import Evidence
 from .inputs import Convert, array_inputs, build_inputs
-from .messages import Message, Report, Request
+from .messages import PRINTED, Message, Report, Request
 from .objects import is_machinery
 from .output import Output
 from .patches import Patches
@@ -31,6 +31,7 @@ from .program import RESULT, STEP, Program, stored_names
 from .randomness import Randomness
 from .reading import Reader
 from .saved import Saved
+from .values import find
 from .weights import Held, Weights
 from .wire import Unchecked
 
@@ -121,7 +122,8 @@ class Run:
         report["random"] = True
         with contextlib.suppress(Exception):  # a GPU may no longer answer
             report["random"] = kit.randomness.unshared(last=True)
-        report.update({"draws": kit.randomness.log(), "touched": self._evidence.touched})
+        draws = kit.randomness.log() | ({"weights": 0} if kit.weights.are_as_filled() else {})
+        report.update({"draws": draws, "touched": self._evidence.touched})
         if self._gradients:
             report.update(
                 {"marked": self._gradients.marked, "own_leaves": self._gradients.own_leaves}
@@ -283,7 +285,7 @@ class Run:
         grads: dict[str, Any] = {}
         if gradients := self._gradients:
             gradients.collect(variables, marking=False)
-            outputs = [self._result, variables, self.kit.output.tensors] if silent else self._result
+            outputs = self._outputs(variables) if silent else self._result
             try:
                 grads = gradients.compute(outputs, {each.key: each.tensor for each in weights})
             except Exception as error:
@@ -292,6 +294,16 @@ class Run:
         report.update(self.adapter.placement())
         self.reader.settle([self._result, variables, grads])
         return weights, grads
+
+    def _outputs(self, variables: dict[str, Any]) -> Any:
+        """What to differentiate in code whose results are what it leaves behind."""
+        printed = self.kit.output.tensors
+        if (names := self.setup.get("outputs")) is None:
+            return [self._result, variables, printed]
+        last = variables.get(self._evidence.last, printed)  # a student's has a name of its own
+        if names:
+            return [printed if name == PRINTED else variables.get(name, last) for name in names]
+        return [tensor for _, tensor in find(self.adapter.tensor_types, self._result)] or last
 
     def _read(self, silent: bool, weights: list[Held], grads: dict[str, Any]) -> None:
         report, reader, variables = self.report, self.reader, self.variables()

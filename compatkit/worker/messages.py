@@ -105,6 +105,9 @@ class Error(_Error, total=False):
     """For C++: a sort key for each site, and why a site may stand for several calls."""
 
 
+PRINTED = "<printed>"
+
+
 class Setup(TypedDict, total=False):
     """How a run departs from a plain one. The judge asks for these, to settle a question."""
 
@@ -124,6 +127,8 @@ class Setup(TypedDict, total=False):
     """Share no random numbers and no weights."""
     marks: str
     """How to make inputs differentiable: `leaves` (the default), `inner`, `given` or `none`."""
+    outputs: list[str]
+    """The variables to differentiate, or `PRINTED`, in code without a value. If empty, the last."""
 
 
 class Request(TypedDict):

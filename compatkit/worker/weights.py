@@ -7,6 +7,7 @@ stream of that name. An initialiser that the user chose keeps its bounds, with t
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import re
@@ -43,6 +44,8 @@ class _Slot:
     start: str = ""
     init: list[float] | None = None
     fills: int = 0
+    last: complex | None = None
+    """Its last element when we filled it."""
 
 
 class Held(NamedTuple):
@@ -195,6 +198,18 @@ class Weights:
         parts = [draw.numbers(np.random.default_rng(seed), shape, dtype) for seed in seeds]
         values = np.where(zeros, 0, np.concatenate(parts))
         self.adapter.fill(tensor, values.T if turned else values)
+        slots[0].last = self._last(slots[0])
+
+    def _last(self, slot: _Slot) -> complex | None:
+        with contextlib.suppress(Exception):  # it is empty, has no values, or has been removed
+            tensor = self._tensor(slot)[0].detach()
+            return complex(self.adapter.as_floats(tensor[(-1,) * tensor.ndim]))
+        return None
+
+    def are_as_filled(self) -> bool:
+        """Whether there are shared weights, and the code has put no numbers of its own in them."""
+        filled = [slot for slot in self._slots if slot.last is not None]
+        return bool(filled) and all(slot.last == self._last(slot) for slot in filled)
 
     def _slots_of(self, value: Any) -> list[_Slot]:
         """Those whose tensor is `value`, or has it as its `.data`."""
