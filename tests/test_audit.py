@@ -376,3 +376,23 @@ def test_the_magic_shares_the_notebooks_variables():
     magics.register(shell)
     found = shell.run_cell_magic("audit", "", "y = x.median()")
     assert by_line(found) == {(2, "Tensor.median", "value")} and shell.user_ns["y"] == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("x = torch.zeros(3)\na = x.numpy()\na[0] = 5\nx.sum()", "inconclusive"),
+        ("x = torch.zeros(3)\nv = x[1:]\nx.numpy()[1] = 5\nv.sum()", "inconclusive"),
+        ("x = torch.zeros(3)\na = np.asarray(x)\nx[0] = 5", "inconclusive"),
+        ("a = np.zeros(3)\nx = torch.from_numpy(a)\nx[0] = 1", "inconclusive"),
+        ("a = np.zeros(3)\nx = torch.as_tensor(a)\na[0] = 1\nx.sum()", "inconclusive"),
+        ("x = torch.from_numpy(np.zeros(3))\nx[0] = 1\nx.sum()", "same"),
+        ("x = torch.zeros(3)\nx.numpy().sum()\nx[0] = 1\nx.sum()", "same"),
+        ("a = torch.zeros(3).numpy()\na[0] = 1\ntorch.from_numpy(a).sum()", "same"),
+        ("a = np.zeros(3)\nx = torch.tensor(a)\na[0] = 1\nx.sum()", "same"),
+    ],
+)
+def test_a_write_between_a_tensor_and_an_array_rules_out_same(code, verdict):
+    found = ck.audit(f"import numpy as np, torch\n{code}")
+    assert found.verdict == verdict, str(found)
+    assert ("NumPy array" in str(found)) == (verdict != "same")

@@ -53,6 +53,27 @@ def test_a_large_gap_that_vanishes_is_called_precision():
     assert "matter of precision" in str(result)
 
 
+@pytest.mark.parametrize("share", ["from_numpy", "as_tensor"])
+@pytest.mark.parametrize(("start", "step"), [(0, 1), (0, 1e-3), (1, 1e-2)])
+@pytest.mark.parametrize("write", ["a[0] += STEP\nx.sum()", "x[0] += STEP\nfloat(a.sum())"])
+def test_a_write_that_float64_would_lose_too_is_not_rounding(share, start, step, write):
+    code = f"a = np.full(2, {start}, 'float32')\nx = torch.{share}(a)\n"
+    assert "value" in ck.compare(code + write.replace("STEP", str(step))).aspects
+
+
+def test_a_write_to_a_tensor_from_numpy_keeps_the_second_run():
+    code = "a = torch.from_numpy(np.random.randn(300, 300).astype('float32'))\na[0] = 1\n"
+    result = ck.compare(code + "a @ a", paddle=code + "a.flip(1) @ a.flip(0)").expect()
+    assert "vanishes in float64" in str(result)
+
+
+def test_code_that_does_something_else_in_float64_is_not_noise():
+    code = "x = torch.ones(2)\nx * float(x.element_size() == 4)"
+    ck.compare(code, paddle="paddle.zeros(2)").expect("value")
+    code = "x = torch.ones(2)\ny = x.double()\ny[0] = 1.01\nx"  # there, a cast makes no copy
+    ck.compare(code, paddle=code.replace("x.double()", "x")).expect("value")
+
+
 def test_without_a_second_run_the_tolerance_decides_and_says_so():
     start = "x = torch.ones(2)\nassert x.element_size() == 4\n"
     beyond = ck.compare(start + "x", paddle=start + "x + 1e-4").expect("value")

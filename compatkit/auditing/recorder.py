@@ -21,7 +21,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..core.carry.layers import library_class
 from ..worker.patches import Function, Patches
 from ..worker.values import find
-from . import frames, holders, snippets, spelling, training, weights
+from . import arrays, frames, holders, snippets, spelling, training, weights
 from .layers import MADE, Made, is_whole, made_at
 from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
 from .origins import Origins
@@ -65,6 +65,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__()
         self.ledger, self._origins = ledger, Origins()
+        self._arrays = arrays.Arrays()
         self._home = os.getpid(), threading.get_ident()
         self._busy = False
         self._steps = WeakIdKeyDictionary()
@@ -231,6 +232,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
                 if spelt:
                     self._origins.note(spelt, result)
                     weights.follow(spelt, result)
+                    self._arrays.note(spelt, result)
                 if entry and not entry.has_gradient and torch.is_grad_enabled():
                     self._await_gradient(
                         entry, args[:1] if func.__name__ == "__setitem__" else result
@@ -290,6 +292,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
         for spelt in found:
             entry = self._count(caller, spelt.api)
             with self._guard(entry, Kind()):
+                if self._arrays.cross(spelt):
+                    self._count(caller, "numpy.ndarray").skipped[arrays.WHY, False] += 1
                 self._vet(entry, spelt, caller, inside)
                 if spelt.target is not None and "\n" not in spelt.form and drops_result(caller):
                     spelt = spelt._replace(form=spelt.form + "\n{target}")

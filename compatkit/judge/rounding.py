@@ -106,14 +106,17 @@ def weigh(
     dtypes = [each.get("dtype", "") for each in first]
     step = 1.001 * max(each.get("step", 0) for each in first)
     is_small = gap <= max(step, scale * max(_SMALL_IN.get(dtype, _SMALL) for dtype in dtypes))
+    # Where the reference alone moves far, its code may have done something else in float64.
+    both_move = gap <= 100 * theirs
     # An ill-conditioned result has a large error on the reference's side too.
-    as_bad = gap <= 8 * own and size <= LARGEST
+    as_bad = gap <= 8 * own and size <= (LARGEST if both_move else _RARE)
     all_noise = largest(rest[0]) <= gap / 100 or gap <= noise
     near_own = gap <= 100 * own
     # Adam divides a gradient near zero by itself, so a rare element is mostly noise, on any side.
     is_rare = size <= _RARE and (excess(a, b, Tolerance()) > _SMALL * scale).mean() <= _RARE
     as_bad = as_bad or (is_rare and near_own)
-    passes = is_small or as_bad or (all_noise and (within or near_own)) or (within and near_own)
+    is_noise = all_noise and (within or (near_own and (both_move or gap <= max(_RARE, noise))))
+    passes = is_small or as_bad or is_noise or (within and near_own)
     return Weighed("rounding" if passes else "precision", size)
 
 

@@ -235,6 +235,7 @@ class Run:
             precision = Precision(adapter, dtype, self._patches)
             self._hooks = [*(self._hooks or ()), precision.relay]
             convert = precision.convert
+            stack.callback(precision.finish)
         if inputs := self.request["inputs"]:
             if inputs["storages"]:  # only tensors can crash
                 self.phase("building the inputs")

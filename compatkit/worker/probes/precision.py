@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,30 @@ import numpy as np
 from ..adapters.base import Adapter
 from ..patches import Function, Patches
 from ..values import find
+from ..wire import Unchecked
 
 _REAL = ("float16", "bfloat16", "float32", "float64")
 _COMPLEX = {"float32": "complex64", "float64": "complex128"}
 _CASTS = ("float", "double", "half", "bfloat16")
 _LEGACY = {"float32": "FloatTensor", "float64": "DoubleTensor"}
+_MAX_LINKS = 16
+
+
+@dataclasses.dataclass
+class _Link:
+    """A tensor that shared an array's memory until it was converted."""
+
+    array: np.ndarray
+    tensor: Any
+    version: int
+    content: int
 
 
 class Precision:
     def __init__(self, adapter: Adapter, dtype: str, patches: Patches) -> None:
         self._adapter, self._dtype = adapter, dtype
+        self._links: deque[_Link] = deque()
+        self._lost_a_write = False
         self._names = dict.fromkeys(_REAL, dtype)
         self._names.update(dict.fromkeys(("complex32", *_COMPLEX.values()), _COMPLEX[dtype]))
         for name in ("FloatTensor", "DoubleTensor", "HalfTensor"):
@@ -51,7 +67,39 @@ class Precision:
             return self._cast_to(args[0])
         args = tuple(map(self._argument, args))
         made = call(*args, **{key: self._argument(each) for key, each in kwargs.items()})
-        return made if any(made is each for each in args) else self.convert(made)
+        self._write_through()
+        if any(made is each for each in args):
+            return made
+        converted = self.convert(made)
+        if converted is not made and self._adapter.is_tensor(made):
+            self._link(made, converted, [*args, *kwargs.values()])
+        return converted
+
+    def _link(self, made: Any, converted: Any, given: list[Any]) -> None:
+        for array in (each for each in given if isinstance(each, np.ndarray)):
+            if hasattr(made, "data_ptr") and made.data_ptr() == array.ctypes.data:
+                version = self._adapter.version_of(converted)
+                self._links.append(_Link(array, converted, version, hash(array.tobytes())))
+        self._let_go(_MAX_LINKS)
+
+    def _write_through(self) -> None:
+        for link in self._links:
+            if (version := self._adapter.version_of(link.tensor)) != link.version:
+                self._lost_a_write |= hash(link.array.tobytes()) != link.content
+                link.version = version
+                link.array[...] = self._adapter.as_floats(link.tensor)
+                link.content = hash(link.array.tobytes())
+
+    def _let_go(self, keep: int) -> None:
+        while len(self._links) > keep:
+            link = self._links.popleft()
+            self._lost_a_write |= hash(link.array.tobytes()) != link.content
+
+    def finish(self) -> None:
+        """If a tensor has missed a write to its array, this was the run of another program."""
+        self._let_go(0)
+        if self._lost_a_write:
+            raise Unchecked("in another precision, a tensor does not share its array's memory")
 
     def _cast_to(self, value: Any) -> Any:
         if isinstance(value, self._adapter.module_types):

@@ -1,0 +1,69 @@
+"""Notices a write that passes between a tensor and a NumPy array. Paddle's would be copies."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..worker.values import find
+from .spelling import Spelt
+
+WHY = "a write passes between a tensor and a NumPy array, which share no memory on Paddle"
+_SAMPLE = 2**16
+
+
+@dataclasses.dataclass
+class _Link:
+    array: weakref.ref[np.ndarray]
+    kept: int
+    """The references to the array that are torch's own."""
+    content: int | None
+    """None if the last write was torch's."""
+
+
+def _content(storage: Any) -> int:
+    """Of a large storage, a hash of every so many bytes."""
+    data = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+    return hash(data[:: len(data) // _SAMPLE | 1].contiguous().numpy().tobytes())
+
+
+def _is_held(link: _Link) -> bool:
+    return link.array() is not None and sys.getrefcount(link.array()) - 1 > link.kept
+
+
+class Arrays:
+    def __init__(self) -> None:
+        self._links = WeakIdKeyDictionary()
+
+    def note(self, spelt: Spelt, result: Any) -> None:
+        if not spelt.args:
+            return
+        is_array = isinstance(result, np.ndarray)
+        tensor, array = (spelt.args[0], result) if is_array else (result, spelt.args[0])
+        if not (torch.is_tensor(tensor) and isinstance(array, np.ndarray)):
+            return
+        if array.size and tensor.data_ptr() == array.ctypes.data:
+            storage = tensor.untyped_storage()
+            self._links[storage] = _Link(weakref.ref(array), int(not is_array), _content(storage))
+
+    def cross(self, spelt: Spelt) -> bool:
+        """Whether the call reads what an array was given, or writes where one is still held."""
+        given = find((torch.Tensor,), (spelt.args, spelt.kwargs)) if self._links else ()
+        for _, tensor in given:
+            if not torch._C._has_storage(tensor):
+                continue
+            if not (link := self._links.get(storage := tensor.untyped_storage())):
+                continue
+            before, link.content = link.content, _content(storage)
+            crosses = before not in (None, link.content)
+            if tensor is spelt.target:
+                link.content, crosses = None, crosses or _is_held(link)
+            if crosses:
+                return True
+        return False
