@@ -386,6 +386,10 @@ def test_the_magic_shares_the_notebooks_variables():
         ("x = torch.zeros(3)\na = np.asarray(x)\nx[0] = 5", "inconclusive"),
         ("a = np.zeros(3)\nx = torch.from_numpy(a)\nx[0] = 1", "inconclusive"),
         ("a = np.zeros(3)\nx = torch.as_tensor(a)\na[0] = 1\nx.sum()", "inconclusive"),
+        ("a = np.zeros(4)\nx = torch.as_tensor(data=a[:2])\nx.zero_()", "inconclusive"),
+        ("x = torch.ones(3)\na, b = x.numpy(), x.numpy().copy()\nx.zero_()", "inconclusive"),
+        ("f = torch.nn.PReLU()\nf.weight.data.numpy()[0] = 0\nf(torch.ones(2))", "inconclusive"),
+        ("x = torch.from_numpy(np.zeros(4)[1:])\nx[0] = 1", "same"),
         ("x = torch.from_numpy(np.zeros(3))\nx[0] = 1\nx.sum()", "same"),
         ("x = torch.zeros(3)\nx.numpy().sum()\nx[0] = 1\nx.sum()", "same"),
         ("a = torch.zeros(3).numpy()\na[0] = 1\ntorch.from_numpy(a).sum()", "same"),
@@ -396,3 +400,22 @@ def test_a_write_between_a_tensor_and_an_array_rules_out_same(code, verdict):
     found = ck.audit(f"import numpy as np, torch\n{code}")
     assert found.verdict == verdict, str(found)
     assert ("NumPy array" in str(found)) == (verdict != "same")
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("w.detach().numpy()", "differs"),
+        ("w.tolist()", "differs"),
+        ("w.softmax(1)", "differs"),
+        ("torch.triu(w)", "differs"),
+        ("w * torch.tensor([1.0, 2.0, 3.0])", "differs"),
+        ("w @ torch.nn.Linear(3, 3).weight", "inconclusive"),
+        ("(w > 0).sum(1)", "inconclusive"),
+        ("np.exp(w.detach().sum())", "inconclusive"),
+        ("(w.abs() * 2 + torch.tanh(w)).pow(2).sum(), w.dim(), w.dtype, w.float()", "same"),
+    ],
+)
+def test_any_call_that_tells_a_weights_axes_apart_is_noticed(code, verdict):
+    found = ck.audit(f"import numpy as np, torch\nw = torch.nn.Linear(3, 3).weight\n{code}")
+    assert found.verdict == verdict, str(found)

@@ -228,3 +228,46 @@ def test_inputs_that_cancel_leave_only_noise():
         ck.assert_same("x.sum(), x.mean()", inputs={"x": row})
     tiny = {"x": np.full(4, 1e-8, "float32")}
     ck.compare("torch.expm1(x)", paddle="paddle.exp(x) - 1", inputs=tiny).expect("value")
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "outcome"),
+    [
+        ("h = x * 2\nh * x", "h = x * 2\nh.stop_gradient = True\nh * x", "grad"),
+        ("h = (x * 2).detach()\nh * x", "h = x * 2\nh.stop_gradient = True\nh * x", "same"),
+        ("{'a': x * 2, 'b': x * x}", "{'b': x * x, 'a': x * 2}", "same"),
+        ("{'a': x * 2, 'b': x * x}", "{'b': x * x.detach(), 'a': x * 2}", "grad"),
+        ("(x * x).sum()", "y = (x * x).sum()\ny.backward()\ny", "inconclusive"),
+        ("x * 2, x * x", "a, b = x * 2, x * x", "inconclusive"),
+        ("torch.zeros(3) + x * torch.ones(3)", "x * paddle.ones(3) + paddle.zeros(3)", "same"),
+    ],
+)  # fmt: skip
+def test_a_port_that_orders_or_cuts_its_graph_in_its_own_way(ours, theirs, outcome):
+    ck.compare(ours, paddle=theirs, inputs={"x": np.float32([1, 2, 3])}, grad=True).expect(outcome)
+
+
+def test_a_leaf_that_a_training_port_forgot_is_not_marked_for_it():
+    code = "x = torch.ones(3, requires_grad=True)\n(x * x).sum().backward()\nx.grad"
+    port = code.replace(", requires_grad=True", "")
+    assert ck.compare(code, paddle=port, grad=True).verdict == "differs"
+
+
+@pytest.mark.parametrize("width", [31, 62, 961])
+def test_no_two_rows_are_weighted_alike(width):
+    code = f"x = torch.randn(2, {width})\n(x - x.mean(0))"
+    ck.compare(code, paddle=code + ".detach() + 0 * x", grad=True).expect("grad")
+
+
+def test_weights_have_a_gradient_from_a_result_after_backward():
+    code = (
+        "fc, x = torch.nn.Linear(3, 2), torch.randn(4, 3)\nfc(x).sum().backward()\nfc(x) * fc.bias"
+    )
+    ck.compare(code, grad=True).expect()
+    ck.compare(code, paddle=code + ".detach()", grad=True).expect("grad")
+
+
+@pytest.mark.parametrize("cast", ["bfloat16()", "to(torch.float16)"])
+@pytest.mark.parametrize("scale", [1, 4000])
+def test_the_error_of_a_cast_is_not_noise(cast, scale):
+    code = f"x = torch.rand(8) * {scale}\n(x - x.{cast}.float())[2:].narrow(0, 1, 2)"
+    ck.compare(code).expect("value")

@@ -120,6 +120,7 @@ def _fit(finding: Record, use: _Use, record: Record, signs: dict[str, bool]) -> 
     needs = (n for n in _NEEDS if labels["form"] == "own" and re.search(n, finding.code))
     if (
         finding.case.sides
+        or (finding.case.grad and not record.case.grad and "backward" not in record.code)
         or not all(re.search(each, record.code) for each in needs)
         or finding.case.distribution != record.case.distribution
         or not (is_the_kind or "structure" in finding.aspects)  # which shows as anything once used

@@ -234,13 +234,14 @@ def finding_html(
     """
     kind, shown, labels = listing.kind(finding), picture(finding), finding.labels
     shown.caption = ""
-    cause = "" if brief else escape(labels.get("cause", ""))
+    cause = "" if brief else html.prose(labels.get("cause", ""))
     body = html.code(finding.code)
     if side := finding.case.sides.get("paddle"):
         body += html.fold("The same under Paddle's names", html.code(side))
     body += html.paint(shown, drawings=opened)
     if "instead" in labels:
-        body += "<div><b>In Paddle, write</b> (this has been run, and matches):</div>"
+        helper = ", with the helper below it" if "\ndef " in labels["paddle"] else ""
+        body += f"<div><b>In Paddle, write</b> this{helper}. It has been run, and matches.</div>"
         body += html.code(labels["instead"], whole=labels["paddle"])
     elif cause:
         body += f'<div style="{html.FAINT}">No Paddle code that matches is known.</div>'

@@ -20,9 +20,8 @@ _SAMPLE = 2**16
 
 @dataclasses.dataclass
 class _Link:
-    array: weakref.ref[np.ndarray]
-    kept: int
-    """The references to the array that are torch's own."""
+    arrays: list[tuple[weakref.ref[np.ndarray], int]]
+    """Each with the references to it that are not the program's."""
     content: int | None
     """None if the last write was torch's."""
 
@@ -34,7 +33,8 @@ def _content(storage: Any) -> int:
 
 
 def _is_held(link: _Link) -> bool:
-    return link.array() is not None and sys.getrefcount(link.array()) - 1 > link.kept
+    alive = (each for each in link.arrays if each[0]() is not None)
+    return any(sys.getrefcount(array()) - 1 > kept for array, kept in alive)
 
 
 class Arrays:
@@ -42,20 +42,26 @@ class Arrays:
         self._links = WeakIdKeyDictionary()
 
     def note(self, spelt: Spelt, result: Any) -> None:
-        if not spelt.args:
-            return
+        first = next(iter((*spelt.args, *spelt.kwargs.values())), None)
         is_array = isinstance(result, np.ndarray)
-        tensor, array = (spelt.args[0], result) if is_array else (result, spelt.args[0])
+        tensor, array = (first, result) if is_array else (result, first)
         if not (torch.is_tensor(tensor) and isinstance(array, np.ndarray)):
             return
         if array.size and tensor.data_ptr() == array.ctypes.data:
             storage = tensor.untyped_storage()
-            self._links[storage] = _Link(weakref.ref(array), int(not is_array), _content(storage))
+            link = self._links.setdefault(storage, _Link([], None))
+            link.arrays = [each for each in link.arrays if each[0]() is not None]
+            link.arrays.append((weakref.ref(array), int(not is_array)))
+            if isinstance(array.base, np.ndarray):
+                link.arrays.append((weakref.ref(array.base), 1))
+            link.content = _content(storage)
 
     def cross(self, spelt: Spelt) -> bool:
         """Whether the call reads what an array was given, or writes where one is still held."""
-        given = find((torch.Tensor,), (spelt.args, spelt.kwargs)) if self._links else ()
-        for _, tensor in given:
+        if not self._links:
+            return False
+        state = list(spelt.owner.parameters()) if isinstance(spelt.owner, torch.nn.Module) else []
+        for _, tensor in find((torch.Tensor,), (spelt.args, spelt.kwargs, state)):
             if not torch._C._has_storage(tensor):
                 continue
             if not (link := self._links.get(storage := tensor.untyped_storage())):

@@ -308,6 +308,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
         kind, _, name = spelt.api.rpartition(".")
         if inside and name in ("grad", "backward") and inside[0].f_locals.get("create_graph"):
             raise Skip("gradients of gradients are not checked")
+        if name == "__array_wrap__":
+            raise Skip("a NumPy function such as np.exp is given a tensor, which Paddle refuses")
         is_private = name[0] == "_" and f".{name}" in spelt.form and name != "__index__"
         if not (spelt.form or spelt.owner is not None):
             if why := frames.left_unchecked(inside):

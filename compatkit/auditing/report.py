@@ -194,7 +194,7 @@ class Audit(Results):
             real = self[row.at]
             body = html.code(real.code) + html.paint(_picture(real), drawings=at == 0)
         if advice := row.advice:
-            body += html.sentences([("Write instead", advice.why)])
+            body += html.sentences([("Why", advice.why), ("Write instead", "")])
             body += html.code(advice.lines, whole=advice.code)
         if at < _MAX_OPENED and record.verdict == "differs":
             body += _script(record)

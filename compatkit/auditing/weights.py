@@ -19,11 +19,13 @@ from .ledger import LOADING
 from .spelling import Skip, Spelt
 from .writing import Writer
 
-_BY_AXIS = re.compile(
-    r"m?T|t|transpose|permute|shape|size|view|reshape|flatten|chunk|split|unbind|narrow|select"
-    r"|index_select|(add)?mm|mv|einsum|linear|(__r?)?matmul(__)?|__(getitem|len|iter)__"
-    r"|sum|mean|prod|std|var|(vector_)?norm|(a|arg)?(max|min)|topk"
+_BLIND = re.compile(
+    r"data|detach|clone|contiguous|to|type(_as)?|float|double|half|bfloat16|bool|long|int|cpu|cuda"
+    r"|numel|n?dim|dtype|device|element_size|is_\w+|new_\w+|\w+_like|dropout|allclose|equal"
+    r"|__[ri]?(add|sub|mul|\w+div|mod|pow|neg|abs|and|x?or|invert|eq|ne|[lg][te])__|clip_grad\w+"
 )
+"""Beside the ops that torch tags as pointwise, the calls to which the layout is all one."""
+_POINTWISE = torch.Tag.pointwise
 _TAKEN = WeakIdKeyDictionary()
 """Those weights, and what was computed from them element by element."""
 
@@ -37,8 +39,18 @@ def _among(spelt: Spelt) -> list[Any]:
     return [each for _, each in given if each in _TAKEN]
 
 
+def _tags(op: Any, overload: str) -> list[Any]:
+    return list(getattr(getattr(op, overload), "tags", ()))
+
+
 def _tells_axes(spelt: Spelt) -> bool:
-    return bool(_BY_AXIS.fullmatch(spelt.api.rpartition(".")[2])) or "dim" in spelt.kwargs
+    name = spelt.api.rpartition(".")[2]
+    op = getattr(torch.ops.aten, name, None) if name[0] != "_" else None
+    tags = (tag for each in op.overloads() for tag in _tags(op, each)) if callable(op) else ()
+    given = [each for _, each in find((torch.Tensor,), (spelt.args, spelt.kwargs))]
+    if name in ("max", "min") or not (_BLIND.fullmatch(name) or _POINTWISE in tags):
+        return True
+    return name[:2] != "to" and any(each.ndim == 1 < each.numel() for each in given)  # a broadcast
 
 
 def noting(real: Function) -> Function:
@@ -54,8 +66,7 @@ def noting(real: Function) -> Function:
 
 
 def follow(spelt: Spelt, result: Any) -> None:
-    is_float = torch.is_tensor(result) and result.is_floating_point()
-    is_alike = is_float and any(each.shape == result.shape for each in _among(spelt))
+    is_alike = torch.is_tensor(result) and any(each.shape == result.shape for each in _among(spelt))
     if is_alike and spelt.owner is None and not _tells_axes(spelt):
         _TAKEN[result] = True
 
@@ -69,8 +80,12 @@ def crosses(layer: Any, name: str, value: Any, frame: FrameType) -> bool:
 
 def by_axis(spelt: Spelt) -> Any:
     """The one such weight whose axes the call tells apart, or None."""
-    found = _among(spelt) if _tells_axes(spelt) and spelt.target is None else []
-    return found[0] if len(found) == 1 else None
+    found = _among(spelt)
+    if not (found and spelt.target is None and _tells_axes(spelt)):
+        return None
+    if len(found) > 1 or not found[0].is_floating_point():
+        raise Skip("it tells apart the axes of Linears' weights, which Paddle keeps transposed")
+    return found[0]
 
 
 def set_up(writer: Writer, weight: Any) -> list[str]:

@@ -64,6 +64,8 @@ class Observation:
     """The inputs that `grad=True` made differentiable."""
     own_leaves: bool = False
     """Whether the code marked leaves of its own."""
+    own_backward: bool = False
+    """With `grad=True`, whether the code called `backward()` itself."""
     refused: list[str] = field(default_factory=list)
     """The marked inputs that the framework has no derivative for."""
     draws: dict[str, int] = field(default_factory=dict)
@@ -72,6 +74,8 @@ class Observation:
     """Whether it read the made-up clock."""
     entropy: bool = False
     """In a second run, whether it used an unseeded generator."""
+    halves: bool = False
+    """In a run in float64, whether the code asked for float16 or bfloat16."""
     as_arrays: list[str] = field(default_factory=list)
     """The inputs that arrived as tensors and were used as NumPy arrays."""
     downloaded: bool = False

@@ -82,9 +82,8 @@ def _entries(path: Path) -> Iterator[_Entry]:
             magic, title, body = cell.source.split("\n", 2)
             code, sides = split_sides(body)
             options = {name: f"--{name}" in magic for name in ("grad", "distribution")}
-            yield _Entry(
-                title.lstrip("# "), link, code.strip(), plain, sides["paddle"].strip(), options
-            )
+            title = title.lstrip("# ").removeprefix("In Paddle, ")
+            yield _Entry(title, link, code.strip(), plain, sides["paddle"].strip(), options)
             plain = None
 
 

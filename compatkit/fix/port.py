@@ -194,7 +194,7 @@ class Fix(Shown):
 
     def _title(self) -> str:
         if self.verified:
-            return f"verified by running, without torch. {headline(self.proof)}"
+            return f"verified by running the port where torch cannot be imported. {headline(self.proof)}"
         return (
             f"not verified: the best port so far. {wording.count(len(self.remaining), 'line')} left"
         )
@@ -226,7 +226,7 @@ class Fix(Shown):
         rows = [f"<div><b>{escape(os.path.basename(file))}</b></div>"] if file else []
         for sign, text, reasons in self._draft.rows(file):
             why = " ".join(
-                escape(each.why)
+                html.prose(each.why)
                 + (f' <a href="{escape(each.link)}">Upstream</a>' if each.link else "")
                 for each in reasons
             )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..core.case import Case
 from ..core.observation import Observation
+from ..core.tensors import leaves
 from ..views import wording
 from ..views.reasons import sentence
 from ..worker.inputs import array_inputs, with_arrays
@@ -71,7 +72,8 @@ def _outputs(case: Case, seen: Seen) -> list[str] | None:
     if not (seen[0].result and any(map(case.is_hand_written, case.targets))):
         return None
     if all(each.variables is None for each in returned):
-        return None
+        orders = {tuple(p for p, _ in leaves(each.result, "")) for each in seen if each.result}
+        return [] if len(orders) > 1 else None
     if any(each.has_value for each in returned):
         return []
     names = (name for name in seen[0].variables or () if not name.endswith(".grad"))
@@ -82,7 +84,9 @@ def _outputs(case: Case, seen: Seen) -> list[str] | None:
 def _marks(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
     """`grad=True` marks the inputs as it meets them, which must not break the code."""
     given = case.inputs["values"] if case.inputs else {}
-    if any(each.own_leaves and set(each.marked).difference(given) for each in seen):
+    # A port that runs backward() and forgets to mark its leaves must not have that done for it.
+    own = (each for each in seen if each.own_leaves or (each.own_backward and seen[0].own_leaves))
+    if any(set(each.marked).difference(given) for each in own):
         setup["marks"] = "given"
         seen = yield Ask(case, setup)
     if not any(each.error for each in seen) or not any(each.marked for each in seen):

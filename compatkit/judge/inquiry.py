@@ -195,7 +195,10 @@ class _Trial:
             for path, found in self._gaps(pair).items():
                 first = pair.trees.pairs[path]
                 there = second.trees.pairs.get(path) if second else None
-                kind, size, steady = rounding.weigh(first, there, not found, self._focus, noise)
+                halves = bool(second and second.a.halves)
+                kind, size, steady = rounding.weigh(
+                    first, there, not found, self._focus, noise, halves
+                )
                 dtype = "float64"
                 if kind == "unchanged" and not found:
                     narrow = narrow or (yield from self._again({"precision": "float32"}))
@@ -253,7 +256,7 @@ def _note(pair: Pair, dtype: str, sizes: list[tuple[float, str]]) -> None:
     words = f"{size:.0e} of its largest element" if size < rounding.LARGEST else "noise around zero"
     if pair.trees.pairs[path][0].get("dtype", "").startswith(("int", "uint", "bool")):
         words = f"{size:.0e} of its elements"
-    others = f", and {wording.count(len(sizes) - 1, 'more value')} too" if sizes[1:] else ""
+    others = f"; likewise {wording.count(len(sizes) - 1, 'more value')}" if sizes[1:] else ""
     reason = "rounding" if dtype else "unconfirmed-rounding"
     pair.trees.report("rounding", reason, name=_named(path), size=words, others=others, dtype=dtype)
 

@@ -76,10 +76,12 @@ def weigh(
     within: bool,
     focus: Sequence[int] = (),
     noise: float = 0.0,
+    halves: bool = False,
 ) -> Weighed:
     """`wide` is the same pair in float64; `within`, whether the first met the tolerance.
 
-    `noise` is that of the inputs, for a result in which they cancel.
+    `noise` is that of the inputs, for a result in which they cancel. If the code casts to `halves`,
+    a float32 result that is zero in float64 may be the very error that it sets out to measure.
     """
     if not (arrays := _flat([*first, *(wide or ())], focus)):
         return Weighed("unknown")
@@ -115,7 +117,9 @@ def weigh(
     # Adam divides a gradient near zero by itself, so a rare element is mostly noise, on any side.
     is_rare = size <= _RARE and (excess(a, b, Tolerance()) > _SMALL * scale).mean() <= _RARE
     as_bad = as_bad or (is_rare and near_own)
-    is_noise = all_noise and (within or (near_own and (both_move or gap <= max(_RARE, noise))))
+    is_plausible = gap <= max(_RARE, noise) or (both_move and any(map(largest, rest)))
+    is_measured = halves and not _SMALL_IN.keys() & {*dtypes}
+    is_noise = all_noise and (within or (near_own and is_plausible and not is_measured))
     passes = is_small or as_bad or is_noise or (within and near_own)
     return Weighed("rounding" if passes else "precision", size)
 

@@ -8,7 +8,8 @@ from ..core.observation import Observation
 from ..core.tensors import to_array
 from ..views import wording
 from ..worker.messages import NONE, Node, Weight
-from .trees import TreeDiff
+from ..worker.probes.gradients import LATER
+from .trees import TreeDiff, differ
 
 
 def gradient(trees: TreeDiff, a: Node, b: Node, path: str) -> None:
@@ -95,7 +96,7 @@ def weights(trees: TreeDiff, a: Observation, b: Observation) -> bool:
     ]
     if other_starts:
         (name, left, right), *rest = other_starts
-        others = f"; {wording.count(len(rest), 'more weight')} too" if rest else ""
+        others = f"; likewise for {wording.count(len(rest), 'more weight')}" if rest else ""
         trees.report("init", "init", name=name, left=left, right=right, others=others)
     return any(weight["drawn"] for weight in unmatched)
 
@@ -125,7 +126,12 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
             if " in " in name and grad["kind"] != "None":  # else it is a constant of one expression
                 trees.doubt("no-leaf", name=name)
         elif name in b.grads:
-            gradient(trees, grad, b.grads[name], f"grad of {name}")
+            # A hand-written side may make its nameless inputs in another order.
+            others = unnamed[1] if name in unnamed[0] and not trees.same_code else ()
+            alike = (b.grads[n] for n in (name, *others) if not differ(grad, b.grads[n]))
+            theirs = next(alike, b.grads[name]) if others else b.grads[name]
+            theirs = shaped_like(theirs, grad) if name.endswith(LATER) else theirs
+            gradient(trees, grad, theirs, f"grad of {name}")
         elif grad["kind"] != "None":
             trees.doubt("no-leaf", name=name)
     if a.untracked:

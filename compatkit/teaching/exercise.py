@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import re
 import textwrap
 import threading
@@ -50,7 +51,15 @@ def _renumbered(case: Case, target: Target, seen: Observation) -> Observation:
 
 
 def _line(text: str) -> str:
-    return html.scrolling(f"<div>{escape(text)}</div>") if text else ""
+    return html.scrolling(f"<div>{html.prose(text)}</div>") if text else ""
+
+
+def _brief(value: Any) -> str:
+    """The cell that sets an exercise's inputs is folded away, so the student is told of them."""
+    if not hasattr(value, "tolist"):
+        return f"a {type(value).__name__}"
+    text = str(value.tolist()) if math.prod(value.shape) <= 24 else ""
+    return text if 0 < len(text) <= 130 else f"a tensor of shape {list(value.shape)}"
 
 
 class Attempt(Shown):
@@ -119,7 +128,8 @@ class Exercise(Shown):
         )
         base = make_case(self.code, targets, **{**self._options, "paddle": self._start})
         self._labels, _ = product(base, self._axes)
-        self._given = [*self._axes, *(self._options.get("inputs") or ())]
+        self._values = self._options.get("inputs") or {}
+        self._given = [*self._axes, *self._values]
         self._first = self.check(self._start) if self._start else None
         self._solved = self.check(self._solution) if self._solution else None
 
@@ -142,7 +152,9 @@ class Exercise(Shown):
 
     def _inputs(self) -> str:
         axes = (f"{name} in {', '.join(map(str, labels))}" for name, labels in self._labels.items())
-        return f"Checked with {'; '.join(axes)}." if self._labels else ""
+        given = (f"{name} = {_brief(value)}" for name, value in self._values.items())
+        parts = [*axes, *given]
+        return f"Checked with {'; '.join(parts)}." if parts else ""
 
     def text_form(self) -> str:
         """Plain text cannot fold anything away, so it leaves out the hints and the solution."""
@@ -165,7 +177,7 @@ class Exercise(Shown):
         if self._solved:
             folds += [("Show a solution", html.code(self._solution) + self._solved._repr_html_())]
         return (
-            html.scrolling(f"<div><b>Exercise.</b> {escape(self.task)}</div>")
+            html.scrolling(f"<div><b>Exercise.</b> {html.prose(self.task)}</div>")
             + html.code(self.code)
             + how
             + "".join(html.fold(title, body) for title, body in folds)

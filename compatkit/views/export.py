@@ -63,7 +63,8 @@ def deciles(value):
 
 result = deciles(result)"""
 _BACKWARD = """
-weights = ((np.arange(np.prod(list(output.shape), dtype=int)) * 7) % 31 + 1) / 8
+at = np.arange(np.prod(list(output.shape), dtype=int))
+weights = ((at * 7 + (at // 31) ** 2 + at // 31**2) % 31 + 1) / 8
 weights = weights + 1j * weights[::-1] if output.is_complex() else weights
 output.backward(torch.tensor(weights.reshape(list(output.shape))).to(output.dtype))"""
 _KEEP = """

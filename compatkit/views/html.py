@@ -7,6 +7,7 @@ Nor is there a media query, so whatever may not fit is a flex item, which moves 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from html import escape
 
@@ -38,6 +39,11 @@ def pre(text: str) -> str:
     style = "white-space:pre-wrap;word-break:normal;overflow-wrap:break-word"
     style += ";text-align:left;margin:2px 0"
     return f'<pre style="{style};background-color:rgba(0,0,0,0)">{escape(text)}</pre>'
+
+
+def prose(text: str) -> str:
+    """A sentence of the kit's or a teacher's, in which backticks mark code."""
+    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))
 
 
 def fold(title: str, body: str, opened: bool = False) -> str:

@@ -25,19 +25,20 @@ _CELLS = 720
 """The most elements in one picture, which keeps its HTML under 100 KB."""
 _CELLS_BY_A_DRAWING = 12
 """Of a matrix. A vector shows half as many, in one row."""
+_WEIGHTED = "gradients are of the results' sum, weighted unevenly: 0.125, 1, 1.875 and so on"
 
 _PHRASES = {
     "value": "gives other values",
     "shape": "gives another shape",
     "dtype": "gives another dtype",
-    "structure": "returns another kind of result",
+    "structure": "returns another kind or length of result",
     "mutation": "differs in what it changes in place",
     "grad": "gives other gradients",
     "accepts": "accepts what {reference} rejects",
     "raises": "rejects what {reference} accepts",
     "missing": "lacks an API, keyword or kernel",
     "container": "returns another container",
-    "alias": "differs in view against copy",
+    "alias": "differs in which tensors share memory",
     "requires_grad": "differs in requires_grad",
     "error-type": "raises another type of error",
     "rounding": "rounds differently",
@@ -261,6 +262,10 @@ def _findings(record: Record, rows: list[Row], title: str) -> list[tuple[str, st
 def _notes(record: Record) -> list[tuple[str, str]]:
     notes = [d for d in record.differences if not d.counts(record.case.strict)]
     remarks = (*record.case.remarks, *(r for each in record.outcomes for r in each.remarks))
+    first = record.observations[0]
+    has_gradients = first.grads or any(d.aspect == "grad" for d in record.differences)
+    if record.case.grad and has_gradients and not first.own_backward:
+        remarks += (_WEIGHTED,)
     return _capped(
         [*((f"note, {d.aspect}", d.text) for d in notes), *(("setup", r) for r in remarks)]
     )
@@ -282,9 +287,14 @@ def _without_a_gpu(record: Record) -> Picture | None:
     return Picture("inconclusive", title, [(s.target, "") for s in record.observations], [], [])
 
 
+def _where_it_ran(seen: Observation) -> str:
+    version = "" if seen.target.endswith(seen.version) else seen.version
+    return " on ".join(filter(None, (version, seen.device)))
+
+
 def picture(record: Record) -> Picture:
-    if quiet := _without_a_gpu(record):
-        return quiet
+    if idle := _without_a_gpu(record):
+        return idle
     observations, values = record.observations, aligned(record)
     differing = {d.path for d in record.differences if d.aspect in ASPECTS}
     differing |= {path.rpartition("[")[0] for path in differing}  # a list is shown whole
@@ -301,10 +311,9 @@ def picture(record: Record) -> Picture:
     if any(seen.printed for seen in observations):
         rows.append(Row("printed", [_printed(seen) for seen in observations]))
     if any(seen.warnings for seen in observations):
+        quiet = Pane("", lines=["no warning"])
         texts = ["\n".join(seen.warnings)[:2000] for seen in observations]
-        rows.append(
-            Row("", [[Pane("", folded=("warnings", text))] if text else [] for text in texts])
-        )
+        rows.append(Row("", [[Pane("", folded=("warnings", t)) if t else quiet] for t in texts]))
 
     title, notes = headline(record), _notes(record)
     findings = _findings(record, rows, title)
@@ -312,10 +321,7 @@ def picture(record: Record) -> Picture:
         notes.append(("not shown", wording.count(hidden, "more value")))
     rules = dict.fromkeys(d.data["rule"] for d in record.differences if "rule" in d.data)
     small_print = [("tolerance", "; ".join(list(rules)[:4]))] if rules else []
-    columns = [
-        (seen.target, " on ".join(filter(None, (seen.version, seen.device))))
-        for seen in observations
-    ]
+    columns = [(seen.target, _where_it_ran(seen)) for seen in observations]
     listings = [(f"{seen.target} ran", seen.code) for seen in observations if seen.code]
     caption = ", ".join(f"{name} = {value}" for name, value in record.labels.items())
     title, caption = wording.shorten(title, 600), wording.shorten(caption, 600)

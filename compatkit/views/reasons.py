@@ -29,9 +29,9 @@ SENTENCES = {
     "small-but-real": ". That is small, but it stays in another precision",
     "no-second-opinion": ". It could not be run in float64, to see whether that is rounding",
     # Notes
-    "rounding": "{name} is off by {size}{others}, which vanishes in {dtype}",
-    "unconfirmed-rounding": "{name} is off by {size}{others}. That is within the tolerance, and "
-    "it could not be run in float64 to see whether it is rounding",
+    "rounding": "{name} is off by {size}, which vanishes in {dtype}{others}",
+    "unconfirmed-rounding": "{name} is off by {size}. That is within the tolerance, and "
+    "it could not be run in float64 to see whether it is rounding{others}",
     "init": "left to itself, {name} starts with a standard deviation of {left:.2g} in {a} "
     "and {right:.2g} in {b}{others}",
     # Remarks
@@ -72,6 +72,7 @@ SENTENCES = {
     "nothing": "there is nothing to compare but inputs; end the snippet with an expression",
     "only-clock": "there is nothing to compare but the time",
     "random": "the values are random in {sides}, so only dtypes and shapes were compared",
+    "one-backward": "only the code for {side} calls backward(), so no gradients were compared",
     "no-sample": "a test of distributions needs a tensor as the last expression",
     "small-sample": "{name} has under {least:,} elements, too few to show that it is drawn alike",
     "draws-apart": "the sides draw their random numbers in other shapes, order or ways",

@@ -125,9 +125,9 @@ class Run:
         draws = kit.randomness.log() | ({"weights": 0} if kit.weights.are_as_filled() else {})
         report.update({"draws": draws, "touched": self._evidence.touched})
         if self._gradients:
-            report.update(
-                {"marked": self._gradients.marked, "own_leaves": self._gradients.own_leaves}
-            )
+            report["marked"] = self._gradients.marked
+            report["own_leaves"] = self._gradients.own_leaves
+            report["own_backward"] = self._gradients.own_backward
         if output := kit.output.since():
             report["output"] = output
         texts = (f"{each.category.__name__}: {str(each.message)[:500]}" for each in caught[:100])
@@ -235,7 +235,7 @@ class Run:
             precision = Precision(adapter, dtype, self._patches)
             self._hooks = [*(self._hooks or ()), precision.relay]
             convert = precision.convert
-            stack.callback(precision.finish)
+            stack.callback(precision.finish, self.report)
         if inputs := self.request["inputs"]:
             if inputs["storages"]:  # only tensors can crash
                 self.phase("building the inputs")
@@ -287,6 +287,9 @@ class Run:
         if gradients := self._gradients:
             gradients.collect(variables, marking=False)
             outputs = self._outputs(variables) if silent else self._result
+            if "outputs" in self.setup:  # the sides' dicts may be in other orders
+                found = find(self.adapter.tensor_types, outputs)
+                outputs = [tensor for _, tensor in sorted(found, key=lambda pair: pair[0])]
             try:
                 grads = gradients.compute(outputs, {each.key: each.tensor for each in weights})
             except Exception as error:
@@ -304,7 +307,7 @@ class Run:
         last = variables.get(self._evidence.last, printed)  # a student's has a name of its own
         if names:
             return [printed if name == PRINTED else variables.get(name, last) for name in names]
-        return [tensor for _, tensor in find(self.adapter.tensor_types, self._result)] or last
+        return self._result if any(find(self.adapter.tensor_types, self._result)) else last
 
     def _read(self, silent: bool, weights: list[Held], grads: dict[str, Any]) -> None:
         report, reader, variables = self.report, self.reader, self.variables()

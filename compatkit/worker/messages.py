@@ -186,6 +186,7 @@ class Report(TypedDict, total=False):
     grads: dict[str, Node]
     marked: list[str]
     own_leaves: bool
+    own_backward: bool
     untracked: list[str]
     refused: list[str]
     error: Error
@@ -198,6 +199,7 @@ class Report(TypedDict, total=False):
     draws: dict[str, int]
     clock: bool
     entropy: bool
+    halves: bool
     as_arrays: list[str]
     used_gpu: bool
     downloaded: bool

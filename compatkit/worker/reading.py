@@ -10,6 +10,7 @@ from typing import Any
 from .adapters.base import Adapter
 from .messages import Node, Report, Weight
 from .output import Output
+from .probes.gradients import LATER
 from .values import Encoder, byte_size, digest, find, holds_data
 from .weights import Held, Weights
 from .wire import ITEMSIZE, MAX_BYTES, Unchecked
@@ -83,7 +84,10 @@ class Reader:
             tensors[name] = node
         by_tensor = {id(w.tensor): grads.pop(w.key) for w in weights if w.key in grads}
         read = {each.key: self._weight(each, by_tensor) for each in weights}
+        later = {id(w.tensor): grads.pop(w.key + LATER) for w in weights if w.key + LATER in grads}
         encoded = {name: encoder.encode(grad) for name, grad in grads.items()}
+        for each in (w for w in weights if later.get(id(w.tensor)) is not None):
+            encoded[each.key + LATER] = self._weight(each, later)["grad"]
         return {"tensors": tensors, "weights": read, "grads": encoded}
 
     def _weight(self, held: Held, grads: dict[int, Any]) -> Weight:

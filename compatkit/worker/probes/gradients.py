@@ -16,10 +16,14 @@ from ..patches import Function
 from ..values import find
 from ..wire import is_inexact
 
+LATER = " from the result"
+"""Ends the name of a gradient that is taken after the code's own `backward()`."""
+
 
 def cotangent(count: int, position: int) -> np.ndarray:
     """Fixed, uneven weights, exact in every dtype. All ones would hide a misplaced gradient."""
-    return ((np.arange(count) * 7 + 3 * position) % 31 + 1) / 8
+    at = np.arange(count)  # the shifts keep rows of 31 elements from being weighted alike
+    return ((at * 7 + (at // 31) ** 2 + at // 31**2 + 3 * position) % 31 + 1) / 8
 
 
 class Gradients:
@@ -41,6 +45,10 @@ class Gradients:
         """Whether the present statement does more than build an input, which is marked after it."""
         self._inputs: dict[int, tuple[str, Any, int]] = {}
         self._since_backward: dict[int, Any] | None = None
+
+    @property
+    def own_backward(self) -> bool:
+        return self._since_backward is not None
 
     def _is_float(self, value: Any) -> bool:
         adapter = self.adapter
@@ -95,7 +103,9 @@ class Gradients:
             return
         for name, tensor in found:
             plain = type(tensor) in adapter.tensor_types and self._is_float(tensor)
-            if plain and not adapter.requires_grad(tensor):
+            if plain and not adapter.requires_grad(tensor) and not self._name(tensor):
+                if adapter.eager and not adapter.is_leaf(tensor):
+                    tensor.detach_()  # or marking it would undo the code's `stop_gradient = True`
                 self._mark(name, tensor)
         for name, tensor, version in list(self._inputs.values()):
             if adapter.version_of(tensor) != version:
@@ -184,8 +194,7 @@ class Gradients:
             later = self._differentiate(
                 [t for t in outputs if id(t) in (self._since_backward or ())]
             )
-            fresh = (name for name in later if name not in weights)
-            accumulated.update({f"{name} from the result": later[name] for name in fresh})
+            accumulated.update({name + LATER: grad for name, grad in later.items()})
         return accumulated
 
     def _differentiate(self, results: list[Any]) -> dict[str, Any]:

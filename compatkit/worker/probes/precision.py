@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..adapters.base import Adapter
+from ..messages import Report
 from ..patches import Function, Patches
 from ..values import find
 from ..wire import Unchecked
@@ -34,7 +35,7 @@ class Precision:
     def __init__(self, adapter: Adapter, dtype: str, patches: Patches) -> None:
         self._adapter, self._dtype = adapter, dtype
         self._links: deque[_Link] = deque()
-        self._lost_a_write = False
+        self._lost_a_write = self._halves = False
         self._names = dict.fromkeys(_REAL, dtype)
         self._names.update(dict.fromkeys(("complex32", *_COMPLEX.values()), _COMPLEX[dtype]))
         for name in ("FloatTensor", "DoubleTensor", "HalfTensor"):
@@ -63,6 +64,7 @@ class Precision:
         # Paddle's kernels take some of their own arguments in float32 only.
         if internal and self._adapter.name != "torch":
             return call(*args, **kwargs)
+        self._halves |= name in ("half", "bfloat16")
         if name in _CASTS:
             return self._cast_to(args[0])
         args = tuple(map(self._argument, args))
@@ -95,8 +97,9 @@ class Precision:
             link = self._links.popleft()
             self._lost_a_write |= hash(link.array.tobytes()) != link.content
 
-    def finish(self) -> None:
+    def finish(self, report: Report) -> None:
         """If a tensor has missed a write to its array, this was the run of another program."""
+        report["halves"] = self._halves
         self._let_go(0)
         if self._lost_a_write:
             raise Unchecked("in another precision, a tensor does not share its array's memory")
@@ -108,12 +111,13 @@ class Precision:
 
     def _argument(self, value: Any) -> Any:
         adapter = self._adapter
-        if isinstance(value, str):
-            return self._names.get(value, value)
-        if isinstance(value, adapter.dtype_types):
-            wanted = self._names.get(adapter.dtype_name(value))
-            return adapter.dtype(wanted) if wanted else value
-        return value
+        if not isinstance(value, (str, *adapter.dtype_types)):
+            return value
+        name = value if isinstance(value, str) else adapter.dtype_name(value)
+        self._halves |= name in ("float16", "bfloat16")
+        if not (wanted := self._names.get(name)):
+            return value
+        return wanted if isinstance(value, str) else adapter.dtype(wanted)
 
     def convert(self, value: Any) -> Any:
         """A tensor, or the tensors of a list or dict, in the precision of this run."""
