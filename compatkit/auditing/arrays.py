@@ -45,7 +45,7 @@ class Arrays:
         first = next(iter((*spelt.args, *spelt.kwargs.values())), None)
         is_array = isinstance(result, np.ndarray)
         tensor, array = (first, result) if is_array else (result, first)
-        if not (torch.is_tensor(tensor) and isinstance(array, np.ndarray)):
+        if not (isinstance(tensor, torch.Tensor) and isinstance(array, np.ndarray)):
             return
         if array.size and tensor.data_ptr() == array.ctypes.data:
             storage = tensor.untyped_storage()

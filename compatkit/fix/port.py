@@ -194,7 +194,7 @@ class Fix(Shown):
 
     def _title(self) -> str:
         if self.verified:
-            return f"verified by running the port where torch cannot be imported. {headline(self.proof)}"
+            return f"verified by running where torch is absent. {headline(self.proof)}"
         return (
             f"not verified: the best port so far. {wording.count(len(self.remaining), 'line')} left"
         )

@@ -180,7 +180,7 @@ class TreeDiff:
                 only = [
                     [name for name in v if name not in views[1 - at]] for at, v in enumerate(views)
                 ]
-                words = (f"shares memory with {wording.join(v)}" if v else "not" for v in only)
+                words = (f"shares memory with {wording.join(v)}" if v else "unshared" for v in only)
                 self.add("alias", path, *words)
         flags = a.get("requires_grad"), b.get("requires_grad")
         if None not in flags and flags[0] != flags[1]:

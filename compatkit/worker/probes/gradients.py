@@ -23,7 +23,7 @@ LATER = " from the result"
 def cotangent(count: int, position: int) -> np.ndarray:
     """Fixed, uneven weights, exact in every dtype. All ones would hide a misplaced gradient."""
     at = np.arange(count)  # the shifts keep rows of 31 elements from being weighted alike
-    return ((at * 7 + (at // 31) ** 2 + at // 31**2 + 3 * position) % 31 + 1) / 8
+    return np.asarray(((at * 7 + (at // 31) ** 2 + at // 31**2 + 3 * position) % 31 + 1) / 8)
 
 
 class Gradients:
