@@ -271,3 +271,8 @@ def test_weights_have_a_gradient_from_a_result_after_backward():
 def test_the_error_of_a_cast_is_not_noise(cast, scale):
     code = f"x = torch.rand(8) * {scale}\n(x - x.{cast}.float())[2:].narrow(0, 1, 2)"
     ck.compare(code).expect("value")
+
+
+def test_the_references_own_noise_passes_beside_larger_values():
+    code = "x = torch.tensor([1000.0, 0.01])\nx, (x.sum() - x[0] - x[1]) * 1000"
+    ck.compare(code, paddle="paddle.tensor([1000.0, 0.01]), paddle.zeros([])").expect()

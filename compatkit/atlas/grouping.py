@@ -159,7 +159,8 @@ def key(trial: Trial, record: Record, plain: Plain | None) -> tuple[str, ...]:
         when = when if plain.is_slight else plain.when
         words = plain.kind if "grad" in record.aspects else words
     if trial.form in ("own", "layer") and not record.silent:  # its message tells it apart
-        return sample.op, words, when.removesuffix(how).strip(), *rest, *messages(record)
+        rest += messages(record) or [trial.form]
+        return sample.op, words, when.removesuffix(how).strip(), *rest
     if words == "value" and when in ("", FORMS["sizes"]):
         rest += re.findall("float|int|bool|complex", sample.dtype)[0], sample.name.partition("#")[0]
     return sample.op, words, when, *rest

@@ -158,7 +158,7 @@ class _Survey:
 
     def _observe(self, trials: Sequence[Trial]) -> list[tuple[Trial, Record]]:
         def strand(trial: Trial) -> tuple[str, ...]:
-            form = trial.form if trial.form in FORMS else ""
+            form = trial.form if trial.form in (*FORMS, "own") else ""
             return trial.sample.op, trial.sample.dtype, trial.variant, trial.oddity, form
 
         cases = [trial.case(self.plan.template, packed=True) for trial in trials]

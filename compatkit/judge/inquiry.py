@@ -192,13 +192,12 @@ class _Trial:
         noise = rounding.noise_of(self.case.inputs)
         for at, (pair, second) in enumerate(zip(self.pairs, wide)):
             passed: dict[str, list[tuple[float, str]]] = {}
+            scale = rounding.scale_of(pair.trees.pairs.values())
+            setting = rounding.Setting(noise, scale, bool(second and second.a.halves))
             for path, found in self._gaps(pair).items():
                 first = pair.trees.pairs[path]
                 there = second.trees.pairs.get(path) if second else None
-                halves = bool(second and second.a.halves)
-                kind, size, steady = rounding.weigh(
-                    first, there, not found, self._focus, noise, halves
-                )
+                kind, size, steady = rounding.weigh(first, there, not found, self._focus, setting)
                 dtype = "float64"
                 if kind == "unchanged" and not found:
                     narrow = narrow or (yield from self._again({"precision": "float32"}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -37,6 +37,25 @@ class Weighed(NamedTuple):
     """The largest difference over the largest element."""
     steady: bool = False
     """Whether each side gave much the same values in both runs, so that chance is no cause."""
+
+
+class Setting(NamedTuple):
+    """What else is known of the run, for a result that is zero in float64."""
+
+    noise: float = 0.0
+    """That of the inputs, which may cancel in it."""
+    scale: float = 0.0
+    """The largest element of all that was compared."""
+    halves: bool = False
+    """Whether the code casts to half precision. A float32 result may then measure that error."""
+
+
+_UNKNOWN = Setting()
+
+
+def scale_of(pairs: Iterable[tuple[Node, Node]]) -> float:
+    floats = (a for a, _ in pairs if "data" in a and "float" in a["dtype"])
+    return max((largest(widen(to_array(sampled(each, ())))) for each in floats), default=0.0)
 
 
 def _flat(nodes: Sequence[Node], focus: Sequence[int]) -> list[np.ndarray] | None:
@@ -75,14 +94,9 @@ def weigh(
     wide: tuple[Node, Node] | None,
     within: bool,
     focus: Sequence[int] = (),
-    noise: float = 0.0,
-    halves: bool = False,
+    setting: Setting = _UNKNOWN,
 ) -> Weighed:
-    """`wide` is the same pair in float64; `within`, whether the first met the tolerance.
-
-    `noise` is that of the inputs, for a result in which they cancel. If the code casts to `halves`,
-    a float32 result that is zero in float64 may be the very error that it sets out to measure.
-    """
+    """`wide` is the same pair in float64; `within`, whether the first met the tolerance."""
     if not (arrays := _flat([*first, *(wide or ())], focus)):
         return Weighed("unknown")
     a, b, *rest = arrays
@@ -112,13 +126,14 @@ def weigh(
     both_move = gap <= 100 * theirs
     # An ill-conditioned result has a large error on the reference's side too.
     as_bad = gap <= 8 * own and size <= (LARGEST if both_move else _RARE)
-    all_noise = largest(rest[0]) <= gap / 100 or gap <= noise
+    all_noise = largest(rest[0]) <= gap / 100 or gap <= setting.noise
     near_own = gap <= 100 * own
     # Adam divides a gradient near zero by itself, so a rare element is mostly noise, on any side.
     is_rare = size <= _RARE and (excess(a, b, Tolerance()) > _SMALL * scale).mean() <= _RARE
     as_bad = as_bad or (is_rare and near_own)
-    is_plausible = gap <= max(_RARE, noise) or (both_move and any(map(largest, rest)))
-    is_measured = halves and not _SMALL_IN.keys() & {*dtypes}
+    is_plausible = gap <= max(_RARE * max(setting.scale, 1), setting.noise)
+    is_plausible = is_plausible or (both_move and any(map(largest, rest)))
+    is_measured = setting.halves and not _SMALL_IN.keys() & {*dtypes}
     is_noise = all_noise and (within or (near_own and is_plausible and not is_measured))
     passes = is_small or as_bad or is_noise or (within and near_own)
     return Weighed("rounding" if passes else "precision", size)

@@ -101,7 +101,8 @@ def samples() -> Iterator[Sample]:
     yield sample("repeat_interleave", "x.repeat_interleave(0)", x=(2,))
     code, when = f"{_F}.cross_entropy(x, y)", "with a target of -100"
     yield sample("nn.functional.cross_entropy", code, when, x=(2, 2), y=[1, -100])
-    yield sample("nn.functional.nll_loss", f"{_F}.nll_loss(x, y)", when, x=(2, 2), y=[1, -100])
+    many = "x.repeat(500_000, 1), y.repeat(500_000)"  # a few damage the heap, and may not crash
+    yield sample("nn.functional.nll_loss", f"{_F}.nll_loss({many})", when, x=(2, 2), y=[1, -100])
     given: dict[str, Any] = {"x": (4, 1, 3), "y": [[1, 2]], "z": [4], "u": [2]}
     for scores, when in (
         (f"{_F}.log_softmax(x, 2)", ""),
