@@ -27,7 +27,7 @@ def test_a_plot_says_where_the_sides_part():
     floor = ck.plot(f"{F}.log_softmax(x, 0)", x=(-100, 0)).expect("value")
     assert parted(floor) == np.arange(-100, -64, 0.25).tolist()
     assert "paddle parts from torch for x from -100 to -64.25. At x = -100 the" in str(floor)
-    assert "stops at 64 below" in str(floor).split("\n")[1] and "where:" not in str(floor)
+    assert "below the maximum at 64" in str(floor).split("\n")[1] and "where:" not in str(floor)
     page = floor._repr_html_()
     assert re.search(r'alt="[^"]*from -100 to -64.25', page) and len(page) < 150_000
     assert page == ck.plot(f"{F}.log_softmax(x, 0)", x=(-100, 0))._repr_html_()

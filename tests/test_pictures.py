@@ -79,7 +79,7 @@ def test_an_image_is_drawn_as_one_with_its_stripes():
 
 def test_a_floor_is_explained_first_and_drawn_as_curves():
     result = ck.compare(FLOOR)
-    assert "stops at 64 below" in str(result).split("\n")[1]
+    assert "below the maximum at 64" in str(result).split("\n")[1]
     assert images(result)[0][0] == "Curves of result in torch and paddle, by index"
     assert "ck.slices" not in str(result) and result._repr_html_().count("ck.slices") == 1
     assert where(ck.compare(F + "F.log_softmax(torch.randn(20, 50) * 30, 1)")) == [
