@@ -276,3 +276,10 @@ def test_the_error_of_a_cast_is_not_noise(cast, scale):
 def test_the_references_own_noise_passes_beside_larger_values():
     code = "x = torch.tensor([1000.0, 0.01])\nx, (x.sum() - x[0] - x[1]) * 1000"
     ck.compare(code, paddle="paddle.tensor([1000.0, 0.01]), paddle.zeros([])").expect()
+
+
+@pytest.mark.parametrize("wrong", ["a * a + b", "a + 2 * b"])
+def test_one_gradient_does_not_stand_for_two_nameless_inputs(wrong):
+    code = "def f():\n    a, b = torch.ones(2), torch.zeros(2)\n    return a + b\nf()"
+    ck.compare(code, paddle=code.replace("a + b", "b + a"), grad=True).expect()
+    ck.compare(code, paddle=code.replace("a + b", wrong), grad=True).expect("grad")

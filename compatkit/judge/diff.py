@@ -43,7 +43,6 @@ class Pair:
             shared_names=frozenset(a.tensors.keys() & b.tensors.keys()),
         )
         self.remarks: list[str] = []
-        self._has_results = True
         self._judge()
         if case.language == "cpp":
             self.remarks += assertions.judge(self.trees, a, b)
@@ -106,7 +105,7 @@ class Pair:
         elif self.case.grad and a.own_backward != b.own_backward and not trees.same_code:
             trees.doubt("one-backward", side=(a if a.own_backward else b).target)
             trees.found[:] = [d for d in trees.found if not d.path.startswith("grad of ")]
-        elif self.case.grad and not reshaped and self._has_results:
+        elif self.case.grad and not reshaped and all(d.reason != "no-value" for d in trees.doubts):
             training.gradients(trees, a, b, self.setup.get("marks", "leaves"))
         for target, seen in zip(self.targets, (a, b)):
             stayed = "cpu" in seen.device and not seen.downloaded
@@ -155,7 +154,6 @@ class Pair:
             trees.found += trees.apart(ours, theirs, "result")
             return not (a.last or b.last)
         trees.doubt("no-value", side=(b if ours else a).target)
-        self._has_results = False
         return False
 
     def _output(self) -> None:

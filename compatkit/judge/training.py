@@ -101,6 +101,17 @@ def weights(trees: TreeDiff, a: Observation, b: Observation) -> bool:
     return any(weight["drawn"] for weight in unmatched)
 
 
+def _partners(a: Observation, b: Observation, names: list[str]) -> dict[str, str]:
+    """A hand-written side may make its nameless inputs in another order, if all then agree."""
+    partners, free = {}, list(names)
+    for name in names:
+        if not (other := next((n for n in free if not differ(a.grads[name], b.grads[n])), None)):
+            return {}
+        partners[name] = other
+        free.remove(other)
+    return partners
+
+
 def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> None:
     if marks == "inner" and (a.grad_error or b.grad_error):
         written = [name[:-1] for name in a.marked if name.endswith("'")]
@@ -119,6 +130,7 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
     unnamed = [
         {n: g.get("shape") for n, g in s.grads.items() if n.startswith("input ")} for s in (a, b)
     ]
+    partners = {} if trees.same_code or unnamed[0] != unnamed[1] else _partners(a, b, [*unnamed[0]])
     for name, grad in a.grads.items():
         if name in a.refused:
             continue
@@ -126,10 +138,7 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
             if " in " in name and grad["kind"] != "None":  # else it is a constant of one expression
                 trees.doubt("no-leaf", name=name)
         elif name in b.grads:
-            # A hand-written side may make its nameless inputs in another order.
-            others = unnamed[1] if name in unnamed[0] and not trees.same_code else ()
-            alike = (b.grads[n] for n in (name, *others) if not differ(grad, b.grads[n]))
-            theirs = next(alike, b.grads[name]) if others else b.grads[name]
+            theirs = b.grads[partners.get(name, name)]
             theirs = shaped_like(theirs, grad) if name.endswith(LATER) else theirs
             gradient(trees, grad, theirs, f"grad of {name}")
         elif grad["kind"] != "None":
