@@ -1,5 +1,7 @@
 """What the judge settles by running again: rounding, chance, errors, gradients and arrays."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -121,6 +123,27 @@ def test_a_few_integers_on_the_edge_of_a_cast_are_rounding():
 def test_chance_is_never_a_difference(code):
     assert ck.compare(code).verdict != "differs"
     assert ck.trace(code).verdict != "differs"
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "x.data_ptr()",
+        "print('at', x.data_ptr())",
+        "torch.tensor([x.data_ptr()])",
+        "{'at': x.data_ptr()}",
+    ],
+)
+def test_an_address_is_no_difference_even_where_memory_is_used_again(reading):
+    sizes = random.Random(0).choices([4, 7, 30, 1000], k=60)
+    codes = [f"x = torch.ones({size})  # {at}\n{reading}" for at, size in enumerate(sizes)]
+    assert {result.verdict for result in ck.compare_many(codes)} == {"inconclusive"}
+
+
+def test_what_is_learnt_from_addresses_still_counts():
+    code = "x = torch.arange(6.)\ny = x[1:]{}\ny.data_ptr() - x.data_ptr() == 4"
+    ck.compare(code.format(""), paddle=code.format("")).expect("same")
+    ck.compare(code.format(""), paddle=code.format(".clone()")).expect("value")
 
 
 @pytest.mark.parametrize(

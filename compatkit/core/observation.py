@@ -73,7 +73,9 @@ class Observation:
     clock: bool = False
     """Whether it read the made-up clock."""
     entropy: bool = False
-    """In a second run, whether it used an unseeded generator."""
+    """In a second run, whether it used an unseeded generator or read an address."""
+    addresses: list[int] = field(default_factory=list)
+    """In a second run, where the code found its tensors in memory."""
     halves: bool = False
     """In a run in float64, whether the code asked for float16 or bfloat16."""
     as_arrays: list[str] = field(default_factory=list)

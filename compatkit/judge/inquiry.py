@@ -15,9 +15,10 @@ from ..core.case import Case
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, Difference
 from ..core.record import Record
+from ..core.tensors import to_python
 from ..views import wording
 from ..views.reasons import sentence
-from ..worker.messages import Setup
+from ..worker.messages import Node, Setup
 from ..worker.values import sampled
 from . import distributions, fairness, rounding, text
 from .diff import NUMERIC, Pair, at_first_sight
@@ -71,6 +72,12 @@ def _open(pair: Pair) -> list[Difference]:
 
 def _stops(pair: Pair) -> list[object]:
     return [seen.error.get("stack") for seen in (pair.a, pair.b) if seen.error]
+
+
+def _holds_address(node: Node, seen: Observation) -> bool:
+    if not seen.addresses or "int" not in node.get("dtype", node["kind"]):
+        return False
+    return not set(seen.addresses).isdisjoint(np.ravel(to_python(node)).tolist())
 
 
 class _Trial:
@@ -147,6 +154,8 @@ class _Trial:
         if path not in again.trees.pairs:
             return {"structure"}
         before, now = pair.trees.pairs[path][side], again.trees.pairs[path][side]
+        if _holds_address(now, (again.a, again.b)[side]):
+            return {"value"}
         if "items" in before and wording.kind_of(before) == wording.kind_of(now):
             return set()  # its members have paths of their own
         if "text" in (before["kind"], now["kind"]):  # and so have its values

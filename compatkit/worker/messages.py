@@ -199,6 +199,7 @@ class Report(TypedDict, total=False):
     draws: dict[str, int]
     clock: bool
     entropy: bool
+    addresses: list[int]
     halves: bool
     as_arrays: list[str]
     used_gpu: bool

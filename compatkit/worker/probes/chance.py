@@ -70,7 +70,10 @@ def share_the_clock(patches: Patches, report: Report) -> None:
 
 @contextlib.contextmanager
 def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Iterator[None]:
-    """Gives this run other addresses, and poison in fresh memory. Notes any unseeded generator."""
+    """Gives this run other addresses, and poison in fresh memory. Notes any unseeded generator.
+
+    An allocator may give a tensor its old place all the same, so the addresses read are noted too.
+    """
 
     def moved(real: Function) -> Function:
         def relay(value: Any) -> Any:
@@ -87,6 +90,16 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
 
         return relay
 
+    def locating(real: Function) -> Function:
+        def relay(*args: Any) -> Any:
+            address = real(*args)
+            if is_outside(caller()) and address:
+                report["entropy"] = True
+                report.setdefault("addresses", []).append(address)
+            return address
+
+        return relay
+
     def poisoning(real: Function) -> Function:
         """NumPy keeps small blocks of memory for itself."""
 
@@ -99,13 +112,15 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
         return relay
 
     patches.wrap(builtins, "id", moved)
+    for holder in (*adapter.tensor_types, getattr(adapter.lib, "UntypedStorage", None)):
+        patches.wrap(holder, "data_ptr", locating)
     for name in ("empty", "empty_like"):
         patches.wrap(np, name, poisoning)
     for place, name in ((os, "urandom"), (random, "_urandom"), (random.Random, "seed")):
         patches.wrap(place, name, noting)
     ballast = [
         [bytes(size) for size in range(0, 600, 8) for _ in range(salt % 4 + 1)],
-        [adapter.build("uint8", [4**n], bytes(4**n)) for n in range(8) if adapter.eager] * salt,
+        [adapter.build("uint8", [4**n], bytes(4**n)) for n in [*range(8)] * salt if adapter.eager],
         [bytes(4**n * salt) for n in range(11, 7, -1)],
     ]
     perturb = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
