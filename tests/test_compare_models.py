@@ -415,3 +415,17 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(ck.UsageError, match=words):
             ck.compare_models(*args, **options)
+
+
+@pytest.mark.parametrize(("eps", "verdict"), [(1.1920929e-7, "same"), (0.0, "differs")])
+def test_an_epsilon_that_follows_the_dtype(eps, verdict):
+    class Norm(pnn.Layer):
+        def forward(self, x):
+            return x / (x.pow(2).mean(-1, keepdim=True) + eps).sqrt()
+
+    torch.manual_seed(0)
+    ours = nn.Sequential(nn.RMSNorm(300, elementwise_affine=False), nn.Linear(300, 300))
+    theirs, real = pnn.Sequential(Norm(), pnn.Linear(300, 300)), (torch.finfo, paddle.finfo)
+    found = ck.compare_models(ours, theirs, torch.randn(64, 300) * 2e-2, grad=True)
+    assert found.verdict == verdict, found
+    assert (torch.finfo, paddle.finfo) == real

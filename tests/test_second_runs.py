@@ -306,3 +306,43 @@ def test_one_gradient_does_not_stand_for_two_nameless_inputs(wrong):
     code = "def f():\n    a, b = torch.ones(2), torch.zeros(2)\n    return a + b\nf()"
     ck.compare(code, paddle=code.replace("a + b", "b + a"), grad=True).expect()
     ck.compare(code, paddle=code.replace("a + b", wrong), grad=True).expect("grad")
+
+
+def test_nameless_inputs_are_paired_by_their_values():
+    one, other = "torch.tensor([1.0, 2.0])", "torch.tensor([3.0, 5.0])"
+    code = f"{one}.detach() + {other}"
+    ck.compare(code, paddle=f"{other} + {one}.detach()", grad=True).expect()
+    ck.compare(code, paddle=f"{one} + {other}.detach()", grad=True).expect("grad")
+
+
+@pytest.mark.parametrize("around", ["{}", "def f():\n    return {}\nf()"])
+def test_a_port_that_cuts_off_a_nameless_input_is_never_the_same(around):
+    def compared(given, ending):
+        code = around.format(given + "{} * torch.arange(3.0)")
+        return ck.compare(code.format(""), paddle=code.format(ending), grad=True)
+
+    compared("torch.randn(3)", ".detach()").expect("grad")
+    compared("torch.randn(3)", ".detach() * torch.ones(1)").expect("grad")
+    compared("torch.randn(3)", " * torch.ones(1)").expect()
+    compared("torch.ones(3)", ".detach()").expect("inconclusive")
+
+
+@pytest.mark.parametrize(
+    "normed",
+    [
+        "x * (x.pow(2).mean(-1, keepdim=True) + torch.finfo(x.dtype).eps).rsqrt()",
+        "torch.nn.functional.rms_norm(x, [300])",
+        "torch.nn.RMSNorm(300, elementwise_affine=False)(x)",
+    ],
+)
+def test_an_epsilon_that_follows_the_dtype_stays_as_it_was_in_float64(normed):
+    code = "x = torch.randn(300, 300) * 2e-2\ny = {}\ny @ y.T"
+    port = code.format("x / (x.pow(2).mean(-1, keepdim=True) + {}).sqrt()")
+    for right in ("1.1920929e-7", "paddle.finfo('float32').eps", "paddle.finfo(x.dtype).eps"):
+        ck.compare(code.format(normed), paddle=port.format(right)).expect()
+    ck.compare(code.format(normed), paddle=port.format(0)).expect("value")
+
+
+def test_float64_code_keeps_its_own_epsilon():
+    code = "x = torch.rand(9).double() + 1\nx * ({} + 10 * torch.finfo(x.dtype).eps)"
+    ck.compare(code.format(1), paddle=code.format(1 + 1e-6)).expect("value")

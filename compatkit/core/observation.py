@@ -62,6 +62,8 @@ class Observation:
     """Whether the code reached the framework at all."""
     marked: list[str] = field(default_factory=list)
     """The inputs that `grad=True` made differentiable."""
+    nameless: dict[str, list[float]] = field(default_factory=dict)
+    """Those of them that no variable held, each with its range, a weighted sum and its shape."""
     own_leaves: bool = False
     """Whether the code marked leaves of its own."""
     own_backward: bool = False

@@ -99,7 +99,7 @@ def largest(values: np.ndarray) -> float:
     return max((float(part[np.isfinite(part)].max(initial=0)) for part in parts), default=0)
 
 
-def _dtype_for_tolerance(node: Node) -> str:
+def dtype_for_tolerance(node: Node) -> str:
     if node["kind"] == "tensor":
         return str(node["dtype"])
     if node["kind"] not in ("float", "complex"):
@@ -113,7 +113,7 @@ def _dtype_for_tolerance(node: Node) -> str:
 
 def tolerance(a: Node, b: Node, rtol: float | None, atol: float | None) -> Tolerance | None:
     """The looser of the two sides' tolerances; None where both are integers or bools."""
-    dtypes = [d for d in map(_dtype_for_tolerance, (a, b)) if is_inexact(d)]
+    dtypes = [d for d in map(dtype_for_tolerance, (a, b)) if is_inexact(d)]
     if not dtypes:
         return None
     defaults = [TOLERANCES.get(dtype, Tolerance()) for dtype in dtypes]

@@ -15,7 +15,7 @@ from ..core.case import Case
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, Difference
 from ..core.record import Record
-from ..core.tensors import to_python
+from ..core.tensors import dtype_for_tolerance, to_python
 from ..views import wording
 from ..views.reasons import sentence
 from ..worker.messages import Node, Setup
@@ -194,7 +194,10 @@ class _Trial:
     def _rule_out_rounding(self) -> _Step:
         wide: list[Pair | None] = [None] * len(self.pairs)
         if self.case.language == "python":
-            wide[:] = yield from self._again({"salt": 1, "precision": "float64"})
+            asked = (pair.trees.pairs[path][0] for pair in self.pairs for path in self._gaps(pair))
+            is_double = {*map(dtype_for_tolerance, asked)} <= {"float64", "complex128"}
+            limits = "float64" if is_double else "float32"
+            wide[:] = yield from self._again({"salt": 1, "precision": "float64", "limits": limits})
             if self.reads_the_clock:
                 return
         narrow: list[Pair] = []

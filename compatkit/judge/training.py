@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ..core.observation import Observation
 from ..core.tensors import to_array
 from ..views import wording
@@ -101,15 +103,31 @@ def weights(trees: TreeDiff, a: Observation, b: Observation) -> bool:
     return any(weight["drawn"] for weight in unmatched)
 
 
-def _partners(a: Observation, b: Observation, names: list[str]) -> dict[str, str]:
-    """A hand-written side may make its nameless inputs in another order, if all then agree."""
-    partners, free = {}, list(names)
+def _nameless(trees: TreeDiff, a: Observation, b: Observation, names: list[str]) -> None:
+    """A hand-written side may make these inputs in another order, and constants of its own."""
+    free = [name for name in b.grads if name.startswith("input ")]
+    shapes = [{n: s.grads[n].get("shape") for n in each} for s, each in ((a, names), (b, free))]
+    in_step = shapes[0] == shapes[1]
+
+    def alike(name: str) -> list[str]:
+        ours = a.nameless.get(name, [])
+        found = (n for n in free if len(b.nameless.get(n, ())) == len(ours) > 0)
+        return [n for n in found if np.allclose(ours, b.nameless[n], rtol=1e-5, atol=0)]
+
+    partners = {}
     for name in names:
-        if not (other := next((n for n in free if not differ(a.grads[name], b.grads[n])), None)):
-            return {}
-        partners[name] = other
-        free.remove(other)
-    return partners
+        if other := next((n for n in alike(name) if not differ(a.grads[name], b.grads[n])), None):
+            partners[name] = other
+            free.remove(other)
+    for name in (each for each in names if each not in a.refused):
+        others = [partners[name]] if name in partners else alike(name)
+        # Two tensors of ones may have quite other parts to play.
+        is_sure = in_step or name in partners or (others and a.nameless[name][0])
+        if is_sure:
+            other = others[0] if others and name not in others else name
+            gradient(trees, a.grads[name], b.grads[other], f"grad of {name}")
+        elif others or (" in " in name and a.grads[name]["kind"] != "None"):
+            trees.doubt("no-leaf", name=name)  # else it is a constant of one expression
 
 
 def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> None:
@@ -127,18 +145,13 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
             else:
                 trees.doubt("backward-fails", **data)
         return None
-    unnamed = [
-        {n: g.get("shape") for n, g in s.grads.items() if n.startswith("input ")} for s in (a, b)
-    ]
-    partners = {} if trees.same_code or unnamed[0] != unnamed[1] else _partners(a, b, [*unnamed[0]])
+    nameless = [] if trees.same_code else [n for n in a.grads if n.startswith("input ")]
+    _nameless(trees, a, b, nameless)
     for name, grad in a.grads.items():
-        if name in a.refused:
+        if name in a.refused or name in nameless:
             continue
-        if name in unnamed[0] and not trees.same_code and unnamed[0] != unnamed[1]:
-            if " in " in name and grad["kind"] != "None":  # else it is a constant of one expression
-                trees.doubt("no-leaf", name=name)
-        elif name in b.grads:
-            theirs = b.grads[partners.get(name, name)]
+        if name in b.grads:
+            theirs = b.grads[name]
             theirs = shaped_like(theirs, grad) if name.endswith(LATER) else theirs
             gradient(trees, grad, theirs, f"grad of {name}")
         elif grad["kind"] != "None":

@@ -135,7 +135,12 @@ class Side:
             if precision:
                 stack.enter_context(adapter.default_dtype(precision))
                 stack.callback(_CALLS[adapter.name].set_hooks, None)
-                _CALLS[adapter.name].set_hooks([Precision(adapter, precision, patches).relay])
+                given = [*self.model.parameters(), *(v for _, v in flatten(self._inputs, ""))]
+                is_double = any("float64" in str(getattr(each, "dtype", "")) for each in given)
+                _CALLS[adapter.name].set_hooks([])  # its wrappers go on first, and come off last
+                stack.callback((own := Patches()).undo)
+                casts = Precision(adapter, precision, own, precision if is_double else "float32")
+                _CALLS[adapter.name].set_hooks([casts.relay])
             yield
 
     def _steady(self, real: Function) -> Function:

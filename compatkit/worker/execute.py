@@ -126,6 +126,7 @@ class Run:
         report.update({"draws": draws, "touched": self._evidence.touched})
         if self._gradients:
             report["marked"] = self._gradients.marked
+            report["nameless"] = self._gradients.nameless
             report["own_leaves"] = self._gradients.own_leaves
             report["own_backward"] = self._gradients.own_backward
         if output := kit.output.since():
@@ -232,7 +233,7 @@ class Run:
         convert: Convert = lambda tensor: tensor  # noqa: E731
         if dtype := setup.get("precision"):
             stack.enter_context(adapter.default_dtype(dtype))
-            precision = Precision(adapter, dtype, self._patches)
+            precision = Precision(adapter, dtype, self._patches, setup.get("limits", dtype))
             self._hooks = [*(self._hooks or ()), precision.relay]
             convert = precision.convert
             stack.callback(precision.finish, self.report)

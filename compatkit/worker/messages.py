@@ -117,6 +117,8 @@ class Setup(TypedDict, total=False):
     """A made-up clock, which reads alike on every side."""
     precision: str
     """The dtype for all floats."""
+    limits: str
+    """With `precision`, the dtype whose epsilon and range the code is told, if it asks."""
     focus: list[int]
     """Send only a sample of a large tensor, which includes these positions."""
     watch: list[list[Any]]
@@ -185,6 +187,7 @@ class Report(TypedDict, total=False):
     weights: dict[str, Weight]
     grads: dict[str, Node]
     marked: list[str]
+    nameless: dict[str, list[float]]
     own_leaves: bool
     own_backward: bool
     untracked: list[str]

@@ -38,6 +38,8 @@ class Gradients:
         self.leaves: dict[str, Any] = {}
         self.marked: list[str] = []
         """The names of the leaves that are our doing."""
+        self.nameless: dict[str, list[float]] = {}
+        """Those that no variable holds, each with its range, a weighted sum and its shape."""
         self.refused: list[str] = []
         """Those that the framework has no derivative for."""
         self.own_leaves = False
@@ -159,10 +161,14 @@ class Gradients:
         while owner(frame) == "kit":
             frame = frame.f_back
         inside = frame.f_code.co_name
-        if inside not in ("<module>", "__init__"):
-            self._mark(f"input {len(self.marked) + 1} in {inside}", made)
-        elif self.computing and inside == "<module>":
-            self._mark(f"input {len(self.marked) + 1}", made)
+        if inside == "__init__" or (inside == "<module>" and not self.computing):
+            return
+        name = f"input {len(self.marked) + 1}" + (f" in {inside}" if inside != "<module>" else "")
+        with contextlib.suppress(Exception):  # it may have no values that can be read
+            values = np.nan_to_num(self.adapter.as_floats(made).real.ravel(), posinf=9, neginf=-9)
+            summary = np.ptp(values), values @ cotangent(values.size, 0), *made.shape
+            self.nameless[name] = [*map(float, summary)]
+        self._mark(name, made)
 
     def _with_some_detached(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The arguments without one gradient, then without two: running statistics have none."""

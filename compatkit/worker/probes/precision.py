@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections import deque
 from typing import Any
 
 import numpy as np
 
 from ..adapters.base import Adapter
+from ..frames import caller, is_outside
 from ..messages import Report
 from ..patches import Function, Patches
 from ..values import find
@@ -32,8 +34,10 @@ class _Link:
 
 
 class Precision:
-    def __init__(self, adapter: Adapter, dtype: str, patches: Patches) -> None:
+    def __init__(self, adapter: Adapter, dtype: str, patches: Patches, limits: str) -> None:
+        """`limits` is the dtype whose epsilon the code gets where it asks for that of `dtype`."""
         self._adapter, self._dtype = adapter, dtype
+        self._limits = adapter.lib.finfo(adapter.dtype(limits))
         self._links: deque[_Link] = deque()
         self._lost_a_write = self._halves = False
         self._names = dict.fromkeys(_REAL, dtype)
@@ -43,6 +47,21 @@ class Precision:
                 patches.set(adapter.lib, name, getattr(adapter.lib, _LEGACY[dtype]))
         for kind in adapter.module_types if adapter.name == "paddle" else ():
             patches.wrap(kind, "__init__", self._starting)
+        for module in dict.fromkeys([adapter.lib, sys.modules.get("torch")]):
+            if getattr(module, "Tensor", None) is adapter.lib.Tensor:
+                patches.wrap(module, "finfo", self._asking)
+
+    def _asking(self, real: Function) -> Function:
+        """An epsilon is a constant of the user's formula, so it must not follow the precision."""
+
+        def as_written(*args: Any, **kwargs: Any) -> Any:
+            found = real(*args, **kwargs)
+            return self._limits if f"float{found.bits}" == self._dtype else found
+
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            return (as_written if is_outside(caller()) else real)(*args, **kwargs)
+
+        return relay
 
     def _starting(self, real: Function) -> Function:
         """Paddle's layers make their weights in float32 unless told, whatever the default dtype."""
@@ -67,6 +86,9 @@ class Precision:
         self._halves |= name in ("half", "bfloat16")
         if name in _CASTS:
             return self._cast_to(args[0])
+        if name == "rms_norm" and self._adapter.name == "torch":  # its default is such an epsilon
+            eps = args[3] if args[3:] else kwargs.get("eps")
+            args, kwargs = args[:3], {**kwargs, "eps": self._limits.eps if eps is None else eps}
         args = tuple(map(self._argument, args))
         made = call(*args, **{key: self._argument(each) for key, each in kwargs.items()})
         self._write_through()
