@@ -305,6 +305,23 @@ def test_a_trace_is_what_it_would_be_without_an_audit(recwarn):
     assert [each.words for each in found.summary.unchecked] == ["TorchScript is not replayed"]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "torch.jit.script(first)(x)",
+        "torch.jit.script(torch.nn.Softmax(0))(x)",
+        "torch.jit.script(torch.nn.Softmax(0)).forward(x)",
+    ],
+)
+def test_what_runs_as_torchscript_is_never_the_same(call, tmp_path):
+    (script := tmp_path / "scripted.py").write_text(
+        f"import torch\ndef first(x):\n    return x.split(2)[0]\nx = torch.arange(6.0)\n{call}"
+    )
+    found = ck.audit(script)
+    assert found.verdict != "same"
+    assert [each.words for each in found.summary.unchecked] == ["TorchScript is not replayed"]
+
+
 def test_a_tensor_is_freed_when_the_program_drops_it():
     gc.disable()
     try:
@@ -413,6 +430,18 @@ def test_a_write_between_a_tensor_and_an_array_rules_out_same(code, verdict):
         ("w @ torch.nn.Linear(3, 3).weight", "inconclusive"),
         ("(w > 0).sum(1)", "inconclusive"),
         ("np.exp(w.detach().sum())", "inconclusive"),
+        ("(w**2).sum(1)", "differs"),
+        ("(1 - 1 / w)[0]", "differs"),
+        ("w * torch.arange(3.0)[:, None]", "differs"),
+        ("w.exp().sum().backward()\nw.grad[0]", "differs"),
+        ("torch.autograd.grad(w.exp().sum(), w)[0][0]", "differs"),
+        ("import copy\ncopy.deepcopy(w)[0]", "differs"),
+        ("torch.nn.Parameter(w.detach().clone())[0]", "differs"),
+        ("w + torch.randn(3, 3)", "inconclusive"),
+        ("w.data.copy_(torch.randn(3, 3))", "inconclusive"),
+        ("torch.nn.functional.linear(torch.ones(2, 3), w**2)", "same"),
+        ("w.exp().sum().backward()\nw - 0.1 * w.grad + torch.ones_like(w)", "same"),
+        ("torch.ones(2, 2).type_as(w)", "same"),
         ("(w.abs() * 2 + torch.tanh(w)).pow(2).sum(), w.dim(), w.dtype, w.float()", "same"),
     ],
 )

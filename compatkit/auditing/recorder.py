@@ -84,6 +84,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
                     patches.wrap(kind, "step", functools.partial(self._around, self._stepped))
         patches.wrap(torch.autograd, "_engine_run_backward", self._watched)
         patches.wrap(multiprocessing.process.BaseProcess, "start", self._elsewhere)
+        for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+            patches.wrap(kind, "__call__", self._scripted)
         patches.wrap(torch.nn.Linear, "__getattr__", weights.noting)
         patches.wrap(torch.nn.Module, "__setattr__", self._tying)
         patches.wrap(torch, "from_numpy", self._reported)
@@ -106,6 +108,15 @@ class Recorder(torch.overrides.TorchFunctionMode):
             why = _SCRIPTED if is_script else "it ran in another thread"
             if caller := frames.split(sys._getframe(1))[0]:
                 self._count(caller, public_name(library_class(layer))).skipped[why, False] += 1
+
+    def _scripted(self, real: Function) -> Function:
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            caller, inside = frames.split(sys._getframe(1))
+            if self._is_on and caller and not inside:
+                self._count(caller, "torch.jit.script").skipped[_SCRIPTED, False] += 1
+            return real(*args, **kwargs)
+
+        return relay
 
     def _elsewhere(self, start: Function) -> Function:
         def relay(process: Any) -> Any:
@@ -229,9 +240,10 @@ class Recorder(torch.overrides.TorchFunctionMode):
             for call in calls:
                 self.ledger.keep(call)
             with contextlib.suppress(Exception):  # as for a tensor without memory of its own
+                weights.follow(func, args, kwargs, result)
+            with contextlib.suppress(Exception):
                 if spelt:
                     self._origins.note(spelt, result)
-                    weights.follow(spelt, result)
                     self._arrays.note(spelt, result)
                 if entry and not entry.has_gradient and torch.is_grad_enabled():
                     self._await_gradient(
