@@ -123,6 +123,7 @@ def test_a_view_is_drawn_where_each_side_put_it():
 
 
 def test_a_copy_is_shown_as_a_copy():
+    assert "torch: float32[2], the whole of y:" in str(ck.memory("y = x[1:].clone()\ny", x=3))
     drawn = ck.memory("x.expand(2, 3)", x=3).expect("same", "alias")
     assert "torch: float32[2, 3], a view of x: offset 0, strides [0, 1]" in str(drawn)
     assert "paddle: float32[2, 3], a copy" in str(drawn) and "note, alias" in str(drawn)

@@ -199,7 +199,10 @@ def _sentence(seen: Observation, node: Node | None, layout: Layout | None) -> st
             return f"{kind}, which has no offset or strides here"
         return f"{kind}, with {'too many' if node.get('data') else 'no'} elements to draw"
     what = "a copy, in memory of its own" if seen.tensors else "in memory that no variable shares"
-    what = f"a view of {layout.base}" if layout.base else what
+    if layout.base:
+        base = seen.tensors.get(layout.base, node)
+        is_whole = all(base.get(key) == node.get(key) for key in ("shape", "strides", "offset"))
+        what = f"{'the whole' if is_whole else 'a view'} of {layout.base}"
     return f"{kind}, {what}: offset {layout.offset}, strides {layout.strides}"
 
 
