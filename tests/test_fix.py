@@ -134,6 +134,11 @@ def test_what_this_run_could_not_show_is_a_limit(code, words):
     assert words in str(ck.compare(code).fix().limits)
 
 
+def test_a_scripted_function_is_ported():
+    code = "@torch.jit.script\ndef f(x):\n    return x.split(2)[0]\nf(torch.arange(6.0))"
+    assert "paddle.compat.split(x, 2)" in ck.compare(code).fix().code
+
+
 def test_an_extensions_class_does_not_stop_the_port():
     fix = ck.compare(f"if 0:\n    torch.classes.own.Thing()\n{NARROW}").fix()
     assert [line.line for line in fix.not_run] == [2]

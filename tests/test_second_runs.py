@@ -346,3 +346,49 @@ def test_an_epsilon_that_follows_the_dtype_stays_as_it_was_in_float64(normed):
 def test_float64_code_keeps_its_own_epsilon():
     code = "x = torch.rand(9).double() + 1\nx * ({} + 10 * torch.finfo(x.dtype).eps)"
     ck.compare(code.format(1), paddle=code.format(1 + 1e-6)).expect("value")
+
+
+@pytest.mark.parametrize(
+    "cast", ["x.astype('float16').astype('float32')", "x.clone()", "x.half().bfloat16().float()"]
+)
+def test_another_half_precision_is_not_rounding(cast):
+    code = "x = torch.randn(64, 64)\n{}"
+    ours = code.format("x.bfloat16().float()")
+    ck.compare(ours, paddle=code.format("x.astype('bfloat16').astype('float32')")).expect()
+    ck.compare(ours, paddle=code.format(cast)).expect("value")
+
+
+@pytest.mark.parametrize("key", ["id(x)", "x.data_ptr()"])
+def test_keys_that_are_addresses_are_no_difference(key):
+    code = f"x = torch.ones(4)\ncache = {{{key}: x * 2}}\nprint(cache[{key}])  # "
+    assert {r.verdict for r in ck.compare_many([code + str(n) for n in range(20)])} == {
+        "inconclusive"
+    }
+
+
+def test_a_printed_hexadecimal_value_is_no_address():
+    code = "x = torch.arange(1.0, 5.0).double()\nprint(hex(x.median().view(torch.int64).item()))"
+    assert ck.compare(code).verdict != "same"
+    ck.compare("x = torch.ones(2) * 2\nprint(x + 1, object())").expect("same")
+
+
+def test_a_port_must_mark_what_is_trained():
+    code = "x = torch.randn(3, requires_grad=True)\nw = torch.randn(3, requires_grad=True)\nx * w"
+    port = "x = paddle.randn([3])\nx.stop_gradient = False\nw = paddle.randn([3])\n{}x * w"
+    ck.compare(code, paddle=port.format("w.stop_gradient = False\n"), grad=True).expect()
+    assert ck.compare(code, paddle=port.format(""), grad=True).verdict != "same"
+    code = "w = {}\nx = torch.randn(3)\nx * w"
+    ours, plain = code.format("torch.nn.Parameter(torch.ones(3))"), code.format("paddle.ones(3)")
+    ck.compare(ours, paddle=plain, grad=True).expect("inconclusive")
+
+
+def test_an_input_that_a_port_lays_out_otherwise_is_no_difference():
+    code = "x = torch.randn(2, 3)\nw = torch.randn(4, 3){}\ntorch.nn.functional.linear(x, w)"
+    result = ck.compare(code.format(""), paddle=code.format(".T"), grad=True)
+    assert result.verdict == "inconclusive" and "w holds other values" in str(result)
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_paddles_compiler_leaves_our_own_code_alone(grad):
+    code = "def f(x):\n    return x * 2 if x.sum() > 0 else x\nx = torch.arange(6.0)\nf(x)"
+    ck.compare(code, paddle="@paddle.jit.to_static\n" + code, grad=grad).expect("same")

@@ -62,8 +62,8 @@ class Observation:
     """Whether the code reached the framework at all."""
     marked: list[str] = field(default_factory=list)
     """The inputs that `grad=True` made differentiable."""
-    nameless: dict[str, list[float]] = field(default_factory=dict)
-    """Those of them that no variable held, each with its range, a weighted sum and its shape."""
+    starts: dict[str, list[float]] = field(default_factory=dict)
+    """Beside a hand-written side, each of them with its range, a weighted sum and its shape."""
     own_leaves: bool = False
     """Whether the code marked leaves of its own."""
     own_backward: bool = False
@@ -78,8 +78,8 @@ class Observation:
     """In a second run, whether it used an unseeded generator or read an address."""
     addresses: list[int] = field(default_factory=list)
     """In a second run, where the code found its tensors in memory."""
-    halves: bool = False
-    """In a run in float64, whether the code asked for float16 or bfloat16."""
+    halves: list[str] = field(default_factory=list)
+    """In a run in float64, which of float16 and bfloat16 the code would have used."""
     as_arrays: list[str] = field(default_factory=list)
     """The inputs that arrived as tensors and were used as NumPy arrays."""
     downloaded: bool = False

@@ -89,6 +89,11 @@ def _marks(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
     if any(set(each.marked).difference(given) for each in own):
         setup["marks"] = "given"
         seen = yield Ask(case, setup)
+    elif seen[0].own_leaves and any(set(each.marked).difference(given) for each in seen):
+        # A mark of ours hides a port's own, in the next statement. If it has any, it has said all.
+        again = yield Ask(case, {**setup, "marks": "given"})
+        if all(each.own_leaves for each in again):
+            setup["marks"], seen = "given", again
     if not any(each.error for each in seen) or not any(each.marked for each in seen):
         return seen
     marked = [name for each in seen for name in each.marked]

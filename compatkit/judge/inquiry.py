@@ -75,6 +75,8 @@ def _stops(pair: Pair) -> list[object]:
 
 
 def _holds_address(node: Node, seen: Observation) -> bool:
+    if not set(map(str, seen.addresses)).isdisjoint(node.get("keys", ())):
+        return True
     if not seen.addresses or "int" not in node.get("dtype", node["kind"]):
         return False
     return not set(seen.addresses).isdisjoint(np.ravel(to_python(node)).tolist())
@@ -155,9 +157,10 @@ class _Trial:
             return {"structure"}
         before, now = pair.trees.pairs[path][side], again.trees.pairs[path][side]
         if _holds_address(now, (again.a, again.b)[side]):
-            return {"value"}
+            return {"value", "structure"}
         if "items" in before and wording.kind_of(before) == wording.kind_of(now):
-            return set()  # its members have paths of their own
+            # Its members have paths of their own.
+            return {"structure"} if before.get("keys") != now.get("keys") else set()
         if "text" in (before["kind"], now["kind"]):  # and so have its values
             return {"value"} if text.parting(text.read(before, ""), text.read(now, "")) else set()
         return differ(sampled(before, self._focus), now, 0, 0)
@@ -205,7 +208,9 @@ class _Trial:
         for at, (pair, second) in enumerate(zip(self.pairs, wide)):
             passed: dict[str, list[tuple[float, str]]] = {}
             scale = rounding.scale_of(pair.trees.pairs.values())
-            setting = rounding.Setting(noise, scale, bool(second and second.a.halves))
+            ours, theirs = (second.a.halves, second.b.halves) if second else ([], [])
+            is_ported = bool(second and second.returned) and not pair.trees.same_code
+            setting = rounding.Setting(noise, scale, bool(ours), is_ported and ours != theirs)
             for path, found in self._gaps(pair).items():
                 first = pair.trees.pairs[path]
                 there = second.trees.pairs.get(path) if second else None

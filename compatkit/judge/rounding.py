@@ -48,6 +48,8 @@ class Setting(NamedTuple):
     """The largest element of all that was compared."""
     halves: bool = False
     """Whether the code casts to half precision. A float32 result may then measure that error."""
+    other_halves: bool = False
+    """Whether a port uses other half-precision dtypes. Their error is then its own choice."""
 
 
 _UNKNOWN = Setting()
@@ -135,6 +137,8 @@ def weigh(
     is_plausible = is_plausible or (both_move and any(map(largest, rest)))
     is_measured = setting.halves and not _SMALL_IN.keys() & {*dtypes}
     is_noise = all_noise and (within or (near_own and is_plausible and not is_measured))
+    if setting.other_halves and not within and gap > max(step, scale * _SMALL):
+        return Weighed("precision", size)
     passes = is_small or as_bad or is_noise or (within and near_own)
     return Weighed("rounding" if passes else "precision", size)
 

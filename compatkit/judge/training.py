@@ -103,6 +103,25 @@ def weights(trees: TreeDiff, a: Observation, b: Observation) -> bool:
     return any(weight["drawn"] for weight in unmatched)
 
 
+def _is_alike(ours: list[float] | None, theirs: list[float] | None) -> bool:
+    if not (ours and theirs and ours[2:] == theirs[2:]):
+        return False
+    return bool(np.allclose(ours[:2], theirs[:2], rtol=1e-5, atol=1e-5 * ours[0]))
+
+
+def _leaf(trees: TreeDiff, a: Observation, b: Observation, name: str, other: str) -> None:
+    ours, theirs = a.grads[name], b.grads[other]
+    starts = a.starts.get(name), b.starts.get(other)
+    is_ported = not trees.same_code
+    if is_ported and all(starts) and not _is_alike(*starts) and differ(ours, theirs):
+        return trees.doubt("other-leaf", name=name)
+    is_parameter = not a.own_leaves and name not in a.marked and ours["kind"] != "None"
+    if is_ported and is_parameter and other in b.marked:
+        trees.doubt("not-marked", name=name)
+    theirs = shaped_like(theirs, ours) if name.endswith(LATER) else theirs
+    gradient(trees, ours, theirs, f"grad of {name}")
+
+
 def _nameless(trees: TreeDiff, a: Observation, b: Observation, names: list[str]) -> None:
     """A hand-written side may make these inputs in another order, and constants of its own."""
     free = [name for name in b.grads if name.startswith("input ")]
@@ -110,9 +129,7 @@ def _nameless(trees: TreeDiff, a: Observation, b: Observation, names: list[str])
     in_step = shapes[0] == shapes[1]
 
     def alike(name: str) -> list[str]:
-        ours = a.nameless.get(name, [])
-        found = (n for n in free if len(b.nameless.get(n, ())) == len(ours) > 0)
-        return [n for n in found if np.allclose(ours, b.nameless[n], rtol=1e-5, atol=0)]
+        return [each for each in free if _is_alike(a.starts.get(name), b.starts.get(each))]
 
     partners = {}
     for name in names:
@@ -122,10 +139,10 @@ def _nameless(trees: TreeDiff, a: Observation, b: Observation, names: list[str])
     for name in (each for each in names if each not in a.refused):
         others = [partners[name]] if name in partners else alike(name)
         # Two tensors of ones may have quite other parts to play.
-        is_sure = in_step or name in partners or (others and a.nameless[name][0])
+        is_sure = in_step or name in partners or (others and a.starts[name][0])
         if is_sure:
             other = others[0] if others and name not in others else name
-            gradient(trees, a.grads[name], b.grads[other], f"grad of {name}")
+            _leaf(trees, a, b, name, other)
         elif others or (" in " in name and a.grads[name]["kind"] != "None"):
             trees.doubt("no-leaf", name=name)  # else it is a constant of one expression
 
@@ -151,9 +168,7 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
         if name in a.refused or name in nameless:
             continue
         if name in b.grads:
-            theirs = b.grads[name]
-            theirs = shaped_like(theirs, grad) if name.endswith(LATER) else theirs
-            gradient(trees, grad, theirs, f"grad of {name}")
+            _leaf(trees, a, b, name, name)
         elif grad["kind"] != "None":
             trees.doubt("no-leaf", name=name)
     if a.untracked:

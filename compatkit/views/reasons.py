@@ -81,6 +81,9 @@ SENTENCES = {
     # Doubts about gradients
     "numpy-gradients": "numpy has no gradients to compare",
     "no-leaf": "{b} has no leaf {name} to differentiate",
+    "other-leaf": "{name} holds other values in {b}, or in another layout, "
+    "so its gradient was not compared",
+    "not-marked": "{name} is a parameter in {a}, and {b} does not mark it for training",
     "untracked": "no gradient could be taken for {names}; "
     "write into a clone, or mark the inputs with requires_grad=True",
     "written": "no gradient could be taken for the use of {names} before a write in place; "

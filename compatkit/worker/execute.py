@@ -126,7 +126,7 @@ class Run:
         report.update({"draws": draws, "touched": self._evidence.touched})
         if self._gradients:
             report["marked"] = self._gradients.marked
-            report["nameless"] = self._gradients.nameless
+            report["starts"] = self._gradients.starts
             report["own_leaves"] = self._gradients.own_leaves
             report["own_backward"] = self._gradients.own_backward
         if output := kit.output.since():
@@ -216,7 +216,9 @@ class Run:
         namespace[RESULT] = lambda value: setattr(self, "_result", value)
         self._hooks: list[Hook] | None = [] if self._needs_calls() else None
         if request["grad"]:
-            self._gradients = Gradients(adapter, self.setup.get("marks", "leaves"))
+            self._gradients = Gradients(
+                adapter, self.setup.get("marks", "leaves"), request["rewritten"]
+            )
             self._hooks = [self._gradients.relay]
         return program
 

@@ -8,7 +8,7 @@ import sys
 import types
 
 SNIPPET = "<snippet>"
-_OURS = os.path.dirname(os.path.abspath(__file__)) + os.sep
+OURS = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 
 
@@ -18,7 +18,7 @@ def owner_of(file: str, module: str) -> str:
         return "user"
     if module.partition(".")[0] in ("torch", "paddle", "decorator"):  # it wraps Paddle's API
         return "framework"
-    if file.startswith(_OURS):
+    if file.startswith(OURS):
         return "kit"
     if "site-packages" in file or "dist-packages" in file or module.partition(".")[0] == "numpy":
         return "package"

@@ -187,7 +187,7 @@ class Report(TypedDict, total=False):
     weights: dict[str, Weight]
     grads: dict[str, Node]
     marked: list[str]
-    nameless: dict[str, list[float]]
+    starts: dict[str, list[float]]
     own_leaves: bool
     own_backward: bool
     untracked: list[str]
@@ -203,7 +203,7 @@ class Report(TypedDict, total=False):
     clock: bool
     entropy: bool
     addresses: list[int]
-    halves: bool
+    halves: list[str]
     as_arrays: list[str]
     used_gpu: bool
     downloaded: bool

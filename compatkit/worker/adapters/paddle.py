@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from ..frames import OURS
 from ..messages import Node, Report, Request
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
@@ -75,6 +76,7 @@ class Paddle(Adapter):
 
     def start(self, device: str) -> None:
         paddle.disable_signal_handler()  # its handler turns an abort into a hang
+        paddle.base.core.eval_frame_skip_file_prefix((OURS,))  # or `to_static` would compile us
         if device != "cpu":
             index = int(device.partition(":")[2] or 0)
             if not self.has_gpu_build():

@@ -75,6 +75,8 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
     An allocator may give a tensor its old place all the same, so the addresses read are noted too.
     """
 
+    addresses: set[int] = set()
+
     def moved(real: Function) -> Function:
         def relay(value: Any) -> Any:
             frame = caller()
@@ -94,8 +96,7 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
         def relay(*args: Any) -> Any:
             address = real(*args)
             if is_outside(caller()) and address:
-                report["entropy"] = True
-                report.setdefault("addresses", []).append(address)
+                addresses.add(address)
             return address
 
         return relay
@@ -114,6 +115,8 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
     patches.wrap(builtins, "id", moved)
     for holder in (*adapter.tensor_types, getattr(adapter.lib, "UntypedStorage", None)):
         patches.wrap(holder, "data_ptr", locating)
+    for holder in adapter.tensor_types if adapter.module_types and adapter.eager else ():
+        patches.wrap(holder, "__hash__", locating)  # which orders a set of tensors
     for name in ("empty", "empty_like"):
         patches.wrap(np, name, poisoning)
     for place, name in ((os, "urandom"), (random, "_urandom"), (random.Random, "seed")):
@@ -131,5 +134,7 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
             yield
     finally:
         ballast.clear()
+        if addresses:
+            report.update({"entropy": True, "addresses": sorted(addresses)})
         if perturb:
             perturb(_M_PERTURB, 0)

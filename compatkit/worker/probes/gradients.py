@@ -33,13 +33,13 @@ class Gradients:
     instead, and another after each write, so that every value it has held gets a gradient.
     """
 
-    def __init__(self, adapter: Adapter, marks: str) -> None:
-        self.adapter, self._marks = adapter, marks
+    def __init__(self, adapter: Adapter, marks: str, is_ported: bool) -> None:
+        self.adapter, self._marks, self._is_ported = adapter, marks, is_ported
         self.leaves: dict[str, Any] = {}
         self.marked: list[str] = []
         """The names of the leaves that are our doing."""
-        self.nameless: dict[str, list[float]] = {}
-        """Those that no variable holds, each with its range, a weighted sum and its shape."""
+        self.starts: dict[str, list[float]] = {}
+        """For pairing them with a port's: each one's range, a weighted sum, and its shape."""
         self.refused: list[str] = []
         """Those that the framework has no derivative for."""
         self.own_leaves = False
@@ -76,6 +76,10 @@ class Gradients:
                     tensor.add_(leaf)
                 self._inputs[id(tensor)] = name, tensor, adapter.version_of(tensor)
             self.marked.append(self._add(name, leaf))
+            if self._is_ported and adapter.eager:
+                values = np.nan_to_num(adapter.as_floats(tensor).real.ravel(), posinf=9, neginf=-9)
+                summary = np.ptp(values), values @ cotangent(values.size, 0), *tensor.shape
+                self.starts[self.marked[-1]] = [*map(float, summary)]
 
     def _notice(self, tensor: Any, name: str = "", given: bool = False) -> None:
         """Keeps a leaf that the code made, and gives a name to one that had none."""
@@ -90,6 +94,7 @@ class Gradients:
         elif name and known.startswith(("leaf ", "input ")):
             new = self._add(name, self.leaves.pop(known))
             self.marked = [new if each == known else each for each in self.marked]
+            self.starts = {new if k == known else k: v for k, v in self.starts.items()}
 
     def collect(self, variables: dict[str, Any], given: bool = False, marking: bool = True) -> None:
         """After each top-level statement, and first for the `given` inputs."""
@@ -164,10 +169,6 @@ class Gradients:
         if inside == "__init__" or (inside == "<module>" and not self.computing):
             return
         name = f"input {len(self.marked) + 1}" + (f" in {inside}" if inside != "<module>" else "")
-        with contextlib.suppress(Exception):  # it may have no values that can be read
-            values = np.nan_to_num(self.adapter.as_floats(made).real.ravel(), posinf=9, neginf=-9)
-            summary = np.ptp(values), values @ cotangent(values.size, 0), *made.shape
-            self.nameless[name] = [*map(float, summary)]
         self._mark(name, made)
 
     def _with_some_detached(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -177,4 +177,5 @@ def attach(run: Run, program: Program) -> None:
         watcher = _Watcher(run)
         run.report["extra"] = watcher.sites
         vars(builtins)["_watcher_"] = watcher
+        run.adapter.lib.jit._state.disable()  # TorchScript could not compile the watched text
         run.leaky = True

@@ -39,7 +39,9 @@ class Precision:
         self._adapter, self._dtype = adapter, dtype
         self._limits = adapter.lib.finfo(adapter.dtype(limits))
         self._links: deque[_Link] = deque()
-        self._lost_a_write = self._halves = False
+        self._lost_a_write = False
+        self._met: set[str] = set()
+        """The dtypes that the code has asked for, or been given."""
         self._names = dict.fromkeys(_REAL, dtype)
         self._names.update(dict.fromkeys(("complex32", *_COMPLEX.values()), _COMPLEX[dtype]))
         for name in ("FloatTensor", "DoubleTensor", "HalfTensor"):
@@ -83,8 +85,8 @@ class Precision:
         # Paddle's kernels take some of their own arguments in float32 only.
         if internal and self._adapter.name != "torch":
             return call(*args, **kwargs)
-        self._halves |= name in ("half", "bfloat16")
         if name in _CASTS:
+            self._met.add("float16" if name == "half" else name)
             return self._cast_to(args[0])
         if name == "rms_norm" and self._adapter.name == "torch":  # its default is such an epsilon
             eps = args[3] if args[3:] else kwargs.get("eps")
@@ -121,7 +123,7 @@ class Precision:
 
     def finish(self, report: Report) -> None:
         """If a tensor has missed a write to its array, this was the run of another program."""
-        report["halves"] = self._halves
+        report["halves"] = sorted(self._met & {"float16", "bfloat16"})
         self._let_go(0)
         if self._lost_a_write:
             raise Unchecked("in another precision, a tensor does not share its array's memory")
@@ -136,9 +138,9 @@ class Precision:
         if not isinstance(value, (str, *adapter.dtype_types)):
             return value
         name = value if isinstance(value, str) else adapter.dtype_name(value)
-        self._halves |= name in ("float16", "bfloat16")
         if not (wanted := self._names.get(name)):
             return value
+        self._met.add(name)
         return wanted if isinstance(value, str) else adapter.dtype(wanted)
 
     def convert(self, value: Any) -> Any:
@@ -150,7 +152,7 @@ class Precision:
             value.update({key: self.convert(each) for key, each in value.items()})
         if not adapter.is_tensor(value) or not self._is_off(value):
             return value
-        dtype = adapter.dtype(self._names[adapter.dtype_name(value.dtype)])
+        dtype = adapter.dtype(self._argument(adapter.dtype_name(value.dtype)))
         if isinstance(value, (np.ndarray, np.generic)):
             return value.astype(dtype)
         if not (adapter.requires_grad(value) and adapter.is_leaf(value)):
