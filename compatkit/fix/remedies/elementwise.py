@@ -270,15 +270,6 @@ def torch_allclose(
     return bool(torch_isclose(input, other, rtol, atol, equal_nan).all())
 
 
-@remedy("equal", kind="intended")
-def torch_equal(input: Tensor, other: Tensor) -> bool:
-    """Paddle's equal compares element by element, where torch's returns one bool."""
-    if input.shape != other.shape:
-        return False
-    input, other = promote(input, other)
-    return bool((input == other).all())
-
-
 @remedy("F.threshold threshold", kind="missing")
 def torch_threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Paddle has no threshold."""

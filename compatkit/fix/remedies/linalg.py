@@ -271,13 +271,6 @@ def torch_einsum(equation: str, *operands: Tensor) -> Tensor:
     return paddle.to_tensor(np.asarray(np.einsum(equation, *(each.numpy() for each in operands))))
 
 
-@remedy("logdet", kind="missing")
-def torch_logdet(input: Tensor) -> Tensor:
-    """Paddle has no logdet."""
-    sign, size = paddle.compat.slogdet(input)
-    return size + sign.log()
-
-
 class PinvGradient(paddle.autograd.PyLayer):
     """Ties a pseudo-inverse to its matrix. Through svd, equal singular values have no gradient."""
 

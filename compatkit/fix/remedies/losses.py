@@ -322,26 +322,6 @@ def torch_triplet_margin_loss(
     return reduced(torch_clamp(margin + near - far, 0), reduction, size_average, reduce)
 
 
-@remedy("F.cosine_embedding_loss", kind="intended")
-def torch_cosine_embedding_loss(
-    input1: Tensor,
-    input2: Tensor,
-    target: Tensor,
-    margin: float = 0,
-    size_average: bool | None = None,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """Paddle's cosine_embedding_loss needs a batch."""
-    if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
-        raise RuntimeError("expected two vectors and a 0-d target, or a batch of them")
-    input1, input2, eps = promote(input1, input2, 1e-12)
-    squares = (input1.square().sum(-1) + eps) * (input2.square().sum(-1) + eps)
-    cosine = (input1 * input2).sum(-1) / squares**0.5
-    apart = filled(torch_clamp(cosine - margin, 0), target != -1, 0)
-    return reduced(filled(1 - cosine, target != 1, 0) + apart, reduction, size_average, reduce)
-
-
 @remedy("F.poisson_nll_loss", kind="intended")
 def torch_poisson_nll_loss(
     input: Tensor,

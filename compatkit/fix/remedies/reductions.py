@@ -178,26 +178,6 @@ def torch_mean(
     return rows.mean(1).reshape(shape)
 
 
-@remedy("nansum", kind="intended")
-def torch_nansum(
-    input: Tensor, dim: Sizes | None = None, keepdim: bool = False, *, dtype: DType | None = None
-) -> Tensor:
-    """Paddle's nansum takes `axis` and then `dtype`, where torch's takes `dim` and `keepdim`."""
-    rows, shape = rows_of(filled(input, input != input, 0), dim, keepdim)
-    return (rows.astype(dtype).sum(1).astype(dtype) if dtype else rows.sum(1)).reshape(shape)
-
-
-@remedy("nanmean", kind="intended")
-def torch_nanmean(
-    input: Tensor, dim: Sizes | None = None, keepdim: bool = False, *, dtype: DType | None = None
-) -> Tensor:
-    """Paddle's nanmean takes `axis` for `dim`, and no `dtype`."""
-    if is_exact(input):
-        raise RuntimeError("nanmean needs floats or complex numbers")
-    total = torch_nansum(input, dim, keepdim, dtype=dtype)
-    return total / torch_nansum(input == input, dim, keepdim).astype(total.dtype)
-
-
 @remedy("count_nonzero", kind="intended")
 def torch_count_nonzero(input: Tensor, dim: Sizes | None = None) -> Tensor:
     """Paddle's count_nonzero takes `axis` for `dim`."""
