@@ -253,3 +253,8 @@ def test_a_copy_is_blamed_only_where_something_is_written():
         shown = str(ck.compare(f"{start}x.flip(0, 1).{end}"))
         assert "possible cause" not in shown or "Tensor.flip" in shown
     assert "Tensor.expand" in str(ck.compare(f"{start}y = x.expand(2, 2, 3)\nx[0] = 9\ny * 1"))
+
+
+def test_a_findings_picture_is_captioned_with_what_was_tried():
+    caption = str(ck.known("Tensor.median")[0]).split("\n")[1]
+    assert re.fullmatch(r"with api = \S+, dtype = \w+, variant = \w+", caption)

@@ -323,7 +323,10 @@ def picture(record: Record) -> Picture:
     small_print = [("tolerance", "; ".join(list(rules)[:4]))] if rules else []
     columns = [(seen.target, _where_it_ran(seen)) for seen in observations]
     listings = [(f"{seen.target} ran", seen.code) for seen in observations if seen.code]
-    caption = ", ".join(f"{name} = {value}" for name, value in record.labels.items())
+    labels = record.labels
+    if labels.keys() >= {"finding", "apis"}:  # the atlas's others are for its cards and searches
+        labels = {name: labels[name] for name in ("api", "dtype", "variant") if name in labels}
+    caption = ", ".join(f"{name} = {value}" for name, value in labels.items())
     title, caption = wording.shorten(title, 600), wording.shorten(caption, 600)
     return Picture(
         kind(record), title, columns, rows, findings, listings, caption, [], notes, small_print
