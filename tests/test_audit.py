@@ -437,6 +437,8 @@ def test_a_write_between_a_tensor_and_an_array_rules_out_same(code, verdict):
         ("torch.autograd.grad(w.exp().sum(), w)[0][0]", "differs"),
         ("import copy\ncopy.deepcopy(w)[0]", "differs"),
         ("torch.nn.Parameter(w.detach().clone())[0]", "differs"),
+        ("w.data.mul_(torch.arange(3.0))", "inconclusive"),
+        ("w.data[0] = 0", "inconclusive"),
         ("w + torch.randn(3, 3)", "inconclusive"),
         ("w.data.copy_(torch.randn(3, 3))", "inconclusive"),
         ("torch.nn.functional.linear(torch.ones(2, 3), w**2)", "same"),

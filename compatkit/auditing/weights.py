@@ -119,6 +119,8 @@ def by_axis(spelt: Spelt) -> Any:
         each.shape == found[0].shape for each in others
     ):
         raise Skip("a Linear's weight, which Paddle keeps transposed, meets another matrix")
+    if spelt.target is not None and (others or name == "__setitem__"):
+        raise Skip("it writes along an axis of a Linear's weight, which Paddle keeps transposed")
     if spelt.target is not None or (_is_blind(name) and not others):
         return None
     if len(found) > 1 or not found[0].is_floating_point():
