@@ -429,3 +429,18 @@ def test_an_epsilon_that_follows_the_dtype(eps, verdict):
     found = ck.compare_models(ours, theirs, torch.randn(64, 300) * 2e-2, grad=True)
     assert found.verdict == verdict, found
     assert (torch.finfo, paddle.finfo) == real
+
+
+@pytest.mark.parametrize("keeps_the_cast", [True, False])
+def test_a_dropped_cast_to_half_precision_is_never_the_same(keeps_the_cast):
+    class Ours(nn.Module):
+        def forward(self, x):
+            return x.half().float() * 2
+
+    class Theirs(pnn.Layer):
+        def forward(self, x):
+            return (x.astype("float16").astype("float32") if keeps_the_cast else x) * 2
+
+    torch.manual_seed(0)
+    found = ck.compare_models(Ours(), Theirs(), torch.randn(8, 64))
+    assert (found.verdict == "same") == keeps_the_cast, found

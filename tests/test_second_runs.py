@@ -125,6 +125,11 @@ def test_chance_is_never_a_difference(code):
     assert ck.trace(code).verdict != "differs"
 
 
+def test_a_trace_does_not_blame_a_line_for_the_toss_of_a_coin():
+    code = "import os\nx = torch.ones(2)\nif os.urandom(1)[0] < 128:\n    y = x * 2\nx + 1"
+    assert "differs" not in {ck.trace(code).verdict for _ in range(20)}
+
+
 @pytest.mark.parametrize(
     "reading",
     [
@@ -392,3 +397,45 @@ def test_an_input_that_a_port_lays_out_otherwise_is_no_difference():
 def test_paddles_compiler_leaves_our_own_code_alone(grad):
     code = "def f(x):\n    return x * 2 if x.sum() > 0 else x\nx = torch.arange(6.0)\nf(x)"
     ck.compare(code, paddle="@paddle.jit.to_static\n" + code, grad=grad).expect("same")
+
+
+LINE = "torch.tensor([1.0, 2.0, 3.0])"
+MASKED = "q = torch.randn(4, 4)\nmask = torch.ones(4, 4).tril()\n({}).softmax(-1)"
+TRAINED = "w = {}\nx = torch.randn(3, 4)\nx * w"
+
+
+@pytest.mark.parametrize(
+    ("code", "port", "verdict"),
+    [
+        (f"{LINE}.pow(2)", f"x = {LINE}\nx * x.detach()", "differs"),
+        (f"{LINE}.pow(2)", f"x = {LINE}\nx * x", "same"),
+        (f"{LINE}.pow(2)", "paddle.arange(1, 4) ** 2 * 1.0", "inconclusive"),
+        (f"x = {LINE}\nx.tanh()", f"a = {LINE}\na.tanh()", "same"),
+        (f"x = {LINE}\nx.tanh()", f"a = {LINE}\na.detach().tanh()", "differs"),
+        (
+            MASKED.format("q.masked_fill(mask == 0, -1e9)"),
+            MASKED.format("q + (1 - mask) * -1e9"),
+            "inconclusive",
+        ),
+        (
+            TRAINED.format("torch.nn.Parameter(torch.randn(4))"),
+            TRAINED.format("paddle.randn([4])\nw.stop_gradient = False"),
+            "same",
+        ),
+        (
+            TRAINED.format("torch.nn.Parameter(torch.ones(4), requires_grad=False)"),
+            TRAINED.format("paddle.nn.Parameter(paddle.ones([4]))"),
+            "inconclusive",
+        ),
+    ],
+)
+def test_a_ports_leaves_are_found_whatever_their_names(code, port, verdict):
+    result = ck.compare(code, paddle=port, grad=True)
+    assert result.verdict == verdict, result
+
+
+def test_an_epsilon_of_half_precision_is_not_taken_for_rounding():
+    code = "x = torch.randn(8, 64).bfloat16()\nx.float().softmax(-1)"
+    clamped = code + ".clamp(min=torch.finfo(x.dtype).eps)"
+    ck.compare(clamped, paddle=code).expect("value")
+    ck.compare(clamped, paddle=code + ".clip(min=2**-7)").expect()

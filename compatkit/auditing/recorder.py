@@ -322,6 +322,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
             raise Skip("gradients of gradients are not checked")
         if name == "__array_wrap__":
             raise Skip("a NumPy function such as np.exp is given a tensor, which Paddle refuses")
+        if weights.is_hooked(spelt):
+            raise Skip("a hook gets the gradient of a Linear's weight, which Paddle transposes")
         is_private = name[0] == "_" and f".{name}" in spelt.form and name != "__index__"
         if not (spelt.form or spelt.owner is not None):
             if why := frames.left_unchecked(inside):

@@ -27,8 +27,9 @@ _BLIND = re.compile(
     r"|__[ri]?(add|sub|mul|\w+div|mod|pow|neg|abs|and|x?or|invert|eq|ne|[lg][te])__|clip_grad\w+"
 )
 """Beside the ops that torch tags as pointwise, the calls to which the layout is all one."""
-_CASTS = re.compile(r"to|type_as|new_\w+")
+_CASTS = re.compile(r"to|type_as|new_\w+|__deepcopy__")
 """These take no more than a dtype from their other tensor."""
+_WHOLE = ("sum", "any", "all", "count_nonzero")
 _POINTWISE = torch.Tag.pointwise
 _TAKEN = WeakIdKeyDictionary()
 """The memory of those weights, and of what was computed from them element by element, each with
@@ -109,10 +110,16 @@ def crosses(layer: Any, name: str, value: Any, frame: FrameType) -> bool:
     return isinstance(layer, torch.nn.Linear) != _is_taken(value)
 
 
+def is_hooked(spelt: Spelt) -> bool:
+    return spelt.api.startswith("Tensor.register_") and _is_taken(spelt.args[0])
+
+
 def by_axis(spelt: Spelt) -> Any:
     """The one such weight whose axes the call tells apart, or None."""
     name, given = spelt.api.rpartition(".")[2], _tensors((spelt.args, spelt.kwargs))
     if not (found := list(filter(_is_taken, given))):
+        return None
+    if name in _WHOLE and len(spelt.args) + len(spelt.kwargs) == 1:
         return None
     others = _others(name, given)
     if (_is_blind(name) or spelt.target is not None) and any(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..worker.messages import Error, Node, Weight
+from ..worker.messages import Error, Node, Start, Weight
 from .tensors import leaves, to_python
 
 
@@ -62,8 +62,8 @@ class Observation:
     """Whether the code reached the framework at all."""
     marked: list[str] = field(default_factory=list)
     """The inputs that `grad=True` made differentiable."""
-    starts: dict[str, list[float]] = field(default_factory=dict)
-    """Beside a hand-written side, each of them with its range, a weighted sum and its shape."""
+    starts: dict[str, Start] = field(default_factory=dict)
+    """Beside a hand-written side, what each of them held."""
     own_leaves: bool = False
     """Whether the code marked leaves of its own."""
     own_backward: bool = False

@@ -14,6 +14,7 @@ from ..worker.messages import Node, Setup
 from ..worker.values import holds_data
 from . import assertions, training
 from .errors import Errors
+from .leaves import gradients
 from .trees import TreeDiff
 from .verdicts import decide
 
@@ -106,7 +107,7 @@ class Pair:
             trees.doubt("one-backward", side=(a if a.own_backward else b).target)
             trees.found[:] = [d for d in trees.found if not d.path.startswith("grad of ")]
         elif self.case.grad and not reshaped and all(d.reason != "no-value" for d in trees.doubts):
-            training.gradients(trees, a, b, self.setup.get("marks", "leaves"))
+            gradients(trees, a, b, self.setup.get("marks", "leaves"))
         for target, seen in zip(self.targets, (a, b)):
             stayed = "cpu" in seen.device and not seen.downloaded
             if target.on_gpu and (stayed or not (seen.device or seen.used_gpu)):

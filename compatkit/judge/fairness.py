@@ -86,14 +86,18 @@ def _marks(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
     given = case.inputs["values"] if case.inputs else {}
     # A port that runs backward() and forgets to mark its leaves must not have that done for it.
     own = (each for each in seen if each.own_leaves or (each.own_backward and seen[0].own_leaves))
+    ours, kept = seen[0].marked, seen[0].grads.keys()
     if any(set(each.marked).difference(given) for each in own):
         setup["marks"] = "given"
         seen = yield Ask(case, setup)
-    elif seen[0].own_leaves and any(set(each.marked).difference(given) for each in seen):
+    elif any(set(each.marked).difference(given, ours) & kept for each in seen):
         # A mark of ours hides a port's own, in the next statement. If it has any, it has said all.
         again = yield Ask(case, {**setup, "marks": "given"})
         if all(each.own_leaves for each in again):
             setup["marks"], seen = "given", again
+        else:
+            for each, bare in zip(seen, again):
+                each.marked = [n for n in each.marked if n in given or n not in bare.grads]
     if not any(each.error for each in seen) or not any(each.marked for each in seen):
         return seen
     marked = [name for each in seen for name in each.marked]

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ..core.errors import UsageError
+from ..core.outcome import Doubt
 from ..core.record import Record
 from ..judge import layers as judge
 from ..judge.verdicts import doubt
@@ -93,6 +94,8 @@ def _check(twins: Twins, grad: bool, steps_to_take: training.Training | None) ->
     except KeyboardInterrupt:
         judge.amend(whole, [], [doubt("interrupted")])
         layer = _first_at_fault(twins, rows, None) if layer is None else layer
+    if all(row.record.verdict == "same" for row in rows):
+        judge.amend(whole, [], _half_doubts(twins))
     rows += [
         Row(whole, (False, 0), {"drift": widest(twins.at(_OUTPUT, "", FREE).values())}),
         *later,
@@ -120,7 +123,9 @@ def _end_to_end(twins: Twins, alone: Alone) -> Record:
         arrays = [run.values(_OUTPUT) or {} for run in (ours, theirs)]
         is_moved = any(_is_moved(path, each[2].path) for path, each in paired.items())
         if is_moved or not len(paired) == len(arrays[0]) == len(arrays[1]):
-            left, right = (wording.join(f"output{p}" for p in each) or "nothing" for each in arrays)
+            left, right = (
+                wording.join([f"output{p}" for p in each] or ["nothing"]) for each in arrays
+            )
             found.append(
                 judge.difference("structure", "pair", "the result", left=left, right=right)
             )
@@ -142,6 +147,16 @@ def _end_to_end(twins: Twins, alone: Alone) -> Record:
         doubts.append(doubt("cut-short"))
     _discount(record, twins, alone)
     return judge.amend(record, found, doubts)
+
+
+def _half_doubts(twins: Twins) -> list[Doubt]:
+    """Where a pass in float64 has taken away more than rounding."""
+    ours, theirs = ({n for each in side.widened for n in each.halves} for side in twins.sides)
+    if ours != theirs:
+        left, right = (wording.join(sorted(each) or ["none"]) for each in (ours, theirs))
+        return [doubt("other-halves", left=left, right=right)]
+    has_guessed = any(each.has_guessed for side in twins.sides for each in side.widened)
+    return [doubt("half-epsilon")] if has_guessed else []
 
 
 def _is_moved(ours: str, theirs: str) -> bool:

@@ -33,6 +33,8 @@ class Side:
         self.adapter, self.model, self._inputs, self._train = adapter, model, inputs, train
         self._loaded: dict[int, Any] = {}
         self.dropped_out = False
+        self.widened: list[Precision] = []
+        """What has watched each pass in float64."""
 
     def load(self, tensors: dict[int, Any]) -> None:
         """Gives the copies other values for some of the model's tensors, by their ids."""
@@ -141,6 +143,7 @@ class Side:
                 stack.callback((own := Patches()).undo)
                 casts = Precision(adapter, precision, own, precision if is_double else "float32")
                 _CALLS[adapter.name].set_hooks([casts.relay])
+                self.widened += [casts] * (precision == "float64")
             yield
 
     def _steady(self, real: Function) -> Function:

@@ -37,8 +37,14 @@ def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trac
     if any(seen.clock for seen in observations):  # the judge starts from the real one
         observations = run_in_step([(Ask(case, {}), at) for at in (0, 1)], None, lambda _: None)
     record, setup = settle(case, observations)
-    if record.case is not case or setup.keys() - {"clock"} or follower.wants_witnesses:
-        follower, _ = _follow(record.case, {**setup, "clock": True}, sites[0], witnesses=True)
+    is_open = follower.wants_witnesses or follower.first
+    if record.case is not case or setup.keys() - {"clock"} or is_open:
+        follower, seen = _follow(record.case, {**setup, "clock": True}, sites[0], witnesses=True)
+        # One witness may well repeat the toss of a coin. The judge has asked more often.
+        if seen[-1].entropy and follower.first and record.verdict != "differs":
+            place = case.place(next(iter(follower.first.values())).line)
+            follower.first.clear()
+            follower.stopped = f"the sides part at {place}, but chance may be why"
     return Trace(Comparison.of(record), follower, sites[0])
 
 

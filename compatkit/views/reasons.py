@@ -83,7 +83,11 @@ SENTENCES = {
     "no-leaf": "{b} has no leaf {name} to differentiate",
     "other-leaf": "{name} holds other values in {b}, or in another layout, "
     "so its gradient was not compared",
-    "not-marked": "{name} is a parameter in {a}, and {b} does not mark it for training",
+    "not-marked": "{name} is trained in {side}, and not marked for training in {other}",
+    "mask-leaf": "the gradient of {name} differs, but it may be only a mask; "
+    "mark the inputs that count with requires_grad=True",
+    "other-halves": "the models cast to other half-precision dtypes: {left} against {right}",
+    "half-epsilon": "a model asks for a dtype's epsilon, which cannot be followed into float64",
     "untracked": "no gradient could be taken for {names}; "
     "write into a clone, or mark the inputs with requires_grad=True",
     "written": "no gradient could be taken for the use of {names} before a write in place; "

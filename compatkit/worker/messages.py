@@ -71,6 +71,17 @@ class Weight(_Weight, total=False):
     """The mean and standard deviation that the framework's initialiser gives it."""
 
 
+class Start(TypedDict):
+    """What an input held when `grad=True` marked it, by which a port's is recognised."""
+
+    shape: list[int]
+    range: float
+    sum: float
+    """With uneven weights."""
+    is_mask: bool
+    """Whether its elements take just two values."""
+
+
 class _Error(TypedDict):
     type: str
     message: str
@@ -187,7 +198,7 @@ class Report(TypedDict, total=False):
     weights: dict[str, Weight]
     grads: dict[str, Node]
     marked: list[str]
-    starts: dict[str, list[float]]
+    starts: dict[str, Start]
     own_leaves: bool
     own_backward: bool
     untracked: list[str]

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..adapters.base import Adapter
 from ..frames import owner
+from ..messages import Start
 from ..patches import Function
 from ..values import find
 from ..wire import is_inexact
@@ -26,6 +27,17 @@ def cotangent(count: int, position: int) -> np.ndarray:
     return np.asarray(((at * 7 + (at // 31) ** 2 + at // 31**2 + 3 * position) % 31 + 1) / 8)
 
 
+def _start(given: np.ndarray) -> Start:
+    values = np.nan_to_num(given.ravel()).clip(-1e30, 1e30)
+    low, high = values.min(), values.max()
+    return {
+        "shape": list(given.shape),
+        "range": float(high - low),
+        "sum": float(values @ cotangent(values.size, 0)),
+        "is_mask": bool(values.size > 2 and low < high and np.isin(values, (low, high)).all()),
+    }
+
+
 class Gradients:
     """Until the code marks a leaf itself, every floating-point input becomes one.
 
@@ -38,8 +50,7 @@ class Gradients:
         self.leaves: dict[str, Any] = {}
         self.marked: list[str] = []
         """The names of the leaves that are our doing."""
-        self.starts: dict[str, list[float]] = {}
-        """For pairing them with a port's: each one's range, a weighted sum, and its shape."""
+        self.starts: dict[str, Start] = {}
         self.refused: list[str] = []
         """Those that the framework has no derivative for."""
         self.own_leaves = False
@@ -77,9 +88,7 @@ class Gradients:
                 self._inputs[id(tensor)] = name, tensor, adapter.version_of(tensor)
             self.marked.append(self._add(name, leaf))
             if self._is_ported and adapter.eager:
-                values = np.nan_to_num(adapter.as_floats(tensor).real.ravel(), posinf=9, neginf=-9)
-                summary = np.ptp(values), values @ cotangent(values.size, 0), *tensor.shape
-                self.starts[self.marked[-1]] = [*map(float, summary)]
+                self.starts[self.marked[-1]] = _start(adapter.as_floats(tensor).real)
 
     def _notice(self, tensor: Any, name: str = "", given: bool = False) -> None:
         """Keeps a leaf that the code made, and gives a name to one that had none."""

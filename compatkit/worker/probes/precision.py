@@ -33,6 +33,19 @@ class _Link:
     content: int
 
 
+@dataclasses.dataclass
+class _Limits:
+    """A `finfo` that notes what it is asked."""
+
+    _real: Any
+    _asked: set[str]
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "_real"), name)
+        self._asked.add(name)
+        return found
+
+
 class Precision:
     def __init__(self, adapter: Adapter, dtype: str, patches: Patches, limits: str) -> None:
         """`limits` is the dtype whose epsilon the code gets where it asks for that of `dtype`."""
@@ -40,6 +53,7 @@ class Precision:
         self._limits = adapter.lib.finfo(adapter.dtype(limits))
         self._links: deque[_Link] = deque()
         self._lost_a_write = False
+        self._asked: set[str] = set()
         self._met: set[str] = set()
         """The dtypes that the code has asked for, or been given."""
         self._names = dict.fromkeys(_REAL, dtype)
@@ -58,7 +72,9 @@ class Precision:
 
         def as_written(*args: Any, **kwargs: Any) -> Any:
             found = real(*args, **kwargs)
-            return self._limits if f"float{found.bits}" == self._dtype else found
+            if f"float{found.bits}" != self._dtype:
+                return found
+            return _Limits(self._limits, self._asked)
 
         def relay(*args: Any, **kwargs: Any) -> Any:
             return (as_written if is_outside(caller()) else real)(*args, **kwargs)
@@ -121,9 +137,20 @@ class Precision:
             link = self._links.popleft()
             self._lost_a_write |= hash(link.array.tobytes()) != link.content
 
+    @property
+    def halves(self) -> list[str]:
+        return sorted(self._met & {"float16", "bfloat16"})
+
+    @property
+    def has_guessed(self) -> bool:
+        """Whether the code was told an epsilon of float32, and may have meant another dtype's."""
+        return bool(self.halves and self._asked - {"min", "max", "bits", "dtype"})
+
     def finish(self, report: Report) -> None:
         """If a tensor has missed a write to its array, this was the run of another program."""
-        report["halves"] = sorted(self._met & {"float16", "bfloat16"})
+        report["halves"] = self.halves
+        if self.has_guessed:
+            raise Unchecked("the epsilon that the code asks for may be that of half precision")
         self._let_go(0)
         if self._lost_a_write:
             raise Unchecked("in another precision, a tensor does not share its array's memory")
