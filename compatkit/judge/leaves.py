@@ -33,7 +33,7 @@ def _leaf(trees: TreeDiff, a: Observation, b: Observation, name: str, other: str
     start, their_start = a.starts.get(name), b.starts.get(other)
     if start and their_start and not trees.same_code:
         is_other = not _is_alike(start, their_start)
-        if is_other or start["is_mask"]:
+        if is_other or (start["is_mask"] and len(a.grads) > 1):
             if differ(ours, theirs):
                 trees.doubt("other-leaf" if is_other else "mask-leaf", name=name)
             return
@@ -45,7 +45,7 @@ def _leaf(trees: TreeDiff, a: Observation, b: Observation, name: str, other: str
 
 def _by_values(trees: TreeDiff, a: Observation, b: Observation, names: list[str]) -> None:
     """A port may name and order its inputs otherwise, and have constants of its own."""
-    free = [name for name in b.grads if _is_nameless(name) or name not in a.grads]
+    free = [name for name in b.grads if name in names or name not in a.grads]
     shapes = [{n: g.get("shape") for n, g in s.grads.items() if _is_nameless(n)} for s in (a, b)]
 
     def alike(name: str) -> list[str]:
@@ -64,6 +64,8 @@ def _by_values(trees: TreeDiff, a: Observation, b: Observation, names: list[str]
         is_constant = _is_nameless(name) and " in " not in name and not is_varied
         if in_step or name in partners or (others and is_varied):
             _leaf(trees, a, b, name, others[0] if others and name not in others else name)
+        elif not _is_nameless(name) and name in b.grads:
+            _leaf(trees, a, b, name, name)
         elif (others and _is_nameless(name)) or (a.grads[name] != NONE and not is_constant):
             trees.doubt("no-leaf", name=name)
 
@@ -84,8 +86,8 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
                 trees.doubt("backward-fails", **data)
         return None
     names = [name for name in a.grads if name not in a.refused]
-    is_loose = (n for n in names if _is_nameless(n) or (n in a.starts and n not in b.grads))
-    loose = [] if trees.same_code else list(is_loose)
+    moved = {name for name, start in a.starts.items() if not _is_alike(start, b.starts.get(name))}
+    loose = [] if trees.same_code else [n for n in names if _is_nameless(n) or n in moved]
     _by_values(trees, a, b, loose)
     for name in (each for each in names if each not in loose):
         if name in b.grads:

@@ -79,7 +79,7 @@ class Start(TypedDict):
     sum: float
     """With uneven weights."""
     is_mask: bool
-    """Whether its elements take just two values."""
+    """Whether it holds just 0 and 1, or 0 and a very negative number."""
 
 
 class _Error(TypedDict):

@@ -30,11 +30,12 @@ def cotangent(count: int, position: int) -> np.ndarray:
 def _start(given: np.ndarray) -> Start:
     values = np.nan_to_num(given.ravel()).clip(-1e30, 1e30)
     low, high = values.min(), values.max()
+    has_a_masks_range = (low, high) == (0, 1) or (low <= -1e4 and high == 0)
     return {
         "shape": list(given.shape),
         "range": float(high - low),
         "sum": float(values @ cotangent(values.size, 0)),
-        "is_mask": bool(values.size > 2 and low < high and np.isin(values, (low, high)).all()),
+        "is_mask": bool(has_a_masks_range and np.isin(values, (low, high)).all()),
     }
 
 
