@@ -108,7 +108,10 @@ class Naming:
 
         own = self._own(b.grads)
         given = {name: name for name in b.grads if name not in own}
-        b.grads = _renamed(b.grads, {**given, **_pair(self._own(a.grads), own, likeness)})
+        pairs = {**given, **_pair(self._own(a.grads), own, likeness)}
+        b.grads = _renamed(b.grads, pairs)
+        b.starts = {ours: b.starts[theirs] for ours, theirs in pairs.items() if theirs in b.starts}
+        b.marked = [ours for ours, theirs in pairs.items() if theirs in b.marked]
 
     def _writes(self, a: Observation, b: Observation) -> None:
         """What the reference changes in place must change, and what it leaves alone must not."""
