@@ -21,9 +21,9 @@ from .spelling import Skip, Spelt
 from .writing import Writer
 
 _BLIND = re.compile(
-    r"data|grad|detach|clone|contiguous|to|type(_as)?|float|double|half|bfloat16|bool|long|int|cpu|cuda"
+    r"data|grad|detach|clone|contiguous|to|type(_as)?|float|double|half|bfloat16|bool|long|int"
     r"|numel|n?dim|dtype|device|element_size|is_\w+|new_\w+|\w+_like|dropout|allclose|equal"
-    r"|__deepcopy__"
+    r"|cpu|cuda|__deepcopy__"
     r"|__[ri]?(add|sub|mul|\w+div|mod|pow|neg|abs|and|x?or|invert|eq|ne|[lg][te])__|clip_grad\w+"
 )
 """Beside the ops that torch tags as pointwise, the calls to which the layout is all one."""
