@@ -410,6 +410,12 @@ TRAINED = "w = {}\nx = torch.randn(3, 4)\nx * w"
         (f"{LINE}.pow(2)", f"x = {LINE}\nx * x.detach()", "differs"),
         (f"{LINE}.pow(2)", f"x = {LINE}\nx * x", "same"),
         (f"{LINE}.pow(2)", "paddle.arange(1, 4) ** 2 * 1.0", "inconclusive"),
+        ("torch.ones(3).exp()", "paddle.full([1, 3], np.e)[0]", "inconclusive"),
+        (
+            MASKED.format("q + mask * 2e-6"),
+            MASKED.format("q + mask.detach() * 4e-6 - mask * 2e-6"),
+            "differs",
+        ),
         (f"x = {LINE}\nx.tanh()", f"a = {LINE}\na.tanh()", "same"),
         (f"x = {LINE}\nx.tanh()", f"a = {LINE}\na.detach().tanh()", "differs"),
         (

@@ -32,11 +32,10 @@ def _leaf(trees: TreeDiff, a: Observation, b: Observation, name: str, other: str
     ours, theirs = a.grads[name], b.grads[other]
     start, their_start = a.starts.get(name), b.starts.get(other)
     if start and their_start and not trees.same_code:
-        is_other = not _is_alike(start, their_start)
-        if is_other or (start["is_mask"] and len(a.grads) > 1):
-            if differ(ours, theirs):
-                trees.doubt("other-leaf" if is_other else "mask-leaf", name=name)
-            return
+        if not _is_alike(start, their_start):
+            return trees.doubt("other-leaf", name=name) if differ(ours, theirs) else None
+        if start["is_mask"] and len(a.grads) > 1 and differ(ours, theirs):
+            return trees.doubt("mask-leaf", name=name)
     if not trees.same_code and _is_parameter(a, name) and other in b.marked:
         trees.doubt("not-marked", name=name, side=a.target, other=b.target)
     theirs = shaped_like(theirs, ours) if name.endswith(LATER) else theirs
@@ -56,6 +55,7 @@ def _by_values(trees: TreeDiff, a: Observation, b: Observation, names: list[str]
         if other := next((n for n in alike(name) if not differ(a.grads[name], b.grads[n])), None):
             partners[name] = other
             free.remove(other)
+    constants = []
     for name in names:
         others = [partners[name]] if name in partners else alike(name)
         in_step = _is_nameless(name) and shapes[0] == shapes[1]
@@ -68,6 +68,11 @@ def _by_values(trees: TreeDiff, a: Observation, b: Observation, names: list[str]
             _leaf(trees, a, b, name, name)
         elif (others and _is_nameless(name)) or (a.grads[name] != NONE and not is_constant):
             trees.doubt("no-leaf", name=name)
+        elif a.grads[name] != NONE:
+            constants.append(name)
+    are_all = len(constants) == sum(each != NONE for each in a.grads.values())
+    if constants and are_all and not a.weights:  # or no gradient would have been compared
+        trees.doubt("no-leaf", name=constants[0])
 
 
 def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> None:

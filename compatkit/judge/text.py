@@ -15,7 +15,7 @@ _VALUE = re.compile(
     r"|(?<![\w.])[-+]?(?:nan\b|inf\b|\d{1,300}(?:\.(\d{0,300}))?(?:e([-+]?\d{1,3}))?(?!\.?\d))"
 )
 _SPELLINGS = [
-    (re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}"), "address"),
+    (re.compile(r"(?<= at )0x[0-9a-fA-F]{9,}"), "address"),
     (re.compile(r"\b(?:torch|paddle)\.Size\(([^()]{0,200})\)"), r"\1"),
     (re.compile(r"\bpaddle\."), "torch."),
     (re.compile(r"Place\((?:cpu|gpu:\d+)\)|\b(?:cuda|gpu):\d+"), "cpu"),
