@@ -57,8 +57,10 @@ def _is_taken(tensor: Any) -> bool:
     return bool(_TAKEN.get(memory) == layout)
 
 
-def _tensors(given: Any) -> list[Any]:
-    return [each for _, each in find((torch.Tensor,), given)] if _TAKEN else []
+def _given(args: Any, kwargs: Any) -> tuple[list[Any], list[Any]]:
+    """A call's tensors, and those of them that are followed. Most programs have none."""
+    given = [each for _, each in find((torch.Tensor,), (args, kwargs))] if _TAKEN else []
+    return given, list(filter(_is_taken, given))
 
 
 @functools.cache
@@ -90,8 +92,8 @@ def noting(real: Function) -> Function:
 
 def follow(func: Any, args: Any, kwargs: Any, result: Any) -> None:
     """Is told of torch's own calls too, as `1 - w` and a copy of `w` are made of those."""
-    given = _tensors((args, kwargs))
-    if not (found := list(filter(_is_taken, given))):
+    given, found = _given(args, kwargs)
+    if not found:
         return
     name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
     if func is torch.autograd.grad:
@@ -116,10 +118,8 @@ def is_hooked(spelt: Spelt) -> bool:
 
 def by_axis(spelt: Spelt) -> Any:
     """The one such weight whose axes the call tells apart, or None."""
-    name, given = spelt.api.rpartition(".")[2], _tensors((spelt.args, spelt.kwargs))
-    if not (found := list(filter(_is_taken, given))):
-        return None
-    if name in _WHOLE and len(spelt.args) + len(spelt.kwargs) == 1:
+    name, (given, found) = spelt.api.rpartition(".")[2], _given(spelt.args, spelt.kwargs)
+    if not found or (name in _WHOLE and len(spelt.args) + len(spelt.kwargs) == 1):
         return None
     others = _others(name, given)
     if (_is_blind(name) or spelt.target is not None) and any(

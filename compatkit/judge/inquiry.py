@@ -75,11 +75,11 @@ def _stops(pair: Pair) -> list[object]:
 
 
 def _holds_address(node: Node, seen: Observation) -> bool:
-    if not set(map(str, seen.addresses)).isdisjoint(node.get("keys", ())):
-        return True
-    if not seen.addresses or "int" not in node.get("dtype", node["kind"]):
+    if not seen.addresses:
         return False
-    return not set(seen.addresses).isdisjoint(np.ravel(to_python(node)).tolist())
+    if "int" in node.get("dtype", node["kind"]):
+        return not set(seen.addresses).isdisjoint(np.ravel(to_python(node)).tolist())
+    return not set(map(str, seen.addresses)).isdisjoint(node.get("keys", ()))
 
 
 class _Trial:

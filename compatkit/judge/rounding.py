@@ -40,7 +40,7 @@ class Weighed(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """What else is known of the run, for a result that is zero in float64."""
+    """What else is known of the run, for telling its noise from a difference."""
 
     noise: float = 0.0
     """That of the inputs, which may cancel in it."""
