@@ -35,6 +35,7 @@ def _leaf(trees: TreeDiff, a: Observation, b: Observation, name: str, other: str
         if not _is_alike(start, their_start):
             return trees.doubt("other-leaf", name=name) if differ(ours, theirs) else None
         if start["is_mask"] and len(a.grads) > 1 and differ(ours, theirs):
+            trees.pairs[f"grad of {name}"] = ours, theirs  # a run in float64 is asked for these
             return trees.doubt("mask-leaf", name=name)
     if not trees.same_code and _is_parameter(a, name) and other in b.marked:
         trees.doubt("not-marked", name=name, side=a.target, other=b.target)
