@@ -99,6 +99,7 @@ def test_interrupting_the_kernel_stops_the_work_and_keeps_a_sweep(kernel, tmp_pa
     busy = [psutil.Process(int(path.name)) for path in tmp_path.iterdir()]
     manager.interrupt_kernel()
     assert run(client, "len(s), ck.compare('1').verdict") == "(2, 'same')"
+    psutil.wait_procs(busy, timeout=5)  # a killed process takes a moment to end
     assert busy and not [each for each in busy if each.is_running() and each.status() != "zombie"]
 
 
