@@ -6,7 +6,10 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
 import compatkit as ck
+from compatkit.core.case import make_case
+from compatkit.core.observation import Observation
 from compatkit.core.tensors import TOLERANCES, mismatch
+from compatkit.judge.diff import at_first_sight
 
 FAULT = "torch.arange(6.)[2:].narrow(0, 0, 2)"
 
@@ -335,3 +338,15 @@ def test_looking_at_a_tensor_leaves_it_resizable(start, last):
     code, inputs = f"{start}\n{last}", {"given": np.zeros(2, "float32")}
     assert ck.compare(code, inputs=inputs)["torch"].value == (5,)
     assert ck.trace(code, inputs=inputs).comparison["torch"].status == "returned"
+
+
+def test_a_thrown_error_is_weighed_against_one_from_the_compiler():
+    thrown = {"sites": [[3, 0]], "stack": [["<snippet>", 3, 0]], "kind": "rejected", "line": 3}
+    unbuilt = {"sites": [[0]], "kind": "absent", "line": 3}
+    common = {"type": "Error", "message": "no", "traceback": "", "in_snippet": True}
+    seen = [
+        Observation(target, "raised", error={**common, **error})
+        for target, error in (("torch", thrown), ("paddle", unbuilt))
+    ]
+    record = at_first_sight(make_case("\n\nx.narrow(y);", None, language="cpp"), seen)
+    assert record.aspects == ["missing"]

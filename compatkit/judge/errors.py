@@ -31,7 +31,12 @@ def _key(place: list[Any]) -> str:
 
 def _earlier(first: Error, second: Error) -> tuple[Error, str] | None:
     """Of two errors in one text, the one that stopped its side sooner, and how they part."""
-    stacks: list[Any] = [e.get("order", e.get("stack", e["sites"])) for e in (first, second)]
+    # A compiler's error has no stack, and places of two kinds cannot be ordered.
+    has_stacks = "stack" in first and "stack" in second
+    stacks: list[Any] = [
+        each.get("order", each["stack"] if has_stacks else each["sites"])
+        for each in (first, second)
+    ]
     for level, (ours, theirs) in enumerate(zip(*stacks)):
         a, b = (e["visits"][level] if "visits" in e else {} for e in (first, second))
         counts = [(each.get("call", 1), each.get(_key(ours), 0)) for each in (a, b)]
