@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-from pathlib import Path
 from typing import Any
 
-from ..core.errors import UsageError
+from ..core.storage import replacing
+from .outputs import check_outputs
 
 _PASSED = ("dtypes", "full", "samples", "grad", "rtol", "atol", "timeout", "path", "jobs")
 
@@ -48,12 +48,7 @@ def _atlas(arguments: argparse.Namespace) -> int:
     from ..atlas import atlas
     from ..running.parallel import dask_executor
 
-    files = [Path(n).resolve() for n in (arguments.path, arguments.findings, arguments.html) if n]
-    for file in files:  # now, not after a long run
-        if file.is_dir() or not file.parent.is_dir():
-            raise UsageError(f"cannot write {file}: it must be a file in a folder that exists")
-    if len(set(files)) < len(files):
-        raise UsageError("--output, --findings and --html each need a file of their own")
+    check_outputs(results=[arguments.findings], others=[arguments.path, arguments.html])
     options = {name: getattr(arguments, name) for name in _PASSED}
     options.update(dtypes=_split(arguments.dtypes), targets=_split(arguments.targets))
     with contextlib.ExitStack() as stack:
@@ -69,6 +64,7 @@ def _atlas(arguments: argparse.Namespace) -> int:
 def _known(arguments: argparse.Namespace) -> int:
     from ..atlas import known
 
+    check_outputs(others=[arguments.html])
     if arguments.html or not arguments.names:
         return _show(known(_split(arguments.names)), arguments.html)
     names = (
@@ -81,7 +77,8 @@ def _known(arguments: argparse.Namespace) -> int:
 def _show(results: Any, path: str | None) -> int:
     from ..atlas import page
 
-    if path:
-        Path(path).write_text(page(results), encoding="utf-8")
     print(results)
+    if path:
+        with replacing(path) as partial:
+            partial.write_text(page(results), encoding="utf-8")
     return 0

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 from ..core.errors import UsageError
+from .outputs import check_outputs
 
 
 def register(commands: Any) -> None:
@@ -52,9 +52,7 @@ def _export(arguments: argparse.Namespace) -> int:
     outputs = {write: path for write, path in asked.items() if path}
     if not outputs:
         raise UsageError("say what to write: --csv OUT, --junit OUT, or both")
-    paths = [Path(path).expanduser().resolve() for path in (arguments.file, *outputs.values())]
-    if len(set(paths)) < len(paths):
-        raise UsageError("the results file and each export need names of their own")
+    check_outputs(others=outputs.values(), inputs=[arguments.file])
     storage.read_header(arguments.file)
     for write, path in outputs.items():
         damaged: list[int] = []

@@ -14,6 +14,7 @@ from ..core.errors import UsageError
 from ..core.snippets import decode
 from ..options import add_cpp_options, add_options, read_options, with_cpp_options
 from ..views import listing
+from .outputs import check_outputs
 
 EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
 _CPP = (".cpp", ".cc", ".cxx")
@@ -57,6 +58,7 @@ def _as_data(fix: Any) -> dict[str, Any]:
     data = {"code": fix.code, "explanation": fix.explanation, "files": fix.files}
     for name in ("remaining", "limits", "not_run"):
         data[name] = [line._asdict() for line in getattr(fix, name)]
+    data["not_covered"] = fix.not_covered
     return {"fix": data} if fix.verified else {"fix": None, "partial_fix": data}
 
 
@@ -64,9 +66,13 @@ def _run(arguments: argparse.Namespace) -> int:
     code = _source(arguments.file)
     sides = {n: _source(path) for n in ("paddle", "numpy") if (path := getattr(arguments, n))}
     function, options, are_tests = arguments.function, read_options(arguments), False
+    output, wanted = getattr(arguments, "output", None), arguments.fix or arguments.write
+    check_outputs(results=[output], inputs=[arguments.file, arguments.paddle, arguments.numpy])
     if arguments.file.lower().endswith(_CPP):
         if function == "trace":
             raise UsageError("only Python can be traced")
+        if wanted:
+            raise UsageError("--fix ports Python code only")
         from ..cpp import gtest, suite  # here, so that the other commands start without them
 
         are_tests = (
@@ -78,18 +84,22 @@ def _run(arguments: argparse.Namespace) -> int:
     if function != "trace":
         options = with_cpp_options(options, arguments, are_tests)
     result = getattr(ck, function)(code, **sides, **options)
-    if getattr(arguments, "output", None):
-        (result if are_tests else ck.Results([result])).save(arguments.output)
+    if not arguments.json:  # first, as a fix takes time, and a save may fail
+        print(result, flush=True)
+    if output:
+        (result if are_tests else ck.Results([result])).save(output)
     if are_tests:
-        data = {"verdict": listing.overall(result), "tests": [each.to_dict() for each in result]}
-        print(json.dumps(data, allow_nan=False) if arguments.json else result)
+        if arguments.json:
+            tests = [each.to_dict() for each in result]
+            print(json.dumps({"verdict": listing.overall(result), "tests": tests}, allow_nan=False))
         return EXIT[listing.overall(result)]
-    wanted = arguments.fix or arguments.write
     fix = result.fix(partial=True) if wanted else None
     if arguments.json:
         print(json.dumps(result.to_dict() | (_as_data(fix) if wanted else {}), allow_nan=False))
-    else:
-        print(f"{result}\n\n{fix}" if fix else result)
+    elif fix:
+        print(f"\n{fix}", flush=True)
+    if wanted and not fix:
+        print("compatkit: there is no port, as the code cannot be parsed.", file=sys.stderr)
     for path in fix.write(arguments.write) if fix and arguments.write else ():
-        print(f"Wrote {path}", file=sys.stderr)
+        print(f"Wrote {path}{'' if fix and fix.verified else ' (not verified)'}", file=sys.stderr)
     return EXIT[result.verdict]
