@@ -1,6 +1,8 @@
 """fix(): what it mends, what it emits, and when it refuses."""
 
+import importlib.util
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -339,3 +341,99 @@ def test_a_port_raises_in_the_same_turn_of_a_loop():
     fix = ck.compare("for n in (4, 0):\n    y = torch.arange(6).split(n)").fix()
     ck.compare("for n in (4, 0):\n    y = torch.arange(6).split(n)", paddle=fix.code).expect()
     assert ".split(n)" not in fix.code
+
+
+WRONG = "paddle.arange(6)[2:].narrow(0, 1, 2)"
+
+
+def test_a_hand_written_side_is_never_said_to_be_verified(tmp_path, capsys):
+    (tmp_path / "a.py").write_text(NARROW)
+    (tmp_path / "b.py").write_text(f"import paddle\n{WRONG}")
+    command = ["compare", str(tmp_path / "a.py"), "--paddle", str(tmp_path / "b.py"), "--fix"]
+    assert main([*command, "--json"]) == 1
+    (sentence,) = json.loads(capsys.readouterr().out)["fix"]["not_covered"]
+    assert "not used, verified or mended" in sentence and "stays `differs`" in sentence
+    fix = ck.trace(NARROW, paddle=WRONG).fix()
+    assert "narrow" not in fix.code
+    for shown in (str(fix), fix._repr_html_()):
+        assert "a new port, not your hand-written side; verified" in shown and "or mended" in shown
+
+
+def test_the_kits_own_paddle_side_is_not_called_the_users():
+    finding = next(each for each in ck.known("linalg.solve_triangular") if each.case.sides)
+    assert "hand-written" not in str(finding.fix(partial=True))
+
+
+def test_a_port_must_match_on_every_paddle_target():
+    targets = ["torch", "paddle", "paddle:static", "paddle:compat"]
+    fix = ck.compare("torch.arange(6).split(2)", targets).fix()
+    assert "on paddle and paddle:static" in str(fix)
+    assert [each.split(",")[0] for each in fix.not_covered] == [
+        "The port did not run on paddle:compat"
+    ]
+    fix = ck.compare("torch.arange(3).tolist()", targets[:3]).fix(partial=True)
+    assert not fix.verified and "paddle:static raises" in fix.remaining[0].why
+
+
+def test_the_proof_is_as_strict_as_the_comparison():
+    code = "x = torch.arange(3.0)\nx.expand(2, 3)"
+    fix = ck.compare(code, strict=True).expect("alias").fix()
+    ck.compare(code, paddle=fix.code, strict=True).expect("same")
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding"),
+    [
+        ("# -*- coding: gbk -*-\n", "gbk"),
+        ("#!/usr/bin/env python\r\n# vim: set fileencoding=shift_jis :\r\n", "shift_jis"),
+        ("\n#coding=big5\n", "big5"),
+        ("", "utf-8-sig"),
+    ],
+)
+def test_a_written_port_starts_whatever_the_encoding_was(start, encoding, tmp_path):
+    texts = {
+        "run.py": f"import torch\nimport words\nprint(ascii('中' + words.END), {NARROW}.tolist())\n"
+        "if 0:\n    import unreadable\n",
+        "words.py": "END = '文'\n",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_bytes((start + text).encode(encoding))
+    (tmp_path / "unreadable.py").write_bytes(b"x = '\xff'")
+    fix = ck.compare(tmp_path / "run.py").fix()
+    written = fix.write(tmp_path / "port")
+    assert [path.name for path in written] == [*texts]
+    assert importlib.util.decode_source(written[0].read_bytes()) == fix.code
+    assert runpy.run_path(str(written[1]))["END"] == "文"
+
+
+def test_the_script_imports_the_ported_modules_and_takes_none_of_their_names(tmp_path):
+    (tmp_path / "model.py").write_text(f"import torch\ndef middle():\n    return {NARROW}\n")
+    fix = ck.compare("import model\nmodel.middle()", path=tmp_path / "model.ipynb").fix()
+    assert [path.name for path in fix.write(tmp_path / "port")] == ["model_.py", "model.py"]
+    beside = f"import sys\nsys.path.insert(0, {str(tmp_path / 'port')!r})\n"
+    assert run_forked("paddle", [beside + fix.script]) == [(0, "int64[2] [3, 4]\n")]
+
+
+def test_a_port_is_written_whole_or_not_at_all(tmp_path):
+    resource = pytest.importorskip("resource")
+    (tmp_path / "large.py").write_text(f"# {'-' * 5000}\n")
+    (tmp_path / "run.py").write_text(f"import torch\nimport large\n{NARROW}")
+    fix, folder = ck.compare(tmp_path / "run.py").fix(), tmp_path / "port"
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))  # room for the first file only
+    try:
+        with pytest.raises(ck.UsageError, match="cannot write .*large.py"):
+            fix.write(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(folder.iterdir())
+    (folder / "large.py").symlink_to("nowhere")
+    with pytest.raises(ck.UsageError, match="nothing was written"):
+        fix.write(folder)
+    (folder / "large.py").unlink()
+    assert sorted(fix.write(folder)) == sorted(folder.iterdir())
+
+
+def test_betas_may_be_a_variable():
+    code = "b = 0.8, 0.9\nw = torch.nn.Parameter(torch.ones(2))\no = torch.optim.Adam([w], betas=b)"
+    assert ck.compare(f"{code}\n(w * w).sum().backward()\no.step()\nw * 1").fix()

@@ -118,6 +118,11 @@ def _references(node: ast.AST, parent: Any = None) -> Iterator[tuple[Any, str, a
         yield from _references(child, node)
 
 
+def either(flag: str, yes: str, no: str) -> str:
+    """Source that gives `yes` or `no`, as the source `flag` is true or false."""
+    return {"True": yes, "False": no}.get(flag, f"{yes} if {flag} else {no}")
+
+
 def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[str, str]:
     """Each under the name that `parameters` has for it, if any."""
     found, changes = {}, _changes(api)
@@ -129,13 +134,14 @@ def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[st
             listed if isinstance(listed, list) else [""],
         ]
         if name == "betas":
-            found["beta1"], found["beta2"] = value.strip("()[]").split(", ")
+            pair = list(map(ast.unparse, getattr(keyword.value, "elts", ())))
+            found["beta1"], found["beta2"] = pair if pair[1:] else (f"{value}[0]", f"{value}[1]")
         elif fitting := next((each for each in options if {*each} <= {*parameters}), None):
             found |= dict.fromkeys(map(str, fitting), value)
         elif name == "bidirectional":
-            found["direction"] = repr("bidirect" if value == "True" else "forward")
+            found["direction"] = either(value, "'bidirect'", "'forward'")
         elif name == "batch_first" and "time_major" in parameters:
-            found["time_major"] = str(value != "True")
+            found["time_major"] = either(value, "False", "True")
         elif (name, value) != ("batch_first", "True") or "nn.Transformer" not in api:
             found[name] = value  # Paddle's Transformers always take the batch first
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import textwrap
@@ -10,10 +11,13 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
+from ..atlas.renames import REMARK
 from ..core.errors import UsageError
 from ..core.inputs import needed_by
 from ..core.record import Record
 from ..core.snippets import free_names
+from ..core.storage import replacing
+from ..core.targets import Target
 from ..views import export, html, wording
 from ..views.copying import copyable
 from ..views.picture import headline
@@ -51,16 +55,52 @@ class Line(NamedTuple):
 def _told(record: Record) -> str:
     error = record.observations[1].error
     if error and not record.observations[0].error:
-        return f"Paddle raises {wording.error_sentence(error)}"
-    found = (each.text for each in record.differences if each.counts(False))
+        target = str(record.case.targets[1])
+        return (
+            f"{'Paddle' if target == 'paddle' else target} raises {wording.error_sentence(error)}"
+        )
+    found = (each.text for each in record.differences if each.counts(record.case.strict))
     return next(found, headline(record))
+
+
+def _not_covered(compared: Record, proved_on: Sequence[Target]) -> list[str]:
+    """A sentence for each side of the comparison that the port's proof says nothing of."""
+    sentences = []
+    for target, outcome in zip(compared.case.targets[1:], compared.outcomes):
+        if target not in proved_on:
+            sentences.append(
+                f"The port did not run on {target}, whose verdict stays `{outcome.verdict}`."
+            )
+        elif _has_own_side(compared):
+            sentences.append(
+                f"Your hand-written side was not used, verified or mended. Its verdict on {target} "
+                f"stays `{outcome.verdict}`."
+            )
+    return sentences
+
+
+def _has_own_side(record: Record) -> bool:
+    """Whether the user wrote a Paddle side. The atlas and the audit write theirs, and say so."""
+    return "paddle" in record.case.sides and REMARK not in record.case.remarks
 
 
 class Fix(Shown):
     """Paddle code, and the run that compared it with the reference, with torch out of reach."""
 
-    def __init__(self, draft: Draft, choices: Sequence[Choice], sites: Sequence[Site]) -> None:
-        self._draft, self.proof = draft, draft.proof
+    def __init__(
+        self,
+        draft: Draft,
+        choices: Sequence[Choice],
+        sites: Sequence[Site],
+        compared: Record,
+        targets: Sequence[Target],
+    ) -> None:
+        """`compared` is what a fix was asked of, and `targets` are those that the port ran on."""
+        self._draft, self.proof, self._targets = draft, draft.proof, targets
+        self._is_second_port = _has_own_side(compared)
+        self._roots = roots_of(compared.case)
+        self.not_covered = _not_covered(compared, targets)
+        """A sentence for each compared side that `verified` is not about."""
         self.code = draft.ports[""].code
         """A stand-alone script, also valid as `paddle=` with the same `inputs=`."""
         self.body = draft.ports[""].body
@@ -136,7 +176,10 @@ class Fix(Shown):
     @property
     def script(self) -> str:
         """`code`, after lines that rebuild the `inputs=`, and printing its result."""
-        return export.side_script(self.proof, 1)
+        proof = self.proof
+        if self.files:  # it must import their ports, and not the originals beside its old path
+            proof = Record(proof.case.replace(path=None), proof.observations, proof.outcomes)
+        return export.side_script(proof, 1)
 
     @property
     def changed(self) -> str:
@@ -147,23 +190,31 @@ class Fix(Shown):
         return textwrap.dedent("\n".join(new or lines[-1:]))
 
     def write(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Writes the port and its modules into `folder`, laid out as the original. No file that
-        exists is touched."""
-        case, folder = self.proof.case, Path(folder).expanduser()
-        texts = {Path(case.path or "snippet").with_suffix(".py").name: self._whole()}
-        for path, text in self.files.items():
-            root = next(each for each in roots_of(case) if Path(path).is_relative_to(each))
-            texts[str(Path(path).relative_to(root))] = text
-        if taken := [str(folder / name) for name in texts if (folder / name).exists()]:
+        """Writes the port and its modules into `folder`, laid out as the original.
+
+        Either all are written or none is, and no file that exists is touched.
+        """
+        folder, modules = Path(folder).expanduser(), dict[Path, str]()
+        for original, text in self.files.items():
+            root = next(each for each in self._roots if Path(original).is_relative_to(each))
+            modules[folder / Path(original).relative_to(root)] = text
+        main = folder / Path(self.proof.case.path or "snippet").with_suffix(".py").name
+        while main in modules:  # model.ipynb may import model.py
+            main = main.with_stem(f"{main.stem}_")
+        texts = {main: self._whole(), **modules}
+        if taken := [str(path) for path in texts if os.path.lexists(path)]:
             raise UsageError(f"nothing was written, as {wording.join(taken)} would be overwritten")
         try:
-            for name, text in texts.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with (folder / name).open("x", encoding="utf-8") as file:
-                    file.write(text)
-        except OSError as error:
-            raise UsageError(f"cannot write into {folder}: {error.strerror}") from None
-        return [folder / name for name in texts]
+            with contextlib.ExitStack() as stack:
+                for path, text in texts.items():
+                    partial = stack.enter_context(replacing(path))
+                    partial.parent.mkdir(parents=True, exist_ok=True)
+                    partial.write_text(text, encoding="utf-8")
+        except BaseException:
+            for path in filter(os.path.isfile, texts):  # those that had got their names
+                path.unlink()
+            raise
+        return list(texts)
 
     def _whole(self) -> str:
         """`code`, with the variables that it takes from a notebook."""
@@ -193,14 +244,18 @@ class Fix(Shown):
         return "\n".join(lines)
 
     def _title(self) -> str:
+        what = "a new port, not your hand-written side; " if self._is_second_port else ""
         if self.verified:
-            return f"verified by running where torch is absent. {headline(self.proof)}"
-        return (
-            f"not verified: the best port so far. {wording.count(len(self.remaining), 'line')} left"
-        )
+            names = [str(each) for each in self._targets]
+            where = "" if names == ["paddle"] else f", on {wording.join(names)}"
+            return f"{what}verified by running where torch is absent{where}. {headline(self.proof)}"
+        left = f"{wording.count(len(self.remaining), 'line')} left"
+        if self.proof.observations[1].error and not self.proof.observations[0].error:
+            left += ", and whatever comes after the error"
+        return f"{what}not verified: the best port so far. {left}"
 
     def _notes(self) -> list[tuple[str, str]]:
-        notes: list[tuple[str, str]] = []
+        notes = [("not covered", each) for each in self.not_covered]
         for tag, lines in (
             ("left", self.remaining),
             ("limit", self.limits),

@@ -28,20 +28,21 @@ Chosen = Mapping[Site, Option]
 Left = Mapping[Site, list[Option]]
 
 
-def _pair(case: Case) -> Case:
-    reference = case.targets[0]
-    if case.language != "python" or reference.framework != "torch":
-        raise UsageError("fix() ports Python code, and needs torch as the reference")
-    paddles = [target for target in case.targets if target.framework == "paddle"]
-    target = paddles[0] if paddles else Target("paddle")
-    if target.route not in ("", "static"):
-        target = Target(f"paddle@{target.device}", target.python)
-    return case.replace(targets=(reference, target), sides={}, remarks=())
+def _targets(case: Case) -> list[Target]:
+    """Those that the port must match on. The routes that run torch's text become plain Paddle."""
+    paddles = (
+        each if each.route in ("", "static") else Target(f"paddle@{each.device}", each.python)
+        for each in case.targets
+        if each.framework == "paddle"
+    )
+    return list(dict.fromkeys(paddles)) or [Target("paddle")]
 
 
 class _Porter:
     def __init__(self, record: Record, cancel: threading.Event | None) -> None:
-        self.case, self.cancel, self.shown_as = _pair(record.case), cancel, type(record)
+        self.record, self.cancel, self.targets = record, cancel, _targets(record.case)
+        pair = record.case.targets[0], self.targets[0]
+        self.case = record.case.replace(targets=pair, sides={}, remarks=())
         # Code that overruns memory sometimes gets away with it, which must not pass for a fix.
         self.runs = _RUNS_AFTER_A_DEATH if {"crash", "hang"} & set(record.aspects) else 1
         self.flat, self.added = program.flattened(self.case)
@@ -81,12 +82,16 @@ class _Porter:
             case = self.case.replace(sides={"paddle": main.code})
             originals = {file.name: file.module.code for file in self.files}
             ports = dict(zip(originals, (main, *others)))
-            for _ in range(self.runs):
-                proof = self.shown_as.of(run(case, self.cancel, lambda _, at: tool if at else {}))
-                draft = Draft(originals, ports, dict(chosen), proof, self.added)
-                if not draft.matches:
-                    break
-            self.drafts[key] = draft
+
+            def proved(case: Case) -> Draft:
+                proof = self.record.of(run(case, self.cancel, lambda _, at: tool if at else {}))
+                return Draft(originals, ports, dict(chosen), proof, self.added)
+
+            cases = [case.replace(targets=(case.targets[0], each)) for each in self.targets]
+            drafts = map(proved, cases * self.runs)
+            first = next(drafts)
+            failed = (each for each in itertools.chain([first], drafts) if not each.matches)
+            self.drafts[key] = next(failed, first)
         return self.drafts[key]
 
     def _plainest(self, draft: Draft, first: Chosen, left: Left) -> Draft:
@@ -119,7 +124,7 @@ class _Porter:
             most = 3 if is_hopeless else _MAX_ATTEMPTS
             if better := next((d for d in itertools.islice(attempts, most) if d.matches), None):
                 draft = self._plainest(better, chosen, left)
-        return Fix(draft, choices, sites)
+        return Fix(draft, choices, sites, self.record, self.targets)
 
 
 def _changes(left: Left, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]:
@@ -147,7 +152,8 @@ def _changes(left: Left, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]
 
 def fix(record: Record, cancel: threading.Event | None = None, partial: bool = False) -> Fix | None:
     """With `partial`, None only if the code is no Python."""
-    _pair(record.case)
+    if record.case.language != "python" or record.case.targets[0].framework != "torch":
+        raise UsageError("fix() ports Python code, and needs torch as the reference")
     if not parse(record.code):
         return None
     with contextlib.suppress(libcst.ParserSyntaxError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib.util
 import inspect
 import os
@@ -145,6 +146,7 @@ def own_files(case: Case) -> dict[str, str]:
     waiting = [*_imported(case.code, roots[0], roots)]
     while waiting and len(found) < _MAX_FILES:
         if (name := os.path.abspath(path := waiting.pop())) not in (*found, case.path):
-            found[name] = importlib.util.decode_source(path.read_bytes())
-            waiting += _imported(found[name], path.parent, roots)
+            with contextlib.suppress(OSError, SyntaxError, UnicodeError):  # nor can Python read it
+                found[name] = importlib.util.decode_source(path.read_bytes())
+                waiting += _imported(found[name], path.parent, roots)
     return {name: text for name, text in found.items() if parse(text)}

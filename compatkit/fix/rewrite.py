@@ -30,6 +30,8 @@ _ATOMS = (
     cst.Dict,
     cst.BaseComp,
 )
+_CODING = re.compile(r"\A(\s*(?:#.*\n\s*)??#.*?coding[:=][ \t]*)(?!utf-8\s)[-\w.]+", re.ASCII)
+"""A coding line, by PEP 263. A port is saved as UTF-8, whatever the original was."""
 _PARENTHESES = {"lpar": [cst.LeftParen()], "rpar": [cst.RightParen()]}
 
 
@@ -167,6 +169,11 @@ def _with_lost_comments(before: cst.Module, after: cst.Module) -> cst.Module:
     return after.with_changes(footer=[*after.footer, *footer])
 
 
+def _declaring_utf8(module: cst.Module) -> cst.Module:
+    text, count = _CODING.subn(r"\1utf-8", module.code)
+    return cst.parse_module(text) if count else module
+
+
 def _is_opening(statement: Any) -> bool:
     return m.matches(
         statement,
@@ -250,7 +257,8 @@ def port(file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = ()) 
 
     module = file.changed(change)
     used = {node.id for node in ast.walk(ast.parse(module.code)) if isinstance(node, ast.Name)}
-    opening, body = _split(_with_lost_comments(file.module, module.visit(_Tidier(used))))
+    module = _with_lost_comments(file.module, module.visit(_Tidier(used)))
+    opening, body = _split(_declaring_utf8(module))
     imports, helpers = _helpers(needed, spelt)
     if "paddle" not in {*used, *(name for text in helpers for name in free_names(ast.parse(text)))}:
         imports = [line for line in imports if line != "import paddle" or not file.name]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .writing import call, either, negated, spelling
+from ...atlas.renames import either
+from .writing import call, negated, spelling
 
 NN = "paddle.nn"
 

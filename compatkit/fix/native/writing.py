@@ -47,10 +47,6 @@ def negated(text: str) -> str:
     return {"True": "False", "False": "True"}.get(text, f"not {text}")
 
 
-def either(flag: str, yes: str, no: str) -> str:
-    return {"True": yes, "False": no}.get(flag, f"{yes} if {flag} else {no}")
-
-
 def plus(a: str, b: str) -> str:
     return str(int(a) + int(b)) if a.isdigit() and b.isdigit() else b if a == "0" else f"{a} + {b}"
 
