@@ -57,6 +57,61 @@ def test_other_names_are_a_guess_unless_they_are_given():
     assert not ck.convert_weights(ours, theirs, names).guessed
 
 
+def holding(**shapes):
+    layer = pnn.Layer()
+    for name, shape in shapes.items():
+        setattr(layer, name, layer.create_parameter(shape))
+    return layer
+
+
+@pytest.mark.parametrize(
+    "make, keys",
+    [
+        (lambda: pnn.LayerNorm(3), {"gamma": "weight", "beta": "bias"}),
+        (lambda: pnn.GroupNorm(1, 3), {"scale": "weight", "offset": "bias"}),
+        (lambda: pnn.InstanceNorm1D(3), {"g": "scale", "b": "bias"}),
+        (lambda: holding(beta=[3], gamma=[3]), {"weight": "gamma", "bias": "beta"}),
+        (
+            lambda: pnn.BatchNorm1D(3),
+            dict(gamma="weight", beta="bias", moving_mean="_mean", moving_variance="_variance"),
+        ),
+    ],
+)
+def test_roles_are_paired_by_meaning_in_any_order(make, keys, tmp_path):
+    theirs = pnn.LayerDict({"norm": make()})
+    state = {f"norm.{key}": torch.randn(3) for key in keys}
+    save_file(state, tmp_path / "a.safetensors")
+    for source in (state, dict(reversed(state.items())), tmp_path / "a.safetensors"):
+        weights = ck.convert_weights(source, theirs)
+        for key, other in keys.items():
+            np.testing.assert_array_equal(weights[f"norm.{other}"], state[f"norm.{key}"])
+
+
+def test_roles_that_nothing_tells_apart_are_refused_until_they_are_given():
+    state, theirs = {"p": torch.zeros(3), "q": torch.ones(3)}, pnn.LayerNorm(3)
+    with pytest.raises(ck.UsageError, match="torch's p and q and Paddle's bias and weight"):
+        ck.convert_weights(state, theirs)
+    weights = ck.convert_weights(state, theirs, {"p": "bias", "q": "weight"})
+    assert (weights["bias"].sum(), weights["weight"].sum()) == (0, 3)
+    with pytest.raises(ck.UsageError, match="no weight of the Paddle"):
+        ck.convert_weights(state, theirs, {"p": "gamma"})
+
+
+def test_a_shape_pairs_only_roles_that_may_be_the_same():
+    with pytest.warns(UserWarning, match="1 missing, 1 left over"):
+        ck.convert_weights({"gamma": torch.ones(3)}, holding(bias=[3]))
+    with pytest.warns(UserWarning, match="token from cls, by shape"):
+        ck.convert_weights({"cls": torch.ones(3)}, holding(token=[3]))
+
+
+def test_layers_of_one_shape_follow_their_words_before_their_order():
+    ours = nn.ModuleDict({name: nn.Linear(3, 3) for name in ("query", "key", "value", "dense")})
+    theirs = pnn.LayerDict({f"{name}_proj": pnn.Linear(3, 3) for name in "kovq"})
+    with pytest.warns(UserWarning, match="guessed"):
+        renamed = ck.convert_weights(ours, theirs).renamed
+    assert [renamed[f"{name}_proj.bias"] for name in "qkvo"] == [f"{n}.bias" for n in ours]
+
+
 def test_tied_weights_fill_an_untied_port():
     ours = nn.Sequential(nn.Embedding(6, 6), nn.Linear(6, 6, bias=False))
     ours[1].weight = ours[0].weight

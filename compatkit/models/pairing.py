@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..core.errors import UsageError
 
@@ -23,6 +23,33 @@ def parent(name: str) -> str:
 
 def is_within(name: str, outer: str) -> bool:
     return not outer or name == outer or name.startswith(outer + ".")
+
+
+def _series(names: Iterable[str]) -> dict[str, list[str]]:
+    """The names that are the same but for their numbers, by what they have in common."""
+    found = defaultdict(list)
+    for name in names:
+        found[re.sub(r"\d+", "", name)].append(name)
+    return found
+
+
+def _likeness(ours: str, theirs: str) -> int:
+    """How many words two names share. A word may be cut short, as `query` is in `q_proj`."""
+    left, right = ({w.lower() for w in re.findall("[A-Z]?[a-z]+|[A-Z]", n)} for n in (ours, theirs))
+    return sum(any(a.startswith(b) or b.startswith(a) for b in right) for a in left)
+
+
+def _by_words(ours: list[str], theirs: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """Splits equally many layers of each side into the sets whose names are alike, and the rest."""
+    left, right = _series(ours), _series(theirs)
+    scores = {(a, b): _likeness(a, b) for a in left for b in right}
+    for (a, b), score in scores.items():
+        others = [scores[a, o] for o in right if o != b] + [scores[o, b] for o in left if o != a]
+        if score > max(others, default=0) and len(left[a]) == len(right[b]):
+            yield left[a], right[b]
+            ours = [name for name in ours if name not in left[a]]
+            theirs = [name for name in theirs if name not in right[b]]
+    yield ours, theirs
 
 
 class Tree:
@@ -62,6 +89,8 @@ class Pairing:
         self.ours, self.theirs, self._ordered = ours, theirs, ordered
         self.pairs: dict[str, str] = {}
         self.by_order: set[str] = set()
+        self.rivals: list[list[str]] = []
+        """Sets of torch's layers that nothing but their order tells apart."""
         self._barred = {name for name, other in given.items() if other is None}
         self._taken: set[str] = set()
         named = {name: other for name, other in given.items() if other is not None}
@@ -136,8 +165,9 @@ class Pairing:
         ]
         if len(even) < len(groups) and ranks[0] == ranks[1]:  # a layer has the wrong size
             even = [(mine, others)]
-        for left, right in even:
-            if self._ordered or len({re.sub(r"\d+", "", name) for name in left}) == 1:
+        for left, right in (each for group in even for each in _by_words(*group)):
+            if self._ordered or len(_series(left)) == 1:
+                self.rivals += [left] if len(left) > 1 else []
                 for name, other in zip(left, right):
                     self._add(name, other, by_order=True)
 

@@ -17,9 +17,9 @@ import torch
 from ..core.errors import UsageError
 from ..views import html, wording
 from ..views.shown import Shown
-from ..worker.weights import roles
+from ..worker.weights import roles as parts
 from ..worker.wire import is_inexact
-from . import checkpoints
+from . import checkpoints, roles
 from .arrays import PADDLE, TORCH, build, identical, is_parameter, read
 from .pairing import Given, Pairing, Tree, is_within, join, parent
 
@@ -77,7 +77,7 @@ def _torch_layers(state: Mapping[str, Any], split: bool) -> Layers:
         owner, _, name = plain.rpartition(".")
         if name == "num_batches_tracked":  # Paddle keeps no such count
             continue
-        for role, part in roles("multiheadattention" if split else "", name):
+        for role, part in parts("multiheadattention" if split else "", name):
             layer, _, role = join(owner, _fused(role)).rpartition(".")
             shape = (tensor if part is None else tensor.chunk(3)[part]).shape
             layers[layer][role] = Weight(key, tensor, tuple(shape), part)
@@ -120,17 +120,20 @@ def _tree(layers: Layers, names: Sequence[str]) -> Tree:
     """A bias says nothing that its weight does not, and a port may have forgotten it."""
     place = {name: at for at, name in enumerate(names)}
     shapes = {
-        layer: tuple(sorted(w.shape for role, w in own.items() if not role.startswith("bias")))
+        layer: tuple(sorted(w.shape for role, w in own.items() if not _is_bias(role)))
         for layer, own in layers.items()
     }
     order = sorted(shapes, key=lambda name: place.get(name, place.get(parent(name), 0)))
     return Tree({name: shapes[name] for name in order}, names)
 
 
-def _fits(ours: Sequence[int], theirs: Sequence[int]) -> bool:
-    """Paddle keeps some weights flat, or with axes of length 1."""
-    left, right = ([length for length in shape if length != 1] for shape in (ours, theirs))
-    return left == right or (1 in (len(ours), len(theirs)) and np.prod(left) == np.prod(right))
+def _is_bias(role: str) -> bool:
+    return roles.meaning(role).startswith("bias")
+
+
+def _by_key(layers: Layers) -> dict[str, tuple[str, str]]:
+    """Each weight's layer and role, by its key in the state dict."""
+    return {w.key: (layer, role) for layer, own in layers.items() for role, w in own.items()}
 
 
 class Plan:
@@ -149,12 +152,14 @@ class Plan:
         self._modules = dict(source.named_modules()) if is_live else {}, paddle_modules(model)
         names = order or [list(each) for each in self._modules]
         self.theirs = _paddle_layers(model)
+        self._named = {key: other for key, other in (given or {}).items() if key in state}
+        given = {name: other for name, other in (given or {}).items() if name not in state}
         options = []
         for split in (True, False) if any("in_proj_" in key for key in state) else (False,):
             layers = _torch_layers(state, split)
             trees = _tree(layers, names[0]), _tree(self.theirs, names[1])
             try:
-                options.append((layers, Pairing(*trees, given or {}, ordered)))
+                options.append((layers, Pairing(*trees, given, ordered)))
             except UsageError:
                 if not (split or options):
                     raise
@@ -163,27 +168,54 @@ class Plan:
         self.misfits: list[Link] = []
         """Those whose shapes disagree."""
         self.guessed: dict[str, str] = {}
+        self.rivals: list[tuple[list[str], list[str]]] = []
+        """For a layer, each side's keys that neither names nor shapes can pair."""
         self._link()
 
+    def _named_matches(self) -> Iterator[Link]:
+        """The weights that `layers=` pairs."""
+        ours, theirs = _by_key(self.ours), _by_key(self.theirs)
+        for key, other_key in self._named.items():
+            if other_key is None or key not in ours:
+                continue
+            if not isinstance(other_key, str) or other_key not in theirs:
+                raise UsageError(
+                    f"layers= pairs the weight {key!r} with {other_key!r}, "
+                    "which is no weight of the Paddle model"
+                )
+            (layer, role), (other_layer, other_role) = ours[key], theirs[other_key]
+            weight, other = self.ours[layer][role], self.theirs[other_layer][other_role]
+            if weight.part is not None:
+                raise UsageError(f"layers= names {key!r}, which is three weights; name its layer")
+            yield Link(layer, role, weight, other, other.turned)
+
     def _matches(self) -> Iterator[Link]:
-        for layer, own in self.ours.items():
+        yield from self._named_matches()
+        taken = set(self._named.values())
+        for layer, weights in self.ours.items():
             if layer not in self.pairing.pairs:
                 continue
+            own = {role: w for role, w in weights.items() if w.key not in self._named}
             others = self.theirs.get(self.pairing.pairs[layer], {})
-            spare = [weight for role, weight in others.items() if role not in own]
+            others = {role: w for role, w in others.items() if w.key not in taken}
+            found = roles.pair(*({r: w.shape for r, w in side.items()} for side in (own, others)))
+            if found.rivals[0]:
+                left, right = found.rivals
+                self.rivals.append(([own[r].key for r in left], [others[r].key for r in right]))
             for role, weight in own.items():
-                alike = (each for each in spare if _fits(weight.shape, each.shape))
-                if not (other := others.get(role) or next(alike, None)):
+                if role not in found.pairs:
                     continue
-                if role not in others or layer in self.pairing.by_order:
-                    spare = [each for each in spare if each is not other]
+                other = others[found.pairs[role]]
+                if layer in self.pairing.by_order:
                     self.guessed[other.key] = f"{weight.key}, by order and shape"
+                elif role in found.by_shape:
+                    self.guessed[other.key] = f"{weight.key}, by shape"
                 yield Link(layer, role, weight, other, other.turned)
 
     def _kind(self, link: Link) -> object:
         """Matrices of one kind are stored the same way round. None if it is the usual way."""
         ours = self._modules[0].get(link.layer)
-        theirs = self._modules[1].get(self.pairing.pairs[link.layer])
+        theirs = self._modules[1].get(self.pairing.pairs.get(link.layer, parent(link.theirs.key)))
         known = [
             any(kind.__module__.startswith(top) and kind.__name__ not in ("Module", "Layer")
                 for kind in type(layer).__mro__)
@@ -215,7 +247,7 @@ class Plan:
                 ):
                     how = "transposed" if link.turned != flip else "not transposed"
                     self.guessed[link.theirs.key] = f"{link.ours.key}, which is square, {how}"
-            fits = flip or _fits(ours, theirs)
+            fits = flip or roles.fits(ours, theirs)
             (self.links if fits else self.misfits).append(link._replace(turned=link.turned != flip))
 
     def unfilled(self) -> dict[str, tuple[str, Weight]]:
@@ -241,6 +273,12 @@ class Converted(Shown, dict[str, Any]):
     """A Paddle state dict, which displays as a report on how it was made."""
 
     def __init__(self, plan: Plan, model: Any) -> None:
+        for ours_keys, their_keys in plan.rivals[:1]:
+            raise UsageError(
+                f"neither names nor shapes say how torch's {wording.join(ours_keys)} and Paddle's "
+                f"{wording.join(their_keys)} belong together. Pair them in layers=, from torch's "
+                "key to Paddle's."
+            )
         sources: dict[int, Link] = {}
         for link in plan.links:
             first = sources.setdefault(id(link.theirs.tensor), link)
@@ -320,7 +358,7 @@ def convert_weights(
         torch_model: A model, its state dict, or a `.pt` or `.safetensors` file.
         paddle_model: Says which names, shapes and dtypes are needed.
         layers: From torch's dotted names to Paddle's, where they differ. A block stands for all
-            that is in it.
+            that is in it, and a key of the state dict for one weight.
     """
     converted = Converted(Plan(torch_model, paddle_model, layers), paddle_model)
     if converted.missing or converted.left_over or converted.guessed:

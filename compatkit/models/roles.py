@@ -1,0 +1,70 @@
+"""Pairs the weights of two layers by what their names mean. Their order says nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_SYNONYMS = {
+    "weight": ("gamma", "scale", "gain", "g"),
+    "bias": ("beta", "shift", "offset", "biases", "b"),
+    "running_mean": ("mean", "moving_mean"),
+    "running_var": ("var", "variance", "moving_var", "moving_variance", "running_variance"),
+}
+_MEANINGS = {word: role for role, words in _SYNONYMS.items() for word in words}
+
+Shapes = Mapping[str, Sequence[int]]
+"""A layer's weights, by name."""
+
+
+class Roles(NamedTuple):
+    pairs: dict[str, str]
+    """From torch's name to Paddle's."""
+    by_shape: set[str]
+    """Those of torch's that only their shape has paired."""
+    rivals: tuple[list[str], list[str]]
+    """Each side's weights that could be paired in several ways, and so are not."""
+
+
+def meaning(name: str) -> str:
+    """torch's own word for a role. An RNN's first layer has the weights of a lone cell."""
+    word = name.lower().lstrip("_").removesuffix("_l0")
+    return _MEANINGS.get(word, word)
+
+
+def fits(ours: Sequence[int], theirs: Sequence[int]) -> bool:
+    """Paddle keeps some weights flat, or with axes of length 1."""
+    left, right = ([length for length in shape if length != 1] for shape in (ours, theirs))
+    return left == right or (1 in (len(ours), len(theirs)) and np.prod(left) == np.prod(right))
+
+
+def _is_known(name: str) -> bool:
+    return meaning(name).startswith(tuple(_SYNONYMS))
+
+
+def _sole(options: list[tuple[str, str]]) -> dict[str, str]:
+    """The pairs whose members are in no other."""
+    ours, theirs = [a for a, _ in options], [b for _, b in options]
+    return {a: b for a, b in options if ours.count(a) == theirs.count(b) == 1}
+
+
+def pair(ours: Shapes, theirs: Shapes) -> Roles:
+    """By name, then by meaning, and then by shape where that leaves no choice."""
+    pairs = {name: name for name in ours if name in theirs}
+
+    def free() -> list[tuple[str, str]]:
+        return [(a, b) for a in ours for b in theirs if a not in pairs and b not in pairs.values()]
+
+    pairs |= _sole([(a, b) for a, b in free() if meaning(a) == meaning(b)])
+    options = [
+        (a, b)
+        for a, b in free()
+        if fits(ours[a], theirs[b])
+        and (meaning(a) == meaning(b) or not (_is_known(a) and _is_known(b)))
+    ]
+    by_shape = _sole(options)
+    open_ = [(a, b) for a, b in options if a not in by_shape]
+    rivals = sorted({a for a, _ in open_}), sorted({b for _, b in open_})
+    return Roles(pairs | by_shape, set(by_shape), rivals)
