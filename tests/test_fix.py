@@ -11,6 +11,7 @@ from plain_scripts import run_forked
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.fix.options import Options
 
 HERE = Path(__file__).parent
 CASES = [
@@ -437,3 +438,75 @@ def test_a_port_is_written_whole_or_not_at_all(tmp_path):
 def test_betas_may_be_a_variable():
     code = "b = 0.8, 0.9\nw = torch.nn.Parameter(torch.ones(2))\no = torch.optim.Adam([w], betas=b)"
     assert ck.compare(f"{code}\n(w * w).sum().backward()\no.step()\nw * 1").fix()
+
+
+def test_a_spelling_that_reads_past_a_tensor_is_not_verified(monkeypatch):
+    """PaConvert's reads a 3 by 3 matrix here, and is right if the rest of that holds zeros."""
+    code = (
+        "x, y = torch.ones(1, 1), torch.tensor([[7.0], [1], [-6]])\n"
+        "torch.linalg.solve_triangular(x, y, upper=True, left=False, unitriangular=True)"
+    )
+    port = ck.compare(code).fix().code
+    wider = {"ones(1, 1)": "ones(2, 2)", "[[7.0], [1], [-6]]": "[[7.0, 2], [1, 3], [-6, 5]]"}
+    for old, new in wider.items():
+        code, port = code.replace(old, new), port.replace(old, new)
+    ck.compare(code, paddle=port).expect("same")
+    monkeypatch.setattr(Options, "further", lambda *_: [])  # no better spelling is known
+    fix = ck.compare("torch.arange(5.0).median()").fix(partial=True)
+    assert fix.proof.verdict == "same" and not fix.verified and "luck" in fix.remaining[0].why
+
+
+TRACKED = "w = torch.tensor([1.0, 2], requires_grad=True)\nb = torch.zeros(2, 2) + w\n"
+
+
+@pytest.mark.parametrize("write", ["b[0].mul_(3)", "b[0][:] = 3 * w", "b[0][1] += w[0]"])
+def test_a_write_that_the_gradient_misses_is_not_verified(write):
+    fix = ck.compare(f"{TRACKED}{write}\nb").fix(partial=True)
+    assert not fix.verified and [(e.line, "grad of w" in e.why) for e in fix.remaining] == [
+        (3, True)
+    ]
+
+
+@pytest.mark.parametrize("rest", ["b[0] += w\nb", "b[0][:] = w\nb.sum().item() + 0"])
+def test_a_write_that_harms_no_gradient_is_verified(rest):
+    assert ck.compare(TRACKED + rest).fix()
+
+
+@pytest.mark.parametrize(
+    ("code", "hiding", "showing"),
+    [
+        ("x = torch.ones(4)\nv = x[:2]\nv += 0.0\nx * 1", "0.0", "5.0"),
+        (
+            "m = torch.nn.PReLU()\nwith torch.no_grad():\n    for p in m.parameters():\n"
+            "        p -= 0.0\nm(-torch.ones(2))",
+            "0.0",
+            "5.0",
+        ),
+        ("t = torch.tensor([2.0])\nany(t), all(t), any(e for e in t), all([1])", "2.0", "-2.0"),
+        (
+            "m = torch.nn.Embedding(3, 2, padding_idx=0)\ntorch.nn.init.ones_(m.weight)\n"
+            "m(torch.tensor([1, 2]))",
+            "[1, 2]",
+            "[0, 2]",
+        ),
+    ],
+)
+def test_a_fault_that_this_run_hides_is_mended(code, hiding, showing):
+    head, _, tail = ck.compare(code).fix().code.rpartition(hiding)
+    ck.compare(code.replace(hiding, showing), paddle=head + showing + tail).expect("same")
+
+
+def test_a_fault_that_this_run_hides_is_listed_if_it_is_not_mended():
+    code = """\
+t = torch.tensor(2.0)
+a = t or 5
+b = getattr(torch, "abs")(t)
+try:
+    c = torch.nn.functional.nll_loss(torch.eye(2), torch.arange(2))
+except RuntimeError:
+    c = None
+a, b, c, None or t, (t > 0) and 1"""
+    words = {2: "negative", 3: "getattr", 5: "-100", 6: "ValueError"}
+    limits = ck.compare(code).fix().limits
+    assert sorted(each.line for each in limits) == [*words]
+    assert all(words[each.line] in each.why for each in limits)

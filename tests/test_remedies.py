@@ -75,9 +75,15 @@ def test_what_the_atlas_has_no_samples_for(code):
     assert fix.verified and not fix.proof[0].error, fix.remaining
 
 
-def test_the_shipped_fixes_cover_the_findings_and_still_match():
-    silent = [each for each in ck.known() if each.silent]
-    assert sum("paddle" in each.labels for each in silent) >= 0.9 * len(silent)
+def test_fix_mends_nine_in_ten_of_a_sample_of_the_silent_findings():
+    drawn = random.Random(0).sample([each for each in ck.known() if each.silent], 20)
+    mended = [each for each in drawn if each.fix()]
+    assert len(mended) >= 18
+    lost = [each for each in drawn if "paddle" in each.labels and each not in mended]
+    assert not [each.labels["op"] for each in lost]
+
+
+def test_the_shipped_fixes_still_match():
     drawn = random.Random(0).sample([each for each in ck.known() if "paddle" in each.labels], 60)
     for each in drawn:
         options = {"grad": each.case.grad, "distribution": each.case.distribution}

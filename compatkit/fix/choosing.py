@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -29,10 +30,12 @@ _MAX_ROUNDS = 8
 _NOT_REPLAYED = re.compile(
     r"save|load|.*seed|set_.*|.*grad(_.*|ients?)?|Tensor\.(backward|register_.*|to|cuda|data|data_ptr)"
     r"|nn\.(Parameter|Sequential|Module).*|nn\.(init|utils)\..*|empty.*|.*\.new_empty|Tensor|device"
-    r"|(optim|utils|distributions|autograd|cuda|amp|jit|backends)\..*|Generator|compile|autocast"
+    r"|Tensor\.or|(optim|utils|distributions|autograd|cuda|amp|jit|backends)\..*|Generator|compile|autocast"
 )
 """These work on state that a recorded call does not have."""
 REAL = ""
+_RESIZED = "at another size"
+_WRITES = re.compile(r"(?<!requires_grad)(?<!_)_\(|\bin_place\(|\b(out|inplace)=")
 _RARE = VARIANTS["nan"], VARIANTS["inf"], "on large values", "with a label of -100"
 
 
@@ -61,10 +64,25 @@ class Choice:
         given = [v for call in seen["fed"] or seen["calls"] for _, v in _tensors(call).values()]
         return bool(given) and not any((values < 0).any() for values in given)
 
+    def is_lucky(self, option: Option) -> bool:
+        """Whether it matches here, and gives wrong values without an error at another size.
+
+        Such a spelling computes something else, and may read past the end of a tensor.
+        """
+        failed = self.tried.get(option, {})
+        return REAL not in failed and _RESIZED in failed and "value" in failed[_RESIZED].aspects
+
+    def writes_through_a_view(self, option: Option) -> bool:
+        """Whether it does so under autograd. In Paddle, the base's gradient misses such a write."""
+        site = self.site
+        into_an_index = site.kind == "augment" and site.operands[0].endswith("]")
+        writes = site.kind == "store" or into_an_index or bool(_WRITES.search(option.text))
+        return writes and "tracked view" in site.words
+
     def score(self, option: Option) -> tuple[int, ...]:
         failed = self.tried[option]
         grave = sum(map(_is_grave, failed.items()))
-        return REAL in failed, grave, option.cost > SHORT, len(failed)
+        return REAL in failed or self.is_lucky(option), grave, option.cost > SHORT, len(failed)
 
 
 def _is_grave(failure: tuple[str, Record]) -> bool:
@@ -122,16 +140,22 @@ def _others(sample: Sample) -> Iterator[tuple[str, Sample]]:
 
         yield "with an ignored label" if named else _RARE[3], changed(ignoring)
     for axis in dict.fromkeys([0, first.ndim - 1]) if first.ndim and first.size else ():
+        length = first.shape[axis]
+        # The length may recur by chance, or because a matrix must stay square.
+        for axes in dict.fromkeys([(axis,), _axes_of(first, length)]):
+            yield _RESIZED, changed(functools.partial(_resized, length, axes))
 
-        def resized(place: int, v: np.ndarray, axis: int = axis) -> np.ndarray:
-            """By one. The others may have the length twice, as a mask does."""
-            length = first.shape[axis]
-            kept = np.arange(length - 1 if length > 2 else length + 1) % length
-            for at in [at for at, n in enumerate(v.shape) if n == length] if place else [axis]:
-                v = v.take(kept, at)
-            return v
 
-        yield "at another size", changed(resized)
+def _axes_of(values: np.ndarray, length: int) -> tuple[int, ...]:
+    return tuple(axis for axis, own in enumerate(values.shape) if own == length)
+
+
+def _resized(length: int, axes: tuple[int, ...], place: int, values: np.ndarray) -> np.ndarray:
+    """Changes a length by one: on `axes` in the first tensor, and wherever the others have it."""
+    kept = np.arange(length - 1 if length > 2 else length + 1) % length
+    for axis in _axes_of(values, length) if place else axes:
+        values = values.take(kept, axis)
+    return values
 
 
 class Chooser:
@@ -226,8 +250,9 @@ class Chooser:
         for (choice, option, how, _), key in zip(runs, keys):
             fails = self._fails(choice, option, how, self._records[key])
             choice.is_informed |= how == REAL and fails is not None
-            if fails:
-                choice.tried[option].setdefault(how, self._records[key])
+            failed = choice.tried[option]
+            if fails and not (how in failed and failed[how].silent):  # the worst of its kind
+                failed[how] = self._records[key]
 
     def _work_through(self, waiting: dict[int, tuple[Choice, list[Option]]]) -> None:
         """Tries each site's options in order, until one is good enough."""
@@ -326,7 +351,9 @@ class Chooser:
         """With no call to try: what a like call got, or a remedy if the API is known to differ."""
         site, known = choice.site, choice.options
         choice.tried.clear()
-        found = [c.chosen for c in others if c.is_informed and c.options.form == known.form]
+        found = known.forced if "shared" in site.words else []
+        alike = (c for c in others if (c.site.api, c.options.form) == (site.api, known.form))
+        found += (c.chosen for c in alike if c.is_informed)
         found += (each for each in known.spelt if each.remedies[0].always or not known.plain)
         is_class_test = site.kind == "name" and not site.is_used
         if is_class_test:  # the classes that the port builds

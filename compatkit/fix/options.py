@@ -225,8 +225,16 @@ class Options:
     @functools.cached_property
     def native(self) -> list[Option]:
         """Those that are at hand, in the order in which to try them."""
-        forced = [each for each in self.spelt if each.remedies[0].always]
+        forced = self.forced
         return forced or sorted([*self.plain, *self.spelt, *self.renamed], key=lambda e: e.cost)
+
+    @property
+    def forced(self) -> list[Option]:
+        """Those to take even if the plain call matches, as no single call shows its fault."""
+        if "shared" in self._words and not self.site.operands[0].endswith("]"):
+            writes = (each for each in self._helped() if "in_place" in each.names)
+            return sorted(writes, key=lambda each: each.cost)
+        return [each for each in self.spelt if each.remedies[0].always]
 
     def _cast(self, option: Option) -> Iterator[Option]:
         """With its tensors cast to one dtype: a wider one among them, or float32."""

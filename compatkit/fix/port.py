@@ -26,6 +26,7 @@ from ..views.source import input_lines
 from .catalogue import Remedy
 from .choosing import REAL, Choice
 from .draft import Draft, plain
+from .limits import limits
 from .program import machinery_in, roots_of
 from .sites import Site
 
@@ -35,6 +36,7 @@ _WEIGHTS = (
     "Every nn.Linear has torch's layout. Fresh weights may be drawn otherwise than in torch."
 )
 _UNKNOWN = "did not run, and is not ported, as nothing shows that its objects are torch's"
+_THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
 _MAX_LISTED = 12
 
 
@@ -115,22 +117,21 @@ class Fix(Shown):
         wrong = [
             self._line(site, f"{site.api}: {_told(f[REAL])}") for site, f in failed if REAL in f
         ]
+        lucky = [
+            self._line(c.site, f"{c.site.api} matches only by luck, and is wrong at another size")
+            for c in choices
+            if c.is_lucky(draft.chosen[c.site])
+        ]
         stops = bool(self.proof.observations[0].error)
-        self.verified = draft.matches and not (stops and wrong)
-        self.remaining = [] if self.verified else self._remaining(wrong)
+        self.verified = draft.matches and not (stops and wrong) and not lucky
+        if self.proof.case.grad and not compared.case.grad:
+            views = (c.site for c in choices if c.writes_through_a_view(draft.chosen[c.site]))
+            wrong += (self._line(site, f"{_THROUGH_A_VIEW}: {_told(self.proof)}") for site in views)
+        self.remaining = [] if self.verified else self._remaining(wrong + lucky)
         """Each line that still differs, and why."""
         self.limits = wrong if self.verified else []
         """The lines that match in this run, and would not on some other inputs."""
-        self.limits += (
-            self._line(site, f"{site.api} differs {wording.join(found)}")
-            for site, found in failed
-            if found and REAL not in found
-        )
-        self.limits += (
-            self._line(c.site, f"{c.site.api} no longer changes its input, which may be read again")
-            for c in choices
-            if c.hides_a_write(draft.chosen[c.site])
-        )
+        self.limits += (self._at(*each) for each in limits(draft, choices))
         ours = machinery_in(draft.originals[""])
         idle = {
             (s.file, s.line): self._line(s, f"{s.api} did not run" if s.owner else _UNKNOWN)

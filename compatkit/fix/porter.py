@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import libcst
 
@@ -17,7 +17,7 @@ from ..core.snippets import parse
 from ..core.targets import Target
 from ..running.runner import run
 from . import program, rewrite
-from .choosing import REAL, Chooser
+from .choosing import REAL, Choice, Chooser
 from .draft import Draft
 from .options import Option
 from .port import Fix
@@ -28,10 +28,14 @@ Chosen = Mapping[Site, Option]
 Left = Mapping[Site, list[Option]]
 
 
+def _eager(target: Target) -> Target:
+    return Target(f"paddle@{target.device}", target.python)
+
+
 def _targets(case: Case) -> list[Target]:
     """Those that the port must match on. The routes that run torch's text become plain Paddle."""
     paddles = (
-        each if each.route in ("", "static") else Target(f"paddle@{each.device}", each.python)
+        each if each.route in ("", "static") else _eager(each)
         for each in case.targets
         if each.framework == "paddle"
     )
@@ -49,6 +53,7 @@ class _Porter:
         texts = {"": self.flat.code, **program.own_files(self.flat)}
         self.files = [File.of(name, text) for name, text in texts.items()]
         self.drafts: dict[object, Draft] = {}
+        self.choices: list[Choice] = []
 
     def _watch(self) -> Chooser:
         numbers = {site: at for at, site in enumerate(s for f in self.files for s in f.sites)}
@@ -61,7 +66,7 @@ class _Porter:
         for site, number in numbers.items():
             site.seen = (seen.extra or {}).get(number)
         case, (reference, target) = self.case, self.case.targets
-        eager = Target(f"paddle@{target.device}", target.python)
+        eager = _eager(target)
         template = Case(
             "", (reference, eager), rtol=case.rtol, atol=case.atol, grad=case.grad, timeout=3
         )
@@ -72,6 +77,19 @@ class _Porter:
     @property
     def _paths(self) -> list[str]:
         return [file.name for file in self.files[1:]]
+
+    def _proofs(
+        self, case: Case, chosen: Chosen, proved: Callable[[Case], Draft]
+    ) -> Iterator[Draft]:
+        """Each run that a port must match in."""
+        reference = case.targets[0]
+        for target in self.targets * self.runs:
+            yield proved(case.replace(targets=(reference, target)))
+        is_at_risk = any(each.writes_through_a_view(chosen[each.site]) for each in self.choices)
+        if is_at_risk and not (case.grad or case.distribution):
+            draft = proved(case.replace(targets=(reference, _eager(case.targets[1])), grad=True))
+            if {doubt.reason for doubt in draft.proof.outcomes[0].doubts} != {"no-gradient"}:
+                yield draft
 
     def _attempt(self, chosen: Chosen) -> Draft:
         inputs = list(self.flat.inputs["values"]) if self.flat.inputs else []
@@ -87,8 +105,7 @@ class _Porter:
                 proof = self.record.of(run(case, self.cancel, lambda _, at: tool if at else {}))
                 return Draft(originals, ports, dict(chosen), proof, self.added)
 
-            cases = [case.replace(targets=(case.targets[0], each)) for each in self.targets]
-            drafts = map(proved, cases * self.runs)
+            drafts = self._proofs(case, chosen, proved)
             first = next(drafts)
             failed = (each for each in itertools.chain([first], drafts) if not each.matches)
             self.drafts[key] = next(failed, first)
@@ -111,7 +128,7 @@ class _Porter:
     def port(self) -> Fix:
         chooser = self._watch()
         sites = [site for file in self.files for site in file.sites]
-        choices = chooser.choose(list(settle_owners(sites)))
+        choices = self.choices = chooser.choose(list(settle_owners(sites)))
         chosen = {each.site: each.chosen for each in choices}
         draft = self._attempt(chosen)
         if not draft.matches and draft.may_improve:

@@ -28,6 +28,7 @@ _TORCHS = re.compile(r"torch($|\.(?!classes\.))")  # `torch.classes` holds those
 _LEAVING = ("numpy", "tolist", "item", "size", "numel", "dim", "load")
 """What these return is no tensor, or may not be."""
 _LOGIC = m.BooleanOperation() | m.UnaryOperation(m.Not())
+_COMPREHENSIONS = cst.GeneratorExp | cst.ListComp
 _GROUPS = m.Attribute(attr=m.Name("param_groups"))
 _RATE = m.Subscript(
     m.Subscript(_GROUPS, [m.SubscriptElement(m.Index(m.Integer("0")))]),
@@ -45,7 +46,9 @@ class Site:
     """call, name, method, attribute, operator, index, store, augment, rate, a truth that is
     tested, or the gradients that a custom `backward` returns."""
     name: str
-    """The name under torch, the member's, or the operator's special method."""
+    """The name under torch, the member's, or the operator's special method. A truth is that of a
+    condition (`__bool__`), of the `elements` in `any` or `all`, or of a value that `or` or `and`
+    may return (`or`)."""
     node: Any
     file: str
     line: int
@@ -225,8 +228,8 @@ class _Finder(cst.CSTVisitor):
         kind, name = self._kind(node, parent) if id(node) not in self._inner else ("", None)
         if kind == "rate":
             self._inner |= {id(node.value), id(node.value.value)}  # type: ignore[union-attr]
-        if self._is_a_condition(node) and not m.matches(node, _LOGIC | m.Comparison()):
-            self._add("truth", "__bool__", node)
+        if (truth := self._truth(node)) and not m.matches(node, _LOGIC | m.Comparison()):
+            self._add("truth", truth, node)
         if id(node) in self._annotations:
             if kind == "name" and name is not None:
                 self._add(kind, name, node, is_used=False, consumer="an annotation")
@@ -252,15 +255,28 @@ class _Finder(cst.CSTVisitor):
         _describe(self.sites[-1])
         return self.sites[-1]
 
-    def _is_a_condition(self, node: Any) -> bool:
-        """Whether only its truth is wanted."""
+    def _truth(self, node: Any) -> str | None:
+        """The name of its site, if its truth is tested."""
         above = self.get_metadata(metadata.ParentNodeProvider, node)
         if isinstance(above, cst.BooleanOperation):
-            return self._is_a_condition(above)
-        if isinstance(above, cst.Arg) and not above.star:
-            call = self.get_metadata(metadata.ParentNodeProvider, above)
-            return m.matches(call, m.Call(m.Name("bool")))
-        return getattr(above, "test", None) is node or m.matches(above, _LOGIC)
+            whole = self._truth(above)
+            if whole == "__bool__":
+                return whole
+            return "or" if above.left is node or whole == "or" else None
+        if isinstance(above, _COMPREHENSIONS) and above.elt is node:
+            return "__bool__" if self._taker(above) in ("any", "all") else None
+        if self._taker(node) in ("any", "all"):
+            return None if isinstance(node, _COMPREHENSIONS) else "elements"
+        is_tested = getattr(above, "test", None) is node or m.matches(above, _LOGIC)
+        return "__bool__" if is_tested or self._taker(node) == "bool" else None
+
+    def _taker(self, node: Any) -> str:
+        """The function that it is an argument of, if that is a plain name."""
+        above = self.get_metadata(metadata.ParentNodeProvider, node)
+        if not isinstance(above, cst.Arg) or above.star or above.value is not node:
+            return ""
+        called = getattr(self.get_metadata(metadata.ParentNodeProvider, above), "func", None)
+        return called.value if isinstance(called, cst.Name) else ""
 
     def _is_in_backward(self, node: Any) -> bool:
         while not isinstance(node, cst.FunctionDef):
@@ -287,7 +303,8 @@ def _describe(site: Site) -> None:
     text = text_of(node).rstrip("; ")
     if site.kind == "name":
         text = f"torch.{site.name}".rstrip(".")
-    text = f"bool({text})" if site.kind == "truth" else text
+    if site.kind == "truth":
+        text = f"({text}).bool()" if site.name == "elements" else f"bool({text})"
     is_statement = site.kind in ("store", "augment")
     site.form = ast.unparse(ast.parse(text if is_statement else f"({text})"))
 

@@ -28,8 +28,9 @@ def linear(*args: str, **kwargs: str) -> str:
 @spelling("nn.Embedding", always=True)
 def embedding(num_embeddings: str, embedding_dim: str, padding_idx: str | None = None) -> str:
     """Paddle's Embedding starts from much smaller weights than torch's standard normal ones."""
+    name = f"{NN}.Embedding" if padding_idx in (None, "None") else "PaddedEmbedding"
     start = f"{NN}.initializer.Normal()"
-    return call(f"{NN}.Embedding", num_embeddings, embedding_dim, padding_idx, weight_attr=start)
+    return call(name, num_embeddings, embedding_dim, padding_idx, weight_attr=start)
 
 
 @spelling("nn.{LSTM,GRU}", always=True)

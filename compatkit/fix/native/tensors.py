@@ -47,6 +47,12 @@ def tested(input: str) -> str:
     return f"truth({input})"
 
 
+@spelling("Tensor.elements", "fault", always=True, when="signed")
+def each_tested(input: str) -> str:
+    """In Paddle a negative tensor is false."""
+    return f"{input}.astype('bool')"
+
+
 @spelling("Tensor.{tile,repeat}")
 def tiled(_: str, input: str, *sizes: str) -> str | None:
     """Paddle takes the sizes as one list."""

@@ -83,6 +83,15 @@ class Linear(paddle.compat.nn.Linear):
             paddle.nn.init.uniform_(each, -(b := max(self.in_features, 1) ** -0.5), b)
 
 
+class PaddedEmbedding(paddle.nn.Embedding):
+    """Paddle's own reads the `padding_idx` row as zeros."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = paddle.nn.functional.embedding(input, self.weight)
+        pad = -1 if self._padding_idx is None else self._padding_idx % len(self.weight)
+        return paddle.where((input == pad)[..., None], rows.detach(), rows)
+
+
 class BatchNorm2d(paddle.nn.BatchNorm2D):
     def forward(self, input: Tensor) -> Tensor:
         old, result = self._variance * self._momentum, super().forward(input)

@@ -51,6 +51,8 @@ class _Watcher:
         self.adapter, self.sites = run.adapter, dict[int, Seen]()
         self._pending: dict[int, dict[int, Any]] = {}
         self._kinds: set[object] = set()
+        self._bases = run.adapter.lib.utils.weak.WeakIdKeyDictionary()
+        """By a view's base, the site of the last `+=` on that view."""
 
     def _text(self, value: Any, call: Call, names: dict[int, str]) -> str:
         adapter = self.adapter
@@ -114,6 +116,27 @@ class _Watcher:
     def _site(self, site: int) -> Seen:
         return self.sites.setdefault(site, Seen(owner="", words=[], calls=[], fed=[]))
 
+    def _note(self, site: int, word: str) -> None:
+        self._site(site)["words"] = sorted({*self._site(site)["words"], word})
+
+    def _note_sharing(self, site: int, values: list[Any], is_augmented: bool) -> None:
+        """Notes what makes a write to the first operand matter beyond that tensor.
+
+        "shared": it is a `+=` on a parameter, or on a view whose base is used afterwards.
+        "tracked view": it is a view, and autograd records the call.
+        """
+        torch = self.adapter.lib
+        tensors = [each for _, each in find(self.adapter.tensor_types, values)]
+        for base in (each for each in tensors if each in self._bases):
+            self._note(self._bases.pop(base), "shared")
+        if is_augmented and isinstance(values[0], torch.nn.Parameter):
+            self._note(site, "shared")
+        elif self.adapter.is_tensor(values[0]) and values[0]._base is not None:
+            if is_augmented:
+                self._bases[values[0]._base] = site
+            if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+                self._note(site, "tracked view")
+
     def operand(self, site: int, at: int, count: int, value: Any, *target: Any) -> Any:
         """`target` is that of a `+=`, which comes first, and cannot be wrapped."""
         seen, pending = self._site(site), self._pending.setdefault(site, {})
@@ -123,6 +146,7 @@ class _Watcher:
             kinds = [k.__name__ for k in type(values[0]).__mro__ if k.__module__[:5] == "torch"]
             seen["owner"] = seen["owner"] or next((name for name in _OWNERS if name in kinds), "")
             seen["words"] = sorted({*seen["words"], *(w for v in values for w in self._words(v))})
+            self._note_sharing(site, values, bool(target))
             self._keep(site, seen["calls"], values, [""] * count)
         return value
 
@@ -135,7 +159,7 @@ class _Watcher:
         def note(_: Any, args: Any, kwargs: dict[str, Any]) -> None:
             prefixes = [*[""] * len(args), *(f"{name}=" for name in kwargs)]
             if kwargs or args[2:]:
-                self._site(site)["words"] = sorted({*self._site(site)["words"], "keywords"})
+                self._note(site, "keywords")
             self._keep(site, self._site(site)["fed"], [*args, *kwargs.values()], prefixes)
 
         if isinstance(layer, self.adapter.module_types):

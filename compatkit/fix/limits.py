@@ -1,0 +1,52 @@
+"""The places at which a port that matches in this run may differ on other inputs."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from ..views import wording
+from .choosing import REAL, Choice
+from .draft import Draft
+from .options import Option
+
+
+def _of_a_site(choice: Choice, option: Option) -> Iterator[str]:
+    site, failed = choice.site, choice.tried.get(option, {})
+    if failed and REAL not in failed and not choice.is_lucky(option):
+        yield f"{site.api} differs {wording.join(failed)}"
+    if choice.hides_a_write(option):
+        yield f"{site.api} no longer changes its input, which may be read again"
+    if site.api == "Tensor.or" and any(re.match("dtype (int|b?float)", w) for w in site.words):
+        yield "`or` and `and` take a negative tensor for false in Paddle"
+    if site.kind == "name" and site.consumer == "getattr":
+        yield "what `getattr` finds is Paddle's own, and is not ported"
+    # No trial asks this, as it damages Paddle's heap.
+    if re.fullmatch(r"nn\.(functional\.nll_loss|NLLLoss)", site.api) and not option.cost:
+        yield f"{site.api} fails with a label of -100"
+
+
+def _handlers(text: str, ported: set[int]) -> Iterator[int]:
+    """The lines of each `except RuntimeError` that guards a ported line."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Try) and ported & {*range(node.lineno, _end(node.body))}:
+            for handler in node.handlers:
+                caught = ast.walk(handler.type) if handler.type else ()
+                names = {each.id for each in caught if isinstance(each, ast.Name)}
+                if "RuntimeError" in names and "ValueError" not in names:
+                    yield handler.lineno
+
+
+def _end(block: list[ast.stmt]) -> int:
+    return (block[-1].end_lineno or 0) + 1
+
+
+def limits(draft: Draft, choices: Sequence[Choice]) -> Iterator[tuple[str, int, str]]:
+    """Each with its file and line in the original, and why."""
+    for choice in choices:
+        site = choice.site
+        yield from ((site.file, site.line, why) for why in _of_a_site(choice, draft.chosen[site]))
+    for file, text in draft.originals.items():
+        for line in _handlers(text, {site.line for site in draft.chosen if site.file == file}):
+            yield file, line, "Paddle often raises ValueError where torch raises RuntimeError"
