@@ -9,7 +9,7 @@ import paddle.nn.functional as PF
 import pytest
 import torch
 from paddle import nn as pnn
-from ported import encoders, evaluating, resnets, taggers
+from ported import EncoderPort, encoders, evaluating, resnets, taggers
 from torch import nn
 
 import compatkit as ck
@@ -228,9 +228,12 @@ def test_inputs_in_objects_are_converted_and_never_changed():
 
 def test_the_callers_modes_do_not_reach_the_models():
     models = twins(chain)
-    with torch.inference_mode(), torch.autocast("cpu"):
+    with torch.inference_mode():
         ck.compare_models(*models, grad=True).expect("same")
-        assert torch.is_inference_mode_enabled() and torch.is_autocast_enabled("cpu")
+        assert torch.is_inference_mode_enabled()
+    with torch.autocast("cpu"):
+        assert "autocast was not checked" in str(ck.compare_models(*models).expect("inconclusive"))
+        assert torch.is_autocast_enabled("cpu")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -250,7 +253,18 @@ def test_a_forgotten_mask_is_the_cause():
             return super().forward(ids)
 
     theirs.__class__ = Unmasked
-    assert "a mask in torch only" in str(ck.compare_models(ours, theirs, ids, padding))
+    found = ck.compare_models(ours, theirs, ids, padding)
+    assert found.layer == "" and "a mask in torch only" in str(found)
+
+    class Inverted(EncoderPort):
+        def forward(self, ids, padding):
+            return super().forward(ids, ~padding)
+
+    theirs.__class__ = Inverted
+    found = ck.compare_models(ours, theirs, ids, padding)
+    assert found.layer == "" and "inverted in paddle" in str(found)
+    found = ck.compare_models(*encoders(nhead=2), padding)
+    assert found.layer == "encoder.layers.0.self_attn"
 
 
 def test_swapped_axes_are_the_callers_fault():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..core.case import Case
 from ..core.observation import Observation
 from ..core.outcome import Difference, Doubt
 from ..core.record import Record
-from ..core.tensors import to_array
+from ..core.tensors import Tolerance, excess, largest, to_array, widen
 from ..views.reasons import sentence
 from ..worker.messages import Node
 from ..worker.values import sampled
@@ -27,6 +28,8 @@ _NAMES = ("torch", "paddle")
 _FEW = 1024
 _CLOSELY = 1e-10
 """Far above float64's rounding, and below what a wrong epsilon does."""
+_NOISES, _RESOLUTION = 10, 1e-6
+"""A compiler may move a value by this many rounding errors, or this part of its largest element."""
 
 
 def _nodes(seen: Observation) -> dict[str, Node]:
@@ -81,6 +84,43 @@ def _extremes(runs: Runs) -> Runs:
     return lambda precision: [_with(seen, cut) for seen in runs(precision)]
 
 
+def compiled(runs: Runs, eager: Seen) -> Runs:
+    """The runs of compiled models, which are run eagerly in any other precision.
+
+    Those second runs speak only for values that the compiler has moved by no more than rounding
+    does. Any other value stands as it is, so its gap stays.
+    """
+
+    def second_opinion(precision: str) -> Seen:
+        if not precision:
+            return runs("")
+        plain, wide = ([_nodes(each) for each in seen] for seen in (eager, runs(precision)))
+
+        def chosen(first: dict[str, Node], side: int, name: str, node: Node) -> Node:
+            now, before = first.get(name), plain[side].get(name)
+            if not now or now == before or now["shape"] != node["shape"]:
+                return node
+            noise = max(_apart(a.get(name), b.get(name), 0) for a, b in zip(plain, wide))
+            floor = _RESOLUTION * largest(widen(to_array(now)))
+            if _apart(now, before, np.inf) <= max(_NOISES * noise, floor):
+                return node
+            return {**node, "data": to_array(now).astype(to_array(node).dtype).tobytes()}
+
+        return [
+            _with(seen, functools.partial(chosen, _nodes(runs("")[side]), side))
+            for side, seen in enumerate(runs(precision))
+        ]
+
+    return functools.cache(second_opinion)
+
+
+def _apart(a: Node | None, b: Node | None, unknown: float) -> float:
+    if not (a and b and a["shape"] == b["shape"]):
+        return unknown
+    left, right = (widen(to_array(each)) + 0.0 for each in (a, b))
+    return float(excess(left, right, Tolerance()).max(initial=0))
+
+
 def rule(case: Case, runs: Runs, may_drift: bool = False, closely: bool = False) -> Record:
     """`may_drift` is for values that come through many layers, each of which is ruled on too.
 
@@ -120,4 +160,15 @@ def difference(aspect: str, reason: str, path: str, **data: str) -> Difference:
 
 def discount(record: Record, reason: str, **data: str) -> None:
     """Values that rest on random numbers, or on weights that were not copied, show nothing."""
-    withdraw(record.outcomes[0], doubt(reason, _NAMES, **data), lambda d: d.aspect in NUMERIC)
+    set_aside(record, doubt(reason, _NAMES, **data))
+
+
+def set_aside(record: Record, why: Doubt) -> None:
+    """Takes back the differences in values. Shapes, dtypes and errors still count."""
+    withdraw(record.outcomes[0], why, lambda each: each.aspect in NUMERIC)
+
+
+def excuse_errors(record: Record, why: Doubt) -> None:
+    """Takes back an error of the port's that comes from where it was run."""
+    if record.observations[1].error:
+        withdraw(record.outcomes[0], why, lambda each: each.aspect in ("raises", "missing"))

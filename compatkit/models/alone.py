@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.outcome import Difference, Doubt
 from ..core.record import Record
 from ..judge import layers as judge
-from ..judge.verdicts import doubt
+from ..judge.verdicts import doubt, withdraw
 from ..views import wording
 from ..views.reasons import sentence
-from . import settings
+from . import masks, rivals, settings
 from .arrays import PADDLE, TORCH, gap, is_float, is_parameter
-from .matching import is_mask
 from .observing import NO_ERRORS, Paired, judged
 from .pairing import is_within, join
 from .taps import ROOT, Boundary, Key
@@ -52,8 +52,10 @@ class Alone:
         self._links: dict[str, list[Link]] = defaultdict(list)
         for link in twins.plan.links:
             self._links[twins.owner(link.layer)].append(link)
-        self._blamed: dict[Key, list[Key]] = defaultdict(list)
-        """For a caller, the calls to which it passes values in the wrong layout."""
+        self._blamed: dict[Key, dict[Key, Difference]] = defaultdict(dict)
+        """For a caller, the calls to which it passes the wrong layout or mask."""
+        self.mix_up: Doubt | None = None
+        """Is set if a fault may come from layers that were paired wrongly."""
         self.strangers, self._lone = self._strangers(), self._lone_parameters()
 
     def reached(self) -> list[Key]:
@@ -143,7 +145,13 @@ class Alone:
         without.update(healed)
         output = Boundary(key, "output")
         if turned and output in faults() and not healed and self._is_right_upright(key):
-            self._blamed[self.calls[key].caller or ROOT].append(key)
+            blame = judge.difference("value", "wrong-layout", f"input of {title(key)}")
+            self._blamed[self.calls[key].caller or ROOT][key] = blame
+            without.add(output)
+        elif output in faults() and not healed and (mask := masks.fault(twins, key)):
+            words = {"left": mask.left, "right": mask.right}
+            blame = judge.difference("value", "pair", f"the mask of {title(key)}", **words)
+            self._blamed[mask.caller][key] = blame
             without.add(output)
         if without:
             record = self._ruled(key, without, closely)
@@ -163,12 +171,8 @@ class Alone:
         is_paddles = wrong == {"running_var"} and not apart and twins.copies_weights
         causes = [settings.words(k, *pair) for k, pair in apart.items()]
         causes += [sentence("running-variance", {})] if is_paddles else []
-        masked = [
-            any(map(is_mask, run.calls[key].values["input"].values()))
-            for run in (twins.reference(""), self.port)
-        ]
-        if record.verdict == "differs" and masked[0] != masked[1]:
-            causes.append(sentence("one-mask", {"side": "torch" if masked[0] else "paddle"}))
+        if record.verdict == "differs":
+            causes += self._one_sided_masks(key)
         end_to_end = twins.at(output, "", FREE).values()
         figures = {
             "kind": type(ours).__name__,
@@ -181,16 +185,25 @@ class Alone:
             record, (is_paddles, min(times, default=self.calls[key].times["output"])), figures
         )
 
+    def _one_sided_masks(self, key: Key) -> list[str]:
+        found = []
+        for call in (key, *self._blamed[key]):
+            ours, theirs = masks.given(self.twins, call)
+            if ours != theirs:
+                words = sentence("one-mask", {"side": "torch" if ours else "paddle"})
+                found.append(words if call == key else f"{title(call)}: {words}")
+        return found[:1]
+
     def _add_findings(self, key: Key, record: Record) -> None:
         twins, name, plan = self.twins, key[0], self.twins.plan
         if self.calls[key].drew:
             judge.discount(record, "random", sides="torch")
         elif name in self.strangers:
             judge.discount(record, "unmatched", names=wording.join(self.strangers[name]))
-        found = [
-            judge.difference("value", "wrong-layout", f"input of {title(each)}")
-            for each in self._blamed[key]
-        ]
+        elif self._may_be_mixed_up(key, record):
+            assert self.mix_up
+            withdraw(record.outcomes[0], self.mix_up)
+        found = list(self._blamed[key].values())
         misfits = [link for link in plan.misfits if twins.owner(link.layer) == name]
         for link in misfits:
             shapes = {"left": str([*link.ours.shape]), "right": str([*link.theirs.shape])}
@@ -201,6 +214,15 @@ class Alone:
         ]
         is_cut = key in self.port.open[:-1]
         judge.amend(record, found, [doubt("cut-short")] if is_cut else [])
+
+    def _may_be_mixed_up(self, key: Key, record: Record) -> bool:
+        pair = next(rivals.around(self.twins, key), None) if record.verdict == "differs" else None
+        if pair:
+            why = "only their order pairs them, which may be another in the port; use layers="
+            self.mix_up = doubt(
+                "unchecked", side=f"which is {pair[0]} and which {pair[1]}", why=why
+            )
+        return bool(pair)
 
     def _agrees(self, call: Key, guidance: Guidance, after: Boundary | None = None) -> bool:
         """With `after`, next to nothing of the gap at that boundary may be left."""

@@ -54,6 +54,13 @@ def is_float(array: np.ndarray) -> bool:
     return is_inexact(array.dtype.name)
 
 
+def is_mask(array: np.ndarray) -> bool:
+    """torch's masks say what to hide and Paddle's what to keep, so only their effect counts."""
+    if array.dtype == bool or not array.size:
+        return bool(array.dtype == bool)
+    return is_float(array) and not array.max() and bool(array.min() <= -1e4)
+
+
 def is_sparse(tensor: Any) -> bool:
     if TORCH.is_tensor(tensor):
         return bool(tensor.layout != TORCH.lib.strided)

@@ -15,8 +15,8 @@ from ..views import wording
 from ..worker import failures
 from ..worker.messages import Error
 from .alone import role, title
-from .arrays import Values, build, read
-from .matching import is_mask, match
+from .arrays import Values, build, is_mask, read
+from .matching import match
 from .observing import GRAD, Paired, judged
 from .taps import ROOT, Boundary, Call, Pass
 from .twins import FREE, Twins
@@ -75,7 +75,7 @@ def _backward(twins: Twins, at: int, precision: str, everywhere: bool) -> _Backw
     return _Backward(run, grads, error)
 
 
-def check(twins: Twins, locate: bool) -> tuple[Record, str | None]:
+def check(twins: Twins, locate: bool, eager: Record | None = None) -> tuple[Record, str | None]:
     """With `locate`, also names the last layer to run whose gradients differ."""
     calls = twins.reference("").calls
     places: dict[str, tuple[float, str]] = {}
@@ -108,7 +108,7 @@ def check(twins: Twins, locate: bool) -> tuple[Record, str | None]:
         if errors[0]:
             why = doubt("backward-fails", side="torch", error=wording.error_sentence(errors[0]))
         return judge.amend(judged(lambda _: ({}, (None, None)), "loss.backward()"), [], [why]), None
-    record = judged(look, "loss.backward()", may_drift=True)
+    record = judged(look, "loss.backward()", may_drift=True, eager=eager)
     if record.verdict != "differs" or not locate:
         return record, None
     everything = not any(look("", True)[1])

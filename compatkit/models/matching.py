@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Layout, Values, fit, is_float
+from .arrays import Layout, Values, fit, is_mask
 from .taps import ROOT, Boundary
 
 Habits = dict[object, Layout]
@@ -22,13 +22,6 @@ class Match(NamedTuple):
 
     def seen(self, theirs: Values) -> np.ndarray:
         return self.layout.to_torch(theirs[self.path]) if self.layout else theirs[self.path]
-
-
-def is_mask(array: np.ndarray) -> bool:
-    """torch's masks say what to hide and Paddle's what to keep, so only their effect counts."""
-    if array.dtype == bool or not array.size:
-        return bool(array.dtype == bool)
-    return is_float(array) and not array.max() and bool(array.min() <= -1e4)
 
 
 def match(

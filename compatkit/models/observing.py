@@ -11,7 +11,7 @@ from ..core.case import Case
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, parse_targets
-from ..judge.layers import Seen, amend, rule
+from ..judge.layers import Seen, amend, compiled, rule
 from ..judge.verdicts import doubt
 from ..views import wording
 from ..worker.messages import Error
@@ -25,7 +25,14 @@ GRAD = "grad of "
 NO_ERRORS = None, None
 
 
-def judged(look: Look, code: str, may_drift: bool = False, closely: bool = False) -> Record:
+def judged(
+    look: Look,
+    code: str,
+    may_drift: bool = False,
+    closely: bool = False,
+    eager: Record | None = None,
+) -> Record:
+    """`eager` is for compiled models: the record of the same check without the compilers."""
     look = functools.cache(look)
 
     @functools.cache
@@ -45,7 +52,7 @@ def judged(look: Look, code: str, may_drift: bool = False, closely: bool = False
 
     has_grads = bool(runs("")[0].grads)
     case = Case(code, parse_targets(DEFAULT), {"paddle": f"{code}  # the port's"}, grad=has_grads)
-    record = rule(case, runs, may_drift, closely)
+    record = rule(case, compiled(runs, eager.observations) if eager else runs, may_drift, closely)
     blank = [name for name, pair in look("")[0].items() if all(map(_is_all_nan, pair))]
     return amend(record, [], [doubt("all-nan", names=wording.join(blank, 3))] if blank else [])
 

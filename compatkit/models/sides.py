@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 import paddle
 import torch
-from paddle.jit.dy2static.program_translator import ProgramTranslator
 
 from ..core.errors import UsageError
 from ..worker.adapters.base import Adapter
 from ..worker.patches import Function, Patches
 from ..worker.probes.calls import Calls
 from ..worker.probes.precision import Precision
+from ..worker.values import children
+from . import compilers
 from .arrays import PADDLE, TORCH, build, flatten, is_sparse, read
 
 _CALLS = {adapter.name: Calls(adapter) for adapter in (TORCH, PADDLE)}
@@ -30,11 +31,17 @@ _OPTIMISER_STATE = "state", "_accumulators", "_learning_rate_map"
 
 class Side:
     def __init__(self, adapter: Adapter, model: Any, inputs: Any, train: bool | None) -> None:
-        self.adapter, self.model, self._inputs, self._train = adapter, model, inputs, train
+        self.adapter, self.model, self.given, self._train = adapter, model, inputs, train
         self._loaded: dict[int, Any] = {}
         self.dropped_out = False
         self.widened: list[Precision] = []
         """What has watched each pass in float64."""
+        self.autocasts: set[str] = set()
+        """The dtypes of the autocast regions that the model has entered."""
+        self.compilers: set[str] = set()
+        """Those that the model would have run, if they had not been turned off."""
+        self.is_compiled = False
+        """Whether they are left on, for the passes in the model's own precision."""
 
     def load(self, tensors: dict[int, Any]) -> None:
         """Gives the copies other values for some of the model's tensors, by their ids."""
@@ -49,7 +56,9 @@ class Side:
         cast = self._cast(values, precision)
         values = cast.clone() if cast.dtype == values.dtype else cast
         if isinstance(old, torch.nn.Parameter):
-            return torch.nn.Parameter(values, old.requires_grad)
+            made = torch.nn.Parameter(values, old.requires_grad)
+            vars(made).update(vars(old))
+            return made
         if not isinstance(old, paddle.base.framework.EagerParamBase):
             return values
         # Optimisers know a parameter by its name.
@@ -67,6 +76,8 @@ class Side:
                 *layer._buffers.values(),
                 *vars(layer).values(),
             ):
+                if compilers.is_static(old) and old.class_instance is None:
+                    memo[id(old)] = old  # a copy of it would be the eager function
                 if not adapter.is_tensor(old) or id(old) in memo or not all(old.shape):
                     continue
                 if adapter is PADDLE and not old._is_initialized():  # an RNN's scratch space
@@ -83,10 +94,11 @@ class Side:
             raise UsageError(
                 f"the {adapter.name} model is checked on a copy, and copy.deepcopy fails: {error}"
             ) from error
-        for layer in (memo[id(each)] for each in layers):
-            for name, member in vars(layer).items():
+        copies = [each for at, each in memo.items() if at != id(memo)]  # that has the originals
+        for holder in (*(vars(memo[id(each)]) for each in layers), *copies):
+            for key, member in children(holder) or () if isinstance(holder, (dict, list)) else ():
                 if isinstance(member, types.FunctionType) and member.__closure__:
-                    vars(layer)[name] = _closed_over(member, memo)
+                    holder[key] = _closed_over(member, memo)
         if precision and optimiser and adapter is PADDLE:
             optimiser._dtype = adapter.dtype(precision)
         if self._train is not None:
@@ -99,7 +111,7 @@ class Side:
     def inputs(self, precision: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Copies throughout, as a model may fill a list or a cache that it is given."""
         new: dict[int, Any] = {}
-        for _, old in flatten(self._inputs, ""):
+        for _, old in flatten(self.given, ""):
             if is_sparse(old):
                 raise UsageError("an input is sparse; pass it dense, and convert it in the models")
             is_numeric = isinstance(old, np.ndarray) and old.dtype.kind not in "OSUMm"
@@ -107,7 +119,7 @@ class Side:
                 values = old if isinstance(old, np.ndarray) else read(old)
                 new[id(old)] = self._cast(build(self.adapter, values), precision)
         try:
-            args, kwargs = copy.deepcopy(self._inputs, new)
+            args, kwargs = copy.deepcopy(self.given, new)
         except Exception as error:
             raise UsageError(
                 f"each pass takes a copy of the inputs, and copy.deepcopy fails: {error}"
@@ -128,7 +140,11 @@ class Side:
                 seed(0)
             # The fused kernel of torch's Transformer calls none of its layers.
             patches.set(torch.backends.mha, "_is_fastpath_enabled", False)
-            patches.set(ProgramTranslator(), "enable_to_static", False)
+            if self.is_compiled and not precision:  # a compiler would take in our wrappers too
+                yield
+                return
+            compilers.turn_off(patches, self.compilers)
+            patches.wrap(torch.autocast, "__enter__", self._noting_autocast)
             functional = adapter.lib.nn.functional
             for name in ("dropout", "dropout1d", "dropout2d", "dropout3d"):
                 patches.wrap(functional, name, self._steady)
@@ -137,7 +153,7 @@ class Side:
             if precision:
                 stack.enter_context(adapter.default_dtype(precision))
                 stack.callback(_CALLS[adapter.name].set_hooks, None)
-                given = [*self.model.parameters(), *(v for _, v in flatten(self._inputs, ""))]
+                given = [*self.model.parameters(), *(v for _, v in flatten(self.given, ""))]
                 is_double = any("float64" in str(getattr(each, "dtype", "")) for each in given)
                 _CALLS[adapter.name].set_hooks([])  # its wrappers go on first, and come off last
                 stack.callback((own := Patches()).undo)
@@ -145,6 +161,15 @@ class Side:
                 _CALLS[adapter.name].set_hooks([casts.relay])
                 self.widened += [casts] * (precision == "float64")
             yield
+
+    def _noting_autocast(self, real: Function) -> Function:
+        def enter(region: Any) -> Any:
+            entered = real(region)
+            if torch.is_autocast_enabled("cpu"):
+                self.autocasts.add(TORCH.dtype_name(torch.get_autocast_dtype("cpu")))
+            return entered
+
+        return enter
 
     def _steady(self, real: Function) -> Function:
         """Dropout that scales as usual and draws nothing, so a wrong rate or mode still shows.
@@ -176,7 +201,7 @@ class Side:
 
 
 def _closed_over(function: Any, memo: dict[int, Any]) -> Any:
-    """deepcopy leaves a lambda pointing at the original's layers."""
+    """deepcopy leaves a lambda or a hook pointing at the original's layers."""
     cells = list(function.__closure__)
     for at, cell in enumerate(cells):
         with contextlib.suppress(KeyError, ValueError):  # not of the model, or never assigned

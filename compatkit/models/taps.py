@@ -15,7 +15,7 @@ import numpy as np
 from ..worker import failures
 from ..worker.messages import Error
 from ..worker.patches import Function
-from .arrays import Values, flatten, is_sparse, read, replace
+from .arrays import Values, flatten, is_mask, is_sparse, read, replace
 from .sides import Side
 
 Key = tuple[str, int]
@@ -44,6 +44,12 @@ Visitor = Callable[[Boundary, Call, dict[str, Any]], Mapping[str, Any]]
 """Is given a boundary's tensors by path, and returns those to put in their place."""
 
 
+def remasked(call: Call, tensors: dict[str, Any], change: Function) -> dict[str, Any]:
+    """For a Visitor: a call's masks, changed."""
+    inputs = call.values["input"]
+    return {path: change(each) for path, each in tensors.items() if is_mask(inputs[path])}
+
+
 class Pass:
     """`names` maps this side's names for the layers to tap to torch's."""
 
@@ -67,17 +73,27 @@ class Pass:
         """The calls that have not returned. After an error, the last is where it was raised."""
         self._clock = itertools.count()
         self.model, _ = side.copy(precision, grad)
-        for name, layer in side.adapter.submodules(self.model):
+        for name, layer in () if side.is_compiled else side.adapter.submodules(self.model):
             if name and name in names:
                 vars(layer)["forward"] = self._tapped(names[name], layer.forward)
             elif name:
                 vars(layer)["forward"] = self._noted(name, layer.forward)
         args, kwargs = side.inputs(precision)
+        self._given = {**dict(enumerate(args)), **kwargs}
+        self.inputs_before = self.inputs_after()
         with side.running(precision, grad):
             try:
                 self.result = dict(flatten(self._tapped("", self.model)(*args, **kwargs), ""))
             except Exception as error:
                 self.error = failures.describe(error)
+
+    def inputs_after(self) -> Values:
+        """The tensors and numbers in the inputs, which the model may have written to."""
+        return {
+            path: read(each) if self.side.adapter.is_tensor(each) else np.array(each)
+            for path, each in flatten(self._given, "")
+            if self.side.adapter.is_tensor(each) or isinstance(each, numbers.Number)
+        }
 
     def _noted(self, name: str, forward: Function) -> Function:
         @functools.wraps(forward)

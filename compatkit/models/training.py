@@ -97,7 +97,9 @@ def _have_stepped(ours: Any, theirs: Any) -> tuple[bool, bool]:
     return any(steps), any(theirs._accumulators.values())
 
 
-def check(twins: Twins, training: Training) -> tuple[Record, dict[str, Any]]:
+def check(
+    twins: Twins, training: Training, eager: Record | None = None
+) -> tuple[Record, dict[str, Any]]:
     """Also gives both sides' losses, and the optimisers' settings that differ."""
 
     @functools.cache
@@ -125,7 +127,7 @@ def check(twins: Twins, training: Training) -> tuple[Record, dict[str, Any]]:
 
     if error := trained("")[0].error:
         raise UsageError(f"the torch model cannot take a step: {wording.error_sentence(error)}")
-    record = judged(look, "optimizer.step()", may_drift=True)
+    record = judged(look, "optimizer.step()", may_drift=True, eager=eager)
     if trained("")[0].drew:
         judge.discount(record, "random", sides="torch")
     elif record.verdict == "differs":

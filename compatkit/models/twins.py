@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from .arrays import PADDLE, TORCH, Values, build, is_float, read
 from .matching import Habits, Match, match
 from .pairing import Given, parent
 from .sides import Side
-from .taps import ROOT, Boundary, Call, Key, Pass
+from .taps import ROOT, Boundary, Call, Key, Pass, remasked
 from .weights import Link, Plan, paddle_modules
 
 EVERY = 1 << 30
@@ -30,6 +31,8 @@ class Guidance(NamedTuple):
     """Its values are changed, to see what depends on them."""
     upright: Key | None = None
     """This call takes its inputs in torch's layout, whichever the port has."""
+    remasked: tuple[Key, Callable[[Any], Any]] | None = None
+    """A call, and what is done to its masks."""
 
 
 GUIDED, FREE = Guidance(), Guidance(0)
@@ -83,6 +86,15 @@ class Twins:
             self.reference.cache_clear()
             self.port.cache_clear()
 
+    def compiled(self) -> Twins:
+        """The same models with their compilers left on, which hides their layers."""
+        made = copy.copy(self)
+        made.sides, made.pairs = (copy.copy(self.sides[0]), copy.copy(self.sides[1])), {}
+        for side in made.sides:
+            side.is_compiled = True
+        made.reference, made.port = functools.cache(made._reference), functools.cache(made._port)
+        return made
+
     def names(self, side: int) -> dict[str, str]:
         return {pair[side]: pair[0] for pair in self.pairs.items()}
 
@@ -105,10 +117,13 @@ class Twins:
                 for path, each in matched.items():
                     if each.layout:
                         new[each.path] = each.layout.to_paddle(ours[path])
-            return {
+            made = {
                 path: build(PADDLE, each.astype(theirs[path].dtype, copy=False))
                 for path, each in new.items()
             }
+            if guidance.remasked and at == (guidance.remasked[0], "input"):
+                made |= remasked(call, tensors, guidance.remasked[1])
+            return made
 
         run = Pass(self.sides[1], self.names(1), precision, guide)
         if guidance not in (GUIDED, FREE):
@@ -126,8 +141,8 @@ class Twins:
         found = {}
         for path, each in self._matched[port.calls[at.call], at.end].items():
             a, b = ours[path], each.seen(theirs)
-            is_index = at.call != ROOT and a.dtype.kind in "iu" and b.dtype.kind in "iu"
-            found[path] = a, b.astype(a.dtype) if is_index else b, each
+            is_free = at.call != ROOT and _dtype_is_free(a, b)
+            found[path] = a, b.astype(a.dtype) if is_free else b, each
         return found
 
     def owner(self, layer: str) -> str:
@@ -146,6 +161,14 @@ class Twins:
     def weights(self, link: Link, ours: Pass, theirs: Pass) -> tuple[np.ndarray, np.ndarray]:
         a, b = read(self.state(ours)[link.ours.key]), read(self.state(theirs)[link.theirs.key])
         return link.from_torch(a), link.from_paddle(b)
+
+
+def _dtype_is_free(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Inside a model, whole numbers may have any dtype: Paddle's `one_hot` gives floats."""
+    are_integers = [each.dtype.kind in "iu" for each in (ours, theirs)]
+    if all(are_integers):
+        return True
+    return not (is_float(ours) and is_float(theirs)) and np.array_equal(ours, theirs)
 
 
 def _kept(run: Pass) -> dict[str, bool]:
