@@ -27,6 +27,13 @@ SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
+FONTS = """<fontconfig>
+<dir>{ours}</dir> <dir>/usr/share/fonts</dir> <cachedir>{cache}</cachedir>
+<alias binding="same">
+  <family>monospace</family> <prefer><family>DejaVu Sans Mono</family></prefer>
+</alias>
+<match><edit name="family" mode="append" binding="same"><string>DejaVu Sans</string></edit></match>
+</fontconfig>"""
 
 
 def find_browser():
@@ -36,10 +43,18 @@ def find_browser():
 
 @contextlib.contextmanager
 def browser():
+    """Draws with matplotlib's fonts. The machine's own would change every size that tests take."""
+    import matplotlib
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=find_browser(), args=BROWSER_FLAGS)
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as cache:
+        ours, fonts = Path(matplotlib.get_data_path(), "fonts", "ttf"), Path(cache, "fonts.conf")
+        fonts.write_text(FONTS.format(ours=ours, cache=cache))
+        launched = playwright.chromium.launch(
+            executable_path=find_browser(),
+            args=BROWSER_FLAGS,
+            env={**os.environ, "FONTCONFIG_FILE": str(fonts)},
+        )
         with contextlib.closing(launched):
             yield launched
 
