@@ -65,23 +65,27 @@ def _new(arguments: argparse.Namespace) -> int:
     path = path if path.suffix == ".ipynb" else path.with_name(f"{path.name}.ipynb")
     start(known(arguments.op), path)
     try:
-        record(path)
+        _, *remarks = record(path)
     except UsageError as error:  # as where another Paddle has mended a finding
         print(f"Wrote {path}, without outputs. {error}", file=sys.stderr)
     else:
-        print(f"Wrote {path}. Open it in JupyterLab.")
+        print(f"Wrote {path}. Open it in JupyterLab.", *remarks, sep="\n")
     return 0
 
 
 def _check(arguments: argparse.Namespace) -> int:
     paths = find(arguments.paths)
+    has_code = False
     for path in paths:
-        read(path)
+        has_code |= any(cell.cell_type == "code" for cell in read(path).cells)
         if json.detect_encoding(path.read_bytes()) != "utf-8":
             raise UsageError(
                 f"nbval cannot read {path}, which is not plain UTF-8 without a byte-order mark. "
                 "`compatkit record` saves it so."
             )
+    if not has_code:  # which pytest would take for a failure
+        print("No code cells, so nothing to check.")
+        return 0
     notebooks = [str(path.absolute()) for path in paths]
     options = ["-q", "-p", "compatkit.nbcheck", "-p", "no:cacheprovider"]
     return subprocess.call([sys.executable, "-m", "pytest", *options, *notebooks])
@@ -91,7 +95,7 @@ def _record(arguments: argparse.Namespace) -> int:
     from ..course.record import record
 
     for path in find(arguments.paths):
-        print(f"{path}: {'recorded' if record(path) else 'unchanged'}", flush=True)
+        print(*record(path), sep="\n", flush=True)
     return 0
 
 

@@ -1,21 +1,30 @@
-"""Runs a notebook and stores its outputs, so that a second run changes no byte."""
+"""Runs a notebook and stores its outputs, in such a way that `check` passes on them."""
 
 from __future__ import annotations
 
 import importlib.metadata
+import itertools
+import os
 import re
+import shutil
+import uuid
 from pathlib import Path
 from typing import Any
 
 import nbformat
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError
 
 from ..core.errors import UsageError
-from ..views.saving import REDRAWN, WIDGET_VIEW
+from ..core.sources import read_bytes
+from ..core.storage import replacing
+from . import kernel, outputs
 from .files import read
+from .kernel import Ran
 
 _FOOTER = "recorded-with"
+_VERSIONS = re.compile(
+    r"\*The stored outputs come from (no torch|torch \S+) "
+    r"and (no paddlepaddle|paddlepaddle(-gpu)? [\w.]+)\.\*"
+)
 _SPOILER = re.compile(r"\A(ck\.)?(quiz|exercise)\(\n.*\b(why|hints|solution)=", re.S)
 """A cell whose source gives its answer away. Collapsed, it shows its first line only."""
 
@@ -29,44 +38,104 @@ def _version(*packages: str) -> str:
     return f"no {packages[0]}"
 
 
-def _keep(outputs: list[Any]) -> list[Any]:
-    """Drops warnings and widgets' ids, which vary. A widget's first static forms stay."""
-    outputs = [output for output in outputs if REDRAWN not in output.get("metadata", {})]
-    for output in outputs:
-        output.get("data", {}).pop(WIDGET_VIEW, None)
-    return [output for output in outputs if output.get("name") != "stderr"]
-
-
-def record(path: Path) -> bool:
-    """Whether the file changed. A notebook that fails is left as it was."""
-    notebook = read(path)
-    before = path.read_text(encoding="utf-8", errors="replace")
-    client = NotebookClient(
-        notebook,
-        kernel_name="python3",
-        timeout=600,
-        record_timing=False,
-        store_widget_state=False,
-        coalesce_streams=True,
-        resources={"metadata": {"path": str(path.parent)}},
-    )
-    try:
-        client.execute()
-    except CellExecutionError as error:
-        raise UsageError(f"{path} failed, and was left as it was:\n{error}") from None
-    notebook.cells = [cell for cell in notebook.cells if cell.get("id") != _FOOTER]
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs = _keep(cell.outputs)
-            if _SPOILER.match(cell.source):
-                cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
+def _sign(notebook: Any) -> None:
+    """Names the versions in the footer. All else that the footer holds is the user's."""
     versions = f"{_version('torch')} and {_version('paddlepaddle', 'paddlepaddle-gpu')}"
-    footer = f"---\n*The stored outputs come from {versions}.*"
+    sentence = f"*The stored outputs come from {versions}.*"
+    for cell in notebook.cells:
+        if "id" not in cell or (
+            cell.id == _FOOTER
+            and not (cell.cell_type == "markdown" and _VERSIONS.search(cell.source))
+        ):
+            cell.id = uuid.uuid4().hex[:8]
+    footer = next((cell for cell in notebook.cells if cell.id == _FOOTER), None)
+    if footer is None:
+        footer = nbformat.v4.new_markdown_cell(f"---\n{sentence}", id=_FOOTER)
+    footer.source = _VERSIONS.sub(sentence, footer.source)
+    if footer.source == f"---\n{sentence}":  # one that was typed into stays where it is
+        notebook.cells = [*(cell for cell in notebook.cells if cell is not footer), footer]
     notebook.nbformat_minor = max(notebook.nbformat_minor, 5)
-    notebook.cells.append(nbformat.v4.new_markdown_cell(footer, id=_FOOTER))
+
+
+def _run(notebook: Any, path: Path, when: str = "") -> dict[int, Ran]:
+    ran = kernel.run(notebook, path.parent)
+    for each in ran.values():
+        if each.failure:
+            raise UsageError(f"{path} failed{when}, and was left as it was:\n{each.failure}")
+    return ran
+
+
+def _varying(notebook: Any, path: Path, first: dict[int, Ran]) -> set[int]:
+    """The cells that give another output in a second run, unless the stored run vouches for all."""
+    cells = notebook.cells
+    checked = [at for at in first if kernel.options(cells[at])["check"]]
+
+    def agree(at: int, other: Any) -> bool:
+        return outputs.comparable(first[at].outputs) == outputs.comparable(other.outputs)
+
+    varied = any(outputs.VARIES in cells[at].metadata.get("tags", ()) for at in checked)
+    if not varied and all(agree(at, cells[at]) for at in checked):
+        return set()
+    second = _run(notebook, path, " when run a second time, as `compatkit check` would")
+    for at in checked:
+        one, other = (outputs.verdicts(run[at].outputs) for run in (first, second))
+        if one != other:
+            raise UsageError(
+                f"{path} was left as it was: In[{first[at].count}] gave {one} in one run and "
+                f"{other} in the next. Make it steady, or tag it `nbval-ignore-output`."
+            )
+    return {at for at in checked if not agree(at, second[at])}
+
+
+def _store(cell: Any, ran: Ran, varies: bool) -> None:
+    cell.outputs, cell.execution_count = ran.outputs, ran.count
+    for output in filter(outputs.is_widget, cell.outputs):
+        output.metadata[outputs.UNTOUCHED] = True
+    if outputs.VARIES in cell.metadata.get("tags", ()):
+        cell.metadata.tags.remove(outputs.VARIES)
+    if varies:
+        cell.metadata.setdefault("tags", []).append(outputs.VARIES)
+        cell.outputs.append(outputs.note())
+    if _SPOILER.match(cell.source):
+        cell.metadata.setdefault("jupyter", {})["source_hidden"] = True
+
+
+def _loses_input(cell: Any, ran: Ran) -> bool:
+    """Whether a widget was saved in another state than the one that it starts in."""
+    fresh = [outputs.words(o.data["text/html"]) for o in ran.outputs if outputs.is_widget(o)]
+    saved = filter(outputs.may_hold_input, cell.outputs)
+    return any(outputs.words(output.data["text/html"]) not in fresh for output in saved)
+
+
+def _back_up(path: Path) -> Path:
+    names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+    return Path(shutil.copy2(path, next(name for name in names if not os.path.lexists(name))))
+
+
+def record(path: Path) -> list[str]:
+    """Returns what was done, in lines for the user. A notebook that fails is left as it was."""
+    before, notebook = read_bytes(path), read(path)
+    ran = _run(notebook, path)
+    varying = _varying(notebook, path, ran)
+    needs_backup = any(_loses_input(notebook.cells[at], ran[at]) for at in ran)
+    for at in ran:
+        _store(notebook.cells[at], ran[at], at in varying)
+    _sign(notebook)
     notebook.metadata.pop("widgets", None)
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
-    after = nbformat.writes(notebook) + "\n"
+    after = (nbformat.writes(notebook) + "\n").encode()
+    if read_bytes(path) != before:
+        raise UsageError(f"{path} was changed while it ran, and was left so. Record it again.")
+    lines = [f"{path}: {'unchanged' if after == before else 'recorded'}"]
+    if needs_backup:
+        lines.append(f"  Its widgets were reset. What was entered in them is in {_back_up(path)}.")
+    if varying:
+        names = ", ".join(f"In[{ran[at].count}]" for at in sorted(varying))
+        lines.append(
+            f"  Varied between two runs, so `compatkit check` compares only the verdicts: {names}"
+        )
     if after != before:
-        path.write_text(after, encoding="utf-8", newline="\n")
-    return bool(after != before)
+        with replacing(path.resolve()) as partial:
+            shutil.copy(path, partial)  # for its permissions
+            partial.write_bytes(after)
+    return lines

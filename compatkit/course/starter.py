@@ -23,22 +23,17 @@ _HINTS = [
 ]
 
 
-def _unsteady(source: str) -> Any:
-    """Wrong values may come from stray memory, so only `--expect` is checked."""
-    return new_code_cell(source, metadata={"tags": ["nbval-ignore-output"]})
-
-
 def _section(finding: Record) -> Iterator[Any]:
     case, labels = finding.case, finding.labels
     flags = "".join(f" --{name}" for name in ("grad", "distribution") if getattr(case, name))
     title = labels["finding"][0].upper() + labels["finding"][1:]
     yield new_markdown_cell(f"## {title}\n\n{labels['cause']}".replace("<", "&lt;"))
     side = f"\n# --- paddle\n{case.sides['paddle']}" if case.sides else ""
-    yield _unsteady(f"%%compare{flags} --expect {','.join(finding.aspects)}\n{case.code}{side}")
+    yield new_code_cell(f"%%compare{flags} --expect {','.join(finding.aspects)}\n{case.code}{side}")
     if "paddle" in labels:
         yield new_markdown_cell("This Paddle code matches:")
         port = labels["paddle"].strip()
-        yield _unsteady(f"%%compare{flags} --expect same\n{case.code}\n# --- paddle\n{port}")
+        yield new_code_cell(f"%%compare{flags} --expect same\n{case.code}\n# --- paddle\n{port}")
 
 
 def _exercise(code: str, axis: str, differs: bool) -> Iterator[Any]:
@@ -48,7 +43,7 @@ def _exercise(code: str, axis: str, differs: bool) -> Iterator[Any]:
     start = code.replace("torch.", "paddle.")
     if not differs:  # or it would be the answer
         start = "".join(re.findall(r"(?m)^\w+ = paddle\.tensor\(.*\n", start)) + "None  # your code"
-    yield _unsteady(f"%%answer\n{start}")
+    yield new_code_cell(f"%%answer\n{start}")
 
 
 def notebook(found: Findings) -> str:

@@ -1,0 +1,86 @@
+"""Runs a notebook in a new kernel. `record` and `check` both use it, so they see the same."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+import os
+import subprocess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from nbval.kernel import CURRENT_ENV_KERNEL_NAME, NbvalKernelspecManager
+from nbval.plugin import coalesce_streams, find_comment_markers, find_metadata_tags
+
+from ..views.saving import REDRAWN, WIDGET_VIEW
+
+TIMEOUT = 600
+"""Seconds for one cell."""
+
+
+class Ran(NamedTuple):
+    outputs: list[Any]
+    count: int | None
+    failure: str = ""
+
+
+def options(cell: Any) -> dict[str, bool]:
+    """What a cell's tags and comments ask of nbval. nbclient's tag for a skip counts too."""
+    skip = "skip-execution" in cell.metadata.get("tags", ())
+    asked = [*find_metadata_tags(cell.metadata), *find_comment_markers(cell.source)]
+    return {"check": True, "check_exception": False, "skip": skip, **dict(asked)}
+
+
+def _kept(outputs: list[Any]) -> list[Any]:
+    """Drops warnings and widgets' ids, which vary, and joins the pieces of a stream."""
+    outputs = [
+        output
+        for output in outputs
+        if output.get("name") != "stderr" and REDRAWN not in output.get("metadata", {})
+    ]
+    for output in outputs:
+        output.get("data", {}).pop(WIDGET_VIEW, None)
+    runs = itertools.groupby(outputs, lambda output: output.output_type)
+    return [output for _, pieces in runs for output in coalesce_streams(list(pieces))]
+
+
+def run(
+    notebook: Any,
+    folder: Path,
+    keep_going: bool = False,
+    timeout: float = TIMEOUT,
+    kernel: str | None = None,
+) -> dict[int, Ran]:
+    """What each code cell gave, by its index. A cell that was skipped or not reached is absent.
+
+    The kernel is this interpreter's, unless one is named. `keep_going` goes on after an exception.
+    """
+    notebook = copy.deepcopy(notebook)
+    client = NotebookClient(
+        notebook, kernel_name=kernel or CURRENT_ENV_KERNEL_NAME, timeout=math.ceil(timeout)
+    )
+    client.create_kernel_manager().kernel_spec_manager = NbvalKernelspecManager()
+    failures = {}
+    # Under pytest, ipykernel would leave out what native code and subprocesses print.
+    env = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+    with client.setup_kernel(cwd=str(folder), env=env, **quiet):
+        for index, cell in enumerate(notebook.cells):
+            if cell.cell_type != "code" or options(cell)["skip"]:
+                continue
+            failures[index], cell.outputs, cell.execution_count = "", [], None
+            client.allow_errors = options(cell)["check_exception"]
+            try:
+                client.execute_cell(cell, index, client.code_cells_executed + 1)
+            except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
+                failures[index] = str(error)
+                if not (keep_going and isinstance(error, CellExecutionError)):
+                    break
+    cells = notebook.cells  # read only now, as a later cell can update an earlier one's display
+    return {
+        index: Ran(_kept(cells[index].outputs), cells[index].execution_count, failure)
+        for index, failure in failures.items()
+    }
