@@ -5,6 +5,7 @@ Sphinx makes the pages, the contents and the search, and warns of dead links.
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import re
@@ -21,6 +22,8 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
 from ..atlas import page as atlas_page
+from ..core.errors import UsageError
+from ..views.wording import count
 from . import api_pages
 from .files import find, read
 from .pages import Page, raw
@@ -37,6 +40,8 @@ div.math { overflow-x: auto }
 .card { margin: 0 auto; padding: 0 14px 3em } .card code { overflow-wrap: anywhere }
 .card nav { padding: 10px 0; border-bottom: 1px solid #8884 } .card nav a { margin-right: 1.2em }
 """
+_WRITTEN = ".compatkit-site.json"
+"""The digest of each file that was written into a site, by its name."""
 _DEAD = re.compile(
     r"(.*?): WARNING: (?:.*not found|.*not readable|Unknown source document).*?:? '?([^']*?)'?"
     r"(?: \[\S*\])?$"
@@ -131,15 +136,10 @@ def _generate(folder: Path, site: Path) -> None:
         print(f"{dead[1]}: dead link to {dead[2]}" if dead else line, file=sys.stderr)
 
 
-def build(course: Path, site: Path) -> int:
-    """Writes a page for each notebook, from its stored outputs. Returns how many pages."""
-    ours = [(site / name).resolve() for name in ("_notebooks", "api")]  # of an earlier run
-    found = (p for p in find([course]) if not any(map(p.resolve().is_relative_to, ours)))
-    notebooks = {p.relative_to(course) if course.is_dir() else Path(p.name): p for p in found}
+def _make(notebooks: dict[Path, Path], folder: Path, site: Path) -> int:
     atlas = "api/atlas" if Path("atlas.ipynb") in notebooks else "atlas"
-    with tempfile.TemporaryDirectory() as folder:
-        _sources(notebooks, "Notebooks", atlas, Path(folder).resolve())
-        _generate(Path(folder).resolve(), site)
+    _sources(notebooks, "Notebooks", atlas, folder)
+    _generate(folder, site)
     for relative, path in notebooks.items():
         _write(site / "_notebooks" / relative, path.read_bytes())
     written = dict(api_pages.pages())
@@ -148,3 +148,42 @@ def build(course: Path, site: Path) -> int:
     links = api_pages.navigation("../" * atlas.count("/"))
     _write(site / f"{atlas}.html", atlas_page().replace("<h1", f"{links}<h1", 1))
     return len({*notebooks, Path("index.ipynb")}) + 2 + sum(n.endswith(".html") for n in written)
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _publish(made: Path, site: Path, earlier: dict[str, str]) -> None:
+    """Copies the pages into `site`, unless that would replace a file that a user made or edited."""
+    new = {p.relative_to(made).as_posix(): _digest(p) for p in made.rglob("*") if p.is_file()}
+    theirs = sorted(
+        name
+        for name, digest in new.items()
+        if (site / name).exists() and _digest(site / name) not in (digest, earlier.get(name))
+    )
+    if theirs:
+        raise UsageError(
+            f"the site would replace {count(len(theirs), 'file')} in {site} that it did not write, "
+            f"or that changed since: {', '.join(theirs[:5])}{', …' if theirs[5:] else ''}. "
+            "Nothing was written. Move those away, or name another folder."
+        )
+    for name in new:
+        _write(site / name, (made / name).read_bytes())
+    _write(site / _WRITTEN, json.dumps(earlier | new, indent=0, sort_keys=True))
+
+
+def build(course: Path, site: Path) -> int:
+    """Writes a page for each notebook, from its stored outputs. Returns how many pages."""
+    try:
+        earlier = dict(json.loads((site / _WRITTEN).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        earlier = {}
+    ours = {(site / name).resolve() for name in earlier if name.endswith(".ipynb")}
+    found = (path for path in find([course]) if path.resolve() not in ours)
+    notebooks = {p.relative_to(course) if course.is_dir() else Path(p.name): p for p in found}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        pages = _make(notebooks, folder / "sources", folder / "site")
+        _publish(folder / "site", site, earlier)
+    return pages
