@@ -6,13 +6,20 @@ READY := $(VENV)/.ready
 OLD := .venv-paddle-3.2.0
 export COMPATKIT_OLD_PADDLE := $(CURDIR)/$(OLD)/bin/python
 
-.PHONY: lab test lint notebooks site bench setup
+.PHONY: lab test quick processors lint notebooks site bench setup
 
 lab: $(READY)  ## open JupyterLab on the first notebook
 	env -u COMPATKIT_OLD_PADDLE $(BIN)/compatkit lab notebooks $(ARGS)
 
 test: $(READY) $(OLD)/.ready  ## all tests, and every notebook under strict nbval
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+quick: $(READY)  ## the first test of each file, and the first notebook: about two minutes
+	$(BIN)/pytest -n 2 --dist loadfile --quick tests notebooks/00_start.ipynb $(ARGS)
+
+processors: $(READY) $(OLD)/.ready  ## every notebook as older x86 processors would run it
+	bash .ci/processor avx2 $(BIN)/pytest -n 2 notebooks $(ARGS)
+	bash .ci/processor sse4 $(BIN)/pytest -n 2 notebooks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
