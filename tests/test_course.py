@@ -1,7 +1,10 @@
 """The course as files: its index and links, the copy, new lessons, and the static site."""
 
+import ast
 import base64
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -15,6 +18,7 @@ from compatkit.cli import main
 from compatkit.course import api_pages
 from compatkit.course.cheat_sheet import CheatSheet
 from compatkit.course.files import copy_course, find
+from compatkit.course.outputs import may_hold_input
 
 COURSE = Path(__file__).parent.parent / "notebooks"
 NOTEBOOKS = find([COURSE])
@@ -105,14 +109,60 @@ def test_the_cheat_sheet_refuses_a_claim_that_does_not_hold(tmp_path):
         CheatSheet(tmp_path)
 
 
+def test_the_cheat_sheets_gradients_are_plain_torchs():
+    """nbval holds that the stored sheet is what the code gives."""
+    sheet = stored(nbformat.read(COURSE / "cheat_sheet.ipynb", 4).cells[1])
+    rows = re.findall(r"(?m)^(.*)\n    torch: (\w+)\.grad is (\[.*\]|\S+)", sheet)
+    assert len(rows) == sheet.count(".grad is") / 2 > 5
+    assert "torch: x.grad is [0.0, 8.0, 0.0]" in sheet
+    cells = [cell.source for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells]
+    program = "import torch\n"
+    for title, name, _ in rows:
+        source = next(each for each in cells if f"{title}\n" in each and "# --- paddle" in each)
+        *steps, last = ast.parse(source.partition("\n")[2].partition("# ---")[0]).body
+        first, *rest = map(ast.unparse, steps)
+        lines = [first, f"{name}.requires_grad_()", *rest, f"result = {ast.unparse(last)}"]
+        lines += [
+            f"if {name}.grad is None: result.sum().backward()",
+            f"print({name}.grad.tolist())",
+        ]
+        program += "\n".join(lines) + "\n"
+    plain = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
+    for (title, _, shown), true in zip(rows, plain, strict=True):
+        assert ast.literal_eval(shown) == pytest.approx(ast.literal_eval(true), rel=1e-4), title
+
+
+def test_a_lesson_that_shows_a_weighted_gradient_says_so():
+    cells = (cell for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells)
+    shown = [cell for cell in cells if "-- grad of" in str(cell.get("outputs"))]
+    assert shown
+    for cell in shown:
+        assert "weighted unevenly" in stored(cell) or "backward()" in cell.source + stored(cell)
+
+
+def test_no_cell_of_the_course_is_exempt_but_on_a_machine_with_a_gpu():
+    for path in NOTEBOOKS:
+        assert not re.search("(?i)nbval.(ignore|skip)|skip-exec|output-varies", path.read_text())
+        for cell in nbformat.read(path, 4).cells:
+            assert "uses-gpu" not in cell.metadata.get("tags", ()) or "@gpu" in cell.source
+            assert not any(map(may_hold_input, cell.get("outputs", ()))), path
+
+
 @pytest.mark.parametrize("api", ["F.relu", "nn.LSTM", "optim.RMSprop"])
-def test_a_new_notebook_passes_nbval(api, tmp_path, monkeypatch):
+def test_a_new_notebook_passes_nbval_until_it_is_spoilt(api, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     assert main(["new", api, "-o", "lesson"]) == 0
     recorded = Path("lesson.ipynb").read_text()
     assert "differs silently: paddle gives other values" in recorded
     assert "same: torch and the paddle rewrite agree" in recorded and "Not yet" in recorded
-    assert main(["check", "lesson.ipynb"]) == 0
+    spoilt = nbformat.reads(recorded, 4)
+    cells = [cell for cell in spoilt.cells if cell.source.startswith("%%")]
+    for cell in cells:  # the verdict stays, and the values are wrong
+        data = cell.outputs[-1].data
+        data["text/plain"] = re.sub(r"\d", "7", data["text/plain"])
+    nbformat.write(spoilt, "spoilt.ipynb")
+    assert main(["check", "."]) == 1
+    assert re.findall(r"(?m)^FAILED (\w+)", capfd.readouterr().out) == ["spoilt"] * len(cells)
     assert main(["new", api, "-o", "lesson"]) == 2 and Path("lesson.ipynb").read_text() == recorded
 
 
@@ -220,3 +270,24 @@ def test_a_site_of_any_folder_has_an_index_maths_images_and_warnings(
     assert page.inner_text(".output") == "```<i>"
     page.get_by_role("link", name="on", exact=True).click()
     assert page.url.endswith("/atlas.html#two-words")
+
+
+def test_a_site_replaces_only_what_it_wrote(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(api_pages, "pages", list)
+    source, site = tmp_path / "notes.ipynb", tmp_path / "site"
+    site.mkdir()
+
+    def build(words):
+        cells = [nbformat.v4.new_markdown_cell(words)]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells), source)
+        return main(["site", str(source), str(site)])
+
+    (site / "index.html").write_text("my home page")
+    assert build("first") == 2 and "index.html" in capsys.readouterr().err
+    assert [each.read_text() for each in site.iterdir()] == ["my home page"]
+    (site / "index.html").rename(site / "mine.html")
+    assert build("first") == build("second") == 0
+    (site / "_notebooks" / "notes.ipynb").write_text("my answers")
+    assert build("third") == 2 and "second" in (site / "notes.html").read_text()
+    assert (site / "_notebooks" / "notes.ipynb").read_text() == "my answers"
+    assert (site / "mine.html").read_text() == "my home page"

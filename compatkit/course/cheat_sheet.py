@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import re
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from ..comparison import Comparison
+from ..comparison import Comparison, compare
 from ..core.errors import VerdictError
 from ..core.snippets import split_sides
 from ..core.tensors import to_array, widen
@@ -18,10 +19,11 @@ from ..results import compare_many
 from ..views import html, wording
 from ..views.shown import Shown
 from ..worker.messages import Node
+from ..worker.probes.gradients import cotangent
 from .files import find, read
 
 
-def _value(node: Node, with_dtype: bool) -> str:
+def _value(node: Node, with_dtype: bool, divisor: float | None = None) -> str:
     if "items" in node:
         items = [_value(item, with_dtype) for item in node["items"]]
         return f"({', '.join(items)}{',' * (len(items) == 1)})"
@@ -36,8 +38,28 @@ def _value(node: Node, with_dtype: bool) -> str:
         )
 
     small = 0 < math.prod(node["shape"]) <= 12
-    values = nested(widen(to_array(node)).tolist()) if small else f"shape {node['shape']}"
+    values = f"shape {node['shape']}"
+    if small:
+        array = widen(to_array(node))
+        values = nested((array / divisor if divisor else array).tolist())
     return f"{node['dtype']} tensor {values}" if with_dtype else values
+
+
+def _summed(code: str) -> str:
+    *before, last = map(ast.unparse, ast.parse(code).body)
+    return "\n".join([*before, f"({last}).sum()"])
+
+
+def _gradients(entry: _Entry, trap: Comparison) -> list[str]:
+    """Each side's gradient as `backward()` gives it, without the weights of `grad=True`."""
+    name, how, weight = trap.differences[0].path.removeprefix("grad of "), "", 1.0
+    if not trap.observations[0].own_backward:
+        trap = compare(_summed(entry.code), paddle=entry.plain and _summed(entry.plain), grad=True)
+        if trap.aspects != ["grad"]:
+            raise VerdictError(f"{entry.link}: the sum of the result hides the trap:\n{trap}")
+        how, weight = " after .sum().backward()", cotangent(1, 0).item()
+    gradients = (seen.grads[name] for seen in trap.observations)
+    return [f"{name}.grad is {_value(each, False, weight)}{how}" for each in gradients]
 
 
 def _brief(at: int, trap: Comparison) -> str:
@@ -47,9 +69,6 @@ def _brief(at: int, trap: Comparison) -> str:
         return str(first.data["right" if at else "left"])
     if not seen.result:
         return "raises"
-    if trap.aspects == ["grad"]:
-        name = trap.differences[0].path.removeprefix("grad of ")
-        return f"{name}.grad is {_value(seen.grads[name], False)}"
     with_dtype = "dtype" in trap.aspects or (
         "structure" in trap.aspects and "items" not in seen.result
     )
@@ -96,7 +115,10 @@ class CheatSheet(Shown):
             trap, port = compare_many([each.code] * 2, paddle=sides, **each.options)
             if not trap.silent or port.verdict != "same":
                 raise VerdictError(f"{each.link}: {each.title!r} no longer holds:\n{trap}\n{port}")
-            torch, paddle = (_brief(at, trap) for at in (0, 1))
+            if trap.aspects == ["grad"]:
+                torch, paddle = _gradients(each, trap)
+            else:
+                torch, paddle = (_brief(at, trap) for at in (0, 1))
             self._rows.append((each, torch, paddle))
 
     def __str__(self) -> str:
