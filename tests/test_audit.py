@@ -405,7 +405,7 @@ def test_the_magic_shares_the_notebooks_variables():
         ("a = np.zeros(3)\nx = torch.as_tensor(a)\na[0] = 1\nx.sum()", "inconclusive"),
         ("a = np.zeros(4)\nx = torch.as_tensor(data=a[:2])\nx.zero_()", "inconclusive"),
         ("x = torch.ones(3)\na, b = x.numpy(), x.numpy().copy()\nx.zero_()", "inconclusive"),
-        ("f = torch.nn.PReLU()\nf.weight.data.numpy()[0] = 0\nf(torch.ones(2))", "inconclusive"),
+        ("f = torch.nn.LayerNorm(2)\nf.bias.data.numpy()[0] = 1\nf(torch.eye(2))", "inconclusive"),
         ("x = torch.from_numpy(np.zeros(4)[1:])\nx[0] = 1", "same"),
         ("x = torch.from_numpy(np.zeros(3))\nx[0] = 1\nx.sum()", "same"),
         ("x = torch.zeros(3)\nx.numpy().sum()\nx[0] = 1\nx.sum()", "same"),

@@ -9,11 +9,12 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch.optim import Optimizer
 
 from ..core.carry.layers import library_class
 from . import spelling, training
 from .layers import is_whole
-from .places import is_kit, is_own, site_of
+from .places import is_kit, is_own, passes_on, site_of
 from .spelling import Spelt, public_name
 
 _RELAYS = ("__torch_function__", "handle_torch_function")
@@ -27,13 +28,31 @@ _COMPUTES = re.compile(
     r"torch\.(distributions|_ops|masked|signal|sparse|nested|fx|ao|_?func|nn\.(utils|attention))"
 )
 """Others that compute, and cannot be replayed. The rest load, save, move and keep accounts."""
+NOT_PROGRAMS: set[str] = set()
+"""The files that `is_programs` has ruled out. It is asked for each attribute that is read."""
 
 
 def _is_between(frame: FrameType) -> bool:
     """Whether it only passes calls on, as `contextlib`, `copy` and torch's own relays do."""
     package = module_of(frame).partition(".")[0]
     is_pythons = package in sys.stdlib_module_names or package == "typing_extensions"
-    return frame.f_code.co_name in _RELAYS or (is_pythons and not is_own(frame.f_code.co_filename))
+    if frame.f_code.co_name in _RELAYS or passes_on(frame):
+        return True
+    return is_pythons and not is_own(frame.f_code.co_filename)
+
+
+def is_programs(frame: FrameType) -> bool:
+    """Whether it runs the user's code or a package's, and not torch's, Python's or ours."""
+    filename = frame.f_code.co_filename
+    if filename in NOT_PROGRAMS:
+        return False
+    if module_of(frame).partition(".")[0] != "torch" and not (
+        is_kit(filename) or _is_between(frame)
+    ):
+        return True
+    if filename != "<string>" and frame.f_code.co_name not in _RELAYS:  # these may be anyone's
+        NOT_PROGRAMS.add(filename)
+    return False
 
 
 def split(frame: Any) -> tuple[FrameType | None, list[FrameType]]:
@@ -51,9 +70,10 @@ def split(frame: Any) -> tuple[FrameType | None, list[FrameType]]:
 def anchor(inside: list[FrameType]) -> FrameType:
     """The frame that stands for the whole call. A container's layers are calls of their own."""
     for frame in inside:
-        owner = frame.f_locals.get("self") if frame.f_code.co_name in ("forward", "step") else None
-        if is_whole(owner) or isinstance(owner, torch.optim.Optimizer):
-            return frame
+        if frame.f_code.co_name in ("forward", "step"):
+            owner = frame.f_locals.get("self")
+            if isinstance(owner, Optimizer) or is_whole(owner):
+                return frame
     return next((each for each in inside if not _WRAPS.search(each.f_code.co_qualname)), inside[0])
 
 
@@ -94,8 +114,11 @@ def spell(frame: FrameType, inside: list[FrameType], caller: FrameType, func: An
     name, owner, node = frame.f_code.co_name, frame.f_locals.get("self"), site_of(caller)[1]
     if name == "forward" and is_whole(owner):
         return [_layer(frame, node)]
-    if name == "step" and isinstance(owner, torch.optim.Optimizer):
+    if name == "step" and isinstance(owner, Optimizer):
         return training.groups(owner)
+    if is_whole(owner) and name[0] != "_" and not hasattr(torch.nn.Module, name):
+        # Not under the base class that defines it, as Paddle has other bases.
+        return [Spelt(f"{public_name(library_class(owner))}.{name}", "", (), {})]
     if not _FUNCTIONS.fullmatch(module_of(frame)) or name in ("<module>", "__new__"):
         return [Spelt(_name(frame), "", (), {})]
     # Only clipping's own frame has made a list of `model.parameters()`.

@@ -6,7 +6,10 @@ import contextlib
 import copy
 import inspect
 import operator
+import sys
 import warnings
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
@@ -37,8 +40,28 @@ MADE = WeakIdKeyDictionary()
 """By layer, optimiser or scheduler, for those that were built during an audit."""
 
 
+class Weights:
+    """Stands for the generator that `parameters()` gives, which is a list on Paddle."""
+
+    def __init__(self, again: Callable[[], Iterator[Any]], note: Callable[[FrameType], None]):
+        """`again` makes such a generator. `note` is given each frame that calls `next` on this."""
+        self.again, self._items, self._note = again, again(), note
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._items
+
+    def __next__(self) -> Any:
+        self._note(sys._getframe(1))
+        return next(self._items)
+
+
 def made_at(owner: Any) -> Place | None:
     return MADE[owner].place if owner is not None and owner in MADE else None
+
+
+def constructor(kind: type) -> Any:
+    """The class's own `__init__` without any wrapper, or None."""
+    return inspect.unwrap(vars(kind)["__init__"]) if "__init__" in vars(kind) else None
 
 
 def is_whole(layer: Any) -> bool:
@@ -78,14 +101,15 @@ def _recipe(layer: Any) -> tuple[list[Any], dict[str, Any], Any]:
     raise Skip("the layer was changed after it was built, so no constructor call makes it")
 
 
-def _built(writer: Writer, layer: Any, changes: dict[str, Any]) -> tuple[str, Any]:
+def built(writer: Writer, layer: Any, changes: dict[str, Any]) -> tuple[str, Any]:
+    """The constructor call, with `changes` to its arguments, and what it builds."""
     base, (args, kwargs, twin) = library_class(layer), _recipe(layer)
     names = list(inspect.signature(base).parameters)
     args = [changes.get(name, each) for name, each in zip(names + [""] * len(args), args)]
     kwargs = {name: changes.get(name, each) for name, each in kwargs.items()}
     for each in (*args, *kwargs.values()):
         if isinstance(each, nn.Module):
-            writer.spelt_as[id(each)] = _built(writer, each, {})[0]
+            writer.spelt_as[id(each)] = built(writer, each, {})[0]
     return f"{public_name(base)}({writer.arguments(tuple(args), kwargs)})", twin
 
 
@@ -111,7 +135,7 @@ def set_up(writer: Writer, spelt: Spelt) -> tuple[list[str], Spelt]:
     """The lines that make `layer`, and the call to make of it."""
     layer = spelt.owner
     spelt, changes, rows = _cut(writer, spelt)
-    source, twin = _built(writer, layer, changes)
+    source, twin = built(writer, layer, changes)
     if any(each.training != layer.training for each in layer.modules()):
         raise Skip("the layer's parts are not all in one mode")
     for path in twin.state_dict():

@@ -18,6 +18,7 @@ from .places import Place
 
 LOADING = "load_weights(layer)"
 BY_NAME = "it computes no values of its own, so only its name was looked up"
+IN_THREAD = "it ran in another thread"
 _SHAPES_A_REPEAT, _LONG = 4, 64
 
 
@@ -38,8 +39,18 @@ class Entry:
     """Whether a backward pass came through one of its results."""
     by_name: bool = False
     """Whether all that can be asked of Paddle is that it has the name."""
+    module: str = ""
+    """The module that must be imported to reach that name."""
     keywords: set[str] = field(default_factory=set)
     """Those that such a call was written with."""
+    is_write_missed: bool = False
+    """Whether the program read another tensor or variable that should show what it wrote."""
+    doubts: list[str] = field(default_factory=list)
+    """Why it may differ, even if each of its calls agrees by itself."""
+
+    def doubt(self, why: str) -> None:
+        if why not in self.doubts:
+            self.doubts.append(why)
 
 
 class Call(NamedTuple):
@@ -54,10 +65,14 @@ class Call(NamedTuple):
     extra: bool = False
     """A second look at a call: through its view, at the tensor that it writes into."""
     raised: bool = False
+    member: bool = False
+    """An attribute of a layer or the like. It is only counted if it differs."""
+    doubt: str = ""
+    """If set, a difference proves nothing, and the call is listed as unchecked with these words."""
 
 
 class Unseen(NamedTuple):
-    """A call in the user's source, which the recorder may not have seen."""
+    """A call or another use of one of torch's names, which the recorder may not have seen."""
 
     place: Place
     api: str
@@ -67,6 +82,13 @@ class Unseen(NamedTuple):
     """What replays it, if the source says all."""
     skip: str = ""
     """Why its values go unchecked, if they do."""
+    module: str = ""
+    """The module that must be imported to reach it."""
+    is_call: bool = True
+    """If not, it is only counted if Paddle lacks the name."""
+    is_certain: bool = True
+    """Whether the program would stop if the name were absent."""
+    via: Place | None = None
 
 
 def _specials(values: Any) -> tuple[bool, ...]:
@@ -159,7 +181,7 @@ class Ledger:
             self._file.write(data)
             self._digests.add(mark)
             self.count += 1
-            self.entries[call.key].kept += not call.extra
+            self.entries[call.key].kept += not (call.extra or call.member)
 
     def batches(self, most: int, most_bytes: int) -> Iterator[list[Call]]:
         self._file.seek(0)

@@ -31,6 +31,15 @@ class _Origin(NamedTuple):
     root: weakref.ref[Any]
 
 
+class Shared(NamedTuple):
+    """How to replay a write for the tensors that share its memory."""
+
+    lines: list[str]
+    """They make the written tensor and its relatives from `base`."""
+    compared: str
+    relatives: list[Any]
+
+
 def _layout(tensor: Any) -> tuple[Any, ...]:
     return tensor.storage_offset(), tensor.shape, tensor.stride()
 
@@ -43,9 +52,11 @@ class Origins:
 
     def holders(self, box: Any, caller: FrameType) -> int:
         """How many of the program's objects hold the tensor that is first in `box`."""
-        if box[0] in self._gradients or (box[0].is_leaf and box[0].requires_grad):
-            return holders.count(box, caller) + 1  # autograd goes on using this very tensor
-        return holders.count(box, caller)
+        return holders.count(box, caller) + self.is_autograds(box[0])
+
+    def is_autograds(self, tensor: Any) -> bool:
+        """Whether autograd goes on using this very tensor."""
+        return tensor in self._gradients or bool(tensor.is_leaf and tensor.requires_grad)
 
     def _of(self, view: Any) -> _Origin | None:
         origin: _Origin | None = self._known.get(view)
@@ -90,30 +101,28 @@ class Origins:
             del distinct[0]
         return held
 
-    def write(self, writer: Writer, target: Any, caller: FrameType) -> tuple[list[str], str] | None:
-        """The lines that make `target` and its living relatives from `base`, and what to compare
-        after the write. None if it shares its memory with no tensor that the program holds."""
+    def write(self, writer: Writer, target: Any, caller: FrameType) -> Shared | None:
+        """None if `target` shares its memory with no tensor that the program holds."""
         if target.untyped_storage().nbytes() > _MAX_BYTES:
             return None
         own = self._of(target)
         root = own[:2] if own else (target.dtype, _layout(target))
-        has_base = bool(self._held([target._base, own.root() if own else None], target, caller))
+        bases = self._held([target._base, own.root() if own else None], target, caller)
         relatives = [
             each for each in list(self._known.keys()) if torch._C._is_alias_of(each, target)
         ]
-        others = [
-            origin
-            for view in self._held(relatives, target, caller)
-            if (origin := self._of(view)) and origin[:2] == root
-        ][:_MAX_OTHERS]
-        if not (has_base or others):
+        held = self._held(relatives, target, caller)
+        others = [origin for view in held if (origin := self._of(view)) and origin[:2] == root]
+        others = others[:_MAX_OTHERS]
+        if not (bases or others):
             return None
         if not (own or others):
-            return [], writer.name(target._base, "base")
+            return Shared([], writer.name(target._base, "base"), bases)
         base = target.new_empty(0, dtype=root[0]).set_(target.untyped_storage(), *root[1])
         writer.name(base, "base")
         views = {f"other{at}": each for at, each in enumerate(others, 1)}
-        compared = ", ".join(["base", *views] if has_base else views)
+        compared = ", ".join(["base", *views] if bases else views)
         writer.spelt_as[id(target)] = "view" if own else "base"
         views |= {"view": own} if own else {}
-        return [f"{name} = {self._make(writer, each)}" for name, each in views.items()], compared
+        lines = [f"{name} = {self._make(writer, each)}" for name, each in views.items()]
+        return Shared(lines, compared, [*bases, *held])

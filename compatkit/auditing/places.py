@@ -45,16 +45,35 @@ def is_kit(filename: str) -> bool:
     return filename.startswith(_KIT)
 
 
+def passes_on(frame: FrameType) -> bool:
+    """Whether it is one of our wrappers, which stands between the program and torch."""
+    return "WRAPS_TORCH" in frame.f_globals
+
+
 @functools.lru_cache(4096)
 def is_own(filename: str) -> bool:
     """Whether it is the user's, and not an installed package's."""
     return not filename.startswith((_KIT, "<frozen", *_INSTALLED))
 
 
-def _name(filename: str) -> str:
+def _cell(filename: str) -> str:
+    """Such as "In[3]" for a cell of the running notebook; otherwise ""."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if shell and (cell := shell.compile.format_code_name(filename)):
-        return str(cell[1])
+    if not shell:
+        return ""
+    if hasattr(shell.compile, "format_code_name"):
+        found = shell.compile.format_code_name(filename)
+        return str(found[1]) if found else ""
+    text = "".join(linecache.getlines(filename)).strip()  # IPython 7 keeps no cell's number
+    history = list(enumerate(shell.history_manager.input_hist_parsed))
+    return next(
+        (f"In[{at}]" for at, cell in reversed(history) if text and cell.strip() == text), ""
+    )
+
+
+def _name(filename: str) -> str:
+    if cell := _cell(filename):
+        return cell
     home = next((f for f in (*_INSTALLED, os.getcwd()) if filename.startswith(f + os.sep)), "")
     return filename[len(home) + 1 :].replace(os.sep, "/") if home else filename
 
@@ -121,5 +140,5 @@ def own_caller(frame: FrameType | None) -> Place | None:
     if frame and is_own(frame.f_code.co_filename):
         return None
     while frame and not is_own(filename := frame.f_code.co_filename):
-        frame = None if is_kit(filename) else frame.f_back
+        frame = None if is_kit(filename) and not passes_on(frame) else frame.f_back
     return site_of(frame)[0] if frame else None

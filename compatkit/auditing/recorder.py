@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures.thread
 import contextlib
 import functools
 import inspect
@@ -14,6 +15,8 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction, _is_tracing
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.weak import WeakIdKeyDictionary
@@ -21,9 +24,12 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..core.carry.layers import library_class
 from ..worker.patches import Function, Patches
 from ..worker.values import find
-from . import arrays, frames, holders, snippets, spelling, training, weights
+from . import frames, holders, snippets, spelling, training, weights
+from .arrays import Arrays
 from .layers import MADE, Made, is_whole, made_at
-from .ledger import BY_NAME, Call, Entry, Kind, Ledger, traits
+from .ledger import BY_NAME, IN_THREAD, Call, Entry, Kind, Ledger, traits
+from .members import Members
+from .missed import Missed
 from .origins import Origins
 from .places import drops_result, is_augmenting, keywords, own_caller, site_of
 from .spelling import Skip, Spelt, is_torchs, public_name
@@ -47,7 +53,13 @@ def _descendants(kind: type) -> set[type]:
 
 
 def _tensors(value: Any) -> list[Any]:
-    return [each for _, each in find((torch.Tensor,), value)]
+    return [each for _, each in find((Tensor,), value)]
+
+
+def _name(func: Any) -> str:
+    """Of a function, or of the attribute that it reads."""
+    name = getattr(func, "__name__", "")
+    return str(getattr(func.__self__, "__name__", "") if name == "__get__" else name)
 
 
 def _has_torch_function(values: Any) -> bool:
@@ -61,11 +73,27 @@ def _has_torch_function(values: Any) -> bool:
 torch.jit._builtins._register_builtin(_has_torch_function, "aten::has_torch_function")
 
 
+class _InThread(torch.overrides.TorchFunctionMode):
+    """Tells of the calls in a thread other than the program's main one."""
+
+    def __init__(self, note: Function) -> None:
+        super().__init__()
+        self._note = note
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._note(func, args, *frames.split(sys._getframe(1)))
+        return func(*args, **(kwargs or {}))
+
+
 class Recorder(torch.overrides.TorchFunctionMode):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__()
         self.ledger, self._origins = ledger, Origins()
-        self._arrays = arrays.Arrays()
+        self._arrays, self._missed = Arrays(), Missed()
+        self._write: tuple[Any, list[Any]] | None = None
+        """The running call's target and its relatives, if others should show what it writes."""
+        self._members = Members(ledger, lambda: self._quietly() if self._is_on else None)
+        self._is_over = False
         self._home = os.getpid(), threading.get_ident()
         self._busy = False
         self._steps = WeakIdKeyDictionary()
@@ -86,17 +114,28 @@ class Recorder(torch.overrides.TorchFunctionMode):
         patches.wrap(multiprocessing.process.BaseProcess, "start", self._elsewhere)
         for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
             patches.wrap(kind, "__call__", self._scripted)
-        patches.wrap(torch.nn.Linear, "__getattr__", weights.noting)
+        patches.wrap(threading.Thread, "_bootstrap_inner", self._in_thread)
+        patches.wrap(concurrent.futures.thread._WorkItem, "run", self._in_thread)
         patches.wrap(torch.nn.Module, "__setattr__", self._tying)
         patches.wrap(torch, "from_numpy", self._reported)
         patches.set(torch.overrides, "has_torch_function", _has_torch_function)
         hook = torch.nn.modules.module.register_module_forward_pre_hook(self._out_of_sight)
         try:
             # Compiled code would make no calls.
-            with hook, torch.compiler.set_stance("force_eager"), self:
+            eagerly = torch.compiler.set_stance("force_eager")
+            with (
+                hook,
+                eagerly,
+                self._members.watching(patches),
+                weights.watching(self._doubt),
+                self,
+            ):
                 yield
         finally:
+            self._is_over = True
             patches.undo()
+            self._arrays.finish()
+            self._missed.finish()
             for call, writer, steps in self._schedules:
                 code = training.scheduler_steps(writer, call.code, steps)
                 self._keep(call._replace(code=code), writer)
@@ -105,7 +144,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
         """Counts the layers whose work the mode does not see."""
         is_script = isinstance(layer, torch.jit.ScriptModule)
         if is_script or (self._home[1] != threading.get_ident() and is_whole(layer)):
-            why = _SCRIPTED if is_script else "it ran in another thread"
+            why = _SCRIPTED if is_script else IN_THREAD
             if caller := frames.split(sys._getframe(1))[0]:
                 self._count(caller, public_name(library_class(layer))).skipped[why, False] += 1
 
@@ -127,12 +166,39 @@ class Recorder(torch.overrides.TorchFunctionMode):
 
         return relay
 
+    def _in_thread(self, run: Function) -> Function:
+        """Wraps the start of a thread, and each task of a pool, whose threads may be older."""
+
+        def note(func: Any, args: Any, caller: FrameType | None, inside: list[FrameType]) -> None:
+            if caller and not self._is_over:
+                api = _name(func)
+                with contextlib.suppress(Exception):
+                    api = spelling.compiled(func, args, {}, caller).api
+                self._count(caller, api).skipped[IN_THREAD, False] += 1
+
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            if torch._C._len_torch_function_stack():
+                return run(*args, **kwargs)
+            with _InThread(note):
+                return run(*args, **kwargs)
+
+        return relay
+
+    def _doubt(self, api: str, why: str) -> None:
+        """Lists the program's present line as unchecked."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame and not frames.is_programs(frame):
+            frame = frame.f_back
+        if frame and not self._busy:
+            entry = self.ledger.entry(site_of(frame)[0], api)
+            entry.via = entry.via or own_caller(frame)
+            entry.doubt(why)
+
     def _tying(self, real: Function) -> Function:
         def relay(layer: Any, name: str, value: Any) -> None:
-            frame = sys._getframe(1)
-            if self._is_on and weights.crosses(layer, name, value, frame):
-                why = "a weight is assigned to or from a Linear, which Paddle keeps transposed"
-                self._count(frame, "torch.nn.Linear.weight").skipped[why, False] += 1
+            why = weights.crosses(layer, name, value)
+            if why and frames.is_programs(sys._getframe(2)):  # past the wrapper of `reads.watch`
+                self._doubt("torch.nn.Linear.weight", why)
             real(layer, name, value)
 
         return relay
@@ -153,7 +219,11 @@ class Recorder(torch.overrides.TorchFunctionMode):
         def relay(*args: Any, **kwargs: Any) -> Any:
             is_off = self._is_on and self not in torch.overrides._get_current_function_mode_stack()
             with self if is_off else contextlib.nullcontext():
-                return backward(*args, **kwargs)
+                result = backward(*args, **kwargs)
+            if self._is_on and self._arrays:
+                with DisableTorchFunction():
+                    self._arrays.use(None)
+            return result
 
         return relay
 
@@ -168,19 +238,24 @@ class Recorder(torch.overrides.TorchFunctionMode):
         """Not so in a data loader's forked worker."""
         return not self._busy and self._home == (os.getpid(), threading.get_ident())
 
+    @contextlib.contextmanager
+    def _quietly(self) -> Iterator[None]:
+        self._busy = True
+        try:
+            yield
+        finally:
+            self._busy = False
+
     # Constructors and schedulers, which need make no call that the mode would see
 
     def _around(self, note: Function, real: Function) -> Function:
         def relay(owner: Any, *args: Any, **kwargs: Any) -> Any:
             if not self._is_on:
                 return real(owner, *args, **kwargs)
-            self._busy = True
-            try:
+            with self._quietly():
                 result = real(owner, *args, **kwargs)
                 note(owner, args, kwargs, *frames.split(sys._getframe(1)))
                 return result
-            finally:
-                self._busy = False
 
         return relay
 
@@ -199,7 +274,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
         kind = self.ledger.kinds.setdefault((entry.place, entry.api), Kind())
         with self._guard(entry, kind):
             if base is not type(owner):
-                raise Skip("a scheduler of your own class is not replayed")
+                raise Skip(training.OWN_SCHEDULER)
             if owner not in self._steps and self.ledger.wants(kind, repr(MADE.get(owner))):
                 writer, self._steps[owner] = Writer(), []
                 call = Call((entry.place, entry.api), training.scheduler_start(writer, owner), None)
@@ -217,39 +292,56 @@ class Recorder(torch.overrides.TorchFunctionMode):
         caller, inside = frames.split(sys._getframe(1)) if self._is_on else (None, [])
         if not caller:
             return func(*args, **kwargs)
-        if torch._C._is_tracing():  # whatever was done with a tensor would go into the trace
+        if _is_tracing():  # whatever was done with a tensor would go into the trace
             self._count(caller, "torch.jit.trace").skipped[_SCRIPTED, False] += 1
             return func(*args, **kwargs)
-        with torch._C.DisableTorchFunction():
+        with DisableTorchFunction():
             held = 1
             if is_augmenting(caller) and torch.is_tensor(args[0]):
                 in_flight = holders.IN_FLIGHT.get(holders.route(sys._getframe(1)))
                 held = 0 if in_flight is None else self._origins.holders(args, caller) - in_flight
+            if self._missed or self._arrays:
+                self._note_reads(func, _tensors((args, kwargs)), caller)
             entry, spelt, calls = self._before(func, args, kwargs, caller, inside, min(held, 2))
+            write, self._write = self._write, None
         try:
             result = func(*args, **kwargs)
         except Exception:
             for call in calls:
                 self.ledger.keep(call._replace(raised=True))
             raise
-        with torch._C.DisableTorchFunction():
-            made = [result] if isinstance(result, torch.Tensor) else []
+        with DisableTorchFunction():
+            made = [result] if isinstance(result, Tensor) else []
             if entry and made and result.is_meta and calls:
                 entry.skipped["meta tensors hold no values", True] += 1
                 return result
             for call in calls:
                 self.ledger.keep(call)
-            with contextlib.suppress(Exception):  # as for a tensor without memory of its own
-                weights.follow(func, args, kwargs, result)
+            if not (entry and entry.api.startswith("torch.optim.")):  # its many calls stay inside
+                with contextlib.suppress(Exception):  # as for a tensor without memory of its own
+                    weights.follow(func, args, kwargs, result)
             with contextlib.suppress(Exception):
-                if spelt:
+                if entry and write:
+                    self._missed.note(entry, *write, caller)
+                if self._arrays:
+                    self._arrays.use(_tensors((args, kwargs)))
+                if entry and spelt:
                     self._origins.note(spelt, result)
-                    self._arrays.note(spelt, result)
+                    self._members.note_result(entry, calls, result)
+                    if self._arrays and spelt.target is not None:
+                        self._arrays.write(spelt.target)
+                    self._arrays.note(entry, next(iter((*args, *kwargs.values())), None), result)
                 if entry and not entry.has_gradient and torch.is_grad_enabled():
                     self._await_gradient(
                         entry, args[:1] if func.__name__ == "__setitem__" else result
                     )
         return result
+
+    def _note_reads(self, func: Any, tensors: list[Any], caller: FrameType) -> None:
+        with contextlib.suppress(Exception):  # as for a tensor without memory of its own
+            if not is_query(f"Tensor.{_name(func)}"):
+                self._missed.read(tensors, caller)
+            self._arrays.use(tensors)
 
     def _await_gradient(self, entry: Entry, result: Any) -> None:
         for node in {each.grad_fn for each in _tensors(result)} - {None}:
@@ -267,12 +359,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
         try:
             yield
         except Exception as error:
-            why = (
-                str(error)
-                if isinstance(error, Skip)
-                else f"it could not be recorded: {error!r:.120}"
-            )
-            kind.skip = why, getattr(error, "harmless", False)
+            skip = Skip.of(error)
+            kind.skip = skip.why, skip.harmless
             entry.skipped[kind.skip] += 1
 
     def _before(
@@ -304,8 +392,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
         for spelt in found:
             entry = self._count(caller, spelt.api)
             with self._guard(entry, Kind()):
-                if self._arrays.cross(spelt):
-                    self._count(caller, "numpy.ndarray").skipped[arrays.WHY, False] += 1
+                weights.vet(_name(func), args)
                 self._vet(entry, spelt, caller, inside)
                 if spelt.target is not None and "\n" not in spelt.form and drops_result(caller):
                     spelt = spelt._replace(form=spelt.form + "\n{target}")
@@ -322,8 +409,6 @@ class Recorder(torch.overrides.TorchFunctionMode):
             raise Skip("gradients of gradients are not checked")
         if name == "__array_wrap__":
             raise Skip("a NumPy function such as np.exp is given a tensor, which Paddle refuses")
-        if weights.is_hooked(spelt):
-            raise Skip("a hook gets the gradient of a Linear's weight, which Paddle transposes")
         is_private = name[0] == "_" and f".{name}" in spelt.form and name != "__index__"
         if not (spelt.form or spelt.owner is not None):
             if why := frames.left_unchecked(inside):
@@ -331,6 +416,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
         elif kind != "Tensor" or not (name in _STATE or is_private):
             return
         entry.by_name = "._" not in spelt.api and "<" not in spelt.api
+        entry.module = spelling.module_of(spelt.api)
         entry.keywords |= keywords(site_of(caller)[1])
         raise Skip(BY_NAME if entry.by_name else _HOUSEKEEPING, harmless=True)
 
@@ -338,7 +424,8 @@ class Recorder(torch.overrides.TorchFunctionMode):
         is_layer, asks = isinstance(spelt.owner, torch.nn.Module), is_query(spelt.api)
         state = [*spelt.owner.parameters(), *spelt.owner.buffers()] if is_layer else []
         given = [spelt.args, list(spelt.kwargs.items()), state]
-        if any(each.is_meta for each in _tensors(given)):
+        tensors = _tensors(given)
+        if any(each.is_meta for each in tensors):
             raise Skip("meta tensors hold no values", harmless=True)
         if "clip_grad" in spelt.api:
             given.append([each.grad for each in _tensors(given)])
@@ -354,6 +441,7 @@ class Recorder(torch.overrides.TorchFunctionMode):
             setting,
             mode,
             held,
+            () if is_layer else weights.are_among(tensors),
             traits(given, sizes, not asks),
         )
         kind = self.ledger.kinds.setdefault(key, Kind())
@@ -365,7 +453,12 @@ class Recorder(torch.overrides.TorchFunctionMode):
             is_tracked = any(each.requires_grad for each in _tensors(given))
             where = entry.place, entry.api
             calls = [snippets.write(where, spelt, is_tracked)]
-            calls += snippets.as_others_see_it(where, spelt, self._origins, caller, held)
+            if found := snippets.as_others_see_it(where, spelt, self._origins, caller, held):
+                calls.append(found[0])
+                self._write = spelt.target, found[1]
+                entry.is_write_missed |= any(
+                    map(self._origins.is_autograds, (spelt.target, *found[1]))
+                )
             kind.skip = None
             return calls
         return []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -26,8 +25,9 @@ from .reproducers import smallest
 from .summary import Advice, Listed, Row, Summary
 
 _BATCH, _BATCH_BYTES = 100, 2**24
-_BUILDS = re.compile(r"(layer|optimizer|scheduler) = ")
+_BUILDS = re.compile(r"(layer|optimizer|scheduler|loader|kind) = ")
 _INTERRUPTED = "the check was interrupted", False
+_UNREAD = "another name or view would miss this write on Paddle, but was not seen to be read"
 
 
 def _stopped_at(record: Record) -> str:
@@ -36,6 +36,11 @@ def _stopped_at(record: Record) -> str:
         if seen.error and seen.error["line"] and not seen.code:
             return record.case.code_for(target).split("\n")[seen.error["line"] - 1]
     return ""
+
+
+def _stops_early(record: Record) -> bool:
+    """Whether a candidate raised while it built the object whose attribute is asked for."""
+    return bool(_BUILDS.match(_stopped_at(record)))
 
 
 def _unusable(record: Record, call: Call) -> str:
@@ -82,6 +87,7 @@ class Replay:
         self._advice: dict[tuple[Any, ...], Advice | None] = {}
         self._notes: dict[tuple[Place, str, str], Listed] = {}
         self._not_run: list[Listed] = []
+        self._unbuilt: list[tuple[Call, Record]] = []
         self._built: set[tuple[Place | None, str]] = set()
         self._renames = renames.for_targets(model.targets)
 
@@ -137,10 +143,16 @@ class Replay:
 
     def _settle(self, call: Call, record: Record) -> None:
         entry = self.ledger.entries[call.key]
+        if call.member:
+            self._settle_member(call, record)
+            return
         self._built.add((call.made_at, entry.api))
         if call.extra:
             if record.silent and not _unusable(record, call):
-                self._add(record, entry, entry.place, None)
+                if entry.is_write_missed:
+                    self._add(record, entry, entry.place, None)
+                else:
+                    entry.doubt(_UNREAD)
             return
         if why := _unusable(record, call):
             entry.skipped[why, False] += 1
@@ -159,6 +171,41 @@ class Replay:
         if behind:
             self._add(behind, entry, entry.place, None)
 
+    def _settle_member(self, call: Call, record: Record) -> None:
+        """If Paddle cannot even build the object, that is its class's finding, and is told once."""
+        entry = self.ledger.entries[call.key]
+        error = record.observations[0].error
+        if record.verdict == "same" or (error and error["type"] == "AttributeError"):
+            return  # in the second case it is the program's own attribute
+        if why := _unusable(record, call):
+            entry.doubt(why)
+            return
+        if _stops_early(record):
+            self._unbuilt.append((call, record))
+            case = self._renames and self._renames.behind(record.case)
+            if not case:
+                return
+            (record,) = run_many([case])
+            if record.verdict == "same" or _stops_early(record) or _unusable(record, call):
+                return
+        if call.doubt:
+            entry.doubt(call.doubt)
+        elif _BUILDS.match(call.code) or not self._is_told(
+            entry.api.rpartition(".")[0], exactly=True
+        ):
+            self._count(record, entry)
+
+    def _count(self, record: Record, entry: Entry) -> None:
+        """Adds a record for what was not counted while the program ran."""
+        entry.ran = max(entry.ran, entry.checked + entry.skipped.total() + 1)
+        entry.checked += 1
+        self._add(record, entry, entry.place, None)
+
+    def _is_told(self, api: str, exactly: bool = False) -> bool:
+        """Whether there is a finding for this name, or for one under it."""
+        found = (row.api for record, row in self._found.values() if record.verdict == "differs")
+        return any(each == api or (not exactly and each.startswith(f"{api}.")) for each in found)
+
     def _batch(self, calls: list[Call], advance: Callable[[int], object], before: int) -> None:
         records: dict[int, Record] = {}
         try:
@@ -172,16 +219,17 @@ class Replay:
         except KeyboardInterrupt:  # what has been judged is kept as it is
             for at, record in records.items():
                 entry = self.ledger.entries[calls[at].key]
-                if not (calls[at].extra or _unusable(record, calls[at])):
+                if not (calls[at].extra or calls[at].member or _unusable(record, calls[at])):
                     entry.checked += 1
                     self._add(record, entry, entry.place, None, quickly=True)
             raise
 
-    def _look_up(self, unseen: Iterable[Unseen]) -> None:
+    def _look_up(self, unseen: list[Unseen]) -> None:
         """Asks Paddle for the names of what was not replayed, or did not run."""
         entries, not_run = self.ledger.entries, []
-        seen, literal = {*entries, *self._built}, []
-        for each in dict.fromkeys(unseen):
+        seen = {*self._built, *(key for key, entry in entries.items() if entry.ran)}
+        modules, literal = {each.api: each.module for each in unseen}, []
+        for each in unseen:
             key = each.place, each.api
             if key in seen:
                 continue
@@ -189,17 +237,17 @@ class Replay:
                 not_run.append(key)
                 continue
             entry = self.ledger.entry(*key)
-            entry.ran += 1
+            entry.ran, entry.via = entry.ran + 1, entry.via or each.via
             if each.code:
                 literal.append(Call(key, each.code, None))
             else:
-                entry.by_name = True
+                entry.by_name, entry.module = each.is_certain, each.module
                 entry.keywords |= each.keywords
                 entry.skipped[(each.skip, False) if each.skip else (BY_NAME, True)] += 1
         self._batch(literal, lambda _: None, 0)
         named = [entry for entry in entries.values() if entry.by_name]
         apis = list(dict.fromkeys([*(each.api for each in named), *(api for _, api in not_run)]))
-        answers = dict(zip(apis, run_many([self._model.replace(code=_probe(a)) for a in apis])))
+        answers = self._ask(apis, modules | {each.api: each.module for each in named})
         absent = {api for api, record in answers.items() if record.aspects == ["missing"]}
         for place, api in dict.fromkeys(not_run):
             words = f"Paddle lacks this name. {_known(api)}" if api in absent else _known(api)
@@ -213,6 +261,35 @@ class Replay:
                 why = f"it is not replayed, and Paddle's signature lacks {wording.join(odd)}"
                 entry.skipped[why, False] = entry.skipped.pop((BY_NAME, True), 0)
 
+    def _ask(self, apis: list[str], modules: dict[str, str]) -> dict[str, Record]:
+        cases = [self._model.replace(code=_probe(api, modules[api])) for api in apis]
+        return dict(zip(apis, run_many(cases)))
+
+    def _look_up_others(self, names: list[Unseen]) -> None:
+        """Reports the names that Paddle lacks, unless a call's finding has done so."""
+        for call, record in self._unbuilt:
+            api = call.key[1].rpartition(".")[0]
+            if not self._is_told(api, exactly=True):
+                self._count(record, self.ledger.entry(call.made_at or call.key[0], api))
+        modules = {each.api: each.module for each in names if not self._is_told(each.api)}
+        answers = self._ask(_maybe_absent(list(modules), self._model), modules)
+        absent = {api for api, record in answers.items() if record.verdict != "same"}
+        doubted: dict[str, list[Unseen]] = {}
+        for each in sorted(names, key=lambda each: -len(each.api)):
+            if each.api not in absent:
+                continue
+            if not (each.is_certain and answers[each.api].aspects == ["missing"]):
+                package = each.place.file.partition("/")[0] if each.via else str(each.place)
+                doubted.setdefault(package, []).append(each)
+            elif each.api != each.module or not self._is_told(each.api):
+                entry = self.ledger.entry(each.place, each.api)
+                entry.by_name = True
+                self._count(Record.of(answers[each.api]), entry)
+        for listed in doubted.values():
+            first, apis = listed[-1], wording.join(sorted({each.api for each in listed}), 4)
+            why = f"Paddle lacks {apis}; this code may allow for that"
+            self.ledger.entry(first.place, first.api).doubt(why)
+
     def run(self, unseen: Iterable[Unseen]) -> bool:
         """False if it was interrupted."""
         done = 0
@@ -221,7 +298,9 @@ class Replay:
                 for calls in self.ledger.batches(_BATCH, _BATCH_BYTES):
                     self._batch(calls, advance, done)
                     done += len(calls)
-                self._look_up(unseen)
+                unseen = list(dict.fromkeys(unseen))
+                self._look_up([each for each in unseen if each.is_call])
+                self._look_up_others([each for each in unseen if not each.is_call])
         except KeyboardInterrupt:
             for entry in self.ledger.entries.values():
                 if entry.checked + entry.skipped.total() < entry.kept:
@@ -235,6 +314,9 @@ class Replay:
         for entry in entries:  # a repeat of what was skipped has not been checked either
             if entry.skipped and not entry.checked:
                 entry.skipped[next(iter(entry.skipped))] += entry.ran - entry.skipped.total()
+            for why in entry.doubts:
+                entry.skipped[why, False] += 1
+                entry.ran = max(entry.ran, entry.checked + entry.skipped.total())
         skipped = [
             (Listed(entry.place, entry.api, count, why), harmless)
             for entry in entries
@@ -258,9 +340,18 @@ class Replay:
         )
 
 
-def _probe(api: str) -> str:
+def _maybe_absent(apis: list[str], model: Case) -> list[str]:
+    """Rules out most of many names in one run for each target."""
+    names, found = [api.removeprefix("torch.") for api in apis], set(apis)
+    for target in model.targets[1:] if apis else ():
+        try:
+            found &= {f"torch.{n}" for n in renames.read_names(target, names=names)["signatures"]}
+        except UsageError:
+            return apis
+    return [api for api in apis if api not in found]
+
+
+def _probe(api: str, module: str) -> str:
     """Code that fails where the name is absent."""
-    api = api if api.startswith("torch.") else f"torch.{api}"
-    home = api.rpartition(".")[0]
-    is_module = home != "torch" and home in sys.modules
-    return f"import {home}\n{api} is not None" if is_module else f"{api} is not None"
+    api = api if api.startswith("torch") else f"torch.{api}"
+    return f"import {module}\n{api} is not None" if module else f"{api} is not None"

@@ -136,7 +136,10 @@ class Audit(Results):
         tally = (
             f"{s.checked:,} checked, {wording.count(s.repeats, 'repeat')}, {s.skipped:,} skipped"
         )
-        return [f"{wording.count(s.calls, 'call')}: {tally}.", *s.stops, *s.remarks]
+        counts = f"{wording.count(s.calls, 'call')}: {tally}."
+        if s.repeats and self.verdict == "same":
+            counts += ' This holds for the checked calls; repeats="all" checks the repeats too.'
+        return [counts, *s.stops, *s.remarks]
 
     def _lists(self) -> Iterator[tuple[str, list[list[str]], bool]]:
         """Each list's title and rows, and whether it bears on the verdict."""

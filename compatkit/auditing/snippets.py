@@ -9,7 +9,7 @@ import torch
 
 from . import layers, training, weights
 from .ledger import Call
-from .origins import Origins
+from .origins import Origins, Shared
 from .places import Place
 from .spelling import Spelt
 from .writing import Writer, is_query
@@ -34,23 +34,23 @@ def _in_context(setup: list[str], call: str) -> str:
 
 def as_others_see_it(
     key: tuple[Place, str], spelt: Spelt, origins: Origins, caller: FrameType, holders: int
-) -> list[Call]:
-    """A write again, for the other tensors and names that should show it.
+) -> tuple[Call, list[Any]] | None:
+    """A write again, for the other tensors and names that should show it; and those tensors.
 
     `holders` counts those of the left side of `+=` or the like. If it has none, as in `x[0] += 1`,
     Python goes on to store the result, which is a call of its own.
     """
     if spelt.target is None or spelt.owner is not None or not holders:
-        return []
+        return None
     writer = Writer()
     found = origins.write(writer, spelt.target, caller)
     if not found and holders > 1:
-        found = [f"other_name = {writer.name(spelt.target)}"], "other_name"
+        found = Shared([f"other_name = {writer.name(spelt.target)}"], "other_name", [])
     if not found:
-        return []
+        return None
     statement = writer.call(spelt).partition("\n")[0]
-    code = _in_context(found[0], f"{statement}\n{found[1]}")
-    return [Call(key, code, writer.inputs(), extra=True)]
+    code = _in_context(found.lines, f"{statement}\n{found.compared}")
+    return Call(key, code, writer.inputs(), extra=True), found.relatives
 
 
 def write(key: tuple[Place, str], spelt: Spelt, is_tracked: bool) -> Call:

@@ -45,7 +45,13 @@ class Skip(Exception):
 
     def __init__(self, why: str, harmless: bool = False) -> None:
         super().__init__(why)
-        self.harmless = harmless
+        self.why, self.harmless = why, harmless
+
+    @staticmethod
+    def of(error: Exception) -> Skip:
+        if isinstance(error, Skip):
+            return error
+        return Skip(f"it could not be recorded: {error!r:.120}")
 
 
 class Spelt(NamedTuple):
@@ -91,6 +97,12 @@ def named(api: str) -> Any:
     for part in api.split(".")[1:]:
         found = inspect.getattr_static(found, part, None)
     return found
+
+
+def module_of(api: str) -> str:
+    """The module that is or has this name; "" if a class has it, or torch itself."""
+    homes = (api, api.rpartition(".")[0])
+    return next((each for each in homes if each.startswith("torch.") and each in sys.modules), "")
 
 
 def public_name(thing: Any) -> str:

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
-from .layers import MADE
+from .layers import MADE, Weights
 from .spelling import Skip, Spelt, is_torchs, public_name
 from .writing import Writer
 
 _SAMPLE = 1024
 MAX_STEPS = 10_000
+OWN_SCHEDULER = "a scheduler of your own class is not replayed"
 
 
 def _sample(tensor: Any) -> Any:
@@ -48,6 +49,13 @@ def groups(optimizer: Any) -> list[Spelt]:
     return found
 
 
+def optimizer_start(writer: Writer, optimizer: Any) -> str:
+    """The line that builds one with the first group's settings."""
+    settings = writer.arguments((), _settings(optimizer, optimizer.param_groups[0]))
+    api = public_name(torchs_class(optimizer))
+    return f"optimizer = {api}([torch.nn.Parameter(torch.ones(1))], {settings})"
+
+
 def optimizer_steps(writer: Writer, spelt: Spelt) -> str:
     weight, gradient = spelt.args
     if gradient.is_sparse:
@@ -70,7 +78,11 @@ def clipping(writer: Writer, spelt: Spelt) -> str:
     """Clipping reads `.grad`, which an input does not carry."""
     kwargs = dict(spelt.kwargs)
     given, *args = spelt.args or [kwargs.pop("parameters")]
-    listed = [given] if torch.is_tensor(given) else given if isinstance(given, list) else []
+    if isinstance(given, Weights):  # the call has used it up
+        given = list(given.again())
+    listed: list[Any] = (
+        [given] if torch.is_tensor(given) else given if isinstance(given, list) else []
+    )
     grads = [_sample(each.grad) for each in listed if each.grad is not None]
     if not grads:
         raise Skip("its gradients could not be read")
@@ -88,6 +100,8 @@ def clipping(writer: Writer, spelt: Spelt) -> str:
 
 def scheduler_start(writer: Writer, scheduler: Any) -> str:
     """The lines that build it as it was built, on an optimiser with the same first rate."""
+    if not is_torchs(type(scheduler)):
+        raise Skip(OWN_SCHEDULER)
     group = scheduler.optimizer.param_groups[0]
     if scheduler in MADE:
         _, args, kwargs = MADE[scheduler]

@@ -1,13 +1,11 @@
-"""The calls in the user's own files that the recorder did not see: did their lines run at all?"""
+"""The uses of torch that the recorder does not see: its names, and calls that may not have run."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
 import functools
-import re
 import sys
-import threading
 from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any
@@ -16,13 +14,12 @@ import torch
 
 from ..core.snippets import torch_aliases
 from .ledger import Unseen
+from .names import MAKERS, UNTOLD, Names
 from .places import is_own, keywords, place, tree
-from .spelling import dotted, named
+from .spelling import dotted, module_of, named
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef)
-_UNTOLD = "torch does not tell what it was given; torch.tensor can be checked"
-_MAKERS = re.compile(r"torch\.(cuda\.)?(\w*Tensor|from_numpy|frombuffer|from_dlpack)")
-"""These make tensors, and torch does not tell a mode of them."""
+_HIDDEN = "a debugger or coverage tool hides whether this ran"
 
 
 class Coverage:
@@ -30,72 +27,91 @@ class Coverage:
         self.is_known = True
         """Not so if a debugger or a coverage tool has Python's one trace function."""
         self._ran: set[tuple[str, int]] = set()
-        self._in_threads: set[tuple[str, int]] = set()
-        self._home = threading.get_ident()
+        self._names = Names()
+        self._lost: list[Unseen] = []
         self._scopes: dict[tuple[str, int, str], dict[str, Any]] = {}
         """The globals of each module, function or `with` block that began, by its first line."""
 
     def _enter(self, frame: FrameType, event: str, _: Any) -> Any:
         code = frame.f_code
-        if not is_own(code.co_filename):
+        if event != "call" or not is_own(code.co_filename):
             return None
         self._scopes[code.co_filename, code.co_firstlineno, code.co_name] = frame.f_globals
         return self._line
 
     def _line(self, frame: FrameType, event: str, _: Any) -> Any:
         if event == "line":
-            lines = self._ran if threading.get_ident() == self._home else self._in_threads
-            lines.add((frame.f_code.co_filename, frame.f_lineno))
+            self._ran.add((frame.f_code.co_filename, frame.f_lineno))
         return self._line
 
     @contextlib.contextmanager
     def watching(self, block: FrameType | None) -> Iterator[None]:
         """`block` is the frame that is entering `with audit()`."""
-        if sys.gettrace():
-            self.is_known = False
-            yield
-            return
+        # Beside a debugger, the profile function still tells which functions begin.
+        self.is_known = not sys.gettrace()
+        get, put = (
+            (sys.gettrace, sys.settrace) if self.is_known else (sys.getprofile, sys.setprofile)
+        )
         if block:
             self._scopes[block.f_code.co_filename, block.f_lineno, "<with>"] = block.f_globals
+        if block and self.is_known:
             block.f_trace = self._line
-        before = threading.gettrace()
-        threading.settrace(before or self._enter)
-        sys.settrace(self._enter)
-        try:
-            yield
-        finally:
-            if threading.gettrace() == self._enter:
-                threading.settrace(None)
-            self.is_known = sys.gettrace() == self._enter
-            if self.is_known:
-                sys.settrace(None)
-            if block and block.f_trace == self._line:
-                block.f_trace = None
+        with self._names.watching():
+            if not get():
+                put(self._enter)
+            try:
+                yield
+            finally:
+                if get() == self._enter:
+                    put(None)
+                else:
+                    self.is_known = False
+                    filename, line, _ = next(iter(self._scopes), ("<program>", 1, ""))
+                    why = "a debugger or profiler hid which functions ran"
+                    self._lost = [
+                        Unseen(place(filename, line), "torch", True, frozenset(), skip=why)
+                    ]
+                if block and block.f_trace == self._line:
+                    block.f_trace = None
 
     def calls(self) -> Iterator[Unseen]:
-        """Each call that is written as one of torch's, and whether its line ran."""
-        for (filename, line, name), scope in list(self._scopes.items()) if self.is_known else ():
+        """Each call that is written as one of torch's, with whether it ran; then other names."""
+        for (filename, line, name), scope in list(self._scopes.items()):
             module = tree(filename)
             aliases = {k: ModuleType(v) for k, v in torch_aliases(module).items()}
             uses_torch = len(aliases) > 1 or any(each is torch for each in list(scope.values()))
             for node in (n for root in _roots(module, line, name) for n in ast.walk(root)):
-                if not isinstance(node, ast.Call):
-                    continue
-                at = node.func.end_lineno or node.lineno
-                ran, in_thread = (filename, at) in self._ran, (filename, at) in self._in_threads
-                api = dotted(node.func, aliases | scope)
-                if not (api or ran) and uses_torch:
-                    api = _method(node.func, scope)
-                if not api:
-                    continue
-                found = Unseen(place(filename, at), api, True, frozenset(keywords(node)))
-                if in_thread:
-                    yield found._replace(skip="it ran in another thread")
-                elif ran and _MAKERS.fullmatch(api):
-                    code = _spelt_out(api, node)
-                    yield found._replace(code=code, skip="" if code else _UNTOLD)
-                else:  # an op that the recorder would have seen was passed by on its line
-                    yield found._replace(ran=ran and id(named(api)) not in _ops())
+                if isinstance(node, ast.Call):
+                    yield from self._call(filename, node, aliases | scope, uses_torch)
+                elif isinstance(node, ast.Import) and (filename, node.lineno) in self._ran:
+                    for each in (a.name for a in node.names if module_of(a.name) == a.name):
+                        where = place(filename, node.lineno)
+                        yield Unseen(where, each, True, frozenset(), module=each, is_call=False)
+        yield from self._lost
+        yield from self._names.used
+
+    def _call(
+        self, filename: str, node: ast.Call, scope: dict[str, Any], uses_torch: bool
+    ) -> Iterator[Unseen]:
+        at = node.func.end_lineno or node.lineno
+        ran: bool | None = (filename, at) in self._ran or (False if self.is_known else None)
+        if not (api := dotted(node.func, scope)):
+            if ran is False and uses_torch and (api := _method(node.func, scope)):
+                yield Unseen(place(filename, at), api, False, frozenset())
+            return
+        if isinstance(node.func, ast.Attribute) and self._names.covers(api.rpartition(".")[0]):
+            ran = self._names.was_read(filename, at, node.func.attr)
+        if id(named(api)) in _ops() and not MAKERS.fullmatch(api):
+            ran = False  # the recorder would have seen it
+        found = Unseen(place(filename, at), api, bool(ran), frozenset(keywords(node)))
+        found = found._replace(module=module_of(api))
+        if ran is None:
+            yield found._replace(ran=True, skip=_HIDDEN, is_certain=False)
+        elif ran and MAKERS.fullmatch(api):
+            code = _spelt_out(api, node)
+            yield found._replace(code=code, skip="" if code else UNTOLD)
+        elif ran or self.is_known:
+            yield found
 
 
 @functools.cache
