@@ -82,7 +82,7 @@ def test_what_is_no_fault_of_the_op_is_inconclusive(sliced):
         assert not sliced.findings.where(op=op, aspect="value")
         doubts = {each.outcomes[0].doubts[0] for each in sliced.where("inconclusive", op=op)}
         assert not words or any(words in doubt for doubt in doubts)
-    assert all(each.case.distribution for each in sliced.where("same", op="uniform", form="own"))
+    assert {e.case.distribution for e in sliced.where("same", op="uniform", form="own")} == {True}
     assert not sliced.where("same", op="uniform", variant="plain", form="method")
 
 
@@ -188,6 +188,7 @@ def test_the_cases_do_not_depend_on_the_hash_seed():
 def test_variants_keep_the_values():
     made = list(cases(["add", "__rsub__", "cat"], ["bfloat16", "complex64", "bool"], samples=3))
     views = [case for case in made if case.labels["variant"] in ("plain", "offset", "strided")]
+    assert {case.labels["variant"] for case in views} == {"plain", "offset", "strided"}
     seen = {}
     for case, result in zip(views, ck.compare_many(c.code.rpartition("\n")[0] for c in views)):
         x, variant = result["torch"].variables["x"], case.labels["variant"]

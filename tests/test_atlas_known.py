@@ -10,7 +10,7 @@ import pytest
 from plain_scripts import Ran, run_forked, run_script, shows
 
 import compatkit as ck
-from compatkit.atlas import page
+from compatkit.atlas import memory, page
 from compatkit.atlas.card import STATES
 from compatkit.atlas.renames import Renames
 from compatkit.atlas.shipped import SHIPPED
@@ -83,6 +83,9 @@ def test_the_object_itself_names_it_too():
     [
         ("torch.isreal", "safe on what was tried", "agreed"),
         ("F.gumbel_softmax", "safe on what was tried", "but Paddle has no keyword logits=, tau="),
+        ("torch.clone", "same values, other memory", "its result can have other strides"),
+        ("x.is_contiguous", "differs silently", "keep the layout"),
+        ("torch.dsplit", "differs silently", "dsplit copies"),
         ("optimizer.param_groups", "absent", "Only its name"),
         ("nn.LSTM", "differs silently", "batch"),
         ("F.log_softmax", "differs silently", "default: dim=None in torch, axis=-1 in Paddle"),
@@ -258,3 +261,13 @@ def test_a_copy_is_blamed_only_where_something_is_written():
 def test_a_findings_picture_is_captioned_with_what_was_tried():
     caption = str(ck.known("Tensor.median")[0]).split("\n")[1]
     assert re.fullmatch(r"with api = \S+, dtype = \w+, variant = \w+", caption)
+
+
+def test_strides_and_copies_are_measured_as_the_cards_say():
+    ops = {api: api for api in ("clone", "atleast_2d", "unsqueeze")}
+    found = memory.differences(ops)
+    assert found == {
+        "clone": ["can have other strides"],
+        "atleast_2d": ["is a copy on one side only"],
+    }
+    assert all(ck.known(api).card.name.get("memory") == found.get(api) for api in ops)

@@ -23,6 +23,7 @@ STATES = {
     "raises": "loud",
     "has another name": "loud",
     "absent": "loud",
+    "same values, other memory": "same",
     "safe on what was tried": "same",
     "not measured": "inconclusive",
 }
@@ -100,6 +101,8 @@ class Card:
             return "has another name"
         if self.findings:
             return "raises"
+        if self.name and "memory" in self.name:
+            return "same values, other memory"
         return "safe on what was tried" if self._tally["same"] else "not measured"
 
     @property
@@ -118,6 +121,8 @@ class Card:
             words += ", on input that torch rejects"
         elif words == "raises" and "float32" not in dtypes:
             words += f", in {wording.join((d for d in view.DTYPES if d in dtypes), 4)}"
+        elif self.name and words == "same values, other memory":
+            words += f"; its result {wording.join(self.name['memory'])}"
         elif words == "safe on what was tried" and self._rejected:
             words += f", but Paddle has no keyword {self._rejected}"
         if self._other_name and self.state == "differs silently":

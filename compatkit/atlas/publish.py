@@ -3,6 +3,7 @@
     python -m compatkit.atlas.publish FINDINGS [FINDINGS ...]
 
 A later file's ops take the place of an earlier one's. The shipped file is itself such a file.
+After it, only the other files' ops get new fixes and exercises.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from ..fix.porter import fix
 from ..running import parallel
 from ..running.runner import run
 from ..views import wording
-from . import renames, view
+from . import memory, renames, shipped, view
 from .card import concerning
 from .exercises import exercises
 from .plan import Plan
@@ -128,7 +129,8 @@ def _examples(names: dict[str, Name], by_op: dict[str, list[Record]]) -> dict[st
         )
         sound = (f for f in own if not (f.case.distribution or {"crash", "hang"} & {*f.aspects}))
         found[api] = [f.code for f in sound if not f.case.grad][:3]
-    for op, entry in plan.catalog()["ops"].items():
+    for op in sorted({name["op"] for name in names.values()}):
+        entry = plan.catalog()["ops"][op]
         samples = (
             s for dtype in plan.dtypes_of(entry)[:2] for s in plan.samples(op, dtype).samples
         )
@@ -137,6 +139,28 @@ def _examples(names: dict[str, Name], by_op: dict[str, list[Record]]) -> dict[st
             if trial.api in found and len(found[trial.api]) < 6:
                 found[trial.api].append(trial.case(plan.template).code)
     return found
+
+
+def _add_what_takes_runs(
+    names: dict[str, Name], by_op: dict[str, list[Record]], remade: set[str]
+) -> None:
+    """Exercises, and differences in memory. Ops that were not `remade` keep the shipped ones."""
+    new = {api: name for api, name in names.items() if name.get("op") in remade}
+    for api in (names.keys() - new.keys()) & shipped.names().keys():
+        old = shipped.names()[api]
+        if "exercise" in old:
+            names[api]["exercise"] = old["exercise"]
+        if "memory" in old:
+            names[api]["memory"] = old["memory"]
+    for api, exercise in exercises(_examples(new, by_op)).items():
+        names[api]["exercise"] = exercise
+    agreeing = {
+        api: name["op"]
+        for api, name in new.items()
+        if name["paddle"] == api and not concerning(api, by_op[name["op"]])
+    }
+    for api, words in memory.differences(agreeing).items():
+        names[api]["memory"] = words
 
 
 def _fixed(lines: list[dict[str, Any]]) -> list[dict[str, str]]:
@@ -149,8 +173,11 @@ def _fixed(lines: list[dict[str, Any]]) -> list[dict[str, str]]:
 def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
     about: dict[str, Any] = {"ops": {}}
     by_op: dict[str, list[Record]] = {}
+    remade: set[str] = set()
     for path in paths:
         header = storage.read_header(path)
+        if len(paths) == 1 or path.resolve() != SHIPPED.resolve():
+            remade.update(header["ops"])
         about = {**header, **about, "ops": about["ops"] | header["ops"]}
         by_op |= {op: [] for op in header["ops"]}
         for finding in storage.read(path):
@@ -163,15 +190,12 @@ def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
         each.labels["cause"] = written or plain_cause(each, about["names"]) or ""
         if not each.labels["cause"]:
             print(f"{each.labels['op']} needs a cause for {cause_key(each)!r}")
-    for api, exercise in exercises(_examples(about["names"], by_op)).items():
-        about["names"][api]["exercise"] = exercise
+    _add_what_takes_runs(about["names"], by_op, remade)
     if fixes:
-        tasks = (
-            [each.to_dict() for each in findings[at : at + 20]]
-            for at in range(0, len(findings), 20)
-        )
+        new = [each for each in findings if each.labels["op"] in remade]
+        tasks = ([each.to_dict() for each in new[at : at + 20]] for at in range(0, len(new), 20))
         ports = (port for batch in parallel.spread(_fixed, tasks, jobs, None) for port in batch)
-        for each, port in zip(findings, ports):
+        for each, port in zip(new, ports):
             kept = {k: v for k, v in each.labels.items() if k not in ("paddle", "instead")}
             each.case = each.case.replace(labels=kept | port)
     storage.write(SHIPPED, findings, about)

@@ -26,6 +26,8 @@ class Name(TypedDict):
     """A sentence for each default that differs."""
     rejected: NotRequired[list[str]]
     """The keywords in torch's signature that Paddle does not take, if it was measured."""
+    memory: NotRequired[list[str]]
+    """If it has no finding: how its result lies otherwise in memory."""
     near: NotRequired[str]
     """If it is absent, what PaConvert writes it with."""
     op: NotRequired[str]

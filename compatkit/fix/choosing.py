@@ -35,6 +35,7 @@ _NOT_REPLAYED = re.compile(
 """These work on state that a recorded call does not have."""
 REAL = ""
 _RESIZED = "at another size"
+_MAY_BE_ROUNDING = "precision", "no-second-opinion"
 _WRITES = re.compile(r"(?<!requires_grad)(?<!_)_\(|\bin_place\(|\b(out|inplace)=")
 _RARE = VARIANTS["nan"], VARIANTS["inf"], "on large values", "with a label of -100"
 
@@ -70,7 +71,10 @@ class Choice:
         Such a spelling computes something else, and may read past the end of a tensor.
         """
         failed = self.tried.get(option, {})
-        return REAL not in failed and _RESIZED in failed and "value" in failed[_RESIZED].aspects
+        if REAL in failed or _RESIZED not in failed:
+            return False
+        gaps = (each for each in failed[_RESIZED].differences if each.aspect == "value")
+        return any(each.data.get("second_run") not in _MAY_BE_ROUNDING for each in gaps)
 
     def writes_through_a_view(self, option: Option) -> bool:
         """Whether it does so under autograd. In Paddle, the base's gradient misses such a write."""
@@ -82,7 +86,8 @@ class Choice:
     def score(self, option: Option) -> tuple[int, ...]:
         failed = self.tried[option]
         grave = sum(map(_is_grave, failed.items()))
-        return REAL in failed or self.is_lucky(option), grave, option.cost > SHORT, len(failed)
+        wrong = 2 if REAL in failed else int(self.is_lucky(option))
+        return wrong, grave, option.cost > SHORT, len(failed)
 
 
 def _is_grave(failure: tuple[str, Record]) -> bool:
@@ -153,8 +158,11 @@ def _axes_of(values: np.ndarray, length: int) -> tuple[int, ...]:
 def _resized(length: int, axes: tuple[int, ...], place: int, values: np.ndarray) -> np.ndarray:
     """Changes a length by one: on `axes` in the first tensor, and wherever the others have it."""
     kept = np.arange(length - 1 if length > 2 else length + 1) % length
+    size = values.size
     for axis in _axes_of(values, length) if place else axes:
         values = values.take(kept, axis)
+    if values.size > size and values.dtype.kind in "fc":  # a repeated row would make it singular
+        values[(..., *[-1] * min(values.ndim, 2))] /= 2
     return values
 
 

@@ -15,12 +15,13 @@ _ON_A_MATRIX = {
     "Tensor.size": "x.size()[0] | x.size(-1)", "Tensor.shape": "tuple(x.shape) | x.shape + (1,)",
     "Tensor.dim": "x.dim()", "Tensor.ndim": "x.ndim", "Tensor.numel": "x.numel()",
     "numel": "torch.numel(x)", "Tensor.nelement": "x.nelement()", "Tensor.dtype": "x.dtype",
-    "Tensor.element_size": "x.element_size()", "Tensor.stride": "x.t().stride() | x.stride(0)",
+    "Tensor.element_size": "x.element_size()", "Tensor.stride": "x.t().stride() | x.stride(0) | (x.t() * 2).stride()",
     "Tensor.storage_offset": "x[1].storage_offset()",
     "Tensor.tolist": "x.long().tolist() | x.bfloat16().tolist()",
     "Tensor.fill_": "x.fill_(2) | x[:, 1].fill_(2); x * 1",
     "where": "torch.where(x > 0, x.half(), -1.0)",
-    "Tensor.is_contiguous": "x.is_contiguous(), x.t().is_contiguous()",
+    "Tensor.is_contiguous": "x.is_contiguous(), x.t().is_contiguous()"
+    " | x.t().clone().is_contiguous()",
     "Tensor.is_floating_point": "x.is_floating_point()", "is_tensor": "torch.is_tensor(x)",
     "Tensor.numpy": "x.numpy() | x.numpy()[0] = 9; x * 1", "Tensor.cpu": "x.cpu()",
     "Tensor.type": "x.type(torch.int64) | x.type() | x.type(torch.LongTensor)",
@@ -80,6 +81,13 @@ def _ways_of_calling() -> Iterator[Sample]:
         op, code = call.partition("(")[0], f"y = x.{call}\nx[0, 0] = 9\ny * 1"
         view = sample(op, code, "once its input is written to", x=(2, 3))
         yield dataclasses.replace(view, apis={"own": f"Tensor.{op}"})
+    for op, making in {
+        "dsplit": "y = x[..., None].dsplit(1)[0]",
+        "contiguous": "x = x.t()\ny = x.contiguous()",
+        "nn.Dropout": "layer = torch.nn.Dropout()\nlayer.eval()\ny = layer(x.t())",
+    }.items():
+        view = sample(op, f"{making}\nx[0, 0] = 9\ny * 1", "once its input is written to", x=(2, 3))
+        yield dataclasses.replace(view, apis={} if "." in op else {"own": f"Tensor.{op}"})
     for name, rest in _IN_PLACE.items():
         code = f"{_F}.{name}(x, {rest}True)"
         yield sample(f"nn.functional.{name}", code, "with inplace by position", x=(2, 3))
