@@ -510,3 +510,13 @@ a, b, c, None or t, (t > 0) and 1"""
     limits = ck.compare(code).fix().limits
     assert sorted(each.line for each in limits) == [*words]
     assert all(words[each.line] in each.why for each in limits)
+
+
+def test_a_setting_that_is_assigned_to_is_ported():
+    fix = ck.compare(f"if 0:\n    torch.backends.cudnn.benchmark = True\n{NARROW}").fix()
+    assert "torch" not in fix.code
+
+
+def test_a_program_that_torch_does_not_finish_is_not_said_to_have_idle_lines():
+    fix = ck.compare(f"y = {NARROW}\nwhile True:\n    pass", timeout=0.2).fix(partial=True)
+    assert not fix.verified and not fix.not_run and "give a longer timeout" in str(fix)

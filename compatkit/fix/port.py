@@ -100,6 +100,7 @@ class Fix(Shown):
         """`compared` is what a fix was asked of, and `targets` are those that the port ran on."""
         self._draft, self.proof, self._targets = draft, draft.proof, targets
         self._is_second_port = _has_own_side(compared)
+        self._has_a_reference = draft.proof.observations[0].status in ("returned", "raised")
         self._roots = roots_of(compared.case)
         self.not_covered = _not_covered(compared, targets)
         """A sentence for each compared side that `verified` is not about."""
@@ -138,7 +139,7 @@ class Fix(Shown):
             for s in sorted(sites, key=lambda s: (s.file, s.line, bool(s.owner)))
             if s.may_be_torchs and not (s.seen or s.kind == "name" or not s.file and s.line in ours)
         }
-        self.not_run = [*idle.values()]
+        self.not_run = [*idle.values()] if self._has_a_reference else []
         """The lines that never ran, and may work on torch's objects. They are not verified."""
 
     def _at(self, file: str, line: int, why: str) -> Line:
@@ -250,6 +251,11 @@ class Fix(Shown):
             names = [str(each) for each in self._targets]
             where = "" if names == ["paddle"] else f", on {wording.join(names)}"
             return f"{what}verified by running where torch is absent{where}. {headline(self.proof)}"
+        if not self._has_a_reference:
+            advice = (
+                "; give a longer timeout" if self.proof.observations[0].status == "hang" else ""
+            )
+            return f"{what}not verified: torch gave no result to compare the port with{advice}"
         left = f"{wording.count(len(self.remaining), 'line')} left"
         if self.proof.observations[1].error and not self.proof.observations[0].error:
             left += ", and whatever comes after the error"

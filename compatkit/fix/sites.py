@@ -180,9 +180,12 @@ class _Finder(cst.CSTVisitor):
         found = (name + text.removeprefix(root.value) for name in names or [root.value])
         return next((name[6:] for name in found if _TORCHS.match(name)), None)
 
-    def _kind(self, node: Any, parent: Any) -> tuple[str, str | None]:
+    def _is_read(self, node: Any) -> bool:
         context = self.get_metadata(metadata.ExpressionContextProvider, node, None)
-        is_read = context == metadata.ExpressionContext.LOAD
+        return context == metadata.ExpressionContext.LOAD
+
+    def _kind(self, node: Any, parent: Any) -> tuple[str, str | None]:
+        is_read = self._is_read(node)
         if isinstance(node, cst.Tuple) and isinstance(parent, cst.Return):
             return "gradients", "backward" if self._is_in_backward(parent) else None
         if isinstance(node, cst.Call):
@@ -196,7 +199,8 @@ class _Finder(cst.CSTVisitor):
             if is_part or not is_read:
                 return "", None
             if (api := self._api(node)) is not None:
-                return "name", None if isinstance(parent, cst.Attribute) else api
+                is_whole = not (isinstance(parent, cst.Attribute) and self._is_read(parent))
+                return "name", api if is_whole else None
             return "attribute", node.attr.value if isinstance(node, cst.Attribute) else None
         if isinstance(node, cst.Subscript) and is_read:
             return ("rate", "lr") if m.matches(node, _RATE) else ("index", "__getitem__")
