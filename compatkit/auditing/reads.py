@@ -74,12 +74,17 @@ def watching_fields(kind: type, names: Iterable[str], note: Note) -> Iterator[No
         put(fields)
 
 
+def _operation(frame: FrameType) -> str:
+    """The running instruction. Python 3.12 may point at the cache that follows it."""
+    earlier = (dis.opname[each] for each in frame.f_code.co_code[frame.f_lasti :: -2])
+    return next(each for each in earlier if each != "CACHE")
+
+
 def is_written_out(frame: FrameType) -> bool:
     """Whether the frame runs `a.b`. With `hasattr` and the like, an absent name may be no error."""
-    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in _WRITTEN_OUT
+    return _operation(frame) in _WRITTEN_OUT
 
 
 def is_dot(frame: FrameType) -> bool:
     """Whether the frame runs `a.b`, and not `from a import b`."""
-    opname = dis.opname[frame.f_code.co_code[frame.f_lasti]]
-    return opname in _WRITTEN_OUT and opname != "IMPORT_FROM"
+    return is_written_out(frame) and _operation(frame) != "IMPORT_FROM"
