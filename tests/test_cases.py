@@ -7,6 +7,7 @@ import textwrap
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies
 
@@ -19,6 +20,7 @@ CASES = [
     for case in json.loads((FOLDER / f"{name}.json").read_text())
 ]
 REAL = json.loads((FOLDER / "real_code.json").read_text())
+DEFAULTS = json.loads((FOLDER / "defaults.json").read_text())
 TIMEOUT = 4
 
 
@@ -62,10 +64,16 @@ def lay_out(cases, folder, monkeypatch):
     return set(files)
 
 
-@pytest.mark.parametrize("case", REAL, ids=lambda case: case["id"])
+def options_of(case):
+    options = case.get("options", {})
+    arrays = {name: np.float32(options["inputs"][name]) for name in case.get("float32_arrays", ())}
+    return {**options, "inputs": {**options.get("inputs", {}), **arrays}}
+
+
+@pytest.mark.parametrize("case", REAL + DEFAULTS, ids=lambda case: case["id"])
 def test_real_code_alone(case, tmp_path, monkeypatch):
     files = lay_out([case], tmp_path, monkeypatch)
-    result = ck.compare(case["code"], paddle=case.get("paddle"), **case.get("options", {}))
+    result = ck.compare(case["code"], paddle=case.get("paddle"), **options_of(case))
     check_real(case, result)
     assert result.verdict in str(result) and result.verdict in result._repr_html_()
     assert {path.name for path in tmp_path.iterdir()} == files

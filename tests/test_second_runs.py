@@ -76,11 +76,12 @@ def test_code_that_does_something_else_in_float64_is_not_noise():
     ck.compare(code, paddle=code.replace("x.double()", "x")).expect("value")
 
 
-def test_without_a_second_run_the_tolerance_decides_and_says_so():
+def test_without_a_second_run_only_a_large_gap_is_settled():
     start = "x = torch.ones(2)\nassert x.element_size() == 4\n"
-    beyond = ck.compare(start + "x", paddle=start + "x + 1e-4").expect("value")
-    within = ck.compare(start + "x * 1e-6", paddle=start + "x * 2e-6").expect("rounding")
-    assert all("could not be run in float64" in str(each) for each in (beyond, within))
+    beyond = ck.compare(start + "x", paddle=start + "x + 1e-2").expect("value")
+    small = ck.compare(start + "x", paddle=start + "x + 1e-4").expect("inconclusive")
+    within = ck.compare(start + "x * 1e-6", paddle=start + "x * 2e-6").expect("inconclusive")
+    assert all("could not be run in float64" in str(each) for each in (beyond, small, within))
 
 
 def test_one_wrong_element_of_a_large_result_is_not_lost_in_the_sample():

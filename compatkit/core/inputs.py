@@ -13,13 +13,14 @@ import math
 import re
 import sys
 import types
-from collections.abc import Mapping, MappingView
+from collections.abc import Iterator, Mapping, MappingView
 from typing import Any
 
 import numpy as np
 
+from ..worker import snapshots
 from ..worker.adapters.base import NUMPY, Adapter
-from ..worker.inputs import InputNode, Inputs
+from ..worker.inputs import InputNode, Inputs, Step
 from ..worker.wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
 from .carry.classes import carry_class, carry_object
 from .carry.functions import carry_function, carry_wrapper
@@ -266,7 +267,24 @@ def pack(values: Mapping[str, Any] | None, onto: Inputs | None = None) -> Inputs
     packed = Inputs(values={**onto["values"], **nodes, **packer.shared}, storages=packer.storages)
     if packer.steps:
         packed["steps"] = packer.steps
+    if own := [module for _, module in _imports([s for s in packer.steps if s["kind"] == "code"])]:
+        packed["modules"] = snapshots.take(own)
     return packed
+
+
+def imports_of(library: str, code: str, inputs: Inputs) -> Iterator[tuple[str, str]]:
+    """Each input that `code` reads and that is made from `library`, with the module it needs."""
+    modules = [(n, v["value"]) for n, v in inputs["values"].items() if v["kind"] == "module"]
+    for name, module in (*modules, *_imports(inputs.get("steps", []))):
+        if package(module) == library and name in free_names(code):
+            yield name, module
+
+
+def _imports(steps: list[Step]) -> Iterator[tuple[str, str]]:
+    """Each module that the steps import, after the input that needs it."""
+    for step in steps:
+        if found := re.match(r"(?:import|from) (\S+)", step["code"]):
+            yield step["input"], found[1]
 
 
 def needed_by(code: str, inputs: Inputs | None) -> Inputs | None:

@@ -75,7 +75,7 @@ class Observation:
     clock: bool = False
     """Whether it read the made-up clock."""
     entropy: bool = False
-    """In a second run, whether it used an unseeded generator or read an address."""
+    """Whether it hashed a tensor or, in a second run, used an unseeded generator or an address."""
     addresses: list[int] = field(default_factory=list)
     """In a second run, where the code found its tensors in memory."""
     halves: list[str] = field(default_factory=list)
@@ -86,6 +86,20 @@ class Observation:
     """Whether the code brought a result back from the GPU."""
     numpy: str = ""
     """NumPy's version, on which some of the frameworks' behaviour depends."""
+    may_drop: bool = False
+    """Whether a function used the framework, and its statement set no variable to show for it."""
+    dropped: dict[str, Node] = field(default_factory=dict)
+    """If the judge asked, what the variables of the user's functions held when they returned."""
+    terminal: str = ""
+    """What native code and child processes wrote to standard output."""
+    bypassed: bool = False
+    """Whether a result came before the code's own `backward()`, which did not pass through it."""
+    first_draws: list[list[int]] = field(default_factory=list)
+    """Beside a hand-written side, the shapes of the first shared draws."""
+    reshuffles: list[int] = field(default_factory=list)
+    """The shuffles of a data loader that a seed would have made repeat an earlier one."""
+    idle_copies: bool = False
+    """Whether it never ran a Transformer stack whose copies of a layer we drew afresh."""
 
     @property
     def has_value(self) -> bool:

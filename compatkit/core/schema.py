@@ -216,7 +216,7 @@ _OBSERVATION = fields(
     weights=each(_WEIGHT, dict),
     error=_or_null(_ERROR), grad_error=_or_null(_ERROR), code=_or_null(str),
     warnings=_TEXTS, untracked=_TEXTS, marked=_TEXTS, refused=_TEXTS, draws=each(int, dict),
-    last=str,
+    last=str, dropped=_VALUES, terminal=str,
     **dict.fromkeys(("reason", "log", "printed", "version", "python", "route", "device"), str),
 )  # fmt: skip
 _DETAILS = fields({}, position=int, digits=int, count=int, index=list, rtol=_number, atol=_number)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from ..core.case import Case
+from ..core.inputs import imports_of
 from ..core.observation import Observation
-from ..core.outcome import Outcome
+from ..core.outcome import ASPECTS, Outcome
 from ..core.record import Record
+from ..core.targets import Target
 from ..views import wording
 from ..views.reasons import sentence
 from ..worker.messages import Node, Setup
@@ -54,9 +57,11 @@ class Pair:
 
     def outcome(self) -> Outcome:
         trees = self.trees
+        differs = any(d.counts(False) and "excuse" not in d.data for d in trees.found)
         for difference in [each for each in trees.found if "excuse" in each.data]:
             trees.found.remove(difference)
-            trees.doubt(difference.data["excuse"], name=difference.path)
+            if not (differs and difference.data["excuse"] == "dropped"):
+                trees.doubt(difference.data["excuse"], name=difference.path)
         outcome = decide(self.b.target, trees.found, trees.doubts, self.case.strict)
         outcome.remarks = self.remarks
         return outcome
@@ -69,7 +74,9 @@ class Pair:
         a, b, trees = self.a, self.b, self.trees
         errors = Errors(self.case, self.targets, (a, b), trees)
         for at, seen in enumerate((a, b)):
-            if seen.status in ("unavailable", "unchecked"):
+            if found := _from_paddle(self.case, self.targets[at]):
+                trees.doubt("paddles-input", side=seen.target, name=found[0], source=found[1])
+            elif seen.status in ("unavailable", "unchecked"):
                 trees.doubt(seen.status, side=seen.target, why=seen.reason)
             else:
                 errors.unusable(at)
@@ -97,6 +104,12 @@ class Pair:
             self._output()
         self._named(a.files, b.files)
         self._mutations()
+        for name in (each for each in a.dropped if each in b.dropped):
+            trees.as_doubts(a.dropped[name], b.dropped[name], name, "dropped")
+        if a.reshuffles != b.reshuffles:
+            trees.doubt("reshuffles", side=max(a, b, key=lambda seen: len(seen.reshuffles)).target)
+        if a.idle_copies and self.targets[0].framework != self.targets[1].framework:
+            trees.doubt("idle-copies")
         # If a port agrees with code that has no layers, its own layers' start did not matter.
         differs = trees.suspects or any(each.counts(False) for each in trees.found)
         is_moot = not (a.weights or trees.same_code or differs)
@@ -137,7 +150,7 @@ class Pair:
         assert a.result and b.result
         alike = trees.same_code or a.has_value == b.has_value
         if alike and (a.has_value or b.has_value):
-            trees.compare(a.result, b.result, "result")
+            trees.compare_final(a.result, b.result)
         if (
             a.variables is not None
             and b.variables is not None
@@ -152,7 +165,8 @@ class Pair:
         if alike:
             return False
         if (ours := _final(a)) and (theirs := _final(b)):
-            trees.found += trees.apart(ours, theirs, "result")
+            trees.compare_final(ours, theirs)
+            trees.found[:] = [d for d in trees.found if d.aspect in ASPECTS]
             return not (a.last or b.last)
         trees.doubt("no-value", side=(b if ours else a).target)
         return False
@@ -161,6 +175,10 @@ class Pair:
         a, b = self.a, self.b
         if a.output or (b.output and self.trees.same_code):
             self.trees.compare(a.output or _SILENCE, b.output or _SILENCE, "print")
+        if a.terminal != b.terminal and (a.terminal or self.trees.same_code):
+            lines = itertools.zip_longest(*(seen.terminal.split("\n") for seen in (a, b)))
+            left, right = next(pair for pair in lines if pair[0] != pair[1])
+            self.trees.doubt("terminal", left=(left or "")[:80], right=(right or "")[:80])
 
     def _named(self, left: dict[str, Node], right: dict[str, Node]) -> None:
         trees = self.trees
@@ -190,6 +208,13 @@ class Pair:
                 changed.details = found[-1].details
             elif name not in reported:
                 trees.found += found
+
+
+def _from_paddle(case: Case, target: Target) -> tuple[str, str] | None:
+    """An input that would have a torch target run Paddle's code, and the module behind it."""
+    if target.framework != "torch" or not case.inputs:
+        return None
+    return next(imports_of("paddle", case.code_for(target), case.inputs), None)
 
 
 def _final(seen: Observation) -> Node | None:

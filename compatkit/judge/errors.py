@@ -17,11 +17,10 @@ _NUMPY_REJECTS = ("ValueError", "IndexError", "TypeError", "AxisError", "LinAlgE
 
 
 def needs_a_closer_look(first: Error, second: Error, same_code: bool) -> bool:
-    """Whether it takes another run to know in which iteration they stopped, or in whose call."""
+    """Whether it takes another run to know in which iteration they stopped, or in what call."""
     if {first["kind"], second["kind"]} - {"rejected", *LACKS} or first["kind"] == "absent":
         return False
-    culprits = [first.get("by"), second.get("by")]
-    unknown = "" in culprits and not (same_code and any(culprits))
+    unknown = not (same_code and (first.get("by") or second.get("by")))
     return unknown or bool(first.get("repeats") or second.get("repeats"))
 
 
@@ -85,6 +84,8 @@ class Errors:
             trees.doubt("memory", side=seen.target)
         elif kind == "no-gpu":
             trees.doubt("no-gpu-cpp" if self.case.language == "cpp" else "no-gpu", side=seen.target)
+        elif kind == "no-device" and (at == 0 or other.status != "returned"):
+            trees.doubt("no-device", side=seen.target, error=self._about(at)["error"])
         elif kind in ("broken", "unbound") or (kind in ("name", "exit") and not parted):
             trees.doubt("broken", **self._about(at))
         else:
@@ -171,4 +172,23 @@ class Errors:
         )
         if ours != theirs:
             self.trees.doubt("other-iteration", left=ours, right=theirs)
-        return ours != theirs
+        elif self.case.language == "python" and not _is_one_objection(first, second):
+            errors = (wording.shorten(wording.error_sentence(e), 160) for e in (first, second))
+            self.trees.doubt("other-objection", **dict(zip(("left", "right"), errors)))
+        else:
+            return False
+        return True
+
+
+def _is_one_objection(first: Error, second: Error) -> bool:
+    """Whether two texts were stopped by the same data, going by what their calls were given."""
+    ours, theirs = first.get("call"), second.get("call")
+    if not (ours and theirs):
+        return False
+    if not theirs["name"]:  # a port's own check, or NumPy's
+        return set(ours["tensors"]) <= set(theirs["tensors"])
+    if set(ours["tensors"]) != set(theirs["tensors"]):
+        return False
+    if ours["name"] in theirs["name"]:  # such as cat and concat
+        return set(ours["plain"]) <= set(theirs["plain"])
+    return bool(ours["plain"]) and set(ours["plain"]) == set(theirs["plain"])

@@ -43,7 +43,24 @@ def fair_run(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Setup, 
         seen = yield Ask(case, setup)
     if case.language == "python" and seen[0].error:
         seen = yield from _stops(case, setup, seen)
+    elif case.language == "python" and all(each.result for each in seen) and _says_little(seen[0]):
+        setup["dropped"] = True
+        seen = yield Ask(case, setup)
     return case, setup, seen
+
+
+def _says_little(seen: Observation) -> bool:
+    """Whether the run gave only words and numbers, which may have nothing to do with its work."""
+    if seen.variables is not None and not seen.computed:
+        return bool(seen.output and seen.touched)
+    if not (seen.result and seen.may_drop) or seen.files:
+        return False
+    if seen.has_value and seen.result["kind"] not in ("int", "bool", "str"):
+        return False
+    printed = seen.output.get("values", []) if seen.output else []
+    gradients = [*seen.grads.values(), *(each["grad"] for each in seen.weights.values())]
+    shown = (leaf for node in (*printed, *gradients) for _, leaf in leaves(node, ""))
+    return bool(seen.output or seen.has_value) and all(leaf["kind"] != "tensor" for leaf in shown)
 
 
 def _arrays(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Seen]]:
@@ -137,6 +154,8 @@ def _stops(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
     for before, now in zip(seen, again):
         if before.error and now.error and now.error["stack"] == before.error["stack"]:
             before.error.update({"visits": now.error["visits"], "by": now.error["by"]})
+            if "call" in now.error:
+                before.error["call"] = now.error["call"]
         elif before.error:
             before.error["vague"] = "not at one place in every run"
     return seen

@@ -6,6 +6,7 @@ starts no process, and the runner can put many cases' questions to one worker.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Generator
 
@@ -30,6 +31,8 @@ _Step = Generator[Ask, list[Observation], None]
 
 _RERUNS = 5
 """When a run draws numbers that are not shared, a finding must repeat this often."""
+_ORDERS = 6
+"""How many other orders of a port's draws are tried."""
 _CERTAIN = ("dtype", "missing", "crash", "hang")
 """Chance has no part in these."""
 
@@ -82,6 +85,25 @@ def _holds_address(node: Node, seen: Observation) -> bool:
     return not set(map(str, seen.addresses)).isdisjoint(node.get("keys", ()))
 
 
+def _other_orders(pair: Pair) -> list[list[int]]:
+    """The ways to give a few draws one another's numbers, unless their variables agree."""
+    shapes, a, b = pair.a.first_draws, pair.a.tensors, pair.b.tensors
+    alike = [at for at, shape in enumerate(shapes) if shapes.count(shape) > 1]
+    if shapes != pair.b.first_draws or not alike:
+        return []
+    drawn = [name for name in a.keys() & b.keys() if _axes(a[name]) in shapes]
+    if sum(not differ(a[name], b[name]) for name in drawn) >= len(alike):
+        return []
+    orders = itertools.permutations(range(len(shapes)))
+    fitting = [list(order) for order in orders if [shapes[at] for at in order] == shapes]
+    fitting.sort(key=lambda order: sum(at != each for at, each in enumerate(order)))
+    return fitting[1 : 1 + _ORDERS]
+
+
+def _axes(node: Node) -> list[int]:
+    return [length for length in node.get("shape", ()) if length != 1]
+
+
 class _Trial:
     def __init__(self, case: Case, setup: Setup, observations: list[Observation]) -> None:
         self.case, self.setup, self.observations = case, setup, observations
@@ -107,15 +129,30 @@ class _Trial:
         return self._pair(seen)
 
     def confirm(self) -> _Step:
-        random = any(seen.random for seen in self.observations)
+        random = any(seen.random or seen.entropy for seen in self.observations)
         if random:  # first, as it leaves less to ask about
             yield from self._rule_out_chance(random)
         if not self.reads_the_clock and any(map(self._gaps, self.pairs)):
             yield from self._rule_out_rounding()
         if not (random or self.reads_the_clock):
             yield from self._rule_out_chance(random)
+        for at in range(0 if self.reads_the_clock else len(self.pairs)):
+            yield from self._rule_out_swapped_draws(at)
 
     # Chance
+
+    def _rule_out_swapped_draws(self, at: int) -> _Step:
+        """A port may make its random tensors in another order, which equal shapes do not show."""
+        pair = self.pairs[at]
+        paths = {d.path for d in pair.trees.found if d.aspect in NUMERIC} & pair.trees.pairs.keys()
+        for order in _other_orders(pair) if paths and not pair.trees.same_code else ():
+            seen = yield Ask(self.case, {**self.setup, "order": order})
+            seen[0] = pair.a
+            before, now = pair.trees.pairs, Pair(self.case, at + 1, seen, self.setup).trees.pairs
+            if all(path in now and rounding.is_gone(before[path], now[path]) for path in paths):
+                pair.trees.doubt("draws-apart")
+                pair.forget_values()
+                return
 
     def _rule_out_chance(self, random: bool) -> _Step:
         """Withdraws what changes from run to run."""
@@ -141,15 +178,15 @@ class _Trial:
         random = [seen.target for seen in (pair.a, pair.b) if seen.random]
         unsteady = [d for d in _open(pair) if not self._recurs(d, pair, again)]
         trees.found[:] = [d for d in trees.found if not any(d is each for each in unsteady)]
+        moved = (p for p in trees.pairs for side in (0, 1) if self._moved(pair, again, p, side))
         if random and pair.returned:
-            moved = (
-                self._moved(pair, again, path, side) for path in trees.pairs for side in (0, 1)
-            )
             if unsteady or any(moved) or not again.returned:
                 trees.doubt("random", sides=wording.join(random))
                 trees.suspects.clear()
         elif unsteady:
             trees.doubt("unsteady", name=_named(unsteady[0].path))
+        elif pair.a.entropy and (path := next(moved, None)):
+            trees.doubt("unsteady", name=_named(path))
 
     def _moved(self, pair: Pair, again: Pair, path: str, side: int) -> set[str]:
         """The aspects in which one side's own value is not what it was."""
@@ -223,11 +260,15 @@ class _Trial:
                         rounding.weigh_double(first, there, self._focus),
                         "exact arithmetic",
                     )
-                if kind == "rounding" or (kind == "unknown" and not found):
+                if kind in ("rounding", "unsure", "noise"):
                     pair.trees.found[:] = [
                         d for d in pair.trees.found if all(d is not f for f in found)
                     ]
-                    passed.setdefault(dtype if kind == "rounding" else "", []).append((size, path))
+                    if kind == "rounding":
+                        passed.setdefault(dtype, []).append((size, path))
+                    else:
+                        reason = "noise" if kind == "noise" else "no-float64"
+                        pair.trees.doubt(reason, name=_named(path), size=size)
                     continue
                 found = _explain(pair, path, found, kind, size)
                 if steady and second and not (second.a.entropy or second.b.entropy):
@@ -273,8 +314,8 @@ def _note(pair: Pair, dtype: str, sizes: list[tuple[float, str]]) -> None:
     if pair.trees.pairs[path][0].get("dtype", "").startswith(("int", "uint", "bool")):
         words = f"{size:.0e} of its elements"
     others = f"; likewise {wording.count(len(sizes) - 1, 'more value')}" if sizes[1:] else ""
-    reason = "rounding" if dtype else "unconfirmed-rounding"
-    pair.trees.report("rounding", reason, name=_named(path), size=words, others=others, dtype=dtype)
+    name = _named(path)
+    pair.trees.report("rounding", "rounding", name=name, size=words, others=others, dtype=dtype)
 
 
 def _named(path: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.observation import Observation
 from ..views import wording
-from ..worker.messages import NONE, Start
+from ..worker.messages import NONE, Node, Start
 from ..worker.probes.gradients import LATER
 from .training import gradient, shaped_like
 from .trees import TreeDiff, differ
@@ -28,12 +28,18 @@ def _is_alike(ours: Start | None, theirs: Start | None) -> bool:
     return bool(np.allclose(left, right, rtol=1e-5, atol=1e-5 * ours["range"]))
 
 
+def _are_apart(ours: Node, theirs: Node) -> bool:
+    """By the measure of their own size, as the tolerance passes any two that are tiny."""
+    trees = TreeDiff()
+    return bool(trees.apart(ours, theirs, "") or trees.suspects or trees.doubts)
+
+
 def _leaf(trees: TreeDiff, a: Observation, b: Observation, name: str, other: str) -> None:
     ours, theirs = a.grads[name], b.grads[other]
     start, their_start = a.starts.get(name), b.starts.get(other)
     if start and their_start and not trees.same_code:
         if not _is_alike(start, their_start):
-            return trees.doubt("other-leaf", name=name) if differ(ours, theirs) else None
+            return trees.doubt("other-leaf", name=name) if _are_apart(ours, theirs) else None
         if start["is_mask"] and len(a.grads) > 1 and differ(ours, theirs):
             trees.pairs[f"grad of {name}"] = ours, theirs  # a run in float64 is asked for these
             return trees.doubt("mask-leaf", name=name)
@@ -72,7 +78,11 @@ def _by_values(trees: TreeDiff, a: Observation, b: Observation, names: list[str]
         elif a.grads[name] != NONE:
             constants.append(name)
     are_all = len(constants) == sum(each != NONE for each in a.grads.values())
-    if constants and are_all and not a.weights:  # or no gradient would have been compared
+    # A constant that the port spells as a number has no gradient there. But a tensor of the
+    # port's that is left over may be that constant, in another shape.
+    taken = {other for name in names for other in alike(name)}
+    spare = any(_is_nameless(n) and n not in taken and b.grads[n] != NONE for n in free)
+    if constants and (spare or (are_all and not a.weights)):
         trees.doubt("no-leaf", name=constants[0])
 
 
@@ -103,6 +113,8 @@ def gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> No
     for name in sorted(a.tensors.keys() - a.grads.keys()):
         if _is_parameter(b, name):
             trees.doubt("not-marked", name=name, side=b.target, other=a.target)
+    if a.bypassed:
+        trees.doubt("bypassed")
     if a.untracked:
         trees.doubt("untracked", names=wording.join(a.untracked))
     elif all(

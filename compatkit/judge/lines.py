@@ -9,6 +9,9 @@ from ..worker.messages import Node
 from . import rounding
 from .trees import TreeDiff, differ
 
+_PASSING = ("rounding", "unsure", "noise")
+"""No line is blamed for a gap that may be rounding. The whole program's verdict has the doubt."""
+
 
 class Ruling(NamedTuple):
     differs: bool
@@ -45,9 +48,6 @@ def rule(
         path: rounding.weigh(trees.pairs[path], wide.get(path), path not in beyond).kind
         for path in (*beyond, *trees.suspects)
     }
-    passing = {path: ("rounding",) if path in beyond else _WITHIN for path in kinds}
+    passing = {path: _PASSING if path in beyond else (*_PASSING, "unchanged") for path in kinds}
     left = {kind for path, kind in kinds.items() if kind not in passing[path]}
     return Ruling(bool(left), True, is_open=True, is_precision=left == {"precision"})
-
-
-_WITHIN = ("rounding", "unknown", "unchanged")

@@ -32,7 +32,9 @@ _SINGLE = TOLERANCES["float32"].rtol
 
 class Weighed(NamedTuple):
     kind: str
-    """`rounding`, `precision` (it vanishes, but is large), `stays`, `unchanged` or `unknown`."""
+    """`rounding`, `precision` (it vanishes, but is large), `noise` (so is the reference's own
+    error), `stays` or `unchanged`. Without a run in float64, `unsure` if it is small enough to be
+    rounding, and else `unknown`."""
     size: float = 0.0
     """The largest difference over the largest element."""
     steady: bool = False
@@ -99,19 +101,22 @@ def weigh(
     setting: Setting = _UNKNOWN,
 ) -> Weighed:
     """`wide` is the same pair in float64; `within`, whether the first met the tolerance."""
-    if not (arrays := _flat([*first, *(wide or ())], focus)):
-        return Weighed("unknown")
+    if not (arrays := _flat([*first, *(wide or ())], focus) or _flat(first, focus)):
+        return Weighed("unsure" if within else "unknown")
     a, b, *rest = arrays
     gap, scale = _gap(a, b), largest(a)
     size = gap / max(scale, largest(b) if not scale else 0, 1e-300)
+    dtypes = [each.get("dtype", "") for each in first]
+    step = 1.001 * max(each.get("step", 0) for each in first)
+    small = max(step, scale * max(_SMALL_IN.get(dtype, _SMALL) for dtype in dtypes))
     if not rest:
-        return Weighed("unknown", size)
+        return Weighed("unsure" if within or gap <= max(small, _RARE * scale) else "unknown", size)
     finite = np.isfinite(a) & np.isfinite(b)
     own, theirs, left = _gap(a, rest[0], finite), _gap(b, rest[1], finite), _gap(*rest)
     if not (own or theirs) and left == gap:  # it was float64 already
         return Weighed("unchanged", size, True)
     if not gap:  # the sample has missed it
-        return Weighed("unknown")
+        return Weighed("unsure" if within else "unknown")
     shrinks = left <= gap / 100 or left <= min(gap / 2, _SINGLE * largest(rest[0]))
     # Paddle's float64 kernels keep some constants in float32, and training magnifies their error.
     magnified = max(2 * own, min(gap, theirs) / 2)
@@ -121,15 +126,13 @@ def weigh(
     if to_array(first[0]).dtype.kind in "biu":
         # Only a few can lie on the edge of a cast, or in a near tie.
         return Weighed("rounding" if not left else "stays", float((a != b).mean()))
-    dtypes = [each.get("dtype", "") for each in first]
-    step = 1.001 * max(each.get("step", 0) for each in first)
-    is_small = gap <= max(step, scale * max(_SMALL_IN.get(dtype, _SMALL) for dtype in dtypes))
     # Where the reference alone moves far, its code may have done something else in float64.
     both_move = gap <= 100 * theirs
     # An ill-conditioned result has a large error on the reference's side too.
     as_bad = gap <= 8 * own and size <= (LARGEST if both_move else _RARE)
-    all_noise = largest(rest[0]) <= gap / 100 or gap <= setting.noise
     near_own = gap <= 100 * own
+    # Where inputs cancel, the reference is off too. If it is exact, the result is just small.
+    all_noise = largest(rest[0]) <= gap / 100 or (near_own and gap <= setting.noise)
     # Adam divides a gradient near zero by itself, so a rare element is mostly noise, on any side.
     is_rare = size <= _RARE and (excess(a, b, Tolerance()) > _SMALL * scale).mean() <= _RARE
     as_bad = as_bad or (is_rare and near_own)
@@ -139,8 +142,17 @@ def weigh(
     is_noise = all_noise and (within or (near_own and is_plausible and not is_measured))
     if setting.other_halves and not within and gap > max(step, scale * _SMALL):
         return Weighed("precision", size)
-    passes = is_small or as_bad or is_noise or (within and near_own)
-    return Weighed("rounding" if passes else "precision", size)
+    if gap <= small or as_bad or is_noise or (within and near_own):
+        return Weighed("rounding", size)
+    may_be_own = gap <= 8 * own and (both_move or gap <= LARGEST * max(setting.scale, 1))
+    return Weighed("noise" if may_be_own and not is_measured else "precision", size)
+
+
+def is_gone(before: tuple[Node, Node], now: tuple[Node, Node]) -> bool:
+    """Whether the gap between two values has shrunk a hundredfold in another run."""
+    if arrays := _flat([*before, *(sampled(each, ()) for each in now)], ()):
+        return _gap(*arrays[2:]) <= _gap(*arrays[:2]) / 100
+    return now[0] == now[1]
 
 
 def weigh_double(
@@ -148,7 +160,7 @@ def weigh_double(
 ) -> str:
     """For a small gap in float64 itself. In float32, rounding is some 1e8 times larger."""
     if not narrow or not (arrays := _flat([*first, *narrow], focus)):
-        return "unknown"
+        return "unsure"
     a, b, narrow_a, narrow_b = arrays
     gap, there = _gap(a, b), _gap(narrow_a, narrow_b)
     noise = max(there, _gap(a, narrow_a), _gap(b, narrow_b))

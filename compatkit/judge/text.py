@@ -21,6 +21,8 @@ _SPELLINGS = [
     (re.compile(r"Place\((?:cpu|gpu:\d+)\)|\b(?:cuda|gpu):\d+"), "cpu"),
 ]
 """What the frameworks write differently, and mean the same by."""
+_GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:[,_]\d{3}){3,}(?![.,]?\d)")
+"""A long number, such as an address, in groups of three digits."""
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -62,6 +64,7 @@ def read(node: Node, version: str) -> Text:
         plain = line.replace(version, "version") if version else line
         for pattern, replacement in _SPELLINGS:
             plain = pattern.sub(replacement, plain)
+        plain = _GROUPED.sub(lambda found: re.sub("[,_]", "", found[0]), plain)
         for found in _VALUE.finditer(plain):
             text.values.append((number, next(given, NONE) if found[0] == SLOT else _number(found)))
         if bare := _VALUE.sub(SLOT, plain).strip():

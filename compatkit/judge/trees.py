@@ -57,6 +57,7 @@ class TreeDiff:
     suspects: dict[str, Suspect] = field(default_factory=dict)
     pairs: dict[str, tuple[Node, Node]] = field(default_factory=dict)
     """All that was compared, by path."""
+    _is_final: bool = False
 
     def report(self, aspect: str, reason: str, path: str = "", **data: Any) -> Difference:
         subject = "" if path == "result" else f"{path}: "
@@ -87,6 +88,12 @@ class TreeDiff:
             self.found.append(difference)
             difference.data["excuse"] = reason
 
+    def compare_final(self, a: Node, b: Node) -> None:
+        """For the value that the code ends in. All of it counts, even a function."""
+        self._is_final = True
+        self.compare(a, b, "result")
+        self._is_final = False
+
     def compare(self, a: Node, b: Node, path: str) -> None:
         self.pairs[path] = a, b
         kinds = a["kind"], b["kind"]
@@ -94,7 +101,7 @@ class TreeDiff:
         if "opaque" in kinds and (kinds[0] == kinds[1] or not any(map(_is_method, (a, b)))):
             opaque = a if a["kind"] == "opaque" else b
             is_equal = "digest" in opaque and a == b
-            if not is_equal and not (a.get("inert") and b.get("inert") and "result" not in path):
+            if not is_equal and (self._is_final or not (a.get("inert") and b.get("inert"))):
                 self.doubt("opaque", name=path, kind=opaque["value"])
         elif "text" in kinds and set(kinds) <= {"text", "str"}:
             self._texts(a, b, path)

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..core.case import Case
+from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES, VERDICTS, Difference, Doubt, Outcome
+from ..core.record import Record
 from ..views.reasons import sentence
 
 _ORDER = {name: at for at, name in enumerate((*ASPECTS, *NOTES))}
@@ -24,6 +27,13 @@ def decide(target: str, found: list[Difference], doubts: list[Doubt], strict: bo
     differs = any(difference.counts(strict) for difference in found)
     verdict = "differs" if differs else "inconclusive" if doubts else "same"
     return Outcome(target, verdict, found, list(dict.fromkeys(doubts))[:_MAX_DOUBTS])
+
+
+def unjudged(case: Case, observations: list[Observation], error: Exception) -> Record:
+    """The record of a case on which compatkit's own code failed."""
+    why = doubt("our-failure", error=f"{error!r:.300}")
+    outcomes = [decide(seen.target, [], [why], strict=False) for seen in observations[1:]]
+    return Record(case, observations, outcomes)
 
 
 def withdraw(outcome: Outcome, why: Doubt, which: Callable[[Difference], bool] = bool) -> None:

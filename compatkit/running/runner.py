@@ -10,13 +10,17 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..core.case import Case
+from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
+from ..core.targets import labels
 from ..judge.fairness import Ask
 from ..judge.inquiry import inquire
+from ..judge.verdicts import unjudged
 from ..worker.messages import Setup, Step
 from .pool import source
 from .sides import Item, Side, Tool
+from .workers import Cancelled
 
 Amend = Callable[[Case, list[Observation]], list[Observation]]
 """Adds to a run's observations what only the caller knows."""
@@ -28,6 +32,7 @@ _WAIT_SECONDS = 0.3
 
 class _Inquiry:
     def __init__(self, case: Case, observations: list[Observation]) -> None:
+        self._case, self._first = case, observations
         self._steps = inquire(case, observations)
         self.ask: Ask | None = None
         self.answer(None)
@@ -39,6 +44,9 @@ class _Inquiry:
             self.ask = None
             self.record: Record = end.value[0]
             self.setup: Setup = end.value[1]
+        except Exception as error:
+            self.ask, self.setup = None, {}
+            self.record = unjudged(self._case, self._first, error)
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,23 @@ class _Runner:
                 inquiry.answer(answers[at])
 
     def judged(self, cases: Sequence[Case], indices: list[int]) -> Iterator[tuple[int, Record]]:
+        """If our own code fails, the cases are run again in halves, to find the one at fault."""
+        try:
+            yield from self._judged(cases, indices)
+            return
+        except (UsageError, Cancelled):
+            raise
+        except Exception as error:
+            if len(indices) == 1:
+                case = cases[indices[0]]
+                seen = [Observation(label, "unchecked") for label in labels(case.targets)]
+                yield indices[0], unjudged(case, seen, error)
+                return
+        middle = len(indices) // 2
+        yield from self.judged(cases, indices[:middle])
+        yield from self.judged(cases, indices[middle:])
+
+    def _judged(self, cases: Sequence[Case], indices: list[int]) -> Iterator[tuple[int, Record]]:
         held: list[tuple[int, _Inquiry]] = []
         since = 0.0
         with contextlib.closing(self.observe([Ask(cases[i], {}) for i in indices])) as observed:

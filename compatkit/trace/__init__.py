@@ -37,6 +37,7 @@ def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trac
     if any(seen.clock for seen in observations):  # the judge starts from the real one
         observations = run_in_step([(Ask(case, {}), at) for at in (0, 1)], None, lambda _: None)
     record, setup = settle(case, observations)
+    setup.pop("dropped", None)  # a trace sees those values anyway
     is_open = follower.wants_witnesses or follower.first
     if record.case is not case or setup.keys() - {"clock"} or is_open:
         follower, seen = _follow(record.case, {**setup, "clock": True}, sites[0], witnesses=True)

@@ -220,11 +220,11 @@ class Follower:
     def _inputs(self, site: Site, depth: int) -> list[_Key]:
         """What a line reads: its frame's variables, else the globals; weights, via a module."""
         known, roots = self._values[0], set(site.reads)
-        local = {name.partition(".")[0] for at, name in known if at == depth}
+        local = {_variable(name) for at, name in known if at == depth}
         read = [
             (at, name)
             for at, name in known
-            if (root := name.partition(".")[0]) in roots and at == (depth if root in local else 0)
+            if (root := _variable(name)) in roots and at == (depth if root in local else 0)
         ]
         if any(known[key]["kind"] == "module" for key in read):
             read += [key for key in known if key[0] < 0 and _is_parameter(known[key], site)]
@@ -277,6 +277,11 @@ class Follower:
         small = relative <= _GROWTH * max(carried.relative, epsilon) and relative < 0.5
         grown = ruling.numeric and carried.absolute and (small or absolute <= 10 * carried.absolute)
         return _Error("drift" if grown or ruling.is_precision else "jump", relative, absolute)
+
+
+def _variable(name: str) -> str:
+    """The variable whose attribute or part this names."""
+    return name.partition(".")[0].partition("[")[0]
 
 
 def _value_key(step: Step) -> _Key:

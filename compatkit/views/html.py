@@ -162,7 +162,10 @@ def _drawings(picture: Picture, room: int) -> dict[int, str]:
     drawn: dict[int, str] = {}
     for at in chosen[:_MAX_DRAWINGS]:
         focus = picture.rows[at].focus
-        images = heat.draw(large[at], focus or large[at].focus)
+        try:
+            images = heat.draw(large[at], focus or large[at].focus)
+        except Exception as error:  # the numbers are shown all the same
+            images = escape(f"It could not be drawn: {error!r:.300}")
         if (room := room - len(images)) < 0:
             break
         hint = "<code>ck.slices(result)</code> picks a slice and reads exact values."

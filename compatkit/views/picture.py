@@ -16,6 +16,7 @@ from ..worker.messages import Node
 from . import wording
 from .panes import Pane, paired_pane, value_pane
 from .places import where
+from .reasons import sentence
 from .values import Index, Values, is_series, item_differences, pair_up
 
 GLYPHS = {"same": "=", "differs": "≠", "loud": "!", "inconclusive": "?"}
@@ -293,6 +294,16 @@ def _where_it_ran(seen: Observation) -> str:
 
 
 def picture(record: Record) -> Picture:
+    """If its values cannot be shown, it has just the verdict, and a list of many still shows."""
+    try:
+        return _whole_picture(record)
+    except Exception as error:
+        columns = [(seen.target, "") for seen in record.observations]
+        findings = [("not shown", sentence("our-failure", {"error": f"{error!r:.300}"}))]
+        return Picture(kind(record), headline(record), columns, [], findings)
+
+
+def _whole_picture(record: Record) -> Picture:
     if idle := _without_a_gpu(record):
         return idle
     observations, values = record.observations, aligned(record)

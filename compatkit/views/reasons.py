@@ -30,8 +30,6 @@ SENTENCES = {
     "no-second-opinion": ". It could not be run in float64, to see whether that is rounding",
     # Notes
     "rounding": "{name} is off by {size}, which vanishes in {dtype}{others}",
-    "unconfirmed-rounding": "{name} is off by {size}. That is within the tolerance, and "
-    "it could not be run in float64 to see whether it is rounding{others}",
     "init": "left to itself, {name} starts with a standard deviation of {left:.2g} in {a} "
     "and {right:.2g} in {b}{others}",
     # Remarks
@@ -43,9 +41,13 @@ SENTENCES = {
     # Doubts about a side
     "unavailable": "{side} is unavailable: {why}",
     "unchecked": "{side} was not checked: {why}",
+    "our-failure": "compatkit's own code failed: {error}",
+    "paddles-input": "{name} comes from Paddle ({source}), so {side} would not be running torch. "
+    "If a pasted fix has replaced it, run your torch import or definition of {name} again",
     "both-died": "{a} {left}, and {b} {right}",
     "memory": "{side} ran out of memory (COMPATKIT_MEMORY_GIB sets the limit)",
     "no-gpu": "the snippet asks {side} for a GPU, which needs an @gpu target, or cuda_as_cpu=True",
+    "no-device": "the snippet asks {side} for a kind of device that it does not have here: {error}",
     "no-gpu-cpp": "the cell asks {side} for a GPU, and C++ cells run on the CPU",
     "off-gpu": "the result of {side} was not on the GPU",
     "broken": "{whose} is broken{where}: {error}",
@@ -58,12 +60,22 @@ SENTENCES = {
     "own-failure": "{whose} fails by itself{where}: {error}",
     "vague": "both raise, but {why}, so perhaps not at the same call",
     "got-past": "{other} got past making {name}, where {side} stops{where}: {error}",
+    "other-objection": "the sides stop at calls with other arguments, so perhaps for "
+    "unrelated reasons. {a}: {left}; {b}: {right}",
     "other-iteration": "{a} stops in iteration {left} of a loop, and {b} in iteration {right}",
     # Doubts about values
     "opaque": "{name} is a {kind}, which cannot be compared",
     "too-large": "{name} is too large to compare closely, and is not the same to the last bit",
     "internals": "{name} differs, which may be how each framework keeps it",
     "private": "the private variable {name} differs",
+    "dropped": "{name} differs, and the code neither prints nor keeps it",
+    "terminal": "native code or a child process writes {left!r} in {a}, and {right!r} in {b}",
+    "noise": "{name} is off by {size:.0e} of its largest element, which vanishes in float64. "
+    "But {a}'s own rounding is about as large, so this precision cannot settle it",
+    "reshuffles": "a seed makes the data loader repeat its order in {side} only: "
+    "Paddle shuffles with np.random, and torch with its own generator",
+    "idle-copies": "torch starts a Transformer stack with copies of one layer, and Paddle does "
+    "not. The code never runs the stack, so shared weights may hide just what it asks about",
     "wording": "{name} differs, which may be its wording alone: {left!r} in {a}, {right!r} in {b}",
     "digits": "{name} is written with other digits on each side",
     "too-long": "{name} differs after the part that is compared closely",
@@ -80,6 +92,8 @@ SENTENCES = {
     "unmatched": "these weights could not be matched between the sides: {names}",
     # Doubts about gradients
     "numpy-gradients": "numpy has no gradients to compare",
+    "bypassed": "a result was computed before the code's own backward(), which does not pass "
+    "through it, so its gradient was not compared",
     "no-leaf": "{b} has no leaf {name} to differentiate",
     "other-leaf": "{name} holds other values in {b}, or in another layout, "
     "so its gradient was not compared",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import opcode
 from typing import Any
 
 import numpy as np
 
-from .frames import caller, is_outside
+from .frames import caller, is_outside, owner
 from .numbers import Draw
 from .patches import FOR_LIFE, Function
 from .randomness import Randomness
@@ -33,6 +34,12 @@ _SAMPLERS = (
     "torch.distributions.categorical", "torch.distributions.utils", "paddle.distribution.normal",
 )  # fmt: skip
 """Those that draw as the user would, and alike in both frameworks."""
+_LOOKUPS = {
+    code
+    for name, code in opcode.opmap.items()
+    if name.endswith(("_SUBSCR", "CONTAINS_OP", "MAP_ADD", "BUILD_MAP"))
+}
+"""The instructions that hash a value, and put nothing into a set."""
 
 
 class Draws:
@@ -42,11 +49,13 @@ class Draws:
     def install(self) -> None:
         adapter, wrap = self._adapter, FOR_LIFE.wrap
         wrap(np.random, "default_rng", self._seeded_rng)
+        wrap(np.random, "seed", self._seeding_numpy)
         if (lib := adapter.lib) is np:
             return
-        for owner, table in ((lib, _FUNCTIONS), (lib.Tensor, _METHODS)):
+        wrap(lib.Tensor, "__hash__", self._hashing)
+        for holder, table in ((lib, _FUNCTIONS), (lib.Tensor, _METHODS)):
             for name, (kind, start) in table.items():
-                wrap(owner, name, lambda real, k=kind, s=start: self._drawing(real, k, s))  # type: ignore[misc]
+                wrap(holder, name, lambda real, k=kind, s=start: self._drawing(real, k, s))  # type: ignore[misc]
         for name in ("manual_seed", "seed"):
             wrap(lib, name, self._seeding)
         for name in ("zero_", "fill_", "set_value"):
@@ -59,6 +68,24 @@ class Draws:
 
     def _seeded_rng(self, real: Function) -> Function:
         return lambda seed=None: real(self._random.entropy("default_rng") if seed is None else seed)
+
+    def _seeding_numpy(self, real: Function) -> Function:
+        def relay(seed: Any = None) -> None:
+            real(seed)
+            self._random.numpy_seeded(seed)
+
+        return relay
+
+    def _hashing(self, real: Function) -> Function:
+        """A set orders tensors by their addresses, and two sides may agree on that by luck."""
+
+        def relay(tensor: Any) -> Any:
+            frame = caller()
+            if owner(frame) == "user" and frame.f_code.co_code[frame.f_lasti] not in _LOOKUPS:
+                self._random.has_hashed = True
+            return real(tensor)
+
+        return relay
 
     def _seeding(self, real: Function) -> Function:
         def relay(*args: Any, **kwargs: Any) -> Any:
@@ -246,6 +273,7 @@ class Draws:
             with self._random.our_part():
                 count = len(sampler.data_source)
                 rng = self._random.stream("shuffle", (count, len(order)))
+                self._random.note_shuffle()
                 if sampler.replacement:
                     return iter(rng.integers(0, count, len(order)).tolist())
                 rounds = [rng.permutation(count) for _ in range(0, len(order), count)]

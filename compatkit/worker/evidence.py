@@ -57,6 +57,8 @@ class Evidence:
         """Whether the present statement reaches a tensor that existed before it."""
         self.touched = False
         """Whether any statement has reached the framework."""
+        self.may_drop = False
+        """Whether one has done so inside a function, and set no variable but a plain one."""
 
     @property
     def computed(self) -> bool:
@@ -118,6 +120,7 @@ class Evidence:
             changed = [n for n in changed if n in before or not _is_plain(self._stamps[n])]
         self.last = changed[0] if len(changed) == 1 else ""
         self.touched |= self.uses
+        self.may_drop |= self._deep and all(_is_plain(self._stamps[name]) for name in changed)
         if self.uses and self._kept != _SHOWN:
             self._kept = self._after(bool(changed), self._shown() != self._before)
 
@@ -133,6 +136,7 @@ class Evidence:
         """Instead of `end`, when the run has a value or an error and needs no evidence."""
         sys.setprofile(None)
         self.touched |= bool(self._code and self.uses)
+        self.may_drop |= bool(self._code and self._deep)
 
     def _stamp_all(self) -> dict[str, object]:
         stamps = {}
@@ -154,7 +158,8 @@ class Evidence:
             return id(value), adapter.version_of(value), adapter.grad_of(value) is None
         if isinstance(value, _CODE):
             if isinstance(value, types.ModuleType) and is_users(value) and not depth:
-                return self._stamp({k: v for k, v in vars(value).items() if k[0] != "_"}, 1)
+                public = (each for name, each in vars(value).items() if name[0] != "_")
+                return id(value), [self._stamp(each, 2) for each in public]
             holds = getattr(value, "__closure__", None) and is_users(value)
             return (id(value), 0) if holds else None
         if isinstance(value, io.StringIO):
@@ -172,4 +177,4 @@ class Evidence:
 
 
 def _is_plain(stamp: Any) -> bool:
-    return stamp[0] in _PLAIN
+    return isinstance(stamp, tuple) and stamp[0] in _PLAIN

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import importlib
 import linecache
@@ -13,17 +14,19 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import failures
+from . import failures, terminal
 from .adapters.base import Adapter
 from .draws import Draws
 from .evidence import Evidence
+from .frames import caller, owner
 from .inputs import Convert, array_inputs, build_inputs
 from .messages import PRINTED, Message, Report, Request
 from .objects import is_machinery
 from .output import Output
-from .patches import Patches
+from .patches import Function, Patches
 from .probes import arrays, chance
 from .probes.calls import Calls, Hook
+from .probes.dropped import Dropped
 from .probes.gradients import Gradients
 from .probes.precision import Precision
 from .probes.stops import Stops
@@ -48,6 +51,7 @@ class Instruments:
         self.calls = Calls(adapter)
         for each in (Draws(self.randomness), self.weights, self.output, self.saved):
             each.install()
+        terminal.install()
 
 
 class Run:
@@ -74,6 +78,8 @@ class Run:
         self._patches = Patches()
         self._evidence = Evidence(self.adapter, self.namespace, self._shown)
         self._gradients: Gradients | None = None
+        self._dropped: Dropped | None = None
+        self._at_exit: list[tuple[Function, Any, Any]] = []
         self._pieces: list[types.CodeType] = []
         self._done = 0
         self._result: Any = None
@@ -101,12 +107,14 @@ class Run:
         kit.output.begin(self.setup.get("focus"))
         kit.weights.begin(self.setup.get("own_weights", []))
         kit.randomness.begin(self.setup.get("salt", 0), not self.setup.get("own_draws"))
+        kit.randomness.order = self.setup.get("order", [])
         kit.saved.begin(self.reader.variables_encoder(checkpoint=True))
         streams = sys.stdout, sys.stderr
         sys.stdout = sys.stderr = kit.output.stream
         try:
             with warnings.catch_warnings(record=True) as caught, contextlib.ExitStack() as stack:
                 warnings.simplefilter("default")
+                stack.enter_context(terminal.listening(report))
                 stack.enter_context(self.adapter.session(self.request))
                 stack.callback(self._patches.undo)
                 self._run(stack)
@@ -124,7 +132,14 @@ class Run:
             report["random"] = kit.randomness.unshared(last=True)
         draws = kit.randomness.log() | ({"weights": 0} if kit.weights.are_as_filled() else {})
         report.update({"draws": draws, "touched": self._evidence.touched})
+        report["may_drop"] = self._evidence.may_drop
+        report["idle_copies"] = kit.weights.has_idle_copies
+        report["reshuffles"] = kit.randomness.reshuffles
+        report["entropy"] = report.get("entropy", False) or kit.randomness.has_hashed
+        if self.request["rewritten"]:
+            report["first_draws"] = kit.randomness.first_draws
         if self._gradients:
+            report["bypassed"] = self._gradients.bypassed
             report["marked"] = self._gradients.marked
             report["starts"] = self._gradients.starts
             report["own_leaves"] = self._gradients.own_leaves
@@ -134,7 +149,9 @@ class Run:
         texts = (f"{each.category.__name__}: {str(each.message)[:500]}" for each in caught[:100])
         report.update({"printed": kit.output.shown, "warnings": list(dict.fromkeys(texts))[:10]})
         self.namespace.clear()
-        self._result = None  # freeing shows an overrun, and this case must get the blame
+        self._result = self._dropped = (
+            None  # freeing shows an overrun, and this case must get the blame
+        )
         kit.weights.begin([])
         return report
 
@@ -150,6 +167,8 @@ class Run:
         described = failures.describe(error)
         if "watch" in self.setup:
             described["visits"] = Stops.visits(error)
+            with contextlib.suppress(Exception):  # a frame's variables may hold anything
+                described["call"] = failures.rejected_call(error, self.adapter)
         described["shapes"] = failures.shapes_at(error, self.adapter)
         if self.request["rewritten"] and self._pieces:
             later = [stored_names(each) for each in self._pieces[self._done :]]
@@ -172,13 +191,17 @@ class Run:
             self.kit.calls.set_hooks(self._hooks)
             if "watch" in self.setup:
                 running.enter_context(Stops(self.setup["watch"]).watching())
+            elif self.setup.get("dropped"):
+                self._dropped = Dropped(self.adapter, self.kit.output, self._patches)
+                running.enter_context(self._dropped.watching())
             self._execute(program)
         if self._is_incidental(program):
             self._evidence.end()
             has_value = self._result is not None and not is_machinery(self._result)
             # A plain value is all that code without the framework has to give.
             counts = has_value and (self._evidence.uses or not self._evidence.touched)
-            computed = self._evidence.computed or counts
+            is_told = bool(self._dropped and self._dropped.printed_after_reading)
+            computed = self._evidence.computed or counts or is_told
             self.report.update({"computed": computed, "last": self._evidence.last})
         self._evidence.stop()
         silent = "computed" in self.report
@@ -228,6 +251,8 @@ class Run:
     def _watch(self, stack: contextlib.ExitStack) -> None:
         """Sets up what this run's `setup` asks for, and builds the inputs."""
         adapter, setup = self.adapter, self.setup
+        self._patches.wrap(atexit, "register", self._registering)
+        self._patches.wrap(atexit, "unregister", self._unregistering)
         if salt := setup.get("salt"):
             stack.enter_context(chance.shaken(adapter, salt, self._patches, self.report))
         if salt or setup.get("clock"):
@@ -252,6 +277,24 @@ class Run:
                 given = {name: self.namespace[name] for name in names}
                 arrays.watch(adapter, given, self._patches, self.report)
 
+    def _registering(self, real: Function) -> Function:
+        """The snippet's end is its exit, as this process goes on."""
+
+        def relay(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+            if owner(caller()) != "user":
+                return real(function, *args, **kwargs)
+            self._at_exit.append((function, args, kwargs))
+            return function
+
+        return relay
+
+    def _unregistering(self, real: Function) -> Function:
+        def relay(function: Function) -> None:
+            self._at_exit[:] = [each for each in self._at_exit if each[0] != function]
+            real(function)
+
+        return relay
+
     def _execute(self, program: Program) -> None:
         if tool := self.request["tool"]:
             importlib.import_module(f".probes.{tool['name']}", __package__).attach(self, program)
@@ -271,6 +314,9 @@ class Run:
             if ended.code not in (0, None):
                 raise
             self._result, program.ends_in_value = None, False
+        while self._at_exit:
+            function, args, kwargs = self._at_exit.pop()
+            function(*args, **kwargs)
 
     def _step(self, code: types.CodeType, is_last: bool = False) -> None:
         """Comes before each top-level statement."""
@@ -318,5 +364,7 @@ class Run:
         if silent:
             report["variables"] = reader.variables(variables)
             report["private"] = reader.variables(self.variables(private=True))
+        if self._dropped:
+            report["dropped"] = reader.variables(self._dropped.values())
         report["result"] = reader.result(self._result, bool(weights))
         report["files"] = self.kit.saved.read()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import inspect
 import itertools
 import linecache
 import os
@@ -15,17 +16,22 @@ from typing import Any
 
 from .adapters.base import Adapter
 from .frames import SNIPPET, owner
-from .messages import Error
+from .messages import Call, Error
 from .program import has_loop
+from .values import find
 
 _MAX_TEXT = 6000
 _MEMORY = re.compile(r"can't allocate memory|out of memory|bad_alloc|Fail to alloc memory", re.I)
 _NO_GPU = re.compile(
-    r"not compiled with (CUDA|GPU|XPU)|No CUDA GPUs|no NVIDIA driver|No available device found"
-    r"|Cannot use GPU because|'(CUDA|MPS|XPU)' backend\. This could|Cannot access accelerator"
+    r"not compiled with (CUDA|GPU)|No CUDA GPUs|no NVIDIA driver|No available device found"
+    r"|Cannot use GPU because|'CUDA' backend\. This could|Cannot access accelerator"
     r"|requires (a )?CUDA|without ATen_cuda|dummy base class|no attribute '_cuda_"
     r"|on a CUDA device but torch.cuda.is_available",
     re.I,
+)
+_NO_DEVICE = re.compile(
+    r"not linked with support for \w+ devices|not compiled with [A-Z]{3,}|start of device string"
+    r"|'(?!\w*(CPU|Meta|Sparse|Quantized|Nested))\w+' backend\. This could"
 )
 _NO_KERNEL = re.compile(
     r"\(NotFound\) The kernel|not implemented for|\(Unimplemented\)"
@@ -181,6 +187,40 @@ def shapes_at(error: BaseException, adapter: Adapter) -> dict[str, list[int]]:
     return found
 
 
+def rejected_call(error: BaseException, adapter: Adapter) -> Call:
+    """Native code has no frame, so this needs the wrappers of `probes.calls` in place."""
+    entries = _entries(error)
+    last = max((at for at, each in enumerate(entries) if _is_outside(each)), default=-1)
+    if entries[last + 1 :]:
+        name, given = _arguments(entries[last + 1].tb_frame)
+    else:
+        frames = (each.tb_frame for each in users_frames(error))
+        name, given = "", [value for frame in frames for value in frame.f_locals.values()]
+    tensors = [tensor for _, tensor in find(adapter.tensor_types, given)]
+    for _, layer in find(adapter.module_types, given):
+        tensors += [weight for _, weight, _ in adapter.own_weights(layer)]
+    members = (
+        each for value in given for each in (value if isinstance(value, (list, tuple)) else [value])
+    )
+    return {
+        "name": name.strip("_").lower(),
+        # Sorted, as a Linear's weight is transposed on one side.
+        "tensors": [f"{adapter.dtype_name(t.dtype)}{sorted(map(int, t.shape))}" for t in tensors],
+        "plain": [str(each)[:100] for each in members if name and type(each) in (int, float, str)],
+    }
+
+
+def _arguments(frame: types.FrameType) -> tuple[str, list[Any]]:
+    """The name of the function or layer that a frame runs or wraps, and its arguments."""
+    known, described = frame.f_locals, inspect.getargvalues(frame)
+    given = [known.get(name) for name in described.args]
+    given += known.get(described.varargs or "", ())
+    given += known.get(described.keywords or "", {}).values()
+    if given and hasattr(type(given[0]), "forward"):
+        return type(given[0]).__name__, given
+    return getattr(known.get("real"), "__name__", frame.f_code.co_name), given
+
+
 def _raised_by(
     error: BaseException,
     message: str,
@@ -259,6 +299,8 @@ def _kind(
         return "memory"
     if _says(_NO_GPU, message):
         return "no-gpu"
+    if _says(_NO_DEVICE, message):
+        return "no-device"
     if isinstance(error, SystemExit):
         return "exit"
     if not isinstance(error, Exception) or isinstance(error, (SyntaxError, EOFError)):

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from . import snapshots
 from .adapters.base import NUMPY, Adapter
 from .rebuild import _Rebuild
 from .wire import ITEMSIZE, Unchecked
@@ -44,6 +45,8 @@ class _Data(TypedDict):
 class Inputs(_Data, total=False):
     steps: list[Step]
     """They run first. A value of the kind `built` is an expression in their variables."""
+    modules: snapshots.Snapshot
+    """What the user's modules that the steps import held in the caller's process."""
 
 
 def _arrays_in(node: InputNode) -> list[InputNode]:
@@ -170,6 +173,12 @@ def build_inputs(
         _check_route(adapter, step)
     for step in steps:
         builder.run(step)
+    # On another framework than the caller's, a module may well compute other settings.
+    if adapter.name == "torch" and (path := snapshots.first_change(inputs.get("modules", {}))):
+        raise Unchecked(
+            f"{path} is not what a fresh import gives. Reload its module if the file has "
+            "changed, and make any other change in the compared code"
+        )
     for name, node in inputs["values"].items():
         of_torch = node["kind"] == "module" and node["value"].startswith("torch.")
         if of_torch and "torch" in adapter.bindings(False):  # one that Paddle lacks is a difference

@@ -82,6 +82,17 @@ class Start(TypedDict):
     """Whether it holds just 0 and 1, or 0 and a very negative number."""
 
 
+class Call(TypedDict):
+    """What a framework was given in the call that it rejected."""
+
+    name: str
+    """Empty if the user's code raised the error. The tensors are then those of its variables."""
+    tensors: list[str]
+    """Their dtypes and lengths, those of a layer's weights included."""
+    plain: list[str]
+    """Its numbers and words."""
+
+
 class _Error(TypedDict):
     type: str
     message: str
@@ -102,6 +113,7 @@ class Error(_Error, total=False):
     """`framework`, `user` (a raise or an assert), `other` (any other code), or "" if unknown."""
     shapes: dict[str, list[int]]
     """Of the tensors that the failing line names."""
+    call: Call
     misfit: bool
     """Whether the arguments of the call did not fit its signature."""
     repeats: bool
@@ -134,6 +146,10 @@ class Setup(TypedDict, total=False):
     """Send only a sample of a large tensor, which includes these positions."""
     watch: list[list[Any]]
     """Count the visits to these places of a `stack`, and see whose call fails."""
+    dropped: bool
+    """Keep the variables of the user's functions, and see whether the code reads a tensor."""
+    order: list[int]
+    """For each of the first draws, the position of the draw whose numbers it gets."""
     own_weights: list[str]
     """The weights that keep their framework's default initialiser."""
     own_draws: bool
@@ -189,10 +205,13 @@ class Report(TypedDict, total=False):
     result: Node
     variables: dict[str, Node]
     private: dict[str, Node]
+    dropped: dict[str, Node]
+    may_drop: bool
     last: str
     computed: bool
     touched: bool
     output: Node
+    terminal: str
     files: dict[str, Node]
     tensors: dict[str, Node]
     weights: dict[str, Weight]
@@ -201,6 +220,7 @@ class Report(TypedDict, total=False):
     starts: dict[str, Start]
     own_leaves: bool
     own_backward: bool
+    bypassed: bool
     untracked: list[str]
     refused: list[str]
     error: Error
@@ -211,6 +231,9 @@ class Report(TypedDict, total=False):
     warnings: list[str]
     random: bool
     draws: dict[str, int]
+    first_draws: list[list[int]]
+    reshuffles: list[int]
+    idle_copies: bool
     clock: bool
     entropy: bool
     addresses: list[int]

@@ -9,7 +9,10 @@ import enum
 import io
 import os
 import re
+import subprocess
+import threading
 import types
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import numpy as np
@@ -19,9 +22,12 @@ from .frames import is_users
 
 _MACHINERY = re.compile(
     r"(logging|argparse|_?thread(ing)?|unittest|contextlib|tempfile|typing|weakref|tqdm|_?random"
-    r"|numpy\.random|__future__|concurrent|_?io|(torch|paddle)\.(optim|amp|autograd)\w*)(\.|$)"
+    r"|numpy\.random|__future__|concurrent|_?io|(torch|paddle)\.(optim|amp|autograd)\w*"
+    r"|_?socket|selectors|multiprocessing\.(pool|queues|connection|synchronize))"
+    r"(\.|$)"
 )
 """Modules whose objects steer a program and hold none of its results."""
+_TASKS = (threading.Thread, BaseProcess, subprocess.Popen)
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type, types.ModuleType)
 _DESCRIPTORS = (property, staticmethod, classmethod, types.GetSetDescriptorType, re.Pattern)
 
@@ -32,7 +38,8 @@ def is_frameworks(value: Any) -> bool:
 
 def is_machinery(value: Any) -> bool:
     kind = type(value)
-    return bool(_MACHINERY.match(kind.__module__)) and kind is not argparse.Namespace
+    steers = _MACHINERY.match(kind.__module__) or isinstance(value, _TASKS)
+    return bool(steers) and kind is not argparse.Namespace
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -54,7 +61,10 @@ def own_attributes(value: Any) -> dict[str, Any]:
     if isinstance(value, (types.SimpleNamespace, argparse.Namespace)):
         return dict(vars(value))
     own = (is_users(kind) or dataclasses.is_dataclass(kind)) and not hasattr(kind, "forward")
-    return _attributes(value) if own else {}
+    found = _attributes(value) if own else {}
+    if isinstance(value, _TASKS):  # the user's subclass also has their private state
+        return {name: each for name, each in found.items() if not name.startswith("_")}
+    return found
 
 
 def contents(value: Any, adapter: Adapter) -> dict[str, Any] | None:

@@ -11,6 +11,7 @@ import collections
 import contextlib
 import io
 import itertools
+import os
 import re
 import sys
 import types
@@ -81,7 +82,7 @@ class Output:
                     FOR_LIFE.wrap(kind, name, self._noting)
 
     def begin(self, focus: list[int] | None) -> None:
-        self._focus = focus
+        self._focus, self._process = focus, os.getpid()
         self._encoder: Encoder | None = None
         self._shown, self._text = io.StringIO(), io.StringIO()
         self._values: list[Node] = []
@@ -217,6 +218,9 @@ class Output:
         return {"kind": "text", "value": text, "values": values, "words": sorted(words)}
 
     def write(self, text: str) -> None:
+        if os.getpid() != self._process:  # the code has forked, and this copy of us will be lost
+            os.write(1, text.encode(errors="replace"))
+            return
         room = _MAX_SHOWN - self._shown.tell()
         if room >= 0:
             self._shown.write(text if len(text) <= room else text[:room] + "\n[cut]")

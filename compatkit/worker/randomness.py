@@ -21,6 +21,8 @@ from .numbers import Draw
 from .wire import MAX_BYTES
 
 _default_rng = np.random.default_rng
+_FIRST = 6
+"""The shapes of this many draws are kept."""
 _FIRST_DRAWS = random.Random(0).random(), np.random.RandomState(0).random()
 
 
@@ -33,6 +35,15 @@ class Randomness:
         self._shapes: dict[str, int] = {}
         self.generators: list[Any] = []
         """The private generators that this case has made."""
+        self.order: list[int] = []
+        """For each of the first draws, the position of the draw whose numbers it gets."""
+        self.first_draws: list[list[int]] = []
+        self.has_hashed = False
+        """Whether the user's code may have put a tensor into a set."""
+        self._shuffles: list[object] = []
+        """For each shuffle of a data loader, what would really have decided its order."""
+        self._numpy_seed: tuple[object, int] = None, 0
+        """The last seed of `np.random`, and the number of shuffles since."""
         self.busy = False
         """Whether a call is under way whose draws will be overwritten as a whole, or kept."""
         self.recorded: dict[int, tuple[Any, Draw]] = {}
@@ -47,6 +58,7 @@ class Randomness:
     def begin(self, salt: int, shares: bool = True) -> None:
         """Start a case. Another `salt` changes the framework's own draws, not the shared ones."""
         self.salt, self._unshared, self._shapes, self.generators = salt, False, {}, []
+        self.first_draws, self._shuffles, self.has_hashed = [], [], False
         self.busy = not shares
         self.restart(0)
         random.seed(0)
@@ -99,10 +111,29 @@ class Randomness:
         return [self._seed, zlib.crc32(name.encode()), count]
 
     def stream(self, name: str, shape: tuple[int, ...] = ()) -> np.random.Generator:
+        axes, entropy = [length for length in shape if length != 1], self.entropy(name)
         if name != "empty":
-            axes = repr([length for length in shape if length != 1]).encode()
-            self._shapes[name] = zlib.crc32(axes, self._shapes.get(name, 0))
-        return _default_rng(self.entropy(name))
+            self._shapes[name] = zlib.crc32(repr(axes).encode(), self._shapes.get(name, 0))
+        if name == "draw" and (at := len(self.first_draws)) < _FIRST:
+            self.first_draws.append(axes)
+            entropy[-1] = self.order[at] + 1 if at < len(self.order) else entropy[-1]
+        return _default_rng(entropy)
+
+    def numpy_seeded(self, seed: object) -> None:
+        self._numpy_seed = object() if seed is None else repr(seed), 0
+
+    def note_shuffle(self) -> None:
+        """Every side gets one order, but Paddle's own follows NumPy's seed and not Paddle's."""
+        seed, count = self._numpy_seed
+        self._numpy_seed = seed, count + 1
+        own = self._seed, self._counts["shuffle"]
+        self._shuffles.append((seed, count) if self.adapter.name == "paddle" else own)
+
+    @property
+    def reshuffles(self) -> list[int]:
+        """The shuffles that would really have repeated an earlier one."""
+        first: dict[object, int] = {}
+        return [at for at, key in enumerate(self._shuffles) if first.setdefault(key, at) != at]
 
     def log(self) -> dict[str, int]:
         """For each stream that was used, a checksum of what was drawn from it."""

@@ -26,6 +26,7 @@ from .values import find
 
 WRAPS_THE_FRAMEWORK = True
 
+_STACKS = ("transformerencoder", "transformerdecoder")
 _CONTAINERS = ("module", "layer", "parameterlist", "parameterdict")
 """The user made these layers' weights, with the shared factories or without."""
 
@@ -95,6 +96,8 @@ class Weights:
             for kind in set(_descendants(base)):
                 if "nn" in kind.__module__.split(".") and "__init__" in vars(kind):
                     FOR_LIFE.wrap(kind, "__init__", self._sharing)
+                    if kind.__name__.lower() in _STACKS:
+                        FOR_LIFE.wrap(kind, "forward", self._running)
 
     def begin(self, own: list[str]) -> None:
         """The weights with the keys `own` are to keep their default initialiser."""
@@ -102,11 +105,25 @@ class Weights:
         self._slots: list[_Slot] = []
         self._known: dict[int, Any] = {}
         self._counts: Counter[str] = Counter()
+        self._idle: list[Any] = []
+        """The Transformer stacks that have not been run, and whose copies were drawn afresh."""
 
     def given(self) -> None:
         """Says that the layers built so far were given their weights by the user."""
         for slot in self._slots:
             slot.drawn, slot.start, slot.init = False, "", None
+        self._idle.clear()
+
+    @property
+    def has_idle_copies(self) -> bool:
+        return bool(self._idle)
+
+    def _running(self, real: Function) -> Function:
+        def relay(stack: Any, *args: Any, **kwargs: Any) -> Any:
+            self._idle = [each for each in self._idle if each is not stack]
+            return real(stack, *args, **kwargs)
+
+        return relay
 
     def _sharing(self, real: Function) -> Function:
         def construct(module: Any, *args: Any, **kwargs: Any) -> None:
@@ -126,7 +143,7 @@ class Weights:
 
         Says whether the other copies are to be drawn afresh, as Paddle's are.
         """
-        if _family(stack) not in ("transformerencoder", "transformerdecoder"):
+        if _family(stack) not in _STACKS:
             return False
         model = next(each for each in arguments if isinstance(each, self.adapter.module_types))
         pairs = zip(*(self.adapter.submodules(each) for each in (model, stack.layers[0])))
@@ -135,7 +152,10 @@ class Weights:
         for slot in moved:
             slot.layer = copies[id(slot.layer)]
             self._known[id(self._tensor(slot)[0])] = self._tensor(slot)[0]
-        return any(slot.drawn for slot in moved) and all(slot.start != "own" for slot in moved)
+        afresh = any(slot.drawn for slot in moved) and all(slot.start != "own" for slot in moved)
+        if afresh and len(stack.layers) > 1:
+            self._idle.append(stack)
+        return afresh
 
     def _adopt(self, module: Any, drew: bool) -> None:
         layers = dict(self.adapter.submodules(module))

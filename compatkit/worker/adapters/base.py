@@ -230,6 +230,14 @@ class Adapter:
         """The gradient accumulated in a leaf, or None."""
         return None
 
+    def graph_node(self, tensor: Any) -> Any:
+        """The step of the backward graph that made a tensor, or None if that is not known."""
+        return None
+
+    def nodes_behind(self, node: Any) -> list[Any]:
+        """The steps that `node` passes its gradient on to."""
+        return []
+
     def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
         raise NotImplementedError
 

@@ -277,6 +277,12 @@ class Torch(Adapter):
     def grad_of(self, tensor: Any) -> Any:
         return tensor.grad if tensor.is_leaf else None
 
+    def graph_node(self, tensor: Any) -> Any:
+        return tensor.grad_fn
+
+    def nodes_behind(self, node: Any) -> list[Any]:
+        return [each for each, _ in node.next_functions]
+
     def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
         if any(each.layout != torch.strided or each.element_size() == 1 for each in outputs):
             return list(torch.autograd.grad(outputs, leaves, weights, allow_unused=True))

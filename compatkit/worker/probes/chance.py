@@ -70,12 +70,13 @@ def share_the_clock(patches: Patches, report: Report) -> None:
 
 @contextlib.contextmanager
 def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Iterator[None]:
-    """Gives this run other addresses, and poison in fresh memory. Notes any unseeded generator.
+    """Gives this run other addresses, and poison in fresh memory. Seeds any unseeded generator.
 
     An allocator may give a tensor its old place all the same, so the addresses read are noted too.
     """
 
     addresses: set[int] = set()
+    source = random.Random(salt)
 
     def moved(real: Function) -> Function:
         def relay(value: Any) -> Any:
@@ -84,18 +85,36 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
 
         return relay
 
-    def noting(real: Function) -> Function:
+    def shared_bytes(real: Function) -> Function:
+        """Alike on every side, so that no toss of a coin can part the sides a second time."""
+
+        def relay(size: int) -> bytes:
+            report["entropy"] = True
+            return source.randbytes(size)
+
+        return relay
+
+    def seeding(real: Function, at: int) -> Function:
         def relay(*args: Any, **kwargs: Any) -> Any:
-            if real.__name__ != "seed" or (is_outside(caller()) and args[1:] in ((), (None,))):
+            if is_outside(caller()) and not kwargs and args[at:] in ((), (None,)):
                 report["entropy"] = True
+                args = (*args[:at], source.getrandbits(64))
             return real(*args, **kwargs)
+
+        return relay
+
+    def hashing(real: Function) -> Function:
+        """The hash of a tensor, which is its address, orders a set of them."""
+
+        def relay(tensor: Any) -> int:
+            return hash((real(tensor), salt))
 
         return relay
 
     def locating(real: Function) -> Function:
         def relay(*args: Any) -> Any:
             address = real(*args)
-            if is_outside(caller()) and address:
+            if owner(caller()) in ("user", "package") and address:
                 addresses.add(address)
             return address
 
@@ -116,11 +135,14 @@ def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Ite
     for holder in (*adapter.tensor_types, getattr(adapter.lib, "UntypedStorage", None)):
         patches.wrap(holder, "data_ptr", locating)
     for holder in adapter.tensor_types if adapter.module_types and adapter.eager else ():
-        patches.wrap(holder, "__hash__", locating)  # which orders a set of tensors
+        patches.wrap(holder, "__hash__", hashing)
     for name in ("empty", "empty_like"):
         patches.wrap(np, name, poisoning)
-    for place, name in ((os, "urandom"), (random, "_urandom"), (random.Random, "seed")):
-        patches.wrap(place, name, noting)
+    patches.wrap(os, "getpid", locating)
+    patches.wrap(os, "urandom", shared_bytes)
+    patches.wrap(random, "_urandom", shared_bytes)
+    patches.wrap(random, "seed", lambda real: seeding(real, 0))
+    patches.wrap(random.Random, "seed", lambda real: seeding(real, 1))
     ballast = [
         [bytes(size) for size in range(0, 600, 8) for _ in range(salt % 4 + 1)],
         [adapter.build("uint8", [4**n], bytes(4**n)) for n in [*range(8)] * salt if adapter.eager],

@@ -55,6 +55,9 @@ class Gradients:
         self.refused: list[str] = []
         """Those that the framework has no derivative for."""
         self.own_leaves = False
+        self.bypassed = False
+        """Whether a result came before the code's own `backward()`, and has no part in it."""
+        self._roots: list[Any] = []
         self.computing = False
         """Whether the present statement does more than build an input, which is marked after it."""
         self._inputs: dict[int, tuple[str, Any, int]] = {}
@@ -160,6 +163,7 @@ class Gradients:
     def _after(self, name: str, made: Any, floats: list[Any], internal: bool) -> None:
         if name == "backward":
             self._since_backward = {}
+            self._roots += map(self.adapter.graph_node, floats[:1])
         elif self._since_backward is not None and self._is_float(made):
             self._since_backward[id(made)] = made
         if internal or not self._is_float(made):
@@ -207,12 +211,24 @@ class Gradients:
             return self._differentiate(outputs) or accumulated
         # The code ran backward() itself, which freed all that it had computed until then.
         accumulated = {k: grad if grad is None else grad.clone() for k, grad in accumulated.items()}
+        since = self._since_backward or {}
+        earlier = [t for t in outputs if id(t) not in since and not adapter.is_leaf(t)]
+        self.bypassed = not self._have_passed_through(list(filter(adapter.requires_grad, earlier)))
         with contextlib.suppress(Exception):
-            later = self._differentiate(
-                [t for t in outputs if id(t) in (self._since_backward or ())]
-            )
+            later = self._differentiate([t for t in outputs if id(t) in since])
             accumulated.update({name + LATER: grad for name, grad in later.items()})
         return accumulated
+
+    def _have_passed_through(self, results: list[Any]) -> bool:
+        """Whether the code's own `backward()` calls have reached all of these."""
+        wanted, reached = set(map(self.adapter.graph_node, results)), set()
+        waiting = list(self._roots)
+        while waiting and wanted:
+            if (node := waiting.pop()) is not None and node not in reached:
+                reached.add(node)
+                wanted.discard(node)
+                waiting += self.adapter.nodes_behind(node)
+        return not wanted
 
     def _differentiate(self, results: list[Any]) -> dict[str, Any]:
         adapter = self.adapter

@@ -86,6 +86,8 @@ class _Instrumenter:
                     node.value = self.probe("value", node, [node.value], node.value)
             elif isinstance(given := getattr(node, "value", None), ast.Yield) and given.value:
                 given.value = self.probe("value", node, [given.value], given.value)
+            elif probed and _is_bare(node):
+                node.value = self.probe("statement", node, [node.value], node.value)
             elif probed and isinstance(node, _SIMPLE) and not _is_docstring(node):
                 out.append(self.after("statement", node, node))
             for owner in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
@@ -95,6 +97,11 @@ class _Instrumenter:
             if first:
                 node.body[_is_docstring(node.body[0]) : _is_docstring(node.body[0])] = first
         return out
+
+
+def _is_bare(node: ast.stmt) -> bool:
+    """Whether it is an expression whose value is all that it gives."""
+    return isinstance(node, ast.Expr) and not (_is_docstring(node) or _writes(node.value))
 
 
 def _is_docstring(node: ast.stmt) -> bool:

@@ -6,6 +6,7 @@ it gets ahead of the comparison.
 
 from __future__ import annotations
 
+import operator
 import re
 import sys
 import time
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..frames import SNIPPET
 from ..messages import Node, Step
-from ..values import Encoder, holds_data
+from ..values import Encoder, find, holds_data
 from ..weights import Held
 from ..wire import Unchecked
 from .instrument import Site, instrument
@@ -27,9 +28,13 @@ _Change = tuple[int, str, Node]
 """A frame's depth (-1 for modules' weights), a name, and its new value."""
 
 _LONG = 64
-"""Of a longer list, only this many of the newest items are read again at each step."""
+"""A longer list is watched in parts of this length, so that a step need not read all of it."""
 _SENT_SINGLY = 500
 """The first steps are sent one by one, so that a crash loses none. Later ones go in batches."""
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and len(value) > _LONG
 
 
 class _Scope:
@@ -101,6 +106,8 @@ class _Tracer:
             self._printed = self.run.kit.output.position
         if site.kind == "value":
             step["value"] = self._encode(value)
+        elif any(find(self.adapter.tensor_types, value)) and not self._written:
+            changes.append((len(frames) - 1, f"the value of line {site.line}", self._encode(value)))
 
     def _read(self, frames: list[types.FrameType], site: Site, writes: bool) -> list[_Change]:
         """What changed. After a write that may be anything; else what the statement names."""
@@ -113,6 +120,22 @@ class _Tracer:
             for name, member in self._variables(names):
                 again = writes or name.partition(".")[0] in site.mentions
                 changes += self._changed(self._scopes[depth], depth, name, member, again)
+                if again and _is_long(member):
+                    is_written = site.writes and name.partition(".")[0] in site.mentions
+                    changes += self._parts(self._scopes[depth], depth, name, member, is_written)
+        return changes
+
+    def _parts(
+        self, scope: _Scope, depth: int, name: str, items: Any, is_written: bool
+    ) -> list[_Change]:
+        """The parts of a long list that hold other items, or tensors that may have changed."""
+        changes: list[_Change] = []
+        for start in range(0, len(items) - _LONG, _LONG):
+            key, part = f"{name}[{start}:{start + _LONG}]", items[start : start + _LONG]
+            old = scope.known.get(key, ((),))[0]
+            is_kept = len(old) == len(part) and all(map(operator.is_, old, part))
+            if not is_kept or (is_written and self.adapter.is_tensor(part[0])):
+                changes += self._changed(scope, depth, key, part, True)
         return changes
 
     def _variables(self, names: Any) -> list[tuple[str, Any]]:
@@ -175,9 +198,9 @@ class _Tracer:
         return [(depth, name, node)]
 
     def _encode(self, value: Any, weight: Held | None = None) -> Node:
-        if isinstance(value, self.adapter.module_types) or "optim" in type(value).__module__:
+        if isinstance(value, (*self.adapter.module_types, *self.adapter.steering_types())):
             return {"kind": "module", "value": "module"}  # its weights are read by themselves
-        if isinstance(value, (list, tuple)) and len(value) > _LONG:
+        if _is_long(value):
             value = {"length": len(value), f"last {_LONG}": value[-_LONG:]}
         encoder = Encoder(self.adapter)
         if weight:

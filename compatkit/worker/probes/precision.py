@@ -18,7 +18,10 @@ from ..wire import Unchecked
 
 _REAL = ("float16", "bfloat16", "float32", "float64")
 _COMPLEX = {"float32": "complex64", "float64": "complex128"}
-_CASTS = ("float", "double", "half", "bfloat16")
+_CASTS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
+_CONVERSIONS = ("to", "type", "type_as", "astype", "cast")
+"""Like the casts, these give their tensor itself if it has the dtype already."""
+_MEANT = "_compatkit_dtype"
 _LEGACY = {"float32": "FloatTensor", "float64": "DoubleTensor"}
 _MAX_LINKS = 16
 
@@ -101,9 +104,10 @@ class Precision:
         # Paddle's kernels take some of their own arguments in float32 only.
         if internal and self._adapter.name != "torch":
             return call(*args, **kwargs)
+        given = [*args, *kwargs.values()]
         if name in _CASTS:
-            self._met.add("float16" if name == "half" else name)
-            return self._cast_to(args[0])
+            self._met.add(_CASTS[name])
+            return self._as_meant(self._cast_to(args[0]), name, [*given, _CASTS[name]])
         if name == "rms_norm" and self._adapter.name == "torch":  # its default is such an epsilon
             eps = args[3] if args[3:] else kwargs.get("eps")
             args, kwargs = args[:3], {**kwargs, "eps": self._limits.eps if eps is None else eps}
@@ -111,11 +115,35 @@ class Precision:
         made = call(*args, **{key: self._argument(each) for key, each in kwargs.items()})
         self._write_through()
         if any(made is each for each in args):
-            return made
+            return self._as_meant(made, name, given) if name in _CONVERSIONS else made
         converted = self.convert(made)
         if converted is not made and self._adapter.is_tensor(made):
             self._link(made, converted, [*args, *kwargs.values()])
-        return converted
+        return self._as_meant(converted, name, given)
+
+    def _as_meant(self, made: Any, name: str, given: list[Any]) -> Any:
+        """Notes the dtype of `made` in a plain run, so that a cast copies as it does there."""
+        adapter = self._adapter
+        if self._met <= {"float32"} or not (adapter.module_types and adapter.is_tensor(made)):
+            return made
+        asked = [
+            each if isinstance(each, str) else adapter.dtype_name(each)
+            for each in given
+            if isinstance(each, (str, *adapter.dtype_types))
+        ]
+        held = [
+            each.dtype.name if isinstance(each, np.ndarray) else getattr(each, _MEANT, "float32")
+            for each in given
+            if isinstance(each, (np.ndarray, *adapter.tensor_types))
+        ]
+        wanted = held[1:] if name in _CONVERSIONS else held
+        floats = [n for n in asked if n in _REAL] or [n for n in wanted if n in _REAL]
+        if floats:
+            meant = max(floats, key=_REAL.index)
+            if made is given[0] and meant != held[0]:
+                made = made.clone()
+            setattr(made, _MEANT, meant)
+        return made
 
     def _link(self, made: Any, converted: Any, given: list[Any]) -> None:
         for array in (each for each in given if isinstance(each, np.ndarray)):

@@ -1,0 +1,68 @@
+"""Catches what native code and child processes write past Python's streams."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+from .frames import caller, owner
+from .messages import Report
+from .patches import FOR_LIFE, Function
+
+_MAX_BYTES = 2_000_000
+_LIBC = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+
+
+def install() -> None:
+    """A worker's standard error is the frameworks' log, but that of the user's child is output."""
+
+    def starting(real: Function) -> Function:
+        def relay(*args: Any, **kwargs: Any) -> Any:
+            frame = caller()
+            while frame.f_back and owner(frame) == "python":
+                frame = frame.f_back
+            with _redirected(2, 1) if owner(frame) == "user" else contextlib.nullcontext():
+                return real(*args, **kwargs)
+
+        return relay
+
+    FOR_LIFE.wrap(subprocess.Popen, "__init__", starting)
+    FOR_LIFE.wrap(os, "system", starting)
+
+
+@contextlib.contextmanager
+def _redirected(descriptor: int, to: int) -> Iterator[None]:
+    saved = os.dup(descriptor)
+    os.dup2(to, descriptor)
+    try:
+        yield
+    finally:
+        os.dup2(saved, descriptor)
+        os.close(saved)
+
+
+def _nameless_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("terminal"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+@contextlib.contextmanager
+def listening(report: Report) -> Iterator[None]:
+    """Reports what reaches the descriptor of standard output meanwhile."""
+    with _nameless_file() as file, _redirected(1, file.fileno()):
+        try:
+            yield
+        finally:
+            _LIBC.fflush(None)
+            if sys.__stdout__ and not sys.__stdout__.closed:
+                sys.__stdout__.flush()
+            if size := os.fstat(file.fileno()).st_size:
+                file.seek(max(size - _MAX_BYTES, 0))
+                report["terminal"] = file.read().decode(errors="replace")
