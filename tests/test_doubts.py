@@ -176,6 +176,7 @@ def test_a_device_that_is_not_here_is_no_agreement():
     calls = ["torch.ones(2).to('{}')", "torch.ones(2, device='{}')"]
     devices = ["xla", "mps", "xpu", "npu", "hpu"]
     check([(call.format(device), "inconclusive") for call in calls for device in devices])
+    ck.compare("torch.device('gpu:0').type").expect("accepts")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,8 @@ _NO_GPU = re.compile(
     re.I,
 )
 _NO_DEVICE = re.compile(
-    r"not linked with support for \w+ devices|not compiled with [A-Z]{3,}|start of device string"
+    r"not linked with support for \w+ devices|not compiled with [A-Z]{3,}"
+    r"|start of device string: (npu|mlu|musa|tpu|gcu|sdaa)"  # which a plug-in would add
     r"|'(?!\w*(CPU|Meta|Sparse|Quantized|Nested))\w+' backend\. This could"
 )
 _NO_KERNEL = re.compile(
