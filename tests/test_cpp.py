@@ -72,6 +72,11 @@ CASES = {
     ),
     "last argument first": (X + f"return std::make_tuple({BOTH}, {OURS});", None, "raises"),
     "first argument last": (X + f"return std::make_tuple({OURS}, {BOTH});", None, "same"),
+    "its message": (
+        X + f"try {{ {BOTH}; }} catch (std::exception& e) {{ return e.what(); }}\nreturn 1;",
+        None,
+        "inconclusive",
+    ),
     "in a loop": (f"for (double STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;", None, "inconclusive"),
     "in a loop, by hand": (
         f"for (double STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;",
@@ -300,6 +305,14 @@ def test_bad_options(options, words):
 def test_without_a_compiler_it_says_what_to_install(monkeypatch, command):
     monkeypatch.setenv("CXX", command)
     assert "install g++" in str(ck.compare_cpp("return 1;").expect("inconclusive"))
+
+
+def test_a_gold_linker_that_the_compiler_cannot_use_is_passed_over(compiler, tmp_path, monkeypatch):
+    gold = tmp_path / "ld.gold"
+    gold.write_text("#!/bin/sh\necho 'ld.gold: -disable-new-dtags: unknown option' >&2; exit 1\n")
+    gold.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    ck.compare_cpp(f"return {time.time_ns()};  // in no cache", PADDLES).expect("same")
 
 
 def test_another_interpreter_uses_its_own_wheel(compiler, tmp_path):

@@ -42,7 +42,7 @@ def found():
 
 
 def test_each_test_gets_the_verdict_in_its_name(found):
-    assert len(found) == 47
+    assert len(found) == 61
     for name, result in found.items():
         result.expect(re.search(r"([A-Za-z]+)\d?[.,]", name)[1].lower())
     assert not Path("same.txt").exists()
@@ -60,6 +60,10 @@ def test_what_is_lacking_or_wrong_is_named(found):
         "Value.Written": "value.txt",
         "Inconclusive.WrongOnBoth": "a wrong expectation",
         "Inconclusive.ThrowsOnBoth": "a wrong expectation",
+        "Missing.WhereTorchThrows": "a wrong expectation",
+        "Inconclusive.ThrowsApart": "perhaps not at the same call",
+        "Inconclusive.MessageInAVariable": "may be its wording alone",
+        "Inconclusive.OtherOverload": "one rank() does not compile",
         "Same.Values": "Only paddle can include paddle/phi/common/float16.h",
         "Same.Throws": "Only torch can include ATen/ops/narrow.h",
     }
@@ -120,6 +124,7 @@ def test_assertions_in_cells():
         x + "ASSERT_EQ(x.numel(), 6);\nreturn 1;": "inconclusive",
         x + "ASSERT_EQ(x.narrow(0, 0, 1).numel(), 1);": "missing",
         x + "ASSERT_ANY_THROW(x.reshape({2}));": "same",
+        x + "ASSERT_ANY_THROW(x.reshape({5}).reshape({2}));": "inconclusive",
         "EXPECT_GT(4, 0);\nEXPECT_GT(2 + 2, 0);\n// --- paddle\nEXPECT_GT(2 + 1, 0);": "value",
         "EXPECT_GT(2 + 2, 0); return 1;\n// --- paddle\n\nEXPECT_GT(+3, 0); return 1;": "value",
     }
@@ -139,6 +144,34 @@ def test_a_global_stream_and_a_checkout_as_the_working_directory(tmp_path, monke
     result.expect("same")
     assert "include" not in str(result)
     assert not Path("out.txt").exists()
+
+
+def test_a_global_that_is_left_out_may_have_had_side_effects(tmp_path):
+    (tmp_path / "t.cpp").write_text(
+        "static int mode = 0;\nstatic bool is_set = (mode = at::no_such_function());\n"
+        "TEST(A, B) { EXPECT_GE(mode, 0); }"
+    )
+    (result,) = ck.compare_gtest(tmp_path / "t.cpp", PADDLES)
+    assert "the global is_set" in str(result.expect("inconclusive"))
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("static Guard guard(true);", "global"),
+        ("Guard guard;", "global"),
+        ("const auto options = at::dtype(kind);", "global"),
+        ("const auto kind = at::kFloat8;", ""),
+        ("COMMON_DECLARE_bool(flag);", ""),
+        ("extern Param param;", ""),
+        ("Tensor make(Name name); int f() { make(1); }", "function"),
+        ("struct A { Guard guard{true}; };", "field"),
+        ("struct A { A(Name name) {} };", "method"),
+    ],
+)
+def test_kinds_of_declarations(text, kind):
+    outline = Outline(text + "\nTEST(A, B) {}")
+    assert outline.kind(outline.declarations[0]) == kind
 
 
 def test_a_cell_of_tests():

@@ -155,10 +155,13 @@ def _run(cases: list[Case]) -> list[Record]:
 
 
 def _placed(case: Case, observations: list[Observation]) -> list[Observation]:
-    """With what only the text tells about the places where the sides threw."""
+    """With what only the text tells about the sides' exceptions."""
     for target, seen in zip(case.targets, observations):
+        cell = Cell.of(case.code_for(target))
         if seen.error:
-            seen.error = throws.placed(seen.error, Cell.of(case.code_for(target)))
+            seen.error = throws.placed(seen.error, cell)
+        elif seen.result:
+            seen.result = throws.without_messages(seen.result, cell)
     return observations
 
 

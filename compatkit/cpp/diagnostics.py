@@ -23,6 +23,7 @@ _ABSENT = re.compile(
     r"has no member named|is not a member of|in namespace '[^']*' does not name"
     r"|^(ATen|c10|torch|paddle)/.*No such file|^undefined reference"
 )
+_TYPED = re.compile(r"::(?:TestBody|SetUp|TearDown)\(\) \[with (\w+) = ([^;\]]+)")
 _PRIVATE = re.compile(r"(cell|body)_[0-9a-f]{32}|(?<![^\s:'(])[^\s:'(]*/(?:site|dist)-packages/")
 
 
@@ -120,12 +121,14 @@ class Found(NamedTuple):
     line: int
     column: int
     error: Error
+    only_if: str = ""
+    """In a typed test or its fixture, a C++ condition that holds for the type at fault."""
 
 
 def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
     """A template's error is blamed on the call that needs it, and a header's on its #include."""
     ours = re.compile(rf"(?:^|from )({'|'.join(map(re.escape, files))}):(\d+)(?::(\d+))?[:,]")
-    lines, led, included = output.splitlines(), None, None
+    lines, led, included, typed = output.splitlines(), None, None, None
     for at, text in enumerate(lines):
         place = ours.search(text)
         if text.startswith("In file included from"):
@@ -133,9 +136,10 @@ def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
         elif text.lstrip().startswith("from "):
             included = included or place
         elif re.match(r"(\S.*?: )?(In |At global scope).*:$", text):  # said once for many errors
-            led = None
+            led, typed = None, _TYPED.search(text)
         elif re.search(r": +required from", text):
-            led = place or led
+            if not typed:  # beyond that, only googletest requires it
+                led, typed = place or led, _TYPED.search(text)
         elif error := _ERROR.search(text):
             blamed = led or place or included
             file, line, column = blamed.groups("1") if blamed else ("", "0", "0")
@@ -147,4 +151,6 @@ def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
             )
             details = details.replace(f"{os.path.dirname(file)}/", "") if file else details
             found = _error("CompileError", error[1] or error[2], int(line) or None, None, details)
-            yield Found(file, int(line), int(column), {**found, "source": file} if file else found)
+            only_if = f"std::is_same_v<{typed[1]}, {typed[2]}>" if typed else ""
+            found = {**found, "source": file} if file else found
+            yield Found(file, int(line), int(column), found, only_if.replace("{anonymous}::", ""))

@@ -171,6 +171,8 @@ class _Run:
             elif error:
                 vars(seen).update(result=None, variables=None, output=None, printed="", files={})
                 failed_build(seen, error, at, builds_elsewhere=not all(errors))
+            elif why := _unsure(self.builds[at], test):
+                seen.status, seen.reason, seen.error = "unchecked", why, None
             if seen.error:
                 seen.error = _placed(seen.error, case, test)
         return observations
@@ -203,6 +205,14 @@ class _Run:
 def _gap(build: SuiteBuild, file: str, line: int) -> Error | None:
     gaps = (each for each in build.get("gaps", ()) if each["file"] == file)
     return next((g["error"] for g in gaps if g["lines"][0] <= line <= g["lines"][1]), None)
+
+
+def _unsure(build: SuiteBuild, test: _Test) -> str:
+    """Why this test may act otherwise for what the build has left out, if it may."""
+    for each in build.get("unsure", ()):
+        if not each["file"] or (each["file"], each["line"]) == (test.file, test.line):
+            return each["why"]
+    return ""
 
 
 def _placed(error: Error, case: Case, test: _Test) -> Error:

@@ -30,6 +30,9 @@ _DECLARED = re.compile(
     r"(?![^(=]*\boperator\b)(?:\w+\s+)*(?:auto(?:\s+const)?[\s&]*\[([\w\s,]+)\]\s*=|"
     r"(?:decltype\([^;=]*\)|[\w:]+(?:<[^;=]*>)?)(?:\s+const)?[\s&]+(\w+)(?:\[\d*\])*\s*[=({;,])"
 )
+_NO_OBJECT = re.compile(
+    r"(using|typedef|extern|template|class|struct|union|enum|namespace|friend)\b|[^=(]*\bconstexpr\b"
+)
 _FURTHER = re.compile(r",\s*(\w+)\s*(?=[=;])")
 
 
@@ -107,6 +110,21 @@ class Outline:
         else:
             found = (d for d in self.declarations if self.line(d.start) <= line <= self.line(d.end))
         return next(found, None)
+
+    def kind(self, part: Declaration) -> str:
+        """`function`, `method`, `field`, `global` (one that runs code as it is made), or ""."""
+        text, in_class = self.bare[part.start : part.end], bool(_CLASS.search(part.scope))
+        if re.match(r"[A-Z][A-Z0-9_]+\w*\s*\(|static_assert", text):  # a macro, such as TEST
+            return ""
+        named = re.match(r"[^=({]*?(\w+)\s*\((\s*\))?", text)
+        is_called = named and len(re.findall(rf"\b{named[1]}\s*\(", self.bare)) > 1
+        if part.body or (named and (in_class or named[2] or is_called or text.startswith("void"))):
+            return "method" if in_class else "function"
+        if _NO_OBJECT.match(text) or not text.endswith(";"):
+            return ""
+        if in_class and not re.match(r"(inline\s+)?static\b", text):
+            return "field"
+        return "" if re.fullmatch(r"[^(]*=[^(]*", text) else "global"
 
     def _statements(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """Those that end in a semicolon, in this block and the blocks inside it."""

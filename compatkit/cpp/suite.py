@@ -23,7 +23,7 @@ from ..worker.probes.cpp import Build
 from . import cache, diagnostics
 from .build import Builder, gist
 from .cell import INCLUDE
-from .outline import Outline
+from .outline import TEST, Declaration, Outline
 
 _MAX_HEADERS = 200
 _LACKS = "::compatkit::lacks"
@@ -68,8 +68,18 @@ class Gap(TypedDict):
     """The header, if it was an #include."""
 
 
+class Unsure(TypedDict):
+    """Tests that were built, and may act otherwise for what was left out."""
+
+    file: str
+    """Empty for every test."""
+    line: int
+    why: str
+
+
 class SuiteBuild(Build, total=False):
     gaps: list[Gap]
+    unsure: list[Unsure]
 
 
 class SuiteBuilder(Builder):
@@ -86,11 +96,25 @@ class SuiteBuilder(Builder):
             self._gaps: list[Gap] = []
             self._names: dict[str, Error] = {}
             """The names whose declarations were left out, each with the reason."""
+            self._unsure: list[Unsure] = []
+            self._functions: dict[str, str] = {}
+            """For each function that was left out, a pattern for its calls."""
             error = self._compile_all(suite, texts, is_hidden) or self._link_all(len(suite.units))
             entry = {"error": error} if error else self._publish()
-            entry["gaps"] = self._gaps
+            entry.update(gaps=self._gaps, unsure=[*self._unsure, *self._other_overloads(texts)])
             self._remember(key, entry)
-        return SuiteBuild(**self._as_build(entry, "compatkit_tests"), gaps=entry["gaps"])
+        built = self._as_build(entry, "compatkit_tests")
+        return SuiteBuild(**built, gaps=entry["gaps"], unsure=entry["unsure"])
+
+    def _other_overloads(self, texts: dict[Path, str]) -> Iterator[Unsure]:
+        """A call that still compiles, though its function was left out, has found another."""
+        for name, pattern in self._functions.items():
+            why = f"one {name}() does not compile, and another may have been called in its place"
+            for path, outline in ((path, Outline(text)) for path, text in texts.items()):
+                for part in outline.declarations:
+                    if part.body and re.search(pattern, outline.bare[part.body : part.end]):
+                        file = str(path) if TEST.match(outline.bare, part.start) else ""
+                        yield Unsure(file=file, line=outline.line(part.start), why=why)
 
     def _mirror(self, path: Path) -> Path:
         return self._scratch / "tree" / path.relative_to(path.anchor)
@@ -141,23 +165,39 @@ class SuiteBuilder(Builder):
                 continue
             gap = self._gap(each, [outline.line(part.start), outline.line(part.end)])
             is_inside = part.body and outline.cell.offset(each.line, each.column) >= part.body
-            if part.body and is_inside and _LACKS not in outline.bare[part.start : part.end]:
-                edits[path, part.body] = part.end, f"{{ {_LACKS}({len(self._gaps)}); }}"
-            else:
-                head = outline.bare[part.start : part.body or part.end]
-                # Without the stand-in, an outer function of that name would be called instead.
-                used = re.fullmatch(r"using\s+[\w:]*::(\w+);", head)
-                edits[path, part.start] = (
-                    part.end,
-                    f"extern struct Lacks {used[1]};" if used else "",
+            lacks, text = f"{_LACKS}({len(self._gaps)})", outline.bare[part.start : part.end]
+            if part.body and is_inside and each.only_if and each.only_if not in text:
+                edits[path, part.body] = (
+                    part.body,
+                    f"{{ if constexpr ({each.only_if}) {lacks}; else ",
                 )
-                for name in re.findall(r"(\w+)\s*(?:[=;({\[]|(?<!:):(?!:))", head)[:1]:
-                    self._names[name] = gap["error"]
+                edits[path, part.end - 1] = part.end - 1, "}"
+            elif part.body and is_inside and f"{{ {_LACKS}" not in text:
+                edits[path, part.body] = part.end, f"{{ {lacks}; }}"
+            else:
+                edits[path, part.start] = part.end, self._stand_in(outline, part, gap, lacks)
             self._gaps.append(gap)
         for (path, start), (end, text) in sorted(edits.items(), reverse=True):
             text += outlines[path].hollow(start, end)
             texts[path] = texts[path][:start] + text + texts[path][end:]
         return bool(edits)
+
+    def _stand_in(self, outline: Outline, part: Declaration, gap: Gap, lacks: str) -> str:
+        """What takes the place of a declaration that is left out."""
+        head = outline.bare[part.start : part.body or part.end]
+        name = "".join(re.findall(r"(\w+)\s*(?:[=;({\[]|(?<!:):(?!:))", head)[:1])
+        self._names[name] = gap["error"]
+        if used := re.fullmatch(r"using\s+[\w:]*::(\w+);", head):
+            return f"extern struct Lacks {used[1]};"  # or an outer function would be called
+        kind = outline.kind(part)
+        if kind == "field":  # whatever makes an object of that class reaches it
+            return f"int compatkit_field_{len(self._gaps)} = ({lacks}, 0);"
+        if kind == "global":
+            why = f"the global {name} does not compile, and making it may have side effects"
+            self._unsure.append(Unsure(file="", line=0, why=why))
+        elif kind in ("function", "method") and name:
+            self._functions[name] = rf"{'' if kind == 'method' else '(?<![.>])'}\b{name}\s*\("
+        return ""
 
     def _gap(self, found: diagnostics.Found, lines: list[int], include: str = "") -> Gap:
         named = re.findall(r"'(?:\w+::)*(\w+)'", found.error["message"])
@@ -169,13 +209,12 @@ class SuiteBuilder(Builder):
         for number in range(count):
             if failure := self._run("-c", f"{number}.s"):
                 raise Unavailable(f"the compiler failed: {gist(failure)}")
-        # First, as the frameworks have copies of some of its file functions, which are not watched.
-        link = *inputs, "-lstdc++", *self.tools.link, "-o", "cells.so"
+        link = *inputs, *self.tools.link, "-o", "cells.so"
         if not (failure := self._run(*link, "-Wl,-z,defs,--no-demangle")):
             return None
         symbols = list(dict.fromkeys(diagnostics.undefined(failure)))
         lines = ['extern "C" void compatkit_lacks(int);']
-        for symbol, name in zip(symbols, _demangled(symbols)):
+        for symbol, name in zip(symbols, _demangled(self.tools.program("c++filt"), symbols)):
             error = diagnostics.link_error(name)
             if "(" not in name:  # a variable can have no stand-in
                 return error
@@ -187,6 +226,6 @@ class SuiteBuilder(Builder):
         return diagnostics.link_error(gist(failure), whole=True) if failure else None
 
 
-def _demangled(symbols: list[str]) -> Iterator[str]:
-    said = subprocess.run(["c++filt", *symbols], input="", capture_output=True, text=True)
+def _demangled(program: str, symbols: list[str]) -> Iterator[str]:
+    said = subprocess.run([program, *symbols], input="", capture_output=True, text=True)
     return iter(said.stdout.splitlines())

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
-from ..worker.messages import Error
+from ..worker.messages import Error, Node
 from .cell import Cell
 
 _LOOP = re.compile(r"\b(?:for|while)\s*(?=\()|\bdo\s*(?=\{)")
 _MACRO = re.compile(r"#\s*define\s+(\w+)\(")
+_MESSAGE = re.compile(r"\bwhat\w*\s*\(")
 _FRAMEWORK_NAME = re.compile(r"\b(at|c10|torch|paddle)::.")
 
 
@@ -72,3 +73,14 @@ def placed(error: Error, cell: Cell) -> Error:
     pairs = cell.closers() or {}
     order = [_order(cell, pairs, offset) for offset in offsets]
     return {**error, "order": order, "vague": _vagueness(cell, pairs, offsets)}
+
+
+def without_messages(result: Node, cell: Cell) -> Node:
+    """In a cell that reads an exception's message, text not its own may be that message."""
+    if not _MESSAGE.search(cell.bare):
+        return result
+    if "items" in result:
+        return {**result, "items": [without_messages(each, cell) for each in result["items"]]}
+    if result["kind"] == "str" and result["value"] not in cell.text:
+        return {"kind": "opaque", "value": "text that may be an exception's message"}
+    return result

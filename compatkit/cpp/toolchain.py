@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,13 +33,18 @@ _FLAGS = (
     "-ftrack-macro-expansion=0",  # an error inside a macro is reported at the user's line
     "-ftoplevel-reorder", "--param=ggc-min-heapsize=1000000",  # these only save time
 )  # fmt: skip
+_GOLD = "-fuse-ld=gold"
+"""It links twice as fast."""
 _ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
 _PROBE = """
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
-import importlib.util, os, sysconfig
+import ctypes, importlib.util, os, sysconfig
 print(os.path.dirname(importlib.util.find_spec(sys.argv[1]).origin))
 print(sysconfig.get_paths()["include"])
+ctypes.CDLL("libstdc++.so.6")
+mapped = next(line for line in open("/proc/self/maps") if "/libstdc++." in line)
+print(mapped[mapped.index("/") :].rstrip())
 """
 _INSTALL = "install g++ 11 or later (apt install g++, or conda install gxx), or name one in CXX"
 
@@ -48,8 +54,9 @@ class Toolchain:
     root: str
     """The framework's package folder."""
     compile: tuple[str, ...]
-    link: tuple[str, ...]
-    """What follows the compiler's name and the file to link."""
+    libraries: tuple[str, ...]
+    runtime: str
+    """The libstdc++ that the target's interpreter loads."""
     compiler: tuple[str, ...]
     prelude: str
     """The text of the header that is precompiled."""
@@ -57,13 +64,47 @@ class Toolchain:
     """Changes with the compiler, the flags, the headers, the wheel and our own C++."""
 
     @property
+    def link(self) -> tuple[str, ...]:
+        """What follows the compiler's name and the file to link."""
+        gold = [_GOLD] if _links_with_gold(self.compiler, shutil.which("ld.gold")) else []
+        wrap = "-Wl,--wrap=__gxx_personality_v0"  # see cell.h
+        # libstdc++ comes first, as the frameworks have copies of some of its functions.
+        return "-shared", *self._standard_library(), *self.libraries, wrap, *gold
+
+    def _standard_library(self) -> list[str]:
+        """What a newer compiler needs beyond the interpreter's libstdc++ is linked in."""
+        if not self._is_newer:
+            return ["-lstdc++"]
+        return [self.runtime, "-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"]
+
+    @property
+    def _is_newer(self) -> bool:
+        """Whether the compiler's libstdc++ is newer than the interpreter's."""
+        own = _ask((*self.compiler, "-print-file-name=libstdc++.so"), None).strip()
+        return _version(own) > _version(self.runtime)
+
+    def program(self, name: str) -> str:
+        """One of binutils: the compiler's own, if it has one, as conda's does."""
+        asked = (*self.compiler, f"-print-prog-name={name}")
+        if not (path := shutil.which(_ask(asked, None).strip())):
+            raise Unavailable(f"{name} was not found; install binutils")
+        return path
+
+    @property
     def gtest(self) -> str:
         """googletest's library. Raises Unavailable without it."""
         for name in ("libgtest.a", "libgtest.so"):
             asked = (*self.compiler, f"-print-file-name={name}")
             if os.path.isabs(path := _ask(asked, time.time()).strip()):
+                if name.endswith(".so") and self._is_newer:
+                    raise Unavailable(
+                        f"{os.path.normpath(path)} needs a newer libstdc++ than this Python loads; "
+                        "use the Python of the compiler's environment, or name another g++ in CXX"
+                    )
                 return path
-        raise Unavailable("assertions need googletest (apt install libgtest-dev)")
+        raise Unavailable(
+            "assertions need googletest (apt install libgtest-dev, or conda install gtest)"
+        )
 
 
 def compiler() -> tuple[str, ...]:
@@ -86,6 +127,20 @@ def _ask(command: tuple[str, ...], stamp: object) -> str:
         command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60
     )
     return os.fsdecode(done.stdout)
+
+
+@functools.cache
+def _links_with_gold(command: tuple[str, ...], gold: str | None) -> bool:
+    """It is tried, as the one on the path may belong to another compiler."""
+    if not gold:
+        return False
+    with tempfile.TemporaryDirectory() as folder:
+        trial = [*command, _GOLD, "-shared", "-xc++", "-", "-o", os.path.join(folder, "trial.so")]
+        return subprocess.run(trial, input=b"", capture_output=True).returncode == 0
+
+
+def _version(library: str) -> list[int]:
+    return [int(part) for part in Path(library).resolve().name.split(".") if part.isdigit()]
 
 
 def _stamp(path: Path | str) -> tuple[str, int, int]:
@@ -113,7 +168,9 @@ def find(target: Target) -> Toolchain:
         raise Unavailable(f"the C++ compiler does not run; {_INSTALL}") from None
     try:
         probe = target.python or sys.executable, "-c", _PROBE, name
-        *_, package, python_headers = _ask(probe, os.environ.get("PYTHONPATH")).splitlines()
+        *_, package, python_headers, runtime = _ask(
+            probe, os.environ.get("PYTHONPATH")
+        ).splitlines()
     except (OSError, ValueError, subprocess.SubprocessError):
         raise Unavailable(f"{name} is not installed in its interpreter") from None
     root = Path(package)
@@ -140,14 +197,10 @@ def find(target: Target) -> Toolchain:
         python_headers,
     ):
         flags += ["-isystem", str(each)]
-    link = [
-        "-shared",
-        *map(str, libraries),
-        "-Wl,--wrap=__gxx_personality_v0",  # see cell.h
-        *["-fuse-ld=gold"] * bool(shutil.which("ld.gold")),  # twice as fast
-    ]
     ours = [(_OURS / "include" / each).read_bytes() for each in (f"with_{name}.h", "cell.h")]
     environment = [os.environ.get(each) for each in _ENVIRONMENT]
     stamps = [_stamp(each) for each in (Path(command[0]), *watched)]
-    key = cache.key(command, version, flags, link, prelude, ours, environment, stamps)
-    return Toolchain(package, tuple(flags), tuple(link), command, prelude, key)
+    key = cache.key(command, version, flags, runtime, prelude, ours, environment, stamps)
+    return Toolchain(
+        package, tuple(flags), tuple(map(str, libraries)), runtime, command, prelude, key
+    )

@@ -9,7 +9,7 @@ from ..core.observation import Observation
 from ..core.outcome import ASPECTS
 from ..views import wording
 from ..views.reasons import sentence
-from ..worker.probes.assertions import THROWS, Checks
+from ..worker.probes.assertions import THROWS, Checks, Origin
 from .trees import TreeDiff
 
 
@@ -21,6 +21,29 @@ def _alone(seen: Observation, other: Observation) -> list[str]:
     """What only this side saw, under an #if."""
     names = _checks(seen).get("branched", []) if other.variables is not None else []
     return [name for name in names if name not in (other.variables or {})]
+
+
+def _is_one_call(ours: Origin, theirs: Origin, same_code: bool) -> bool:
+    """Whether two exceptions are known to come from the same call of a statement."""
+    if same_code and ours["places"] != theirs["places"]:
+        return False
+    if ours["is_one_call"] and theirs["is_one_call"]:
+        return True
+    return ours["callee"] is not None and ours["callee"] == theirs["callee"]
+
+
+def _doubt_exceptions(trees: TreeDiff, ours: Checks, theirs: Checks) -> None:
+    for name, origin in ours.get("origins", {}).items():
+        other = theirs.get("origins", {}).get(name)
+        if other and not _is_one_call(origin, other, trees.same_code):
+            trees.doubt("vague", why=f"{name.removesuffix(THROWS)} makes several calls")
+    if ours.get("failures") or theirs.get("failures"):
+        return
+    worded = {*ours.get("after_a_throw", ())} & {*theirs.get("after_a_throw", ())}
+    for each in [each for each in trees.found if each.path in worded]:
+        left, right = (node.get("value") for node in trees.pairs[each.path])
+        trees.found.remove(each)
+        trees.doubt("wording", name=each.path, left=left, right=right)
 
 
 def aligned(a: Observation, b: Observation) -> tuple[Observation, Observation]:
@@ -53,6 +76,7 @@ def judge(trees: TreeDiff, a: Observation, b: Observation) -> list[str]:
     for each in trees.found:
         if each.path.endswith(THROWS) and each.aspect == "value":
             each.aspect = "accepts" if trees.pairs[each.path][0]["value"] else "raises"
+    _doubt_exceptions(trees, ours, theirs)
     wrong = [f"at {each['place']}: {each['message']}" for each in ours.get("failures", ())]
     if ours.get("is_test") and a.error and a.error["kind"] != "broken" and "lacks" not in ours:
         wrong.append(f"with {wording.error_sentence(a.error)}")

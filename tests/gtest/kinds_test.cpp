@@ -170,5 +170,57 @@ class Base : public ::testing::Test {
 class Same3 : public Base {};
 TEST_F(Same3, ShapeOnly) { EXPECT_EQ(inherited[0].numel(), 2); }
 
+// One side throws, and the other does not compile.
+TEST(Missing, WhereTorchThrows) { EXPECT_EQ(grid().narrow(0, 7, 1).numel(), 3); }
+TEST(Inconclusive, WherePaddleThrows) { grid()._PD_GetInner(), grid().reshape({5}); }
+
+// Two exceptions agree only if they come from the same call.
+static int64_t rows(bool fits) { return fits ? 3 : 5; }
+static Tensor twice(bool first_fits) {
+  Tensor x = grid().reshape({rows(first_fits), 2});
+  return x.reshape({5});
+}
+TEST(Same, ThrowsInAHelper) { EXPECT_ANY_THROW(twice(true)); }
+TEST(Inconclusive, ThrowsApartInAHelper) { EXPECT_ANY_THROW(twice(on_paddle())); }
+TEST(Inconclusive, ThrowsApart) {
+  EXPECT_ANY_THROW(grid().reshape({rows(on_paddle()), 2}).view({7}));
+}
+TEST(Inconclusive, ThrowsFromOneOfTwo) {
+  EXPECT_ANY_THROW(grid().reshape({rows(on_paddle()), 2}).reshape({5}));
+}
+TEST(Inconclusive, MessageInAVariable) {
+  std::string message;
+  try { grid().reshape({5}); } catch (const std::exception& error) { message = error.what(); }
+  EXPECT_NE(message, "");
+  EXPECT_GT(message.size(), 0u);
+}
+TEST(Same, AddressInATensor) {
+  int64_t address = reinterpret_cast<int64_t>(&address);
+  EXPECT_PRED1([](const Tensor& x) { return x.defined(); }, at::from_blob(&address, {1}, kLong));
+}
+
+// A fixture's field, and an overload, that one side lacks.
+class Missing4 : public ::testing::Test {
+  at::TensorGeometry unnamed_by_the_test;
+};
+TEST_F(Missing4, InAField) { EXPECT_TRUE(grid().defined()); }
+static int rank(const at::TensorGeometry* shape) { return 1; }
+static int rank(...) { return 2; }
+TEST(Inconclusive, OtherOverload) { EXPECT_GT(rank(nullptr), 0); }
+
+// A typed test lacks only the types that do not compile.
+struct Named {
+  template <class T>
+  static std::string GetName(int) { return std::is_same_v<T, Fake> ? "Same" : "Missing"; }
+};
+template <class T>
+struct Typed : ::testing::Test {
+  T value = [] { if constexpr (std::is_same_v<T, Fake>) return Fake(); else return grid(); }();
+};
+using Types = ::testing::Types<Fake, Tensor>;
+TYPED_TEST_SUITE(Typed, Types, Named);
+TYPED_TEST(Typed, Directly) { EXPECT_EQ(this->value.count_nonzero().numel(), 1); }
+TYPED_TEST(Typed, InATemplate) { EXPECT_GT(counted(this->value), 0); }
+
 }  // namespace test
 }  // namespace at

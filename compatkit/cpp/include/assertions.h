@@ -1,6 +1,7 @@
 // googletest, with assertions that also tell worker/probes/assertions.py what they saw.
 #pragma once
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include <csetjmp>
@@ -24,7 +25,7 @@ const T& saw(const char* file, int line, const char* text, const T& value) {
   } else if constexpr (!requires { typename T::string_type; }) {
     id = send(value);
   }
-  tell("saw", file, line, text, id);
+  tell(thrown_depth ? "saw after a throw" : "saw", file, line, text, id);
   return value;
 }
 
@@ -38,10 +39,33 @@ inline ::testing::AssertionResult saw_truth(const char* file, int line, const ch
   return result;
 }
 
+// The stack of the last throw, innermost first: offsets in this library, and others' symbols.
+inline std::string last_throw() {
+  Dl_info own, frame;
+  dladdr(&thrown_depth, &own);
+  std::ostringstream stack;
+  for (int at = 0; at < thrown_depth; ++at) {
+    char* call = static_cast<char*>(thrown_from[at]) - 1;  // a return address is just past it
+    if (!dladdr(call, &frame)) continue;
+    if (frame.dli_fbase == own.dli_fbase) {
+      stack << "0x" << std::hex << call - static_cast<char*>(own.dli_fbase) << "\n";
+    } else {
+      char* name = abi::__cxa_demangle(frame.dli_sname ? frame.dli_sname : "", 0, 0, 0);
+      stack << (name ? name : "?") << "\n";
+      std::free(name);
+    }
+  }
+  return stack.str();
+}
+
 struct Statement {
   const char *file, *text;
   int line, before = std::uncaught_exceptions();
-  ~Statement() { tell("threw", file, line, text, send(std::uncaught_exceptions() > before)); }
+  ~Statement() {
+    bool threw = std::uncaught_exceptions() > before;
+    tell("thrown from", file, line, threw ? last_throw() : "");
+    tell("threw", file, line, text, send(threw));
+  }
 };
 
 template <class T>

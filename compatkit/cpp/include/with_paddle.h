@@ -1,4 +1,11 @@
 // The headers that a cell sees on the Paddle side, and what cell.h needs to know about Paddle.
+
+// This header would leave __SSE2__ defined as nothing, which g++ 16's own headers cannot read.
+#pragma push_macro("__SSE2__")
+#undef __SSE2__
+#include <paddle/phi/common/float16.h>
+#pragma pop_macro("__SSE2__")
+
 #include <ATen/ATen.h>
 
 // Declared here, so that a cell needs no pybind11.

@@ -3,27 +3,48 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import mmap
 import os
 import re
+import subprocess
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from ..messages import Node
+from ..wire import Unchecked
 
-EVENTS = ("saw", "threw", "left", "failed", "stopped", "skipped", "lacks", "ran", "listed")
+_AFTER_A_THROW = "saw after a throw"
+EVENTS = (
+    *("saw", _AFTER_A_THROW, "thrown from", "threw", "left"),
+    *("failed", "stopped", "skipped", "lacks", "ran", "listed"),
+)
 THROWS = " throws"
 """Ends the name of a value that says whether a statement threw."""
 _LITERAL = re.compile(r"""-?\.?\d([eE][+-]|[\w.'])*|true|false|nullptr|"[^"]*"|'.'""")
 _WORDING = re.compile(r"""\.what\w*\(|\.r?find\w*\(("[^"]*"|[^()"])*\)$""")
 """A message, or a position in one. Only whether such an assertion passes is compared."""
+_MAX_ADDRESSES = 64
+"""How many of a tensor's elements are tried as addresses."""
+_CALL = re.compile(r"(\w+)\s*(?:<[^;()]*>\s*)?\(")
+_NO_CALL = re.compile(r'"(\\.|[^"\\])*"|while\s*\((0|false)\)')
 
 
 class Failure(TypedDict):
     place: str
     message: str
     fatal: bool
+
+
+class Origin(TypedDict):
+    """Where in a statement an exception came from."""
+
+    places: list[str]
+    """The lines of the user's own calls that led there. A statement's all have one place."""
+    callee: str | None
+    """The function that the statement called; None if it calls that more than once."""
+    is_one_call: bool
 
 
 class Checks(TypedDict, total=False):
@@ -35,6 +56,10 @@ class Checks(TypedDict, total=False):
     """Of the operands and statements that assertions looked at."""
     branched: list[str]
     """The names of the values that were seen under an #if."""
+    origins: dict[str, Origin]
+    """For each statement that threw, by the name of its value."""
+    after_a_throw: list[str]
+    """The names of the texts and integers that may come from an exception's message."""
     skipped: str
     lacks: int
     """The number of the first gap in the build that was reached."""
@@ -47,18 +72,49 @@ def _is_comparable(node: Node) -> bool:
     return node["kind"] != "opaque" and all(map(_is_comparable, node.get("items", ())))
 
 
-def _is_address(node: Node) -> bool:
+def _holds_address(node: Node) -> bool:
+    if node.get("dtype") in ("int64", "uint64") and "data" in node:
+        return any(map(_is_address, memoryview(node["data"]).cast("q")[:_MAX_ADDRESSES]))
+    return _is_address(node.get("value"))
+
+
+def _is_address(number: object) -> bool:
     """Whether it is a large number at which this process has memory."""
-    if type(number := node.get("value")) is not int or not 2**40 < number < 2**48:
+    if type(number) is not int or not 2**40 < number < 2**48:
         return False
     page = ctypes.c_void_p(number - number % mmap.PAGESIZE)
     return not ctypes.CDLL(None).msync(page, ctypes.c_size_t(1), 1)
+
+
+@functools.lru_cache(None)
+def _frames(library: str, stack: str) -> list[tuple[str, str]]:
+    """Each frame's function, and its file and line if it is in the library."""
+    offsets = [each for each in stack.splitlines() if each.startswith("0x")]
+    try:
+        command = ["addr2line", "-f", "-C", "-e", library, *offsets]
+        said = subprocess.check_output(command, stdin=subprocess.DEVNULL)
+    except (OSError, subprocess.CalledProcessError):
+        raise Unchecked("it throws, and finding where needs addr2line (install binutils)") from None
+    lines = said.decode(errors="replace").splitlines()
+    known = dict(zip(offsets, zip(lines[::2], lines[1::2])))
+    return [known.get(each, (each, "")) for each in stack.splitlines()]
+
+
+def _bare_name(function: str) -> str:
+    """`reshape` for `at::Tensor::reshape(c10::ArrayRef<long>) const`."""
+    if operator := re.search(r"operator(\(\)|[^\w\s(]+)", function):
+        return operator[0]
+    while (shorter := re.sub(r"<[^<>]*>|\[abi:\w+\]", "", function)) != function:
+        function = shorter
+    return "".join(re.findall(r"\w+", function.partition("(")[0])[-1:])
 
 
 class Assertions:
     def __init__(self, tool: Mapping[str, Any]) -> None:
         """Two texts share no lines, so with `by_order` the values go by their number."""
         self.checks = Checks(failures=[], is_test="test" in tool, count=0, branched=[])
+        self.checks.update(origins={}, after_a_throw=[])
+        self._library, self._stack = tool["library"], ""
         self.values: dict[str, Node] = {}
         self.tests: list[Any] = []
         self.ran = False
@@ -71,6 +127,8 @@ class Assertions:
         place = f"line {line}" if file == self._file else f"{os.path.basename(file)}, line {line}"
         if event == "lacks":
             self.checks.setdefault("lacks", int(line))
+        elif event == "thrown from":
+            self._stack = text
         elif event == "skipped":
             self.checks["skipped"] = text.strip()
         elif event in ("failed", "stopped"):
@@ -84,18 +142,40 @@ class Assertions:
             self.ran |= event == "ran"
         else:
             self.checks["count"] += 1
-            if int(at) < 0 or not _is_comparable(node := nodes[int(at)]):
-                return
-            if _is_address(node):
-                node.update({"kind": "str", "value": "an address"})
-            if _LITERAL.fullmatch(text) or (event == "saw" and _WORDING.search(text)):
-                return
-            if "".join(text.split()) not in self._source:  # a macro may expand to other text there
-                text = "the statement" if event == "threw" else "an operand"
-            name = "asserted value" if self._by_order else f"{place}: {text}"
-            self._times[name] += 1
-            name += f" #{self._times[name]}" if self._times[name] > 1 or self._by_order else ""
-            name += THROWS if event == "threw" else ""
-            if any(first < int(line) < last for first, last in self._branches.get(file, ())):
-                self.checks["branched"].append(name)
-            self.values[name] = node
+            if int(at) >= 0 and _is_comparable(nodes[int(at)]):
+                self._keep(event, nodes[int(at)], text, place, file, int(line))
+
+    def _keep(self, event: str, node: Node, text: str, place: str, file: str, line: int) -> None:
+        if _holds_address(node):  # in place, as it would differ in a second call too
+            node.pop("data", None)
+            node.update({"kind": "str", "value": "an address"})
+        if _LITERAL.fullmatch(text) or (event.startswith("saw") and _WORDING.search(text)):
+            return
+        words = text
+        if "".join(text.split()) not in self._source:  # a macro may expand to other text there
+            words = "the statement" if event == "threw" else "an operand"
+        name = "asserted value" if self._by_order else f"{place}: {words}"
+        self._times[name] += 1
+        name += f" #{self._times[name]}" if self._times[name] > 1 or self._by_order else ""
+        name += THROWS if event == "threw" else ""
+        if any(first < line < last for first, last in self._branches.get(file, ())):
+            self.checks["branched"].append(name)
+        if event == _AFTER_A_THROW and node["kind"] in ("str", "int"):
+            self.checks["after_a_throw"].append(name)
+        if event == "threw" and self._stack:
+            self.checks["origins"][name] = self._origin(text)
+        self.values[name] = node
+
+    def _origin(self, statement: str) -> Origin:
+        frames, files = _frames(self._library, self._stack), (*self._branches, self._file)
+        own = [at for at, (_, p) in enumerate(frames) if p.rpartition(":")[0].endswith(files)]
+        places = [frames[at][1].rpartition(":")[2].split()[0] for at in own]
+        callee = _bare_name(frames[own[0] - 1][0]) if own and own[0] else ""
+        # Without the calls that a framework's macro has expanded to.
+        found = _CALL.findall(_NO_CALL.sub("", statement))
+        calls = [name for name in found if name in self._source]
+        if {"for", "while"} & set(calls) or calls.count(callee) > 1:
+            return Origin(places=places, callee=None, is_one_call=False)
+        is_operator = callee.startswith("operator")
+        callee = callee if is_operator or callee in calls else ""
+        return Origin(places=places, callee=callee, is_one_call=len(calls) + is_operator <= 1)
