@@ -73,6 +73,8 @@ def test_a_right_compiled_port_is_the_same_backward_too():
     found = ck.compare_models(ours, static(theirs), x, train=True, grad=True, optimizers=pair)
     checks = [row.labels["check"] for row in found.expect("same")[-3:]]
     assert checks == ["compiled form", "compiled gradients", "compiled training"]
+    found = ck.compare_models(ours, theirs, x, grad=True).expect("inconclusive")
+    assert found.layer is None and "train=True" in str(found)
 
 
 def test_torchs_compiler_runs_too():

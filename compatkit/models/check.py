@@ -171,11 +171,17 @@ def _compiled(
     rest = _backward(compiled, alone, grad, steps_to_take, False, eager[1:])
     names = wording.join(sorted(name for side in twins.sides for name in side.compilers))
     static = [name for name, layer in twins.modules[1].items() if is_static(layer.forward)]
+    port = dict(PADDLE.submodules(compiled.port("", FREE).model))
+    has_no_backward = "to_static" in names and not all(port[n].training for n in static or [""])
     for before, row in zip(eager, itertools.chain([first], rest)):
         labels = row.record.labels
         labels["check"] = f"compiled {labels['check']}"
         if dropping := [side.adapter.name for side in twins.sides if side.dropped_out]:
             judge.discount(row.record, "random", sides=wording.join(dropping))
+        if has_no_backward and row is not first:
+            advice = "it has one in training mode only, so pass train=True"
+            why = doubt("unchecked", side="a static graph's backward pass", why=advice)
+            withdraw(row.record.outcomes[0], why)
         if (before.verdict, row.record.verdict) == ("same", "differs"):
             row.figures["causes"] = [f"the models agree without {names}"]
             labels["layer"] = twins.port_owner(static[0]) if len(static) == 1 else ""
