@@ -5,6 +5,9 @@ READY := $(VENV)/.ready
 # The releases notebook compares Paddle with an earlier Paddle, in a second environment.
 OLD := .venv-paddle-3.2.0
 export COMPATKIT_OLD_PADDLE := $(CURDIR)/$(OLD)/bin/python
+# One test file for each part of the kit, the slowest first.
+PARTS := cpp browser record ports compare_models audit search trace sweep widgets teaching \
+	atlas_known convert_weights verdicts randomness second_runs scripts processes storage views course
 
 .PHONY: lab test quick processors lint notebooks site bench setup
 
@@ -14,8 +17,8 @@ lab: $(READY)  ## open JupyterLab on the first notebook
 test: $(READY) $(OLD)/.ready  ## all tests, and every notebook under strict nbval
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-quick: $(READY)  ## the first test of each file, and the first notebook: about two minutes
-	$(BIN)/pytest -n 2 --dist loadfile --quick tests notebooks/00_start.ipynb $(ARGS)
+quick: $(READY)  ## the first test of each part, and the first notebook: about two minutes
+	$(BIN)/pytest -n 2 --quick $(PARTS:%=tests/test_%.py) notebooks/00_start.ipynb $(ARGS)
 
 processors: $(READY) $(OLD)/.ready  ## every notebook as older x86 processors would run it
 	bash .ci/processor avx2 $(BIN)/pytest -n 2 notebooks $(ARGS)
