@@ -199,3 +199,17 @@ def test_a_write_that_fails_leaves_the_notebook_whole_and_a_link_stays_a_link(tm
     assert main(["record", str(link)]) == 0 and real.read_text() != before
     assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o640
     assert {*tmp_path.iterdir()} == {real, link}
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("os.mkdir('made')", "when run a second time"),
+        ("print('same:' if os.path.exists('f') else 'differs:', open('f', 'w').close())", "gave"),
+    ],
+)
+def test_what_could_not_pass_is_not_recorded(source, words, tmp_path, capsys):
+    path = write(tmp_path / "a.ipynb", f"import os\n{source}")
+    before = path.read_text()
+    assert main(["record", str(path)]) == 2 and words in capsys.readouterr().err
+    assert path.read_text() == before

@@ -23,7 +23,7 @@ TIMEOUT = 600
 
 class Ran(NamedTuple):
     outputs: list[Any]
-    count: int | None
+    execution_count: int | None
     failure: str = ""
 
 

@@ -66,29 +66,33 @@ def _run(notebook: Any, path: Path, when: str = "") -> dict[int, Ran]:
 
 
 def _varying(notebook: Any, path: Path, first: dict[int, Ran]) -> set[int]:
-    """The cells that give another output in a second run, unless the stored run vouches for all."""
+    """The cells that give another output in a second run, unless the stored outputs confirm all."""
     cells = notebook.cells
     checked = [at for at in first if kernel.options(cells[at])["check"]]
 
     def agree(at: int, other: Any) -> bool:
         return outputs.comparable(first[at].outputs) == outputs.comparable(other.outputs)
 
-    varied = any(outputs.VARIES in cells[at].metadata.get("tags", ()) for at in checked)
-    if not varied and all(agree(at, cells[at]) for at in checked):
+    def is_confirmed(at: int) -> bool:
+        cell = cells[at]
+        was_run = cell.execution_count is not None or not cell.source.strip()
+        return was_run and outputs.VARIES not in cell.metadata.get("tags", ()) and agree(at, cell)
+
+    if all(map(is_confirmed, checked)):
         return set()
     second = _run(notebook, path, " when run a second time, as `compatkit check` would")
     for at in checked:
         one, other = (outputs.verdicts(run[at].outputs) for run in (first, second))
         if one != other:
             raise UsageError(
-                f"{path} was left as it was: In[{first[at].count}] gave {one} in one run and "
-                f"{other} in the next. Make it steady, or tag it `nbval-ignore-output`."
+                f"{path} was left as it was: In[{first[at].execution_count}] gave {one} in one run "
+                f"and {other} in the next. Make it steady, or tag it `nbval-ignore-output`."
             )
     return {at for at in checked if not agree(at, second[at])}
 
 
 def _store(cell: Any, ran: Ran, varies: bool) -> None:
-    cell.outputs, cell.execution_count = ran.outputs, ran.count
+    cell.outputs, cell.execution_count = ran.outputs, ran.execution_count
     for output in filter(outputs.is_widget, cell.outputs):
         output.metadata[outputs.UNTOUCHED] = True
     if outputs.VARIES in cell.metadata.get("tags", ()):
@@ -121,7 +125,7 @@ def record(path: Path) -> list[str]:
     for at in ran:
         _store(notebook.cells[at], ran[at], at in varying)
     _sign(notebook)
-    notebook.metadata.pop("widgets", None)
+    needs_backup |= bool(notebook.metadata.pop("widgets", None))  # other libraries' saved state
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     after = (nbformat.writes(notebook) + "\n").encode()
     if read_bytes(path) != before:
@@ -130,7 +134,7 @@ def record(path: Path) -> list[str]:
     if needs_backup:
         lines.append(f"  Its widgets were reset. What was entered in them is in {_back_up(path)}.")
     if varying:
-        names = ", ".join(f"In[{ran[at].count}]" for at in sorted(varying))
+        names = ", ".join(f"In[{ran[at].execution_count}]" for at in sorted(varying))
         lines.append(
             f"  Varied between two runs, so `compatkit check` compares only the verdicts: {names}"
         )
