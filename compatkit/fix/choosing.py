@@ -162,7 +162,7 @@ def _resized(length: int, axes: tuple[int, ...], place: int, values: np.ndarray)
     for axis in _axes_of(values, length) if place else axes:
         values = values.take(kept, axis)
     if values.size > size and values.dtype.kind in "fc":  # a repeated row would make it singular
-        values[(..., *[-1] * min(values.ndim, 2))] /= 2
+        np.atleast_2d(values)[..., -1, -1] /= 2
     return values
 
 
