@@ -9,7 +9,7 @@ import pytest
 
 import compatkit as ck
 from compatkit.core.case import make_case
-from compatkit.judge import inquiry
+from compatkit.judge import inquiry, rounding
 from compatkit.running.runner import stream
 from compatkit.views import heat, picture
 
@@ -272,6 +272,18 @@ def test_gaps_that_float64_cannot_settle():
             (lost, "paddle.zeros([])", "torch's own rounding"),
         ]
     )
+
+
+def test_a_loss_that_is_exact_by_luck_has_the_error_of_the_others():
+    def pair(*numbers):
+        return tuple({"kind": "float", "value": each} for each in numbers)
+
+    first = {"lucky": pair(2.0, 2.0002), "other": pair(1.0001, 0.9999)}
+    wide = {"lucky": pair(2.0, 2.0), "other": pair(1.0, 1.0)}
+    setting = rounding.Setting(drift=rounding.drift_of(first, wide))
+    assert rounding.weigh(first["lucky"], wide["lucky"], False).kind == "precision"
+    assert rounding.weigh(first["lucky"], wide["lucky"], False, (), setting).kind == "rounding"
+    assert rounding.weigh(pair(2.0, 2.1), wide["lucky"], False, (), setting).kind == "precision"
 
 
 def test_a_name_that_a_pasted_fix_has_given_to_paddle():

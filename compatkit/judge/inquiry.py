@@ -247,7 +247,10 @@ class _Trial:
             scale = rounding.scale_of(pair.trees.pairs.values())
             ours, theirs = (second.a.halves, second.b.halves) if second else ([], [])
             is_ported = bool(second and second.returned) and not pair.trees.same_code
-            setting = rounding.Setting(noise, scale, bool(ours), is_ported and ours != theirs)
+            drift = rounding.drift_of(pair.trees.pairs, second.trees.pairs if second else {})
+            setting = rounding.Setting(
+                noise, scale, bool(ours), is_ported and ours != theirs, drift
+            )
             for path, found in self._gaps(pair).items():
                 first = pair.trees.pairs[path]
                 there = second.trees.pairs.get(path) if second else None

@@ -52,6 +52,8 @@ class Setting(NamedTuple):
     """Whether the code casts to half precision. A float32 result may then measure that error."""
     other_halves: bool = False
     """Whether a port uses other half-precision dtypes. Their error is then its own choice."""
+    drift: float = 0.0
+    """The reference's largest relative error in any single number, such as a printed loss."""
 
 
 _UNKNOWN = Setting()
@@ -60,6 +62,19 @@ _UNKNOWN = Setting()
 def scale_of(pairs: Iterable[tuple[Node, Node]]) -> float:
     floats = (a for a, _ in pairs if "data" in a and "float" in a["dtype"])
     return max((largest(widen(to_array(sampled(each, ())))) for each in floats), default=0.0)
+
+
+def drift_of(pairs: dict[str, tuple[Node, Node]], wide: dict[str, tuple[Node, Node]]) -> float:
+    """One loss of many may be exact by luck, so single numbers count together, as in a tensor."""
+    errors = [0.0]
+    for path in pairs.keys() & wide.keys():
+        if _is_single(pairs[path][0]) and (both := _flat([pairs[path][0], wide[path][0]], ())):
+            errors.append(_gap(*both) / max(largest(both[0]), 1e-300))
+    return max(each for each in errors if each <= LARGEST)  # more is noise around zero
+
+
+def _is_single(node: Node) -> bool:
+    return node["kind"] == "float" or node.get("shape") == []
 
 
 def _flat(nodes: Sequence[Node], focus: Sequence[int]) -> list[np.ndarray] | None:
@@ -142,10 +157,11 @@ def weigh(
     is_noise = all_noise and (within or (near_own and is_plausible and not is_measured))
     if setting.other_halves and not within and gap > max(step, scale * _SMALL):
         return Weighed("precision", size)
-    if gap <= small or as_bad or is_noise or (within and near_own):
+    drifts = both_move and _is_single(first[0]) and size <= 8 * setting.drift and not is_measured
+    if gap <= small or as_bad or is_noise or (within and near_own) or (drifts and size <= _RARE):
         return Weighed("rounding", size)
     may_be_own = gap <= 8 * own and (both_move or gap <= LARGEST * max(setting.scale, 1))
-    return Weighed("noise" if may_be_own and not is_measured else "precision", size)
+    return Weighed("noise" if drifts or (may_be_own and not is_measured) else "precision", size)
 
 
 def is_gone(before: tuple[Node, Node], now: tuple[Node, Node]) -> bool:
