@@ -218,9 +218,6 @@ class Output:
         return {"kind": "text", "value": text, "values": values, "words": sorted(words)}
 
     def write(self, text: str) -> None:
-        if os.getpid() != self._process:  # the code has forked, and this copy of us will be lost
-            os.write(1, text.encode(errors="replace"))
-            return
         room = _MAX_SHOWN - self._shown.tell()
         if room >= 0:
             self._shown.write(text if len(text) <= room else text[:room] + "\n[cut]")
@@ -229,6 +226,9 @@ class Output:
             frame = frame.f_back
         if frame and owner(frame) == "framework":  # its own notices are no result
             self._argument.clear()
+            return
+        if os.getpid() != self._process:  # the code has forked, and this copy of us will be lost
+            os.write(1, text.encode(errors="replace"))
             return
         if frame and owner(frame) == "user":
             self.code.add(frame.f_code)
