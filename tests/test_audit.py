@@ -20,9 +20,14 @@ from compatkit.core.errors import UsageError
 START = "import torch, torch.nn as nn, torch.nn.functional as F, numpy as np\n"
 
 
-def audit(code, **options):
+def here(code):
+    """In this process, which is much quicker than starting one."""
+    return ck.audit(code, namespace={})
+
+
+def audit(code):
     """Its first line is line 1."""
-    return ck.audit(f"{START.strip()}; {textwrap.dedent(code).lstrip()}", **options)
+    return here(f"{START.strip()}; {textwrap.dedent(code).lstrip()}")
 
 
 def by_line(found):
@@ -86,13 +91,13 @@ def really_differs():
 @pytest.mark.parametrize("program", WRITES.values(), ids=WRITES)
 def test_a_write_that_nothing_misses_is_no_finding(program, really_differs):
     assert not really_differs[program]
-    ck.audit(program).expect("same")
+    here(program).expect("same")
 
 
 @pytest.mark.parametrize("program", LOST_WRITES.values(), ids=LOST_WRITES)
 def test_a_write_that_paddle_loses_is_a_silent_finding(program, really_differs):
     assert really_differs[program]
-    (finding,) = ck.audit(program).findings
+    (finding,) = here(program).findings
     assert finding.silent and " = " in finding.code
 
 
@@ -198,8 +203,8 @@ def test_repeats_are_bounded_and_counted(repeats, checked):
 
 def test_a_gradient_is_checked_only_if_the_program_takes_it():
     code = "x = torch.tensor([0.0, 1.0], requires_grad=True)\ny = torch.nn.functional.leaky_relu(x)"
-    ck.audit(code).expect("same")
-    ck.audit(code + "\ny.sum().backward()").expect("grad")
+    here(code).expect("same")
+    here(code + "\ny.sum().backward()").expect("grad")
 
 
 def test_a_linears_weight_is_laid_out_as_paddle_would_have_it():
@@ -246,7 +251,7 @@ UNCHECKED = {
 
 @pytest.mark.parametrize("api", UNCHECKED)
 def test_a_call_that_goes_unchecked_makes_it_inconclusive(api):
-    found = ck.audit(START + UNCHECKED[api])
+    found = here(START + UNCHECKED[api])
     assert found.verdict == "inconclusive" and not found.summary.not_run
     assert [each.api for each in found.summary.unchecked] == [api]
 
@@ -414,7 +419,7 @@ def test_the_magic_shares_the_notebooks_variables():
     ],
 )
 def test_a_write_between_a_tensor_and_an_array_rules_out_same(code, verdict):
-    found = ck.audit(f"import numpy as np, torch\n{code}")
+    found = here(f"import numpy as np, torch\n{code}")
     assert found.verdict == verdict, str(found)
     assert ("NumPy array" in str(found)) == (verdict != "same")
 
@@ -451,5 +456,5 @@ def test_a_write_between_a_tensor_and_an_array_rules_out_same(code, verdict):
     ],
 )
 def test_any_call_that_tells_a_weights_axes_apart_is_noticed(code, verdict):
-    found = ck.audit(f"import numpy as np, torch\nw = torch.nn.Linear(3, 3).weight\n{code}")
+    found = here(f"import numpy as np, torch\nw = torch.nn.Linear(3, 3).weight\n{code}")
     assert found.verdict == verdict, str(found)
