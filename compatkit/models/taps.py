@@ -79,7 +79,7 @@ class Pass:
             elif name:
                 vars(layer)["forward"] = self._noted(name, layer.forward)
         args, kwargs = side.inputs(precision)
-        self._given = {**dict(enumerate(args)), **kwargs}
+        self._given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
         self.inputs_before = self.inputs_after()
         with side.running(precision, grad):
             try:

@@ -113,7 +113,7 @@ class Assertions:
     def __init__(self, tool: Mapping[str, Any]) -> None:
         """Two texts share no lines, so with `by_order` the values go by their number."""
         self.checks = Checks(failures=[], is_test="test" in tool, count=0, branched=[])
-        self.checks.update(origins={}, after_a_throw=[])
+        self.checks.update({"origins": {}, "after_a_throw": []})
         self._library, self._stack = tool["library"], ""
         self.values: dict[str, Node] = {}
         self.tests: list[Any] = []
