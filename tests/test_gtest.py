@@ -42,7 +42,7 @@ def found():
 
 
 def test_each_test_gets_the_verdict_in_its_name(found):
-    assert len(found) == 61
+    assert len(found) == 63
     for name, result in found.items():
         result.expect(re.search(r"([A-Za-z]+)\d?[.,]", name)[1].lower())
     assert not Path("same.txt").exists()

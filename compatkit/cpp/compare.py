@@ -20,7 +20,7 @@ from ..running.pool import source
 from ..running.runner import stream
 from ..running.workers import Unavailable
 from ..worker.messages import Error, Json
-from ..worker.probes.cpp import Build, Tool
+from ..worker.probes.cpp import COLUMNS, Build, Tool
 from . import cache, diagnostics, throws, toolchain
 from .build import Builder
 from .cell import Cell
@@ -144,7 +144,7 @@ def _run(cases: list[Case]) -> list[Record]:
             about = Tool(name="cpp", code="result", bare=cell.bare, calls=cell.calls())
             if cell.asserts:
                 about.update({"strings": cell.text, "by_order": bool(case.sides)})
-            return {**about, **builds(case)[at]}
+            return {**about, **builds(case)[at], "columns": COLUMNS}
 
         def amend(case: Case, observations: list[Observation]) -> list[Observation]:
             return _with_failures(case, _placed(case, observations), builds(case))
@@ -158,6 +158,7 @@ def _placed(case: Case, observations: list[Observation]) -> list[Observation]:
     """With what only the text tells about the sides' exceptions."""
     for target, seen in zip(case.targets, observations):
         cell = Cell.of(case.code_for(target))
+        throws.note_loops(seen, lambda _, cell=cell: cell)  # type: ignore[misc]
         if seen.error:
             seen.error = throws.placed(seen.error, cell)
         elif seen.result:

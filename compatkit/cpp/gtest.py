@@ -18,7 +18,8 @@ from ..results import Results
 from ..running.runner import stream
 from ..views import wording
 from ..worker.messages import Error, Json
-from . import cache, toolchain
+from ..worker.probes.cpp import COLUMNS
+from . import cache, throws, toolchain
 from .cell import Cell
 from .compare import built_at_once, check, failed_build
 from .outline import TEST, Outline
@@ -122,6 +123,7 @@ class _Run:
             "bare": "\n".join(each.bare for each in outlines),
             "strings": "\n".join(each.text for each in outlines),
             "calls": {},
+            "columns": COLUMNS,
             "branches": {file: each.branches for file, each in self.outlines.items()},
             "test": test.name if test else "",
             "file": test.file if test else "",
@@ -166,6 +168,7 @@ class _Run:
         test = self.tests[case.labels["test"]]
         errors = [self._error(test, at, seen) for at, seen in enumerate(observations)]
         for at, (seen, error) in enumerate(zip(observations, errors)):
+            throws.note_loops(seen, {file: each.cell for file, each in self.outlines.items()}.get)
             if "unavailable" in self.builds[at]:
                 seen.status, seen.reason = "unavailable", self.builds[at]["unavailable"]
             elif error:

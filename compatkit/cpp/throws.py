@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
+from ..core.observation import Observation
 from ..worker.messages import Error, Node
 from .cell import Cell
 
@@ -84,3 +86,12 @@ def without_messages(result: Node, cell: Cell) -> Node:
     if result["kind"] == "str" and result["value"] not in cell.text:
         return {"kind": "opaque", "value": "text that may be an exception's message"}
     return result
+
+
+def note_loops(seen: Observation, text_of: Callable[[str], Cell | None]) -> None:
+    """An expected exception that comes from a helper's loop may come from any iteration."""
+    for origin in (seen.extra or {}).get("origins", {}).values():
+        for file, line, column in origin["helpers"]:
+            cell = text_of(file)
+            if cell and _is_in_loop(cell, cell.closers() or {}, cell.offset(line, column)):
+                origin.update(callee=None, is_one_call=False)

@@ -25,7 +25,8 @@ def _alone(seen: Observation, other: Observation) -> list[str]:
 
 def _is_one_call(ours: Origin, theirs: Origin, same_code: bool) -> bool:
     """Whether two exceptions are known to come from the same call of a statement."""
-    if same_code and ours["places"] != theirs["places"]:
+    places = [[tuple(place[1:]) for place in each["helpers"]] for each in (ours, theirs)]
+    if same_code and places[0] != places[1]:
         return False
     if ours["is_one_call"] and theirs["is_one_call"]:
         return True

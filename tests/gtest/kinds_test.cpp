@@ -182,6 +182,17 @@ static Tensor twice(bool first_fits) {
 }
 TEST(Same, ThrowsInAHelper) { EXPECT_ANY_THROW(twice(true)); }
 TEST(Inconclusive, ThrowsApartInAHelper) { EXPECT_ANY_THROW(twice(on_paddle())); }
+static void each_of(std::vector<int64_t> counts) {
+  for (int64_t count : counts) grid().reshape({count, 2});
+}
+TEST(Inconclusive, ThrowsInAHelpersLoop) { EXPECT_ANY_THROW(each_of({rows(on_paddle()), 7})); }
+TEST(Same, ThrowsInEachIteration) {
+  for (int64_t count : {5, 7}) {
+    EXPECT_THROW(
+        grid().reshape({count}),
+        std::exception);
+  }
+}
 TEST(Inconclusive, ThrowsApart) {
   EXPECT_ANY_THROW(grid().reshape({rows(on_paddle()), 2}).view({7}));
 }

@@ -40,8 +40,8 @@ class Failure(TypedDict):
 class Origin(TypedDict):
     """Where in a statement an exception came from."""
 
-    places: list[str]
-    """The lines of the user's own calls that led there. A statement's all have one place."""
+    helpers: list[tuple[str, int, int]]
+    """The calls inside the user's own functions that led there, by file, line and column."""
     callee: str | None
     """The function that the statement called; None if it calls that more than once."""
     is_one_call: bool
@@ -114,7 +114,7 @@ class Assertions:
         """Two texts share no lines, so with `by_order` the values go by their number."""
         self.checks = Checks(failures=[], is_test="test" in tool, count=0, branched=[])
         self.checks.update({"origins": {}, "after_a_throw": []})
-        self._library, self._stack = tool["library"], ""
+        self._library, self._columns, self._stack = tool["library"], tool.get("columns", 1), ""
         self.values: dict[str, Node] = {}
         self.tests: list[Any] = []
         self.ran = False
@@ -163,19 +163,24 @@ class Assertions:
         if event == _AFTER_A_THROW and node["kind"] in ("str", "int"):
             self.checks["after_a_throw"].append(name)
         if event == "threw" and self._stack:
-            self.checks["origins"][name] = self._origin(text)
+            self.checks["origins"][name] = self._origin(text, line)
         self.values[name] = node
 
-    def _origin(self, statement: str) -> Origin:
+    def _origin(self, statement: str, line: int) -> Origin:
         frames, files = _frames(self._library, self._stack), (*self._branches, self._file)
-        own = [at for at, (_, p) in enumerate(frames) if p.rpartition(":")[0].endswith(files)]
-        places = [frames[at][1].rpartition(":")[2].split()[0] for at in own]
-        callee = _bare_name(frames[own[0] - 1][0]) if own and own[0] else ""
+        helpers, callee = [], ""
+        for (inner, _), (_, place) in zip(frames, frames[1:]):
+            if (own := re.match(r"(.*):(\d+)", place)) and own[1].endswith(files):
+                at, column = divmod(int(own[2]), self._columns)
+                if at == line:  # all that a macro is given has the macro's place
+                    callee = _bare_name(inner)
+                    break
+                helpers.append((own[1], at, column))
         # Without the calls that a framework's macro has expanded to.
         found = _CALL.findall(_NO_CALL.sub("", statement))
         calls = [name for name in found if name in self._source]
         if {"for", "while"} & set(calls) or calls.count(callee) > 1:
-            return Origin(places=places, callee=None, is_one_call=False)
+            return Origin(helpers=helpers, callee=None, is_one_call=False)
         is_operator = callee.startswith("operator")
         callee = callee if is_operator or callee in calls else ""
-        return Origin(places=places, callee=callee, is_one_call=len(calls) + is_operator <= 1)
+        return Origin(helpers=helpers, callee=callee, is_one_call=len(calls) + is_operator <= 1)
