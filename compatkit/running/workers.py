@@ -7,9 +7,7 @@ import io
 import itertools
 import os
 import queue
-import shutil
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -96,7 +94,7 @@ class Worker:
         """How many cases of this job are known to have left the process as it was."""
         self.was_killed = self.has_ended = False
         self._writer, self._guard, self._reap = writer, guard, reap
-        self._scratch = os.path.join(tempfile.gettempdir(), f"compatkit-{os.urandom(8).hex()}")
+        self._scratch = guard.folder()
         self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._greeted = threading.Event()
         self._heard = time.monotonic()
@@ -233,7 +231,7 @@ class Worker:
         with contextlib.suppress(OSError):
             self._writer.close()
         code = self._reap(self.pid, wait) if self.pid else None
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._guard.discard(self._scratch)
         return code
 
     def autopsy(self) -> tuple[str, str]:

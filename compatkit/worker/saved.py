@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
@@ -10,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from .adapters.base import Adapter
-from .files import FILES
+from .files import FILES, TREE, formats, programs
 from .messages import Node
 from .output import Output
 from .patches import FOR_LIFE, Function
 from .values import Encoder, digest
 
 _MAX_TEXT = 2_000_000
+_DOUBTFUL = "command that failed, or that names a path outside the private folder"
 _BUFFERS = re.compile(r"(?<!\w)_(mean|var)(?:iance)?$")
 
 
@@ -43,7 +45,6 @@ class Saved:
             FOR_LIFE.wrap(self._adapter.lib, "save", self._saving)
         for kind in self._adapter.steering_types():
             FOR_LIFE.wrap(kind, "state_dict", self._noting)
-        self._adapter.guard_files(FILES.reading, FILES.writing)
 
     def begin(self, encoder: Encoder) -> None:
         self.encoder, self._checkpoints, self._states = encoder, {}, []
@@ -90,10 +91,13 @@ class Saved:
     @staticmethod
     def activity() -> object:
         """Something that changes when a file is written, or something is drawn."""
-        return FILES.writes, [len(axes.get_children()) for each in _figures() for axes in each.axes]
+        drawn = [len(axes.get_children()) for each in _figures() for axes in each.axes]
+        return FILES.stamps(), drawn
 
     def read(self) -> dict[str, Node]:
         found = {name: self.file(path) for name, path in FILES.written().items()}
+        for command in programs.doubtful():
+            found[f"`{command:.60}`"] = {"kind": "opaque", "value": _DOUBTFUL}
         for number, figure in enumerate(_figures(), 1):
             found[f"figure {number}"] = self.encoder.encode(figure)
         return found
@@ -101,14 +105,12 @@ class Saved:
     def file(self, path: str) -> Node:
         with open(path, "rb") as file:
             data = file.read()
-        if (key := digest(data)) in self._checkpoints:
+        if self._checkpoints and (key := digest(data)) in self._checkpoints:
             return self._checkpoints[key]
-        try:
-            if data.startswith(b"\x93NUMPY") or path.endswith(".npz"):
-                loaded = np.load(path)
-                return self.encoder.encode(dict(loaded) if hasattr(loaded, "files") else loaded)
+        with contextlib.suppress(Exception):  # it is not what it seems, so its bytes must agree
+            if (arrays := formats.read(path, data)) is not None:
+                return self.encoder.encode(arrays)
             if len(data) <= _MAX_TEXT and b"\0" not in data:
                 return self._output.as_node(data.decode())
-        except Exception:
-            pass
-        return {"kind": "opaque", "value": "binary file", "digest": key}
+        public = data.replace(os.fsencode(TREE.root), b"")
+        return {"kind": "opaque", "value": "binary file", "digest": digest(public)}

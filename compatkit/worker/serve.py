@@ -22,7 +22,7 @@ import numpy as np
 
 from . import imports
 from .execute import Instruments, Run
-from .files import FILES
+from .files import FILES, TREE, native
 from .messages import Hello, Job, Message, Request
 from .state import State
 from .wire import Unchecked, receive, send
@@ -98,6 +98,7 @@ def _load(framework: str, route: str, device: str) -> Instruments:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         adapter = getattr(importlib.import_module(f".adapters.{module}", __package__), name)()
+        native.redirect(framework, adapter.lib)
         kit = Instruments(adapter)
         adapter.start(device)
     # Paddle sets up the root logger, which would make the user's `basicConfig` do nothing.
@@ -158,7 +159,7 @@ def _work(kit: Instruments, state: State, reader: IO[bytes], writer: IO[bytes]) 
     def answer(message: Message) -> None:
         if os.getpid() != pid:  # the snippet forked
             os._exit(0)
-        send(writer, message)
+        send(writer, message, FILES.public if TREE.root else None)
 
     while job := receive(reader):
         answer({"phase": ""})  # shows that this process was alive to take the job
@@ -186,16 +187,18 @@ def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], No
     shadowing = functools.lru_cache(None)(imports.shadowing)
     checked = time.monotonic()
     for request in job["requests"]:
-        folder = os.path.dirname(request["path"]) if request["path"] else job["cwd"]
-        with contextlib.suppress(OSError):
-            os.chdir(job["cwd"])
-        FILES.begin([job["cwd"], folder], job["scratch"])
-        modules = imports.beside(folder, job["cwd"], shadowing(folder))
-        with _environment(job["environment"]), modules as imported:
-            run = Run(kit, request, answer)
+        path = request["path"]
+        folder = os.path.dirname(path) if path else job["cwd"]
+        with contextlib.ExitStack() as stack:
+            imported = stack.enter_context(imports.beside(folder, job["cwd"], shadowing(folder)))
+            stack.enter_context(_environment(job["environment"]))
+            private = stack.enter_context(FILES.private(job["scratch"], job["cwd"], folder))
+            stack.enter_context(_environment(private))
+            run = Run(kit, {**request, "path": path and TREE.private(path)}, answer)
             report = run.observe()
-        FILES.end()
-        answer({"report": report})
+            if FILES.refused:
+                report = {"status": "unchecked", "reason": FILES.refused}
+            answer({"report": report})
         wrote = state.after_case(imported, run.take_code())
         state.changed |= run.leaky
         is_last = request is job["requests"][-1]

@@ -6,6 +6,7 @@ Arrays travel as dtype, shape and bytes, so the two ends need not share a NumPy 
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
 from typing import IO, Any
 
 MAX_BYTES = 256 * 2**20
@@ -13,6 +14,9 @@ MAX_BYTES = 256 * 2**20
 
 MAX_NODES = 200_000
 """The most separate values (numbers, tensors, containers) in one result."""
+
+SCRATCH_PREFIX = "ck-private-"
+"""How the name begins of the folder in which a worker keeps the files that it writes."""
 
 ITEMSIZE = {
     "bool": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8,
@@ -33,8 +37,11 @@ def is_inexact(dtype: str) -> bool:
     return "float" in dtype or "complex" in dtype
 
 
-def send(stream: IO[bytes], message: Any) -> None:
+def send(stream: IO[bytes], message: Any, public: Callable[[Any], Any] | None = None) -> None:
+    """`public` rewrites a message that mentions a private folder."""
     data = pickle.dumps(message, protocol=4)
+    if public and SCRATCH_PREFIX.encode() in data:
+        data = pickle.dumps(public(message), protocol=4)
     stream.write(len(data).to_bytes(8, "little"))
     stream.write(data)
     stream.flush()

@@ -162,7 +162,7 @@ def attach(run: Run, program: Program) -> None:
     if not os.path.samefile(tool["root"], os.path.dirname(run.adapter.lib.__file__)):
         raise Unchecked(f"it was built for another {run.adapter.name} than the one that is loaded")
     run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
-    files = NativeFiles() if "test" in tool else None
+    files = NativeFiles()
     run.phase("loading the build")
     try:
         # Without the GIL, which torch's backward() insists on.
@@ -175,16 +175,17 @@ def attach(run: Run, program: Program) -> None:
     cell.restype = ctypes.c_int64
     poison: tuple[int | None, ...] = _POISON if _UNINITIALISED.search(tool["bare"]) else (None,)
     os.environ["COMPATKIT_TEST"] = tool.get("test") or "-*"
-    if files:
-        files.watch(cell)
+    files.watch(cell)
     returned = _call(cell, receiver, poison[0])
     if "lacks" in receiver.asserted.checks:
         poison = poison[:1]
-    elif files and files.are_open():  # a static stream writes the rest when it is destroyed
+    elif (
+        "test" in tool and files.are_open()
+    ):  # a static stream writes the rest when it is destroyed
         library.compatkit_end()
         poison = poison[:1]
     if "strings" in tool:
-        _report(run, tool, receiver.asserted, files)
+        _report(run, tool, receiver.asserted)
     if receiver.thrown and receiver.thrown["thrown"] != b"compatkit::Stopped":
         bare = "" if "test" in tool else tool["bare"]
         _throw(receiver.thrown, _sites(receiver.thrown["stack"], tool), bare)
@@ -197,7 +198,6 @@ def attach(run: Run, program: Program) -> None:
         again = _Receiver(run, tool)
         with contextlib.redirect_stdout(io.StringIO()):
             _call(cell, again, byte)
-        _written(run, files)
         if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
             run.kit.randomness.give_up()
     if "random_device" in tool["bare"]:
@@ -215,19 +215,16 @@ def attach(run: Run, program: Program) -> None:
     )
 
 
-def _written(run: Run, files: NativeFiles | None) -> dict[str, Node]:
-    if not files:
-        return {}
-    with files.written() as copies:
-        here = os.path.join(os.getcwd(), "")
-        return {path.removeprefix(here): run.kit.saved.file(copy) for path, copy in copies.items()}
+def _written(run: Run) -> dict[str, Node]:
+    ctypes.CDLL(None).fflush(None)
+    return run.kit.saved.read()
 
 
-def _report(run: Run, tool: Tool, asserted: Assertions, files: NativeFiles | None) -> None:
+def _report(run: Run, tool: Tool, asserted: Assertions) -> None:
     report, checks = run.report, asserted.checks
     # Other words than the code's own may be a framework's wording.
     run.kit.output.code.add(compile(repr(tool["strings"]), SNIPPET, "eval"))
-    written = _written(run, files)
+    written = _written(run)
     report["extra"] = checks if tool.get("test", True) else {**checks, "tests": asserted.tests}
     has_seen = bool(checks["count"] or written or run.kit.output.shown)
 

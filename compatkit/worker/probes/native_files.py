@@ -1,24 +1,24 @@
-"""Sends the files that a C++ test writes to a private folder, as both sides use the same paths.
+"""Leads the paths that C++ code uses to the private tree, as `files.python` does for Python.
 
 A library calls the C library through a table of addresses. In this process, which is thrown away,
-those of the test's library and of the C++ library are changed.
+those of the user's library and of the C++ library are changed.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import mmap
 import os
 import re
-import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+from ..files import FILES, TREE
+from ..files.python import WRITING, to_make
+
 _CALL = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_void_p] * 2, use_errno=True)
-_NAMES = "(?:fopen|open|stat|lstat)(?:64)?|access|remove|unlink"
+_NAMES = "(?:fopen|open|stat|lstat)(?:64)?|access|remove|unlink|mkdir|rename"
 _SLOT = re.compile(rf"(?m)^([0-9a-f]+) R_\w+_(?:JUMP_SLOT|GLOB_DAT) +({_NAMES})\b")
 _IN_THE_CPP_LIBRARY = "_ZNSt12__basic_fileIcE5closeEv"
 _relays: list[Any] = []
@@ -43,7 +43,6 @@ def _slots(function: Any) -> Iterator[tuple[int, str]]:
 class NativeFiles:
     def __init__(self) -> None:
         """Made before the test's library loads, as a global stream opens its file then."""
-        self._folder, self._copies = "", dict[str, str]()
         self.watch(ctypes.CDLL("libstdc++.so.6")[_IN_THE_CPP_LIBRARY])
 
     def watch(self, function: Any) -> None:
@@ -56,42 +55,28 @@ class NativeFiles:
             ctypes.c_void_p.from_address(slot).value = ctypes.cast(relay, ctypes.c_void_p).value
 
     def _relay(self, name: str, real: Any) -> Any:
-        def relay(given: bytes, how: int | None, more: int | None) -> Any:
-            path, writes = os.path.abspath(os.fsdecode(given)), name in ("remove", "unlink")
-            if name.startswith("fopen"):
-                writes = bool({*b"wa+"} & {*ctypes.string_at(how or 0)})
-            elif name.startswith("open"):
-                writes = bool((how or 0) & (os.O_WRONLY | os.O_RDWR))
-            is_file = os.path.isfile(path) or not os.path.lexists(path)
-            if (
-                writes
-                and is_file
-                and path not in self._copies
-                and os.path.isdir(os.path.dirname(path))
-            ):
-                self._claim(path)
-            return real(
-                os.fsencode(self._copies[path]) if path in self._copies else given, how, more
-            )
+        def relay(path: bytes, second: Any, third: int | None) -> Any:
+            if name == "rename":
+                target = os.fsencode(TREE.to_move(ctypes.string_at(second)))
+                second = ctypes.cast(target, ctypes.c_void_p)
+            return real(os.fsencode(_lead(name, path, second)), second, third)
 
         return relay
 
-    def _claim(self, path: str) -> None:
-        self._folder = self._folder or tempfile.mkdtemp(prefix="compatkit-")
-        self._copies[path] = os.path.join(self._folder, str(len(self._copies)))
-        with contextlib.suppress(OSError):  # there is none yet
-            shutil.copyfile(path, self._copies[path])
+    @staticmethod
+    def are_open() -> bool:
+        held = {os.path.realpath(f"/proc/self/fd/{each}") for each in os.listdir("/proc/self/fd")}
+        return not held.isdisjoint(FILES.written().values())
 
-    def are_open(self) -> bool:
-        held = {os.path.realpath(each) for each in os.scandir("/proc/self/fd")}
-        return any(os.path.realpath(each) in held for each in self._copies.values())
 
-    @contextlib.contextmanager
-    def written(self) -> Iterator[dict[str, str]]:
-        """The private files by the paths that the test used. They are gone afterwards."""
-        ctypes.CDLL(None).fflush(None)
-        copies, self._copies = self._copies, {}
-        yield {path: copy for path, copy in copies.items() if os.path.exists(copy)}
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
-        self._folder = ""
+def _lead(name: str, path: bytes, how: Any) -> Any:
+    """The path to give the C function of that name."""
+    if name in ("remove", "unlink", "rename"):
+        return TREE.to_move(path)
+    if name == "mkdir":
+        return to_make(path)
+    if name.startswith("fopen"):
+        writes = bool({*b"wa+"} & {*ctypes.string_at(how or 0)})
+    else:
+        writes = name.startswith("open") and bool((how or 0) & WRITING)
+    return TREE.to_write(path) if writes else TREE.to_read(path)

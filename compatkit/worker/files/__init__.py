@@ -1,0 +1,130 @@
+"""Keeps what a run writes away from the user's files, and from the other side.
+
+tree: where a path leads. python, native, programs: lead each kind of code there. landlock: the
+kernel refuses every other write. caches: the few folders that are written for real.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import itertools
+import multiprocessing
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from ..patches import FOR_LIFE
+from ..wire import SCRATCH_PREFIX
+from . import caches, landlock, native, programs, python
+from .tree import TREE, Stamp
+
+_STARTS_A_PROGRAM = {
+    "subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.startfile",
+    "compatkit.spawn",
+}  # fmt: skip
+_CHANGES_A_FILE = {"os.remove", "os.rmdir", "os.rename", "os.truncate"}
+"""These and the above are Python's audit events."""
+
+
+class Files:
+    """The protection of one process, and what its present run has written."""
+
+    def __init__(self) -> None:
+        self.refused = ""
+        """Why the run could not go on as written, if it could not."""
+        self._scratch = self._cwd = ""
+        self._of_libraries: set[str] = set()
+        """The names that `tempfile` has given to libraries, whose files are no result."""
+        self._numbers = itertools.count()
+
+    def install(self) -> None:
+        """Comes before any other import."""
+        python.install()
+        native.install()
+        programs.install()
+        if hasattr(os, "register_at_fork"):  # the child has the private tree too
+            os.register_at_fork(before=lambda: setattr(TREE, "is_used", bool(TREE.root)))
+        names = vars(tempfile)["_RandomNameSequence"]
+        FOR_LIFE.wrap(names, "__next__", lambda real: lambda names: self._name(real(names)))
+
+    def _name(self, random: str) -> str:
+        """The user's temporary files get the same names on every side, so that they pair up."""
+        if TREE.root and programs.is_the_users(("tempfile",)):
+            return f"run{next(self._numbers):05}"
+        self._of_libraries.add(random)
+        return random
+
+    def _protect(self, scratch: str, cwd: str) -> None:
+        """Comes before the first run, and cannot be undone."""
+        self._scratch = scratch
+        os.makedirs(scratch, 0o700, exist_ok=True)
+        TREE.may_link = landlock.allow_only([scratch, *caches.share(cwd)])
+        if not TREE.may_link:
+            sys.addaudithook(self._refuse)
+        # Its sockets' paths would be too long in the private temporary folder.
+        vars(multiprocessing.current_process())["_config"]["tempdir"] = scratch
+
+    def _refuse(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Stands in for Landlock: stops what Python can see going past the private tree."""
+        if event in _STARTS_A_PROGRAM and TREE.root and programs.is_the_users():
+            self.refused = "it starts a program, whose writes cannot be kept private on this system"
+        elif event in _CHANGES_A_FILE or (event == "open" and arguments[2] & python.WRITING):
+            path = TREE.original(arguments[0])
+            by_descriptor = event in ("os.remove", "os.rmdir") and arguments[1] not in (None, -1)
+            is_real = path and path == os.path.abspath(os.fsdecode(arguments[0]))
+            if not path or not (is_real or by_descriptor) or caches.is_download(path):
+                return
+            self.refused = f"it changes {path} in a way that cannot be kept private on this system"
+        else:
+            return
+        raise PermissionError(errno.EACCES, f"compatkit stopped the run: {self.refused}")
+
+    @contextlib.contextmanager
+    def private(self, scratch: str, cwd: str, folder: str) -> Iterator[dict[str, str]]:
+        """Around a run from `cwd`, of a script in `folder`. Gives its environment variables."""
+        if not self._scratch:
+            self._protect(scratch, cwd)
+            self._temporary, self._settings = tempfile.gettempdir(), caches.settings()
+        self._cwd, self.refused, self._numbers = cwd, "", itertools.count()
+        programs.started.clear()
+        TREE.begin(os.path.join(scratch, "root"), cwd, folder)
+        tempfile.tempdir = temporary = TREE.enter(self._temporary)
+        try:
+            names = ["TEMP", "TMP"] if os.name == "nt" else ["TMPDIR"]
+            yield {**self._settings, **dict.fromkeys(names, temporary), "PWD": os.getcwd()}
+        finally:
+            TREE.end()
+            tempfile.tempdir = self._temporary
+
+    def stamps(self) -> dict[str, Stamp]:
+        """The private files that are results. It changes when one of them is written."""
+        python.flush()
+        ignored = ("__pycache__", *self._of_libraries)
+        found = TREE.written().items()
+        return {path: stamp for path, stamp in found if not any(name in path for name in ignored)}
+
+    def written(self) -> dict[str, str]:
+        """Those files, by the name that the user knows: their path from the working directory."""
+        inside = os.path.join(self._cwd, "")
+        return {
+            str(TREE.original(path)).removeprefix(inside).replace(os.sep, "/"): path
+            for path in sorted(self.stamps())
+        }
+
+    def public(self, message: Any) -> Any:
+        """The message with the user's paths in place of private ones, which each side has its own of."""
+        if isinstance(message, str):
+            for root in (TREE.root, TREE.root.replace("\\", "\\\\"), TREE.root.replace("\\", "/")):
+                message = message.replace(root, "")
+            return message.replace(os.path.basename(self._scratch), SCRATCH_PREFIX)
+        if type(message) is dict:
+            return {self.public(key): self.public(value) for key, value in message.items()}
+        return (
+            type(message)(map(self.public, message)) if type(message) in (list, tuple) else message
+        )
+
+
+FILES = Files()

@@ -1,0 +1,80 @@
+"""The folders in which libraries keep models that they download and kernels that they compile.
+
+These are written for real, so that the work is done once. Only the library that owns a folder may
+do so: what the user's code saves there is private, as anywhere else.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import os
+import sys
+import tempfile
+import types
+
+_shared: dict[str, tuple[str, ...]] = {}
+"""By folder, the modules that own it."""
+
+
+def _setting(name: str, *default: str) -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get(name) or os.path.join(*default)))
+
+
+def _compiled_kernels() -> str:
+    """torch looks for it in the temporary folder, which is private to each run."""
+    user = "user"
+    with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
+        user = getpass.getuser()
+    return _setting("TORCHINDUCTOR_CACHE_DIR", tempfile.gettempdir(), f"torchinductor_{user}")
+
+
+def settings() -> dict[str, str]:
+    """The environment variables that lead a run to the shared folders."""
+    return {"TORCHINDUCTOR_CACHE_DIR": _compiled_kernels()}
+
+
+def share(cwd: str) -> list[str]:
+    """Chooses the folders. The usual ones are made now, as a run cannot make them."""
+    cache = _setting("XDG_CACHE_HOME", "~/.cache")
+    hugging_face = _setting("HF_HOME", cache, "huggingface")
+    hub = _setting("HF_HUB_CACHE", _setting("HUGGINGFACE_HUB_CACHE", hugging_face, "hub"))
+    torch = _setting("TORCH_HOME", cache, "torch")
+    paddle = ("paddle.utils.download", "paddle.dataset", "paddle.hapi.hub")
+    usual = {
+        hub: ("huggingface_hub",),
+        _setting("HF_XET_CACHE", hugging_face, "xet"): ("huggingface_hub",),
+        os.path.join(torch, "hub"): ("torch.hub",),
+        os.path.expanduser("~/.cache/paddle"): paddle,
+        _compiled_kernels(): ("torch._inductor", "torch._dynamo", "torch._functorch", "triton"),
+        _setting("MPLCONFIGDIR", cache, "matplotlib"): ("matplotlib.font_manager",),
+    }
+    others = {
+        os.path.join(hugging_face, "modules"): ("transformers.dynamic_module_utils",),
+        _setting("TORCH_EXTENSIONS_DIR", cache, "torch_extensions"): ("torch.utils.cpp_extension",),
+        _setting("MODELSCOPE_CACHE", cache, "modelscope"): ("modelscope.hub",),
+        _setting("PPNLP_HOME", "~/.paddlenlp"): ("paddlenlp.utils",),
+        _setting("PADDLE_PDX_CACHE_HOME", "~/.paddlex"): ("paddlex",),
+        os.path.join(cache, "clip"): ("clip", "open_clip"),
+        os.path.join(cache, "whisper"): ("whisper",),
+        os.path.expanduser("~/.matplotlib"): ("matplotlib.font_manager",),
+        os.path.expanduser("~/.nv"): (),  # the CUDA driver's, which is native code
+    }
+    for folder in usual:
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+    for folder, owners in {**usual, **others}.items():
+        real = os.path.realpath(folder)
+        if os.path.isdir(real) and not os.path.join(cwd, "").startswith(os.path.join(real, "")):
+            _shared[os.path.join(folder, "")] = _shared[os.path.join(real, "")] = owners
+    return list(_shared)
+
+
+def is_download(path: str) -> bool:
+    """Whether the path is in a shared folder, and that folder's owner is asking for it."""
+    inside = path + os.sep
+    owners = tuple(o for folder in _shared if inside.startswith(folder) for o in _shared[folder])
+    frame: types.FrameType | None = sys._getframe() if owners else None
+    while frame and not str(frame.f_globals.get("__name__")).startswith(owners):
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,68 @@
+"""Reads the arrays in a saved file, so that they are compared as values and not as bytes."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from typing import Any
+
+import numpy as np
+
+_IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*")
+_SAFETENSORS = {
+    "BOOL": "?", "U8": "u1", "I8": "i1", "U16": "u2", "I16": "i2", "U32": "u4", "I32": "i4",
+    "U64": "u8", "I64": "i8", "F16": "f2", "F32": "f4", "F64": "f8", "C64": "c8",
+}  # fmt: skip
+
+
+def read(path: str, data: bytes) -> Any:
+    """An array, or arrays by name. None if the format is not known.
+
+    HDF5 and images are read with the library that the run itself has loaded.
+    """
+    if data.startswith(b"\x93NUMPY") or path.endswith(".npz"):
+        loaded = np.load(io.BytesIO(data))
+        return dict(loaded) if hasattr(loaded, "files") else loaded
+    if data[8:10] == b'{"' and int.from_bytes(data[:8], "little") < len(data):
+        return _safetensors(data)
+    if data.startswith(b"\x89HDF") and "h5py" in sys.modules:
+        with sys.modules["h5py"].File(io.BytesIO(data)) as file:
+            return _hdf5(file)
+    return _image(data) if data.startswith(_IMAGES) and b"\0" in data else None
+
+
+def _safetensors(data: bytes) -> dict[str, Any]:
+    start = 8 + int.from_bytes(data[:8], "little")
+    found = json.loads(data[8:start])
+    for name in found.keys() - {"__metadata__"}:
+        entry = found[name]
+        begin, end = entry["data_offsets"]
+        values = np.frombuffer(
+            memoryview(data)[start + begin : start + end], _dtype(entry["dtype"])
+        )
+        found[name] = values.reshape(entry["shape"])
+    return dict(sorted(found.items()))
+
+
+def _dtype(name: str) -> Any:
+    if name == "BF16":
+        import ml_dtypes
+
+        return ml_dtypes.bfloat16
+    return _SAFETENSORS[name]
+
+
+def _hdf5(item: Any) -> Any:
+    if hasattr(item, "keys"):
+        content = {name: _hdf5(member) for name, member in item.items()}
+    else:
+        content = item[()]
+    return {"data": content, "attrs": dict(item.attrs)} if item.attrs else content
+
+
+def _image(data: bytes) -> Any:
+    if cv2 := sys.modules.get("cv2"):
+        _, pages = cv2.imdecodemulti(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        return pages[0] if len(pages) == 1 else None
+    return None

@@ -1,0 +1,41 @@
+"""Has the Linux kernel refuse this process, and all that it starts, any write outside some folders.
+
+Landlock needs no privilege. It came with Linux 5.13; see landlock(7).
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+import sys
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_VERSION = _PATH_BENEATH = 1
+_NO_NEW_PRIVILEGES = 38
+_WRITE_FILE, _MAKE_OR_REMOVE, _MOVE, _TRUNCATE = 1 << 1, 0b111111111 << 4, 1 << 13, 1 << 14
+
+
+def allow_only(folders: list[str]) -> bool:
+    """From now on only these folders, shared memory and devices can be written.
+
+    Returns False, having changed nothing, where there is no Landlock.
+    """
+    if sys.platform != "linux" or os.environ.get("COMPATKIT_LANDLOCK") == "0":
+        return False
+    libc = ctypes.CDLL(None)
+    if (version := libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)) < 1:
+        return False
+    write = _WRITE_FILE | (_TRUNCATE if version >= 3 else 0)
+    change = write | _MAKE_OR_REMOVE | (_MOVE if version >= 2 else 0)
+    ruleset = libc.syscall(_CREATE_RULESET, struct.pack("Q", change), ctypes.c_size_t(8), 0)
+    allowed = {"/dev": write, "/proc": write, "/dev/shm": change, **dict.fromkeys(folders, change)}
+    for folder in filter(os.path.isdir, allowed):
+        opened = os.open(folder, os.O_PATH)
+        rule = struct.pack("=Qi", allowed[folder], opened)
+        libc.syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0)
+        os.close(opened)
+    libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    is_restricted: bool = libc.syscall(_RESTRICT_SELF, ruleset, 0) == 0
+    os.close(ruleset)
+    return is_restricted

@@ -1,0 +1,105 @@
+"""Native code opens files without Python's help. This leads it to the private tree.
+
+A relative path gets there by itself, once the working directory has been filled. An absolute path
+gets there only through the functions that are listed here.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.machinery
+import os
+import types
+from typing import Any
+
+from ..frames import owner_of
+from ..patches import FOR_LIFE, Function
+from .python import redirected
+from .tree import TREE
+
+
+def _like(lead: Function) -> Function:
+    """Native functions are strict about types, so a path that was bytes stays bytes."""
+    return lambda path: os.fsencode(lead(path)) if isinstance(path, bytes) else lead(path)
+
+
+_READS, _UPDATES = _like(TREE.to_read), _like(TREE.to_write)
+_REPLACES = _like(lambda path: TREE.to_write(path, keep=False))
+_PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
+    # By module: the function, what it does to the file, and its argument's position and keyword.
+    "torch": [
+        ("_C.PyTorchFileWriter.__init__", _REPLACES, 1, "file_name"),
+        ("_C.PyTorchFileReader.__init__", _READS, 1, ""),
+        ("_C.ScriptModule.save", _REPLACES, 1, "filename"),
+        ("_C.ScriptFunction.save", _REPLACES, 1, "filename"),
+        ("_C.import_ir_module", _READS, 1, ""),
+        ("UntypedStorage.from_file", _READS, 0, "filename"),
+    ],
+    "paddle": [
+        ("jit.save", lambda path: TREE.fill() or TREE.to_move(path), 1, "path"),
+        ("jit.load", lambda path: TREE.fill() or path, 0, "path"),
+        ("static.load_inference_model", lambda path: TREE.fill() or path, 0, "path_prefix"),
+        ("inference.Config.__init__", lambda path: TREE.fill() or path, 1, ""),
+        ("vision.ops.read_file", _READS, 0, "filename"),
+    ],
+    "safetensors._safetensors_rust": [
+        ("serialize_file", _REPLACES, 1, "filename"),
+        ("safe_open", _READS, 0, "filename"),
+    ],
+    "tokenizers.tokenizers": [
+        ("Tokenizer.save", _REPLACES, 1, "path"),
+        ("Tokenizer.from_file", _READS, 0, "path"),
+    ],
+    "cv2": [("imwrite", _REPLACES, 0, "filename"), ("imread", _READS, 0, "filename")],
+    "h5py.h5f": [("create", _REPLACES, 0, "name")],
+    "pyarrow.lib": [("memory_map", _READS, 0, "path")],
+}
+
+
+def install() -> None:
+    FOR_LIFE.wrap(importlib.machinery.ExtensionFileLoader, "exec_module", _importing)
+    FOR_LIFE.wrap(ctypes.CDLL, "__init__", redirected(_loading, 1, "name"))
+
+
+def redirect(name: str, module: types.ModuleType) -> None:
+    """Wraps the module's functions that take a path."""
+    for dotted, lead, position, keyword in _PATH_ARGUMENTS.get(name, ()):
+        *owners, function = dotted.split(".")
+        owner = functools.reduce(lambda parent, name: getattr(parent, name, None), owners, module)
+        _wrap(owner, function, redirected(lead, position, keyword))
+    if name == "h5py.h5f":
+        _wrap(module, "open", _opening_hdf5)
+
+
+def _wrap(owner: Any, name: str, around: Function) -> None:
+    if isinstance(real := getattr(owner, name, None), type):  # a name for annotations, too
+        relay = around(real)
+        members = {"__new__": lambda kind, *args, **kwargs: relay(*args, **kwargs)}
+        FOR_LIFE.set(owner, name, type(name, (), members))
+    else:
+        FOR_LIFE.wrap(owner, name, around)
+
+
+def _opening_hdf5(real: Function) -> Function:
+    def relay(name: Any, flags: int = 1, *args: Any, **kwargs: Any) -> Any:
+        return real((_UPDATES if flags & 1 else _READS)(name), flags, *args, **kwargs)
+
+    return relay
+
+
+def _importing(real: Function) -> Function:
+    def relay(loader: Any, module: types.ModuleType) -> None:
+        real(loader, module)
+        redirect(loader.name, module)
+        is_loaded_by_all = loader.name.partition(".")[0] in ("numpy", "ml_dtypes")
+        if owner_of(loader.path, loader.name) in ("user", "package") and not is_loaded_by_all:
+            TREE.fill()
+
+    return relay
+
+
+def _loading(library: Any) -> Any:
+    if library is not None:
+        TREE.fill()
+    return library

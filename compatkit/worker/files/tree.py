@@ -1,0 +1,287 @@
+"""A private copy of the file system, made as far as a run needs it.
+
+The user's `/a/b` has its private counterpart at `<root>/a/b`. A file is read from the user's path
+until the run writes to it, and from the private one afterwards. The run's working directory is
+private, so that native code which writes to a relative path cannot reach the user's files.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from ..wire import SCRATCH_PREFIX
+from . import caches
+
+_SYSTEM = ("/dev/", "/proc/", "/sys/", "\\\\.\\")
+_MOST_ENTRIES, _MOST_BYTES = 500, 32 * 2**20
+"""How much of a folder is copied for native code."""
+
+
+Stamp = tuple[int, int, int]
+
+
+def _stamp(path: str) -> Stamp:
+    """Something that changes when a file does."""
+    status = os.lstat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _listed(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return [each for each in entries if not each.name.startswith(SCRATCH_PREFIX)]
+    except OSError:
+        return []
+
+
+class _Thread(threading.local):
+    is_direct = False
+
+
+class Tree:
+    """Says where each path leads for one run, and copies the user's files as they are needed."""
+
+    def __init__(self) -> None:
+        self.root = ""
+        """Empty between runs, when every path leads where it says."""
+        self.may_link = False
+        """Whether a link to a user's file is safe, as the kernel refuses writes through it."""
+        self.is_used = False
+        """Whether anything may have been written."""
+        self._is_filled = False
+        self._thread = _Thread()
+        self._folders: list[str] = []
+        self._taken: set[str] = set()
+        """The user's paths at and under which the private tree holds all that there is."""
+        self._copies: dict[str, Stamp] = {}
+        """The stamp of each private file that was copied only to be read."""
+
+    def begin(self, root: str, cwd: str, *folders: str) -> None:
+        """Starts a run in the private counterpart of `cwd`. It will also use `folders`."""
+        self.root, self._folders = root, [cwd, *folders]
+        with self.direct():
+            for folder in self._folders:
+                os.makedirs(self.private(folder), exist_ok=True)
+            os.chdir(self.private(cwd))
+
+    def end(self) -> None:
+        """Discards what the run wrote."""
+        root, self.root = self.root, ""
+        if self.is_used or os.listdir():
+            os.chdir(os.sep)  # Windows cannot delete a folder that a process is in
+            shutil.rmtree(root, ignore_errors=True)
+        self.is_used, self._is_filled, self._taken, self._copies = False, False, set(), {}
+
+    @contextlib.contextmanager
+    def direct(self) -> Iterator[None]:
+        """Within this, the calling thread's paths lead where they say."""
+        before, self._thread.is_direct = self._thread.is_direct, True
+        try:
+            yield
+        finally:
+            self._thread.is_direct = before
+
+    # Where a path leads
+
+    def private(self, original: str) -> str:
+        drive, rest = os.path.splitdrive(original)
+        if drive:  # `C:` or `\\server\share` becomes the name of a folder
+            rest = os.sep + drive.replace(":", ";").replace(os.sep, "#") + rest
+        return (self.root + rest).rstrip(os.sep)
+
+    def original(self, path: Any) -> str | None:
+        """The user's absolute path for a path of the run's. None if it needs no protection."""
+        if not self.root or self._thread.is_direct:
+            return None
+        if not isinstance(path, (str, bytes, os.PathLike)) or not (name := os.fsdecode(path)):
+            return None
+        full: str = os.path.abspath(name)
+        if (full + os.sep).startswith(self.root + os.sep):
+            rest = full[len(self.root) :] or os.sep
+            if os.name != "nt":
+                return rest
+            drive, _, rest = rest[1:].partition(os.sep)
+            return drive.replace(";", ":").replace("#", os.sep) + os.sep + rest
+        is_system = full.startswith(_SYSTEM) and not full.startswith("/dev/shm/")
+        return None if is_system or SCRATCH_PREFIX in full else full
+
+    def _location(self, original: str) -> str:
+        """Where the run's version of it is: at the private path, or still at the user's."""
+        private, above = self.private(original), original
+        while self._taken and above not in self._taken and above != os.path.dirname(above):
+            above = os.path.dirname(above)
+        if above in self._taken:
+            return original if self._is_link(above) else private
+        return private if os.path.lexists(private) else original
+
+    def _is_link(self, original: str) -> bool:
+        """Whether its private counterpart is only a link to it."""
+        private = self.private(original)
+        return os.path.islink(private) and os.readlink(private) == original
+
+    def to_read(self, path: Any) -> Any:
+        """Where to read `path`."""
+        if not (original := self.original(path)):
+            return path
+        with self.direct():
+            location = self._location(original)
+        return path if location == os.path.abspath(os.fsdecode(path)) else location
+
+    def to_write(self, path: Any, keep: bool = True) -> Any:
+        """Where to write `path`. With `keep`, what it holds now is there."""
+        if not (original := self.original(path)) or caches.is_download(original):
+            return path
+        self.is_used = True
+        with self.direct():
+            return self._take(original, keep)
+
+    def to_move(self, path: Any, keep: bool = True) -> Any:
+        """As `to_write`, with all that is in it if it is a folder. For renaming and removing."""
+        private = self.to_write(path, keep)
+        if private is not path and (original := self.original(path)):
+            for name in self.entries(original) if os.path.isdir(private) else ():
+                self.to_move(os.path.join(original, name), keep)
+            self._taken.add(original)
+        return private
+
+    def entries(self, original: str) -> dict[str, os.DirEntry[str]]:
+        """What the run sees in a folder, by name."""
+        with self.direct():
+            users, private = _listed(original), _listed(self.private(original))
+            if self._location(original) == original:
+                return {entry.name: entry for entry in users}
+            seen = {
+                entry.name: entry
+                for entry in (*users, *private)
+                if self._location(os.path.join(original, entry.name)) == entry.path
+            }
+        # In the user's order, however many have been copied.
+        return {each.name: seen[each.name] for each in (*users, *private) if each.name in seen}
+
+    # Making things private
+
+    def _take(self, original: str, keep: bool) -> str:
+        private = self.private(original)
+        if self._location(original) == private:
+            return private
+        if os.path.isdir(original) and (keep or not os.path.islink(original)):
+            self._make_folder(original)
+            return private
+        self._make_folder(os.path.dirname(original))
+        if os.path.lexists(original):
+            if self._is_link(original):
+                os.unlink(private)
+            if keep and os.path.isfile(original):
+                shutil.copy2(original, private)
+            else:
+                open(private, "xb").close()
+            self._taken.add(original)
+        return private
+
+    def _make_folder(self, original: str) -> None:
+        """Gives a folder of the user's a private counterpart, if it exists and has none."""
+        private = self.private(original)
+        if self._location(original) == private or not os.path.isdir(original):
+            return
+        if os.path.dirname(original) != original:
+            self._make_folder(os.path.dirname(original))
+        if was_link := self._is_link(original):
+            os.unlink(private)
+        os.makedirs(private, exist_ok=True)
+        for entry in _listed(original) if was_link else ():
+            self._link(entry.path)
+
+    def _link(self, original: str) -> None:
+        if self.may_link:
+            os.symlink(original, self.private(original))
+            self._taken.add(original)
+
+    def enter(self, path: Any) -> Any:
+        """The private counterpart of a folder, to use as a working directory."""
+        if not (original := self.original(path)):
+            return path
+        with self.direct():
+            self._make_folder(original)
+            if self._is_filled and os.path.isdir(self.private(original)):
+                self._fill(original)
+        return self.private(original)
+
+    def fill(self) -> None:
+        """Puts the user's files in the working directory, where native code will look for them."""
+        if self.root and not self._is_filled and (cwd := self.original(os.curdir)):
+            self.is_used = self._is_filled = True
+            with self.direct():
+                for folder in dict.fromkeys([cwd, *self._folders]):
+                    self._fill(folder)
+
+    def _fill(self, top: str) -> None:
+        """Copies the small files nearest to `top`. The rest, and what is above it, is linked."""
+        waiting, entries, size = collections.deque([top]), _MOST_ENTRIES, _MOST_BYTES
+        while waiting:
+            folder = waiting.popleft()
+            for entry in self._missing(folder):
+                private = self.private(entry.path)
+                is_wanted = entries > 0 and not entry.name.startswith((".", "__pycache__"))
+                if is_wanted and entry.is_dir() and self._fits(entry.path, entries):
+                    os.mkdir(private)
+                    waiting.append(entry.path)
+                elif is_wanted and entry.is_file() and entry.stat().st_size <= size:
+                    size -= entry.stat().st_size
+                    with contextlib.suppress(PermissionError):
+                        shutil.copy2(entry.path, private)
+                        self._copies[private] = _stamp(private)
+                        self._taken.add(entry.path)
+                else:
+                    self._link(entry.path)
+                entries -= 1
+            waiting += [each for each in self._made_in(folder) if each not in waiting]
+            if self.may_link:
+                self._taken.add(folder)
+        while self.may_link and top != (top := os.path.dirname(top)):
+            for entry in self._missing(top) if self._fits(top, _MOST_ENTRIES) else ():
+                self._link(entry.path)
+
+    def _missing(self, folder: str) -> list[os.DirEntry[str]]:
+        """The user's entries in a folder that the run can see and native code cannot."""
+        return [
+            entry
+            for entry in sorted(_listed(folder), key=lambda entry: entry.name)
+            if self._location(entry.path) == entry.path and not self._is_link(entry.path)
+        ]
+
+    def _made_in(self, folder: str) -> list[str]:
+        """The user's folders within one that have a private counterpart."""
+        private = _listed(self.private(folder))
+        names = (each.name for each in private if each.is_dir(follow_symlinks=False))
+        return [os.path.join(folder, name) for name in names]
+
+    @staticmethod
+    def _fits(folder: str, entries: int) -> bool:
+        """Whether it has no more than that many entries. It does not list a huge one to its end."""
+        try:
+            with os.scandir(folder) as listing:
+                return all(count < entries for count, _ in enumerate(listing))
+        except OSError:
+            return False
+
+    def written(self) -> dict[str, Stamp]:
+        """Each private file that the run has made or changed."""
+        found = {}
+        with self.direct():
+            folders = [self.root] if self.is_used or os.listdir() else []
+            for entry in (entry for folder in folders for entry in _listed(folder)):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif entry.is_file(follow_symlinks=False):
+                    with contextlib.suppress(FileNotFoundError):  # another thread removed it
+                        found[entry.path] = _stamp(entry.path)
+        return {path: stamp for path, stamp in found.items() if self._copies.get(path) != stamp}
+
+
+TREE = Tree()
