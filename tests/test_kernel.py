@@ -8,6 +8,7 @@ import nbformat
 import psutil
 import pytest
 from jupyter_client.manager import start_new_kernel
+from private_files import private_copies, wait_until
 
 from compatkit.cli import main
 
@@ -92,11 +93,9 @@ def test_interrupting_the_kernel_stops_the_work_and_keeps_a_sweep(kernel, tmp_pa
     manager, client = kernel
     code = f"import os\nwhile n == 2:\n    open(f'{tmp_path.as_posix()}/{{os.getpid()}}', 'w')\nn"
     client.execute(f"import compatkit as ck\ns = ck.sweep({code!r}, n=range(5), timeout=600)")
-    deadline = time.monotonic() + 120
-    while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < deadline:
-        time.sleep(0.05)
+    wait_until(lambda: len(private_copies(tmp_path)) == 2, 120)
     time.sleep(1)  # for the kernel to read the answers before
-    busy = [psutil.Process(int(path.name)) for path in tmp_path.iterdir()]
+    busy = [psutil.Process(int(path.name)) for path in private_copies(tmp_path)]
     manager.interrupt_kernel()
     assert run(client, "len(s), ck.compare('1').verdict") == "(2, 'same')"
     psutil.wait_procs(busy, timeout=5)  # a killed process takes a moment to end

@@ -6,11 +6,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from private_files import private_copies, wait_until
 
 import compatkit as ck
 from compatkit.core.case import make_case
@@ -178,8 +178,21 @@ def test_a_batch_of_imports_shares_a_worker():
 
 
 def test_a_worker_killed_from_outside_is_run_again(tmp_path):
-    once = f"import os\nif not os.path.exists(p := r'{tmp_path / 'killed'}'):\n    open(p, 'w')"
-    ck.compare("torch.ones(1)", paddle=f"{once}; os.kill(os.getpid(), 9)\npaddle.ones(1)").expect()
+    def kill_once():
+        wait_until(lambda: private_copies(tmp_path, "*.pid"))
+        (first,) = private_copies(tmp_path, "*.pid")
+        os.kill(int(first.stem), signal.SIGSTOP)
+        (tmp_path / "killed").touch()
+        os.kill(int(first.stem), signal.SIGKILL)
+
+    once = f"""import os, time
+while not os.path.exists(r'{tmp_path}/killed'):
+    open(r'{tmp_path}/%d.pid' % os.getpid(), 'w').close(), time.sleep(0.01)
+paddle.ones(1)"""
+    with ThreadPoolExecutor() as executor:
+        killing = executor.submit(kill_once)
+        ck.compare("torch.ones(1)", paddle=once).expect()
+        killing.result()
     always = ck.compare("torch.ones(1)", paddle="import os\nos.kill(os.getpid(), 9)")
     assert "killed from outside" in str(always.expect("inconclusive"))
 
@@ -235,14 +248,6 @@ def test_the_snippet_runs_in_the_callers_folder(tmp_path, monkeypatch):
     ck.compare("import my_model\nmy_model.f()").expect("value")
 
 
-def wait_until(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    raise AssertionError("it never happened")
-
-
 def alive(process):
     try:
         return process.status() != psutil.STATUS_ZOMBIE
@@ -271,8 +276,8 @@ def test_no_work_goes_on_after_a_kill_or_an_interrupt(tmp_path, method, how):
     command = [sys.executable, "-c", STUCK]
     (tmp_path / "work").mkdir()
     with subprocess.Popen(command, cwd=tmp_path / "work", env=env, stdin=-1, stdout=-1) as parent:
-        wait_until(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
-        busy = [psutil.Process(int(path.stem)) for path in tmp_path.glob("*.pid")]
+        wait_until(lambda: len(private_copies(tmp_path, "*.pid")) == 2)
+        busy = [psutil.Process(int(path.stem)) for path in private_copies(tmp_path, "*.pid")]
         everyone = psutil.Process(parent.pid).children(recursive=True)
         parent.send_signal(how)
         if how == signal.SIGINT:

@@ -1,14 +1,13 @@
 """`audit`: runs a program on real torch, and checks each of its calls on Paddle.
 
 recorder (which calls) -> spelling, writing (as snippets) -> ledger (on disk) -> replay -> report.
-Only the first three need torch in this process, and they are imported when an audit starts.
+Only the first three need torch, in the process that runs the program, and they are imported there.
 """
 
 from __future__ import annotations
 
 import math
 import os
-import traceback
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -18,7 +17,8 @@ from ..core.errors import UsageError
 from ..core.sources import Code
 from ..core.targets import DEFAULT, Targets
 from ..running.pool import source
-from .places import is_kit
+from .ledger import Ledger
+from .process import Program, recorded
 from .report import Audit
 
 
@@ -28,6 +28,7 @@ def audit(
     *,
     module: str | None = None,
     namespace: dict[str, Any] | None = None,
+    keep_files: bool = False,
     repeats: int | str = 2,
     targets: Targets = DEFAULT,
     rtol: float | None = None,
@@ -38,10 +39,12 @@ def audit(
     """Finds every call that will differ on Paddle. Without code, use `with audit() as found:`.
 
     Args:
-        code: Text, or the `Path` of a script or notebook. It runs once, in this process.
+        code: Text, or the `Path` of a script or notebook. It runs once, in a process of its own.
         args: The command line's arguments for a script or module.
         module: Run this as `python -m` would, in place of `code`.
-        namespace: The variables that text reads and sets. By default it has its own.
+        namespace: The variables that text reads and sets. It then runs in this process, and
+            writes its files for real, as a `with` block does.
+        keep_files: Let the program write its files for real. By default they are discarded.
         repeats: How many like calls on one line to check, or "all". Four times as many are checked
             if their sizes differ, and always one with a new dtype, layout, NaN or infinity.
         targets, rtol, atol, strict, timeout: As for `compare`, for each call.
@@ -60,27 +63,18 @@ def audit(
             f"audit takes text or a Path, not a {type(code).__name__}. "
             "For live objects, call them inside `with ck.audit() as found:`."
         )
+    if namespace is not None and (module is not None or isinstance(code, os.PathLike)):
+        raise UsageError("a script, notebook or module runs in its own process, without namespace=")
     for target in model.targets:  # they load while torch does, and while the program runs
         source(target).prepare()
-    from . import program
-    from .session import Session
-
     most, args = math.inf if repeats == "all" else int(repeats), list(map(str, args))
-    if module is not None:
-        run, remarks = program.of_module(module, args), list[str]()
-    elif code is not None:
-        run, remarks = program.of_code(code, args, namespace)
-    else:
-        return Session(model, most, [])
-    session, error = Session(model, most, remarks), None
-    found = session.start(None)
-    try:
-        run()
-    except BaseException as raised:
-        error = raised
-    if isinstance(error, Exception):
-        shown = traceback.TracebackException.from_exception(error)
-        shown.stack[:] = [frame for frame in shown.stack if not is_kit(frame.filename)]
-        shown.print()
-    session.__exit__(type(error), error, None)
-    return found
+    if module is not None or (code is not None and namespace is None):
+        with recorded(Program(code, module, args, most, keep_files)) as recording:
+            return recording.check(model, Audit())
+    from . import program, session
+
+    if code is None:
+        return session.Block(model, most)
+    return session.record(*program.of_code(code, args, namespace), Ledger(most)).check(
+        model, Audit()
+    )

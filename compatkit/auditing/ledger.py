@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -152,14 +152,18 @@ class Kind:
 
 
 class Ledger:
-    def __init__(self, repeats: float) -> None:
+    def __init__(self, repeats: float, file: IO[bytes] | None = None) -> None:
         self.repeats = repeats
         self.entries: dict[tuple[Place, str], Entry] = {}
         self.kinds: dict[Hashable, Kind] = {}
         self.count = 0
         """The calls that are kept."""
         self._digests: set[Hashable] = set()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.file = file or tempfile.TemporaryFile()  # noqa: SIM115
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a replay in another process needs, beside the file."""
+        return {**vars(self), "kinds": {}, "_digests": set(), "file": None}
 
     def entry(self, place: Place, api: str) -> Entry:
         if (place, api) not in self.entries:
@@ -178,19 +182,19 @@ class Ledger:
         data = pickle.dumps(tuple(call), 5)
         mark = call.key, call.code, len(data), digest(data)
         if mark not in self._digests:
-            self._file.write(data)
+            self.file.write(data)
             self._digests.add(mark)
             self.count += 1
             self.entries[call.key].kept += not (call.extra or call.member)
 
     def batches(self, most: int, most_bytes: int) -> Iterator[list[Call]]:
-        self._file.seek(0)
+        self.file.seek(0)
         batch, start = [], 0
         for left in reversed(range(self.count)):
-            batch.append(Call(*pickle.load(self._file)))
-            if not left or len(batch) >= most or self._file.tell() - start > most_bytes:
+            batch.append(Call(*pickle.load(self.file)))
+            if not left or len(batch) >= most or self.file.tell() - start > most_bytes:
                 yield batch
-                batch, start = [], self._file.tell()
+                batch, start = [], self.file.tell()
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()

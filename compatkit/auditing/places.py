@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from ..core import lines
 from ..core.snippets import parse
+from ..worker.files import FILES
 
 _KIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
@@ -74,7 +75,8 @@ def _cell(filename: str) -> str:
 def _name(filename: str) -> str:
     if cell := _cell(filename):
         return cell
-    home = next((f for f in (*_INSTALLED, os.getcwd()) if filename.startswith(f + os.sep)), "")
+    filename, cwd = FILES.public(filename), FILES.public(os.getcwd())
+    home = next((f for f in (*_INSTALLED, cwd) if filename.startswith(f + os.sep)), "")
     return filename[len(home) + 1 :].replace(os.sep, "/") if home else filename
 
 

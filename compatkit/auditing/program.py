@@ -20,6 +20,7 @@ import torch
 from ..core import sources
 from ..core.errors import UsageError
 from ..core.sources import Code
+from ..worker.files import TREE
 from .places import SHOWN_AS, place
 
 _NUMBERS = itertools.count(1)
@@ -57,7 +58,9 @@ def of_code(
     """What runs it, and remarks on the magics that are left out."""
     found = sources.read(code, "python")
     source, given = found[""], os.fspath(code) if isinstance(code, os.PathLike) else "<code>"
-    path = Path(given).expanduser().absolute() if isinstance(code, os.PathLike) else None
+    path = None
+    if isinstance(code, os.PathLike):
+        path = Path(TREE.original(full := Path(given).expanduser().absolute()) or full)
     filename = str(path) if path and not source.spans else f"<audit {next(_NUMBERS)}>"
     if filename != str(path):
         SHOWN_AS[filename] = given, source.spans
@@ -70,7 +73,8 @@ def of_code(
         ) from None
     main = types.ModuleType("__main__")
     scope = vars(main) if namespace is None else namespace
-    scope.update({"__file__": str(path)} if path else {})
+    if path:  # what it saves beside itself is private too
+        scope["__file__"] = os.path.join(TREE.enter(path.parent), path.name)
     for name, value in {"torch": torch, "np": np, "display": print}.items():
         if name != "display" or source.spans:
             scope.setdefault(name, value)

@@ -1,24 +1,22 @@
-"""One audit from start to end: record while the program runs, then replay."""
+"""Records a program's calls while it runs in this process."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
-import threading
 import traceback
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from ..core.case import Case
-from ..core.errors import UsageError
 from .holders import measure_in_flight
 from .ledger import Ledger
+from .places import is_kit
 from .recorder import Recorder
-from .replay import Replay
+from .recording import Recording, one_at_a_time
 from .report import Audit
 from .unseen import Coverage
-
-_ONE_AT_A_TIME = threading.Lock()
 
 
 def _stops(error: BaseException | None) -> list[str]:
@@ -32,36 +30,51 @@ def _stops(error: BaseException | None) -> list[str]:
     ]
 
 
-class Session:
-    """The context manager that `audit()` gives."""
+class _Watch:
+    """Fills a ledger from now until `stop`. `block` is the frame that has `with audit()`."""
 
-    def __init__(self, model: Case, repeats: float, remarks: list[str]) -> None:
-        self._model, self._repeats, self._remarks = model, repeats, remarks
-
-    def __enter__(self) -> Audit:
-        return self.start(sys._getframe(1))
-
-    def start(self, block: FrameType | None) -> Audit:
+    def __init__(self, ledger: Ledger, block: FrameType | None) -> None:
+        self._ledger, self._coverage = ledger, Coverage()
         with contextlib.ExitStack() as stack:
-            if not _ONE_AT_A_TIME.acquire(blocking=False):
-                raise UsageError("an audit is running already, and they cannot be nested")
-            stack.callback(_ONE_AT_A_TIME.release)
-            self._audit, self._ledger, self._coverage = Audit(), Ledger(self._repeats), Coverage()
-            stack.enter_context(Recorder(self._ledger).watching())
+            stack.enter_context(one_at_a_time())
+            stack.enter_context(Recorder(ledger).watching())
             stack.enter_context(self._coverage.watching(block))
             measure_in_flight()
             self._watching = stack.pop_all()
-        return self._audit
 
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+    def stop(self, error: BaseException | None, remarks: list[str]) -> Recording:
         self._watching.close()
-        stops, remarks = _stops(error), list(self._remarks)
         if not self._coverage.is_known:
             remarks.append(
                 "Under a debugger or coverage tool, lines that did not run are not listed."
             )
-        with contextlib.closing(self._ledger):
-            replay = Replay(self._ledger, self._model)
-            if not replay.run(self._coverage.calls()):
-                stops.append("The check was interrupted.")
-        self._audit.fill(replay.journal, *replay.results(remarks, stops))
+        return Recording(self._ledger, list(self._coverage.calls()), remarks, _stops(error))
+
+
+def record(run: Callable[[], None], remarks: list[str], ledger: Ledger) -> Recording:
+    """Runs a program. If it fails, its traceback is printed as Python would print it."""
+    watch, error = _Watch(ledger, None), None
+    try:
+        run()
+    except BaseException as raised:
+        error = raised
+    if isinstance(error, Exception):
+        shown = traceback.TracebackException.from_exception(error)
+        shown.stack[:] = [frame for frame in shown.stack if not is_kit(frame.filename)]
+        shown.print()
+    return watch.stop(error, remarks)
+
+
+class Block:
+    """The context manager that `audit()` gives."""
+
+    def __init__(self, model: Case, repeats: float) -> None:
+        self._model, self._repeats = model, repeats
+
+    def __enter__(self) -> Audit:
+        self._audit = Audit()
+        self._watch = _Watch(Ledger(self._repeats), sys._getframe(1))
+        return self._audit
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        self._watch.stop(error, []).check(self._model, self._audit)

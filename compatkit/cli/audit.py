@@ -25,6 +25,9 @@ def register(commands: Any) -> None:
         "differs, and 2 otherwise, as when the program fails or a call could not be checked.",
     )
     add_options(parser, audit=True)
+    parser.add_argument(
+        "--keep-files", action="store_true", help="let the program write its files for real"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="also save a results file")
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does"
@@ -48,7 +51,9 @@ def _run(arguments: argparse.Namespace) -> int:
         )
     if output and output.resolve() == Path(name).resolve():
         raise UsageError("the program and the results file need names of their own")
-    found = ck.audit(args=args, **program, **read_options(arguments))
+    found = ck.audit(
+        args=args, keep_files=arguments.keep_files, **program, **read_options(arguments)
+    )
     print(found)
     if output:
         found.save(output)

@@ -230,6 +230,11 @@ def source(target: Target, checked: bool = False) -> Source:
         return _pool.sources[key]
 
 
+def guard() -> Guard:
+    """What cleans up after this process."""
+    return _pool.guard
+
+
 def shutdown() -> None:
     """Stops all idle workers. The next call starts new ones."""
     with _pool.lock:

@@ -29,7 +29,7 @@ _WARM_SECONDS = 0.5
 """How long a warm run waits for a used worker. A hang must be shown in a fresh one anyway."""
 
 
-def _cwd() -> str:
+def working_directory() -> str:
     try:
         return os.getcwd()
     except FileNotFoundError:
@@ -53,7 +53,7 @@ class Side:
         self.asks, self.at, self.cancel, self.tool, self.warm = asks, at, cancel, tool, warm
         self.target = asks[0].case.targets[at]
         self.label = labels(asks[0].case.targets)[at]
-        self.cwd = _cwd()
+        self.cwd = working_directory()
         source(self.target).prepare()
 
     def _request(self, ask: Ask) -> Request:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .adapters.base import Adapter
-from .files import TREE
+from .files import FILES
 from .frames import SNIPPET, owner
 from .messages import Call, Error
 from .program import has_loop
@@ -255,7 +255,7 @@ def _is_outside(entry: types.TracebackType) -> bool:
 def file_name(file: str) -> str:
     if not os.path.isabs(file):
         return file
-    return _portable(file).removeprefix(os.path.join(TREE.original(os.curdir) or os.getcwd(), ""))
+    return _portable(FILES.public(file)).removeprefix(os.path.join(FILES.public(os.getcwd()), ""))
 
 
 @functools.lru_cache(256)

@@ -18,7 +18,7 @@ from .patches import FOR_LIFE, Function
 from .values import Encoder, digest
 
 _MAX_TEXT = 2_000_000
-_DOUBTFUL = "command that failed, or that names a path outside the private folder"
+_DOUBTFUL = "command that failed or that names a path outside the private folder ({:.60})"
 _BUFFERS = re.compile(r"(?<!\w)_(mean|var)(?:iance)?$")
 
 
@@ -96,8 +96,8 @@ class Saved:
 
     def read(self) -> dict[str, Node]:
         found = {name: self.file(path) for name, path in FILES.written().items()}
-        for command in programs.doubtful():
-            found[f"`{command:.60}`"] = {"kind": "opaque", "value": _DOUBTFUL}
+        if commands := programs.doubtful():
+            found["what it ran"] = {"kind": "opaque", "value": _DOUBTFUL.format(commands[0])}
         for number, figure in enumerate(_figures(), 1):
             found[f"figure {number}"] = self.encoder.encode(figure)
         return found

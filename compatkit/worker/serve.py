@@ -159,13 +159,12 @@ def _work(kit: Instruments, state: State, reader: IO[bytes], writer: IO[bytes]) 
     def answer(message: Message) -> None:
         if os.getpid() != pid:  # the snippet forked
             os._exit(0)
-        send(writer, message, FILES.public if TREE.root else None)
+        send(writer, message, FILES.public)
 
     while job := receive(reader):
         answer({"phase": ""})  # shows that this process was alive to take the job
         if not _do(job, kit, state, answer):
             return
-        os.chdir(os.sep)  # Windows cannot delete a folder that a process is in
         kit.adapter.release()
 
 
@@ -192,8 +191,8 @@ def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], No
         with contextlib.ExitStack() as stack:
             imported = stack.enter_context(imports.beside(folder, job["cwd"], shadowing(folder)))
             stack.enter_context(_environment(job["environment"]))
-            private = stack.enter_context(FILES.private(job["scratch"], job["cwd"], folder))
-            stack.enter_context(_environment(private))
+            stack.enter_context(_environment(FILES.begin(job["scratch"], job["cwd"], folder)))
+            stack.callback(TREE.end)
             run = Run(kit, {**request, "path": path and TREE.private(path)}, answer)
             report = run.observe()
             if FILES.refused:

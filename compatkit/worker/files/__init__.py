@@ -6,14 +6,12 @@ kernel refuses every other write. caches: the few folders that are written for r
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import itertools
 import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 from ..patches import FOR_LIFE
@@ -59,7 +57,8 @@ class Files:
 
     def _protect(self, scratch: str, cwd: str) -> None:
         """Comes before the first run, and cannot be undone."""
-        self._scratch = scratch
+        self._scratch, self._temporary = scratch, tempfile.gettempdir()
+        self._settings = caches.settings()
         os.makedirs(scratch, 0o700, exist_ok=True)
         TREE.may_link = landlock.allow_only([scratch, *caches.share(cwd)])
         if not TREE.may_link:
@@ -82,22 +81,16 @@ class Files:
             return
         raise PermissionError(errno.EACCES, f"compatkit stopped the run: {self.refused}")
 
-    @contextlib.contextmanager
-    def private(self, scratch: str, cwd: str, folder: str) -> Iterator[dict[str, str]]:
-        """Around a run from `cwd`, of a script in `folder`. Gives its environment variables."""
+    def begin(self, scratch: str, cwd: str, *folders: str) -> dict[str, str]:
+        """Starts a run from `cwd`, which also uses `folders`. Gives its environment variables."""
         if not self._scratch:
             self._protect(scratch, cwd)
-            self._temporary, self._settings = tempfile.gettempdir(), caches.settings()
         self._cwd, self.refused, self._numbers = cwd, "", itertools.count()
         programs.started.clear()
-        TREE.begin(os.path.join(scratch, "root"), cwd, folder)
+        TREE.begin(os.path.join(scratch, "root"), cwd, *folders)
         tempfile.tempdir = temporary = TREE.enter(self._temporary)
-        try:
-            names = ["TEMP", "TMP"] if os.name == "nt" else ["TMPDIR"]
-            yield {**self._settings, **dict.fromkeys(names, temporary), "PWD": os.getcwd()}
-        finally:
-            TREE.end()
-            tempfile.tempdir = self._temporary
+        names = ["TEMP", "TMP"] if os.name == "nt" else ["TMPDIR"]
+        return {**self._settings, **dict.fromkeys(names, temporary), "PWD": os.getcwd()}
 
     def stamps(self) -> dict[str, Stamp]:
         """The private files that are results. It changes when one of them is written."""
@@ -115,16 +108,17 @@ class Files:
         }
 
     def public(self, message: Any) -> Any:
-        """The message with the user's paths in place of private ones, which each side has its own of."""
-        if isinstance(message, str):
-            for root in (TREE.root, TREE.root.replace("\\", "\\\\"), TREE.root.replace("\\", "/")):
-                message = message.replace(root, "")
+        """The message with the user's paths in place of private ones, which differ by side."""
+        if isinstance(message, str) and SCRATCH_PREFIX in message and TREE.root:
+            for separator in (os.sep, "/", "\\\\"):  # the last is how Windows paths are quoted
+                message = message.replace(TREE.root.replace(os.sep, separator), "")
             return message.replace(os.path.basename(self._scratch), SCRATCH_PREFIX)
         if type(message) is dict:
             return {self.public(key): self.public(value) for key, value in message.items()}
-        return (
-            type(message)(map(self.public, message)) if type(message) in (list, tuple) else message
-        )
+        is_sequence = type(message) in (list, tuple)
+        return type(message)(map(self.public, message)) if is_sequence else message
 
 
 FILES = Files()
+
+__all__ = ["FILES", "TREE", "native"]

@@ -49,7 +49,7 @@ class Tree:
 
     def __init__(self) -> None:
         self.root = ""
-        """Empty between runs, when every path leads where it says."""
+        """Empty before the first run, when every path leads where it says."""
         self.may_link = False
         """Whether a link to a user's file is safe, as the kernel refuses writes through it."""
         self.is_used = False
@@ -72,10 +72,10 @@ class Tree:
 
     def end(self) -> None:
         """Discards what the run wrote."""
-        root, self.root = self.root, ""
-        if self.is_used or os.listdir():
-            os.chdir(os.sep)  # Windows cannot delete a folder that a process is in
-            shutil.rmtree(root, ignore_errors=True)
+        with self.direct():
+            if self.is_used or os.listdir():
+                os.chdir(os.path.dirname(self.root))  # Windows cannot delete a process's folder
+                shutil.rmtree(self.root, ignore_errors=True)
         self.is_used, self._is_filled, self._taken, self._copies = False, False, set(), {}
 
     @contextlib.contextmanager

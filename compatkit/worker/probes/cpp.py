@@ -179,9 +179,7 @@ def attach(run: Run, program: Program) -> None:
     returned = _call(cell, receiver, poison[0])
     if "lacks" in receiver.asserted.checks:
         poison = poison[:1]
-    elif (
-        "test" in tool and files.are_open()
-    ):  # a static stream writes the rest when it is destroyed
+    elif "test" in tool and files.are_open():  # a static stream writes the rest as it ends
         library.compatkit_end()
         poison = poison[:1]
     if "strings" in tool:

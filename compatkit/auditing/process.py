@@ -1,0 +1,150 @@
+"""Records a program in a process of its own, where its files are private and its modules fresh."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from ..core.errors import UsageError
+from ..core.sources import Code
+from ..running import pool
+from ..running.guard import kill
+from ..running.sides import working_directory
+from ..running.workers import ending
+from ..views import wording
+from ..worker.files import FILES, native
+from .ledger import Ledger
+from .recording import Recording, one_at_a_time
+
+_START = """
+import sys
+scratch, files, *sys.path[:] = sys.argv[1:]
+from compatkit.worker.files import FILES
+if files == "private":
+    FILES.install()
+from compatkit.auditing.process import main
+main(scratch)
+"""
+_MOST_NAMES = 3
+_KEEP = "keep_files=True (--keep-files)"
+
+
+@dataclass
+class Program:
+    """What to run, as `audit` was given it."""
+
+    code: Code | None
+    module: str | None
+    args: list[str]
+    repeats: float
+    keep_files: bool
+
+
+@contextlib.contextmanager
+def recorded(program: Program) -> Iterator[Recording]:
+    """Runs the program. Its recording can be read until the block ends."""
+    guard, cwd = pool.guard(), working_directory()
+    scratch = Path(guard.folder())
+    try:
+        scratch.mkdir(0o700)
+        (scratch / "program").write_bytes(pickle.dumps((program, cwd)))
+        with one_at_a_time():
+            code = _run(str(scratch), "kept" if program.keep_files else "private")
+        yield _read(scratch, code)
+    finally:
+        guard.discard(str(scratch))
+
+
+def _read(scratch: Path, code: int) -> Recording:
+    if not (scratch / "recording").exists():
+        stop = f"The program's process ended ({ending(code)}), and its calls were lost with it."
+        return Recording(Ledger(1), [], [], [stop])
+    recording: Recording | UsageError = pickle.loads((scratch / "recording").read_bytes())
+    if isinstance(recording, UsageError):
+        raise recording
+    recording.ledger.file = (scratch / "calls").open("rb")
+    return recording
+
+
+def _run(scratch: str, files: str) -> int:
+    """Waits for the process, and passes its output and an interrupt on. Gives its exit code."""
+    is_terminal = sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__
+    pipe = None if is_terminal else subprocess.PIPE
+    relayed = {} if is_terminal else {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+    sys.stdout.flush()
+    process = subprocess.Popen(
+        [sys.executable, "-Pc", _START, scratch, files, *map(os.path.abspath, sys.path)],
+        stdout=pipe, stderr=pipe, env={**os.environ, **relayed}, start_new_session=True,
+    )  # fmt: skip
+    pool.guard().watch(process.pid)
+    pairs = [(process.stdout, sys.stdout), (process.stderr, sys.stderr)] if pipe else []
+    relays = [threading.Thread(target=_relay, args=pair, daemon=True) for pair in pairs]
+    try:
+        for relay in relays:
+            relay.start()
+        try:
+            return process.wait()
+        except KeyboardInterrupt:  # a second one ends the audit
+            if sys.platform != "win32":  # there the console has told it
+                os.killpg(process.pid, signal.SIGINT)
+            return process.wait()
+    finally:
+        kill(process.pid)
+        process.wait()
+        pool.guard().forget(process.pid)
+        for relay in relays:
+            relay.join(1)
+
+
+def _relay(pipe: Any, stream: TextIO) -> None:
+    with pipe:
+        for text in codecs.iterdecode(iter(pipe.read1, b""), "utf-8", "replace"):
+            stream.write(text)
+
+
+def main(scratch: str) -> None:
+    """The other end of `recorded`."""
+    program, cwd = pickle.loads(Path(scratch, "program").read_bytes())
+    answer: Recording | UsageError
+    try:
+        answer = _record(program, scratch, cwd)
+    except UsageError as error:
+        answer = error
+    Path(scratch, "draft").write_bytes(pickle.dumps(answer))
+    os.replace(Path(scratch, "draft"), Path(scratch, "recording"))
+
+
+def _record(program: Program, scratch: str, cwd: str) -> Recording:
+    if not program.keep_files:  # for good, as threads and exit handlers may still write
+        os.environ.update(FILES.begin(scratch, cwd))
+    import torch
+
+    from . import program as programs
+    from .session import record
+
+    if not program.keep_files:
+        native.redirect("torch", torch)
+    sys.dont_write_bytecode = True
+    if program.code is None:
+        run, remarks = programs.of_module(str(program.module), program.args), list[str]()
+    else:
+        run, remarks = programs.of_code(program.code, program.args, None)
+    with open(os.path.join(scratch, "calls"), "wb") as calls:
+        recording = record(run, remarks, Ledger(program.repeats, calls))
+    if FILES.refused:
+        recording.stops.append(f"The program was stopped: {FILES.refused}. {_KEEP} lets it.")
+    if not program.keep_files and (names := list(FILES.written())):
+        more = [f"{len(names) - _MOST_NAMES} more"] if names[_MOST_NAMES:] else []
+        listed = wording.join([*names[:_MOST_NAMES], *more])
+        recording.remarks.append(f"What it wrote was discarded: {listed}. {_KEEP} keeps it.")
+    return recording

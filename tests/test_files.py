@@ -1,0 +1,254 @@
+"""No run changes a file of the user's, by any route, and no side sees the other's."""
+
+import functools
+import http.server
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from private_files import wait_until
+
+import compatkit as ck
+from compatkit.cli import main
+
+RIGHT, FAULT = "torch.arange(4.).mean()", "torch.arange(4.).median()"
+START = "import os, subprocess, numpy as np, torch\n"
+WRITERS = {
+    # By file name: code that saves the array `y` at `path`, and reads it back.
+    "plain.npy": "np.save(path, y)\nback = np.load(path)",
+    "model.pt": "torch.save(torch.tensor(y), path)\nback = torch.load(path).numpy()",
+    "model.safetensors": """from safetensors.numpy import load_file, save_file
+save_file({'y': y}, path)
+back = load_file(path)['y']""",
+    "mask.png": """import cv2
+assert cv2.imwrite(path, (y[None] * 100).astype('u1'))
+back = cv2.imread(path, 0)[0] / 100""",
+    "data.h5": """import h5py
+with h5py.File(path, 'w') as file:
+    file['y'] = y
+with h5py.File(path, 'r') as file:
+    back = file['y'][()]""",
+    "rotated.pt": """os.rename(path, path + '.bak')
+torch.save(torch.tensor(y), path)
+assert open(path + '.bak').read() == 'mine'
+back = torch.load(path).numpy()""",
+}
+PROGRAMS = {
+    "shell.txt": "os.system(f'echo {y[0]} > {path}')",
+    "deleted.txt": "subprocess.run(['rm', path])",
+}
+TORCH_ONLY = {
+    "scripted.pt": "torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.ones(1)), path)",
+    "pretrained": """import transformers
+config = transformers.GPT2Config(n_layer=1, n_embd=4, n_head=1, vocab_size=4)
+transformers.GPT2Model(config).save_pretrained(path)
+transformers.GPT2Model.from_pretrained(path)""",
+}
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """The working directory, with a file of the user's at each path that is written."""
+    folder = tmp_path / "project"
+    (folder / "pretrained").mkdir(parents=True)
+    for name in (*WRITERS, *PROGRAMS, "scripted.pt", "pretrained/model.safetensors"):
+        (folder / name).write_text("mine")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture(params=["Landlock", "no Landlock"])
+def is_enforced(request, monkeypatch, require):
+    if request.param == "Landlock":
+        require(has_landlock(), "this kernel has no Landlock")
+    else:
+        monkeypatch.setenv("COMPATKIT_LANDLOCK", "0")
+    return request.param == "Landlock"
+
+
+@functools.cache
+def has_landlock():
+    code = "from compatkit.worker.files import landlock as l; exit(not l.allow_only([]))"
+    return subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def contents(folder):
+    found = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
+    return {path: path.is_file() and path.read_bytes() for path in found}
+
+
+def saving(writer, path, value):
+    """A script whose one result is the file."""
+    body = f"path, y = {str(path)!r}, {value}.numpy().reshape(1)\n{writer}\nprint('saved', y.shape)"
+    return START + "def main():\n    " + body.replace("\n", "\n    ") + "\nmain()"
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_what_is_saved_is_compared_and_discarded(name, project, is_enforced):
+    before, writer = contents(project), WRITERS[name] + "\nassert np.allclose(back, y)"
+    for path in (name, project / name):
+        ck.compare(saving(writer, path, RIGHT)).expect("same")
+        result = ck.compare(saving(writer, path, FAULT)).expect("value")
+        assert [d.path.startswith(name) for d in result.differences] == [True]
+    assert contents(project) == before
+
+
+def test_a_program_is_contained_or_else_doubted(project, is_enforced):
+    before = contents(project)
+    for name, writer in PROGRAMS.items():
+        near = ck.compare(saving(writer, name, RIGHT))
+        far = ck.compare(saving(writer + "\nos.system('true')", project / name, FAULT))
+        assert (near.verdict, far.verdict) == (
+            "same" if is_enforced else "inconclusive",
+            "inconclusive",
+        )
+        assert ("outside the private folder" if is_enforced else "starts a program") in str(far)
+    verdict = ck.compare(saving(PROGRAMS["shell.txt"], "shell.txt", FAULT)).verdict
+    assert verdict == ("differs" if is_enforced else "inconclusive")
+    assert contents(project) == before
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        "import io\nio.FileIO(path, 'w').write(b'new')",
+        "import posix\nposix.remove(path)",
+        "os.unlink('plain.npy', dir_fd=__import__('posix').open(os.path.dirname(path), 0))",
+    ],
+)
+def test_a_write_that_goes_round_pythons_functions_is_refused(writer, project, is_enforced):
+    before = contents(project)
+    ck.compare(saving(writer, project / "plain.npy", FAULT)).expect("inconclusive")
+    assert contents(project) == before
+
+
+def test_unknown_native_code_is_safe_with_paths_from_the_script(project, is_enforced):
+    (project / "run.py").write_text(f"""{START}import ctypes, ctypes.util, pathlib
+def main():
+    libc = ctypes.CDLL(ctypes.util.find_library('c'))
+    assert libc.access(b'shell.txt', 0) == 0
+    beside = pathlib.Path(__file__).resolve().with_name('model.pt')
+    for path in ('plain.npy', os.path.abspath('data.h5'), beside):
+        file, text = libc.creat(os.fsencode(path), 0o600), b'%f' % {FAULT}.item()
+        libc.write(file, text, len(text))
+    print(os.getcwd(), __file__)
+main()""")
+    before = contents(project)
+    result = ck.compare(project / "run.py").expect("value")
+    assert len(result.differences) == 3
+    assert result["paddle"].printed.split() == [str(project), str(project / "run.py")]
+    assert contents(project) == before
+
+
+def test_native_code_reads_large_files_in_place_and_cannot_change_them(project, require):
+    require(has_landlock(), "this kernel has no Landlock")
+    (project / "data").mkdir()
+    for number in range(600):
+        (project / f"data/{number}").touch()
+    with open("large", "wb") as large:
+        large.truncate(2**26)
+    (project.parent / "above").write_text("up")
+    code = f"""{START}
+seen = subprocess.check_output('wc -c < large; ls data/ | wc -l; cat ../above', shell=True).split()
+open('data/new', 'w').close()
+os.remove('data/0'), os.remove('data/1')
+int(seen[0]), int(seen[1]), seen[2], len(os.listdir('data')), os.path.islink('large')"""
+    assert ck.compare(code).expect("same")["paddle"].value == (2**26, 600, b"up", 599, False)
+    ck.compare(START + "os.system('echo > large')\ntorch.ones(1) + 1").expect("inconclusive")
+    assert os.path.getsize("large") == 2**26 and len(os.listdir("data")) == 600
+
+
+@pytest.mark.parametrize("command", ["compare", "compare --fix", "trace", "audit"])
+def test_no_command_changes_a_file(command, project, is_enforced, capsys):
+    writers = {**WRITERS, **(PROGRAMS if is_enforced else {})}
+    writers |= TORCH_ONLY if command == "audit" else {"scripted.pt": TORCH_ONLY["scripted.pt"]}
+    lines = [START, f"y = {FAULT}.numpy().reshape(1)"]
+    for at, (name, writer) in enumerate(writers.items()):
+        lines += f"path = {str(project / name) if at % 2 else name!r}", writer
+    (project / "train.py").write_text("\n".join([*lines, "print('at the end')"]))
+    before = contents(project)
+    assert main([*command.split(), "--timeout", "120", "train.py"]) in (1, 2)
+    assert contents(project) == before
+    if command == "audit":
+        assert "at the end" in (said := capsys.readouterr().out) and "was discarded" in said
+
+
+def test_save_pretrained_under_compare(project):
+    before = contents(project)
+    code = saving(TORCH_ONLY["pretrained"], "pretrained", RIGHT)
+    seen = ck.compare(code, ["torch", "torch"], timeout=120).expect("same").observations[1]
+    assert "pretrained/model.safetensors" in seen.files and contents(project) == before
+
+
+def test_each_side_has_its_own_temporary_folder_and_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    cases = json.loads(Path(__file__).with_name("cases").joinpath("files.json").read_text())
+    for case in cases * 2:
+        assert ck.compare(case["code"]).verdict == "differs", case["id"]
+    assert not list(tmp_path.rglob("stats.npy"))
+    code = "import tempfile\nfolder = tempfile.mkdtemp()\nnp.save(folder + '/y', {}.numpy())"
+    ck.compare(code.format(RIGHT) + "\nprint(folder)").expect("same")
+    ck.compare(code.format(FAULT)).expect("value")
+
+
+def test_a_download_reaches_its_cache_and_the_users_save_does_not(
+    tmp_path, monkeypatch, is_enforced
+):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    (tmp_path / "served").mkdir()
+    np.save(tmp_path / "served/w.npy", np.ones(2))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        code = f"""path = torch.hub.get_dir() + '/w.npy'
+torch.hub.download_url_to_file('http://127.0.0.1:{server.server_port}/w.npy', path, progress=False)
+np.save(path, np.load(path) * 2)
+np.load(path)"""
+        assert ck.compare(code, ["torch", "numpy"])["torch"].value.tolist() == [2, 2]
+        server.shutdown()
+    assert np.load(tmp_path / "torch/hub/w.npy").tolist() == [1, 1]
+
+
+def test_a_run_imports_the_module_that_it_wrote(project):
+    (project / "old.py").write_text("N = 1")
+    code = """import sys
+open('old.py', 'w').write('N = 2'), open('new.py', 'w').write('N = 3')
+sys.path.insert(0, '.')
+import old, new
+torch.ones(1) * old.N * new.N"""
+    assert ck.compare(code).expect("same")["paddle"].value.tolist() == [6]
+
+
+def test_an_audit_keeps_files_only_if_asked_and_imports_afresh(project):
+    (project / "train.py").write_text("import torch, net\ntorch.save(net.y, 'model.pt')")
+    (project / "net.py").write_text(f"import torch\ny = {RIGHT}")
+    assert "discarded: model.pt" in str(ck.audit(project / "train.py").expect("same"))
+    assert (project / "model.pt").read_text() == "mine"
+    (project / "net.py").write_text(f"import torch\ny = {FAULT}")
+    (finding,) = ck.audit(module="train", keep_files=True).findings
+    assert finding.labels["file"] == "net.py"
+    assert (project / "model.pt").read_bytes().startswith(b"PK")
+
+
+def test_an_audited_program_that_crashes_leaves_its_caller_alive():
+    found = ck.audit("import os\ntorch.ones(1)\nos.abort()").expect("inconclusive")
+    assert "aborted" in str(found)
+
+
+@pytest.mark.parametrize("command", ["compare", "audit"])
+def test_a_killed_command_leaves_no_private_copy(command, tmp_path):
+    (temporary := tmp_path / "temp").mkdir()
+    Path("slow.py").write_text("import time\nopen('model.pt', 'a').write('!')\ntime.sleep(99)")
+    env = {**os.environ, "TMPDIR": str(temporary)}
+    words = [sys.executable, "-m", "compatkit", command, "--timeout", "99", "slow.py"]
+    with subprocess.Popen(words, env=env, start_new_session=True) as process:
+        wait_until(lambda: list(temporary.rglob("model.pt")))
+        os.killpg(process.pid, signal.SIGKILL)
+    wait_until(lambda: not list(temporary.glob("ck-private-*")))
+    assert Path("model.pt").read_text() == "mine"
