@@ -132,7 +132,7 @@ def test_unknown_native_code_is_safe_with_paths_from_the_script(project, is_enfo
     (project / "run.py").write_text(f"""{START}import ctypes, ctypes.util, pathlib
 def main():
     libc = ctypes.CDLL(ctypes.util.find_library('c'))
-    assert libc.access(b'shell.txt', 0) == 0
+    assert libc.access(b'pretrained/model.safetensors', 0) == 0
     beside = pathlib.Path(__file__).resolve().with_name('model.pt')
     for path in ('plain.npy', os.path.abspath('data.h5'), beside):
         file, text = libc.creat(os.fsencode(path), 0o600), b'%f' % {FAULT}.item()
@@ -210,7 +210,7 @@ def test_a_download_reaches_its_cache_and_the_users_save_does_not(
 torch.hub.download_url_to_file('http://127.0.0.1:{server.server_port}/w.npy', path, progress=False)
 np.save(path, np.load(path) * 2)
 np.load(path)"""
-        assert ck.compare(code, ["torch", "numpy"])["torch"].value.tolist() == [2, 2]
+        assert ck.compare(code, paddle="paddle.ones(2)")["torch"].value.tolist() == [2, 2]
         server.shutdown()
     assert np.load(tmp_path / "torch/hub/w.npy").tolist() == [1, 1]
 

@@ -126,7 +126,7 @@ def main(scratch: str) -> None:
 
 def _record(program: Program, scratch: str, cwd: str) -> Recording:
     if not program.keep_files:  # for good, as threads and exit handlers may still write
-        os.environ.update(FILES.begin(scratch, cwd))
+        FILES.begin(scratch, cwd, cwd)
     import torch
 
     from . import program as programs

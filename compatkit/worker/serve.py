@@ -188,16 +188,15 @@ def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], No
     for request in job["requests"]:
         path = request["path"]
         folder = os.path.dirname(path) if path else job["cwd"]
-        with contextlib.ExitStack() as stack:
-            imported = stack.enter_context(imports.beside(folder, job["cwd"], shadowing(folder)))
-            stack.enter_context(_environment(job["environment"]))
-            stack.enter_context(_environment(FILES.begin(job["scratch"], job["cwd"], folder)))
-            stack.callback(TREE.end)
+        modules = imports.beside(folder, job["cwd"], shadowing(folder))
+        with _environment(job["environment"]), modules as imported:
+            FILES.begin(job["scratch"], job["cwd"], folder)
             run = Run(kit, {**request, "path": path and TREE.private(path)}, answer)
             report = run.observe()
             if FILES.refused:
                 report = {"status": "unchecked", "reason": FILES.refused}
-            answer({"report": report})
+        answer({"report": report})
+        TREE.end()
         wrote = state.after_case(imported, run.take_code())
         state.changed |= run.leaky
         is_last = request is job["requests"][-1]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .adapters.base import Adapter
+from .files import VARIABLES
 from .frames import caller, is_users, owner, owner_of
 from .means import means
 from .patches import FOR_LIFE, Function
@@ -79,7 +80,7 @@ class State:
 
     def _settings(self) -> object:
         return (
-            dict(getattr(os.environ, "_data", os.environ)),
+            {name: value for name, value in os.environ.items() if name not in VARIABLES},
             np.geterr(),
             np.get_printoptions(),
             len(sys.meta_path),

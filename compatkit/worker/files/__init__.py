@@ -19,6 +19,9 @@ from ..wire import SCRATCH_PREFIX
 from . import caches, landlock, native, programs, python
 from .tree import TREE, Stamp
 
+VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "PWD", "TMPDIR", "TEMP", "TMP")
+"""The environment variables that are set for each run."""
+
 _STARTS_A_PROGRAM = {
     "subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.startfile",
     "compatkit.spawn",
@@ -58,7 +61,7 @@ class Files:
     def _protect(self, scratch: str, cwd: str) -> None:
         """Comes before the first run, and cannot be undone."""
         self._scratch, self._temporary = scratch, tempfile.gettempdir()
-        self._settings = caches.settings()
+        self._kernels = caches.compiled_kernels()
         os.makedirs(scratch, 0o700, exist_ok=True)
         TREE.may_link = landlock.allow_only([scratch, *caches.share(cwd)])
         if not TREE.may_link:
@@ -74,26 +77,30 @@ class Files:
             path = TREE.original(arguments[0])
             by_descriptor = event in ("os.remove", "os.rmdir") and arguments[1] not in (None, -1)
             is_real = path and path == os.path.abspath(os.fsdecode(arguments[0]))
-            if not path or not (is_real or by_descriptor) or caches.is_download(path):
+            if not path or not (is_real or by_descriptor):
                 return
             self.refused = f"it changes {path} in a way that cannot be kept private on this system"
         else:
             return
         raise PermissionError(errno.EACCES, f"compatkit stopped the run: {self.refused}")
 
-    def begin(self, scratch: str, cwd: str, *folders: str) -> dict[str, str]:
-        """Starts a run from `cwd`, which also uses `folders`. Gives its environment variables."""
+    def begin(self, scratch: str, cwd: str, folder: str) -> None:
+        """Starts a run from `cwd`, of a script in `folder`."""
         if not self._scratch:
             self._protect(scratch, cwd)
         self._cwd, self.refused, self._numbers = cwd, "", itertools.count()
         programs.started.clear()
-        TREE.begin(os.path.join(scratch, "root"), cwd, *folders)
-        tempfile.tempdir = temporary = TREE.enter(self._temporary)
-        names = ["TEMP", "TMP"] if os.name == "nt" else ["TMPDIR"]
-        return {**self._settings, **dict.fromkeys(names, temporary), "PWD": os.getcwd()}
+        TREE.begin(os.path.join(scratch, "root"), cwd, folder, self._temporary)
+        tempfile.tempdir = TREE.private(self._temporary)
+        values = self._kernels, TREE.private(cwd), *[tempfile.tempdir] * 3
+        for name, value in zip(VARIABLES, values):
+            if os.environ.get(name) != value:
+                os.environ[name] = value
 
     def stamps(self) -> dict[str, Stamp]:
         """The private files that are results. It changes when one of them is written."""
+        if not TREE.is_used:
+            return {}
         python.flush()
         ignored = ("__pycache__", *self._of_libraries)
         found = TREE.written().items()
@@ -101,6 +108,7 @@ class Files:
 
     def written(self) -> dict[str, str]:
         """Those files, by the name that the user knows: their path from the working directory."""
+        TREE.look()
         inside = os.path.join(self._cwd, "")
         return {
             str(TREE.original(path)).removeprefix(inside).replace(os.sep, "/"): path
@@ -121,4 +129,4 @@ class Files:
 
 FILES = Files()
 
-__all__ = ["FILES", "TREE", "native"]
+__all__ = ["FILES", "TREE", "VARIABLES", "native"]

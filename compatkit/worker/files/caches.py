@@ -21,17 +21,12 @@ def _setting(name: str, *default: str) -> str:
     return os.path.abspath(os.path.expanduser(os.environ.get(name) or os.path.join(*default)))
 
 
-def _compiled_kernels() -> str:
+def compiled_kernels() -> str:
     """torch looks for it in the temporary folder, which is private to each run."""
     user = "user"
     with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
         user = getpass.getuser()
     return _setting("TORCHINDUCTOR_CACHE_DIR", tempfile.gettempdir(), f"torchinductor_{user}")
-
-
-def settings() -> dict[str, str]:
-    """The environment variables that lead a run to the shared folders."""
-    return {"TORCHINDUCTOR_CACHE_DIR": _compiled_kernels()}
 
 
 def share(cwd: str) -> list[str]:
@@ -46,7 +41,7 @@ def share(cwd: str) -> list[str]:
         _setting("HF_XET_CACHE", hugging_face, "xet"): ("huggingface_hub",),
         os.path.join(torch, "hub"): ("torch.hub",),
         os.path.expanduser("~/.cache/paddle"): paddle,
-        _compiled_kernels(): ("torch._inductor", "torch._dynamo", "torch._functorch", "triton"),
+        compiled_kernels(): ("torch._inductor", "torch._dynamo", "torch._functorch", "triton"),
         _setting("MPLCONFIGDIR", cache, "matplotlib"): ("matplotlib.font_manager",),
     }
     others = {
@@ -60,21 +55,30 @@ def share(cwd: str) -> list[str]:
         os.path.expanduser("~/.matplotlib"): ("matplotlib.font_manager",),
         os.path.expanduser("~/.nv"): (),  # the CUDA driver's, which is native code
     }
-    for folder in usual:
-        with contextlib.suppress(OSError):
-            os.makedirs(folder, exist_ok=True)
     for folder, owners in {**usual, **others}.items():
-        real = os.path.realpath(folder)
-        if os.path.isdir(real) and not os.path.join(cwd, "").startswith(os.path.join(real, "")):
-            _shared[os.path.join(folder, "")] = _shared[os.path.join(real, "")] = owners
+        if not os.path.isdir(folder):
+            if folder not in usual:
+                continue
+            with contextlib.suppress(OSError):
+                os.makedirs(folder)
+        real = os.path.join(os.path.realpath(folder), "")
+        if not os.path.join(cwd, "").startswith(real):
+            _shared[os.path.join(folder, "")] = _shared[real] = owners
     return list(_shared)
+
+
+def holds(path: str) -> bool:
+    """Whether the path is in a shared folder."""
+    return (path + os.sep).startswith(tuple(_shared))
 
 
 def is_download(path: str) -> bool:
     """Whether the path is in a shared folder, and that folder's owner is asking for it."""
+    if not holds(path):
+        return False
     inside = path + os.sep
     owners = tuple(o for folder in _shared if inside.startswith(folder) for o in _shared[folder])
-    frame: types.FrameType | None = sys._getframe() if owners else None
+    frame: types.FrameType | None = sys._getframe()
     while frame and not str(frame.f_globals.get("__name__")).startswith(owners):
         frame = frame.f_back
     return frame is not None

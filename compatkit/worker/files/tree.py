@@ -7,7 +7,6 @@ private, so that native code which writes to a relative path cannot reach the us
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import os
 import shutil
@@ -22,6 +21,9 @@ _SYSTEM = ("/dev/", "/proc/", "/sys/", "\\\\.\\")
 _MOST_ENTRIES, _MOST_BYTES = 500, 32 * 2**20
 """How much of a folder is copied for native code."""
 
+
+_chdir, _listdir = os.chdir, os.listdir
+"""Taken before they are replaced, for what every run does."""
 
 Stamp = tuple[int, int, int]
 
@@ -62,21 +64,34 @@ class Tree:
         self._copies: dict[str, Stamp] = {}
         """The stamp of each private file that was copied only to be read."""
 
-    def begin(self, root: str, cwd: str, *folders: str) -> None:
-        """Starts a run in the private counterpart of `cwd`. It will also use `folders`."""
-        self.root, self._folders = root, [cwd, *folders]
-        with self.direct():
-            for folder in self._folders:
-                os.makedirs(self.private(folder), exist_ok=True)
-            os.chdir(self.private(cwd))
+    def begin(self, root: str, cwd: str, folder: str, temporary: str) -> None:
+        """Starts a run, of a script in `folder`, in the private counterpart of `cwd`."""
+        self.root = root
+        if self._folders != [cwd, folder]:
+            self._discard()
+            self._folders = [cwd, folder]
+            with self.direct():
+                for each in {cwd, folder, temporary}:
+                    os.makedirs(self.private(each), exist_ok=True)
+        _chdir(self.private(cwd))
 
     def end(self) -> None:
         """Discards what the run wrote."""
-        with self.direct():
-            if self.is_used or os.listdir():
-                os.chdir(os.path.dirname(self.root))  # Windows cannot delete a process's folder
+        if self.look():
+            self._discard()
+
+    def look(self) -> bool:
+        """Whether anything may have been written, by a framework's own native code too."""
+        self.is_used = self.is_used or bool(self.root and _listdir())
+        return self.is_used
+
+    def _discard(self) -> None:
+        if self._folders:
+            _chdir(os.path.dirname(self.root))  # Windows cannot delete a process's folder
+            with self.direct():
                 shutil.rmtree(self.root, ignore_errors=True)
-        self.is_used, self._is_filled, self._taken, self._copies = False, False, set(), {}
+        self.is_used = self._is_filled = False
+        self._folders, self._taken, self._copies = [], set(), {}
 
     @contextlib.contextmanager
     def direct(self) -> Iterator[None]:
@@ -109,7 +124,7 @@ class Tree:
             drive, _, rest = rest[1:].partition(os.sep)
             return drive.replace(";", ":").replace("#", os.sep) + os.sep + rest
         is_system = full.startswith(_SYSTEM) and not full.startswith("/dev/shm/")
-        return None if is_system or SCRATCH_PREFIX in full else full
+        return None if is_system or SCRATCH_PREFIX in full or caches.is_download(full) else full
 
     def _location(self, original: str) -> str:
         """Where the run's version of it is: at the private path, or still at the user's."""
@@ -135,7 +150,7 @@ class Tree:
 
     def to_write(self, path: Any, keep: bool = True) -> Any:
         """Where to write `path`. With `keep`, what it holds now is there."""
-        if not (original := self.original(path)) or caches.is_download(original):
+        if not (original := self.original(path)):
             return path
         self.is_used = True
         with self.direct():
@@ -222,15 +237,14 @@ class Tree:
 
     def _fill(self, top: str) -> None:
         """Copies the small files nearest to `top`. The rest, and what is above it, is linked."""
-        waiting, entries, size = collections.deque([top]), _MOST_ENTRIES, _MOST_BYTES
-        while waiting:
-            folder = waiting.popleft()
+        folders, entries, size = [top], _MOST_ENTRIES, _MOST_BYTES
+        for folder in folders:
             for entry in self._missing(folder):
                 private = self.private(entry.path)
                 is_wanted = entries > 0 and not entry.name.startswith((".", "__pycache__"))
+                is_wanted &= not caches.holds(entry.path)
                 if is_wanted and entry.is_dir() and self._fits(entry.path, entries):
                     os.mkdir(private)
-                    waiting.append(entry.path)
                 elif is_wanted and entry.is_file() and entry.stat().st_size <= size:
                     size -= entry.stat().st_size
                     with contextlib.suppress(PermissionError):
@@ -240,9 +254,9 @@ class Tree:
                 else:
                     self._link(entry.path)
                 entries -= 1
-            waiting += [each for each in self._made_in(folder) if each not in waiting]
-            if self.may_link:
-                self._taken.add(folder)
+            folders += self._made_in(folder)
+        if self.may_link:  # nothing was left out, so what native code deletes stays deleted
+            self._taken.update(folders)
         while self.may_link and top != (top := os.path.dirname(top)):
             for entry in self._missing(top) if self._fits(top, _MOST_ENTRIES) else ():
                 self._link(entry.path)
@@ -272,9 +286,8 @@ class Tree:
 
     def written(self) -> dict[str, Stamp]:
         """Each private file that the run has made or changed."""
-        found = {}
+        found, folders = {}, [self.root]
         with self.direct():
-            folders = [self.root] if self.is_used or os.listdir() else []
             for entry in (entry for folder in folders for entry in _listed(folder)):
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
