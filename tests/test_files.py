@@ -4,6 +4,7 @@ import functools
 import http.server
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from private_files import wait_until
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.worker.files import landlock
 
 RIGHT, FAULT = "torch.arange(4.).mean()", "torch.arange(4.).median()"
 START = "import os, subprocess, numpy as np, torch\n"
@@ -66,16 +68,10 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture(params=["Landlock", "no Landlock"])
 def is_enforced(request, monkeypatch, require):
     if request.param == "Landlock":
-        require(has_landlock(), "this kernel has no Landlock")
+        require(landlock.version(), "this kernel has no Landlock")
     else:
         monkeypatch.setenv("COMPATKIT_LANDLOCK", "0")
     return request.param == "Landlock"
-
-
-@functools.cache
-def has_landlock():
-    code = "from compatkit.worker.files import landlock as l; exit(not l.allow_only([]))"
-    return subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def contents(folder):
@@ -119,7 +115,6 @@ def test_a_program_is_contained_or_else_doubted(project, is_enforced):
     [
         "import io\nio.FileIO(path, 'w').write(b'new')",
         "import posix\nposix.remove(path)",
-        "os.unlink('plain.npy', dir_fd=__import__('posix').open(os.path.dirname(path), 0))",
     ],
 )
 def test_a_write_that_goes_round_pythons_functions_is_refused(writer, project, is_enforced):
@@ -147,7 +142,7 @@ main()""")
 
 
 def test_native_code_reads_large_files_in_place_and_cannot_change_them(project, require):
-    require(has_landlock(), "this kernel has no Landlock")
+    require(landlock.version(), "this kernel has no Landlock")
     (project / "data").mkdir()
     for number in range(600):
         (project / f"data/{number}").touch()
@@ -177,6 +172,45 @@ def test_no_command_changes_a_file(command, project, is_enforced, capsys):
     assert contents(project) == before
     if command == "audit":
         assert "at the end" in (said := capsys.readouterr().out) and "was discarded" in said
+
+
+def test_file_functions_act_as_they_do_on_a_real_copy(project, tmp_path, is_enforced):
+    code = """import glob, os, pathlib, shutil, tempfile
+def attempt(function, *arguments):
+    try:
+        return bool(function(*arguments))
+    except OSError as error:
+        return type(error).__name__
+def steps():
+    here = pathlib.Path.cwd()
+    yield attempt(os.rmdir, 'pretrained'), attempt(os.mkdir, 'model.pt'), attempt(open, 'no/a', 'w')
+    yield attempt(open, 'model.pt', 'x'), attempt(os.rename, 'absent', 'model.pt')
+    yield attempt(os.link, 'data.h5', 'model.pt'), attempt(os.listdir, 'model.pt')
+    os.rename('pretrained', 'kept'), os.mkdir('pretrained'), os.symlink('kept', 'last')
+    yield os.listdir('pretrained'), os.listdir('last'), os.readlink('last')
+    with tempfile.NamedTemporaryFile('w', dir=here, delete=False) as draft:
+        draft.write('new')
+    os.replace(draft.name, 'last/model.safetensors')
+    shutil.copytree('kept', 'a/b'), shutil.move('mask.png', 'a'), shutil.rmtree('kept')
+    os.unlink('plain.npy', dir_fd=os.open(here, os.O_RDONLY)), os.chdir('a')
+    yield {p: os.path.isfile(p) and open(p).read() for p in sorted(glob.glob('../**', recursive=True))}
+    yield shutil.disk_usage('../pretrained').total > 0
+found = repr(list(steps()))
+found"""
+    copy, before = shutil.copytree(project, tmp_path / "copy"), contents(project)
+    real = subprocess.check_output([sys.executable, "-c", f"{code}\nprint(found)"], cwd=copy)
+    for start in ("", "import safetensors\n"):  # native code has the folder filled first
+        assert ck.compare(start + code)["paddle"].value == real.decode().strip()
+    assert contents(project) == before
+
+
+def test_a_paddle_export_is_private_and_loads_again(project):
+    code = f"""net = paddle.nn.Linear(2, 1, paddle.nn.initializer.Constant(1), bias_attr=False)
+paddle.jit.save(net, r'{project}/net', [paddle.static.InputSpec([2])])
+paddle.jit.load(r'{project}/net')(paddle.ones(2))"""
+    before = contents(project)
+    assert ck.compare("torch.ones(1) * 2", paddle=code)["paddle"].value.tolist() == [2]
+    assert contents(project) == before
 
 
 def test_save_pretrained_under_compare(project):

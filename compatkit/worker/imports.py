@@ -34,6 +34,10 @@ def beside(folder: str, cwd: str, shadowed: list[str]) -> Iterator[list[types.Mo
         names = [name for name in sys.modules if name.partition(".")[0] in shadowed]
         hidden = {name: sys.modules.pop(name) for name in names}
     path, count = sys.path[:], len(sys.modules)
+    # Python lists a folder again when its time changes, which a private folder's does not.
+    for entry in path:
+        if folder.startswith(entry) or cwd.startswith(entry):
+            sys.path_importer_cache.pop(entry, None)
     sys.path[:] = [folder, *path, cwd]
     imported: list[types.ModuleType] = []
     try:

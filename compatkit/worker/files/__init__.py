@@ -75,9 +75,7 @@ class Files:
             self.refused = "it starts a program, whose writes cannot be kept private on this system"
         elif event in _CHANGES_A_FILE or (event == "open" and arguments[2] & python.WRITING):
             path = TREE.original(arguments[0])
-            by_descriptor = event in ("os.remove", "os.rmdir") and arguments[1] not in (None, -1)
-            is_real = path and path == os.path.abspath(os.fsdecode(arguments[0]))
-            if not path or not (is_real or by_descriptor):
+            if not path or path != os.path.abspath(os.fsdecode(arguments[0])):
                 return
             self.refused = f"it changes {path} in a way that cannot be kept private on this system"
         else:

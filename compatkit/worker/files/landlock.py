@@ -16,18 +16,24 @@ _NO_NEW_PRIVILEGES = 38
 _WRITE_FILE, _MAKE_OR_REMOVE, _MOVE, _TRUNCATE = 1 << 1, 0b111111111 << 4, 1 << 13, 1 << 14
 
 
+def version() -> int:
+    """The kernel's version of Landlock, or 0 if there is none."""
+    if sys.platform != "linux" or os.environ.get("COMPATKIT_LANDLOCK") == "0":
+        return 0
+    asked: int = ctypes.CDLL(None).syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)
+    return max(asked, 0)
+
+
 def allow_only(folders: list[str]) -> bool:
     """From now on only these folders, shared memory and devices can be written.
 
     Returns False, having changed nothing, where there is no Landlock.
     """
-    if sys.platform != "linux" or os.environ.get("COMPATKIT_LANDLOCK") == "0":
+    if sys.platform != "linux" or not (level := version()):
         return False
     libc = ctypes.CDLL(None)
-    if (version := libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)) < 1:
-        return False
-    write = _WRITE_FILE | (_TRUNCATE if version >= 3 else 0)
-    change = write | _MAKE_OR_REMOVE | (_MOVE if version >= 2 else 0)
+    write = _WRITE_FILE | (_TRUNCATE if level >= 3 else 0)
+    change = write | _MAKE_OR_REMOVE | (_MOVE if level >= 2 else 0)
     ruleset = libc.syscall(_CREATE_RULESET, struct.pack("Q", change), ctypes.c_size_t(8), 0)
     allowed = {"/dev": write, "/proc": write, "/dev/shm": change, **dict.fromkeys(folders, change)}
     for folder in filter(os.path.isdir, allowed):

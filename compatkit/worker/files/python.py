@@ -39,10 +39,10 @@ def install() -> None:
     FOR_LIFE.set(io, "open", builtins.open)
     wrap(io, "open_code", redirected(TREE.to_read))
     wrap(os, "open", _opening)
-    wrap(os, "stat lstat access readlink listxattr getxattr", redirected(TREE.to_read))
+    wrap(os, "stat lstat statvfs access readlink listxattr getxattr", redirected(TREE.to_read))
     wrap(os, "chmod chown utime truncate mkfifo setxattr removexattr", redirected(TREE.to_write))
     wrap(os, "mkdir", redirected(to_make))
-    wrap(os, "remove unlink rmdir", redirected(lambda path: TREE.to_move(path, keep=False)))
+    wrap(os, "remove unlink rmdir", redirected(TREE.to_remove))
     wrap(os, "chdir", redirected(TREE.enter))
     wrap(os, "rename replace link", _moving)
     wrap(os, "symlink", _linking)
@@ -116,7 +116,15 @@ class _Builtin:
 
 def to_make(path: Any) -> Any:
     """Where to make a folder. One that exists is made private, as the run means to write in it."""
-    return TREE.enter(path) if os.path.isdir(path) else TREE.to_write(path, keep=False)
+    return TREE.enter(path) if os.path.isdir(path) else TREE.to_write(path)
+
+
+def _to_describe(path: Any) -> Any:
+    """A folder's descriptor must be a private one's, as files can be changed through it."""
+    if not (TREE.original(path) and os.path.isdir(path)):
+        return TREE.to_read(path)
+    TREE.fill()
+    return TREE.enter(path)
 
 
 def _database(name: Any) -> Any:
@@ -128,13 +136,14 @@ def _database(name: Any) -> Any:
 
 def _opening(real: Function) -> Function:
     keyword = "path" if real is os.open else "file"
-    reading = redirected(TREE.to_read, 0, keyword)(real)
+    reading = redirected(_to_describe if real is os.open else TREE.to_read, 0, keyword)(real)
     updating = redirected(TREE.to_write, 0, keyword)(real)
     replacing = redirected(lambda path: TREE.to_write(path, keep=False), 0, keyword)(real)
 
     def relay(*args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("opener"):  # that opens it
-            return real(*args, **kwargs)
+        if opener := kwargs.pop("opener", None):  # it chooses the file, and is led in its turn
+            with TREE.direct():
+                return real(*args, opener=TREE.direct(False)(opener), **kwargs)
         how = args[1] if args[1:] else kwargs.get("flags", kwargs.get("mode", "r"))
         writes = how & WRITING if isinstance(how, int) else set(str(how)) & set("wax+")
         opening = reading if not writes else replacing if "w" in str(how) else updating
@@ -156,7 +165,8 @@ def _moving(real: Function) -> Function:
         if kwargs.get("src_dir_fd") is not None or kwargs.get("dst_dir_fd") is not None:
             return real(src, dst, **kwargs)
         os.lstat(src)  # if there is none, `dst` must stay as it is
-        source, target = TREE.to_move(src), TREE.to_move(dst, keep=os.path.isdir(dst))
+        source = TREE.to_move(src)
+        target = TREE.to_write(dst) if real.__name__ == "link" else TREE.to_remove(dst)
         try:
             return real(source, target, **kwargs)
         except OSError as error:

@@ -22,7 +22,7 @@ _MOST_ENTRIES, _MOST_BYTES = 500, 32 * 2**20
 """How much of a folder is copied for native code."""
 
 
-_chdir, _listdir = os.chdir, os.listdir
+_chdir, _stat = os.chdir, os.stat
 """Taken before they are replaced, for what every run does."""
 
 Stamp = tuple[int, int, int]
@@ -58,22 +58,24 @@ class Tree:
         """Whether anything may have been written."""
         self._is_filled = False
         self._thread = _Thread()
+        self._cwd = ""
         self._folders: list[str] = []
         self._taken: set[str] = set()
         """The user's paths at and under which the private tree holds all that there is."""
         self._copies: dict[str, Stamp] = {}
-        """The stamp of each private file that was copied only to be read."""
+        """The stamp of each private file as it was copied from the user's."""
 
     def begin(self, root: str, cwd: str, folder: str, temporary: str) -> None:
         """Starts a run, of a script in `folder`, in the private counterpart of `cwd`."""
         self.root = root
         if self._folders != [cwd, folder]:
             self._discard()
-            self._folders = [cwd, folder]
+            self._folders, self._cwd = [cwd, folder], self.private(cwd)
             with self.direct():
                 for each in {cwd, folder, temporary}:
                     os.makedirs(self.private(each), exist_ok=True)
-        _chdir(self.private(cwd))
+                os.utime(self._cwd, (0, 0))  # a new file in it will change this
+        _chdir(self._cwd)
 
     def end(self) -> None:
         """Discards what the run wrote."""
@@ -82,7 +84,8 @@ class Tree:
 
     def look(self) -> bool:
         """Whether anything may have been written, by a framework's own native code too."""
-        self.is_used = self.is_used or bool(self.root and _listdir())
+        if self._folders and not self.is_used:
+            self.is_used = _stat(self._cwd).st_mtime_ns != 0
         return self.is_used
 
     def _discard(self) -> None:
@@ -94,9 +97,9 @@ class Tree:
         self._folders, self._taken, self._copies = [], set(), {}
 
     @contextlib.contextmanager
-    def direct(self) -> Iterator[None]:
+    def direct(self, is_direct: bool = True) -> Iterator[None]:
         """Within this, the calling thread's paths lead where they say."""
-        before, self._thread.is_direct = self._thread.is_direct, True
+        before, self._thread.is_direct = self._thread.is_direct, is_direct
         try:
             yield
         finally:
@@ -156,12 +159,24 @@ class Tree:
         with self.direct():
             return self._take(original, keep)
 
-    def to_move(self, path: Any, keep: bool = True) -> Any:
-        """As `to_write`, with all that is in it if it is a folder. For renaming and removing."""
-        private = self.to_write(path, keep)
-        if private is not path and (original := self.original(path)):
-            for name in self.entries(original) if os.path.isdir(private) else ():
-                self.to_move(os.path.join(original, name), keep)
+    def to_move(self, path: Any) -> Any:
+        """As `to_write`, with all that is in it if it is a folder."""
+        if not (original := self.original(path)):
+            return path
+        private = self.to_write(path)
+        for name in self.entries(original):
+            self.to_move(os.path.join(original, name))
+        self._taken.add(original)
+        return private
+
+    def to_remove(self, path: Any) -> Any:
+        """Where to remove or replace `path`, without copying what it holds."""
+        if not (original := self.original(path)):
+            return path
+        private = self.to_write(path, keep=False)
+        if os.path.isdir(private) and (names := list(self.entries(original))):
+            self.to_write(os.path.join(original, names[0]))  # so that the removal fails
+        else:
             self._taken.add(original)
         return private
 
@@ -193,11 +208,16 @@ class Tree:
             if self._is_link(original):
                 os.unlink(private)
             if keep and os.path.isfile(original):
-                shutil.copy2(original, private)
+                self._copy(original)
             else:
                 open(private, "xb").close()
-            self._taken.add(original)
+                self._taken.add(original)
         return private
+
+    def _copy(self, original: str) -> None:
+        private = shutil.copy2(original, self.private(original))
+        self._copies[private] = _stamp(private)
+        self._taken.add(original)
 
     def _make_folder(self, original: str) -> None:
         """Gives a folder of the user's a private counterpart, if it exists and has none."""
@@ -221,6 +241,7 @@ class Tree:
         """The private counterpart of a folder, to use as a working directory."""
         if not (original := self.original(path)):
             return path
+        self.is_used = True
         with self.direct():
             self._make_folder(original)
             if self._is_filled and os.path.isdir(self.private(original)):
@@ -240,21 +261,20 @@ class Tree:
         folders, entries, size = [top], _MOST_ENTRIES, _MOST_BYTES
         for folder in folders:
             for entry in self._missing(folder):
-                private = self.private(entry.path)
                 is_wanted = entries > 0 and not entry.name.startswith((".", "__pycache__"))
                 is_wanted &= not caches.holds(entry.path)
                 if is_wanted and entry.is_dir() and self._fits(entry.path, entries):
-                    os.mkdir(private)
+                    os.mkdir(self.private(entry.path))
                 elif is_wanted and entry.is_file() and entry.stat().st_size <= size:
                     size -= entry.stat().st_size
                     with contextlib.suppress(PermissionError):
-                        shutil.copy2(entry.path, private)
-                        self._copies[private] = _stamp(private)
-                        self._taken.add(entry.path)
+                        self._copy(entry.path)
                 else:
                     self._link(entry.path)
                 entries -= 1
             folders += self._made_in(folder)
+        for folder in filter(os.path.isdir, folders[1:]):  # code looks for the latest by its time
+            os.utime(self.private(folder), (os.path.getmtime(folder),) * 2)
         if self.may_link:  # nothing was left out, so what native code deletes stays deleted
             self._taken.update(folders)
         while self.may_link and top != (top := os.path.dirname(top)):

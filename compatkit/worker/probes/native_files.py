@@ -57,7 +57,7 @@ class NativeFiles:
     def _relay(self, name: str, real: Any) -> Any:
         def relay(path: bytes, second: Any, third: int | None) -> Any:
             if name == "rename":
-                target = os.fsencode(TREE.to_move(ctypes.string_at(second)))
+                target = os.fsencode(TREE.to_remove(ctypes.string_at(second)))
                 second = ctypes.cast(target, ctypes.c_void_p)
             return real(os.fsencode(_lead(name, path, second)), second, third)
 
@@ -71,7 +71,9 @@ class NativeFiles:
 
 def _lead(name: str, path: bytes, how: Any) -> Any:
     """The path to give the C function of that name."""
-    if name in ("remove", "unlink", "rename"):
+    if name in ("remove", "unlink"):
+        return TREE.to_remove(path)
+    if name == "rename":
         return TREE.to_move(path)
     if name == "mkdir":
         return to_make(path)
