@@ -204,6 +204,12 @@ found"""
     assert contents(project) == before
 
 
+def test_a_native_package_that_paddle_has_loaded_finds_the_users_files(project):
+    (project / "numbers.yml").write_text("%YAML:1.0\nn: 3\n")
+    code = "import cv2\nfile = cv2.FileStorage('numbers.yml', 0)\nfile.getNode('n').real()"
+    assert ck.compare(code).expect("same")["paddle"].value == 3
+
+
 def test_a_paddle_export_is_private_and_loads_again(project):
     code = f"""net = paddle.nn.Linear(2, 1, paddle.nn.initializer.Constant(1), bias_attr=False)
 paddle.jit.save(net, r'{project}/net', [paddle.static.InputSpec([2])])

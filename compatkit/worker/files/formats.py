@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-_IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"BM", b"II*\0", b"MM\0*")
 _SAFETENSORS = {
     "BOOL": "?", "U8": "u1", "I8": "i1", "U16": "u2", "I16": "i2", "U32": "u4", "I32": "i4",
     "U64": "u8", "I64": "i8", "F16": "f2", "F32": "f4", "F64": "f8", "C64": "c8",
@@ -17,10 +16,7 @@ _SAFETENSORS = {
 
 
 def read(path: str, data: bytes) -> Any:
-    """An array, or arrays by name. None if the format is not known.
-
-    HDF5 and images are read with the library that the run itself has loaded.
-    """
+    """An array, or arrays by name. None if the format is not known."""
     if data.startswith(b"\x93NUMPY") or path.endswith(".npz"):
         loaded = np.load(io.BytesIO(data))
         return dict(loaded) if hasattr(loaded, "files") else loaded
@@ -29,7 +25,7 @@ def read(path: str, data: bytes) -> Any:
     if data.startswith(b"\x89HDF") and "h5py" in sys.modules:
         with sys.modules["h5py"].File(io.BytesIO(data)) as file:
             return _hdf5(file)
-    return _image(data) if data.startswith(_IMAGES) and b"\0" in data else None
+    return _png(data) if data.startswith(b"\x89PNG") else None
 
 
 def _safetensors(data: bytes) -> dict[str, Any]:
@@ -61,8 +57,10 @@ def _hdf5(item: Any) -> Any:
     return {"data": content, "attrs": dict(item.attrs)} if item.attrs else content
 
 
-def _image(data: bytes) -> Any:
-    if cv2 := sys.modules.get("cv2"):
-        _, pages = cv2.imdecodemulti(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-        return pages[0] if len(pages) == 1 else None
-    return None
+def _png(data: bytes) -> Any:
+    from PIL import Image
+
+    with Image.open(io.BytesIO(data)) as image:
+        # Pillow would drop a palette, further frames, and half the bits of deep colour.
+        is_whole = image.mode in ("L", "RGB", "RGBA") and not getattr(image, "is_animated", False)
+        return np.asarray(image) if is_whole and data[24] == 8 else None

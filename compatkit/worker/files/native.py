@@ -6,14 +6,16 @@ gets there only through the functions that are listed here.
 
 from __future__ import annotations
 
+import builtins
 import ctypes
 import functools
 import importlib.machinery
 import os
+import sys
 import types
 from typing import Any
 
-from ..frames import owner_of
+from ..frames import owner, owner_of
 from ..patches import FOR_LIFE, Function
 from .python import redirected
 from .tree import TREE
@@ -61,6 +63,7 @@ _PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
     "h5py.h5f": [("create", _REPLACES, 0, "name")],
     "pyarrow.lib": [("memory_map", _READS, 0, "path")],
 }
+_native_packages: set[str] = set()
 
 
 def install() -> None:
@@ -71,20 +74,22 @@ def install() -> None:
 def redirect(name: str, module: types.ModuleType) -> None:
     """Wraps the module's functions that take a path."""
     for dotted, lead, position, keyword in _PATH_ARGUMENTS.get(name, ()):
-        *owners, function = dotted.split(".")
-        owner = functools.reduce(lambda parent, name: getattr(parent, name, None), owners, module)
-        _wrap(owner, function, redirected(lead, position, keyword))
+        *above, function = dotted.split(".")
+        holder = functools.reduce(lambda parent, name: getattr(parent, name, None), above, module)
+        _wrap(holder, function, redirected(lead, position, keyword))
+    if name in ("torch", "paddle") and _native_packages:
+        FOR_LIFE.wrap(builtins, "__import__", _importing_again)
     if name == "h5py.h5f":
         _wrap(module, "open", _opening_hdf5)
 
 
-def _wrap(owner: Any, name: str, around: Function) -> None:
-    if isinstance(real := getattr(owner, name, None), type):  # a name for annotations, too
+def _wrap(holder: Any, name: str, around: Function) -> None:
+    if isinstance(real := getattr(holder, name, None), type):  # a name for annotations, too
         relay = around(real)
         members = {"__new__": lambda kind, *args, **kwargs: relay(*args, **kwargs)}
-        FOR_LIFE.set(owner, name, type(name, (), members))
+        FOR_LIFE.set(holder, name, type(name, (), members))
     else:
-        FOR_LIFE.wrap(owner, name, around)
+        FOR_LIFE.wrap(holder, name, around)
 
 
 def _opening_hdf5(real: Function) -> Function:
@@ -100,7 +105,19 @@ def _importing(real: Function) -> Function:
         redirect(loader.name, module)
         is_loaded_by_all = loader.name.partition(".")[0] in ("numpy", "ml_dtypes")
         if owner_of(loader.path, loader.name) in ("user", "package") and not is_loaded_by_all:
+            _native_packages.add(loader.name.partition(".")[0])
             TREE.fill()
+
+    return relay
+
+
+def _importing_again(real: Function) -> Function:
+    """A framework may have loaded a native package before the run, as Paddle loads OpenCV."""
+
+    def relay(name: str, *args: Any, **kwargs: Any) -> Any:
+        if name.partition(".")[0] in _native_packages and owner(sys._getframe(1)) == "user":
+            TREE.fill()
+        return real(name, *args, **kwargs)
 
     return relay
 
