@@ -193,7 +193,8 @@ def steps():
     os.replace(draft.name, 'last/model.safetensors')
     shutil.copytree('kept', 'a/b'), shutil.move('mask.png', 'a'), shutil.rmtree('kept')
     os.unlink('plain.npy', dir_fd=os.open(here, os.O_RDONLY)), os.chdir('a')
-    yield {p: os.path.isfile(p) and open(p).read() for p in sorted(glob.glob('../**', recursive=True))}
+    paths = sorted(glob.glob('../**', recursive=True))
+    yield {path: os.path.isfile(path) and open(path).read() for path in paths}
     yield shutil.disk_usage('../pretrained').total > 0
 found = repr(list(steps()))
 found"""
@@ -206,7 +207,7 @@ found"""
 
 def test_a_native_package_that_paddle_has_loaded_finds_the_users_files(project):
     (project / "numbers.yml").write_text("%YAML:1.0\nn: 3\n")
-    code = "import cv2\nfile = cv2.FileStorage('numbers.yml', 0)\nfile.getNode('n').real()"
+    code = "import cv2\nf = cv2.FileStorage('numbers.yml', 0)\ntorch.tensor(f.getNode('n').real())"
     assert ck.compare(code).expect("same")["paddle"].value == 3
 
 

@@ -75,7 +75,7 @@ def _cell(filename: str) -> str:
 def _name(filename: str) -> str:
     if cell := _cell(filename):
         return cell
-    filename, cwd = FILES.public(filename), FILES.public(os.getcwd())
+    filename, cwd = map(str, FILES.public((filename, os.getcwd())))
     home = next((f for f in (*_INSTALLED, cwd) if filename.startswith(f + os.sep)), "")
     return filename[len(home) + 1 :].replace(os.sep, "/") if home else filename
 

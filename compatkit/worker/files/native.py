@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import builtins
 import ctypes
-import functools
 import importlib.machinery
 import os
 import sys
@@ -75,7 +74,9 @@ def redirect(name: str, module: types.ModuleType) -> None:
     """Wraps the module's functions that take a path."""
     for dotted, lead, position, keyword in _PATH_ARGUMENTS.get(name, ()):
         *above, function = dotted.split(".")
-        holder = functools.reduce(lambda parent, name: getattr(parent, name, None), above, module)
+        holder: Any = module
+        for each in above:
+            holder = getattr(holder, each, None)
         _wrap(holder, function, redirected(lead, position, keyword))
     if name in ("torch", "paddle") and _native_packages:
         FOR_LIFE.wrap(builtins, "__import__", _importing_again)

@@ -153,7 +153,7 @@ def _opening(real: Function) -> Function:
         if writes:
             _written_to.add(opened)
         if not isinstance(path := args[0] if args else kwargs[keyword], int):
-            buffer = getattr(opened, "buffer", opened)
+            buffer: Any = getattr(opened, "buffer", opened)
             getattr(buffer, "raw", buffer).name = os.fspath(path)
         return opened
 
@@ -181,7 +181,7 @@ def _moving(real: Function) -> Function:
 
 def _linking(real: Function) -> Function:
     def relay(src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
-        link = dst if kwargs.get("dir_fd") is not None else TREE.to_write(dst)
+        link: str = dst if kwargs.get("dir_fd") is not None else TREE.to_write(dst)
         if link is not dst:  # to a private copy, as a write through it would reach the user's file
             target = TREE.to_move(os.path.join(os.path.dirname(link), os.fsdecode(src)))
             src = target if os.path.isabs(src) else os.path.relpath(target, os.path.dirname(link))

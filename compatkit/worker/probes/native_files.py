@@ -57,8 +57,7 @@ class NativeFiles:
     def _relay(self, name: str, real: Any) -> Any:
         def relay(path: bytes, second: Any, third: int | None) -> Any:
             if name == "rename":
-                target = os.fsencode(TREE.to_remove(ctypes.string_at(second)))
-                second = ctypes.cast(target, ctypes.c_void_p)
+                second = os.fsencode(TREE.to_remove(ctypes.string_at(second)))
             return real(os.fsencode(_lead(name, path, second)), second, third)
 
         return relay
