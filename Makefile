@@ -7,7 +7,7 @@ OLD := .venv-paddle-3.2.0
 export COMPATKIT_OLD_PADDLE := $(CURDIR)/$(OLD)/bin/python
 # One test file for each part of the kit, the slowest first.
 PARTS := cpp browser record ports compare_models audit search trace sweep widgets teaching \
-	atlas_known convert_weights verdicts randomness second_runs scripts processes storage views course
+	atlas_known convert_weights verdicts randomness second_runs scripts files processes storage views course
 
 .PHONY: lab test quick processors lint notebooks site bench setup
 

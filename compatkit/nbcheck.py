@@ -21,6 +21,11 @@ _NBVAL_DEFAULT_TIMEOUT = 2000
 _EXEMPT = "not compared"
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    words = "let notebooks write their files for real"
+    parser.getgroup("compatkit").addoption("--keep-files", action="store_true", help=words)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     option = config.option
@@ -62,6 +67,7 @@ class Notebook(IPyNbFile):
             keep_going=True,
             timeout=option.nbval_cell_timeout,
             kernel=option.nbval_kernel_name,
+            keep_files=option.keep_files,
         )
 
 

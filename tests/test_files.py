@@ -11,6 +11,7 @@ import sys
 import threading
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pytest
 from private_files import wait_until
@@ -275,6 +276,21 @@ def test_an_audit_keeps_files_only_if_asked_and_imports_afresh(project):
     (finding,) = ck.audit(module="train", keep_files=True).findings
     assert finding.labels["file"] == "net.py"
     assert (project / "model.pt").read_bytes().startswith(b"PK")
+
+
+def test_record_and_check_keep_a_notebooks_files_only_if_asked(project, is_enforced):
+    cells = [
+        "import os, numpy as np, compatkit as ck\nnp.save('plain.npy', [2])\nos.getcwd()",
+        "ck.compare(\"np.load('plain.npy')\", ['numpy', 'numpy'])['numpy'].value.tolist()",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbformat.write(notebook, "saves.ipynb")
+    assert main(["record", "saves.ipynb"]) == main(["check", "saves.ipynb"]) == 0
+    stored = nbformat.read("saves.ipynb", 4).cells
+    assert [cell.outputs[0].data["text/plain"] for cell in stored[:2]] == [f"'{project}'", "[2]"]
+    assert (project / "plain.npy").read_text() == "mine"
+    assert main(["check", "--keep-files", "saves.ipynb"]) == 0
+    assert np.load("plain.npy").tolist() == [2]
 
 
 def test_an_audited_program_that_crashes_leaves_its_caller_alive():

@@ -45,7 +45,7 @@ def test_each_test_gets_the_verdict_in_its_name(found):
     assert len(found) == 63
     for name, result in found.items():
         result.expect(re.search(r"([A-Za-z]+)\d?[.,]", name)[1].lower())
-    assert not Path("same.txt").exists()
+    assert not Path("same.txt").exists() and not Path("made").exists()
 
 
 def test_what_is_lacking_or_wrong_is_named(found):

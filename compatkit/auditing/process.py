@@ -53,16 +53,11 @@ class Program:
 @contextlib.contextmanager
 def recorded(program: Program) -> Iterator[Recording]:
     """Runs the program. Its recording can be read until the block ends."""
-    guard, cwd = pool.guard(), working_directory()
-    scratch = Path(guard.folder())
-    try:
-        scratch.mkdir(0o700)
-        (scratch / "program").write_bytes(pickle.dumps((program, cwd)))
+    with pool.guard().private_folder() as scratch:
+        Path(scratch, "program").write_bytes(pickle.dumps((program, working_directory())))
         with one_at_a_time():
-            code = _run(str(scratch), "kept" if program.keep_files else "private")
-        yield _read(scratch, code)
-    finally:
-        guard.discard(str(scratch))
+            code = _run(scratch, "kept" if program.keep_files else "private")
+        yield _read(Path(scratch), code)
 
 
 def _read(scratch: Path, code: int) -> Recording:

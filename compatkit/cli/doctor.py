@@ -14,6 +14,7 @@ from ..cpp.toolchain import compiler
 from ..running.pool import source
 from ..running.workers import Unavailable
 from ..views.text import table
+from ..worker.files import landlock
 
 _PACKAGES = {
     "jupyterlab": "to open the notebooks",
@@ -70,5 +71,9 @@ def _run(arguments: argparse.Namespace) -> int:
         rows.append(["C++ compiler", "ok", " ".join(compiler())])
     except Unavailable as reason:
         rows.append(["C++ compiler", "missing", str(reason)])
+    if landlock.version():
+        rows.append(["Landlock", "ok", "the kernel keeps runs from changing your files"])
+    else:
+        rows.append(["Landlock", "missing", "needed to compare code that starts a program"])
     print("\n".join(table(rows)))
     return int(any(row[1] != "ok" for row in rows[: len(needed)]))

@@ -32,7 +32,9 @@ def register(commands: Any) -> None:
         ("check", "run notebooks under strict nbval", _check),
         ("record", "run notebooks and store their outputs", _record),
     ):
-        command(name, words, run)("paths", nargs="+", metavar="DIR", help="folders or notebooks")
+        add = command(name, words, run)
+        add("paths", nargs="+", metavar="DIR", help="folders or notebooks")
+        add("--keep-files", action="store_true", help="let the cells write their files for real")
     add = command("site", "export notebooks and the atlas as static HTML", _site)
     add("course", metavar="DIR", type=Path)
     add("site", metavar="OUT", type=Path)
@@ -88,6 +90,7 @@ def _check(arguments: argparse.Namespace) -> int:
         return 0
     notebooks = [str(path.absolute()) for path in paths]
     options = ["-q", "-p", "compatkit.nbcheck", "-p", "no:cacheprovider"]
+    options += ["--keep-files"] if arguments.keep_files else []
     return subprocess.call([sys.executable, "-m", "pytest", *options, *notebooks])
 
 
@@ -95,7 +98,7 @@ def _record(arguments: argparse.Namespace) -> int:
     from ..course.record import record
 
     for path in find(arguments.paths):
-        print(*record(path), sep="\n", flush=True)
+        print(*record(path, arguments.keep_files), sep="\n", flush=True)
     return 0
 
 

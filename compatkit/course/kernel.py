@@ -2,23 +2,54 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import itertools
+import json
 import math
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbval.kernel import CURRENT_ENV_KERNEL_NAME, NbvalKernelspecManager
 from nbval.plugin import coalesce_streams, find_comment_markers, find_metadata_tags
 
+from ..running import pool
 from ..views.saving import REDRAWN, WIDGET_VIEW
+from ..worker.files import root_in
 
 TIMEOUT = 600
 """Seconds for one cell."""
+
+_PRIVATE_KERNEL = """
+import os, sys
+from compatkit.worker.files import FILES, caches
+FILES.install()
+if sys.platform == "linux":
+    from compatkit.cpp import cache
+    caches.add(str(cache.folder()))
+FILES.begin(sys.argv.pop(1), os.getcwd(), os.getcwd())
+from ipykernel.kernelapp import launch_new_instance
+launch_new_instance()
+"""
+
+
+class _Kernels(NbvalKernelspecManager):
+    """With a `scratch` folder, this interpreter's kernel keeps the files that it writes there."""
+
+    scratch = ""
+
+    def get_kernel_spec(self, kernel_name: str) -> Any:
+        spec = super().get_kernel_spec(kernel_name)
+        if self.scratch and kernel_name == CURRENT_ENV_KERNEL_NAME:
+            spec.argv = [sys.executable, "-Pc", _PRIVATE_KERNEL, self.scratch]
+            spec.argv += "-f", "{connection_file}"
+        return spec
 
 
 class Ran(NamedTuple):
@@ -47,27 +78,38 @@ def _kept(outputs: list[Any]) -> list[Any]:
     return [output for _, pieces in runs for output in coalesce_streams(list(pieces))]
 
 
+def _with_public_paths(cells: Any, scratch: str) -> Any:
+    """A printed working directory is the user's, and not its private counterpart."""
+    root = json.dumps(root_in(scratch))[1:-1]
+    return nbformat.from_dict(json.loads(json.dumps(cells).replace(root, ""))) if scratch else cells
+
+
 def run(
     notebook: Any,
     folder: Path,
     keep_going: bool = False,
     timeout: float = TIMEOUT,
     kernel: str | None = None,
+    keep_files: bool = False,
 ) -> dict[int, Ran]:
     """What each code cell gave, by its index. A cell that was skipped or not reached is absent.
 
     The kernel is this interpreter's, unless one is named. `keep_going` goes on after an exception.
+    What the cells write is discarded, unless `keep_files` is set or a kernel is named.
     """
     notebook = copy.deepcopy(notebook)
     client = NotebookClient(
         notebook, kernel_name=kernel or CURRENT_ENV_KERNEL_NAME, timeout=math.ceil(timeout)
     )
-    client.create_kernel_manager().kernel_spec_manager = NbvalKernelspecManager()
+    client.create_kernel_manager().kernel_spec_manager = kernels = _Kernels()
     failures = {}
     # Under pytest, ipykernel would leave out what native code and subprocesses print.
     env = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-    with client.setup_kernel(cwd=str(folder), env=env, **quiet):
+    with contextlib.ExitStack() as stack:
+        if not keep_files:
+            kernels.scratch = stack.enter_context(pool.guard().private_folder())
+        stack.enter_context(client.setup_kernel(cwd=str(folder), env=env, **quiet))
         for index, cell in enumerate(notebook.cells):
             if cell.cell_type != "code" or options(cell)["skip"]:
                 continue
@@ -79,7 +121,8 @@ def run(
                 failures[index] = str(error)
                 if not (keep_going and isinstance(error, CellExecutionError)):
                     break
-    cells = notebook.cells  # read only now, as a later cell can update an earlier one's display
+    # Read only now, as a later cell can update an earlier one's display.
+    cells = _with_public_paths(notebook.cells, kernels.scratch)
     return {
         index: Ran(_kept(cells[index].outputs), cells[index].execution_count, failure)
         for index, failure in failures.items()

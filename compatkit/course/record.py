@@ -57,15 +57,15 @@ def _sign(notebook: Any) -> None:
     notebook.nbformat_minor = max(notebook.nbformat_minor, 5)
 
 
-def _run(notebook: Any, path: Path, when: str = "") -> dict[int, Ran]:
-    ran = kernel.run(notebook, path.parent)
+def _run(notebook: Any, path: Path, keep_files: bool, when: str = "") -> dict[int, Ran]:
+    ran = kernel.run(notebook, path.parent, keep_files=keep_files)
     for each in ran.values():
         if each.failure:
             raise UsageError(f"{path} failed{when}, and was left as it was:\n{each.failure}")
     return ran
 
 
-def _varying(notebook: Any, path: Path, first: dict[int, Ran]) -> set[int]:
+def _varying(notebook: Any, path: Path, first: dict[int, Ran], keep_files: bool) -> set[int]:
     """The cells that give another output in a second run, unless the stored outputs confirm all."""
     cells = notebook.cells
     checked = [at for at in first if kernel.options(cells[at])["check"]]
@@ -80,7 +80,7 @@ def _varying(notebook: Any, path: Path, first: dict[int, Ran]) -> set[int]:
 
     if all(map(is_confirmed, checked)):
         return set()
-    second = _run(notebook, path, " when run a second time, as `compatkit check` would")
+    second = _run(notebook, path, keep_files, " when run a second time, as `compatkit check` would")
     for at in checked:
         one, other = (outputs.verdicts(run[at].outputs) for run in (first, second))
         if one != other:
@@ -116,11 +116,11 @@ def _back_up(path: Path) -> Path:
     return Path(shutil.copy2(path, next(name for name in names if not os.path.lexists(name))))
 
 
-def record(path: Path) -> list[str]:
+def record(path: Path, keep_files: bool = False) -> list[str]:
     """Returns what was done, in lines for the user. A notebook that fails is left as it was."""
     before, notebook = read_bytes(path), read(path)
-    ran = _run(notebook, path)
-    varying = _varying(notebook, path, ran)
+    ran = _run(notebook, path, keep_files)
+    varying = _varying(notebook, path, ran, keep_files)
     needs_backup = any(_loses_input(notebook.cells[at], ran[at]) for at in ran)
     for at in ran:
         _store(notebook.cells[at], ran[at], at in varying)

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 
 from ..worker.wire import SCRATCH_PREFIX
 
@@ -79,6 +80,15 @@ class Guard:
     def discard(self, folder: str) -> None:
         """Has a private folder deleted, without waiting for it."""
         self._tell(False, folder)
+
+    @contextlib.contextmanager
+    def private_folder(self) -> Iterator[str]:
+        """A new private folder, which is deleted after the block."""
+        os.mkdir(folder := self.folder(), 0o700)
+        try:
+            yield folder
+        finally:
+            self.discard(folder)
 
     def _tell(self, is_live: bool, thing: int | str) -> None:
         with self._lock:

@@ -51,8 +51,8 @@ TEST(Same, ShapeOnly) {
   ASSERT_EQ(x.numel(), 2);
 }
 TEST(Same, File) {
-  write_report("same.txt", grid().numel());
-  ASSERT_TRUE(std::filesystem::exists("same.txt"));
+  write_report("a.txt", grid().numel()), std::filesystem::rename("a.txt", "same.txt");
+  ASSERT_TRUE(std::filesystem::exists("same.txt") && std::filesystem::create_directory("made"));
 }
 
 TEST(Missing, Directly) { ASSERT_EQ(grid().narrow(0, 0, 1).numel(), 3); }

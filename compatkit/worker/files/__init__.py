@@ -30,6 +30,11 @@ _CHANGES_A_FILE = {"os.remove", "os.rmdir", "os.rename", "os.truncate"}
 """These and the above are Python's audit events."""
 
 
+def root_in(scratch: str) -> str:
+    """The folder that stands for `/` in a process's private folder."""
+    return os.path.join(scratch, "root")
+
+
 class Files:
     """The protection of one process, and what its present run has written."""
 
@@ -88,7 +93,7 @@ class Files:
             self._protect(scratch, cwd)
         self._cwd, self.refused, self._numbers = cwd, "", itertools.count()
         programs.started.clear()
-        TREE.begin(os.path.join(scratch, "root"), cwd, folder, self._temporary)
+        TREE.begin(root_in(scratch), cwd, folder, self._temporary)
         tempfile.tempdir = TREE.private(self._temporary)
         values = self._kernels, TREE.private(cwd), *[tempfile.tempdir] * 3
         for name, value in zip(VARIABLES, values):
@@ -127,4 +132,4 @@ class Files:
 
 FILES = Files()
 
-__all__ = ["FILES", "TREE", "VARIABLES", "native"]
+__all__ = ["FILES", "TREE", "VARIABLES", "caches", "native", "root_in"]

@@ -67,6 +67,13 @@ def share(cwd: str) -> list[str]:
     return list(_shared)
 
 
+def add(folder: str) -> None:
+    """Shares a folder of the kit's own. This comes before the first run."""
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+    _shared[os.path.join(folder, "")] = ("",)
+
+
 def holds(path: str) -> bool:
     """Whether the path is in a shared folder."""
     return (path + os.sep).startswith(tuple(_shared))

@@ -29,14 +29,14 @@ _READS, _UPDATES = _like(TREE.to_read), _like(TREE.to_write)
 _REPLACES = _like(lambda path: TREE.to_write(path, keep=False))
 _PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
     # By module: the function, what it does to the file, and its argument's position and keyword.
-    "torch": [
-        ("_C.PyTorchFileWriter.__init__", _REPLACES, 1, "file_name"),
-        ("_C.PyTorchFileReader.__init__", _READS, 1, ""),
-        ("_C.ScriptModule.save", _REPLACES, 1, "filename"),
-        ("_C.ScriptFunction.save", _REPLACES, 1, "filename"),
-        ("_C.import_ir_module", _READS, 1, ""),
-        ("UntypedStorage.from_file", _READS, 0, "filename"),
+    "torch._C": [
+        ("PyTorchFileWriter.__init__", _REPLACES, 1, "file_name"),
+        ("PyTorchFileReader.__init__", _READS, 1, ""),
+        ("ScriptModule.save", _REPLACES, 1, "filename"),
+        ("ScriptFunction.save", _REPLACES, 1, "filename"),
+        ("import_ir_module", _READS, 1, ""),
     ],
+    "torch": [("UntypedStorage.from_file", _READS, 0, "filename")],
     "paddle.base.libpaddle": [
         ("serialize_pir_program", _REPLACES, 1, "file_path"),
         ("deserialize_pir_program", _READS, 0, "file_path"),

@@ -41,7 +41,7 @@ def is_the_users(through: tuple[str, ...] = _LAUNCHERS) -> bool:
     while frame:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if owner(frame) != "kit" and package not in through:
-            return owner(frame) == "user"
+            return owner(frame) == "user" and package != "compatkit"
         frame = frame.f_back
     return False
 

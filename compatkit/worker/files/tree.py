@@ -127,7 +127,8 @@ class Tree:
             drive, _, rest = rest[1:].partition(os.sep)
             return drive.replace(";", ":").replace("#", os.sep) + os.sep + rest
         is_system = full.startswith(_SYSTEM) and not full.startswith("/dev/shm/")
-        return None if is_system or SCRATCH_PREFIX in full or caches.is_download(full) else full
+        is_scratch = full.startswith(os.path.dirname(self.root))
+        return None if is_system or is_scratch or caches.is_download(full) else full
 
     def _location(self, original: str) -> str:
         """Where the run's version of it is: at the private path, or still at the user's."""
