@@ -7,6 +7,8 @@ import compatkit as ck
 from compatkit.judge.distributions import distance
 
 N = 40_000
+CHANNELS = "torch.nn.functional.dropout2d(torch.ones(8, 5, 30, 30))"
+COLUMNS = f"torch.randn({N}, 2) * torch.tensor"
 
 
 @pytest.mark.parametrize(
@@ -19,6 +21,10 @@ N = 40_000
         (f"torch.randn({N})", f"paddle.randn([{N}]).clip(-1.8, 1.8)", "differs"),
         (f"torch.rand({N}), 1", f"paddle.rand([{N}]), 2", "differs"),
         (f"torch.rand({N})", f"paddle.rand([{N}], 'float64')", "differs"),
+        (CHANNELS, None, "inconclusive"),
+        (CHANNELS, "paddle.nn.functional.dropout(paddle.ones([8, 5, 30, 30]))", "inconclusive"),
+        (f"{COLUMNS}([1.0, 3])", f"{COLUMNS}([3.0, 1])".replace("torch", "paddle"), "inconclusive"),
+        ("torch.randn(200, 200)", None, "same"),
         ("torch.rand(20)", None, "inconclusive"),
         (f"x = torch.rand({N})", None, "inconclusive"),
     ],

@@ -257,6 +257,19 @@ np.load(path)"""
     assert np.load(tmp_path / "torch/hub/w.npy").tolist() == [1, 1]
 
 
+def test_a_file_function_and_a_half_built_object_are_no_data():
+    code = """import collections.abc
+from os import listdir
+class Config(collections.abc.Mapping):
+    def __init__(self): self.data = {}
+    def __len__(self): return len(self.data)
+    def __iter__(self): return iter(self.data)
+    def __getitem__(self, key): return self.data[key]
+config = Config()
+print(torch.ones(1) * 2)"""
+    assert "listdir" not in str(ck.compare(code).expect("same"))
+
+
 def test_a_run_imports_the_module_that_it_wrote(project):
     (project / "old.py").write_text("N = 1")
     code = """import sys

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import compatkit as ck
 
 from ..core.errors import UsageError
 from ..options import add_options, read_options
+from .outputs import check_outputs
 from .snippets import EXIT
 
 
@@ -43,18 +43,11 @@ def _run(arguments: argparse.Namespace) -> int:
         raise UsageError("say what to audit: a script, a notebook, or -m MODULE")
     name, *args = words
     program = {"module": name} if arguments.module else {"code": Path(name)}
-    # The program may change the working directory, and may run for too long to waste.
-    output = arguments.output and Path(arguments.output).expanduser().absolute()
-    if output and (output.is_dir() or not os.access(output.parent, os.W_OK)):
-        raise UsageError(
-            f"cannot write {arguments.output}: it needs to be a file in a writable folder"
-        )
-    if output and output.resolve() == Path(name).resolve():
-        raise UsageError("the program and the results file need names of their own")
+    check_outputs(results=[arguments.output], inputs=[None if arguments.module else name])
     found = ck.audit(
         args=args, keep_files=arguments.keep_files, **program, **read_options(arguments)
     )
     print(found)
-    if output:
-        found.save(output)
+    if arguments.output:
+        found.save(arguments.output)
     return EXIT[found.verdict]

@@ -7,6 +7,7 @@ import io
 import json
 import lzma
 import os
+import shutil
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -34,11 +35,15 @@ def line(record: Record) -> str:
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A path to write to, which replaces `path` only once everything is written."""
-    path = Path(path).expanduser()
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    target = Path(path).expanduser().resolve()  # a link stays one
+    if target.exists() and not target.is_file():
+        raise UsageError(f"cannot write {path}: it is not a file")
+    partial = target.parent / f".{target.name}.{os.getpid()}.partial"
     try:
         yield partial
-        partial.replace(path)
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     finally:

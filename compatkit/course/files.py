@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from ..core import notebooks
 from ..core.errors import UsageError
 from ..core.sources import read_bytes
+from ..core.storage import replacing
 
 SOLUTIONS = Path(__file__).with_name("solutions")
 """The lessons' solutions. They lie in the package, so that a lesson's source gives none away."""
@@ -56,10 +58,10 @@ def copy_course(folder: Path) -> tuple[list[Path], list[Path]]:
     for source in find([shipped()]):
         target = folder / source.relative_to(shipped())
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with target.open("xb") as file:
-                file.write(source.read_bytes())
+        if not os.path.lexists(target):
+            with replacing(target) as partial:
+                partial.write_bytes(source.read_bytes())
             copied.append(target)
-        except FileExistsError:
-            kept += [target] * (not target.is_file() or target.read_bytes() != source.read_bytes())
+        elif not target.is_file() or target.read_bytes() != source.read_bytes():
+            kept.append(target)
     return copied, kept

@@ -139,7 +139,6 @@ def record(path: Path, keep_files: bool = False) -> list[str]:
             f"  Varied between two runs, so `compatkit check` compares only the verdicts: {names}"
         )
     if after != before:
-        with replacing(path.resolve()) as partial:
-            shutil.copy(path, partial)  # for its permissions
+        with replacing(path) as partial:
             partial.write_bytes(after)
     return lines

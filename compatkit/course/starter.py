@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..atlas.findings import Findings
 from ..atlas.lookup import spelt
 from ..core.errors import UsageError
 from ..core.record import Record
+from ..core.storage import replacing
 from ..views.export import quoted
 
 _MAX_FINDINGS = 5
@@ -74,9 +76,7 @@ def notebook(found: Findings) -> str:
 
 
 def start(found: Findings, path: Path) -> None:
-    text = notebook(found)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise UsageError(f"{path} exists already; choose another name with -o") from None
+    if os.path.lexists(path):
+        raise UsageError(f"{path} exists already; choose another name with -o")
+    with replacing(path) as partial:
+        partial.write_text(notebook(found), "utf-8")

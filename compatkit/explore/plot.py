@@ -19,7 +19,7 @@ from ..running.runner import run
 from ..views import html, wording
 from ..views.curves import Curves, chart
 from ..views.labels import label_of
-from ..views.picture import Picture
+from ..views.picture import WEIGHTED, Picture
 from ..worker.adapters.base import NUMPY
 from ..worker.inputs import as_array
 from ..worker.messages import Node
@@ -172,6 +172,7 @@ class Plot(Comparison):
         shown = super()._picture()
         if self.curves:
             shown.rows, shown.findings = [], list(self._lines(shown.findings))
+            shown.notes = [note for note in shown.notes if WEIGHTED not in note]  # a curve is plain
         return shown
 
     def _repr_html_(self) -> str:

@@ -24,15 +24,36 @@ FALSE_ALARMS = 1e-6
 """The chance that a case differs although every distribution in it is the same."""
 _FEW = 1000
 """Fewer elements can show a difference, and cannot show that there is none."""
+_DEVIATIONS = 6
+"""How far from zero, in standard deviations, the correlation of neighbours may be by chance."""
 _LEVELS = np.linspace(0, 1, 11)
 
 
-def _values(node: Node) -> np.ndarray:
-    values = widen(to_array(node)).reshape(-1)
+def _reals(node: Node) -> np.ndarray:
+    values = widen(to_array(node))
     # With unequal weights, the real and imaginary parts cannot pass for each other.
-    return np.sort(
-        values.real + 2 * values.imag if values.dtype.kind == "c" else values.astype(float)
-    )
+    return values.real + 2 * values.imag if values.dtype.kind == "c" else values.astype(float)
+
+
+def _values(node: Node) -> np.ndarray:
+    return np.sort(_reals(node), axis=None)
+
+
+def _is_patterned(node: Node) -> bool:
+    """Whether neighbours along some axis are more or less alike than independent draws would be.
+
+    They are if elements are drawn in blocks, or if each row or column has its own distribution.
+    """
+    values, ordered = _reals(node), _values(node)
+    ranks = sum(np.searchsorted(ordered, values, side) for side in ("left", "right"))
+    for scores in (ranks, np.abs(ranks - values.size)):  # the second shows a scale
+        centred = scores - np.mean(scores)
+        for axis in range(values.ndim):
+            along = np.moveaxis(centred, axis, 0)
+            products = along[1:] * along[:-1]
+            if abs(products.sum()) > _DEVIATIONS * math.sqrt(np.square(products).sum()):
+                return True
+    return False
 
 
 def distance(a: np.ndarray, b: np.ndarray, rtol: float) -> float:
@@ -63,7 +84,8 @@ def _summary(node: Node) -> Node:
         return {**node, "items": list(map(_summary, node["items"]))}
     if "data" not in node or math.prod(node.get("shape", ())) <= len(_LEVELS):
         return node
-    deciles = np.quantile(_values(node), _LEVELS, method="inverted_cdf")
+    # Processors sort 0.0 and -0.0 in different orders. Adding zero leaves only the first.
+    deciles = np.quantile(_values(node), _LEVELS, method="inverted_cdf") + 0.0
     return {
         "kind": "tensor",
         "dtype": "float64",
@@ -89,6 +111,9 @@ def _test(pair: Pair) -> None:
         if min(a.size, b.size) < _FEW:
             trees.doubt("small-sample", name=path, least=_FEW)
         if not (a.size and b.size):
+            continue
+        if nodes[0]["data"] != nodes[1]["data"] and any(map(_is_patterned, nodes)):
+            trees.doubt("patterned-sample", name=path)
             continue
         allowed = TOLERANCES.get(nodes[0]["dtype"])
         gap = distance(a, b, rtol := allowed.rtol if allowed else 0)

@@ -26,7 +26,7 @@ _CELLS = 720
 """The most elements in one picture, which keeps its HTML under 100 KB."""
 _CELLS_BY_A_DRAWING = 12
 """Of a matrix. A vector shows half as many, in one row."""
-_WEIGHTED = "gradients are of the results' sum, weighted unevenly: 0.125, 1, 1.875 and so on"
+WEIGHTED = "gradients are of the results' sum, weighted unevenly: 0.125, 1, 1.875 and so on"
 
 _PHRASES = {
     "value": "gives other values",
@@ -266,7 +266,7 @@ def _notes(record: Record) -> list[tuple[str, str]]:
     first = record.observations[0]
     has_gradients = first.grads or any(d.aspect == "grad" for d in record.differences)
     if record.case.grad and has_gradients and not first.own_backward:
-        remarks += (_WEIGHTED,)
+        remarks += (WEIGHTED,)
     return _capped(
         [*((f"note, {d.aspect}", d.text) for d in notes), *(("setup", r) for r in remarks)]
     )

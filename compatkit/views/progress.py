@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from .saving import static_form
+from .saving import WIDGET_VIEW, static_form
 
 
 def in_kernel() -> bool:
@@ -34,7 +34,8 @@ def progress(total: int, unit: str = "case") -> Iterator[Callable[[int], object]
     meter, words = ipywidgets.IntProgress(max=max(total, 1)), ipywidgets.Label()
     box = ipywidgets.HBox([meter, words])
     static = {"text/plain": "", "text/html": static_form("", "This cell had not finished.")}
-    handle = display({**box._repr_mimebundle_(), **static}, raw=True, display_id=True)
+    view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
+    handle = display({WIDGET_VIEW: view, **static}, raw=True, display_id=True)
     drawn = 0.0
 
     def advance(done: int) -> None:

@@ -86,6 +86,8 @@ SENTENCES = {
     "random": "the values are random in {sides}, so only dtypes and shapes were compared",
     "one-backward": "only the code for {side} calls backward(), so no gradients were compared",
     "no-sample": "a test of distributions needs a tensor as the last expression",
+    "patterned-sample": "the elements of {name} depend on their place or on each other, so they "
+    "are no sample of one distribution. Compare one column, or one sum for each block",
     "small-sample": "{name} has under {least:,} elements, too few to show that it is drawn alike",
     "draws-apart": "the sides draw their random numbers in other shapes, order or ways",
     "unsteady": "{name} changes from run to run",

@@ -92,6 +92,8 @@ class Panel(ipywidgets.VBox):
     last answer. The saved text stays the first, since that is what running the cell gives.
     """
 
+    _ipython_display_ = None  # ipywidgets 7 would use it, and leave out the saved forms
+
     def __init__(self, children: Iterable[ipywidgets.Widget] = (), **options: Any) -> None:
         style = ipywidgets.HTML(_STYLE, layout={"display": "none"})
         super().__init__([*children, style], **options)

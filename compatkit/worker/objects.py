@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from .adapters.base import Adapter
+from .files.python import Builtin
 from .frames import is_users
 
 _MACHINERY = re.compile(
@@ -83,7 +84,7 @@ def contents(value: Any, adapter: Adapter) -> dict[str, Any] | None:
         return None if value.gi_frame else {}
     if found := own_attributes(value):
         return found
-    if isinstance(value, _DESCRIPTORS) or is_machinery(value):
+    if isinstance(value, (*_DESCRIPTORS, Builtin)) or is_machinery(value):
         return {}
     if is_frameworks(value):
         return _of_framework(value, adapter)

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
 
-from .frames import caller, owner
+from .files.programs import is_the_users
 from .messages import Report
 from .patches import FOR_LIFE, Function
 
@@ -24,10 +24,7 @@ def install() -> None:
 
     def starting(real: Function) -> Function:
         def relay(*args: Any, **kwargs: Any) -> Any:
-            frame = caller()
-            while frame.f_back and owner(frame) == "python":
-                frame = frame.f_back
-            with _redirected(2, 1) if owner(frame) == "user" else contextlib.nullcontext():
+            with _redirected(2, 1) if is_the_users() else contextlib.nullcontext():
                 return real(*args, **kwargs)
 
         return relay

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..messages import Json, Node, Report, Request
-from ..patches import Function
 from ..wire import ITEMSIZE, Unchecked
-
-Wrapper = Callable[[Function], Function]
 
 
 class Adapter:
@@ -84,9 +81,6 @@ class Adapter:
     def poisoned(self) -> Iterator[None]:
         """Fills new memory with a value that shows, if the framework can."""
         yield
-
-    def guard_files(self, reading: Wrapper, writing: Wrapper) -> None:
-        """Wraps the framework's native code that opens a path."""
 
     def watch_draws(self, draws: Any) -> None:
         """Wraps the framework's initialisers, with the wrappers of a `draws.Draws`."""

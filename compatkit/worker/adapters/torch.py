@@ -18,7 +18,7 @@ from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
 from ..wire import Unchecked
 from . import cuda_as_cpu
-from .base import Adapter, Wrapper
+from .base import Adapter
 from .torch_device import OnDevice
 
 
@@ -141,10 +141,6 @@ class Torch(Adapter):
             yield
         finally:
             torch._C._set_deterministic_algorithms(False)
-
-    def guard_files(self, reading: Wrapper, writing: Wrapper) -> None:
-        FOR_LIFE.wrap(torch.serialization, "_open_zipfile_writer", writing)
-        FOR_LIFE.wrap(torch.UntypedStorage, "from_file", reading)
 
     def watch_draws(self, draws: Any) -> None:
         init = torch.nn.init

@@ -33,7 +33,7 @@ _scandir = os.scandir
 def install() -> None:
     def wrap(owner: Any, names: str, around: Wrapper) -> None:
         for name in names.split():
-            FOR_LIFE.wrap(owner, name, lambda real: _Builtin(around(real)))
+            FOR_LIFE.wrap(owner, name, lambda real: Builtin(around(real)))
 
     wrap(builtins, "open", _opening)
     FOR_LIFE.set(io, "open", builtins.open)
@@ -104,7 +104,7 @@ def redirected(lead: Function, position: int = 0, keyword: str = "path") -> Wrap
     return around
 
 
-class _Builtin:
+class Builtin:
     """Like the built-in function that it replaces, it does not become a method in a class."""
 
     def __init__(self, function: Function) -> None:
