@@ -172,7 +172,7 @@ class Plot(Comparison):
         shown = super()._picture()
         if self.curves:
             shown.rows, shown.findings = [], list(self._lines(shown.findings))
-            shown.notes = [note for note in shown.notes if WEIGHTED not in note]  # a curve is plain
+            shown.notes = [each for each in shown.notes if each[1] != WEIGHTED]  # a curve is plain
         return shown
 
     def _repr_html_(self) -> str:

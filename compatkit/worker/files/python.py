@@ -181,10 +181,11 @@ def _moving(real: Function) -> Function:
 
 def _linking(real: Function) -> Function:
     def relay(src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
-        link: str = dst if kwargs.get("dir_fd") is not None else TREE.to_write(dst)
+        link = dst if kwargs.get("dir_fd") is not None else TREE.to_write(dst)
         if link is not dst:  # to a private copy, as a write through it would reach the user's file
-            target = TREE.to_move(os.path.join(os.path.dirname(link), os.fsdecode(src)))
-            src = target if os.path.isabs(src) else os.path.relpath(target, os.path.dirname(link))
+            folder = os.path.dirname(str(link))
+            target = TREE.to_move(os.path.join(folder, os.fsdecode(src)))
+            src = target if os.path.isabs(src) else os.path.relpath(target, folder)
         return real(src, link, *args, **kwargs)
 
     return relay
