@@ -228,6 +228,9 @@ def test_a_killed_run_resumes_to_the_same_cases(tmp_path):
     resumed, whole = ck.load(path), ck.atlas(ops, "float32")
     assert [(r.code, r.labels) for r in resumed] == [(r.code, r.labels) for r in whole]
     assert [r.code for r in ck.load(tmp_path / "found.xz")] == [r.code for r in whole.findings]
+    os.utime(path, (0, 0))
+    with pytest.raises(ck.UsageError, match="older than the installed torch"):
+        ck.atlas(ops, "float32", path=path)
 
 
 @pytest.mark.parametrize(

@@ -337,3 +337,8 @@ def test_a_trace_watches_long_lists_and_bare_expressions(lines):
     code = f"{lines}\ntorch.ones(1)"
     ck.trace(code.replace("VALUE", RIGHT)).expect()
     ck.trace(code.replace("VALUE", FAULT)).expect(2)
+
+
+def test_a_slow_reference_is_not_blamed_beside_an_error():
+    result = ck.compare("while True:\n    pass", paddle="paddle.optim", timeout=1)
+    assert "longer timeout" in str(result.expect("inconclusive"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any
 
 from ..core.errors import UsageError
@@ -22,6 +23,24 @@ from .survey import Task, survey
 
 QUICK_DTYPES, QUICK_SAMPLES = ("float32", "int64", "bool"), 10
 _OPS_A_TASK, _OPS_A_LIMITED_TASK = 8, 24
+_LAST_BUILT = """import os, sys
+files = os.walk(os.path.dirname(sys.modules[{!r}].__file__))
+paths = [os.path.join(folder, name) for folder, _, names in files for name in names]
+max(os.path.getmtime(path) for path in paths if not path.endswith(".pyc"))"""
+
+
+def _check_not_stale(path: PathLike | None, plan: Plan) -> None:
+    """A framework that is built from source changes without a new version number."""
+    if path is None or not (file := Path(path).expanduser()).is_file() or not file.stat().st_size:
+        return
+    for target in plan.template.targets:
+        code = _LAST_BUILT.format(target.framework)
+        (seen,) = run(plan.template.replace(code=code, targets=(target,), timeout=60)).observations
+        if seen.result and seen.value > file.stat().st_mtime:
+            raise UsageError(
+                f"{path} is older than the installed {target.framework}, so it cannot be resumed. "
+                "Give another file name, or delete it."
+            )
 
 
 def _about(plan: Plan) -> dict[str, Any]:
@@ -82,6 +101,7 @@ def atlas(
         source(target).prepare()
     catalog = plan.catalog()["ops"]
     names, about = find_ops(ops, catalog), _about(plan)
+    _check_not_stale(path, plan)
     journal = Journal(path, {**about, "chosen": "all" if ops is None else sorted(names)})
     try:
         finished = set(findings_of(journal.done, about).about["ops"])

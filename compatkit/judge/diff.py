@@ -85,6 +85,8 @@ class Pair:
         dead = [seen for seen in (a, b) if seen.status in ("crash", "hang")]
         if len(dead) == 2:
             trees.doubt("both-died", left=a.reason, right=b.reason)
+        elif a.status == "hang" and b.error:  # given time, it might have raised there too
+            trees.doubt("too-slow", left=a.reason, error=b.error["type"])
         elif dead:
             trees.report(dead[0].status, "died", side=dead[0].target, how=dead[0].reason)
         elif a.error and b.error:

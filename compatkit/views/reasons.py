@@ -45,6 +45,7 @@ SENTENCES = {
     "paddles-input": "{name} comes from Paddle ({source}), so {side} would not be running torch. "
     "If a pasted fix has replaced it, run your torch import or definition of {name} again",
     "both-died": "{a} {left}, and {b} {right}",
+    "too-slow": "{b} raises {error}, and {a} {left}; give it a longer timeout",
     "memory": "{side} ran out of memory (COMPATKIT_MEMORY_GIB sets the limit)",
     "no-gpu": "the snippet asks {side} for a GPU, which needs an @gpu target, or cuda_as_cpu=True",
     "no-device": "the snippet asks {side} for a kind of device that it does not have here: {error}",
