@@ -1,5 +1,6 @@
 """No run changes a file of the user's, by any route, and no side sees the other's."""
 
+import bz2
 import functools
 import http.server
 import json
@@ -157,7 +158,11 @@ os.remove('data/0'), os.remove('data/1')
 int(seen[0]), int(seen[1]), seen[2], len(os.listdir('data')), os.path.islink('large')"""
     assert ck.compare(code).expect("same")["paddle"].value == (2**26, 600, b"up", 599, False)
     ck.compare(START + "os.system('echo > large')\ntorch.ones(1) + 1").expect("inconclusive")
-    assert os.path.getsize("large") == 2**26 and len(os.listdir("data")) == 600
+    assert os.path.getsize("large") == 2**26
+    os.truncate("large", 2**28 + 1)
+    moved = ck.compare(START + "os.rename('large', 'old')\nprint(torch.ones(1) + 1)").expect("same")
+    assert moved["torch"].files["old"]["value"] == "large file"
+    assert os.path.getsize("large") == 2**28 + 1 and len(os.listdir("data")) == 600
 
 
 @pytest.mark.parametrize("command", ["compare", "compare --fix", "trace", "audit"])
@@ -176,7 +181,7 @@ def test_no_command_changes_a_file(command, project, is_enforced, capsys):
 
 
 def test_file_functions_act_as_they_do_on_a_real_copy(project, tmp_path, is_enforced):
-    code = """import glob, os, pathlib, shutil, tempfile
+    code = """import bz2, glob, os, pathlib, shutil, tempfile, tokenize
 def attempt(function, *arguments):
     try:
         return bool(function(*arguments))
@@ -195,10 +200,12 @@ def steps():
     shutil.copytree('kept', 'a/b'), shutil.move('mask.png', 'a'), shutil.rmtree('kept')
     os.unlink('plain.npy', dir_fd=os.open(here, os.O_RDONLY)), os.chdir('a')
     paths = sorted(glob.glob('../**', recursive=True))
-    yield {path: os.path.isfile(path) and open(path).read() for path in paths}
+    yield {path: os.path.isfile(path) and open(path, 'rb').read() for path in paths}
+    yield bz2.open('../log.bz2').read(), tokenize.open('../data.h5').read()
     yield shutil.disk_usage('../pretrained').total > 0
 found = repr(list(steps()))
 found"""
+    (project / "log.bz2").write_bytes(bz2.compress(b"old"))
     copy, before = shutil.copytree(project, tmp_path / "copy"), contents(project)
     real = subprocess.check_output([sys.executable, "-c", f"{code}\nprint(found)"], cwd=copy)
     for start in ("", "import safetensors\n"):  # native code has the folder filled first

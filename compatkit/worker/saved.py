@@ -16,6 +16,7 @@ from .messages import Node
 from .output import Output
 from .patches import FOR_LIFE, Function
 from .values import Encoder, digest
+from .wire import MAX_BYTES
 
 _MAX_TEXT = 2_000_000
 _DOUBTFUL = "command that failed or that names a path outside the private folder ({:.60})"
@@ -29,6 +30,13 @@ def _figures() -> list[Any]:
         return []
     managers = helpers.Gcf.get_all_fig_managers()
     return [each.canvas.figure for each in sorted(managers, key=lambda each: each.num)]
+
+
+def _checksum(path: Any) -> int:
+    """Reads the file in pieces, as it may be larger than the memory that a run may use."""
+    with open(os.fspath(path), "rb") as file:
+        pieces = [digest(piece) for piece in iter(lambda: file.read(2**24), b"")]
+    return digest(repr(pieces).encode())
 
 
 class Saved:
@@ -81,10 +89,8 @@ class Saved:
         try:
             if hasattr(file, "flush"):
                 file.flush()
-            with open(
-                file if isinstance(file, os.PathLike) else getattr(file, "name", file), "rb"
-            ) as made:
-                self._checkpoints[digest(made.read())] = self.encoder.encode(self._neutral(value))
+            path = file if isinstance(file, os.PathLike) else getattr(file, "name", file)
+            self._checkpoints[_checksum(path)] = self.encoder.encode(self._neutral(value))
         except Exception:  # the file is then compared by its bytes
             pass
 
@@ -103,10 +109,12 @@ class Saved:
         return found
 
     def file(self, path: str) -> Node:
+        if self._checkpoints and (node := self._checkpoints.get(_checksum(path))):
+            return node
+        if os.path.getsize(path) > MAX_BYTES:
+            return {"kind": "opaque", "value": "large file", "digest": _checksum(path)}
         with open(path, "rb") as file:
             data = file.read()
-        if self._checkpoints and (key := digest(data)) in self._checkpoints:
-            return self._checkpoints[key]
         with contextlib.suppress(Exception):  # it is not what it seems, so its bytes must agree
             if (arrays := formats.read(path, data)) is not None:
                 return self.encoder.encode(arrays)

@@ -111,7 +111,7 @@ class Files:
 
     def written(self) -> dict[str, str]:
         """Those files, by the name that the user knows: their path from the working directory."""
-        TREE.look()
+        TREE.check_used()
         inside = os.path.join(self._cwd, "")
         return {
             str(TREE.original(path)).removeprefix(inside).replace(os.sep, "/"): path

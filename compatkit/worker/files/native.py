@@ -36,7 +36,10 @@ _PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
         ("ScriptFunction.save", _REPLACES, 1, "filename"),
         ("import_ir_module", _READS, 1, ""),
     ],
-    "torch": [("UntypedStorage.from_file", _READS, 0, "filename")],
+    "torch": [
+        ("UntypedStorage.from_file", _READS, 0, "filename"),
+        ("from_file", _UPDATES, 0, "filename"),
+    ],
     "paddle.base.libpaddle": [
         ("serialize_pir_program", _REPLACES, 1, "file_path"),
         ("deserialize_pir_program", _READS, 0, "file_path"),
@@ -60,6 +63,7 @@ _PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
     ],
     "cv2": [("imwrite", _REPLACES, 0, "filename"), ("imread", _READS, 0, "filename")],
     "h5py.h5f": [("create", _REPLACES, 0, "name")],
+    "_gdbm": [("open", _UPDATES, 0, "")],
     "pyarrow.lib": [("memory_map", _READS, 0, "path")],
 }
 _native_packages: set[str] = set()

@@ -59,6 +59,8 @@ def install() -> None:
         for name in {"exists", "lexists", "isdir", "isfile", "islink"} & set(dir(genericpath)):
             FOR_LIFE.set(os.path, name, getattr(genericpath, name))
         vars(sys.modules["_winapi"]).pop("CopyFile2", None)
+    for module in filter(None, map(sys.modules.get, ("bz2", "tokenize"))):
+        FOR_LIFE.set(module, "_builtin_open", builtins.open)  # they were loaded before this
     _redirect_imports()
 
 

@@ -20,7 +20,8 @@ from . import caches
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "\\\\.\\")
 _MOST_ENTRIES, _MOST_BYTES = 500, 32 * 2**20
 """How much of a folder is copied for native code."""
-
+_UNTOUCHED = 1e9
+"""The time that a private working directory is given. A new file in it changes that."""
 
 _chdir, _stat = os.chdir, os.stat
 """Taken before they are replaced, for what every run does."""
@@ -56,7 +57,8 @@ class Tree:
         """Whether a link to a user's file is safe, as the kernel refuses writes through it."""
         self.is_used = False
         """Whether anything may have been written."""
-        self._is_filled = False
+        self._filled: set[str] = set()
+        """The folders whose files have been put where native code will look for them."""
         self._thread = _Thread()
         self._cwd = ""
         self._folders: list[str] = []
@@ -74,18 +76,18 @@ class Tree:
             with self.direct():
                 for each in {cwd, folder, temporary}:
                     os.makedirs(self.private(each), exist_ok=True)
-                os.utime(self._cwd, (0, 0))  # a new file in it will change this
+                os.utime(self._cwd, (_UNTOUCHED, _UNTOUCHED))
         _chdir(self._cwd)
 
     def end(self) -> None:
         """Discards what the run wrote."""
-        if self.look():
+        if self.check_used():
             self._discard()
 
-    def look(self) -> bool:
+    def check_used(self) -> bool:
         """Whether anything may have been written, by a framework's own native code too."""
         if self._folders and not self.is_used:
-            self.is_used = _stat(self._cwd).st_mtime_ns != 0
+            self.is_used = _stat(self._cwd).st_mtime != _UNTOUCHED
         return self.is_used
 
     def _discard(self) -> None:
@@ -93,8 +95,8 @@ class Tree:
             _chdir(os.path.dirname(self.root))  # Windows cannot delete a process's folder
             with self.direct():
                 shutil.rmtree(self.root, ignore_errors=True)
-        self.is_used = self._is_filled = False
-        self._folders, self._taken, self._copies = [], set(), {}
+        self.is_used = False
+        self._folders, self._filled, self._taken, self._copies = [], set(), set(), {}
 
     @contextlib.contextmanager
     def direct(self, is_direct: bool = True) -> Iterator[None]:
@@ -245,20 +247,22 @@ class Tree:
         self.is_used = True
         with self.direct():
             self._make_folder(original)
-            if self._is_filled and os.path.isdir(self.private(original)):
+            if self._filled and os.path.isdir(self.private(original)):
                 self._fill(original)
         return self.private(original)
 
     def fill(self) -> None:
         """Puts the user's files in the working directory, where native code will look for them."""
-        if self.root and not self._is_filled and (cwd := self.original(os.curdir)):
-            self.is_used = self._is_filled = True
+        if self.root and not self._filled and (cwd := self.original(os.curdir)):
+            self.is_used = True
             with self.direct():
-                for folder in dict.fromkeys([cwd, *self._folders]):
+                for folder in (cwd, *self._folders):
                     self._fill(folder)
 
     def _fill(self, top: str) -> None:
         """Copies the small files nearest to `top`. The rest, and what is above it, is linked."""
+        if top in self._filled:
+            return
         folders, entries, size = [top], _MOST_ENTRIES, _MOST_BYTES
         for folder in folders:
             for entry in self._missing(folder):
@@ -276,6 +280,7 @@ class Tree:
             folders += self._made_in(folder)
         for folder in filter(os.path.isdir, folders[1:]):  # code looks for the latest by its time
             os.utime(self.private(folder), (os.path.getmtime(folder),) * 2)
+        self._filled.update(folders)
         if self.may_link:  # nothing was left out, so what native code deletes stays deleted
             self._taken.update(folders)
         while self.may_link and top != (top := os.path.dirname(top)):
