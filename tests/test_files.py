@@ -19,6 +19,7 @@ from private_files import wait_until
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.course import kernel
 from compatkit.worker.files import landlock
 
 RIGHT, FAULT = "torch.arange(4.).mean()", "torch.arange(4.).median()"
@@ -38,6 +39,10 @@ with h5py.File(path, 'w') as file:
     file['y'] = y
 with h5py.File(path, 'r') as file:
     back = file['y'][()]""",
+    "history.pkl": """import pickle
+with open(path, 'wb') as file:
+    pickle.dump({'y': y}, file)
+back = pickle.load(open(path, 'rb'))['y']""",
     "rotated.pt": """os.rename(path, path + '.bak')
 torch.save(torch.tensor(y), path)
 assert open(path + '.bak').read() == 'mine'
@@ -192,6 +197,11 @@ def steps():
     yield attempt(os.rmdir, 'pretrained'), attempt(os.mkdir, 'model.pt'), attempt(open, 'no/a', 'w')
     yield attempt(open, 'model.pt', 'x'), attempt(os.rename, 'absent', 'model.pt')
     yield attempt(os.link, 'data.h5', 'model.pt'), attempt(os.listdir, 'model.pt')
+    open('rotated.pt', 'w').write('through a link')
+    yield open('best').read(), os.path.islink('best'), pathlib.Path('best').resolve().name
+    os.unlink('best'), os.symlink('data.h5', 'best'), open('weights/more', 'w').close()
+    yield sorted(os.listdir('pretrained')), os.readlink('best')
+    os.rename('weights', 'moved'), os.remove('moved/more')
     os.rename('pretrained', 'kept'), os.mkdir('pretrained'), os.symlink('kept', 'last')
     yield os.listdir('pretrained'), os.listdir('last'), os.readlink('last')
     with tempfile.NamedTemporaryFile('w', dir=here, delete=False) as draft:
@@ -205,8 +215,10 @@ def steps():
     yield shutil.disk_usage('../pretrained').total > 0
 found = repr(list(steps()))
 found"""
+    (project / "best").symlink_to("rotated.pt")
+    (project / "weights").symlink_to("pretrained")
     (project / "log.bz2").write_bytes(bz2.compress(b"old"))
-    copy, before = shutil.copytree(project, tmp_path / "copy"), contents(project)
+    copy, before = shutil.copytree(project, tmp_path / "copy", symlinks=True), contents(project)
     real = subprocess.check_output([sys.executable, "-c", f"{code}\nprint(found)"], cwd=copy)
     for start in ("", "import safetensors\n"):  # native code has the folder filled first
         assert ck.compare(start + code)["paddle"].value == real.decode().strip()
@@ -300,17 +312,73 @@ def test_an_audit_keeps_files_only_if_asked_and_imports_afresh(project):
 
 def test_record_and_check_keep_a_notebooks_files_only_if_asked(project, is_enforced):
     cells = [
-        "import os, numpy as np, compatkit as ck\nnp.save('plain.npy', [2])\nos.getcwd()",
+        "import os, beside, numpy as np, compatkit as ck\nnp.save('plain.npy', [2])\nos.getcwd()",
         "ck.compare(\"np.load('plain.npy')\", ['numpy', 'numpy'])['numpy'].value.tolist()",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     nbformat.write(notebook, "saves.ipynb")
+    Path("beside.py").touch()
     assert main(["record", "saves.ipynb"]) == main(["check", "saves.ipynb"]) == 0
     stored = nbformat.read("saves.ipynb", 4).cells
     assert [cell.outputs[0].data["text/plain"] for cell in stored[:2]] == [f"'{project}'", "[2]"]
     assert (project / "plain.npy").read_text() == "mine"
     assert main(["check", "--keep-files", "saves.ipynb"]) == 0
     assert np.load("plain.npy").tolist() == [2]
+
+
+def test_a_notebooks_shell_commands_change_no_file(project, is_enforced):
+    cells = [f"!rm {project}/model.pt", f"%%bash --no-raise-error\nrm {project}/data.h5"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    before = contents(project)
+    assert len(kernel.run(notebook, project, keep_going=True)) == 2
+    assert contents(project) == before
+
+
+def test_a_spawned_process_and_a_modules_folder_are_private(project, is_enforced):
+    (project / "config.py").write_text("import pathlib\nOUT = pathlib.Path(__file__).parent")
+    (project / "run.py").write_text(f"""import ctypes, multiprocessing, numpy as np, config
+def save(y):
+    np.save(r'{project}/plain.npy', y)
+    ctypes.CDLL(None).unlink(bytes(config.OUT / 'model.pt'))
+if __name__ == '__main__':
+    multiprocessing.get_context('spawn').Process(target=save, args=[{FAULT}.numpy()]).start()""")
+    before = contents(project)
+    result = ck.compare(project / "run.py", timeout=120).expect("value")
+    assert [d.path for d in result.differences] == ["plain.npy"]
+    assert result["torch"].files["model.pt"]["value"] == "deleted"
+    assert contents(project) == before
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "os.remove('model.pt' if y > 1.2 else 'data.h5')",
+        "os.symlink('model.pt' if y > 1.2 else 'data.h5', 'best')",
+        "import threading; threading.Timer(0.2, np.save, ['late', y]).start()",
+        "np.save(f'y.{os.getpid()}.npy', y)",
+    ],
+)
+def test_all_that_happens_to_files_is_compared(step):
+    ck.compare(saving(step, "", RIGHT)).expect("same")
+    ck.compare(saving(step, "", FAULT)).expect("differs")
+
+
+def test_a_closed_file_in_a_variable_holds_no_data():
+    code = """import h5py, shelve, sqlite3
+y = torch.ones(2) * 2
+np.savez('y.npz', y=y.numpy())
+with h5py.File('y.h5', 'w') as a, np.load('y.npz') as b, sqlite3.connect(':memory:') as c:
+    data = a.create_dataset('y', data=b['y'])"""
+    ck.compare(code).expect("same")
+
+
+def test_a_copy_keeps_the_time_at_which_its_file_was_made():
+    code = (
+        "import os, safetensors, cv2\nos.path.getctime('model.pt'), os.path.getctime('pretrained')"
+    )
+    assert ck.compare(code)["torch"].value == tuple(
+        map(os.path.getctime, ["model.pt", "pretrained"])
+    )
 
 
 def test_an_audited_program_that_crashes_leaves_its_caller_alive():

@@ -19,7 +19,12 @@ from ..core.snippets import parse
 from ..worker.files import FILES
 
 _KIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_INSTALLED = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+_INSTALLED = (
+    *(each for each in sys.path if each.endswith(("site-packages", "dist-packages"))),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    sysconfig.get_path("stdlib"),
+)
 _AUGMENTING = {
     bytes([each.opcode, each.arg or 0])
     for sign in ("+", "-", "*", "/", "//", "%", "**", "&", "|", "^", "<<", ">>")

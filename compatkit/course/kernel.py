@@ -28,6 +28,7 @@ TIMEOUT = 600
 
 _PRIVATE_KERNEL = """
 import os, sys
+del sys.path[0]  # IPython puts the folder back, once it has loaded
 from compatkit.worker.files import FILES, caches
 FILES.install()
 if sys.platform == "linux":
@@ -47,7 +48,7 @@ class _Kernels(NbvalKernelspecManager):
     def get_kernel_spec(self, kernel_name: str) -> Any:
         spec = super().get_kernel_spec(kernel_name)
         if self.scratch and kernel_name == CURRENT_ENV_KERNEL_NAME:
-            spec.argv = [sys.executable, "-Pc", _PRIVATE_KERNEL, self.scratch]
+            spec.argv = [sys.executable, "-c", _PRIVATE_KERNEL, self.scratch]
             spec.argv += "-f", "{connection_file}"
         return spec
 

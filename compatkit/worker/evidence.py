@@ -5,7 +5,6 @@ Two sides agree on their inputs whatever they go on to do with them, so that is 
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import functools
 import io
@@ -106,10 +105,7 @@ class Evidence:
             return
         names, known = frame.f_code.co_names, frame.f_globals
         values = [*frame.f_locals.values(), *(known[name] for name in names if name in known)]
-        uses = "torch" in names
-        with contextlib.suppress(Exception):  # an object that is being built cannot be read yet
-            uses |= self._look(values)
-        if uses:
+        if self._look(values) or "torch" in names:
             self.uses = self._deep = True
             sys.setprofile(None)
 

@@ -6,9 +6,11 @@ import atexit
 import contextlib
 import importlib
 import linecache
+import multiprocessing
 import os
 import re
 import sys
+import threading
 import types
 import warnings
 from collections.abc import Callable
@@ -37,6 +39,15 @@ from .saved import Saved
 from .values import find
 from .weights import Held, Weights
 from .wire import Unchecked
+
+
+def _wait_for_the_rest() -> None:
+    """Waits for the threads and processes that Python would wait for at the end of a script."""
+    for stop in reversed(vars(threading)["_threading_atexits"]):  # such as an executor's
+        stop()
+    for task in (*threading.enumerate(), *multiprocessing.active_children()):
+        if not task.daemon and task is not threading.current_thread():
+            task.join()
 
 
 class Instruments:
@@ -79,6 +90,7 @@ class Run:
         self._evidence = Evidence(self.adapter, self.namespace, self._shown)
         self._gradients: Gradients | None = None
         self._dropped: Dropped | None = None
+        self._threads = threading.active_count()
         self._at_exit: list[tuple[Function, Any, Any]] = []
         self._pieces: list[types.CodeType] = []
         self._done = 0
@@ -314,6 +326,9 @@ class Run:
             if ended.code not in (0, None):
                 raise
             self._result, program.ends_in_value = None, False
+        if threading.active_count() > self._threads or multiprocessing.active_children():
+            self.leaky = True
+            _wait_for_the_rest()
         while self._at_exit:
             function, args, kwargs = self._at_exit.pop()
             function(*args, **kwargs)

@@ -24,10 +24,11 @@ from .frames import is_users
 _MACHINERY = re.compile(
     r"(logging|argparse|_?thread(ing)?|unittest|contextlib|tempfile|typing|weakref|tqdm|_?random"
     r"|numpy\.random|__future__|concurrent|_?io|(torch|paddle)\.(optim|amp|autograd)\w*"
-    r"|_?socket|selectors|multiprocessing\.(pool|queues|connection|synchronize))"
+    r"|_?socket|selectors|multiprocessing\.(pool|queues|connection|synchronize)"
+    r"|h5py|sqlite3|shelve|cv2\.Video\w+|[\w.]+\.(safe_open|NpzFile))"
     r"(\.|$)"
 )
-"""Modules whose objects steer a program and hold none of its results."""
+"""The modules and classes of objects that steer a program and hold none of its results."""
 _TASKS = (threading.Thread, BaseProcess, subprocess.Popen)
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type, types.ModuleType)
 _DESCRIPTORS = (property, staticmethod, classmethod, types.GetSetDescriptorType, re.Pattern)
@@ -39,7 +40,7 @@ def is_frameworks(value: Any) -> bool:
 
 def is_machinery(value: Any) -> bool:
     kind = type(value)
-    steers = _MACHINERY.match(kind.__module__) or isinstance(value, _TASKS)
+    steers = _MACHINERY.match(f"{kind.__module__}.{kind.__name__}") or isinstance(value, _TASKS)
     return bool(steers) and kind is not argparse.Namespace
 
 

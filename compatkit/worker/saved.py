@@ -102,6 +102,7 @@ class Saved:
 
     def read(self) -> dict[str, Node]:
         found = {name: self.file(path) for name, path in FILES.written().items()}
+        found.update({name: self.encoder.encode("deleted") for name in FILES.deleted()})
         if commands := programs.doubtful():
             found["what it ran"] = {"kind": "opaque", "value": _DOUBTFUL.format(commands[0])}
         for number, figure in enumerate(_figures(), 1):
@@ -109,6 +110,10 @@ class Saved:
         return found
 
     def file(self, path: str) -> Node:
+        if os.path.islink(path):
+            return self.encoder.encode(f"a link to {os.readlink(path)}")
+        if not os.path.isfile(path):
+            return self.encoder.encode("a pipe or socket")
         if self._checkpoints and (node := self._checkpoints.get(_checksum(path))):
             return node
         if os.path.getsize(path) > MAX_BYTES:
@@ -121,4 +126,5 @@ class Saved:
             if len(data) <= _MAX_TEXT and b"\0" not in data:
                 return self._output.as_node(data.decode())
         public = data.replace(os.fsencode(TREE.root), b"")
-        return {"kind": "opaque", "value": "binary file", "digest": digest(public)}
+        kind = "binary file" if b"\0" in data or len(data) <= _MAX_TEXT else "large file"
+        return {"kind": "opaque", "value": kind, "digest": digest(public)}

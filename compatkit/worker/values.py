@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import math
 import types
 import zlib
@@ -27,8 +28,9 @@ def children(value: Any) -> list[tuple[Any, Any]] | None:
     """The keys and members of a container, or None for anything else."""
     if isinstance(value, (tuple, list, collections.deque)):
         return list(enumerate(value))
-    if isinstance(value, Mapping):
-        return list(value.items())
+    if isinstance(value, Mapping) and not objects.is_machinery(value):
+        with contextlib.suppress(Exception):  # it is closed, or is still being built
+            return list(value.items())
     return list(enumerate(value)) if isinstance(value, MappingView) else None  # type: ignore[arg-type]
 
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import errno
 import itertools
-import multiprocessing
+import multiprocessing.spawn
 import os
+import re
 import sys
 import tempfile
 from typing import Any
 
-from ..patches import FOR_LIFE
+from ..patches import FOR_LIFE, Function
 from ..wire import SCRATCH_PREFIX
 from . import caches, landlock, native, programs, python
 from .tree import TREE, Stamp
@@ -24,15 +25,36 @@ VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "PWD", "TMPDIR", "TEMP", "TMP")
 
 _STARTS_A_PROGRAM = {
     "subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.startfile",
-    "compatkit.spawn",
 }  # fmt: skip
 _CHANGES_A_FILE = {"os.remove", "os.rmdir", "os.rename", "os.truncate"}
 """These and the above are Python's audit events."""
+_JOIN = """
+import importlib, sys, types
+package = sys.modules["_compatkit_worker"] = types.ModuleType("_compatkit_worker")
+package.__path__ = [folder]
+importlib.import_module("_compatkit_worker.files").FILES.join(tree)
+"""
 
 
 def root_in(scratch: str) -> str:
     """The folder that stands for `/` in a process's private folder."""
     return os.path.join(scratch, "root")
+
+
+class _Joining:
+    """Unpickled, it has a spawned process use the same private tree as its parent."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        folder = os.path.dirname(os.path.dirname(__file__))
+        return exec, (_JOIN, {"folder": folder, "tree": TREE.__getstate__()})
+
+
+def _sharing_with_a_child(real: Function) -> Function:
+    def relay(*args: Any, **kwargs: Any) -> Any:
+        TREE.fill()
+        return {**real(*args, **kwargs), **({"compatkit": _Joining()} if TREE.root else {})}
+
+    return relay
 
 
 class Files:
@@ -53,6 +75,7 @@ class Files:
         programs.install()
         if hasattr(os, "register_at_fork"):  # the child has the private tree too
             os.register_at_fork(before=lambda: setattr(TREE, "is_used", bool(TREE.root)))
+        FOR_LIFE.wrap(multiprocessing.spawn, "get_preparation_data", _sharing_with_a_child)
         names = vars(tempfile)["_RandomNameSequence"]
         FOR_LIFE.wrap(names, "__next__", lambda real: lambda names: self._name(real(names)))
 
@@ -74,9 +97,18 @@ class Files:
         # Its sockets' paths would be too long in the private temporary folder.
         vars(multiprocessing.current_process())["_config"]["tempdir"] = scratch
 
+    def join(self, tree: dict[str, Any]) -> None:
+        """Protects a child of `multiprocessing`, such as a DataLoader's worker."""
+        self.install()
+        vars(TREE).update(tree)
+        if not TREE.may_link:
+            sys.addaudithook(self._refuse)
+
     def _refuse(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Stands in for Landlock: stops what Python can see going past the private tree."""
-        if event in _STARTS_A_PROGRAM and TREE.root and programs.is_the_users():
+        if event in _STARTS_A_PROGRAM:
+            if not programs.may_do_harm(arguments[1] if arguments[1:] else arguments[0]):
+                return
             self.refused = "it starts a program, whose writes cannot be kept private on this system"
         elif event in _CHANGES_A_FILE or (event == "open" and arguments[2] & python.WRITING):
             path = TREE.original(arguments[0])
@@ -110,13 +142,19 @@ class Files:
         return {path: stamp for path, stamp in found if not any(name in path for name in ignored)}
 
     def written(self) -> dict[str, str]:
-        """Those files, by the name that the user knows: their path from the working directory."""
+        """Those files, by the name that the user knows."""
         TREE.check_used()
-        inside = os.path.join(self._cwd, "")
-        return {
-            str(TREE.original(path)).removeprefix(inside).replace(os.sep, "/"): path
-            for path in sorted(self.stamps())
-        }
+        return {self._known_as(str(TREE.original(path))): path for path in sorted(self.stamps())}
+
+    def deleted(self) -> list[str]:
+        """The names of the user's files that the run has deleted."""
+        return list(map(self._known_as, TREE.deleted()))
+
+    def _known_as(self, original: str) -> str:
+        """The path from the working directory, without this process's id, which varies by side."""
+        name = original.removeprefix(os.path.join(self._cwd, "")).replace(os.sep, "/")
+        folder, slash, name = name.rpartition("/")
+        return folder + slash + re.sub(rf"(?<=[._-]){os.getpid()}(?=[._-]|$)", "<pid>", name)
 
     def public(self, message: Any) -> Any:
         """The message with the user's paths in place of private ones, which differ by side."""

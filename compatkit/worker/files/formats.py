@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import io
 import json
+import pickle
 import sys
 from typing import Any
 
 import numpy as np
 
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_PICKLED = {
+    "numpy": ("ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"),
+    "collections": ("OrderedDict", "defaultdict"),
+    "builtins": ("list", "dict", "set", "int", "float", "complex"),
+}
 _SAFETENSORS = {
     "BOOL": "?", "U8": "u1", "I8": "i1", "U16": "u2", "I16": "i2", "U32": "u4", "I32": "i4",
     "U64": "u8", "I64": "i8", "F16": "f2", "F32": "f4", "F64": "f8", "C64": "c8",
@@ -16,7 +23,7 @@ _SAFETENSORS = {
 
 
 def read(path: str, data: bytes) -> Any:
-    """An array, or arrays by name. None if the format is not known."""
+    """The values in a file. None if the format is not known."""
     if data.startswith(b"\x93NUMPY") or path.endswith(".npz"):
         loaded = np.load(io.BytesIO(data))
         return dict(loaded) if hasattr(loaded, "files") else loaded
@@ -25,7 +32,26 @@ def read(path: str, data: bytes) -> Any:
     if data.startswith(b"\x89HDF") and "h5py" in sys.modules:
         with sys.modules["h5py"].File(io.BytesIO(data)) as file:
             return _hdf5(file)
+    if data.startswith(_PICKLES) and data.endswith(b"."):
+        return _pickles(data)
     return _png(data) if data.startswith(b"\x89PNG") else None
+
+
+class _DataOnly(pickle.Unpickler):
+    """Makes plain values and arrays, and runs no other code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name not in _PICKLED.get(module.partition(".")[0], ()):
+            raise pickle.UnpicklingError(name)
+        return super().find_class(module, name)
+
+
+def _pickles(data: bytes) -> Any:
+    """A file may hold several, one after the other."""
+    file, found = io.BytesIO(data), []
+    while file.tell() < len(data):
+        found.append(_DataOnly(file).load())
+    return found[0] if len(found) == 1 else found
 
 
 def _safetensors(data: bytes) -> dict[str, Any]:

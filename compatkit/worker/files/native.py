@@ -61,7 +61,12 @@ _PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
         ("Tokenizer.save", _REPLACES, 1, "path"),
         ("Tokenizer.from_file", _READS, 0, "path"),
     ],
-    "cv2": [("imwrite", _REPLACES, 0, "filename"), ("imread", _READS, 0, "filename")],
+    "cv2": [
+        ("imwrite", _REPLACES, 0, "filename"),
+        ("imread", _READS, 0, "filename"),
+        ("VideoWriter", _REPLACES, 0, "filename"),
+        ("VideoCapture", _READS, 0, "filename"),
+    ],
     "h5py.h5f": [("create", _REPLACES, 0, "name")],
     "_gdbm": [("open", _UPDATES, 0, "")],
     "pyarrow.lib": [("memory_map", _READS, 0, "path")],
@@ -91,7 +96,8 @@ def redirect(name: str, module: types.ModuleType) -> None:
 def _wrap(holder: Any, name: str, around: Function) -> None:
     if isinstance(real := getattr(holder, name, None), type):  # a name for annotations, too
         relay = around(real)
-        members = {"__new__": lambda kind, *args, **kwargs: relay(*args, **kwargs)}
+        members = {each: getattr(real, each) for each in dir(real) if each[0] != "_"}
+        members["__new__"] = lambda kind, *args, **kwargs: relay(*args, **kwargs)
         FOR_LIFE.set(holder, name, type(name, (), members))
     else:
         FOR_LIFE.wrap(holder, name, around)
@@ -130,4 +136,4 @@ def _importing_again(real: Function) -> Function:
 def _loading(library: Any) -> Any:
     if library is not None:
         TREE.fill()
-    return library
+    return TREE.to_read(library) if os.sep in str(library) else library

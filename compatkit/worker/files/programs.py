@@ -1,13 +1,12 @@
 """The programs that a run starts, which know nothing of the private tree.
 
 They start in the private working directory. Under Landlock a write to any other path fails, and
-so does the program. Without Landlock nothing could stop that write, so the user's own programs
-are not started.
+so does the program. Without Landlock nothing could stop that write, so the user's own programs are
+not started, and nor is a package's if it is given such a path.
 """
 
 from __future__ import annotations
 
-import multiprocessing.process
 import os
 import subprocess
 import sys
@@ -20,7 +19,11 @@ from ..patches import FOR_LIFE, Function
 from .python import redirected
 from .tree import TREE
 
-_LAUNCHERS = ("os", "subprocess", "asyncio", "multiprocessing", "concurrent")
+_LAUNCHERS = (
+    "os", "subprocess", "asyncio", "threading", "concurrent", "IPython", "ipykernel", "pexpect",
+    "ptyprocess",
+)  # fmt: skip
+"""These start what they are told to. IPython does so for a notebook's `!` and `%%bash`."""
 _NOT_FOUND = 127
 """A shell's exit code for a command that does not exist."""
 
@@ -32,18 +35,29 @@ def install() -> None:
     FOR_LIFE.wrap(subprocess.Popen, "__init__", _starting)
     FOR_LIFE.wrap(subprocess.Popen, "__init__", redirected(TREE.enter, 10, "cwd"))
     FOR_LIFE.wrap(os, "system", _running)
-    FOR_LIFE.wrap(multiprocessing.process.BaseProcess, "start", _multiprocessing)
 
 
-def is_the_users(through: tuple[str, ...] = _LAUNCHERS) -> bool:
-    """Whether the present call came from the user's own code, through nothing but those modules."""
+def _asker(through: tuple[str, ...]) -> str:
+    """Whose code made the present call, passing over those modules. See `frames.owner`."""
     frame: types.FrameType | None = sys._getframe()
     while frame:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if owner(frame) != "kit" and package not in through:
-            return owner(frame) == "user" and package != "compatkit"
+            return "kit" if package == "compatkit" else owner(frame)
         frame = frame.f_back
-    return False
+    return "user"
+
+
+def is_the_users(through: tuple[str, ...] = _LAUNCHERS) -> bool:
+    """Whether the present call came from the user's own code, through nothing but those modules."""
+    return _asker(through) == "user"
+
+
+def may_do_harm(arguments: object) -> bool:
+    """Whether a program that is about to start could write to a file of the user's."""
+    asker = _asker(_LAUNCHERS)
+    words = arguments if isinstance(arguments, (list, tuple)) else [arguments]
+    return asker == "user" or (asker == "package" and _names_a_real_path(" ".join(map(str, words))))
 
 
 def doubtful() -> list[str]:
@@ -88,19 +102,5 @@ def _running(real: Function) -> Function:
         status = real(command)
         _note(command, lambda: status if os.name == "nt" else os.waitstatus_to_exitcode(status))
         return status
-
-    return relay
-
-
-def _multiprocessing(real: Function) -> Function:
-    def relay(process: Any) -> None:
-        method = getattr(process, "_start_method", None) or multiprocessing.get_start_method()
-        if method == "fork":  # the child has the private tree too
-            return real(process)  # type: ignore[no-any-return]
-        TREE.fill()
-        sys.audit("compatkit.spawn", process.name)
-        real(process)
-        # A pool ends its workers with a signal.
-        _note(process.name, lambda: max(process.exitcode or 0, 0))
 
     return relay

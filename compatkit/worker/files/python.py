@@ -20,6 +20,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..frames import owner_of
 from ..patches import FOR_LIFE, Function
 from .tree import TREE
 
@@ -39,7 +40,9 @@ def install() -> None:
     FOR_LIFE.set(io, "open", builtins.open)
     wrap(io, "open_code", redirected(TREE.to_read))
     wrap(os, "open", _opening)
-    wrap(os, "stat lstat statvfs access readlink listxattr getxattr", redirected(TREE.to_read))
+    wrap(os, "statvfs access listxattr getxattr", redirected(TREE.to_read))
+    wrap(os, "lstat readlink", redirected(_link_itself))
+    wrap(os, "stat", _describing)
     wrap(os, "chmod chown utime truncate mkfifo setxattr removexattr", redirected(TREE.to_write))
     wrap(os, "mkdir", redirected(to_make))
     wrap(os, "remove unlink rmdir", redirected(TREE.to_remove))
@@ -65,13 +68,28 @@ def install() -> None:
 
 
 def _redirect_imports() -> None:
-    """Lets `import` find the modules that a run writes. A module keeps the user's path."""
+    """Lets `import` find the modules that a run writes. Tracebacks keep the user's paths."""
     system = sys.modules["_frozen_importlib_external"]
     replaced = {"stat": os.stat, "listdir": os.listdir}
     FOR_LIFE.set(system, "_os", types.SimpleNamespace(**{**vars(system._os), **replaced}))
     FOR_LIFE.wrap(importlib.machinery.SourceFileLoader, "get_data", redirected(TREE.to_read, 1))
+    FOR_LIFE.wrap(importlib.machinery.FileFinder, "find_spec", _finding)
     find_in = sys.path_hooks[-1]
     sys.path_hooks[-1] = lambda folder: find_in(TREE.original(folder) or folder)
+
+
+def _finding(real: Function) -> Function:
+    """A module of the project gets a private `__file__`, so what it saves beside it is private."""
+
+    def relay(finder: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        spec = real(finder, name, *args, **kwargs)
+        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            is_users = owner_of(spec.origin, name) == "user" and not name.startswith("compatkit")
+            if is_users and TREE.in_project(spec.origin):
+                spec.origin = TREE.private(spec.origin)
+        return spec
+
+    return relay
 
 
 def flush() -> None:
@@ -116,9 +134,22 @@ class Builtin:
         return self._function(*args, **kwargs)
 
 
+def _link_itself(path: Any) -> Any:
+    return TREE.to_read(path, follow=False)
+
+
+def _describing(real: Function) -> Function:
+    target, link = redirected(TREE.to_read)(real), redirected(_link_itself)(real)
+
+    def relay(*args: Any, **kwargs: Any) -> Any:
+        return (target if kwargs.get("follow_symlinks", True) else link)(*args, **kwargs)
+
+    return relay
+
+
 def to_make(path: Any) -> Any:
     """Where to make a folder. One that exists is made private, as the run means to write in it."""
-    return TREE.enter(path) if os.path.isdir(path) else TREE.to_write(path)
+    return TREE.enter(path) if os.path.isdir(path) else TREE.to_write(path, follow=False)
 
 
 def _to_describe(path: Any) -> Any:
@@ -183,8 +214,8 @@ def _moving(real: Function) -> Function:
 
 def _linking(real: Function) -> Function:
     def relay(src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
-        link = dst if kwargs.get("dir_fd") is not None else TREE.to_write(dst)
-        if link is not dst:  # to a private copy, as a write through it would reach the user's file
+        link = dst if kwargs.get("dir_fd") is not None else TREE.to_write(dst, follow=False)
+        if link is not dst:  # to a private copy, or native code could write through it
             folder = os.path.dirname(str(link))
             target = TREE.to_move(os.path.join(folder, os.fsdecode(src)))
             src = target if os.path.isabs(src) else os.path.relpath(target, folder)
@@ -203,6 +234,15 @@ class _Entry:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._entry, name)
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self.path, follow_symlinks=follow_symlinks)
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        is_followed = follow_symlinks and self._entry.is_symlink()
+        return (
+            os.path.isdir(self.path) if is_followed else self._entry.is_dir(follow_symlinks=False)
+        )
 
     def __fspath__(self) -> Any:
         return self.path

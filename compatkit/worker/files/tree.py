@@ -20,19 +20,21 @@ from . import caches
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "\\\\.\\")
 _MOST_ENTRIES, _MOST_BYTES = 500, 32 * 2**20
 """How much of a folder is copied for native code."""
+_MOST_HOPS = 40
+"""How many links are followed, as they may form a loop."""
 _UNTOUCHED = 1e9
 """The time that a private working directory is given. A new file in it changes that."""
 
 _chdir, _stat = os.chdir, os.stat
 """Taken before they are replaced, for what every run does."""
 
-Stamp = tuple[int, int, int]
+Stamp = tuple[int, int, int, int]
 
 
 def _stamp(path: str) -> Stamp:
     """Something that changes when a file does."""
     status = os.lstat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns
 
 
 def _listed(folder: str) -> list[os.DirEntry[str]]:
@@ -65,7 +67,9 @@ class Tree:
         self._taken: set[str] = set()
         """The user's paths at and under which the private tree holds all that there is."""
         self._copies: dict[str, Stamp] = {}
-        """The stamp of each private file as it was copied from the user's."""
+        """The stamp of each private file or folder as it was copied from the user's."""
+        self._resolved: dict[str, str] = {}
+        """By a folder's path, the same without links."""
 
     def begin(self, root: str, cwd: str, folder: str, temporary: str) -> None:
         """Starts a run, of a script in `folder`, in the private counterpart of `cwd`."""
@@ -97,6 +101,7 @@ class Tree:
                 shutil.rmtree(self.root, ignore_errors=True)
         self.is_used = False
         self._folders, self._filled, self._taken, self._copies = [], set(), set(), {}
+        self._resolved.clear()
 
     @contextlib.contextmanager
     def direct(self, is_direct: bool = True) -> Iterator[None]:
@@ -115,6 +120,16 @@ class Tree:
             rest = os.sep + drive.replace(":", ";").replace(os.sep, "#") + rest
         return (self.root + rest).rstrip(os.sep)
 
+    def _outside(self, path: str) -> str:
+        """The reverse of `private`. Any other absolute path stays as it is."""
+        if not (path + os.sep).startswith(self.root + os.sep):
+            return path
+        rest = path[len(self.root) :] or os.sep
+        if os.name != "nt":
+            return rest
+        drive, _, rest = rest[1:].partition(os.sep)
+        return drive.replace(";", ":").replace("#", os.sep) + os.sep + rest
+
     def original(self, path: Any) -> str | None:
         """The user's absolute path for a path of the run's. None if it needs no protection."""
         if not self.root or self._thread.is_direct:
@@ -122,12 +137,8 @@ class Tree:
         if not isinstance(path, (str, bytes, os.PathLike)) or not (name := os.fsdecode(path)):
             return None
         full: str = os.path.abspath(name)
-        if (full + os.sep).startswith(self.root + os.sep):
-            rest = full[len(self.root) :] or os.sep
-            if os.name != "nt":
-                return rest
-            drive, _, rest = rest[1:].partition(os.sep)
-            return drive.replace(";", ":").replace("#", os.sep) + os.sep + rest
+        if (outside := self._outside(full)) != full:
+            return outside
         is_system = full.startswith(_SYSTEM) and not full.startswith("/dev/shm/")
         is_scratch = full.startswith(os.path.dirname(self.root))
         return None if is_system or is_scratch or caches.is_download(full) else full
@@ -146,46 +157,68 @@ class Tree:
         private = self.private(original)
         return os.path.islink(private) and os.readlink(private) == original
 
-    def to_read(self, path: Any) -> Any:
-        """Where to read `path`."""
+    def _resolve(self, original: str, follow: bool, hops: int = 0) -> str:
+        """The path without the links that the run sees in it. `follow` is for its last part."""
+        folder, name = os.path.split(original)
+        if not name:
+            return original
+        resolved = self._resolved.get(folder) or self._resolve(folder, True, hops)
+        self._resolved[folder] = resolved
+        path = os.path.join(resolved, name)
+        if not follow or hops > _MOST_HOPS or not os.path.islink(link := self._location(path)):
+            return path
+        target = os.path.normpath(os.path.join(resolved, os.readlink(link)))
+        return self._resolve(self._outside(target), True, hops + 1)
+
+    def to_read(self, path: Any, follow: bool = True) -> Any:
+        """Where to read `path`. Without `follow`, a link is meant and not its target."""
         if not (original := self.original(path)):
             return path
         with self.direct():
+            original = self._resolve(original, follow) if self.is_used else original
             location = self._location(original)
+            with contextlib.suppress(FileNotFoundError):  # a copy has another time of creation
+                if location in self._copies and self._copies[location] == _stamp(location):
+                    location = original
         return path if location == os.path.abspath(os.fsdecode(path)) else location
 
-    def to_write(self, path: Any, keep: bool = True) -> Any:
+    def to_write(self, path: Any, keep: bool = True, follow: bool = True) -> Any:
         """Where to write `path`. With `keep`, what it holds now is there."""
         if not (original := self.original(path)):
             return path
         self.is_used = True
         with self.direct():
-            return self._take(original, keep)
+            private = self._take(self._resolve(original, follow), keep)
+        if not follow:  # a link may come or go
+            self._resolved.clear()
+        return private
 
     def to_move(self, path: Any) -> Any:
         """As `to_write`, with all that is in it if it is a folder."""
-        if not (original := self.original(path)):
-            return path
-        private = self.to_write(path)
-        for name in self.entries(original):
-            self.to_move(os.path.join(original, name))
-        self._taken.add(original)
+        if (private := self.to_write(path, follow=False)) is not path:
+            for name in self._names_in(private):
+                self.to_move(os.path.join(private, name))
+            self._taken.add(self._outside(private))
         return private
 
     def to_remove(self, path: Any) -> Any:
         """Where to remove or replace `path`, without copying what it holds."""
-        if not (original := self.original(path)):
+        if (private := self.to_write(path, keep=False, follow=False)) is path:
             return path
-        private = self.to_write(path, keep=False)
-        if os.path.isdir(private) and (names := list(self.entries(original))):
-            self.to_write(os.path.join(original, names[0]))  # so that the removal fails
+        if names := self._names_in(private):  # one is enough to make the removal fail
+            self.to_write(os.path.join(private, names[0]), follow=False)
         else:
-            self._taken.add(original)
+            self._taken.add(self._outside(private))
         return private
+
+    def _names_in(self, private: str) -> list[str]:
+        """What the run sees in a folder. A file or a link has nothing in it."""
+        return [] if os.path.islink(private) else list(self.entries(self._outside(private)))
 
     def entries(self, original: str) -> dict[str, os.DirEntry[str]]:
         """What the run sees in a folder, by name."""
         with self.direct():
+            original = self._resolve(original, True) if self.is_used else original
             users, private = _listed(original), _listed(self.private(original))
             if self._location(original) == original:
                 return {entry.name: entry for entry in users}
@@ -203,14 +236,18 @@ class Tree:
         private = self.private(original)
         if self._location(original) == private:
             return private
-        if os.path.isdir(original) and (keep or not os.path.islink(original)):
+        if os.path.isdir(original) and not os.path.islink(original):
             self._make_folder(original)
             return private
         self._make_folder(os.path.dirname(original))
         if os.path.lexists(original):
             if self._is_link(original):
                 os.unlink(private)
-            if keep and os.path.isfile(original):
+            if keep and os.path.islink(original):
+                target = os.readlink(original)
+                os.symlink(self.private(target) if os.path.isabs(target) else target, private)
+                self._taken.add(original)
+            elif keep and os.path.isfile(original):
                 self._copy(original)
             else:
                 open(private, "xb").close()
@@ -246,7 +283,7 @@ class Tree:
             return path
         self.is_used = True
         with self.direct():
-            self._make_folder(original)
+            self._make_folder(original := self._resolve(original, True))
             if self._filled and os.path.isdir(self.private(original)):
                 self._fill(original)
         return self.private(original)
@@ -266,9 +303,9 @@ class Tree:
         folders, entries, size = [top], _MOST_ENTRIES, _MOST_BYTES
         for folder in folders:
             for entry in self._missing(folder):
-                is_wanted = entries > 0 and not entry.name.startswith((".", "__pycache__"))
-                is_wanted &= not caches.holds(entry.path)
-                if is_wanted and entry.is_dir() and self._fits(entry.path, entries):
+                is_wanted = entries > 0 and not (entry.is_symlink() or caches.holds(entry.path))
+                is_open = entry.is_dir() and not entry.name.startswith((".", "__pycache__"))
+                if is_wanted and is_open and self._fits(entry.path, entries):
                     os.mkdir(self.private(entry.path))
                 elif is_wanted and entry.is_file() and entry.stat().st_size <= size:
                     size -= entry.stat().st_size
@@ -280,6 +317,7 @@ class Tree:
             folders += self._made_in(folder)
         for folder in filter(os.path.isdir, folders[1:]):  # code looks for the latest by its time
             os.utime(self.private(folder), (os.path.getmtime(folder),) * 2)
+            self._copies[self.private(folder)] = _stamp(self.private(folder))
         self._filled.update(folders)
         if self.may_link:  # nothing was left out, so what native code deletes stays deleted
             self._taken.update(folders)
@@ -311,16 +349,30 @@ class Tree:
             return False
 
     def written(self) -> dict[str, Stamp]:
-        """Each private file that the run has made or changed."""
+        """Each private file or link that the run has made or changed."""
         found, folders = {}, [self.root]
         with self.direct():
             for entry in (entry for folder in folders for entry in _listed(folder)):
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
-                elif entry.is_file(follow_symlinks=False):
+                elif not self._is_link(self._outside(entry.path)):
                     with contextlib.suppress(FileNotFoundError):  # another thread removed it
                         found[entry.path] = _stamp(entry.path)
         return {path: stamp for path, stamp in found.items() if self._copies.get(path) != stamp}
+
+    def deleted(self) -> list[str]:
+        """The user's files and folders that are gone for the run."""
+        with self.direct():
+            gone = (each for each in self._taken if not os.path.lexists(self.private(each)))
+            return sorted(filter(os.path.lexists, gone))
+
+    def in_project(self, original: str) -> bool:
+        """Whether it is under the working directory or the script's folder."""
+        return original.startswith(tuple(os.path.join(each, "") for each in self._folders))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a child process needs to share the tree."""
+        return {name: value for name, value in vars(self).items() if name != "_thread"}
 
 
 TREE = Tree()
