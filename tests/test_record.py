@@ -177,9 +177,9 @@ def test_what_was_entered_in_a_widget_passes_and_is_backed_up(recorded, tmp_path
 def test_an_edit_that_is_saved_while_the_notebook_runs_stays(tmp_path, monkeypatch, capsys):
     from compatkit.course import kernel
 
-    def run_while_editing(*arguments, run=kernel.run):
+    def run_while_editing(*arguments, run=kernel.run, **options):
         write(path, new_markdown_cell("Saved meanwhile"))
-        return run(*arguments)
+        return run(*arguments, **options)
 
     path = write(tmp_path / "a.ipynb", "pass")
     monkeypatch.setattr(kernel, "run", run_while_editing)
@@ -211,5 +211,5 @@ def test_a_write_that_fails_leaves_the_notebook_whole_and_a_link_stays_a_link(tm
 def test_what_could_not_pass_is_not_recorded(source, words, tmp_path, capsys):
     path = write(tmp_path / "a.ipynb", f"import os\n{source}")
     before = path.read_text()
-    assert main(["record", str(path)]) == 2 and words in capsys.readouterr().err
+    assert main(["record", "--keep-files", str(path)]) == 2 and words in capsys.readouterr().err
     assert path.read_text() == before

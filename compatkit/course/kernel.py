@@ -49,7 +49,7 @@ class _Kernels(NbvalKernelspecManager):
         spec = super().get_kernel_spec(kernel_name)
         if self.scratch and kernel_name == CURRENT_ENV_KERNEL_NAME:
             spec.argv = [sys.executable, "-c", _PRIVATE_KERNEL, self.scratch]
-            spec.argv += "-f", "{connection_file}"
+            spec.argv += "-f", "{connection_file}", "--HistoryManager.hist_file=:memory:"
         return spec
 
 

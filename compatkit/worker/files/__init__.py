@@ -132,6 +132,13 @@ class Files:
             if os.environ.get(name) != value:
                 os.environ[name] = value
 
+    def begin_again(self) -> None:
+        """Discards what the run has written, for native code that is about to run once more."""
+        if self.stamps() or TREE.deleted():
+            TREE.end()
+            self.begin(self._scratch, self._cwd, self._cwd)
+            TREE.fill()
+
     def stamps(self) -> dict[str, Stamp]:
         """The private files that are results. It changes when one of them is written."""
         if not TREE.is_used:

@@ -41,8 +41,10 @@ def _asker(through: tuple[str, ...]) -> str:
     """Whose code made the present call, passing over those modules. See `frames.owner`."""
     frame: types.FrameType | None = sys._getframe()
     while frame:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if owner(frame) != "kit" and package not in through:
+        module = str(frame.f_globals.get("__name__"))
+        package = module.partition(".")[0]
+        is_wrapper = module.startswith(str(__package__)) or frame.f_code.co_name == "relay"
+        if not (is_wrapper and owner(frame) == "kit") and package not in through:
             return "kit" if package == "compatkit" else owner(frame)
         frame = frame.f_back
     return "user"

@@ -259,6 +259,14 @@ class Tree:
         self._copies[private] = _stamp(private)
         self._taken.add(original)
 
+    def _copy_or_link(self, original: str) -> None:
+        try:
+            self._copy(original)
+        except OSError:  # it cannot be read, has just gone, or the disk is full
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self.private(original))
+            self._link(original)
+
     def _make_folder(self, original: str) -> None:
         """Gives a folder of the user's a private counterpart, if it exists and has none."""
         private = self.private(original)
@@ -309,8 +317,7 @@ class Tree:
                     os.mkdir(self.private(entry.path))
                 elif is_wanted and entry.is_file() and entry.stat().st_size <= size:
                     size -= entry.stat().st_size
-                    with contextlib.suppress(PermissionError):
-                        self._copy(entry.path)
+                    self._copy_or_link(entry.path)
                 else:
                     self._link(entry.path)
                 entries -= 1

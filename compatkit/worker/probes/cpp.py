@@ -23,6 +23,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypedDict, cast
 
 from ..execute import Run
+from ..files import FILES
 from ..frames import SNIPPET
 from ..messages import Error, Node
 from ..program import Program
@@ -194,6 +195,7 @@ def attach(run: Run, program: Program) -> None:
     for byte in poison[1:]:  # a result that changes with the poison was computed from it
         run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
         again = _Receiver(run, tool)
+        FILES.begin_again()
         with contextlib.redirect_stdout(io.StringIO()):
             _call(cell, again, byte)
         if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
