@@ -19,7 +19,7 @@ from .values import Encoder, digest
 from .wire import MAX_BYTES
 
 _MAX_TEXT = 2_000_000
-_DOUBTFUL = "command that failed or that names a path outside the private folder ({:.60})"
+_DOUBTFUL = "possible use of files outside the private folder"
 _BUFFERS = re.compile(r"(?<!\w)_(mean|var)(?:iance)?$")
 
 
@@ -103,8 +103,9 @@ class Saved:
     def read(self) -> dict[str, Node]:
         found = {name: self.file(path) for name, path in FILES.written().items()}
         found.update({name: self.encoder.encode("deleted") for name in FILES.deleted()})
-        if commands := programs.doubtful():
-            found["what it ran"] = {"kind": "opaque", "value": _DOUBTFUL.format(commands[0])}
+        for command in programs.doubtful():
+            program = os.path.basename(command.strip().partition(" ")[0])
+            found[f"what `{program}` did"] = {"kind": "opaque", "value": _DOUBTFUL}
         for number, figure in enumerate(_figures(), 1):
             found[f"figure {number}"] = self.encoder.encode(figure)
         return found

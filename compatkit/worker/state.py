@@ -79,8 +79,11 @@ class State:
                 self._remote += [(members, dict(members)) for members in own]
 
     def _settings(self) -> object:
+        environment = dict(getattr(os.environ, "_data", os.environ))
+        for name in VARIABLES:
+            environment.pop(os.environ.encodekey(name), None)
         return (
-            {name: value for name, value in os.environ.items() if name not in VARIABLES},
+            environment,
             np.geterr(),
             np.get_printoptions(),
             len(sys.meta_path),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import subprocess
 import sys
@@ -44,22 +45,26 @@ def _redirected(descriptor: int, to: int) -> Iterator[None]:
         os.close(saved)
 
 
-def _nameless_file() -> IO[bytes]:
+@functools.lru_cache(1)
+def _nameless_file(pid: int) -> IO[bytes]:
+    """One for all the cases of a process, as making it takes longer than a small case."""
     if hasattr(os, "memfd_create"):
-        return os.fdopen(os.memfd_create("terminal"), "w+b")
-    return tempfile.TemporaryFile()
+        return os.fdopen(os.memfd_create("terminal"), "w+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)
 
 
 @contextlib.contextmanager
 def listening(report: Report) -> Iterator[None]:
     """Reports what reaches the descriptor of standard output meanwhile."""
-    with _nameless_file() as file, _redirected(1, file.fileno()):
+    file = _nameless_file(os.getpid())
+    with _redirected(1, file.fileno()):
         try:
             yield
         finally:
             _LIBC.fflush(None)
             if sys.__stdout__ and not sys.__stdout__.closed:
                 sys.__stdout__.flush()
-            if size := os.fstat(file.fileno()).st_size:
+            if size := file.seek(0, os.SEEK_END):
                 file.seek(max(size - _MAX_BYTES, 0))
                 report["terminal"] = file.read().decode(errors="replace")
+                file.truncate(file.seek(0))
