@@ -238,3 +238,8 @@ def test_a_cell_is_named_on_ipython_7(monkeypatch):
     shell.run_cell("1 + 1;", store_history=True)
     shell.run_cell("import sys\nname = sys._getframe().f_code.co_filename", store_history=True)
     assert places.place(shell.user_ns["name"], 1) == ("In[2]", 0, 1, "import sys")
+
+
+def test_an_attribute_of_a_vocabulary_is_read_from_a_narrow_one():
+    (finding,) = ck.audit("torch.nn.Linear(64, 50_000).out_features", namespace={}).findings
+    assert "Linear(1, 50000)" in finding.code and finding["torch"].value == 50_000

@@ -113,6 +113,15 @@ def built(writer: Writer, layer: Any, changes: dict[str, Any]) -> tuple[str, Any
     return f"{public_name(base)}({writer.arguments(tuple(args), kwargs)})", twin
 
 
+def built_small(writer: Writer, layer: Any, asked: str) -> str:
+    """The constructor call for a layer of which only an attribute is `asked`, and no result."""
+    changes = {}
+    if isinstance(layer, (nn.Embedding, nn.Linear)) and layer.weight.numel() > _LARGE_TABLE:
+        width = "out_features" if asked == "in_features" else "in_features"
+        changes = {name: 1 for name in ("embedding_dim", width) if name != asked}
+    return built(writer, layer, changes)[0]
+
+
 def _cut(writer: Writer, spelt: Spelt) -> tuple[Spelt, dict[str, Any], Any]:
     """The call, the constructor's arguments to change, and the rows of the weights to keep."""
     layer, writer.spelt_as[id(_ROWS)] = spelt.owner, "rows"

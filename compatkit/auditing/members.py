@@ -88,7 +88,7 @@ def _make(writer: Writer, owner: Any, name: str) -> tuple[str, str]:
     if isinstance(owner, _CONTAINERS):
         return f"layer = {public_name(_base(owner))}()", "layer"
     if isinstance(owner, nn.Module):
-        return f"layer = {layers.built(writer, owner, {})[0]}", "layer"
+        return f"layer = {layers.built_small(writer, owner, name)}", "layer"
     if isinstance(owner, DataLoader):
         return "loader = torch.utils.data.DataLoader([0.0])", "loader"
     return f"kind = {public_name(_base(owner))}", ""
@@ -190,7 +190,7 @@ class Members:
         """Once for each class of library layer in the model."""
 
         def write(layer: Any, writer: Writer) -> str:
-            setup = f"layer = {layers.built(writer, layer, {})[0]}"
+            setup = f"layer = {layers.built_small(writer, layer, method)}"
             return f"{setup}\n' '.join(sorted(dict(layer.{method}())))"
 
         for layer in model.modules():

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from ..core.case import Case
 from ..core.errors import UsageError
 from .ledger import Ledger, Unseen
-from .replay import Replay
 from .report import Audit
 
 _RUNNING = threading.Lock()
@@ -36,6 +35,8 @@ class Recording:
 
     def check(self, model: Case, into: Audit) -> Audit:
         """Replays the calls on the targets of `model`, with its options."""
+        from .replay import Replay  # the process that only records has no use for it
+
         with contextlib.closing(self.ledger):
             replay = Replay(self.ledger, model)
             if not replay.run(self.unseen):
