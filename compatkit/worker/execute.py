@@ -45,7 +45,8 @@ def _wait_for_the_rest() -> None:
     """Waits for the threads and processes that Python would wait for at the end of a script."""
     for stop in reversed(vars(threading)["_threading_atexits"]):  # such as an executor's
         stop()
-    for task in (*threading.enumerate(), *multiprocessing.active_children()):
+    tasks: list[Any] = [*threading.enumerate(), *multiprocessing.active_children()]
+    for task in tasks:
         if not task.daemon and task is not threading.current_thread():
             task.join()
 

@@ -227,7 +227,7 @@ def _linking(real: Function) -> Function:
 class _Entry:
     """An entry of a folder, with the path by which the run asked for it."""
 
-    def __init__(self, entry: os.DirEntry[str], folder: str | bytes) -> None:
+    def __init__(self, entry: os.DirEntry[str], folder: Any) -> None:
         self._entry = entry
         self.name: Any = os.fsencode(entry.name) if isinstance(folder, bytes) else entry.name
         self.path: Any = os.path.join(folder, self.name)
