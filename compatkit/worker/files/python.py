@@ -74,8 +74,8 @@ def _redirect_imports() -> None:
     FOR_LIFE.set(system, "_os", types.SimpleNamespace(**{**vars(system._os), **replaced}))
     FOR_LIFE.wrap(importlib.machinery.SourceFileLoader, "get_data", redirected(TREE.to_read, 1))
     FOR_LIFE.wrap(importlib.machinery.FileFinder, "find_spec", _finding)
-    find_in = sys.path_hooks[-1]
-    sys.path_hooks[-1] = lambda folder: find_in(TREE.original(folder) or folder)
+    find_in = importlib.machinery.FileFinder.path_hook(*system._get_supported_file_loaders())
+    sys.path_hooks.insert(1, lambda folder: find_in(TREE.original(folder) or folder))
 
 
 def _finding(real: Function) -> Function:
