@@ -45,7 +45,7 @@ def _redirected(descriptor: int, to: int) -> Iterator[None]:
         os.close(saved)
 
 
-@functools.lru_cache(1)
+@functools.cache
 def _nameless_file(pid: int) -> IO[bytes]:
     """One for all the cases of a process, as making it takes longer than a small case."""
     if hasattr(os, "memfd_create"):
