@@ -18,7 +18,7 @@ test: $(READY) $(OLD)/.ready  ## all tests, and every notebook under strict nbva
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 quick: $(READY)  ## the first test of each part, and the first notebook: about two minutes
-	$(BIN)/pytest -n 2 --quick $(PARTS:%=tests/test_%.py) notebooks/00_start.ipynb $(ARGS)
+	$(BIN)/pytest -n 2 --quick $(foreach part,$(PARTS),$(wildcard tests/*/test_$(part).py)) notebooks/00_start.ipynb $(ARGS)
 
 processors: $(READY) $(OLD)/.ready  ## every notebook as older x86 processors would run it
 	bash .ci/processor avx2 $(BIN)/pytest -n 2 notebooks $(ARGS)

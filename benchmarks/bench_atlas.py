@@ -26,7 +26,7 @@ import compatkit as ck
 from compatkit.core.journal import Journal
 from compatkit.core.storage import read_header
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from plain_scripts import run_script, shows
 
 PARTS = 5

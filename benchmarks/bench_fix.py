@@ -15,7 +15,7 @@ from pathlib import Path
 import compatkit as ck
 from compatkit.running import parallel
 
-sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "tests")]
+sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "tests/support")]
 import programs_to_port as programs  # noqa: E402
 
 

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests/support"))
 
 
 def checker(tool):
@@ -37,7 +37,7 @@ def five_passes(x):
     """Seconds for the least that `compare_models` runs: two in float64, and Paddle's twice."""
     import paddle
     import torch
-    from ported import resnets
+    from ported_models import resnets
 
     (ours, theirs, _), (wide, wide_port, _) = resnets(), resnets()
     y = paddle.to_tensor(x.numpy())
@@ -53,7 +53,7 @@ def five_passes(x):
 def measure(tool):
     check = checker(tool)
     import torch
-    from ported import resnets
+    from ported_models import resnets
 
     x, found = torch.randn(2, 3, 224, 224), []
     for grad in (False, True):

@@ -1,4 +1,4 @@
-"""`trace` against `compare`, in turns, on the six programs in tests/programs."""
+"""`trace` against `compare`, in turns, on the six programs in tests/programs/short."""
 
 import statistics
 import time
@@ -9,7 +9,7 @@ import compatkit as ck
 
 def main():
     ck.compare("1")
-    for path in sorted(Path(__file__).parent.parent.glob("tests/programs/*.py")):
+    for path in sorted(Path(__file__).parent.parent.glob("tests/programs/short/*.py")):
         times = {ck.compare: [], ck.trace: []}
         for _ in range(9):
             for function, taken in times.items():

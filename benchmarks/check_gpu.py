@@ -224,7 +224,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         journal, tests_log, atlas_log = (Path(folder, n) for n in ("atlas.jsonl", "t.log", "a.log"))
         options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--noconftest", "-c"]
-        tests = start("-m", "pytest", *options, os.devnull, "tests/test_gpu.py", log=tests_log)
+        tests = start(
+            "-m", "pytest", *options, os.devnull, "tests/worker/test_gpu.py", log=tests_log
+        )
         jobs = min(given.jobs, 12)
         survey = start(
             "-c", ATLAS, journal, jobs, given.samples, " ".join(TARGETS), given.ops, log=atlas_log

@@ -20,10 +20,15 @@ _HOMES = {
     "loading": ("load",),
     "results": ("Results", "compare_many"),
     "running.pool": ("shutdown",),
-    "atlas": ("atlas", "known"),
+    "atlas.findings": ("known",),
+    "atlas.plan": ("atlas_cases",),
+    "atlas.whole": ("atlas",),
     "auditing": ("audit",),
     "course.files": ("SOLUTIONS",),
-    "cpp": ("clear_cpp_cache", "compare_cpp", "compare_cpp_many", "compare_gtest"),
+    "course.cheat_sheet": ("cheat_sheet",),
+    "cpp.cache": ("clear_cpp_cache",),
+    "cpp.compare": ("compare_cpp", "compare_cpp_many"),
+    "cpp.gtest": ("compare_gtest",),
     "explore.axes": ("DEVICES", "DTYPES", "Expr", "LAYOUTS", "SHAPES", "SPECIAL_VALUES"),
     "explore.changes": ("changes",),
     "explore.explorer": ("explore", "playground"),
@@ -37,7 +42,7 @@ _HOMES = {
     "models.weights": ("convert_weights",),
     "teaching.exercise": ("exercise",),
     "teaching.quiz": ("quiz",),
-    "trace": ("trace",),
+    "trace.run": ("trace",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -6,13 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from .core.case import make_case
 from .core.errors import UsageError, VerdictError
 from .core.observation import Observation
 from .core.outcome import ASPECTS, NOTES
 from .core.record import Record
-from .core.sources import Code
 from .core.targets import DEFAULT, Targets
+from .preparing.make import make_case
+from .preparing.sources import Code
 from .running.runner import run
 from .views import export, html, text
 from .views.picture import Picture, picture

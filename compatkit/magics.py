@@ -15,10 +15,10 @@ from IPython.display import display
 import compatkit as ck
 
 from .core.errors import UsageError
-from .core.namespace import notebook_inputs
-from .core.snippets import split_sides
 from .core.targets import DEFAULT, Target, parse_targets
 from .options import add_cpp_options, add_options, read_options, with_cpp_options
+from .preparing.namespace import notebook_inputs
+from .preparing.snippets import split_sides
 from .running.pool import source
 from .teaching import answers
 

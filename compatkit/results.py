@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from .comparison import Comparison
 from .core import storage
-from .core.case import make_case
 from .core.errors import UsageError
 from .core.journal import Journal
 from .core.outcome import ASPECTS, NOTES, VERDICTS
 from .core.record import Record
 from .core.targets import DEFAULT, Targets, parse_targets
+from .preparing.make import make_case
 from .running.parallel import run_spread
 from .views import listing
 from .views.labels import choices, matching

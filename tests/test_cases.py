@@ -53,6 +53,8 @@ def test_batched_in_shuffled_order(seed):
 
 
 def check_real(case, result):
+    """Where two verdicts would be fair, `verdict` pins the one that the kit gives."""
+    assert result.verdict == case.get("verdict", result.verdict), result
     assert result.verdict in case["allowed"] or case.get("or_note") in result.notes, result
 
 

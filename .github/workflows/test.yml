@@ -46,8 +46,8 @@ jobs:
       - run: python -m pip install -c constraints.txt -e ".[dev]"
       - run: compatkit doctor
       - run: >-
-          pytest tests/test_verdicts.py tests/test_randomness.py tests/test_second_runs.py
-          tests/test_portability.py notebooks/00_start.ipynb
+          pytest tests/judge/test_verdicts.py tests/worker/test_randomness.py tests/judge/test_second_runs.py
+          tests/running/test_portability.py notebooks/00_start.ipynb
 
   oldest-worker:
     runs-on: ubuntu-latest

@@ -31,6 +31,11 @@ class _Tabled(Results):
     def _repr_html_(self) -> str:
         return view.as_html(self.table)
 
+    def to_html(self, path: storage.PathLike) -> None:
+        """Writes the findings as one page that needs nothing else."""
+        with storage.replacing(path) as partial:
+            partial.write_text(page(self), encoding="utf-8")
+
     def browse(self) -> AtlasView:
         """The searchable widget, which is also how several ops display in a notebook."""
         from .widget import AtlasView

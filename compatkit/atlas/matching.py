@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.messages import Node
 from ..core.record import Record
-from ..core.snippets import parse, torch_aliases
 from ..core.tensors import leaves, to_array, widen
-from ..worker.messages import Node
+from ..preparing.snippets import parse, torch_aliases
 from . import shipped
 from .card import concerning
 from .grouping import messages

@@ -12,13 +12,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
-from ..core.case import Case, make_case
+from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.targets import DEFAULT, Targets
+from ..preparing.make import make_case
 from ..running.parallel import Died, Remote
 from ..views import wording
-from ..worker.probes.op_db_messages import Catalog, Entry, Samples
 from . import lookup, shipped
+from .probes.op_db_messages import Catalog, Entry, Samples
 from .samples import Sample
 from .view import DTYPES
 from .written import written
@@ -48,7 +49,7 @@ def _reader(python: str, pid: int) -> Remote:
 def _ask(python: str, function: str, *arguments: Any) -> Any:
     try:
         reader = _reader(python, os.getpid())
-        return reader.call("_compatkit_worker.probes.op_db", function, *arguments)
+        return reader.call("_compatkit.atlas.probes.op_db", function, *arguments)
     except Died:
         raise
     except OSError as error:
@@ -184,7 +185,7 @@ class Plan:
         return Batch(wanted, batch.total - len(batch.samples) + len(wanted), batch.left_out)
 
 
-def cases(
+def atlas_cases(
     ops: Names = None,
     dtypes: Names = None,
     samples: int | None = None,

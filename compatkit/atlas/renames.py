@@ -17,9 +17,9 @@ from typing import Any
 
 from ..core.case import Case
 from ..core.errors import UsageError
+from ..core.messages import Json
 from ..core.targets import Target
 from ..running.runner import run
-from ..worker.messages import Json
 
 REMARK = "Paddle's side has Paddle's names for the call and its keywords, and no other change."
 Signatures = dict[str, list[str] | None]
@@ -58,9 +58,9 @@ _SCHEDULED = re.compile(
 
 
 def read_names(target: Target, **asked: list[str]) -> Json:
-    """What `worker/probes/names.py` finds."""
+    """What `probes/names.py` finds."""
     case = Case("None", (target,), timeout=120)
-    (seen,) = run(case, tool=lambda *_: {"name": "names", **asked}).observations
+    (seen,) = run(case, tool=lambda *_: {"name": "atlas.probes.names", **asked}).observations
     if seen.extra is None:
         raise UsageError(f"cannot read the names in {target.spec}: {seen.reason or seen.error}")
     return dict(seen.extra)

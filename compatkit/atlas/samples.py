@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ..core.case import Case
+from ..core.messages import InputNode
 from ..views.source import literal
-from ..worker.inputs import InputNode
-from ..worker.probes.op_db_messages import PlainSample
+from .probes.op_db_messages import PlainSample
 from .renames import REMARK
 
 VARIANTS = {

@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..core import storage
+from ..core.messages import Json
 from ..core.record import Record
 from ..judge.verdicts import doubt, withdraw
 from ..running.runner import stream
 from ..views import listing
-from ..worker.messages import Json
-from ..worker.probes.op_db_messages import Entry
 from . import grouping, renames
 from .plan import Batch, Plan
+from .probes.op_db_messages import Entry
 from .rewriting import renamed, rewrite
 from .samples import FORMS, Sample, Trial
 from .vetting import vet

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from ..core.case import make_case
 from ..core.errors import UsageError
-from ..core.sources import Code
 from ..core.targets import DEFAULT, Targets
+from ..preparing.make import make_case
+from ..preparing.sources import Code
 from ..running.pool import source
 from .ledger import Ledger
 from .process import Program, recorded

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from ..core.carry.layers import library_class
+from ..preparing.carry.layers import library_class
 from . import spelling, training
 from .layers import is_whole
 from .places import is_kit, is_own, passes_on, site_of

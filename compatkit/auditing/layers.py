@@ -16,7 +16,7 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..core.carry.layers import constructor_arguments, library_class, mismatch
+from ..preparing.carry.layers import constructor_arguments, library_class, mismatch
 from .ledger import LOADING
 from .places import Place
 from .spelling import Skip, Spelt, is_torchs, public_name

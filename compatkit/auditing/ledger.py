@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from ..worker.inputs import Inputs
+from ..core.messages import Inputs
 from ..worker.values import digest
 from .places import Place
 

@@ -17,7 +17,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..core.carry.layers import library_class
+from ..preparing.carry.layers import library_class
 from ..worker.patches import Function, Patches
 from . import layers, reads, training
 from .frames import is_programs

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ..core.errors import UsageError
-from ..core.sources import Code
+from ..preparing.sources import Code
 from ..running import pool
 from ..running.guard import kill
 from ..running.sides import working_directory

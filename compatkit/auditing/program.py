@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..core import sources
 from ..core.errors import UsageError
-from ..core.sources import Code
+from ..preparing import sources
+from ..preparing.sources import Code
 from ..worker.files import TREE
 from .places import SHOWN_AS, place
 

@@ -21,7 +21,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..core.carry.layers import library_class
+from ..preparing.carry.layers import library_class
 from ..worker.patches import Function, Patches
 from ..worker.values import find
 from . import frames, holders, snippets, spelling, training, weights

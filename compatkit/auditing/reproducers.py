@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..core.case import Case
+from ..core.messages import InputNode, Inputs
 from ..core.record import Record
 from ..core.tensors import to_array, widen
+from ..core.wire import is_inexact
 from ..running.runner import run
 from ..views.source import PERIOD
-from ..worker.inputs import InputNode, Inputs, as_array
-from ..worker.wire import is_inexact
+from ..worker.inputs import as_array
 from .ledger import LOADING
 
 _FEW, _SHORT = 64, 4

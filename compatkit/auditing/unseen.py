@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ..core.snippets import torch_aliases
+from ..preparing.snippets import torch_aliases
 from .ledger import Unseen
 from .names import MAKERS, UNTOLD, Names
 from .places import is_own, keywords, place, tree

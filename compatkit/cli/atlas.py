@@ -45,7 +45,7 @@ def _split(values: list[str] | None) -> list[str] | None:
 
 
 def _atlas(arguments: argparse.Namespace) -> int:
-    from ..atlas import atlas
+    from ..atlas.whole import atlas
     from ..running.parallel import dask_executor
 
     check_outputs(results=[arguments.findings], others=[arguments.path, arguments.html])
@@ -62,7 +62,7 @@ def _atlas(arguments: argparse.Namespace) -> int:
 
 
 def _known(arguments: argparse.Namespace) -> int:
-    from ..atlas import known
+    from ..atlas.findings import known
 
     check_outputs(others=[arguments.html])
     if arguments.html or not arguments.names:
@@ -75,7 +75,7 @@ def _known(arguments: argparse.Namespace) -> int:
 
 
 def _show(results: Any, path: str | None) -> int:
-    from ..atlas import page
+    from ..atlas.findings import page
 
     print(results)
     if path:

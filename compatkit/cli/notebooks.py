@@ -59,7 +59,7 @@ def _lab(arguments: argparse.Namespace) -> int:
 
 
 def _new(arguments: argparse.Namespace) -> int:
-    from ..atlas import known
+    from ..atlas.findings import known
     from ..course.record import record
     from ..course.starter import start
 

@@ -11,8 +11,8 @@ from typing import Any
 import compatkit as ck
 
 from ..core.errors import UsageError
-from ..core.snippets import decode
 from ..options import add_cpp_options, add_options, read_options, with_cpp_options
+from ..preparing.snippets import decode
 from ..views import listing
 from .outputs import check_outputs
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..worker.messages import Error, Node, Start, Weight
+from .messages import Error, Node, Start, Weight
 from .tensors import leaves, to_python
 
 

@@ -10,9 +10,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..worker.wire import ITEMSIZE
 from .outcome import ASPECTS, NOTES, STRICT, VERDICTS
 from .tensors import NUMBERS, leaves, members
+from .wire import ITEMSIZE
 
 Check = Callable[[Any], None] | type
 """A function that raises Damaged, or the exact type that a value must have."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..worker.adapters.base import NUMPY
-from ..worker.messages import Node
-from ..worker.wire import ITEMSIZE, is_inexact
+from .messages import Node
+from .wire import ITEMSIZE, is_inexact
 
 NUMBERS = ("bool", "int", "float", "complex")
 

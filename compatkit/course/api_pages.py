@@ -6,9 +6,9 @@ import functools
 from collections.abc import Iterator
 from html import escape
 
-from ..atlas import known, shipped
+from ..atlas import shipped
 from ..atlas.card import STATES
-from ..atlas.findings import Findings
+from ..atlas.findings import Findings, known
 from ..atlas.lookup import spelt
 from ..atlas.webpage import SPELLINGS
 from ..views.table import badge

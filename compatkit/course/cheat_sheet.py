@@ -13,14 +13,14 @@ from urllib.parse import quote
 
 from ..comparison import Comparison, compare
 from ..core.errors import VerdictError
-from ..core.snippets import split_sides
+from ..core.messages import Node
 from ..core.tensors import to_array, widen
+from ..preparing.snippets import split_sides
 from ..results import compare_many
 from ..views import html, wording
 from ..views.shown import Shown
-from ..worker.messages import Node
 from ..worker.probes.gradients import cotangent
-from .files import find, read
+from .files import find, read, shipped
 
 
 def _value(node: Node, with_dtype: bool, divisor: float | None = None) -> str:
@@ -141,3 +141,8 @@ class CheatSheet(Shown):
             for each, torch, paddle in self._rows
         )
         return html.scrolling("".join(rows))
+
+
+def cheat_sheet(folder: str | Path | None = None) -> CheatSheet:
+    """Lists the cells tagged `cheat` in a folder of notebooks, by default the course's lessons."""
+    return CheatSheet(shipped() / "ops" if folder is None else folder)

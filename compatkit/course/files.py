@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..core import notebooks
 from ..core.errors import UsageError
-from ..core.sources import read_bytes
 from ..core.storage import replacing
+from ..preparing import notebooks
+from ..preparing.sources import read_bytes
 
 SOLUTIONS = Path(__file__).with_name("solutions")
 """The lessons' solutions. They lie in the package, so that a lesson's source gives none away."""

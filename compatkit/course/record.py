@@ -14,8 +14,8 @@ from typing import Any
 import nbformat
 
 from ..core.errors import UsageError
-from ..core.sources import read_bytes
 from ..core.storage import replacing
+from ..preparing.sources import read_bytes
 from . import kernel, outputs
 from .files import read
 from .kernel import Ran

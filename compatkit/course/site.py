@@ -21,7 +21,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
-from ..atlas import page as atlas_page
+from ..atlas.findings import page as atlas_page
 from ..core.errors import UsageError
 from ..views.wording import count
 from . import api_pages

@@ -16,12 +16,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from ..core.messages import Error
 from ..running.guard import Guard, kill
 from ..running.workers import Cancelled, Unavailable
-from ..worker.messages import Error
-from ..worker.probes.cpp import COLUMNS, Build
 from . import cache, diagnostics
 from .cell import Cell, translation_unit
+from .probes.library import COLUMNS, Build
 from .toolchain import Toolchain
 
 _SECONDS = 900

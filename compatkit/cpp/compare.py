@@ -10,20 +10,21 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from ..comparison import Comparison
-from ..core.case import Case, make_case
+from ..core.case import Case
 from ..core.errors import UsageError
+from ..core.messages import Error, Json
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, Target, Targets, parse_targets
+from ..preparing.make import make_case
 from ..results import Results
 from ..running.pool import source
 from ..running.runner import stream
 from ..running.workers import Unavailable
-from ..worker.messages import Error, Json
-from ..worker.probes.cpp import COLUMNS, Build, Tool
 from . import cache, diagnostics, throws, toolchain
 from .build import Builder
 from .cell import Cell
+from .probes.library import COLUMNS, Build, Tool
 
 _Built = TypeVar("_Built")
 _OPTIONS = ("rtol", "atol", "strict", "timeout")
@@ -141,7 +142,9 @@ def _run(cases: list[Case]) -> list[Record]:
 
         def tool(case: Case, at: int) -> Json:
             cell = Cell.of(case.code_for(targets[at]))
-            about = Tool(name="cpp", code="result", bare=cell.bare, calls=cell.calls())
+            about = Tool(
+                name="cpp.probes.library", code="result", bare=cell.bare, calls=cell.calls()
+            )
             if cell.asserts:
                 about.update({"strings": cell.text, "by_order": bool(case.sides)})
             return {**about, **builds(case)[at], "columns": COLUMNS}

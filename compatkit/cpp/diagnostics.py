@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..worker.messages import Error
+from ..core.messages import Error
 from .cell import Cell
 
 _PLACE = re.compile(r"\b(?:cell_([0-9a-f]{32})|(?<![\w/.-])lead):(\d+)")

@@ -10,19 +10,20 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.case import Case, make_case
+from ..core.case import Case
 from ..core.errors import UsageError
+from ..core.messages import Error, Json
 from ..core.observation import Observation
 from ..core.targets import DEFAULT, Target, Targets, labels, parse_targets
+from ..preparing.make import make_case
 from ..results import Results
 from ..running.runner import stream
 from ..views import wording
-from ..worker.messages import Error, Json
-from ..worker.probes.cpp import COLUMNS
 from . import cache, throws, toolchain
 from .cell import Cell
 from .compare import built_at_once, check, failed_build
 from .outline import TEST, Outline
+from .probes.library import COLUMNS
 from .suite import Suite, SuiteBuild, SuiteBuilder, read
 
 PathLike = str | os.PathLike[str]
@@ -118,7 +119,7 @@ class _Run:
         outlines, test = self.outlines.values(), self.tests.get(case.labels.get("test", ""))
         return {
             **self.builds[at],
-            "name": "cpp",
+            "name": "cpp.probes.library",
             "code": "result",
             "bare": "\n".join(each.bare for each in outlines),
             "strings": "\n".join(each.text for each in outlines),

@@ -15,15 +15,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from ..core.snippets import decode
-from ..core.sources import read_bytes
+from ..core.messages import Error
+from ..preparing.snippets import decode
+from ..preparing.sources import read_bytes
 from ..running.workers import Unavailable
-from ..worker.messages import Error
-from ..worker.probes.cpp import Build
 from . import cache, diagnostics
 from .build import Builder, gist
 from .cell import INCLUDE
 from .outline import TEST, Declaration, Outline
+from .probes.library import Build
 
 _MAX_HEADERS = 200
 _LACKS = "::compatkit::lacks"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from ..core.messages import Error, Node
 from ..core.observation import Observation
-from ..worker.messages import Error, Node
 from .cell import Cell
 
 _LOOP = re.compile(r"\b(?:for|while)\s*(?=\()|\bdo\s*(?=\{)")

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.inputs import pack
 from ..core.lines import Spans, prepend
 from ..core.targets import Target
+from ..core.wire import ITEMSIZE
+from ..preparing.inputs import pack
 from ..views.labels import label_of as label_of
 from ..views.labels import usual_name
 from ..views.source import input_lines
-from ..worker.wire import ITEMSIZE
 
 OPTIONS = (
     "paddle", "numpy", "inputs", "rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu",

@@ -14,13 +14,14 @@ from IPython import get_ipython
 from traitlets import TraitError
 
 from ..comparison import Comparison
-from ..core.case import Case, make_case
+from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.namespace import notebook_inputs
 from ..core.record import Record
-from ..core.snippets import split_sides
 from ..core.targets import DEFAULT, Targets, parse_targets
 from ..fix.widget import SEARCHING, can_fix, fix_html
+from ..preparing.make import make_case
+from ..preparing.namespace import notebook_inputs
+from ..preparing.snippets import split_sides
 from ..running.runner import run, run_warm, stream
 from ..running.workers import Cancelled
 from ..views import html, wording

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..comparison import Comparison
-from ..core.case import make_case
 from ..core.errors import UsageError
+from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array, widen
+from ..core.wire import ITEMSIZE
+from ..preparing.make import make_case
 from ..running.runner import run
 from ..views import html, text, wording
 from ..views.picture import Picture
-from ..worker.messages import Node
-from ..worker.wire import ITEMSIZE
 from .axes import check_used, split_keywords
 from .origins import read_shapes
 

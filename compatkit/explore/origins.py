@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.case import make_case
 from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array
+from ..preparing.make import make_case
 from ..running.runner import run_many
 from ..views import html, text, wording
 from ..views.grids import Cell, describe_window, grids, window

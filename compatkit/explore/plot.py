@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..comparison import Comparison
-from ..core.case import make_case
 from ..core.errors import UsageError
+from ..core.messages import Node
 from ..core.outcome import ASPECTS
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import marks, to_array, widen
+from ..core.wire import is_inexact
+from ..preparing.make import make_case
 from ..running.runner import run
 from ..views import html, wording
 from ..views.curves import Curves, chart
@@ -22,9 +24,7 @@ from ..views.labels import label_of
 from ..views.picture import WEIGHTED, Picture
 from ..worker.adapters.base import NUMPY
 from ..worker.inputs import as_array
-from ..worker.messages import Node
 from ..worker.probes.gradients import cotangent
-from ..worker.wire import is_inexact
 from .axes import check_used, named_dtype, split_keywords
 
 _POINTS, _MAX_POINTS, _MAX_SPANS = 256, 10_000, 4

@@ -22,11 +22,12 @@ from hypothesis import configuration, errors, strategies
 from hypothesis.internal.conjecture.providers import HypothesisProvider
 
 from ..comparison import Comparison
-from ..core.case import Case, make_case
+from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.outcome import ASPECTS, STRICT
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
+from ..preparing.make import make_case
 from ..running.runner import run, stream
 from ..views import wording
 from ..views.picture import headline

@@ -12,9 +12,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from ..core.errors import UsageError
+from ..core.wire import ITEMSIZE, is_inexact
 from ..views.source import literal
 from ..worker.adapters.base import NUMPY
-from ..worker.wire import ITEMSIZE, is_inexact
 from .axes import DTYPES, Expr
 
 LAYOUTS = ("contiguous", "transposed", "offset", "stepped")

@@ -6,11 +6,11 @@ import contextlib
 import functools
 from typing import Any, Self
 
-from ..core.case import make_case
 from ..core.errors import UsageError
 from ..core.record import Record
 from ..core.schema import each, fields, require
 from ..core.targets import DEFAULT, Targets
+from ..preparing.make import make_case
 from ..results import Labels, Results
 from ..running.runner import stream
 from ..views import matrix, summary

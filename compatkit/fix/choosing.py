@@ -15,13 +15,13 @@ from ..atlas.renames import Renames
 from ..atlas.samples import VARIANTS, Sample, Trial
 from ..atlas.vetting import vet
 from ..core.case import Case
+from ..core.messages import Error
 from ..core.record import Record
 from ..running.runner import stream
-from ..worker.messages import Error
-from ..worker.probes.porting import Call
 from . import options
 from .catalogue import catalogue
 from .options import Option, Options
+from .probes.porting import Call
 from .sites import Site
 
 SHORT = 12

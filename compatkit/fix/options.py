@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..atlas import shipped
 from ..atlas.renames import Renames
-from ..core.snippets import parse
+from ..preparing.snippets import parse
 from . import translator
 from .catalogue import Remedy, catalogue
 from .native import spellings_of

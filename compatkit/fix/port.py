@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from ..atlas.renames import REMARK
 from ..core.errors import UsageError
-from ..core.inputs import needed_by
 from ..core.record import Record
-from ..core.snippets import free_names
 from ..core.storage import replacing
 from ..core.targets import Target
+from ..preparing.inputs import needed_by
+from ..preparing.snippets import free_names
 from ..views import export, html, wording
 from ..views.copying import copyable
 from ..views.picture import headline

@@ -13,8 +13,8 @@ from ..atlas import renames
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.record import Record
-from ..core.snippets import parse
 from ..core.targets import Target
+from ..preparing.snippets import parse
 from ..running.runner import run
 from . import program, rewrite
 from .choosing import REAL, Choice, Chooser
@@ -58,7 +58,7 @@ class _Porter:
     def _watch(self) -> Chooser:
         numbers = {site: at for at, site in enumerate(s for f in self.files for s in f.sites)}
         code, *others = (file.watched(numbers) for file in self.files)
-        tool = {"name": "porting", "code": code, "files": dict(zip(self._paths, others))}
+        tool = {"name": "fix.probes.porting", "code": code, "files": dict(zip(self._paths, others))}
         alone = self.flat.replace(
             targets=self.case.targets[:1], grad=False, timeout=5 * self.case.timeout
         )
@@ -96,7 +96,7 @@ class _Porter:
         main, *others = (rewrite.port(f, chosen, () if f.name else inputs) for f in self.files)
         if (key := (main, *others)) not in self.drafts:
             files = {path: each.code for path, each in zip(self._paths, others)}
-            tool = {"name": "porting", "files": files, "alone": True}
+            tool = {"name": "fix.probes.porting", "files": files, "alone": True}
             case = self.case.replace(sides={"paddle": main.code})
             originals = {file.name: file.module.code for file in self.files}
             ports = dict(zip(originals, (main, *others)))

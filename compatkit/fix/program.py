@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from ..core.case import Case
-from ..core.notebooks import hoist_futures
-from ..core.snippets import parse
+from ..core.messages import Inputs
+from ..preparing.notebooks import hoist_futures
+from ..preparing.snippets import parse
 from ..views.source import input_lines
-from ..worker.inputs import Inputs
 from ..worker.rebuild import _Rebuild
 
 _MAX_FILES = 200

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import libcst as cst
 import libcst.matchers as m
 
-from ..core.snippets import torch_aliases
+from ..preparing.snippets import torch_aliases
 from .catalogue import bound_names, catalogue, free_names
 from .options import Option
 from .sites import File, Site, text_of, with_operands

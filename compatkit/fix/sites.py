@@ -14,7 +14,7 @@ import libcst.matchers as m
 from libcst import metadata
 
 from ..atlas.lookup import OPERATORS
-from ..worker.probes.porting import Seen
+from .probes.porting import Seen
 
 Change = Callable[[int, Any], Any]
 """Is given an operand's position and node, and returns the node to take its place."""
@@ -342,7 +342,7 @@ class File:
         return self.module.visit(Changer())
 
     def watched(self, numbers: dict[Site, int]) -> str:
-        """The text, with every site telling `worker/probes/porting.py` of its operands."""
+        """The text, with every site telling `probes/porting.py` of its operands."""
 
         def told(member: str, *values: Any) -> cst.Call:
             args = (cst.Integer(str(each)) if isinstance(each, int) else each for each in values)

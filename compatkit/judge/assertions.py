@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import cast
 
+from ..core.messages import THROWS, Checks, Origin
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS
 from ..views import wording
 from ..views.reasons import sentence
-from ..worker.probes.assertions import THROWS, Checks, Origin
 from .trees import TreeDiff
 
 

@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Sequence
 
 from ..core.case import Case
-from ..core.inputs import imports_of
+from ..core.messages import Node, Setup
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, Outcome
 from ..core.record import Record
 from ..core.targets import Target
+from ..preparing.inputs import imports_of
 from ..views import wording
 from ..views.reasons import sentence
-from ..worker.messages import Node, Setup
 from ..worker.values import holds_data
 from . import assertions, training
 from .errors import Errors

@@ -13,11 +13,11 @@ import math
 import numpy as np
 
 from ..core.case import Case
+from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.tensors import TOLERANCES, leaves, to_array, widen
 from ..views.reasons import sentence
-from ..worker.messages import Node
 from .diff import Pair
 
 FALSE_ALARMS = 1e-6

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.case import Case
+from ..core.messages import Error
 from ..core.observation import Observation
 from ..core.targets import Target
 from ..views import wording
-from ..worker.messages import Error
 from .trees import TreeDiff
 
 LACKS = ("absent", "keyword", "unsupported")

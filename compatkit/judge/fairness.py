@@ -8,12 +8,12 @@ from collections.abc import Generator
 from typing import NamedTuple
 
 from ..core.case import Case
+from ..core.messages import PRINTED, Setup
 from ..core.observation import Observation
 from ..core.tensors import leaves
 from ..views import wording
 from ..views.reasons import sentence
 from ..worker.inputs import array_inputs, with_arrays
-from ..worker.messages import PRINTED, Setup
 from . import errors, training
 
 _MAX_TRIES = 16

@@ -13,13 +13,13 @@ from collections.abc import Generator
 import numpy as np
 
 from ..core.case import Case
+from ..core.messages import Node, Setup
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, Difference
 from ..core.record import Record
 from ..core.tensors import dtype_for_tolerance, to_python
 from ..views import wording
 from ..views.reasons import sentence
-from ..worker.messages import Node, Setup
 from ..worker.values import sampled
 from . import distributions, fairness, rounding, text
 from .diff import NUMERIC, Pair, at_first_sight

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..core.case import Case
+from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.outcome import Difference, Doubt
 from ..core.record import Record
 from ..core.tensors import Tolerance, excess, largest, to_array, widen
 from ..views.reasons import sentence
-from ..worker.messages import Node
 from ..worker.values import sampled
 from .diff import NUMERIC
 from .inquiry import inquire

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.messages import NONE, Node, Start
 from ..core.observation import Observation
 from ..views import wording
-from ..worker.messages import NONE, Node, Start
 from ..worker.probes.gradients import LATER
 from .training import gradient, shaped_like
 from .trees import TreeDiff, differ

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..core.case import Case
-from ..worker.messages import Node
+from ..core.messages import Node
 from . import rounding
 from .trees import TreeDiff, differ
 

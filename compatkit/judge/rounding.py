@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..core.messages import Inputs, Node
 from ..core.tensors import (
     NUMBERS,
     TOLERANCES,
@@ -18,8 +19,7 @@ from ..core.tensors import (
     to_array,
     widen,
 )
-from ..worker.inputs import Inputs, as_array
-from ..worker.messages import Node
+from ..worker.inputs import as_array
 from ..worker.values import sampled
 
 _SMALL_IN = {"float16": 8e-3, "bfloat16": 4e-2, "complex32": 8e-3}

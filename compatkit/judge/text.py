@@ -7,8 +7,8 @@ import itertools
 import re
 from typing import NamedTuple
 
+from ..core.messages import NONE, SLOT, Node
 from ..views.wording import shorten
-from ..worker.messages import NONE, SLOT, Node
 
 _VALUE = re.compile(
     rf"{SLOT}|\b(?:True|False)\b"

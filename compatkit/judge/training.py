@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from ..core.messages import Node, Weight
 from ..core.observation import Observation
 from ..core.tensors import to_array
 from ..views import wording
-from ..worker.messages import Node, Weight
 from .trees import TreeDiff
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.messages import Node
 from ..core.outcome import ASPECTS, Difference, Doubt
 from ..core.tensors import (
     NUMBERS,
@@ -24,7 +25,6 @@ from ..core.tensors import (
 )
 from ..views import wording
 from ..views.reasons import sentence
-from ..worker.messages import Node
 from ..worker.values import digest
 from . import text
 from .verdicts import doubt

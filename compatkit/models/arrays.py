@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import UsageError
+from ..core.messages import Node
 from ..core.tensors import to_array
+from ..core.wire import Unchecked, is_inexact
 from ..views.curves import real
 from ..worker import objects
 from ..worker.adapters.base import Adapter
 from ..worker.adapters.paddle import Paddle
 from ..worker.adapters.torch import Torch
-from ..worker.messages import Node
 from ..worker.values import children
-from ..worker.wire import Unchecked, is_inexact
 
 TORCH, PADDLE = Torch(), Paddle()
 Values = dict[str, np.ndarray]

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.messages import Error
 from ..core.record import Record
 from ..judge import layers as judge
 from ..judge.verdicts import doubt
 from ..views import wording
 from ..worker import failures
-from ..worker.messages import Error
 from .alone import role, title
 from .arrays import Values, build, is_mask, read
 from .matching import match

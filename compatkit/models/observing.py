@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..core.case import Case
+from ..core.messages import Error
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, parse_targets
 from ..judge.layers import Seen, amend, compiled, rule
 from ..judge.verdicts import doubt
 from ..views import wording
-from ..worker.messages import Error
 from .arrays import PADDLE, TORCH, is_float, node
 
 Paired = Mapping[str, Sequence[np.ndarray]]

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.messages import Error
 from ..worker import failures
-from ..worker.messages import Error
 from ..worker.patches import Function
 from .arrays import Values, flatten, is_mask, is_sparse, read, replace
 from .sides import Side

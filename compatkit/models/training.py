@@ -11,12 +11,12 @@ import paddle
 import torch
 
 from ..core.errors import UsageError
+from ..core.messages import Error
 from ..core.record import Record
 from ..judge import layers as judge
 from ..views import wording
 from ..views.progress import progress
 from ..worker import failures
-from ..worker.messages import Error
 from . import settings
 from .alone import role
 from .arrays import TORCH, build, flatten, read

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from ..core.messages import Error
 from ..core.outcome import Doubt
 from ..judge.verdicts import doubt
 from ..worker.adapters.base import Adapter
-from ..worker.messages import Error
 from .arrays import TORCH, flatten
 from .sides import Side
 

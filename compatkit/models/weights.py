@@ -15,10 +15,10 @@ import paddle
 import torch
 
 from ..core.errors import UsageError
+from ..core.wire import is_inexact
 from ..views import html, wording
 from ..views.shown import Shown
 from ..worker.weights import roles as parts
-from ..worker.wire import is_inexact
 from . import checkpoints, roles
 from .arrays import PADDLE, TORCH, build, identical, is_parameter, read
 from .pairing import Given, Pairing, Tree, is_within, join, parent

@@ -16,7 +16,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 
-from ..worker.wire import SCRATCH_PREFIX
+from ..core.wire import SCRATCH_PREFIX
 
 _PROGRAM = """
 import json, os, shutil, sys, time

@@ -19,7 +19,6 @@ from typing import Any, TypeVar
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.record import Record
-from ..worker import wire
 from .runner import run_many
 
 Task = TypeVar("Task")
@@ -38,12 +37,17 @@ class Died(Exception):
 class Remote:
     """Calls functions in another Python process, which starts on demand.
 
-    With `python`, only the worker package is importable there, as `_compatkit_worker`.
+    With `python`, only the worker package is importable there, as `_compatkit`.
     """
 
     def __init__(self, python: str | None = None) -> None:
         path = [] if python else [os.path.abspath(each) for each in sys.path]
-        self._command = [python or sys.executable, _SERVER, str(Path(wire.__file__).parent), *path]
+        self._command = [
+            python or sys.executable,
+            _SERVER,
+            str(Path(__file__).parent.parent),
+            *path,
+        ]
         self._log = subprocess.DEVNULL if python else None
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None

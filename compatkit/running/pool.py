@@ -20,11 +20,10 @@ from typing import Any
 
 from ..core.errors import UsageError
 from ..core.targets import Target
-from ..worker import wire
 from .guard import Guard
 from .workers import Unavailable, Worker
 
-_BOOT = str(Path(wire.__file__).with_name("boot.py"))
+_BOOT = str(Path(__file__).parent.parent / "worker" / "boot.py")
 _CHECKING = "glibc.malloc.check=3:glibc.malloc.hugetlb=1"
 _GPU_IDLE_SECONDS = 60
 """A GPU worker that has had no job for this long ends, as its context holds GPU memory."""

@@ -44,7 +44,7 @@ def main(worker: str, *path: str) -> None:
     gc.set_threshold(100_000)  # the work holds many objects and makes few cycles
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [*path, *(entry for entry in sys.path if os.path.realpath(entry) != here)]
-    package = sys.modules["_compatkit_worker"] = types.ModuleType("_compatkit_worker")
+    package = sys.modules["_compatkit"] = types.ModuleType("_compatkit")
     package.__path__ = [worker]
     calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(reader, calls), daemon=True).start()

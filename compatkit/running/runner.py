@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 from ..core.case import Case
 from ..core.errors import UsageError
+from ..core.messages import Setup, Step
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import labels
 from ..judge.fairness import Ask
 from ..judge.inquiry import inquire
 from ..judge.verdicts import unjudged
-from ..worker.messages import Setup, Step
 from .pool import source
 from .sides import Item, Side, Tool
 from .workers import Cancelled

@@ -9,11 +9,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 
 from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.inputs import needed_by
+from ..core.messages import Json, Report, Request, Step
 from ..core.observation import Observation
 from ..core.targets import labels
 from ..judge.fairness import Ask
-from ..worker.messages import Json, Report, Request, Step
+from ..preparing.inputs import needed_by
 from .pool import source
 from .workers import Unavailable, Worker
 

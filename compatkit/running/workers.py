@@ -13,8 +13,8 @@ import time
 from collections.abc import Callable
 from typing import IO, Any
 
-from ..worker import wire
-from ..worker.messages import Hello, Job, Message, Request
+from ..core import wire
+from ..core.messages import Hello, Job, Message, Request
 from .guard import Guard, kill
 
 _LOAD_SECONDS = 180

@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any
 from IPython import get_ipython
 from IPython.core.error import UsageError as MagicError
 
-from ..core import notebooks
 from ..core.errors import UsageError
-from ..core.snippets import clean, parse
+from ..preparing import notebooks
+from ..preparing.snippets import clean, parse
 from ..views import wording
 
 if TYPE_CHECKING:

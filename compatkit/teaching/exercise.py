@@ -13,15 +13,16 @@ from html import escape
 from typing import Any
 
 from ..comparison import Comparison
-from ..core import sources
-from ..core.case import Case, make_case
+from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
-from ..core.snippets import clean, free_names
-from ..core.sources import Code
 from ..core.targets import DEFAULT, Target, Targets
 from ..explore.axes import product, split_keywords
+from ..preparing import sources
+from ..preparing.make import make_case
+from ..preparing.snippets import clean, free_names
+from ..preparing.sources import Code
 from ..running.runner import stream
 from ..views import html, wording
 from ..views.shown import Shown

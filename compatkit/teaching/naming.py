@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TypeVar
 
 from ..core.case import Case
+from ..core.messages import Node
 from ..core.observation import Observation
-from ..core.snippets import parse
-from ..worker.messages import Node
+from ..preparing.snippets import parse
 
 _T = TypeVar("_T")
 

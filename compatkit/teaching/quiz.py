@@ -14,12 +14,12 @@ import numpy as np
 
 from ..comparison import Comparison, compare
 from ..core.errors import UsageError
+from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES
 from ..core.tensors import NUMBERS, leaves, to_array, widen
 from ..views import html, wording
 from ..views.widgets import Panel
-from ..worker.messages import Node
 
 Claim = Callable[[Comparison], object]
 

@@ -10,14 +10,14 @@ import ml_dtypes
 import numpy as np
 
 from ..core.case import Case
+from ..core.messages import Node, Step
 from ..core.tensors import Tolerance, comparable, leaves, mismatch, to_array, widen
+from ..core.wire import is_inexact
 from ..judge import lines
 from ..judge.training import shaped_like
 from ..views import wording
-from ..worker.messages import Node, Step
-from ..worker.probes.instrument import Site
-from ..worker.wire import is_inexact
 from .layout import turned
+from .probes.instrument import Site
 
 MARKS = ("same", "drift", "inherited", "jump")
 """In rising order; a line that runs many times keeps its highest."""

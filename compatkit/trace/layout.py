@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.messages import Node
 from ..core.tensors import to_array, widen
-from ..worker.messages import Node
 from ..worker.values import transposed
 
 

@@ -16,8 +16,8 @@ from ..views import html, text, wording
 from ..views.panes import value_pane
 from ..views.picture import GLYPHS, Picture, headline, picture
 from ..views.shown import Shown
-from ..worker.probes.instrument import Site
 from .follow import Culprit, Follower
+from .probes.instrument import Site
 
 _LOOK = {
     "same": ("=", "agrees", ""),

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ..core.errors import UsageError
-from ..core.inputs import pack
+from ..preparing.inputs import pack
 from . import wording
 
 _BY_ADDRESS = re.compile(

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..core.messages import Node
 from ..core.outcome import Difference
 from ..core.tensors import to_array, widen
-from ..worker.messages import Node
 from . import wording
 from .grids import Cell, Grid, Window, describe_window, grids, window
 from .values import Index, Side, Values

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES, Outcome
 from ..core.record import Record
 from ..core.tensors import leaves, members
 from ..judge.text import numbered
 from ..judge.text import read as read_text
-from ..worker.messages import Node
 from . import wording
 from .panes import Pane, paired_pane, value_pane
 from .places import where

@@ -7,11 +7,11 @@ import math
 import re
 from typing import Any
 
+from ..core.messages import InputNode, Inputs, InputStep, Node
 from ..core.tensors import to_array, widen
-from ..worker.inputs import InputNode, Inputs, Step, as_array
-from ..worker.messages import Node
+from ..core.wire import ITEMSIZE
+from ..worker.inputs import as_array
 from ..worker.rebuild import _Rebuild
-from ..worker.wire import ITEMSIZE
 
 PERIOD = 13
 """A long tensor in which this many elements repeat is written as those alone."""
@@ -107,7 +107,7 @@ def input_lines(inputs: Inputs | None, framework: str) -> list[str]:
             )
         return str(node["value"]) if kind in ("literal", "built") else literal(node["value"])
 
-    def statement(step: Step) -> list[str]:
+    def statement(step: InputStep) -> list[str]:
         given = {name: source(node) for name, node in step["values"].items()}
         code = re.sub(r"\b_given\d+", lambda found: given.get(found[0], found[0]), step["code"])
         return code.split("\n")

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.messages import Node
 from ..core.outcome import ASPECTS, Difference
 from ..core.record import Record
 from ..core.tensors import NUMBERS, comparable, marks, to_array
-from ..worker.messages import Node
 
 Index = tuple[int, ...]
 _CHUNK = 1 << 15

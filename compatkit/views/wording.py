@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..worker.messages import SLOT, Error, Node
+from ..core.messages import SLOT, Error, Node
 
 DIGITS = 5
 """Significant digits shown, few enough to hide float32's rounding noise."""

@@ -16,13 +16,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ..core.messages import PRINTED, Message, Report, Request
+from ..core.wire import Unchecked
 from . import failures, terminal
 from .adapters.base import Adapter
 from .draws import Draws
 from .evidence import Evidence
 from .frames import caller, owner
 from .inputs import Convert, array_inputs, build_inputs
-from .messages import PRINTED, Message, Report, Request
 from .objects import is_machinery
 from .output import Output
 from .patches import Function, Patches
@@ -38,7 +39,6 @@ from .reading import Reader
 from .saved import Saved
 from .values import find
 from .weights import Held, Weights
-from .wire import Unchecked
 
 
 def _wait_for_the_rest() -> None:
@@ -69,7 +69,7 @@ class Instruments:
 class Run:
     """One case in this process.
 
-    A request may name a `tool`: a module of `probes` whose `attach(run, program)` is called before
+    A request may name a `tool`: a feature's probe, whose `attach(run, program)` is called before
     the snippet is compiled. It may rewrite `program.tree`, add to `run.namespace`, and leave plain
     data in `run.report["extra"]`. A `code` in the tool replaces the request's.
     """
@@ -310,7 +310,7 @@ class Run:
 
     def _execute(self, program: Program) -> None:
         if tool := self.request["tool"]:
-            importlib.import_module(f".probes.{tool['name']}", __package__).attach(self, program)
+            importlib.import_module(f"..{tool['name']}", __package__).attach(self, program)
         *first, last = self._pieces = program.compile()
         self.kit.output.code.update(self._pieces)
         if self._gradients:

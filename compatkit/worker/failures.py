@@ -14,10 +14,10 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+from ..core.messages import Call, Error
 from .adapters.base import Adapter
 from .files import FILES
-from .frames import SNIPPET, owner
-from .messages import Call, Error
+from .frames import OURS, SNIPPET, owner
 from .program import has_loop
 from .values import find
 
@@ -43,7 +43,7 @@ _ENFORCED = re.compile(r"\(at (/paddle|\.\.|[A-Z]:\\)")
 """The place in its C++ that Paddle adds to a message."""
 _MISFIT = re.compile("positional argument|multiple values")
 _GIVEN = re.compile(r"invalid combination of arguments - got \(([^)]*)\)(.*)", re.S)
-_OUR_FRAMES = re.compile(rf"(?m)^ *{re.escape(os.path.dirname(__file__))}.*\n")
+_OUR_FRAMES = re.compile(rf"(?m)^ *{re.escape(OURS)}.*\n")
 """Paddle puts the whole stack into some messages."""
 _INSTALLED = re.compile(r"(?<![^\s('\"])[^\s('\"]*[/\\](?:site|dist)-packages[/\\]")
 _PASSES_ON = re.compile(r"\b(real|call|compile|parse|raise)\b|self\._function")

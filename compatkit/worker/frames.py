@@ -8,7 +8,7 @@ import sys
 import types
 
 SNIPPET = "<snippet>"
-OURS = os.path.dirname(os.path.abspath(__file__)) + os.sep
+OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 
 

@@ -6,47 +6,18 @@ import copy
 import importlib
 import linecache
 from collections.abc import Callable, Iterable
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
+from ..core.messages import InputNode, Inputs, InputStep
+from ..core.wire import ITEMSIZE, Unchecked
 from . import snapshots
 from .adapters.base import NUMPY, Adapter
 from .rebuild import _Rebuild
-from .wire import ITEMSIZE, Unchecked
-
-InputNode = dict[str, Any]
-"""One input value; `kind` says which, and so what other keys it has."""
-
 
 Convert = Callable[[Any], Any]
 """Gives a tensor the precision of this run."""
-
-
-class Step(TypedDict):
-    """One statement of the program that rebuilds functions, classes, objects and layers."""
-
-    kind: str
-    """`framework` and `layer` use torch's API, `code` is the user's, and `data` is neither."""
-    subject: str
-    """The variable whose object it makes or completes."""
-    input: str
-    """The input for whose sake it is there."""
-    code: str
-    values: dict[str, InputNode]
-    """The data that `code` reads, by name."""
-
-
-class _Data(TypedDict):
-    values: dict[str, InputNode]
-    storages: list[bytes]
-
-
-class Inputs(_Data, total=False):
-    steps: list[Step]
-    """They run first. A value of the kind `built` is an expression in their variables."""
-    modules: snapshots.Snapshot
-    """What the user's modules that the steps import held in the caller's process."""
 
 
 def _arrays_in(node: InputNode) -> list[InputNode]:
@@ -129,7 +100,7 @@ class _Builder:
         linecache.cache[filename] = (0, None, lines, filename)
         return compile(padded, filename, "exec", dont_inherit=True)
 
-    def run(self, step: Step) -> None:
+    def run(self, step: InputStep) -> None:
         """What the framework refuses is raised as it is, as if the snippet had asked for it."""
         asked = False
         try:
@@ -147,7 +118,7 @@ def _not_built(name: str, error: Exception) -> Unchecked:
     return Unchecked(f"the inputs could not be built: {name}: {error!s:.300}")
 
 
-def _check_route(adapter: Adapter, step: Step) -> None:
+def _check_route(adapter: Adapter, step: InputStep) -> None:
     """Where `torch` is not provided, carried code would import the real one, and agree with it."""
     kind, name = step["kind"], step["input"]
     if kind == "layer" and not adapter.eager:

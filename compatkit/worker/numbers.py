@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .wire import is_inexact
+from ..core.wire import is_inexact
 
 
 class Draw(NamedTuple):

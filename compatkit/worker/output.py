@@ -20,9 +20,9 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
+from ..core.messages import SLOT, Node
 from .adapters.base import Adapter
 from .frames import caller, is_users, owner
-from .messages import SLOT, Node
 from .patches import FOR_LIFE, Function
 from .program import nested
 from .values import Encoder, find, holds_data

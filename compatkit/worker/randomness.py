@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.wire import MAX_BYTES
 from .adapters.base import Adapter
 from .numbers import Draw
-from .wire import MAX_BYTES
 
 _default_rng = np.random.default_rng
 _FIRST = 6

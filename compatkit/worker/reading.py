@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from ..core.messages import Node, Report, Weight
+from ..core.wire import ITEMSIZE, MAX_BYTES, Unchecked
 from .adapters.base import Adapter
-from .messages import Node, Report, Weight
 from .output import Output
 from .probes.gradients import LATER
 from .values import Encoder, byte_size, digest, find, holds_data
 from .weights import Held, Weights
-from .wire import ITEMSIZE, MAX_BYTES, Unchecked
 
 _SMALL = 4096
 """An unchanged tensor is sent whole up to this many bytes, and as a digest beyond."""

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.messages import Node
+from ..core.wire import MAX_BYTES
 from .adapters.base import Adapter
 from .files import FILES, TREE, formats, programs
-from .messages import Node
 from .output import Output
 from .patches import FOR_LIFE, Function
 from .values import Encoder, digest
-from .wire import MAX_BYTES
 
 _MAX_TEXT = 2_000_000
 _DOUBTFUL = "possible use of files outside the private folder"

@@ -20,12 +20,12 @@ from typing import IO
 
 import numpy as np
 
+from ..core.messages import Hello, Job, Message, Request
+from ..core.wire import Unchecked, receive, send
 from . import imports
 from .execute import Instruments, Run
 from .files import FILES, TREE, native
-from .messages import Hello, Job, Message, Request
 from .state import State
-from .wire import Unchecked, receive, send
 
 _CHECK_SECONDS = 0.5
 _ADAPTERS = {

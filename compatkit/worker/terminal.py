@@ -12,8 +12,8 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
 
+from ..core.messages import Report
 from .files.programs import is_the_users
-from .messages import Report
 from .patches import FOR_LIFE, Function
 
 _MAX_BYTES = 2_000_000

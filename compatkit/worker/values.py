@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.messages import Node
+from ..core.wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
 from . import objects
 from .adapters.base import NUMPY, Adapter
-from .messages import Node
-from .wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
 
 _SCALARS: tuple[type[Any], ...] = (bool, int, float, complex, str, bytes)
 _BARREN = (*_SCALARS, types.ModuleType, type(None))

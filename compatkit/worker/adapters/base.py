@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..messages import Json, Node, Report, Request
-from ..wire import ITEMSIZE, Unchecked
+from ...core.messages import Json, Node, Report, Request
+from ...core.wire import ITEMSIZE, Unchecked
 
 
 class Adapter:

@@ -18,9 +18,9 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from ...core.wire import Unchecked
 from ..frames import caller, is_outside, owner
 from ..patches import Function, Patches
-from ..wire import Unchecked
 
 WRAPS_THE_FRAMEWORK = True
 

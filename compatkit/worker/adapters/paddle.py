@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import paddle
 
+from ...core.messages import Node, Report, Request
+from ...core.wire import ITEMSIZE, Unchecked
 from ..frames import OURS
-from ..messages import Node, Report, Request
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
-from ..wire import ITEMSIZE, Unchecked
 from . import cuda_as_cpu
 from .base import Adapter
 

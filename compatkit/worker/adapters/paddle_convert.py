@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..messages import Json
-from ..wire import Unchecked
+from ...core.messages import Json
+from ...core.wire import Unchecked
 from .paddle import Paddle
 
 _UNCONVERTED = ">>>>>>"

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..messages import Node, Request
-from ..wire import Unchecked
+from ...core.messages import Node, Request
+from ...core.wire import Unchecked
 from .paddle import Paddle
 
 

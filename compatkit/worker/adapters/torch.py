@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..messages import Node, Report, Request
+from ...core.messages import Node, Report, Request
+from ...core.wire import Unchecked
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
-from ..wire import Unchecked
 from . import cuda_as_cpu
 from .base import Adapter
 from .torch_device import OnDevice

@@ -17,8 +17,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ...core.wire import Unchecked
 from ..frames import owner
-from ..wire import Unchecked
 
 WRAPS_THE_FRAMEWORK = True
 KIND = "cuda"

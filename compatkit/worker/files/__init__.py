@@ -15,8 +15,9 @@ import sys
 import tempfile
 from typing import Any
 
+from ...core.wire import SCRATCH_PREFIX
+from ..frames import OURS
 from ..patches import FOR_LIFE, Function
-from ..wire import SCRATCH_PREFIX
 from . import caches, landlock, native, programs, python
 from .tree import TREE, Stamp
 
@@ -30,9 +31,9 @@ _CHANGES_A_FILE = {"os.remove", "os.rmdir", "os.rename", "os.truncate"}
 """These and the above are Python's audit events."""
 _JOIN = """
 import importlib, sys, types
-package = sys.modules["_compatkit_worker"] = types.ModuleType("_compatkit_worker")
+package = sys.modules["_compatkit"] = types.ModuleType("_compatkit")
 package.__path__ = [folder]
-importlib.import_module("_compatkit_worker.files").FILES.join(tree)
+importlib.import_module("_compatkit.worker.files").FILES.join(tree)
 """
 
 
@@ -45,7 +46,7 @@ class _Joining:
     """Unpickled, it has a spawned process use the same private tree as its parent."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        folder = os.path.dirname(os.path.dirname(__file__))
+        folder = OURS
         return exec, (_JOIN, {"folder": folder, "tree": TREE.__getstate__()})
 
 

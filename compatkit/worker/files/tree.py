@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from ..wire import SCRATCH_PREFIX
+from ...core.wire import SCRATCH_PREFIX
 from . import caches
 
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "\\\\.\\")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...core.messages import Report
 from ..adapters.base import Adapter
 from ..frames import caller, is_outside
-from ..messages import Report
 from ..patches import Function, Patches
 from ..values import find
 

@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.messages import Report
 from ..adapters.base import Adapter
 from ..frames import caller, is_outside, owner
-from ..messages import Report
 from ..patches import Function, Patches
 
 _M_PERTURB = -6

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ...core.messages import Start
+from ...core.wire import is_inexact
 from ..adapters.base import Adapter
 from ..frames import owner
-from ..messages import Start
 from ..patches import Function
 from ..values import find
-from ..wire import is_inexact
 
 LATER = " from the result"
 """Ends the name of a gradient that is taken after the code's own `backward()`."""

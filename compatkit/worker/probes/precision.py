@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ...core.messages import Report
+from ...core.wire import Unchecked
 from ..adapters.base import Adapter
 from ..frames import caller, is_outside
-from ..messages import Report
 from ..patches import Function, Patches
 from ..values import find
-from ..wire import Unchecked
 
 _REAL = ("float16", "bfloat16", "float32", "float64")
 _COMPLEX = {"float32": "complex64", "float64": "complex128"}

@@ -1,5 +1,0 @@
-"""A released import path."""
-
-from ..course.cheat_sheet import CheatSheet
-
-__all__ = ["CheatSheet"]

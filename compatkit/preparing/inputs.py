@@ -1,0 +1,311 @@
+"""Packs the caller's values for the trip to a worker, layout and shared memory included.
+
+Data becomes a tree of nodes. Everything else, and data that is reached twice, is made by steps.
+"""
+
+from __future__ import annotations
+
+import ast
+import enum
+import importlib
+import keyword
+import math
+import re
+import sys
+import types
+from collections.abc import Iterator, Mapping, MappingView
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import UsageError
+from ..core.messages import InputNode, Inputs, InputStep
+from ..core.wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
+from ..worker import snapshots
+from ..worker.adapters.base import NUMPY, Adapter
+from .carry.classes import carry_class, carry_object
+from .carry.functions import carry_function, carry_wrapper
+from .carry.imports import carry_import, carry_module, is_importable, is_installed, package
+from .carry.layers import carry_layer
+from .carry.steps import Refused, Steps, inside
+from .snippets import free_names
+
+_SCALARS = (bool, int, float, complex, str, bytes)
+_UNNAMED = {types.CellType: "CellType", types.MethodType: "MethodType", type(None): "NoneType"}
+
+
+class NotebookInputs(dict[str, Any]):
+    """Inputs for a cell, which shares its globals with the functions defined in `namespace`."""
+
+    def __init__(self, values: Mapping[str, Any], namespace: dict[str, Any]) -> None:
+        super().__init__(values)
+        self.namespace = namespace
+
+
+def _adapter_for(value: Any) -> Adapter:
+    """Imports a framework's adapter only for a value that came from that framework."""
+    for kind in type(value).__mro__:
+        name = package(kind.__module__)
+        if name in ("torch", "paddle") and name in sys.modules:
+            module = importlib.import_module(f"compatkit.worker.adapters.{name}")
+            adapter: Adapter = getattr(module, name.title())()
+            return adapter
+    return NUMPY
+
+
+def _is_literal(value: Any) -> bool:
+    try:
+        return bool(type(ast.literal_eval(repr(value))) is type(value))
+    except (ValueError, SyntaxError):
+        return False
+
+
+def _built(expression: str) -> InputNode:
+    return {"kind": "built", "value": expression}
+
+
+def _simple(value: Any, adapter: Adapter) -> InputNode | None:
+    """The node of a value that holds no others and has no identity to keep."""
+    if value is None:
+        return {"kind": "None", "value": None}
+    if isinstance(value, adapter.dtype_types):
+        return {"kind": "dtype", "value": adapter.dtype_name(value)}
+    if isinstance(value, adapter.device_types):
+        on_gpu = "gpu" in str(value) or "cuda" in str(value)
+        spelling = {"torch": str(value)} if adapter.name == "torch" else {}
+        return {"kind": "device", "value": "gpu" if on_gpu else "cpu", **spelling}
+    if isinstance(value, _SCALARS) and not isinstance(value, enum.Enum):
+        kind: Any = next(each for each in _SCALARS if isinstance(value, each))
+        if type(value) is kind or is_importable(type(value).__module__):
+            return {"kind": kind.__name__, "value": kind(value)}
+    bounds = (value.start, value.stop, value.step) if isinstance(value, slice) else None
+    if isinstance(value, (range, type(...))) or (bounds and _is_literal(bounds)):
+        return {"kind": "literal", "value": repr(value)}
+    return None
+
+
+class _Packer(Steps):
+    def __init__(self, onto: Inputs, notebook: dict[str, Any] | None) -> None:
+        super().__init__(onto.get("steps", []), notebook)
+        self.storages = list(onto["storages"])
+        self.twice: set[int] = set()
+        """The ids of the lists, dicts, sets and tensors that are reached more than once."""
+        self._met: dict[int, Any] = {}
+        self._by_address: dict[tuple[int, str], int] = {}
+        self._alive: list[Any] = []
+        self._bytes = self._nodes = 0
+
+    def has_met(self, value: Any) -> bool:
+        return id(value) in self._met or self.name_of(value) is not None
+
+    def encode(self, value: Any, as_is: bool) -> InputNode:
+        self._nodes += 1
+        if self._nodes > MAX_NODES:
+            raise Refused(f"it holds over {MAX_NODES:,} separate values; use a tensor")
+        if isinstance(value, (np.number, np.bool_)):
+            if as_is:
+                made = f"{self.text(type(value))}({self.text(value.item())})"
+                return _built(self.make(value, made))
+            value = value.item()
+        elif isinstance(value, type) and issubclass(value, np.generic) and not as_is:
+            value = np.dtype(value)
+        adapter = _adapter_for(value)
+        if not (as_is and isinstance(value, np.dtype)) and (node := _simple(value, adapter)):
+            self._spend(len(value) if isinstance(value, (str, bytes)) else 0)
+            return node
+        if isinstance(value, np.ndarray) and not as_is:
+            return self._tensor(NUMPY, value)
+        if isinstance(value, types.ModuleType) and not as_is and is_installed(value):
+            return {"kind": "module", "value": value.__name__}
+        if id(value) in self.owners and not self.name_of(value):
+            self.encode(self.owners[id(value)], as_is)
+        if name := self.name_of(value):
+            return _built(name)
+        if isinstance(value, adapter.tensor_types) or type(value) in (list, dict, set):
+            return self._mutable(value, adapter, as_is)
+        if type(value) is tuple or (adapter is not NUMPY and isinstance(value, (tuple, list))):
+            container = "size" if type(value).__name__ == "Size" else "tuple"
+            items = [self.encode(item, as_is) for item in value]
+            return {"kind": "sequence", "container": container, "items": items}
+        if isinstance(value, (MappingView, types.MappingProxyType)):
+            copy: Any = dict if isinstance(value, Mapping) else list
+            return self.encode(copy(value), as_is)
+        return _built(self._carry(value, adapter, as_is))
+
+    def _carry(self, value: Any, adapter: Adapter, as_is: bool) -> str:
+        if isinstance(value, types.ModuleType):
+            return carry_module(self, value)
+        if isinstance(value, adapter.module_types):
+            if adapter.name != "torch":
+                raise Refused("only torch's modules can be sent; make a Paddle layer in the code")
+            return carry_layer(self, value)
+        if isinstance(value, type) and value in _UNNAMED:
+            return f"{self.text(types)}.{_UNNAMED[value]}"
+        is_code = isinstance(value, type) or hasattr(type(value), "__get__") or callable(value)
+        if (is_code or adapter is not NUMPY) and (name := carry_import(self, value)):
+            return name
+        if isinstance(value, type):
+            return carry_class(self, value)
+        if callable(value) and (name := carry_wrapper(self, value)):
+            return name
+        if isinstance(value, types.FunctionType):
+            return carry_function(self, value)
+        if name := carry_object(self, value, as_is) or carry_import(self, value):
+            return name
+        raise Refused(f"a {type(value).__name__} cannot be sent, as no module holds it")
+
+    def _mutable(self, value: Any, adapter: Adapter, as_is: bool) -> InputNode:
+        """A node, if that can say everything. Otherwise steps, which keep identity."""
+        if id(value) in self._met:
+            self.twice.add(id(value))
+            self.repack = True
+            return _built("None")
+        named = id(value) in self.twice
+        if isinstance(value, adapter.tensor_types):
+            node = self._tensor(adapter, value)
+            if isinstance(value, np.ndarray):
+                node["array"] = True
+            elif type(value).__name__ == "Parameter" and (as_is or named):
+                data = self.data({**node, "requires_grad": False})
+                made = f"{self.text(type(value))}({data}, requires_grad={node['requires_grad']})"
+                return _built(self.make(value, made, "layer"))
+            if named:
+                return _built(self.make(value, self.data(node)))
+        elif named or (not isinstance(value, list) and not all(map(_is_literal, value))):
+            name = self.make(value, f"{type(value).__name__}()")
+            members = sorted(value, key=repr) if isinstance(value, set) else value
+            items = list(members.items() if isinstance(members, dict) else members)
+            method = "extend" if isinstance(value, list) else "update"
+            self.add(name, f"{name}.{method}({self.text(items, as_is)})")
+            return _built(name)
+        self._met[id(value)] = value
+        if isinstance(value, list):
+            items = [self.encode(item, as_is) for item in value]
+            return {"kind": "sequence", "container": "list", "items": items}
+        if isinstance(value, set):
+            return {"kind": "literal", "value": f"set({sorted(value, key=repr)!r})"}
+        if isinstance(value, dict):
+            items = []
+            for key, item in value.items():
+                with inside(repr(key)):
+                    items.append(self.encode(item, as_is))
+            return {"kind": "dict", "keys": [*map(repr, value)], "items": items}
+        return node
+
+    def _spend(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MAX_BYTES:
+            raise Refused(
+                f"{self._bytes / 2**20:,.0f} MiB of data is over the limit of {MAX_BYTES >> 20} "
+                "MiB; use a slice or a reduction (a view counts with the memory before it)"
+            )
+
+    def _tensor(self, adapter: Adapter, tensor: Any) -> InputNode:
+        self._alive.append(tensor)  # or a temporary's address could be used again
+        node: InputNode = dict(adapter.describe(tensor))
+        if node["dtype"] not in ITEMSIZE or "sparse" in node:
+            raise Refused(f"{node.get('sparse', node['dtype'])} tensors cannot be sent")
+        if adapter.name == "torch" and tensor._backward_hooks:
+            raise Refused("a tensor has a hook. Add that in the compared code instead")
+        shape, strides, size = node["shape"], node["strides"], ITEMSIZE[node["dtype"]]
+        length = node["offset"] + 1 + sum((n - 1) * step for n, step in zip(shape, strides))
+        # torch has no negative strides, so a reversed array travels as a contiguous copy.
+        laid_out = 0 not in shape and min(strides, default=0) >= 0
+        found = adapter.storage(tensor, length) if laid_out else None
+        if found is None:
+            self._spend(math.prod(shape) * size)
+            contiguous = [math.prod(shape[at + 1 :]) for at in range(len(shape))]
+            node.update(strides=contiguous, offset=0, storage=len(self.storages))
+            self.storages.append(adapter.read(tensor))
+        else:
+            at = self._by_address.setdefault((found[0], node["dtype"]), len(self.storages))
+            if at == len(self.storages):
+                self.storages.append(b"")
+            if length * size > len(self.storages[at]):
+                self._spend(length * size - len(self.storages[at]))
+                self.storages[at] = adapter.read(found[1])
+            node["storage"] = at
+        if node.pop("array", None):
+            node["numpy"] = True
+        return {**node, "kind": "tensor"}
+
+    def whole(self, name: str, value: Any) -> InputNode:
+        self.input = name
+        try:
+            node = self.encode(value, as_is=False)
+            self.catch_up()
+        except (Refused, Unchecked) as reason:
+            trail = getattr(reason, "trail", [])
+            where = f" (in {' > '.join(trail[-6:])})" if trail else ""
+            raise UsageError(f"input {name!r}{where}: {reason}") from None
+        except RecursionError:
+            raise UsageError(f"input {name!r}: it is nested too deeply to be sent") from None
+        return node
+
+
+def pack(values: Mapping[str, Any] | None, onto: Inputs | None = None) -> Inputs | None:
+    """The message for `inputs=`. `onto` is an earlier result, which is extended."""
+    if values is not None and not isinstance(values, Mapping):
+        raise UsageError(f"inputs= is a dict of names and values, not {type(values).__name__}")
+    if not values:
+        return onto
+    for name in values:
+        if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+            raise UsageError(f"input {name!r} needs a name that Python code can use")
+    onto = onto or Inputs(values={}, storages=[])
+    notebook = values.namespace if isinstance(values, NotebookInputs) else None
+    packer = _Packer(onto, notebook)
+    nodes = {name: packer.whole(name, value) for name, value in values.items()}
+    if packer.repack:
+        first, packer = packer, _Packer(onto, notebook)
+        packer.twice, packer.owners = first.twice, first.owners
+        nodes = {name: packer.whole(name, value) for name, value in values.items()}
+        if packer.repack:
+            raise UsageError(f"the inputs {', '.join(values)} change while they are being read")
+    for subject, code in packer.last:
+        packer.add(subject, code)
+    packed = Inputs(values={**onto["values"], **nodes, **packer.shared}, storages=packer.storages)
+    if packer.steps:
+        packed["steps"] = packer.steps
+    if own := [module for _, module in _imports([s for s in packer.steps if s["kind"] == "code"])]:
+        packed["modules"] = snapshots.take(own)
+    return packed
+
+
+def imports_of(library: str, code: str, inputs: Inputs) -> Iterator[tuple[str, str]]:
+    """Each input that `code` reads and that is made from `library`, with the module it needs."""
+    modules = [(n, v["value"]) for n, v in inputs["values"].items() if v["kind"] == "module"]
+    for name, module in (*modules, *_imports(inputs.get("steps", []))):
+        if package(module) == library and name in free_names(code):
+            yield name, module
+
+
+def _imports(steps: list[InputStep]) -> Iterator[tuple[str, str]]:
+    """Each module that the steps import, after the input that needs it."""
+    for step in steps:
+        if found := re.match(r"(?:import|from) (\S+)", step["code"]):
+            yield step["input"], found[1]
+
+
+def needed_by(code: str, inputs: Inputs | None) -> Inputs | None:
+    """Without the carried objects that `code` cannot reach.
+
+    A hand-written side must not fail for a layer that it lacks and has no use for.
+    """
+    if not inputs or "steps" not in inputs:
+        return inputs
+
+    def variables(part: Any) -> set[str]:
+        return set(re.findall(r"\b_in\d+\b", str(part)))
+
+    read, steps = free_names(code), inputs["steps"]
+    values = {k: node for k, node in inputs["values"].items() if k in read or not variables(node)}
+    uses: dict[str, set[str]] = {}
+    for step in steps:
+        uses.setdefault(step["subject"], set()).update(variables(step))
+    reached, fresh = set[str](), variables(values)
+    while fresh:
+        reached |= fresh
+        fresh = {each for name in fresh for each in uses.get(name, ())} - reached
+    kept = [step for step in steps if step["subject"] in reached]
+    return Inputs(values=values, storages=inputs["storages"], steps=kept)

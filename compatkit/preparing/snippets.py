@@ -1,0 +1,172 @@
+"""Turns code as people paste or save it into plain Python, keeping every line's number."""
+
+from __future__ import annotations
+
+import ast
+import codecs
+import io
+import re
+import symtable
+import tokenize
+import warnings
+
+from ..core.errors import UsageError
+from .escapes import Escape, unescape
+
+_DECORATED = re.compile(r"[\t\xa0\u3000\u200b\ufeff%!?]|>>>|```|~~~|In \[|pip |conda ")
+_FENCE = re.compile(r"\s*(```|~~~)")
+_PROMPT = re.compile(r"\s*(>>>|\.\.\.:?|In \[\d*\]:)( |$)")
+_DIVIDER = re.compile(r"[ \t]*+(?:#|//)?[ \t]*+---++[ \t]*+(paddle|numpy)[ \t-]*+", re.I)
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
+)  # fmt: skip
+
+
+def decode(data: bytes, name: str = "the snippet") -> str:
+    """A file's text, by its byte-order mark, its coding line, or UTF-8."""
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+    try:
+        lines = io.BytesIO(data.replace(b"\r", b"\n") if b"\n" not in data else data)
+        return data.decode(encoding or tokenize.detect_encoding(lines.readline)[0])
+    except (SyntaxError, UnicodeError) as error:
+        raise UsageError(
+            f"cannot read {name} ({error}). Save it as UTF-8, or start it with a line that "
+            "names its encoding, such as '# coding: gbk'."
+        ) from None
+
+
+def normalise(code: str | bytes) -> str:
+    """Text with one kind of line end and no byte-order mark, in any language."""
+    if isinstance(code, bytes):
+        code = decode(code)
+    if not isinstance(code, str):
+        raise UsageError(f"a snippet is source text, not {type(code).__name__}")
+    return code.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def unfence(lines: list[str]) -> list[str]:
+    """Blanks everything outside Markdown fences, if there are any."""
+    if not any(map(_FENCE.match, lines)):
+        return lines
+    kept, inside = [], False
+    for line in lines:
+        fence = bool(_FENCE.match(line))
+        kept.append(line if inside and not fence else "")
+        inside ^= fence
+    return kept if any(kept) else ["" if _FENCE.match(line) else line for line in lines]
+
+
+def parse(code: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def split_sides(text: str | bytes) -> tuple[str, dict[str, str]]:
+    """The snippet, and the code under each `# --- paddle` or `# --- numpy` line.
+
+    Each side is padded, so that its lines keep the numbers they have in the whole text.
+    """
+    text = normalise(text)
+    if "---" not in text:
+        return text, {}
+    lines = text.split("\n")
+    dividers = {
+        at: m[1].lower() for at, line in enumerate(lines) if (m := _DIVIDER.fullmatch(line))
+    }
+    if not dividers:
+        return text, {}
+    strings = {
+        range(node.lineno, node.end_lineno or 0)
+        for node in ast.walk(parse(clean(text)) or ast.Pass())
+        if isinstance(node, (ast.Constant, ast.JoinedStr))
+    }
+    starts = sorted(dividers.keys() - {at for string in strings for at in string})
+
+    def between(start: int, end: int) -> str:
+        return "\n".join(lines[start:end] + ([""] if end < len(lines) else []))
+
+    sides: dict[str, str] = {}
+    for at, end in zip(starts, [*starts[1:], len(lines)]):
+        if (name := dividers[at]) in sides:
+            raise UsageError(f"there are two '# --- {name}' lines")
+        sides[name] = "\n" * (at + 1) + between(at + 1, end)
+    return between(0, starts[0]) if starts else text, sides
+
+
+def clean(code: str | bytes) -> str:
+    return tidy(code)[0]
+
+
+def tidy(code: str | bytes) -> tuple[str, list[Escape]]:
+    """Plain Python, and the magics taken out. What parses is never changed, so strings are safe."""
+    code = normalise(code)
+    first = _first_statement(code.split("\n"))
+    if not _DECORATED.search(code) and not first.startswith(" "):
+        return code, []
+    if not _PROMPT.match(first):  # `In [1]: x = 1` parses, as an annotated assignment
+        if parse(code):
+            return code, []
+        plain, escapes = unescape(code)
+        if escapes and parse(plain):
+            return plain, escapes
+    lines = unfence(code.split("\n"))
+    if _PROMPT.match(_first_statement(lines)):  # a transcript: the other lines are its output
+        lines = [line[m.end() :] if (m := _PROMPT.match(line)) else "" for line in lines]
+    text = "\n".join(lines)
+    spaced = re.sub("[\xa0\u3000]", " ", re.sub("[\u200b\ufeff]", "", text))
+    texts = (text, spaced, _expand_tabs(spaced, 4), _expand_tabs(spaced, 8))
+    attempts = [(_dedent(plain), escapes) for plain, escapes in map(unescape, texts)]
+    return next((attempt for attempt in attempts if parse(attempt[0])), attempts[1])
+
+
+def _first_statement(lines: list[str]) -> str:
+    return next((line for line in lines if line.strip() and line.strip()[0] != "#"), "")
+
+
+def _expand_tabs(text: str, width: int) -> str:
+    return re.sub(r"(?m)^[ \t]+", lambda match: match[0].expandtabs(width), text)
+
+
+def _dedent(text: str) -> str:
+    lines = text.split("\n")
+    first = _first_statement(lines)
+    margin = first[: len(first) - len(first.lstrip(" \t"))]
+    return "\n".join(line.removeprefix(margin) for line in lines)
+
+
+def free_names(code: str) -> dict[str, bool]:
+    """The names that `code` may read before binding them, each with: does it bind it later?"""
+    tree = parse(code)
+    free: list[str] = []
+    bound: set[str] = set()
+    for statement in tree.body if tree else ():
+        try:
+            top = symtable.symtable(ast.unparse(statement), "<snippet>", "exec")
+        except SyntaxError:
+            continue
+        tables = [top]
+        for table in tables:
+            tables += table.get_children()
+            read = (s for s in table.get_symbols() if s.is_referenced() and s.is_global())
+            free += [symbol.get_name() for symbol in read if symbol.get_name() not in bound]
+        for node in ast.walk(statement):
+            if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+                free += [node.target.id] if node.target.id not in bound else []
+        bound |= {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
+    return {name: name in bound for name in free}
+
+
+def torch_aliases(tree: ast.AST) -> dict[str, str]:
+    """The dotted name under torch that each imported name stands for."""
+    aliases = {"torch": "torch"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            aliases.update({each.asname: each.name for each in node.names if each.asname})
+        elif isinstance(node, ast.ImportFrom):
+            aliases.update({n.asname or n.name: f"{node.module}.{n.name}" for n in node.names})
+    return {name: full for name, full in aliases.items() if full.partition(".")[0] == "torch"}

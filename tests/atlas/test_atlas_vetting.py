@@ -1,0 +1,176 @@
+"""What the atlas excuses and what it does not, with the candidate's answer written by hand."""
+
+import numpy as np
+import pytest
+
+import compatkit as ck
+from compatkit.atlas import survey
+from compatkit.atlas.plan import Batch, Plan
+from compatkit.atlas.samples import Sample, Trial
+from compatkit.atlas.vetting import vet
+from compatkit.core.record import Record
+from compatkit.preparing.make import make_case
+from compatkit.running.runner import run
+
+TEMPLATE = make_case("", timeout=5)
+
+
+def sample(op, call, x, dtype="float32", name="#0"):
+    return Sample(op, name, dtype, {"x": (dtype, np.array(x, float))}, {"function": call})
+
+
+def floats(values):
+    return f"paddle.tensor({values})"
+
+
+SYMMETRIC = [[2.0, 0.0], [0.0, 3.0]]
+EYE, FLIPPED, SWAPPED = (
+    floats(m) for m in ([[1.0, 0], [0, 1]], [[-1.0, 0], [0, 1]], [[0, 1.0], [1, 0]])
+)
+RISING, FALLING = floats([2.0, 3.0]), floats([3.0, 2.0])
+POOL = "nn.functional.max_pool1d"
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments", "x", "answer", "excused"),
+    [
+        ("argsort", "", [1, 1, 0], floats([2, 1, 0]), True),
+        ("argsort", ", stable=True", [1, 1, 0], floats([2, 1, 0]), False),
+        ("argsort", "", [1, 1, 0], floats([2, 1, 1]), False),
+        ("argsort", "", [1, 2, 0], floats([2, 1, 0]), False),
+        ("argsort", "", [1, 1, 0], floats([2, 7, 0]), False),
+        ("argsort", ", 0", [[1, 5], [1, 5]], floats([[1, 0], [0, 1]]), True),
+        ("argsort", ", 1", [[1, 5], [1, 5]], floats([[1, 0], [0, 1]]), False),
+        ("argmax", "", [1, 1, 0], floats(1), False),
+        ("mode", "", [1, 1, 2, 2, 3], f"{floats(2.0)}, {floats(2)}", True),
+        ("mode", "", [1, 1, 2, 2, 3], f"{floats(3.0)}, {floats(4)}", False),
+        ("mode", "", [4.1, np.nan, 5.1], "x[2], paddle.tensor(2)", True),
+        (
+            POOL,
+            ", 3, return_indices=True",
+            [[4, 4, 1]],
+            f"{floats([[4.0]])}, {floats([[1]])}",
+            True,
+        ),
+        (
+            POOL,
+            ", 3, return_indices=True",
+            [[4, 4, 1]],
+            f"{floats([[4.0]])}, {floats([[2]])}",
+            False,
+        ),
+        ("linalg.eigh", "", SYMMETRIC, f"{RISING}, {FLIPPED}", True),
+        ("linalg.eigh", "", SYMMETRIC, f"{RISING}, {SWAPPED}", False),
+        ("linalg.eigh", "", SYMMETRIC, f"{FALLING}, {SWAPPED}", False),
+        ("linalg.eigvals", "", SYMMETRIC, f"{FALLING}.astype('complex64')", True),
+        ("linalg.eigvals", "", SYMMETRIC, f"{floats([2.5, 2.5])}.astype('complex64')", False),
+        ("linalg.svd", "", SYMMETRIC, f"-{SWAPPED}, {FALLING}, -{SWAPPED}", True),
+        ("linalg.svd", "", SYMMETRIC, f"-{SWAPPED}, {FALLING}, {SWAPPED}", False),
+        ("linalg.qr", "", SYMMETRIC, f"-{EYE}, -x", True),
+        ("linalg.qr", "", SYMMETRIC, f"-{EYE}, x", False),
+        # However small, an error that stays in float64 is not rounding.
+        ("exp", "", [5.1], "x.exp() * 1.00002", False),
+        ("sum", "", [1000.1, -1000.2], "x.sum() + 2e-4", False),
+        ("inverse", "", [[1.1, 1.2], [1.1, 1.2001]], "paddle.linalg.inv(x) * 1.005", False),
+        # A step at an exact value is the op's definition, not noise.
+        ("round", "", [2.5], floats([3.0]), False),
+    ],
+)
+def test_only_an_equally_right_answer_is_excused(op, arguments, x, answer, excused):
+    trial = Trial(sample(op, f"torch.{op}(x{arguments})", x), "function", "plain")
+    case = trial.case(TEMPLATE)
+    record = run(case.replace(sides={"paddle": case.code.replace(trial.call, answer)}))
+    assert record.aspects == ["value"]
+    vet([(trial, record)])
+    assert record.verdict == ("inconclusive" if excused else "differs")
+
+
+def test_other_inputs_from_the_same_literals_are_not_blamed_on_the_op():
+    trial = Trial(sample("neg", "torch.neg(x)", [1.5]), "function", "plain")
+    record = run(trial.case(TEMPLATE).replace(sides={"paddle": f"x = {floats([2.5])}\n-x"}))
+    vet([(trial, record)])
+    assert record.outcomes[0].doubts == ["paddle builds other inputs from the same literals"]
+
+
+def surveyed(calls, timeout=5, x=(1.0,)):
+    class Given(Plan):
+        def samples(self, op, dtype):
+            made = [sample(op, call, x, name=f"#{at}") for at, call in enumerate(calls)]
+            return Batch(made, len(made), {})
+
+        def errors(self, op):
+            return Batch([], 0, {})
+
+    plan = Given(TEMPLATE.replace(timeout=timeout), ("float32",), None, False)
+    entry = {"dtypes": ["float32"], "aliases": [], "reason": ""}
+    return survey.survey(survey.Task(plan, {"op": entry}))
+
+
+IN_PADDLE = "hasattr(x, 'place')"
+
+
+def test_a_crash_is_pinned_on_its_case_and_sampling_stops():
+    crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} else x"
+    lines, ops, (found,) = surveyed(["x + 1", crash, "x + 2", *[crash] * 5])
+    assert found["labels"]["finding"] == "crash" and found["labels"]["cases"] == 2
+    assert ops["op"]["cases"]["float32"] == {"same": 2, "loud": 2} and len(lines) == 4
+    assert ops["op"]["left_out"] == {"cases like it had crashed or hung": 4}
+
+
+def test_one_hang_is_enough():
+    hang = f"all(iter(lambda: {IN_PADDLE}, False))"
+    lines, _, (found,) = surveyed([hang] * 5, timeout=0.4)
+    assert found["aspects"] == ["hang"] and len(lines) == 1
+
+
+def test_a_difference_that_needs_an_earlier_case_is_no_finding():
+    mark, read = "np.sctypeDict.update(mark=1) or x", f"'mark' in np.sctypeDict and {IN_PADDLE}"
+    lines, ops, findings = surveyed([mark, read])
+    assert not findings and ops["op"]["cases"]["float32"]["inconclusive"] == 1
+    assert lines[1].startswith('{"verdict":"inconclusive"')
+
+
+def test_an_example_in_which_torch_returns_uninitialised_memory_is_not_used():
+    """Cut down to 2 by 2, this pad reads elements that nothing has written."""
+    call = 'torch.nn.functional.pad(x, (-1, 1, -2, 1), "circular")'
+    *_, findings = surveyed([call], x=np.arange(1.0, 5).reshape(1, 1, 2, 2))
+    assert not findings
+    *_, (found,) = surveyed([call], x=np.arange(1.0, 26).reshape(1, 1, 5, 5))
+    assert set(Record.from_dict(found).observations[0].value.flat) <= set(range(1, 26))
+
+
+@pytest.mark.parametrize("variant", ["plain", "offset", "strided"])
+def test_packed_tensors_are_the_literals_bit_for_bit(variant):
+    odd = [0.0, -0.0, np.nan, np.inf, -np.inf, 1e-40, 0.1, -3.0, 1e30, 2.5, 7.0, 8.0]
+    arrays = [
+        ("float32", odd), ("bfloat16", odd), ("float64", np.negative(odd)),
+        ("int8", np.arange(-6, 6, dtype="int8")), ("bool", np.arange(12) % 3 == 0),
+        ("complex64", np.arange(1, 13) * (1 - 2j)), ("complex128", np.arange(12) * -1j),
+    ]  # fmt: skip
+    tensors = {f"x{at}": (d, np.reshape(v, (3, 4))) for at, (d, v) in enumerate(arrays)}
+    trial = Trial(Sample("op", "#0", "float32", tensors, {"function": "0"}), "function", variant)
+    literal, packed = (run(trial.case(TEMPLATE, each)) for each in (False, True))
+    assert literal.case.inputs is None and len(packed.case.inputs["values"]) == 5
+    for a, b in zip(literal.observations, packed.observations):
+        assert len(a.tensors) == len(arrays) and a.tensors == b.tensors
+
+
+def test_a_crash_that_a_plain_script_survives_is_no_finding():
+    crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} and '__step__' in dir() else x"
+    (line,), ops, findings = surveyed([crash])
+    assert "did not repeat" in line and line.startswith('{"verdict":"inconclusive"')
+    assert not findings and ops["op"]["cases"]["float32"]["unconfirmed"]
+
+
+def test_rounding_in_16_bits_is_no_finding():
+    call = 'torch.nn.functional.interpolate(x, (7, 7), mode="bicubic")'
+    x = np.rint(np.sin(np.arange(32)) * 64).reshape(1, 2, 4, 4) / 8
+    trial = Trial(sample("interpolate", call, x, "float16"), "function", "plain")
+    record = run(trial.case(TEMPLATE))
+    assert (record.verdict, record.notes) == ("same", ["rounding"])
+
+
+def test_a_gap_in_the_last_digits_is_a_finding_of_its_own():
+    found = ck.atlas(["nn.functional.hardsigmoid"], ["float64"]).findings
+    assert "value in the last digits" in [each.labels["finding"] for each in found]
+    assert not found.where(op="nn.functional.hardsigmoid").to_frame().finding.eq("value").any()
