@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from .core.errors import UsageError, VerdictError
 from .core.observation import Observation
-from .core.outcome import ASPECTS, NOTES
 from .core.record import Record
 from .core.targets import DEFAULT, Targets
 from .preparing.make import make_case
 from .preparing.sources import Code
 from .running.runner import run
-from .views import export, html, text
+from .views import export
+from .views.blocks import Block
 from .views.picture import Picture, picture
-from .views.shown import Shown
+from .views.report import VerdictReport
 
 if TYPE_CHECKING:
     from .fix.port import Fix
 
 
-class Comparison(Shown, Record):
+class Comparison(VerdictReport, Record):
     """What each target did with a snippet, and the verdict. Displays as the side-by-side view."""
 
     def _picture(self) -> Picture:
@@ -45,11 +44,8 @@ class Comparison(Shown, Record):
         is_torch = case.language == "python" and case.targets[0].framework == "torch"
         return differs and is_torch and not case.sides
 
-    def __str__(self) -> str:
-        return text.paint(self._picture())
-
-    def _repr_html_(self) -> str:
-        return html.paint(self._picture())
+    def blocks(self) -> Iterable[Block]:
+        return self._picture().blocks()
 
     __iter__ = None  # indexing picks a side; it does not make this a sequence
 
@@ -62,33 +58,14 @@ class Comparison(Shown, Record):
             raise KeyError(f"no target {target!r} here; there are {', '.join(by_label)}")
         return by_label[target]
 
-    def expect(self, *aspects: str) -> Self:
-        """Raises AssertionError unless exactly these aspects differ.
+    def _what_differs(self) -> list[str]:
+        return self.aspects
 
-        With none, or "same", the verdict must be `same`. "differs" accepts any difference, and
-        "inconclusive" that verdict. A note that is named must be present.
-        """
-        __tracebackhide__ = True
-        wanted = {word for each in aspects for word in ([each] if isinstance(each, str) else each)}
-        verdicts = wanted & {"same", "differs", "inconclusive"}
-        if unknown := wanted - verdicts - {*ASPECTS, *NOTES}:
-            raise UsageError(
-                f"unknown aspect {min(unknown)!r}. Valid: {', '.join((*ASPECTS, *NOTES))}; "
-                "or a verdict: same, differs, inconclusive."
-            )
-        counted = wanted - verdicts - (set() if self.case.strict else set(NOTES))
-        verdicts = verdicts or {"differs" if counted else "same"}
-        if (
-            verdicts != {self.verdict}
-            or (counted != set(self.aspects) and (counted or self.verdict != "differs"))
-            or wanted & set(NOTES) - set(self.notes)
-        ):
-            expected = ", ".join(sorted(wanted)) or "same"
-            found = ", ".join(dict.fromkeys([*(self.aspects or [self.verdict]), *self.notes]))
-            raise VerdictError(
-                f"expected {expected}, found {found}, for\n{self.code.strip()}\n\n{self}"
-            )
-        return self
+    def _notes_found(self) -> list[str]:
+        return self.notes
+
+    def _in_a_failure(self) -> str:
+        return f"{self.code.strip()}\n\n{self}"
 
     def fix(self, partial: bool = False) -> Fix | None:
         """Paddle code that has been run and matches the reference, or None if none was found.

@@ -18,9 +18,10 @@ from .core.targets import DEFAULT, Targets, parse_targets
 from .preparing.make import make_case
 from .running.parallel import run_spread
 from .views import listing
+from .views.blocks import Block
 from .views.labels import choices, matching
 from .views.picture import headline
-from .views.shown import Shown
+from .views.report import Report
 
 if TYPE_CHECKING:
     import pandas
@@ -36,7 +37,7 @@ class Labels(NamedTuple):
     """Whether no other value can be meant, as for a sweep's axes."""
 
 
-class Results(Shown, Sequence[Comparison]):
+class Results(Report, Sequence[Comparison]):
     """A sequence of Comparisons. `about` is plain data that is saved with them."""
 
     _why_empty = ""
@@ -60,11 +61,8 @@ class Results(Shown, Sequence[Comparison]):
             return Results(self._items[index])
         return _comparison(self._items[index])
 
-    def __str__(self) -> str:
-        return listing.as_text(self, self._why_empty)
-
-    def _repr_html_(self) -> str:
-        return listing.as_html(self, self._why_empty)
+    def blocks(self) -> Iterable[Block]:
+        return listing.blocks(self, self._why_empty)
 
     @functools.cached_property
     def _labels(self) -> Labels:

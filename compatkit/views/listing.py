@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from html import escape
+from collections.abc import Iterator, Sequence
 
 from ..core.record import Record
 from ..judge.verdicts import together
-from . import html, table, wording
+from . import table, wording
+from .blocks import Badge, Banner, Block, Entries, Entry, Sentence, Span
 from .picture import kind as kind
 from .picture import picture
 from .table import KINDS as KINDS
@@ -80,26 +80,26 @@ def _rest(records: Sequence[Record]) -> str:
     return "\n".join([*remarks, *([f"… and {more:,} more; see .to_frame()"] if more > 0 else [])])
 
 
-def as_text(records: Sequence[Record], remark: str = "") -> str:
-    rows = [[f"[{at}]", label(record), _snippet(record)] for at, record in _ordered(records)]
-    return "\n".join([tally(records), *table.as_text(rows), remark or _rest(records)]).rstrip()
+def verdict_badge(record: Record, tooltip: str = "") -> Badge:
+    """Such as "≠ value, dtype" or "= both raise"."""
+    agreed = "both raise" if record.observations[0].error else "same"
+    words = ", ".join(record.aspects) or (agreed if record.verdict == "same" else record.verdict)
+    return Badge(kind(record), words, tooltip)
 
 
-def as_html(records: Sequence[Record], remark: str = "") -> str:
-    """Lines and not a table, so that they wrap, and a picture opens at the page's full width."""
-    ordered = _ordered(records)
-    width = table.ems(max((len(label(record)) for _, record in ordered), default=0))
-    items = []
-    for place, (at, record) in enumerate(ordered):
-        line = (
-            f'<span style="display:inline-block;min-width:2.2em">[{at}]</span> '
-            f'<span style="display:inline-block;min-width:{min(width, 12)}em">'
-            f"{badge(record).html}</span> {table.snippet(_snippet(record)).html}"
+def _inside(record: Record, drawings: bool) -> Iterator[Block]:
+    yield from picture(record).blocks(drawings)
+
+
+def blocks(records: Sequence[Record], remark: str = "") -> list[Block]:
+    """A tally, and a line for each record. The first few open into their pictures."""
+    entries = [
+        Entry(
+            [f"[{at}]", verdict_badge(record), Span(_snippet(record), "code")],
+            _inside(record, drawings=place == 0) if place < _MAX_PICTURES else None,
         )
-        if place < _MAX_PICTURES:
-            inside = html.paint(picture(record), drawings=place == 0)
-            line = f"<details><summary>{line}</summary>{inside}</details>"
-        indent = 0 if place < _MAX_PICTURES else 1.06  # as wide as the triangle of a summary
-        items.append(f'<div style="padding:3px 0 3px {indent}em;font-size:13px">{line}</div>')
-    top = html.banner(worst(records), tally(records))
-    return html.scrolling(top + "".join(items) + escape(remark or _rest(records)))
+        for place, (at, record) in enumerate(_ordered(records))
+    ]
+    last = (remark or _rest(records)).splitlines()
+    banner = Banner(worst(records), tally(records), glyph_in_text=False)
+    return [banner, Entries(entries), *map(Sentence, last)]

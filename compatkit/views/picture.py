@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..core.messages import Node
@@ -14,12 +14,14 @@ from ..core.tensors import leaves, members
 from ..judge.text import numbered
 from ..judge.text import read as read_text
 from . import wording
+from .blocks import GLYPHS as GLYPHS
+from .blocks import Banner, Block, Code, Fold, Panes, Sentence, Sides, Span, tagged
+from .blocks import Row as Row
 from .panes import Pane, paired_pane, value_pane
 from .places import where
 from .reasons import sentence
-from .values import Index, Values, is_series, item_differences, pair_up
+from .values import is_series, item_differences, pair_up
 
-GLYPHS = {"same": "=", "differs": "≠", "loud": "!", "inconclusive": "?"}
 _ERRORS = {"raises", "missing", "crash", "hang", "error-type"}
 _MAX_ROWS, _MAX_PANES, _MAX_FINDINGS = 8, 6, 12
 _CELLS = 720
@@ -47,17 +49,9 @@ _PHRASES = {
 
 
 @dataclass
-class Row:
-    title: str
-    sides: list[list[Pane]]
-    drawn: Values | None = None
-    """A value too large to read as numbers. Only the HTML draws it."""
-    focus: Index | None = None
-    """The element whose slice to draw, if not the one that the text names."""
-
-
-@dataclass
 class Picture:
+    """The parts of a record's side-by-side view. A feature may change them before `blocks`."""
+
     verdict: str
     """A verdict, or "loud" for a difference that comes with an error."""
     headline: str
@@ -75,6 +69,21 @@ class Picture:
     """Like `findings`, for what does not bear on the verdict and so comes last."""
     small_print: list[tuple[str, str]] = field(default_factory=list)
     """What would repeat under every result. The HTML folds it, and the text leaves it out."""
+
+    def blocks(self, drawings: bool = True, more: Iterable[Block] = ()) -> list[Block]:
+        """A page of many pictures may do without `drawings`. `more` goes before the notes."""
+        shown: list[Block] = [Banner(self.verdict, self.headline)]
+        if self.caption:
+            shown.append(Sentence(["with ", Span(self.caption, "code")]))
+        shown += tagged(self.findings)
+        shown += [Panes(self.above), Sides(self.columns, self.rows, drawings), *more]
+        shown += tagged(self.notes)
+        for title, code in self.listings:
+            shown.append(Fold(f"{title}:", [Code(code, indent=0)], True, "everything"))
+        if self.small_print:
+            tags = Span(", ".join(tag for tag, _ in self.small_print), "faint")
+            shown.append(Fold(tags, tagged(self.small_print)))
+        return shown
 
 
 def kind(record: Record) -> str:

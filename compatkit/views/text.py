@@ -1,16 +1,73 @@
-"""Paints a picture as plain text. This is what nbval checks, so nothing in it varies by machine."""
+"""Paints blocks as plain text. This is what nbval checks, so nothing in it varies by machine."""
 
 from __future__ import annotations
 
 import itertools
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
+from . import blocks as b
 from .grids import Grid
 from .panes import Pane
-from .picture import GLYPHS, Picture
 
 _WIDTH = 110
+
+
+def to_text(blocks: Iterable[b.Block]) -> str:
+    """The blocks as lines of text."""
+    return "\n".join(_lines(blocks))
+
+
+def plain(text: b.Text) -> str:
+    """A line's words, without their styles."""
+    if isinstance(text, b.Span):
+        return text.words
+    return str(text) if isinstance(text, (str, b.Badge)) else "".join(map(plain, text))
+
+
+def _lines(blocks: Iterable[b.Block]) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case b.Banner(kind, words, has_glyph):
+                yield f"{b.GLYPHS[kind]} {words}" if has_glyph else words
+            case b.Sentence(text, tag):
+                yield (f"{tag}: {plain(text)}" if tag else plain(text)).rstrip(" ")
+            case b.Gap():
+                yield ""
+            case b.Table(rows):
+                yield from table(rows)
+            case b.Entries(entries, header):
+                cells = [entry.cells for entry in entries]
+                yield from table([header, *cells] if header and cells else cells)
+            case b.Code(source, _, indent):
+                yield textwrap.indent(source.strip("\n"), " " * indent)
+            case b.Verbatim(text):
+                yield text
+            case b.Listing(lines):
+                for line in lines:
+                    yield line.text.rstrip()
+                    yield from (f"  ^ {plain(note)}" for note in line.notes)
+            case b.Fold(title, inside, in_text="everything"):
+                yield plain(title)
+                yield from (textwrap.indent(line, "    ") for line in _lines(inside))
+            case b.Fold(title, in_text="title"):
+                yield plain(title)
+            case b.Columns(columns):
+                yield from _lines(itertools.chain(*columns))
+            case b.Panes(panes):
+                yield from _panes(panes, _WIDTH)
+            case b.Sides():
+                yield from _sides(block)
+            case b.Either(text=inside):
+                yield from _lines(inside)
+
+
+def table(rows: Iterable[Sequence[b.Text]]) -> list[str]:
+    """Left-aligned columns."""
+    words = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*words)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in words]
 
 
 def _grid(grid: Grid) -> list[str]:
@@ -24,49 +81,41 @@ def _grid(grid: Grid) -> list[str]:
     return [grid.caption, *lines] if grid.caption else lines
 
 
-def _pane(pane: Pane, width: int) -> list[str]:
-    lines = [pane.heading + " *" * pane.marked] if pane.heading else []
-    lines += [line for grid in pane.grids for line in _grid(grid)]
-    return lines + [part for line in pane.lines for part in textwrap.wrap(line, width)]
+def _panes(panes: Iterable[Pane], width: int) -> Iterator[str]:
+    for pane in panes:
+        if pane.heading:
+            yield f"{pane.heading} *" if pane.marked else pane.heading
+        for grid in pane.grids:
+            yield from _grid(grid)
+        for line in pane.lines:
+            yield from textwrap.wrap(line, width)
 
 
-def table(rows: list[list[str]]) -> list[str]:
-    """Left-aligned columns."""
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def paint(picture: Picture, more: Sequence[str] = ()) -> str:
-    """`more` are lines to show between the explanation and the notes."""
-    count = len(picture.columns)
-    width = max(_WIDTH // count - 3, 30)
-    blocks = [
-        (
-            row.title,
-            [[line for pane in panes for line in _pane(pane, width)] for panes in row.sides],
-        )
-        for row in picture.rows
-    ]
-    blocks = [(title, sides) for title, sides in blocks if any(sides)]
-    names = [name for name, _ in picture.columns]
+def _sides(block: b.Sides) -> Iterator[str]:
+    """The sides in columns, or one under another if they are too wide for that."""
+    if not block.rows:
+        return
+    names = [name for name, _ in block.columns]
+    width = max(_WIDTH // len(names) - 3, 30)
+    rows = [(row.title, [list(_panes(side, width)) for side in row.sides]) for row in block.rows]
+    rows = [(title, sides) for title, sides in rows if any(sides)]
     widths = [
-        max(len(line) for line in (name, *(line for _, sides in blocks for line in sides[at])))
+        max(len(line) for line in (name, *(line for _, sides in rows for line in sides[at])))
         for at, name in enumerate(names)
     ]
-    lines = [f"{GLYPHS.get(picture.verdict, '')} {picture.headline}".strip()]
-    lines += [f"with {picture.caption}"] if picture.caption else []
-    lines += [f"{tag}: {sentence}" for tag, sentence in picture.findings]
-    lines += [line for pane in picture.above for line in _pane(pane, _WIDTH)]
-    if picture.rows and sum(widths) + 3 * count <= _WIDTH + 10:
-        for title, sides in [("", [[name] for name in names]), *blocks]:
-            lines += [f"-- {title}"] if title else []
+    if sum(widths) + 3 * len(names) <= _WIDTH + 10:
+        for title, sides in [("", [[name] for name in names]), *rows]:
+            if title:
+                yield f"-- {title}"
             for parts in itertools.zip_longest(*sides, fillvalue=""):
-                lines.append(" | ".join(map(str.ljust, parts, widths)).rstrip())
-    else:  # too wide to stand side by side
-        for title, sides in blocks:
-            for name, side in zip(names, sides):
-                lines += [f"-- {f'{title} in ' if title else ''}{name}", *side] if side else []
-    lines += [*more, *(f"{tag}: {sentence}" for tag, sentence in picture.notes)]
-    for title, code in picture.listings:
-        lines += [f"{title}:", textwrap.indent(code.strip("\n"), "    ")]
-    return "\n".join(lines)
+                yield " | ".join(map(str.ljust, parts, widths)).rstrip()
+        return
+    for title, sides in rows:
+        for name, side in zip(names, sides):
+            if side:
+                yield f"-- {title} in {name}" if title else f"-- {name}"
+                yield from side
+
+
+def paint(picture: Any, more: Sequence[str] = ()) -> str:
+    return to_text(picture.blocks(more=map(b.Verbatim, more)))
