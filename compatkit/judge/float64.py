@@ -1,0 +1,150 @@
+"""Tells rounding from a fault, by running the code again in float64.
+
+This module finds the gaps that need such a run, asks for it, and rules on each gap. The rule
+itself is in `rounding.py`. `compare` and `compare_models` come here through `rule_on_gaps`, and
+`trace`, which makes its runs side by side, through `rule_by_reruns`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..core.case import Case
+from ..core.messages import Node, Setup
+from ..core.outcome import Difference
+from ..core.tensors import dtype_for_tolerance
+from . import rounding
+
+if TYPE_CHECKING:
+    from .diff import Pair
+    from .trees import TreeDiff
+
+Values = dict[str, tuple[Node, Node]]
+"""The reference's and the candidate's values, by path."""
+
+
+class Gap(NamedTuple):
+    """The ruling on one value on which the sides are apart."""
+
+    path: str
+    differences: list[Difference]
+    """What was reported of it. That is nothing if it is within the tolerance."""
+    verdict: str
+    reason: str
+    """`rounding` for same; `noise` or `no-float64` for inconclusive; and for differs `precision`,
+    `small-but-real`, `no-second-opinion`, or "" where there is nothing to add."""
+    size: float
+    """The largest difference over the largest element; of integers, the share that differs."""
+    vanishes_in: str = "float64"
+    is_steady: bool = False
+    """Whether each side gave much the same values again, which rules out chance as well."""
+
+
+class Reruns(NamedTuple):
+    """What the runs in other precisions gave. A value that they lack has no second opinion."""
+
+    float64: Values
+    float32: Values | None = None
+    halves: tuple[Sequence[str], Sequence[str]] = ((), ())
+    """The half-precision dtypes that each side's code asked for."""
+    is_repeatable: bool = False
+    """Whether the code used no unseeded generator and no address."""
+
+
+def find_gaps(trees: TreeDiff) -> dict[str, list[Difference]]:
+    """Gives the paths of the values that rounding may have moved, each with its differences."""
+    if (trees.rtol, trees.atol) != (None, None):  # the caller's tolerance decides
+        return {}
+    retyped = {each.path for each in trees.found if each.aspect in ("dtype", "shape")}
+    gaps: dict[str, list[Difference]] = {p: [] for p in trees.suspects if p not in retyped}
+    for difference in trees.found:
+        if _may_be_rounding(difference, trees):
+            gaps.setdefault(difference.path, []).append(difference)
+    return gaps
+
+
+def _may_be_rounding(difference: Difference, trees: TreeDiff) -> bool:
+    """Whether it is a finite gap between floats, or one in very few integers (after an argmax)."""
+    if "rtol" in difference.details:
+        return difference.reason not in ("pair", "elements")
+    if "count" not in difference.details:
+        return False
+    size = math.prod(trees.pairs[difference.path][0].get("shape", ()))
+    return bool(difference.details["count"] <= size / 1000)
+
+
+def setup_for(values: Iterable[Node]) -> Setup:
+    """Gives the setup of the float64 run that is to explain the gaps in these values."""
+    is_double = set(map(dtype_for_tolerance, values)) <= {"float64", "complex128"}
+    return {"precision": "float64", "limits": "float64" if is_double else "float32"}
+
+
+def rule_on_gaps(
+    case: Case,
+    pairs: Sequence[Pair],
+    again: Callable[[Setup], Generator[Any, Any, Sequence[Pair]]],
+    focus: Sequence[int],
+) -> Generator[Any, Any, list[list[Gap]]]:
+    """Asks for the runs that are needed, through `again`, and rules on each candidate's gaps.
+
+    `focus` has the positions that the samples of large tensors include.
+    """
+    values = [pair.trees.pairs[path][0] for pair in pairs for path in find_gaps(pair.trees)]
+    reruns = [Reruns({}) for _ in pairs]
+    if values and case.language == "python":
+        # Other addresses too, so that this run can stand for the one that rules out chance.
+        reruns = list(map(_reruns_from, (yield from again({"salt": 1, **setup_for(values)}))))
+    if any(_needs_float32(pair.trees, each, focus) for pair, each in zip(pairs, reruns)):
+        narrow = yield from again({"precision": "float32"})
+        reruns = [each._replace(float32=pair.trees.pairs) for each, pair in zip(reruns, narrow)]
+    return [rule_by_reruns(case, pair.trees, each, focus) for pair, each in zip(pairs, reruns)]
+
+
+def _reruns_from(wide: Pair) -> Reruns:
+    halves = (wide.a.halves, wide.b.halves if wide.returned else wide.a.halves)
+    return Reruns(wide.trees.pairs, None, halves, not (wide.a.entropy or wide.b.entropy))
+
+
+def _needs_float32(trees: TreeDiff, reruns: Reruns, focus: Sequence[int]) -> bool:
+    """Whether there is a tiny gap in a value that was in float64 from the start."""
+    return any(
+        rounding.weigh(trees.pairs[path], reruns.float64.get(path), True, focus).kind == "unchanged"
+        for path, differences in find_gaps(trees).items()
+        if not differences
+    )
+
+
+def rule_by_reruns(
+    case: Case, trees: TreeDiff, reruns: Reruns, focus: Sequence[int] = ()
+) -> list[Gap]:
+    """Rules on each gap that `find_gaps` gives, from runs that have been made already."""
+    if not (gaps := find_gaps(trees)):
+        return []
+    ours, theirs = reruns.halves
+    setting = rounding.Setting(
+        rounding.noise_of(case.inputs),
+        rounding.scale_of(trees.pairs.values()),
+        bool(ours),
+        not trees.same_code and ours != theirs,
+        rounding.drift_of(trees.pairs, reruns.float64),
+    )
+    ruled = []
+    for path, differences in gaps.items():
+        first, within = trees.pairs[path], not differences
+        kind, size, steady = rounding.weigh(first, reruns.float64.get(path), within, focus, setting)
+        vanishes_in = "float64"
+        if kind == "unchanged" and within:
+            kind = rounding.weigh_double(first, (reruns.float32 or {}).get(path), focus)
+            vanishes_in = "exact arithmetic"
+        verdict, reason = {
+            "rounding": ("same", "rounding"),
+            "noise": ("inconclusive", "noise"),
+            "unsure": ("inconclusive", "no-float64"),
+            "precision": ("differs", "precision"),
+            "unknown": ("differs", "no-second-opinion" if size <= rounding.LARGEST else ""),
+        }.get(kind, ("differs", "small-but-real" if within else ""))
+        steady = steady and reruns.is_repeatable
+        ruled.append(Gap(path, differences, verdict, reason, size, vanishes_in, steady))
+    return ruled
