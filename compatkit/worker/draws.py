@@ -42,6 +42,10 @@ _LOOKUPS = {
 """The instructions that hash a value, and put nothing into a set."""
 
 
+def _copy(tensor: Any) -> Any:
+    return tensor.clone()
+
+
 class Draws:
     def __init__(self, randomness: Randomness) -> None:
         self._random, self._adapter = randomness, randomness.adapter
@@ -239,18 +243,23 @@ class Draws:
             if random.busy or not (usual and self._may_drop(x, options["p"], options["training"])):
                 return real(*args, **kwargs)
             with random.overwritten():
-                options[first] = x.clone() if options.get("inplace") else x
+                options[first] = _copy(x) if options.get("inplace") else x
                 made = real(*given.args, **given.kwargs)
             with random.our_part():
-                with random.overwritten():  # what the real function makes of the ones it keeps
-                    options[first] = adapter.lib.ones([2000] + [1] * (x.ndim - 1), dtype=x.dtype)
-                    scale = adapter.as_floats(real(*given.args, **given.kwargs)).max()
-                shape = tuple(made.shape[: made.ndim - rank])
-                kept = random.stream("mask", shape).random(shape) >= options["p"]
-                mask = np.broadcast_to(kept.reshape(shape + (1,) * rank) * scale, made.shape)
-                noise = adapter.like(made, mask)
-                return x.multiply_(noise) if options.get("inplace") else x * noise
+                return masked(x, made, given)
             return real(*args, **kwargs)
+
+        def masked(x: Any, made: Any, given: inspect.BoundArguments) -> Any:
+            options = given.arguments
+            with random.overwritten():  # what the real function makes of the ones it keeps
+                ones = adapter.lib.ones([2000] + [1] * (x.ndim - 1), dtype=x.dtype)
+                options[next(iter(options))] = ones
+                scale = adapter.as_floats(real(*given.args, **given.kwargs)).max()
+            shape = tuple(made.shape[: made.ndim - rank])
+            kept = random.stream("mask", shape).random(shape) >= options["p"]
+            mask = np.broadcast_to(kept.reshape(shape + (1,) * rank) * scale, made.shape)
+            noise = adapter.like(made, mask)
+            return x.multiply_(noise) if options.get("inplace") else x * noise
 
         return drop
 

@@ -17,7 +17,7 @@ from typing import Any
 from ..core.messages import Call, Error
 from .adapters.base import Adapter
 from .files import FILES
-from .frames import OURS, SNIPPET, owner
+from .frames import OURS, SNIPPET, is_wrapper, owner
 from .program import has_loop
 from .values import find
 
@@ -46,8 +46,6 @@ _GIVEN = re.compile(r"invalid combination of arguments - got \(([^)]*)\)(.*)", r
 _OUR_FRAMES = re.compile(rf"(?m)^ *{re.escape(OURS)}.*\n")
 """Paddle puts the whole stack into some messages."""
 _INSTALLED = re.compile(r"(?<![^\s('\"])[^\s('\"]*[/\\](?:site|dist)-packages[/\\]")
-_PASSES_ON = re.compile(r"\b(real|call|compile|parse|raise)\b|self\._function")
-"""How our wrappers spell the call of what they wrap, or raise its error again."""
 _BUILT_IN = (int, float, str, list, tuple, dict, type(None), types.FunctionType)
 _RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
 _MAY_FAIL = (
@@ -106,7 +104,25 @@ def is_ours(error: BaseException) -> bool:
     frame = last.tb_frame
     if owner(frame) != "kit" or isinstance(error, (SyntaxError, MemoryError, RecursionError)):
         return False
-    return not _PASSES_ON.search(linecache.getline(frame.f_code.co_filename, last.tb_lineno))
+    return not _passes_on(last)
+
+
+def _passes_on(entry: types.TracebackType) -> bool:
+    """Whether a frame of ours raised on purpose, or was calling a function that it was handed."""
+    frame, variables = entry.tb_frame, set()
+    line, operation = None, ""
+    for each in dis.get_instructions(frame.f_code):
+        if each.offset > entry.tb_lasti:
+            break
+        line = dict(dis.findlinestarts(frame.f_code)).get(each.offset, line)
+        operation = each.opname
+        if line == entry.tb_lineno and operation.startswith(("LOAD_FAST", "LOAD_DEREF")):
+            variables.update(each.argval if isinstance(each.argval, tuple) else [each.argval])
+    if operation == "CALL_FUNCTION_EX" and is_wrapper(frame):  # f(*args, **kwargs)
+        return True
+    if "CALL" in operation:
+        return any(callable(frame.f_locals.get(name)) for name in variables)
+    return "RAISE" in operation
 
 
 def _cause(error: BaseException) -> BaseException:
@@ -220,7 +236,9 @@ def _arguments(frame: types.FrameType) -> tuple[str, list[Any]]:
     given += known.get(described.keywords or "", {}).values()
     if given and hasattr(type(given[0]), "forward"):
         return type(given[0]).__name__, given
-    return getattr(known.get("real"), "__name__", frame.f_code.co_name), given
+    closure = (known.get(name) for name in frame.f_code.co_freevars if is_wrapper(frame))
+    wrapped = next(filter(inspect.isroutine, closure), None)
+    return getattr(wrapped, "__name__", frame.f_code.co_name), given
 
 
 def _raised_by(

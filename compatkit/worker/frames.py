@@ -6,10 +6,15 @@ import functools
 import os
 import sys
 import types
+from builtins import id as _id  # a probe may wrap the built-in one
+from typing import Any, TypeVar
 
 SNIPPET = "<snippet>"
 OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _PYTHON = os.path.dirname(os.__file__) + os.sep
+_Value = TypeVar("_Value")
+_WRAPPERS: dict[int, types.CodeType] = {}
+"""The code of each of our wrappers, by its id."""
 
 
 @functools.lru_cache(4096)
@@ -40,10 +45,34 @@ def is_users(thing: object) -> bool:
     return isinstance(file, str) and owner_of(file, thing.__name__) == "user"
 
 
+def wrapper(value: _Value) -> _Value:
+    """Marks a function of ours as one that passes on somebody else's call.
+
+    `Patches` marks what it installs, so this decorator is only for a wrapper that gets its calls
+    in another way. Whatever a wrapper calls directly counts as called by the wrapper's caller, so
+    it should do its own work with a framework in a helper function.
+    """
+    function: Any = value
+    if callable(value) and not isinstance(value, (types.FunctionType, types.MethodType)):
+        function = type(value).__call__
+    if isinstance(function, (types.FunctionType, types.MethodType)):
+        code = getattr(function, "__code__", None)
+        if code and code.co_filename.startswith(OURS):
+            _WRAPPERS[_id(code)] = code
+    return value
+
+
+def is_wrapper(frame: types.FrameType) -> bool:
+    """Whether the frame runs a function that `wrapper` has marked."""
+    if frame.f_code.co_name == "relay" and owner(frame) == "kit":  # not all are marked yet
+        return True
+    return _id(frame.f_code) in _WRAPPERS
+
+
 def caller() -> types.FrameType:
-    """Who called the calling wrapper. Our functions named `relay` only pass a call on."""
+    """The frame that called the calling wrapper, passing over any other wrappers."""
     frame = sys._getframe(2)
-    while frame.f_code.co_name == "relay" and frame.f_back and owner(frame) == "kit":
+    while is_wrapper(frame) and frame.f_back:
         frame = frame.f_back
     return frame
 

@@ -6,11 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from .frames import wrapper
+
 Function = Callable[..., Any]
 _INHERITED = object()
 
 
 class Patches:
+    """A group of replacements that are undone together."""
+
     def __init__(self) -> None:
         self._undo: list[tuple[Any, str, Any]] = []
 
@@ -18,14 +22,15 @@ class Patches:
         return bool(self._undo)
 
     def set(self, owner: Any, name: str, value: Any) -> None:
+        """Sets an attribute. A function of ours is marked as a `frames.wrapper`."""
         old = owner.__defaults__ if name == "__defaults__" else vars(owner).get(name, _INHERITED)
         self._undo.append((owner, name, old))
-        setattr(owner, name, value)
+        setattr(owner, name, wrapper(value))
 
     def wrap(self, owner: Any, name: str, around: Callable[[Function], Function]) -> None:
-        """Puts `around(real)` in the place of a function, if `owner` has it."""
-        if (real := getattr(owner, name, None)) is not None:
-            self.set(owner, name, functools.wraps(real)(around(real)))
+        """Puts `around(original)` in the place of a function, if `owner` has it."""
+        if (original := getattr(owner, name, None)) is not None:
+            self.set(owner, name, functools.wraps(original)(around(original)))
 
     def undo(self) -> None:
         while self._undo:
@@ -37,4 +42,4 @@ class Patches:
 
 
 FOR_LIFE = Patches()
-"""What every case needs, installed as the process loads."""
+"""What every case needs, installed as the process loads and never undone."""

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...core.wire import Unchecked
-from ..frames import caller, is_outside, owner
+from ..frames import caller, is_outside, owner, wrapper
 from ..patches import Function, Patches
 
 WRAPS_THE_FRAMEWORK = True
@@ -90,6 +90,7 @@ class _Moves:
 
 @functools.cache
 def _torch_mode(torch: Any) -> Any:
+    @wrapper
     def relay(mode: Any, call: Function, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = dict(kwargs or {}), getattr(call, "__name__", "")
         places = (*args[1:2], kwargs.get("device")) if name == "to" else ()

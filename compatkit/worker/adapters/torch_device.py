@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ...core.wire import Unchecked
-from ..frames import owner
+from ..frames import is_wrapper, owner
 
 WRAPS_THE_FRAMEWORK = True
 KIND = "cuda"
@@ -36,7 +36,7 @@ _COPIES = (
 def _by_the_user() -> bool:
     """Whether the call is the snippet's, and not our own reading or filling of a tensor."""
     frame = sys._getframe(2)
-    while frame.f_back and (owner(frame) == "framework" or frame.f_code.co_name == "relay"):
+    while frame.f_back and (owner(frame) == "framework" or is_wrapper(frame)):
         frame = frame.f_back
     return owner(frame) != "kit" or "WRAPS_THE_FRAMEWORK" in frame.f_globals
 
