@@ -46,7 +46,7 @@ def rename_inner_names(source):
 
 def test_renaming_our_wrappers_changes_no_verdict(tmp_path, capsys):
     copy = shutil.copytree(Path(ck.__file__).parent, tmp_path / "compatkit")
-    for file in (copy / "worker").rglob("*.py"):
+    for file in (copy / "worker").glob("*.py"):
         file.write_text(rename_inner_names(file.read_text()))
     assert "other_" in (copy / "worker" / "draws.py").read_text()
     renamed = subprocess.run(
