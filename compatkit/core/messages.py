@@ -129,6 +129,8 @@ class Error(_Error, total=False):
 
 
 PRINTED = "<printed>"
+LATER = " from the result"
+"""Ends the name of a gradient that is taken after the code's own `backward()`."""
 
 
 class Setup(TypedDict, total=False):

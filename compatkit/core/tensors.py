@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..worker.adapters.base import NUMPY
+from .arrays import numpy_dtype, storage_length, strided_view
 from .messages import Node
 from .wire import ITEMSIZE, is_inexact
 
@@ -40,7 +40,7 @@ def to_array(node: Node) -> np.ndarray:
     if node["dtype"] == "complex32":
         flat = np.frombuffer(node["data"], np.float16).astype(np.float32).view(np.complex64)
     else:
-        flat = np.frombuffer(node["data"], NUMPY.dtype(node["dtype"]))
+        flat = np.frombuffer(node["data"], numpy_dtype(node["dtype"]))
     return flat.reshape([max(length, 0) for length in node["shape"]])  # Paddle can give -1
 
 
@@ -54,10 +54,10 @@ def to_python(node: Node) -> Any:
     if "data" not in node:
         return node.get("value")
     values, strides, offset = to_array(node), node.get("strides"), node.get("offset", 0)
-    length = offset + 1 + sum((n - 1) * step for n, step in zip(values.shape, strides or ()))
+    length = storage_length(values.shape, strides or (), offset)
     if not strides or not values.size or min(*strides, offset) < 0 or length > 2**26:
         return values.copy()
-    laid_out = NUMPY.view(np.zeros(length, values.dtype), values.shape, strides, offset)
+    laid_out = strided_view(np.zeros(length, values.dtype), values.shape, strides, offset)
     laid_out[...] = values
     return laid_out
 
