@@ -1,4 +1,7 @@
-"""What the judge finds. Each finding has a reason code and data; its text is made from those."""
+"""Holds what the judge finds: differences, doubts and remarks, and the verdict that they give.
+
+The judge gives each finding a reason code and data. `views.reasons.worded` adds its sentence.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +20,12 @@ NOTES = (*STRICT, "init")
 
 @dataclass
 class Difference:
+    """One way in which a candidate departs from the reference."""
+
     aspect: str
-    """An aspect or a note."""
-    text: str
+    """One of `ASPECTS`, or of `NOTES`."""
+    text: str = ""
+    """The sentence, which is empty until the record is worded."""
     path: str = ""
     """The value it is about: "result", "result[1]", "x", "grad of x"."""
     details: dict[str, Any] = field(default_factory=dict)
@@ -30,19 +36,36 @@ class Difference:
     data: dict[str, Any] = field(default_factory=dict)
 
     def counts(self, strict: bool) -> bool:
+        """Whether it makes the verdict `differs`, and is not just a note."""
         return self.aspect in ASPECTS or (strict and self.aspect in STRICT)
 
 
-class Doubt(str):
-    """A sentence on what could not be checked, with the `reason` and `data` behind it."""
+class Statement(str):
+    """A sentence that keeps the `reason` code and the `data` from which it was made."""
 
     reason: str
     data: dict[str, Any]
+    is_worded = True
 
     def __new__(cls, text: str, reason: str = "", data: dict[str, Any] | None = None) -> Self:
-        doubt = super().__new__(cls, text)
-        doubt.reason, doubt.data = reason, data or {}
-        return doubt
+        statement = super().__new__(cls, text)
+        statement.reason, statement.data = reason, data or {}
+        return statement
+
+    @classmethod
+    def unworded(cls, reason: str, data: dict[str, Any]) -> Self:
+        """Makes one that has no sentence yet. It reads as its code and data, and compares so."""
+        statement = cls(f"{reason} {data}", reason, data)
+        statement.is_worded = False
+        return statement
+
+
+class Doubt(Statement):
+    """Says what could not be checked."""
+
+
+class Remark(Statement):
+    """Says what a verdict rests on."""
 
 
 @dataclass

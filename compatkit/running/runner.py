@@ -18,6 +18,7 @@ from ..core.targets import labels
 from ..judge.fairness import Ask
 from ..judge.inquiry import inquire
 from ..judge.verdicts import unjudged
+from ..views.reasons import worded
 from .pool import source
 from .sides import Item, Side, Tool
 from .workers import Cancelled
@@ -42,11 +43,11 @@ class _Inquiry:
             self.ask = self._steps.send(observations)  # type: ignore[arg-type]
         except StopIteration as end:
             self.ask = None
-            self.record: Record = end.value[0]
+            self.record: Record = worded(end.value[0])
             self.setup: Setup = end.value[1]
         except Exception as error:
             self.ask, self.setup = None, {}
-            self.record = unjudged(self._case, self._first, error)
+            self.record = worded(unjudged(self._case, self._first, error))
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class _Runner:
             if len(indices) == 1:
                 case = cases[indices[0]]
                 seen = [Observation(label, "unchecked") for label in labels(case.targets)]
-                yield indices[0], unjudged(case, seen, error)
+                yield indices[0], worded(unjudged(case, seen, error))
                 return
         middle = len(indices) // 2
         yield from self.judged(cases, indices[:middle])
