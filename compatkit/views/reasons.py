@@ -78,7 +78,8 @@ SENTENCES: Sentences = {
     "too-slow": "{b} raises {error:error}, and {a} {left}; give it a longer timeout",
     "memory": "{side} ran out of memory (COMPATKIT_MEMORY_GIB sets the limit)",
     "no-gpu": "the snippet asks {side} for a GPU, which needs an @gpu target, or cuda_as_cpu=True",
-    "no-device": "the snippet asks {side} for a kind of device that it does not have here: {error:error}",
+    "no-device": "the snippet asks {side} for a kind of device that it does not have here: "
+    "{error:error}",
     "no-gpu-cpp": "the cell asks {side} for a GPU, and C++ cells run on the CPU",
     "off-gpu": "the result of {side} was not on the GPU",
     "broken": "{whose} is broken{where}: {error:error}",
