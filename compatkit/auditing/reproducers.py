@@ -2,96 +2,43 @@
 
 from __future__ import annotations
 
-import copy
-import math
-import re
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
-
+from ..calls.call import Call
+from ..calls.shrinking import tensors_in
 from ..core.case import Case
-from ..core.messages import InputNode, Inputs
+from ..core.messages import Inputs
 from ..core.record import Record
-from ..core.tensors import to_array, widen
-from ..core.wire import is_inexact
 from ..running.runner import run
-from ..views.source import PERIOD
-from ..worker.inputs import as_array
 from .ledger import LOADING
-
-_FEW, _SHORT = 64, 4
-"""A tensor with more elements is replaced, and a longer axis shortened."""
-
-
-def _tensors(node: Any) -> Iterator[InputNode]:
-    if isinstance(node, dict) and node.get("kind") == "tensor":
-        yield node
-    elif isinstance(node, (dict, list)):
-        for each in node.values() if isinstance(node, dict) else node:
-            yield from _tensors(each)
-
-
-def _sample(node: InputNode, storages: list[bytes]) -> np.ndarray:
-    """A few of its elements as raw items, with the least, the greatest and any NaN among them."""
-    raw = as_array(node, storages).reshape(-1)
-    if not raw.size:
-        return raw
-    values = widen(to_array({**node, "shape": [raw.size], "data": raw.tobytes()})).real  # type: ignore[typeddict-item]
-    at = np.random.default_rng(0).integers(raw.size, size=PERIOD)
-    numbers = np.where(values != values, 0, values)
-    at[1:4] = numbers.argmin(), numbers.argmax(), (values != values).argmax()
-    return np.asarray(raw[at])
-
-
-def _shortened(case: Case, inputs: Inputs) -> Case:
-    """Long axes get short, alike in every tensor, but for those that the code names."""
-    nodes, named = list(_tensors(inputs)), set(map(int, re.findall(r"\d+", case.code)))
-    long = sorted({n for node in nodes for n in node["shape"] if n > _SHORT} - named)
-    sizes = {n: min(n, _SHORT + at) for at, n in enumerate(long)}
-    storages: list[bytes] = []
-    for node in nodes:
-        shape = [sizes.get(n, n) for n in node["shape"]]
-        items = np.resize(_sample(node, inputs["storages"]), shape)
-        if not is_inexact(node["dtype"]) and node["dtype"] != "bool":  # they may be indices
-            items = items.view(node["dtype"]) % _SHORT
-        strides = [math.prod(shape[at + 1 :]) for at in range(len(shape))]
-        node.update(shape=shape, strides=strides, offset=0, storage=len(storages))
-        storages.append(items.tobytes())
-    return case.replace(inputs={**inputs, "storages": storages})
-
-
-def _repeating(case: Case, inputs: Inputs) -> Case:
-    """Shapes and layouts stay, and a few elements repeat, which a script can say in one line."""
-    storages = list(inputs["storages"])
-    for node in _tensors(inputs):
-        sample, size = _sample(node, inputs["storages"]), len(storages[node["storage"]])
-        if sample.size and size > _FEW * sample.itemsize:
-            storages[node["storage"]] = np.resize(sample, size // sample.itemsize).tobytes()
-    return case.replace(inputs={**inputs, "storages": storages})
 
 
 def _without_weights(case: Case) -> Case:
+    """The case of a layer, which now keeps the weights that it is built with."""
     assert case.inputs
     values = {name: node for name, node in case.inputs["values"].items() if name != "load_weights"}
-    used = {node["storage"] for node in _tensors(values)}
+    used = {node["storage"] for node in tensors_in(values)}
     storages = [data if at in used else b"" for at, data in enumerate(case.inputs["storages"])]
     sides = {name: code.replace(f"\n{LOADING}", "") for name, code in case.sides.items()}
     code = case.code.replace(f"\n{LOADING}", "")
     return case.replace(code=code, sides=sides, inputs=Inputs(values=values, storages=storages))
 
 
+def _cut_down(case: Case) -> Iterator[Case]:
+    """The case on smaller tensors, with a remark that names the real ones."""
+    real = tensors_in(case.inputs["values"]) if case.inputs else ()
+    shapes = [f"{node['dtype']}{node['shape']}" for node in real]
+    remark = f"Cut down from the real call, on {', '.join(shapes[:4]) or 'its weights'}."
+    for smaller in Call(case.code, inputs=case.inputs).smaller():
+        yield case.replace(inputs=smaller.inputs, remarks=(*case.remarks, remark))
+
+
 def _stand_ins(record: Record) -> Iterator[Case]:
-    case = record.case
-    bare = [_without_weights(case)] if LOADING in case.code and not record.silent else []
-    for each in (*bare, case):
-        if not each.inputs or all(len(data) <= 4 * _FEW for data in each.inputs["storages"]):
-            yield from [each] if each is not case else []
-            continue
-        shapes = [f"{node['dtype']}{node['shape']}" for node in _tensors(each.inputs["values"])]
-        remark = f"Cut down from the real call, on {', '.join(shapes[:4]) or 'its weights'}."
-        for cut in (_shortened, _repeating):
-            yield cut(each.replace(remarks=(*each.remarks, remark)), copy.deepcopy(each.inputs))
+    """Simpler cases, the simplest first. An error seldom depends on a layer's weights."""
+    if LOADING in record.case.code and not record.silent:
+        bare = _without_weights(record.case)
+        yield from list(_cut_down(bare)) or [bare]
+    yield from _cut_down(record.case)
 
 
 def _symptoms(record: Record) -> object:

@@ -11,13 +11,14 @@ import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
 
+from ..calls.operand import LAYOUTS, Operand, memory_shape, view_of
 from ..core.errors import UsageError
+from ..core.literals import dict_source, list_source, literal, tuple_source
 from ..core.wire import ITEMSIZE, is_inexact
-from ..views.source import literal
 from ..worker.adapters.base import NUMPY
 from .axes import DTYPES, Expr
 
-LAYOUTS = ("contiguous", "transposed", "offset", "stepped")
+_LEAST_RANK = {"transposed": 2, "stepped": 1}
 _USUAL = ("float32", "int64", "bool", "float64", "int32")
 _ORDINARY = (0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 1.5, 2.5, 0.1, 100)
 _SPECIAL = (-0.0, math.nan, math.inf, -math.inf, "max", "min", "tiny")
@@ -31,6 +32,7 @@ class Generated(Expr):
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> None:
+    """Raises UsageError unless the argument `name` is a whole number within these bounds."""
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
         raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
@@ -58,38 +60,25 @@ def _counting(at: int, dtype: str) -> Any:
 
 
 def _tensor(shape: Sequence[int], dtype: str, layout: str, chosen: list[Any]) -> Generated:
-    """Views are sliced or permuted from a literal, as the frameworks spell that alike."""
+    """A tensor whose memory counts 1, 2, 3, and whose first elements are the `chosen` ones."""
     rank, count = len(shape), math.prod(shape)
-    if not count or rank < {"transposed": 2, "stepped": 1}.get(layout, 0):
+    if not count or rank < _LEAST_RANK.get(layout, 0):
         layout = "contiguous"
-    memory, view, numpy_view = list(shape), "", None
-    index: Any = ...
-    if layout == "transposed":
-        memory.reverse()
-        view, numpy_view = f".permute({', '.join(map(str, reversed(range(rank))))})", ".T"
-    elif layout == "offset" and rank:
-        memory[0], index, view = shape[0] + 1, np.s_[1:], "[1:]"
-    elif layout == "offset":
-        memory, index, view, numpy_view = [2], np.s_[1, ...], "[1]", "[1, ...]"
-    elif layout == "stepped":
-        memory[-1], index, view = 2 * shape[-1], np.s_[..., ::2], f"[{'..., ' * (rank > 1)}::2]"
-    cells = [_counting(at, dtype) for at in range(math.prod(memory))]
-    values = np.array(cells, object).reshape(memory)
-    seen = values.T if layout == "transposed" else values[index]
+    lengths = memory_shape(shape, layout)
+    counting = [_counting(at, dtype) for at in range(math.prod(lengths))]
+    memory = np.array(counting, object).reshape(lengths)
+    values = view_of(memory, layout, rank)
     for position, value in zip(np.ndindex(*shape), chosen):
-        seen[position] = _fit(value, dtype)
-    data = literal(values.tolist()) if count else str(memory)
-    makers = ("tensor", "array") if count else ("zeros", "zeros")
-    made = Generated(
-        f"{dtype}{list(shape)}" + f" {layout}" * (layout != "contiguous"),
-        f"torch.{makers[0]}({data}, dtype=torch.{dtype}){view}",
-        f"np.{makers[1]}({data}, dtype=np.{dtype}){numpy_view or view}",
-    )
+        values[position] = _fit(value, dtype)
+    operand = Operand(dtype, values, layout, around=memory)
+    label = f"{dtype}{list(shape)} {layout}".removesuffix(" contiguous")
+    made = Generated(label, operand.source(), operand.source("np"))
     made.elements = count
     return made
 
 
 def _names(what: str, given: Any, valid: Iterable[str]) -> list[str]:
+    """An argument that is one name or several, as a list. `torch.float32` counts as its name."""
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     names = [str(getattr(each, "__name__", each)).rpartition(".")[2] for each in listed]
     if not names or set(names) - set(valid):
@@ -98,6 +87,7 @@ def _names(what: str, given: Any, valid: Iterable[str]) -> list[str]:
 
 
 def _span(name: str, given: Any, most: int) -> tuple[int, int]:
+    """An argument that is one number or (low, high), as the latter."""
     low, high = given if isinstance(given, (tuple, list)) and len(given) == 2 else (given, given)
     whole_number(name, low, 0, most)
     whole_number(name, high, low, most)
@@ -135,7 +125,7 @@ def tensors(
             st.integers(*_span("size", size, _MAX_ELEMENTS)), min_size=fewest, max_size=most
         )
     shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(_checked_shape(shape))
-    pool = st.sampled_from(_ORDINARY + _SPECIAL * bool(special))
+    pool = st.sampled_from(_ORDINARY + _SPECIAL if special else _ORDINARY)
     if values is not None:
         pool = as_strategy("values", values).map(_checked_number)
     chosen = st.lists(pool, min_size=int(values is not None), max_size=_MAX_CHOSEN)
@@ -207,9 +197,8 @@ def written(value: Any) -> Any:
     def spelt(form: str) -> str:
         parts = [getattr(e, form) if isinstance(e, Expr) else literal(e) for e in members]
         if isinstance(value, dict):
-            return f"{{{', '.join(f'{key!r}: {part}' for key, part in zip(value, parts))}}}"
-        inner = ", ".join(parts)
-        return f"[{inner}]" if isinstance(value, list) else f"({inner}{',' * (len(parts) == 1)})"
+            return dict_source(zip(map(repr, value), parts))
+        return list_source(parts) if isinstance(value, list) else tuple_source(parts)
 
     made = Generated(spelt("label"), spelt("source"), spelt("numpy"))
     made.elements = sum(each.elements for each in members if isinstance(each, Generated))
