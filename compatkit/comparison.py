@@ -25,7 +25,10 @@ class Comparison(VerdictReport, Record):
     """What each target did with a snippet, and the verdict. Displays as the side-by-side view."""
 
     def _picture(self) -> Picture:
-        shown = picture(self)
+        return self._advised(picture(self))
+
+    def _advised(self, shown: Picture) -> Picture:
+        """Adds what is known of the cause, and how to ask for a fix."""
         if self._may_be_fixed():
             from .atlas.matching import possible_cause
 

@@ -39,11 +39,9 @@ def _words(line: str) -> list[str]:
 
 
 def _expect(result: Any, wanted: str) -> None:
-    """Notebooks that count from the line after the magic's exist, so that count passes too."""
-    line = getattr(result, "line", None)
-    if not (line and wanted == str(line - 1)):
-        for each in [result] if hasattr(result, "expect") else result:
-            each.expect(*wanted.split(","))
+    """Holds a result, or each test of a C++ cell, to the words of `--expect`."""
+    for each in [result] if hasattr(result, "expect") else result:
+        each.expect(*wanted.split(","))
 
 
 def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:

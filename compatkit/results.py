@@ -20,7 +20,6 @@ from .running.parallel import run_spread
 from .views import listing
 from .views.blocks import Block
 from .views.labels import choices, matching
-from .views.picture import headline
 from .views.report import Report
 
 if TYPE_CHECKING:
@@ -116,20 +115,13 @@ class Results(Report, Sequence[Comparison]):
         """One row a case: its labels, then verdict, aspects, notes, silent, summary and code."""
         import pandas
 
-        columns = ["verdict", "aspects", "notes", "silent", "summary", "code"]
+        from .views.reports import COLUMNS, columns_of
+
         rows = []
-        for r in self:
-            values = (
-                r.verdict,
-                ", ".join(r.aspects),
-                ", ".join(r.notes),
-                r.silent,
-                headline(r),
-                r.code,
-            )
-            labels = {f"{k}_" if k in columns else k: value for k, value in r.labels.items()}
-            rows.append({**labels, **dict(zip(columns, values))})
-        return pandas.DataFrame(rows, columns=None if rows else columns)
+        for each in self:
+            labels = {f"{k}_" if k in COLUMNS else k: value for k, value in each.labels.items()}
+            rows.append({**labels, **dict(zip(COLUMNS, columns_of(each)))})
+        return pandas.DataFrame(rows, columns=None if rows else list(COLUMNS))
 
     def save(self, path: storage.PathLike) -> None:
         """Writes a results file, which `load` reads. A name ending in .xz compresses it."""

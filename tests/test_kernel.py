@@ -79,7 +79,7 @@ def test_the_notebooks_own_code_works_in_the_magics(kernel):
         ("%%compare\nexit.rewrite", "input 'exit'"),
         ("%%compare\n1\n# --- paddle\n1 +", "line 4: SyntaxError"),
         ("%%compare --fix\ntorch.arange(6).split(2)", "verified by running"),
-        ("%%trace --expect 2\nx = torch.arange(6)\ny = x.split(2)", "the sides part at line 3"),
+        ("%%trace --expect 2\nx = torch.arange(6)\ny = x.split(2)", "expected 2, found 3"),
         ("%%trace --expect 3\nx = torch.arange(6)\ny = x.split(2)", "the sides part at line 3"),
         ("%%trace --expect 1\nx = torch.arange(6)\ny = x.split(2)", "expected 1, found"),
         ("%%compare --timeout C:\\new\\env\n1", r"C:\\new\\env"),

@@ -17,7 +17,6 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("atlas", help=words, description=words)
     add = parser.add_argument
     add("names", nargs="*", metavar="OP", help="such as narrow; default: a quick look at every op")
-    add("--ops", nargs="+", default=[], help=argparse.SUPPRESS)
     add("--dtypes", type=str, nargs="+", metavar="DTYPE", help="only these")
     add("--full", action="store_true", help="every sample and dtype of every op")
     add("--samples", type=int, metavar="N", help="at most this many for each entry and dtype")
@@ -55,7 +54,7 @@ def _atlas(arguments: argparse.Namespace) -> int:
         if arguments.scheduler:
             options["executor"] = stack.enter_context(dask_executor(arguments.scheduler))
         given = {name: value for name, value in options.items() if value is not None}
-        results = atlas(_split(arguments.names + arguments.ops), **given)
+        results = atlas(_split(arguments.names), **given)
     if arguments.findings:
         results.findings.save(arguments.findings)
     return _show(results, arguments.html)

@@ -6,7 +6,6 @@ import ast
 import math
 import re
 from collections.abc import Iterator
-from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -17,16 +16,28 @@ from ..core.messages import Node
 from ..core.tensors import to_array, widen
 from ..preparing.snippets import split_sides
 from ..results import compare_many
-from ..views import html, wording
-from ..views.shown import Shown
+from ..views import wording
+from ..views.blocks import (
+    Block,
+    Columns,
+    Either,
+    Fold,
+    Gap,
+    Sentence,
+    Span,
+    Verbatim,
+    tagged,
+)
+from ..views.report import Report
 from ..worker.probes.gradients import cotangent
 from .files import find, read, shipped
 
 
 def _value(node: Node, with_dtype: bool, divisor: float | None = None) -> str:
+    """A value in a few characters: its numbers if it is small, and else its shape."""
     if "items" in node:
         items = [_value(item, with_dtype) for item in node["items"]]
-        return f"({', '.join(items)}{',' * (len(items) == 1)})"
+        return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
     if node["kind"] != "tensor":
         return wording.plain(node)
 
@@ -50,7 +61,7 @@ def _summed(code: str) -> str:
     return "\n".join([*before, f"({last}).sum()"])
 
 
-def _gradients(entry: _Entry, trap: Comparison) -> list[str]:
+def _gradients(entry: _Trap, trap: Comparison) -> list[str]:
     """Each side's gradient as `backward()` gives it, without the weights of `grad=True`."""
     name, how, weight = trap.differences[0].path.removeprefix("grad of "), "", 1.0
     if not trap.observations[0].own_backward:
@@ -77,7 +88,9 @@ def _brief(at: int, trap: Comparison) -> str:
     return wording.shorten(", ".join(_value(node, with_dtype) for node in nodes), 90)
 
 
-class _Entry(NamedTuple):
+class _Trap(NamedTuple):
+    """A lesson's cell tagged `cheat`: torch code that goes wrong on Paddle, and what to write."""
+
     title: str
     link: str
     code: str
@@ -87,7 +100,7 @@ class _Entry(NamedTuple):
     options: dict[str, Any]
 
 
-def _entries(path: Path) -> Iterator[_Entry]:
+def _traps(path: Path) -> Iterator[_Trap]:
     link, plain = quote(path.as_posix()), None
     for cell in read(path).cells:
         tags = cell.metadata.get("tags", ())
@@ -102,15 +115,17 @@ def _entries(path: Path) -> Iterator[_Entry]:
             code, sides = split_sides(body)
             options = {name: f"--{name}" in magic for name in ("grad", "distribution")}
             title = title.lstrip("# ").removeprefix("In Paddle, ")
-            yield _Entry(title, link, code.strip(), plain, sides["paddle"].strip(), options)
+            yield _Trap(title, link, code.strip(), plain, sides["paddle"].strip(), options)
             plain = None
 
 
-class CheatSheet(Shown):
+class CheatSheet(Report):
+    """Each trap of some lessons, with what both sides give and the code that mends it."""
+
     def __init__(self, folder: str | Path) -> None:
         """Raises unless each trap differs silently as it stands, and is `same` as rewritten."""
-        self._rows: list[tuple[_Entry, str, str]] = []
-        for each in (entry for path in find([folder]) for entry in _entries(path)):
+        self._rows: list[tuple[_Trap, str, str]] = []
+        for each in (entry for path in find([folder]) for entry in _traps(path)):
             sides = [each.plain, each.port]
             trap, port = compare_many([each.code] * 2, paddle=sides, **each.options)
             if not trap.silent or port.verdict != "same":
@@ -121,26 +136,25 @@ class CheatSheet(Shown):
                 torch, paddle = (_brief(at, trap) for at in (0, 1))
             self._rows.append((each, torch, paddle))
 
-    def __str__(self) -> str:
-        return "\n".join(
-            f"{each.title}\n    torch: {torch}\n    paddle: {paddle}\n    write: "
-            + each.port.replace("\n", "\n" + " " * 11)
-            for each, torch, paddle in self._rows
-        )
-
-    def _repr_html_(self) -> str:
-        """Two columns that wrap their code, and stack where there is no room."""
-        column = '<div style="flex:1 1 20em;min-width:0;overflow-wrap:anywhere;font-size:13px">'
-        rows = (
-            '<div style="border-top:1px solid rgba(128,128,128,0.4);padding:6px 0">'
-            f'<a href="{escape(each.link)}"><b>{escape(each.title)}</b></a>'
-            f'<div style="display:flex;flex-wrap:wrap;gap:0 16px">{column}{html.pre(each.code)}'
-            f"torch: {escape(torch)}<br><b>Paddle{' (only renamed)' if each.plain else ''}: "
-            f"{escape(paddle)}</b></div>{column}<i>In Paddle, write</i>{html.pre(each.port)}</div>"
-            "</div></div>"
-            for each, torch, paddle in self._rows
-        )
-        return html.scrolling("".join(rows))
+    def blocks(self) -> Iterator[Block]:
+        for trap, torch, paddle in self._rows:
+            port = trap.port.replace("\n", "\n" + " " * len("write: "))
+            lines = tagged([("torch", torch), ("paddle", paddle), ("write", port)])
+            how = "Paddle (only renamed)" if trap.plain else "Paddle"
+            gives: list[Block] = [Verbatim(trap.code), Sentence(f"torch: {torch}")]
+            columns: list[list[Block]] = [
+                [*gives, Sentence(Span(f"{how}: {paddle}", "bold"))],
+                [Sentence(Span("In Paddle, write", "faint")), Verbatim(trap.port)],
+            ]
+            yield Either(
+                text=[Fold(trap.title, lines, in_text="everything")],
+                html=[
+                    Sentence(Span(trap.title, "bold", trap.link)),
+                    Columns(columns),
+                    Gap(),
+                    Gap(),
+                ],
+            )
 
 
 def cheat_sheet(folder: str | Path | None = None) -> CheatSheet:

@@ -12,7 +12,6 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any, NamedTuple
 
 from ..core import storage
@@ -20,9 +19,22 @@ from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
 from ..judge.diff import at_first_sight
-from ..views import html, listing, table, wording
+from ..views import listing, wording
+from ..views.blocks import (
+    Badge,
+    Banner,
+    Block,
+    Code,
+    Either,
+    Entries,
+    Entry,
+    Sentence,
+    Span,
+    Text,
+    tagged,
+)
 from ..views.picture import headline, picture
-from ..views.shown import Shown
+from ..views.report import Report
 
 KINDS = {
     "broke": "broke",
@@ -36,6 +48,7 @@ KINDS = {
 
 _MAX_ROWS, _MAX_PICTURES = 200, 4
 """Of each kind."""
+_STATE = ("verdict", "aspects", "label", "summary")
 
 Run = storage.PathLike | Iterable[Record]
 
@@ -45,12 +58,23 @@ class State(NamedTuple):
 
     verdict: str
     aspects: list[str]
-    label: str
-    summary: str
+    badge: Badge
+
+    @property
+    def label(self) -> str:
+        """Such as "≠ value, dtype"."""
+        return str(self.badge)
+
+    @property
+    def summary(self) -> str:
+        """The case's headline."""
+        return self.badge.tooltip
 
 
 @dataclass
 class Change:
+    """One case that stands otherwise in the new run."""
+
     kind: str
     code: str
     labels: dict[str, Any]
@@ -65,7 +89,7 @@ class Change:
 
 
 @dataclass(repr=False)
-class Changes(Shown):
+class Changes(Report):
     """`changes["fixed"]` lists one kind. Iterating gives them all, the worst kind first."""
 
     items: list[Change]
@@ -97,7 +121,10 @@ class Changes(Shown):
         def entry(change: Change) -> dict[str, Any]:
             states = {"old": change.old, "new": change.new}
             data = {name: getattr(change, name) for name in ("code", "labels", "worse", "detail")}
-            return {**data, **{name: s._asdict() if s else None for name, s in states.items()}}
+            return {
+                **data,
+                **{name: s and {f: getattr(s, f) for f in _STATE} for name, s in states.items()},
+            }
 
         return {
             "exit_code": self.exit_code,
@@ -112,60 +139,34 @@ class Changes(Shown):
         total = wording.count(len(self) + self.unchanged, "case")
         return f"{total}: {', '.join([*parts, f'{self.unchanged:,} unchanged'])}"
 
-    def _groups(self) -> Iterator[tuple[str, list[Change], str]]:
-        """Each kind's words, the changes to show, and what to say of the others."""
+    def blocks(self) -> Iterator[Block]:
+        kind = ("same", "differs", "inconclusive")[self.exit_code]
+        yield Banner(kind, self._tally(), glyph_in_text=False)
+        yield Either(html=tagged((run, ", ".join(each)) for run, each in self.versions.items()))
+        yield from map(Sentence, self.problems)
         for kind, words in KINDS.items():
             if group := self[kind]:
-                more = len(group) - _MAX_ROWS
-                rest = f"… and {more:,} more; .to_dict() and --json list all" * (more > 0)
-                yield words, group[:_MAX_ROWS], rest
-
-    def __str__(self) -> str:
-        lines = [self._tally(), *self.problems]
-        for words, group, rest in self._groups():
-            rows = [
-                [
-                    "",
-                    " → ".join(state.label for state in (c.old, c.new) if state),
-                    f"{_title(c)}  ({c.detail})" if c.detail else _title(c),
-                ]
-                for c in group
-            ]
-            lines += [f"{words}:", *table.as_text(rows), rest]
-        return "\n".join(filter(None, lines))
-
-    def _repr_html_(self) -> str:
-        rows: list[table.Row] = [["", "old", "new", "snippet"]]
-        for words, group, rest in self._groups():
-            for c in group:
-                inside = (
-                    html.pre(c.code.strip("\n")) + html.paint(picture(c.record), False)
-                    if c.record
-                    else ""
-                )
-                code = table.snippet(_title(c), inside)
-                if c.detail:
-                    code = code._replace(html=f"{code.html}<div>{escape(c.detail)}</div>")
-                kind = table.Cell(words, f"<b>{words}</b>")
-                rows.append([kind, _badge(c.old), _badge(c.new), code])
-            if rest:
-                rows.append(["", "", "", rest])
-        banner = html.banner(("same", "differs", "inconclusive")[self.exit_code], self._tally())
-        notes = [*(f"{run}: {', '.join(v)}" for run, v in self.versions.items()), *self.problems]
-        lines = "".join(f"<div>{escape(note)}</div>" for note in notes)
-        return html.scrolling(banner + lines + table.as_html(rows))
+                yield Sentence(Span(f"{words}:", "bold"))
+                yield Entries([_entry(change) for change in group[:_MAX_ROWS]])
+            if (more := len(group) - _MAX_ROWS) > 0:
+                yield Sentence(f"… and {more:,} more; .to_dict() and --json list all")
 
 
-def _title(change: Change) -> str:
-    return str(change.labels.get("test") or wording.one_line(change.code))
+def _entry(change: Change) -> Entry:
+    """A change as a line: how the case stood and stands, and its code."""
+    old, new = (state and state.badge for state in (change.old, change.new))
+    title = Span(str(change.labels.get("test") or wording.one_line(change.code)), "code")
+    cells: list[Text] = [
+        "",
+        [old, " → ", new] if old and new else old or new or "",
+        [title, f"  ({change.detail})"] if change.detail else title,
+    ]
+    return Entry(cells, _inside(change.record) if change.record else None)
 
 
-def _badge(state: State | None) -> table.Cell | str:
-    if not state:
-        return ""
-    glyph, _, words = state.label.partition(" ")
-    kind = next(name for name, (each, _) in table.KINDS.items() if each == glyph)
-    return table.badge(kind, words, state.summary)
+def _inside(record: Record) -> Iterator[Block]:
+    yield Code(record.code)
+    yield from picture(record).blocks(drawings=False)
 
 
 def _identity(record: Record) -> bytes:
@@ -184,7 +185,7 @@ def _origin(labels: dict[str, Any]) -> str:
     return str([labels.get(name) for name in ("op", "dtype", "sample", "form", "variant", "alias")])
 
 
-class _Entry(NamedTuple):
+class _Digest(NamedTuple):
     """As much of a record as it takes to tell and describe a change."""
 
     code: str
@@ -195,7 +196,7 @@ class _Entry(NamedTuple):
     """For each candidate that differs and returned something, what that was."""
 
     @classmethod
-    def of(cls, r: Record) -> _Entry:
+    def of(cls, r: Record) -> _Digest:
         outcomes = [
             (
                 each.verdict,
@@ -207,7 +208,7 @@ class _Entry(NamedTuple):
             seen if seen.result and outcome.verdict == "differs" else None
             for seen, outcome in zip(r.observations[1:], r.outcomes)
         ]
-        state = State(r.verdict, r.aspects, listing.label(r), headline(r))
+        state = State(r.verdict, r.aspects, listing.verdict_badge(r, headline(r)))
         return cls(r.code, r.labels, state, outcomes, wrong)
 
 
@@ -219,7 +220,7 @@ def _without_output(seen: Observation) -> Observation:
     return dataclasses.replace(seen, variables=kept, output=None, files={})
 
 
-def _drift(record: Record, before: _Entry, now: _Entry) -> str:
+def _drift(record: Record, before: _Digest, now: _Digest) -> str:
     """How a candidate's result has moved, beyond the case's tolerance, if it has."""
     for target, old, new in zip(record.case.targets[1:], before.wrong, now.wrong):
         if old and new and old != new:
@@ -234,9 +235,9 @@ def _drift(record: Record, before: _Entry, now: _Entry) -> str:
     return ""
 
 
-def _change(before: _Entry | None, record: Record) -> Change | None:
+def _change(before: _Digest | None, record: Record) -> Change | None:
     """Each candidate is judged by itself, so one that differs already cannot hide another."""
-    now = _Entry.of(record)
+    now = _Digest.of(record)
     if before is None:
         return Change("added", now.code, now.labels, None, now.state)
     pairs = list(zip(before.outcomes, now.outcomes))
@@ -257,6 +258,7 @@ def _change(before: _Entry | None, record: Record) -> Change | None:
 
 
 def _records(run: Run, name: str, versions: list[str], problems: list[str]) -> Iterator[Record]:
+    """Reads a run, and notes its versions and any damage on the way."""
     damaged: list[int] = []
     records = storage.read(run, damaged) if isinstance(run, (str, os.PathLike)) else run
     for record in records if isinstance(records, Iterable) else [None]:
@@ -294,7 +296,7 @@ def changes(old: Run, new: Run) -> Changes:
         index.executemany(
             "replace into old (key, entry) values (?, ?)",
             (
-                (_identity(record), pickle.dumps(_Entry.of(record)))
+                (_identity(record), pickle.dumps(_Digest.of(record)))
                 for record in _records(old, "old", versions["old"], problems)
             ),
         )

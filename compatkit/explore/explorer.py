@@ -22,19 +22,25 @@ from ..fix.widget import SEARCHING, can_fix, fix_html
 from ..preparing.make import make_case
 from ..preparing.namespace import notebook_inputs
 from ..preparing.snippets import split_sides
+from ..running.latest import Latest
 from ..running.runner import run, run_warm, stream
 from ..running.workers import Cancelled
-from ..views import html, wording
-from ..views.widgets import CodeBox, Latest, Panel, button, problem, row
+from ..views import wording
+from ..views.blocks import (
+    Banner,
+    Code,
+    Sentence,
+)
+from ..views.html import to_html
+from ..views.widgets import CodeBox, Panel, button, problem, row
 from .axes import bind, check_used, split_keywords
 from .controls import Control, TargetPickers, make_controls
 
 _TIMEOUT = 5
 _MAX_TRIES = 500
 _SLOW = 0.3
-_RUNNING = html.banner("inconclusive", "running…")
-_SNIPPET = html.scrolling("<div>The snippet for these settings:</div>")
-_EDITED = html.banner("inconclusive", "Edited; press Run. Below is the run before the edit.")
+_RUNNING = to_html([Banner("inconclusive", "running…")])
+_EDITED = to_html([Banner("inconclusive", "Edited; press Run. Below is the run before the edit.")])
 
 
 class _Live(Panel):
@@ -63,6 +69,7 @@ class _Live(Panel):
         super().__init__([*controls, pickers, bar, self.view, self.snippet])
 
     def case(self) -> Case:
+        """The case that the controls now describe."""
         raise NotImplementedError
 
     def _fail(self, error: Exception) -> None:
@@ -77,6 +84,7 @@ class _Live(Panel):
         self.fix_button.disabled = not can_fix(record)
 
     def _catch_up(self, cancel: threading.Event) -> None:
+        """Runs the present case and shows it, if the controls have moved since the last run."""
         self.status.value = ""
         if self.view.value.startswith(self._picture):
             self.view.value = self._picture  # without its fix
@@ -108,6 +116,7 @@ class _Live(Panel):
                 self.view.value = self._picture + found
 
     def refresh(self, _: object = None) -> None:
+        """Runs the case again in the background."""
         self._behind = True
         self._latest.submit(self._catch_up)
 
@@ -130,6 +139,8 @@ class _Live(Panel):
 
 
 class Explorer(_Live):
+    """A control for each free name of a snippet, over its side-by-side view."""
+
     def __init__(self, base: Case, axes: dict[str, Any]) -> None:
         check_used(base, axes)
         self._base, self._moving = base, False
@@ -154,7 +165,9 @@ class Explorer(_Live):
 
     def _announce(self, case: Case) -> None:
         sides = "".join(f"\n# --- {name}\n{code}" for name, code in case.sides.items())
-        self.snippet.value = _SNIPPET + html.code(case.code + sides)
+        self.snippet.value = to_html(
+            [Sentence("The snippet for these settings:"), Code(case.code + sides)]
+        )
 
     def set(self, **values: Any) -> Self:
         """Moves controls, and waits for the view."""
@@ -216,6 +229,8 @@ class Explorer(_Live):
 
 
 class Playground(_Live):
+    """A box for code, over its side-by-side view."""
+
     def __init__(self, code: str, targets: Targets, options: dict[str, Any]) -> None:
         self._options = options
         box = CodeBox(code)
@@ -244,7 +259,7 @@ class Playground(_Live):
         return make_case(code, self.pickers.read(), **options)
 
     def html_form(self) -> str:
-        return html.code(self.editor.value) + str(self.view.value)
+        return to_html([Code(self.editor.value)]) + str(self.view.value)
 
 
 def explore(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Explorer:

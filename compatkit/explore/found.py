@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import Any, Self
 
 from ..comparison import Comparison
 from ..core.record import Record
-from ..views import html, listing, wording
+from ..views import listing, wording
+from ..views.blocks import (
+    Banner,
+    Block,
+    Sentence,
+)
+from ..views.html import to_html
 from ..views.picture import Picture
 from ..views.progress import in_kernel
+from ..views.text import to_text
 from .axes import assignment
 
 
@@ -22,6 +28,7 @@ class Found(Comparison):
 
     @classmethod
     def by(cls, record: Record, values: Mapping[str, Any]) -> Self:
+        """The record, with the values that the search drew for it."""
         found = cls.of(record)
         lines = (
             line
@@ -41,7 +48,7 @@ class Found(Comparison):
 
 
 def say_none(records: Sequence[Record], aspects: Sequence[str]) -> None:
-    """A notebook shows nothing for None, which looks like a search that never ran."""
+    """Tells what a search that found nothing has tried. A notebook shows nothing for None."""
     wanted = f" in {wording.join(aspects, last='or')}" if aspects else ""
     title = f"no difference{wanted} found in {wording.count(len(records), 'example')}"
     agreed = [record for record in records if record.verdict == "same"]
@@ -62,5 +69,5 @@ def say_none(records: Sequence[Record], aspects: Sequence[str]) -> None:
     from IPython.display import display
 
     kind = "same" if listing.overall(records) == "same" else "inconclusive"
-    page = html.scrolling(f"{html.banner(kind, title)}<div>{escape(line)}</div>")
-    display({"text/plain": f"{title}\n{line}", "text/html": page}, raw=True)
+    blocks: list[Block] = [Banner(kind, title, glyph_in_text=False), Sentence(line)]
+    display({"text/plain": to_text(blocks), "text/html": to_html(blocks)}, raw=True)

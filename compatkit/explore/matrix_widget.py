@@ -8,17 +8,29 @@ import ipywidgets
 
 from ..core.record import Record
 from ..fix.widget import CaseView
-from ..views import html, listing, matrix
+from ..views import listing
+from ..views.blocks import (
+    LEGEND,
+    Code,
+    Sentence,
+    Span,
+)
+from ..views.html import to_html
+from ..views.markup import COLOURS
 from ..views.picture import picture
+from ..views.text import to_text
 from ..views.widgets import Panel
+from . import matrix
 
 _CELLS_A_PAGE = 160
 
 
 class MatrixView(Panel):
+    """A button for each case, a page of rows at a time."""
+
     def __init__(self, shown: matrix.Matrix) -> None:
         self._shown = shown
-        self._styles = {k: ipywidgets.ButtonStyle(button_color=c) for k, c in html.COLOURS.items()}
+        self._styles = {k: ipywidgets.ButtonStyle(button_color=c) for k, c in COLOURS.items()}
         self._fit = ipywidgets.Layout(width="auto", height="auto", margin="1px", padding="3px 8px")
         self._text = ipywidgets.Layout(margin="1px 6px")
         self._first = ipywidgets.Layout(margin="1px 6px", grid_area="auto / 1")
@@ -42,9 +54,12 @@ class MatrixView(Panel):
         pager = ipywidgets.Dropdown(options=pages, description="rows")
         pager.observe(lambda change: self._fill(change.new), "value")
         self._fill(pager.value)
-        top = ipywidgets.HTML(html.scrolling(matrix.heading(shown)))
-        legend = ipywidgets.HTML(f"{matrix.legend()} <i>Click a cell to see that case.</i>")
-        super().__init__([top, *[pager] * (len(pages) > 1), self.grid, legend])
+        top = ipywidgets.HTML(to_html(shown.heading()))
+        legend = ipywidgets.HTML(
+            to_html([Sentence([LEGEND.text, Span("Click a cell to see that case.", "faint")])])
+        )
+        parts = [top, pager] if len(pages) > 1 else [top]
+        super().__init__([*parts, self.grid, legend])
 
     def _words(self, text: str, first: bool = False, head: bool = False) -> ipywidgets.HTML:
         style = "line-height:22px;overflow-wrap:anywhere"
@@ -73,14 +88,14 @@ class MatrixView(Panel):
 
         def show(_: object) -> None:
             self.opened.layout.grid_area = f"{line + 1} / 1 / auto / -1"
-            self.opened.show(html.paint(picture(record)) + html.code(record.code), record)
+            self.opened.show(to_html([*picture(record).blocks(), Code(record.code)]), record)
             self.opened.reveal()
 
         button.on_click(show)
         return button
 
     def text_form(self) -> str:
-        return matrix.as_text(self._shown)
+        return to_text(self._shown.blocks())
 
     def html_form(self) -> str:
-        return matrix.as_html(self._shown) + self.opened.html_form()
+        return to_html(self._shown.blocks()) + self.opened.html_form()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,16 +18,20 @@ from ..core.tensors import leaves, to_array, widen
 from ..core.wire import ITEMSIZE
 from ..preparing.make import make_case
 from ..running.runner import run
-from ..views import html, text, wording
-from ..views.picture import Picture
+from ..views import wording
+from ..views.blocks import (
+    Block,
+    Box,
+    Boxes,
+    Either,
+    Gap,
+    Sentence,
+    Span,
+)
 from .axes import check_used, split_keywords
 from .origins import read_shapes
 
 _MAX_RESULTS, _MAX_PLACES, _BUDGET, _MAX_ELEMENTS = 6, 64, 240, 100_000
-_VIEW = "background-color:rgba(0,114,178,0.3);border:1px solid rgb(0,114,178)"
-_COPY = "background-color:rgba(0,158,115,0.2);border:1px dashed rgb(0,158,115)"
-_UNUSED = "border:1px solid rgba(128,128,128,0.4);color:rgb(128,128,128)"
-_BOX = "text-align:center;vertical-align:top;padding:2px;min-width:30px"
 _KEY = (
     "A box is one place in memory: its number, its value, and the elements of the result that lie "
     "there. ▸ is the offset."
@@ -50,6 +55,7 @@ class Layout:
 
 
 def _places(node: Node) -> np.ndarray:
+    """Each element's place in memory."""
     places = np.full(node["shape"], node["offset"])
     for steps, stride in zip(np.indices(node["shape"], sparse=True), node["strides"]):
         places += steps * stride
@@ -57,11 +63,12 @@ def _places(node: Node) -> np.ndarray:
 
 
 def _contents(node: Node) -> dict[int, Any]:
+    """The value at each place that the tensor covers."""
     return dict(zip(_places(node).ravel().tolist(), widen(to_array(node)).ravel().tolist()))
 
 
 def _extent(node: Node) -> tuple[int, int]:
-    """Its elements, less those that `expand` repeats; and of two alike, the one with no repeats."""
+    """Ranks the variables that share some memory: the one that covers most of it is the base."""
     strides = node.get("strides") or [1] * len(node["shape"])
     distinct = math.prod(length for length, stride in zip(node["shape"], strides) if stride)
     return distinct, -math.prod(node["shape"])
@@ -89,36 +96,41 @@ def _tensors(seen: Observation) -> dict[str, Node]:
     return {path: node for path, node in found if node["kind"] == "tensor"}
 
 
-def _listed(items: np.ndarray) -> str:
-    words = [wording.number(item) for item in items.ravel()[:12].tolist()]
-    return ", ".join(words) + ", …" * (items.size > 12)
+def _listed(items: list[Any]) -> str:
+    """The first twelve numbers."""
+    words = ", ".join(map(wording.number, items[:12]))
+    return f"{words}, …" if len(items) > 12 else words
 
 
-def _strip(layout: Layout, shown: range, style: str) -> str:
-    """Small tables, so that the memory wraps like a line of text."""
-    flat = layout.places.ravel()
-    tables = []
-    for start in shown[:: layout.row]:
-        boxes = []
-        for place in range(start, min(start + layout.row, shown.stop)):
-            here = np.flatnonzero(flat == place)
-            indices = (np.unravel_index(at, layout.places.shape) for at in here[:3])
-            names = [f"[{','.join(map(str, index))}]" for index in indices]
-            index = "<br>".join(names if here.size <= 3 else [*names[:2], "…"]) or "&nbsp;"
-            value = wording.number(layout.values[place], 3) if place in layout.values else "·"
-            value = value.removesuffix(".0")
-            value = f"<b>{value}</b>" if here.size else value
-            start_mark = "▸" if place == layout.offset else ""
-            boxes.append(
-                f'<td style="{style if here.size else _UNUSED};{_BOX}">{start_mark}{place}<br>'
-                f'<span style="font-size:14px">{value}</span><br>{index}</td>'
-            )
-        tables.append(
-            '<div style="display:inline-block;vertical-align:top;margin:2px 4px 2px 0">'
-            '<table style="margin:0;font-size:10px;font-family:monospace;line-height:1.3">'
-            f'<tr style="background-color:rgba(0,0,0,0)">{"".join(boxes)}</tr></table></div>'
-        )
-    return f"<div>{''.join(tables)}</div>"
+def _box(layout: Layout, place: int) -> Box:
+    here = np.argwhere(layout.places == place)
+    names = [f"[{','.join(map(str, index))}]" for index in here[:3]]
+    value = wording.number(layout.values[place], 3) if place in layout.values else "·"
+    return Box(
+        f"▸{place}" if place == layout.offset else str(place),
+        value.removesuffix(".0"),
+        names if len(here) <= 3 else [*names[:2], "…"],
+    )
+
+
+def _drawn(layout: Layout, most: int) -> Iterator[Block]:
+    """At most `most` places as boxes: the first ones, or else those from the offset on."""
+    first, end = min(0, *layout.values), max(layout.values) + 1
+    start = first
+    if layout.places.max() >= first + most:
+        start = max(first, (layout.offset // layout.row - 1) * layout.row)
+    boxes = [_box(layout, place) for place in range(start, min(end, start + most))]
+    groups = [boxes[at : at + layout.row] for at in range(0, len(boxes), layout.row)]
+    yield Boxes(groups, is_shared=bool(layout.base))
+    if len(boxes) < end - first:
+        yield Sentence(f"showing places {start} to {start + len(boxes) - 1}")
+
+
+def _written(layout: Layout) -> Iterator[Block]:
+    """The places of the first elements and their values, for the text."""
+    places = layout.places.ravel()[:13].tolist()
+    yield Sentence(f"    places {_listed(places)}")
+    yield Sentence(f"    values {_listed([layout.values[place] for place in places])}")
 
 
 class Memory(Comparison):
@@ -152,43 +164,24 @@ class Memory(Comparison):
             sides.append(("not shown", wording.count(len(rest), "more tensor"), None))
         return sides
 
-    def _picture(self) -> Picture:
-        shown = super()._picture()
-        shown.rows = []
-        return shown
-
-    def __str__(self) -> str:
-        lines = []
-        for title, sentence, layout in self._sides():
-            lines.append(f"{title}: {sentence}")
-            if layout:
-                held = np.array([layout.values[p] for p in layout.places.ravel()[:13].tolist()])
-                lines += [f"    places {_listed(layout.places)}", f"    values {_listed(held)}"]
-        return text.paint(self._picture(), lines)
-
-    def _repr_html_(self) -> str:
+    def blocks(self) -> Iterable[Block]:
         sides = self._sides()
-        drawn = [layout for _, _, layout in sides if layout]
-        most = min(_MAX_PLACES, _BUDGET // (len(drawn) or 1))
-        parts = []
+        count = sum(bool(layout) for _, _, layout in sides)
+        more: list[Block] = []
         for title, sentence, layout in sides:
-            parts.append(f'<div style="margin-top:6px">{html.sentences([(title, sentence)])}</div>')
-            if not layout:
-                continue
-            first, end = min(0, *layout.values), max(layout.values) + 1
-            start = first
-            if layout.places.max() >= first + most:
-                start = max(first, (layout.offset // layout.row - 1) * layout.row)
-            shown = range(start, min(end, start + most))
-            parts.append(_strip(layout, shown, _VIEW if layout.base else _COPY))
-            if len(shown) < end - first:
-                parts.append(f"<div>showing places {start} to {shown[-1]}</div>")
-        if drawn:
-            parts.append(f'<div style="{html.FAINT};margin-bottom:6px">{_KEY}</div>')
-        return html.paint(self._picture(), more="".join(parts))
+            more.append(Sentence(sentence, title))
+            if layout:
+                most = min(_MAX_PLACES, _BUDGET // count)
+                more.append(Either(text=_written(layout), html=_drawn(layout, most)))
+        if count:
+            more.append(Either(html=[Sentence(Span(_KEY, "faint")), Gap()]))
+        shown = self._picture()
+        shown.rows = []
+        return shown.blocks(more=more)
 
 
 def _sentence(seen: Observation, node: Node | None, layout: Layout | None) -> str:
+    """Says what a side gave: a view of which variable, a copy, or an error."""
     if seen.error:
         return f"raises {wording.error_sentence(seen.error)}"
     if not node:

@@ -7,6 +7,7 @@ input element only if it carries that element's tag both times, so arithmetic ca
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,17 @@ from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array
 from ..preparing.make import make_case
 from ..running.runner import run_many
-from ..views import html, text, wording
+from ..views import wording
+from ..views.blocks import (
+    Block,
+    Row,
+)
 from ..views.grids import Cell, describe_window, grids, window
+from ..views.headline import headline
 from ..views.listing import overall
 from ..views.panes import Pane
-from ..views.picture import Picture, Row, picture
-from ..views.shown import Shown
+from ..views.picture import Picture, findings, picture
+from ..views.report import Report
 from .axes import check_used, split_keywords
 
 _MAX_ELEMENTS, _MAX_OUTPUTS = 2000, 6
@@ -45,6 +51,7 @@ def _tags(count: int, second: bool) -> np.ndarray:
 
 
 def _outputs(seen: Observation) -> dict[str, np.ndarray]:
+    """The tensors that a side gave, by path."""
     trees = {"": seen.result} if seen.result else {}
     if seen.variables is not None:
         printed = seen.output.get("values", []) if seen.output else []
@@ -53,7 +60,9 @@ def _outputs(seen: Observation) -> dict[str, np.ndarray]:
     return {path: to_array(node) for path, node in found if node["kind"] == "tensor"}
 
 
-class Origins(Shown):
+class Origins(Report):
+    """Shows each side's result as the names of the input elements that it holds."""
+
     def __init__(self, shapes: dict[str, tuple[int, ...]], runs: list[Record]) -> None:
         self._shapes, self.verdict = shapes, overall(runs)
         self._record = next(run for run in runs if run.verdict == self.verdict)
@@ -87,6 +96,7 @@ class Origins(Shown):
         self._inputs = np.array(names, object)
 
     def _pane(self, heading: str, names: np.ndarray, others: list[np.ndarray]) -> Pane:
+        """A grid of elements' names, marked where any of `others` has another."""
         if not names.size:
             return Pane(f"{heading} shape {list(names.shape)}".strip(), lines=["(no elements)"])
         marked = np.zeros(names.shape, bool)
@@ -101,7 +111,7 @@ class Origins(Shown):
         note = describe_window(names.shape, shown)
         reshaped = any(other.shape != names.shape for other in others)
         return Pane(
-            f"{heading} shape {list(names.shape)}".strip(), cells, [note] * bool(note), reshaped
+            f"{heading} shape {list(names.shape)}".strip(), cells, [note] if note else [], reshaped
         )
 
     def _picture(self) -> Picture:
@@ -117,22 +127,21 @@ class Origins(Shown):
                 self._pane(path, names, [each[path] for each in others if path in each])
                 for path, names in list(outputs.items())[:_MAX_OUTPUTS]
             ]
-            sides.append(
-                panes + [Pane("…")] * (len(outputs) > _MAX_OUTPUTS) or plain.rows[0].sides[at]
-            )
+            if len(outputs) > _MAX_OUTPUTS:
+                panes.append(Pane("…"))
+            sides.append(panes or plain.rows[0].sides[at])
         plain.above, plain.rows = inputs, [Row("", sides)]
-        plain.headline = plain.headline.replace("gives other values", "takes other elements")
-        plain.findings = [finding for finding in plain.findings if finding[0] != "value"]
+        plain.headline = headline(self._record, value="takes other elements")
+        in_value = [each for each in self._record.differences if each.aspect == "value"]
+        plain.findings = findings(self._record, without=in_value)
         return plain
 
-    def __str__(self) -> str:
-        return text.paint(self._picture())
-
-    def _repr_html_(self) -> str:
-        return html.paint(self._picture())
+    def blocks(self) -> Iterable[Block]:
+        return self._picture().blocks()
 
 
 def read_shapes(given: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    """Checks that each keyword gives a shape, and that the inputs are small enough to draw."""
     shapes = {}
     for name, shape in given.items():
         shape = getattr(shape, "shape", [shape] if isinstance(shape, int) else shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,14 @@ from ..core.tensors import marks, to_array, widen
 from ..core.wire import is_inexact
 from ..preparing.make import make_case
 from ..running.runner import run
-from ..views import html, wording
+from ..views import wording
+from ..views.blocks import (
+    Block,
+    Drawing,
+)
 from ..views.curves import Curves, chart
 from ..views.labels import label_of
-from ..views.picture import WEIGHTED, Picture
+from ..views.picture import findings, notes, picture
 from ..worker.adapters.base import NUMPY
 from ..worker.inputs import as_array
 from ..worker.probes.gradients import cotangent
@@ -33,6 +37,7 @@ _DIGITS = 4
 
 
 def _spaced(name: str, given: tuple[Any, ...], whole: bool) -> np.ndarray:
+    """The points of (low, high) or (low, high, step); only integers if `whole`."""
     low, high, *step = map(float, given)
     if not (low < high and math.isfinite(high - low) and min(step, default=1) > 0):
         raise UsageError(
@@ -49,6 +54,7 @@ def _spaced(name: str, given: tuple[Any, ...], whole: bool) -> np.ndarray:
 
 
 def _points(name: str, given: Any, dtype: Any, special: bool) -> np.ndarray:
+    """Checks the caller's points, and gives them in the input's dtype."""
     dtype = None if dtype is None else str(named_dtype("dtype", str(label_of(dtype))))
     if (
         isinstance(given, tuple)
@@ -94,6 +100,7 @@ class Plot(Comparison):
     """A Comparison that displays as each side's curve. Its last input is the one plotted over."""
 
     def _input(self) -> tuple[str, str, np.ndarray]:
+        """The name, dtype and points of the input."""
         assert self.case.inputs
         name, node = list(self.case.inputs["values"].items())[-1]
         points = as_array(node, self.case.inputs["storages"]).view(NUMPY.dtype(node["dtype"]))
@@ -126,65 +133,60 @@ class Plot(Comparison):
                 found[path] = Curves(points, values, apart)
         return found
 
-    def _lines(self, findings: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-        yield from (finding for finding in findings if finding[0] == "possible cause")
+    def _extent(self) -> tuple[str, str]:
+        """The input's name, and a sentence on its points."""
         name, dtype, points = self._input()
-        finite = points[np.isfinite(points)]
-        ends = [_number(end, points) for end in (finite.min(), finite.max())] if finite.size else []
-        extent = [f"from {ends[0]} to {ends[1]}"] if ends else []
+        finite, parts = points[np.isfinite(points)], []
+        if finite.size:
+            parts.append(f"from {_number(finite.min(), points)} to {_number(finite.max(), points)}")
         if odd := dict.fromkeys(map(wording.number, points[~np.isfinite(points)].tolist())):
-            extent.append(wording.join(odd))
-        yield name, f"{wording.count(len(points), f'{dtype} point')}, {', and also '.join(extent)}"
+            parts.append(wording.join(odd))
+        return name, f"{wording.count(len(points), f'{dtype} point')}, {', and also '.join(parts)}"
+
+    def _parting(self, path: str, curves: Curves, target: str) -> tuple[str, str]:
+        """A sentence on where a candidate's curve leaves the reference's, and how far."""
+        name, _, points = self._input()
+        reference, at = self.observations[0].target, curves.widest(target)
+        ours, theirs = (curves.values[side][at].item() for side in (reference, target))
+        is_clear = wording.number(ours, _DIGITS) != wording.number(theirs, _DIGITS)
+        digits = _DIGITS if is_clear else wording.digits_to_tell(ours, theirs)
+        tag, noun = ("value", "result") if path == "result" else ("grad", "gradient")
+        return tag, (
+            f"{target} parts from {reference} {_spans(name, points, curves.apart[target])}. "
+            f"At {name} = {_number(points[at], points)} the {noun} is "
+            f"{wording.number(ours, digits)} in {reference} and "
+            f"{wording.number(theirs, digits)} in {target}."
+        )
+
+    def _findings(self, curves: dict[str, Curves]) -> list[tuple[str, str]]:
+        """Sentences about points, in place of the usual ones about elements."""
+        found = [self._extent()]
         for seen in self.observations:
             if seen.error:
-                yield seen.target, f"raises {wording.error_sentence(seen.error)}"
-        told = set()
-        for path, curves in self.curves.items():
-            reference = self.observations[0].target
-            for target, apart in curves.apart.items():
-                told.add((target, path))
-                at = curves.widest(target)
-                ours, theirs = (curves.values[side][at].item() for side in (reference, target))
-                is_clear = wording.number(ours, _DIGITS) != wording.number(theirs, _DIGITS)
-                digits = _DIGITS if is_clear else wording.digits_to_tell(ours, theirs)
-                yield (
-                    "value" if path == "result" else "grad",
-                    f"{target} parts from {reference} {_spans(name, points, apart)}. At {name} = "
-                    f"{_number(points[at], points)} the "
-                    f"{'result' if path == 'result' else 'gradient'} is "
-                    f"{wording.number(ours, digits)} in {reference} and "
-                    f"{wording.number(theirs, digits)} in {target}.",
-                )
-        # Those count elements, and say less than the lines above.
-        replaced = {
-            wording.shorten(d.text, 400)
+                found.append((seen.target, f"raises {wording.error_sentence(seen.error)}"))
+        for path, each in curves.items():
+            found += [self._parting(path, each, target) for target in each.apart]
+        told = [
+            d
             for outcome in self.outcomes
             for d in outcome.differences
-            if (outcome.target, d.path) in told
-            and "position" in d.details
-            and "second_run" not in d.data
-        }
-        for tag, words in findings:
-            if tag not in ("possible cause", "where") and words not in replaced:
-                yield tag, words
+            if d.path in curves and outcome.target in curves[d.path].apart
+            if "position" in d.details and "second_run" not in d.data
+        ]
+        return found + findings(self, without=told)
 
-    def _picture(self) -> Picture:
-        shown = super()._picture()
-        if self.curves:
-            shown.rows, shown.findings = [], list(self._lines(shown.findings))
-            shown.notes = [each for each in shown.notes if each[1] != WEIGHTED]  # a curve is plain
-        return shown
-
-    def _repr_html_(self) -> str:
-        shown = self._picture()
-        curves = {
-            "result" if path == "result" else "gradient": c for path, c in self.curves.items()
-        }
+    def blocks(self) -> Iterable[Block]:
+        if not (curves := self.curves):
+            return super().blocks()
+        shown = picture(self)
+        shown.rows, shown.findings = [], self._findings(curves)
+        shown.notes = notes(self, with_weighting=False)  # a curve is the plain derivative
+        shown = self._advised(shown)
         alt = f"Curves of {wording.one_line(self.code)}. {shown.headline}. "
         alt += " ".join(f"{tag}: {words.rstrip('.')}." for tag, words in shown.findings[:4])
+        titled = {"result" if path == "result" else "gradient": c for path, c in curves.items()}
         targets = [seen.target for seen in self.observations]
-        drawn = chart(self._input()[0], curves, targets, alt) if curves else ""
-        return html.paint(shown, more=drawn)
+        return shown.blocks(more=[Drawing(lambda: chart(self._input()[0], titled, targets, alt))])
 
 
 def _number(value: Any, points: np.ndarray) -> str:

@@ -7,14 +7,22 @@ import numpy as np
 
 from ..core.errors import UsageError
 from ..core.record import Record
-from ..views import html, text, wording
+from ..views import wording
+from ..views.blocks import (
+    Row,
+)
+from ..views.html import to_html
 from ..views.panes import paired_pane
-from ..views.picture import Picture, Row, aligned, picture
+from ..views.picture import Picture, picture
+from ..views.rows import aligned
+from ..views.text import to_text
 from ..views.values import Values, pair_up
 from ..views.widgets import Panel
 
 
 class Slices(Panel):
+    """A menu of a result's tensors, and a slider for each axis of the chosen one."""
+
     def __init__(self, record: Record) -> None:
         self._whole = picture(record)
         paired = (pair_up(record, path, nodes) for path, nodes in aligned(record))
@@ -54,7 +62,7 @@ class Slices(Panel):
         self._redraw()
 
     def _redraw(self, _: object = None) -> None:
-        self.view.value = html.paint(self._picture())
+        self.view.value = to_html(self._picture().blocks())
 
     def _picture(self) -> Picture:
         values, focus = self.values, tuple(slider.value for slider in self.sliders)
@@ -76,7 +84,7 @@ class Slices(Panel):
 
     def text_form(self) -> str:
         """Without the exact values, whose last digits depend on the processor."""
-        return text.paint(self._whole)
+        return to_text(self._whole.blocks())
 
     def html_form(self) -> str:
         return str(self.view.value)

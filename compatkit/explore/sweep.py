@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Iterable
 from typing import Any, Self
 
 from ..core.errors import UsageError
@@ -13,8 +14,11 @@ from ..core.targets import DEFAULT, Targets
 from ..preparing.make import make_case
 from ..results import Labels, Results
 from ..running.runner import stream
-from ..views import matrix, summary
+from ..views.blocks import (
+    Block,
+)
 from ..views.progress import progress
+from . import matrix, summary
 from .axes import product, split_keywords
 
 
@@ -48,11 +52,8 @@ class Sweep(Results):
     def _matrix(self) -> matrix.Matrix:
         return matrix.matrix(self.about["axes"], self, self.about["total"])
 
-    def __str__(self) -> str:
-        return matrix.as_text(self._matrix())
-
-    def _repr_html_(self) -> str:
-        return matrix.as_html(self._matrix())
+    def blocks(self) -> Iterable[Block]:
+        return self._matrix().blocks()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         from .matrix_widget import MatrixView

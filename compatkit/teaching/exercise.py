@@ -6,10 +6,8 @@ import dataclasses
 import functools
 import math
 import re
-import textwrap
 import threading
-from collections.abc import Sequence
-from html import escape
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..comparison import Comparison
@@ -24,8 +22,16 @@ from ..preparing.make import make_case
 from ..preparing.snippets import clean, free_names
 from ..preparing.sources import Code
 from ..running.runner import stream
-from ..views import html, wording
-from ..views.shown import Shown
+from ..views import wording
+from ..views.blocks import (
+    Block,
+    Either,
+    Fold,
+    Sentence,
+    Span,
+)
+from ..views.blocks import Code as CodeBlock
+from ..views.report import Report
 from ..worker.frames import SNIPPET
 from . import answers
 from .naming import Naming
@@ -36,7 +42,7 @@ def _hangs(record: Record) -> bool:
 
 
 def _renumbered(case: Case, target: Target, seen: Observation) -> Observation:
-    """Python's own words count the lines that set the inputs, and the student's editor does not."""
+    """Renumbers an error's lines as the student's editor does, without those that set inputs."""
     if not seen.error:
         return seen
 
@@ -51,19 +57,15 @@ def _renumbered(case: Case, target: Target, seen: Observation) -> Observation:
     return dataclasses.replace(seen, error=error)
 
 
-def _line(text: str) -> str:
-    return html.scrolling(f"<div>{html.prose(text)}</div>") if text else ""
-
-
 def _brief(value: Any) -> str:
-    """The cell that sets an exercise's inputs is folded away, so the student is told of them."""
+    """An input in a few words. The student cannot see the cell that sets it."""
     if not hasattr(value, "tolist"):
         return f"a {type(value).__name__}"
     text = str(value.tolist()) if math.prod(value.shape) <= 24 else ""
     return text if 0 < len(text) <= 130 else f"a tensor of shape {list(value.shape)}"
 
 
-class Attempt(Shown):
+class Attempt(Report):
     """How some Paddle code did on an exercise's inputs."""
 
     def __init__(self, comparisons: list[Comparison], inputs: int, given: Sequence[str]) -> None:
@@ -76,6 +78,7 @@ class Attempt(Shown):
         """Sentences on which exercise this answers."""
 
     def title(self) -> str:
+        """Whether the code passed, and on how many inputs."""
         good = sum(each.verdict == "same" for each in self.comparisons)
         if not self.failure:
             return f"Passed: it matches torch on {wording.count(good, 'input')} of {self._inputs}."
@@ -98,19 +101,16 @@ class Attempt(Shown):
             advice += f" Besides its own variables, it can use only {names}."
         return advice
 
-    def __str__(self) -> str:
-        parts = (self.title(), *self.remarks, self._advice(), str(self.failure or ""))
-        return "\n".join(filter(None, parts))
-
-    def _repr_html_(self) -> str:
-        title = f"<b>{'✓' if self.passed else '✗'} {escape(self.title())}</b>"
-        lines = "".join(f"<div>{escape(each)}</div>" for each in (*self.remarks, self._advice()))
-        shown = self.failure._repr_html_() if self.failure else ""
-        return html.scrolling(f"<div>{title}</div>{lines}") + shown
+    def blocks(self) -> Iterator[Block]:
+        marked = Span(f"{'✓' if self.passed else '✗'} {self.title()}", "bold")
+        yield Either(text=[Sentence(self.title())], html=[Sentence(marked)])
+        yield from map(Sentence, filter(None, (*self.remarks, self._advice())))
+        if self.failure:
+            yield from self.failure.blocks()
 
 
-class Exercise(Shown):
-    """It is no widget, so it reads the same with and without a kernel."""
+class Exercise(Report):
+    """A task, and the check of an answer to it. It is no widget, so it reads without a kernel."""
 
     def __init__(
         self,
@@ -157,38 +157,31 @@ class Exercise(Shown):
         parts = [*axes, *given]
         return f"Checked with {'; '.join(parts)}." if parts else ""
 
-    def text_form(self) -> str:
-        """Plain text cannot fold anything away, so it leaves out the hints and the solution."""
-        parts = [
-            f"Exercise. {self.task}",
-            textwrap.indent(self.code.strip(), "    "),
-            self._inputs(),
-        ]
-        for words, attempt in (("The starting code", self._first), ("A solution", self._solved)):
-            parts += [f"{words}. {attempt.title()}"] if attempt else []
-        return "\n".join(filter(None, parts))
-
-    def html_form(self) -> str:
+    def _folds(self) -> Iterator[Block]:
+        """How to answer, and the starting code, hints and solution, each folded away."""
         how = "Answer in a cell below that starts with %%answer, and run it to check."
-        how = html.scrolling(f'{escape(self._inputs())} <span class="needs-kernel">{how}</span>')
-        folds = [(f"Hint {n}", _line(hint)) for n, hint in enumerate(self.hints, 1)]
+        yield Sentence(Span(how, "live"))
         if self._first:
-            start = html.code(f"%%answer\n{self._start.strip()}")
-            folds.insert(0, ("The starting code", start + self._first._repr_html_()))
+            start = CodeBlock(f"%%answer\n{self._start.strip()}")
+            yield Fold("The starting code", [start, *self._first.blocks()])
+        for number, hint in enumerate(self.hints, 1):
+            yield Fold(f"Hint {number}", [Sentence(Span(hint, "prose"))])
         if self._solved:
-            folds += [("Show a solution", html.code(self._solution) + self._solved._repr_html_())]
-        return (
-            html.scrolling(f"<div><b>Exercise.</b> {html.prose(self.task)}</div>")
-            + html.code(self.code)
-            + how
-            + "".join(html.fold(title, body) for title, body in folds)
-        )
+            yield Fold("Show a solution", [CodeBlock(self._solution), *self._solved.blocks()])
 
-    __str__, _repr_html_ = text_form, html_form
+    def blocks(self) -> Iterator[Block]:
+        yield Sentence([Span("Exercise.", "bold"), " ", Span(self.task, "prose")])
+        yield CodeBlock(self.code.strip())
+        if inputs := self._inputs():
+            yield Sentence(inputs)
+        # Plain text cannot fold anything away, so it says only how each piece of code did.
+        tried = {"The starting code": self._first, "A solution": self._solved}
+        marks = [Sentence(f"{words}. {each.title()}") for words, each in tried.items() if each]
+        yield Either(text=marks, html=self._folds())
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         answers.pose(self)
-        return {"text/plain": self.text_form(), "text/html": self.html_form()}
+        return {"text/plain": str(self), "text/html": self._repr_html_()}
 
 
 def exercise(

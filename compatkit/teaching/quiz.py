@@ -6,7 +6,6 @@ import ast
 import decimal
 import math
 from collections.abc import Callable, Iterable, Mapping
-from html import escape
 from typing import Any
 
 import ipywidgets
@@ -18,7 +17,18 @@ from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES
 from ..core.tensors import NUMBERS, leaves, to_array, widen
-from ..views import html, wording
+from ..views import wording
+from ..views.blocks import (
+    Block,
+    Code,
+    Fold,
+    Gap,
+    Sentence,
+    Span,
+    Text,
+)
+from ..views.html import to_html
+from ..views.text import to_text
 from ..views.widgets import Panel
 
 Claim = Callable[[Comparison], object]
@@ -77,7 +87,7 @@ def _numbers(value: Any) -> Any:
 
 
 def _reads_as(found: Any, said: Any) -> bool:
-    """A number with decimals is right to the digits that it gives, and any other exactly."""
+    """Whether a value is the one that was said. Decimals need be right only as far as they go."""
     if isinstance(found, list) and isinstance(said, list):
         return len(found) == len(said) and all(map(_reads_as, found, said))
     if isinstance(found, dict) and isinstance(said, dict):
@@ -106,6 +116,7 @@ def _candidate(run: Comparison) -> Observation:
 
 
 def _gives(seen: Observation, said: Any) -> bool:
+    """Whether a side gave the value that a choice names."""
     found = _numbers(seen.value)
     if seen.last and seen.variables and not seen.has_value and not isinstance(said, Mapping):
         found = found.get(seen.last, found)  # the snippet ends in an assignment
@@ -113,14 +124,14 @@ def _gives(seen: Observation, said: Any) -> bool:
 
 
 def _elements(leaf: Node) -> list[str]:
-    """As they are shown, so that neither a dtype nor rounding makes them other values."""
+    """A value's elements as they are shown, so that neither dtype nor rounding tells them apart."""
     if "data" not in leaf and leaf["kind"] not in NUMBERS:
         return [wording.plain(leaf)]
     return [wording.number(complex(each)) for each in widen(to_array(leaf)).ravel().tolist()]
 
 
-def _beneath(first: Node, second: Node) -> set[str]:
-    """What else is true of results that the judge stopped at, for their shape or kind."""
+def _also_differs(first: Node, second: Node) -> set[str]:
+    """What else differs in two results of another shape or kind. The judge looks no further."""
     sides = [[leaf for _, leaf in leaves(node, "")] for node in (first, second)]
     shapes = [[leaf.get("shape", []) for leaf in side] for side in sides]
     dtypes = [{leaf["dtype"] for leaf in side if "dtype" in leaf} for side in sides]
@@ -146,11 +157,12 @@ def _facts(run: Comparison) -> set[str]:
         "value": "mutation" in facts,
     }
     if reference.result and candidate.result and facts & {"shape", "structure"}:
-        facts |= _beneath(reference.result, candidate.result)
+        facts |= _also_differs(reference.result, candidate.result)
     return facts | {fact for fact, holds in implied.items() if holds}
 
 
 def _claim(said: Any) -> Claim:
+    """A choice as a test of the run."""
     if callable(said):
         return said  # type: ignore[no-any-return]
     if isinstance(said, str):
@@ -187,6 +199,8 @@ def _choices(given: Any, run: Comparison) -> dict[str, Claim]:
 
 
 class Quiz(Panel):
+    """A question with a button for each choice. The run decides which are right."""
+
     def __init__(self, comparison: Comparison, question: str, why: str, choices: Any) -> None:
         self.comparison, self._question, self._why = comparison, question, why
         claims = _choices(choices, comparison)
@@ -203,23 +217,23 @@ class Quiz(Panel):
             button.on_click(lambda pressed: self.answer(pressed.description))
         self.feedback = ipywidgets.HTML()
         row = ipywidgets.Box(list(self.buttons.values()), layout={"flex_flow": "row wrap"})
-        super().__init__([ipywidgets.HTML(self._asked()), row, self.feedback])
+        super().__init__([ipywidgets.HTML(to_html(self._asked())), row, self.feedback])
 
     def _code(self) -> str:
         case = self.comparison.case
         sides = (f"# --- {name}\n{code.strip()}" for name, code in case.sides.items())
         return "\n".join([case.code.strip(), *sides])
 
-    def _asked(self) -> str:
-        question = html.scrolling(f"<div><b>Predict.</b> {escape(self._question)}</div>")
-        return question + html.code(self._code())
+    def _asked(self) -> list[Block]:
+        question = Sentence([Span("Predict.", "bold"), f" {self._question}"])
+        return [question, Code(self._code(), indent=0)]
 
     def _truth(self) -> str:
         return "; ".join(self.answers) or "No choice fits this run"
 
-    def _revealed(self, lead: str) -> str:
-        why = f'<div style="margin:6px 0">{escape(self._why)}</div>' if self._why else ""
-        return html.scrolling(f"<div>{lead}</div>{why}") + self.comparison._repr_html_()
+    def _revealed(self, lead: Text) -> list[Block]:
+        why: list[Block] = [Gap(), Sentence(self._why), Gap()] if self._why else []
+        return [Sentence(lead), *why, *self.comparison.blocks()]
 
     def answer(self, choice: str) -> bool:
         """What a click does: reveals the run, and says whether `choice` was right."""
@@ -233,31 +247,28 @@ class Quiz(Panel):
             mark, more = "✗ Not quite.", f"You said: {choice}. Answer: {self._truth()}."
         else:
             mark, more = "Not marked.", "The run was inconclusive."
-        self.feedback.value = self._revealed(f"<b>{mark}</b> {escape(more)}")
+        self.feedback.value = to_html(self._revealed([Span(mark, "bold"), f" {more}"]))
         for words, button in self.buttons.items():
             button.icon = "check" if words in self.answers else "times" if words == choice else ""
         return right
 
     def text_form(self) -> str:
-        parts = (
-            f"Predict. {self._question}",
-            self._code(),
-            f"Choices: {' · '.join(self.buttons)}",
-            f"Answer: {self._truth()}",
-        )
-        return "\n".join([*parts, str(self.comparison), self._why]).rstrip()
+        told = [Sentence(" · ".join(self.buttons), "Choices"), Sentence(self._truth(), "Answer")]
+        blocks = [*self._asked(), *told, *self.comparison.blocks(), Sentence(self._why)]
+        return to_text(blocks).rstrip()
 
     def html_form(self) -> str:
         """Each choice is a fold with its mark, so it can be answered without Python."""
-        right = f"<b>✓ Right.</b> {escape(self._why)}"
-        wrong = "<b>✗ Not quite.</b> Try another." if self.answers else "Not marked."
-        choices = "".join(
-            f'<div style="border:1px solid gray;border-radius:4px;padding:3px 8px;margin:4px 0">'
-            f"{html.fold(words, right if words in self.answers else wrong)}</div>"
+        right = [Span("✓ Right.", "bold"), Span(f" {self._why}")]
+        wrong = [Span("✗ Not quite.", "bold"), Span(" Try another.")]
+        choices = [
+            Fold(words, [Sentence(right if words in self.answers else wrong)], boxed=True)
+            if self.answers
+            else Fold(words, [Sentence("Not marked.")], boxed=True)
             for words in self.buttons
-        )
-        answer = html.fold("Reveal the answer", self._revealed(f"<b>{escape(self._truth())}</b>"))
-        return self._asked() + html.scrolling(choices) + (self.feedback.value or answer)
+        ]
+        answer = Fold("Reveal the answer", self._revealed(Span(self._truth(), "bold")))
+        return to_html([*self._asked(), *choices]) + (self.feedback.value or to_html([answer]))
 
 
 def quiz(

@@ -163,6 +163,23 @@ class Drawing:
     draw: Callable[[], str]
 
 
+class Box(NamedTuple):
+    """One place in memory."""
+
+    place: str
+    value: str
+    elements: Sequence[str]
+    """The indices of the result's elements that lie there."""
+
+
+@dataclass
+class Boxes:
+    """A stretch of memory, in groups that wrap like words. Only the HTML has it."""
+
+    groups: Sequence[Sequence[Box]]
+    is_shared: bool
+
+
 @dataclass
 class Panes:
     """Values that belong to no one side, such as inputs."""
@@ -203,7 +220,7 @@ class Either:
 
 Block = (
     Banner | Sentence | Gap | Table | Code | Verbatim | Listing | Fold | Entries | Columns
-    | Drawing | Panes | Sides | Either
+    | Drawing | Boxes | Panes | Sides | Either
 )  # fmt: skip
 
 LEGEND = Sentence([[Badge(kind, words), "   "] for kind, (_, words) in KINDS.items()])

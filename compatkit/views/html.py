@@ -70,6 +70,8 @@ def _block(block: b.Block) -> str:
         case b.Drawing(draw):
             style = "display:inline-block;vertical-align:top;max-width:100%"
             return f'<div style="{style}">{draw()}</div>'
+        case b.Boxes():
+            return html_values.boxes(block)
         case b.Panes(panes):
             return html_values.panes(panes)
         case b.Sides():

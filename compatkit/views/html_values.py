@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from html import escape
 
 from . import heat
-from .blocks import Row, Sides
+from .blocks import Box, Boxes, Row, Sides
 from .grids import Cell, Grid
 from .markup import COLOURS, FAINT, LEFT, RULE, WRAPPING, folded_text
 from .panes import Pane
@@ -16,6 +16,11 @@ _INDEX = f"{FAINT};font-size:10px;padding:1px 3px;white-space:nowrap"
 _CHARACTER, _PHONE = 7.3, 240
 """In pixels: a digit of a grid, and what is left for a grid in JupyterLab on a 390 px screen."""
 _MAX_BYTES, _MAX_DRAWINGS = 132_000, 2
+
+_VIEW = "background-color:rgba(0,114,178,0.3);border:1px solid rgb(0,114,178)"
+_COPY = "background-color:rgba(0,158,115,0.2);border:1px dashed rgb(0,158,115)"
+_UNUSED = "border:1px solid rgba(128,128,128,0.4);color:rgb(128,128,128)"
+_BOX = "text-align:center;vertical-align:top;padding:2px;min-width:30px"
 
 
 def _cell(cell: Cell) -> str:
@@ -85,9 +90,9 @@ def _row(block: Sides, row: Row, width: int) -> str:
         label = f"<b>{escape(name)}</b>" if row is block.rows[0] else ""
         label += f' <span style="{FAINT}">{escape(more if label else name)}</span>'
         cells += f'<td style="{style}"><div>{label}</div>{"".join(map(_pane, panes))}</td>'
-    block = "display:block;margin:2px 0;font-size:13px"
+    outer = "display:block;margin:2px 0;font-size:13px"
     return (
-        f'<table style="{block};max-width:{max(width, 380) * len(row.sides)}px">'
+        f'<table style="{outer};max-width:{max(width, 380) * len(row.sides)}px">'
         '<tbody style="display:block">'
         f'<tr style="display:flex;flex-wrap:wrap;padding:0;background-color:rgba(0,0,0,0)">'
         f"{cells}</tr></tbody></table>"
@@ -139,3 +144,24 @@ def sides(block: Sides) -> str:
             parts.append(f'<div style="{rule}"><b>{escape(row.title)}</b></div>')
         parts += [drawn.get(at, ""), tables[at]]
     return "".join(parts)
+
+
+def _box(box: Box, style: str) -> str:
+    value = f"<b>{escape(box.value)}</b>" if box.elements else escape(box.value)
+    elements = "<br>".join(map(escape, box.elements)) or "&nbsp;"
+    return (
+        f'<td style="{style if box.elements else _UNUSED};{_BOX}">{escape(box.place)}<br>'
+        f'<span style="font-size:14px">{value}</span><br>{elements}</td>'
+    )
+
+
+def boxes(block: Boxes) -> str:
+    """Small tables, so that the memory wraps like a line of text."""
+    style = _VIEW if block.is_shared else _COPY
+    tables = (
+        '<div style="display:inline-block;vertical-align:top;margin:2px 4px 6px 0">'
+        '<table style="margin:0;font-size:10px;font-family:monospace;line-height:1.3">'
+        f"<tr {_CLEAR}>{''.join(_box(box, style) for box in group)}</tr></table></div>"
+        for group in block.groups
+    )
+    return f"<div>{''.join(tables)}</div>"

@@ -28,7 +28,7 @@ def badge(record: Record, title: str = "") -> table.Cell:
 
 def label(record: Record) -> str:
     """Such as "≠ value, dtype" or "= both raise"."""
-    return badge(record).text
+    return str(verdict_badge(record))
 
 
 def tally(records: Sequence[Record]) -> str:

@@ -19,11 +19,13 @@ from xml.sax.saxutils import escape, quoteattr
 
 from ..core.record import Record
 from ..core.storage import PathLike, replacing
-from . import text, wording
+from . import wording
 from .picture import headline, picture
+from .text import to_text
 from .wording import one_line
 
-_COLUMNS = ("verdict", "aspects", "notes", "silent", "summary", "code", "targets")
+COLUMNS = ("verdict", "aspects", "notes", "silent", "summary", "code")
+_CSV_COLUMNS = (*COLUMNS, "targets")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
 _ELEMENTS = {"differs": "failure", "inconclusive": "error"}
@@ -33,6 +35,12 @@ _ELEMENTS = {"differs": "failure", "inconclusive": "error"}
 def printable(words: str) -> str:
     """Spells out the characters that XML forbids and CSV readers stop at."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], words)
+
+
+def columns_of(record: Record) -> tuple[Any, ...]:
+    """A record's cell in each of `COLUMNS`."""
+    aspects, notes = ", ".join(record.aspects), ", ".join(record.notes)
+    return record.verdict, aspects, notes, record.silent, headline(record), record.code
 
 
 def _targets(record: Record) -> str:
@@ -64,17 +72,16 @@ def write_csv(records: Iterable[Record], path: PathLike) -> None:
         names: dict[str, None] = {}
         for r in records:
             names.update(dict.fromkeys(r.labels))
-            aspects, notes = ", ".join(r.aspects), ", ".join(r.notes)
-            fixed = (r.verdict, aspects, notes, r.silent, headline(r), r.code, _targets(r))
+            fixed = (*columns_of(r), _targets(r))
             cells = {name: _cell(value) for name, value in r.labels.items()}
             scratch.write(json.dumps([cells, list(map(_cell, fixed))]) + "\n")
         header: list[str] = []
         for name in names:
-            while name in _COLUMNS or name in header:
+            while name in _CSV_COLUMNS or name in header:
                 name += "_"
             header.append(name)
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_cell, (*header, *_COLUMNS)))
+        writer.writerow(map(_cell, (*header, *_CSV_COLUMNS)))
         scratch.seek(0)
         for cells, rest in map(json.loads, scratch):
             writer.writerow([*(cells.get(name, "") for name in names), *rest])
@@ -91,15 +98,16 @@ def write_junit(records: Iterable[Record], path: PathLike) -> None:
         for r in records:
             verdicts[r.verdict] += 1
             labels = ", ".join(f"{name}={value}" for name, value in r.labels.items())
-            name = one_line(r.code) + f" [{wording.shorten(labels, 140)}]" * bool(labels)
+            name = one_line(r.code) + (f" [{wording.shorten(labels, 140)}]" if labels else "")
             # CI services merge tests of one name, and a pass could then hide a failure.
             repeats[hash(name)] += 1
-            name += f" #{repeats[hash(name)]}" * (repeats[hash(name)] > 1)
+            if repeats[hash(name)] > 1:
+                name += f" #{repeats[hash(name)]}"
             group = " vs ".join(target.spec for target in r.case.targets)
             scratch.write(f"<testcase{_attributes(classname=group, name=name)}>")
             if tag := _ELEMENTS.get(r.verdict):
                 about = _attributes(type=", ".join(r.aspects) or r.verdict, message=headline(r))
-                body = f"{r.code.strip()}\n\n{text.paint(picture(r))}\n\n{_targets(r)}"
+                body = f"{r.code.strip()}\n\n{to_text(picture(r).blocks())}\n\n{_targets(r)}"
                 scratch.write(f"<{tag}{about}>{escape(printable(body))}</{tag}>")
             scratch.write("</testcase>\n")
         totals = _attributes(

@@ -155,7 +155,7 @@ def test_hints_and_a_solution_from_a_file_are_folded_away(tmp_path):
         "torch.ones(n).numel()", "Count.", "0", tmp_path / "key.py", hints="Try <int>.", n=[2]
     )
     assert "The starting code. Not yet" in str(exercise) and "A solution. Passed" in str(exercise)
-    shown, _, folded = exercise.html_form().partition("<details>")
+    shown, _, folded = exercise._repr_html_().partition("<details>")
     for secret in ("Try &lt;int&gt;.", "int(paddle"):
         assert secret in folded and secret not in shown + str(exercise)
     assert ck.exercise("torch.ones(hints)", hints=[2]).check("paddle.ones(hints)").passed

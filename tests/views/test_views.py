@@ -79,12 +79,10 @@ def test_users_text_stays_text():
         ck.sweep("a, b", a=[tag], b=[tag]),
         ck.trace(f"x = '{tag}'\n{CHAIN}"),
         ck.compare(f"'{tag}', {CHAIN}").fix(),
-    ]
-    panels = [
-        ck.quiz(f"'{tag}'", tag, tag),
         ck.exercise(f"'{tag}', a", tag, solution=f"'{tag}'", a=[tag]),
     ]
-    for html in [*(each._repr_html_() for each in shown), *(each.html_form() for each in panels)]:
+    quiz = ck.quiz(f"'{tag}'", tag, tag)
+    for html in [*(each._repr_html_() for each in shown), quiz.html_form()]:
         assert "<img" not in html and "&lt;img" in html
 
 

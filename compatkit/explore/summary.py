@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..core.record import Record
-from . import listing, wording
+from ..views import listing, wording
 
 Axes = dict[str, list[Any]]
 Point = tuple[str, ...]
