@@ -1,4 +1,8 @@
-"""The types of what a worker is sent and what it answers. docs/results.md describes the stored."""
+"""Declares what a worker is sent and what it answers.
+
+Values, weights, errors, inputs and checks are stored in results files, so the names of their fields
+are a format. Workers run on Python 3.9, where a type's required fields need a base class.
+"""
 
 from __future__ import annotations
 
@@ -10,56 +14,81 @@ Json = dict[str, Any]
 
 class _Kind(TypedDict):
     kind: str
+    """`tensor`, `sequence`, `dict`, `text`, or one that has only a `value`, such as `int`."""
 
 
 class Node(_Kind, total=False):
     """One value of a result. `kind` says which of the other fields it has."""
 
     value: Any
+    """The number, text or name, for every kind but tensors and containers."""
     # A tensor
     dtype: str
+    """A key of `wire.ITEMSIZE`."""
     shape: list[int]
+    """The length of each axis."""
     strides: list[int]
+    """The distance between neighbours along each axis, in elements."""
     offset: int
+    """Where the first element is in its memory, in elements."""
     device: str
+    """`cpu` or `gpu`."""
     data: bytes
+    """The elements, in row-major order."""
     digest: int
-    """Stands for `data` that is too large to send."""
+    """A checksum that stands for `data` that is too large to send."""
     requires_grad: bool
+    """Whether autograd tracks it."""
     sparse: str
+    """The name of its layout, if that is a sparse one."""
     array: bool
+    """Whether it is a NumPy array."""
     aliases: list[str]
+    """The named tensors that share its memory."""
     changed: bool | None
+    """For a named tensor, whether the code wrote to it. None if that is not known."""
     # A container or an object
     container: str
+    """For a sequence: `list`, `tuple` or `named tuple`."""
     keys: list[str]
+    """For a dict, each key as Python source."""
     items: list[Node]
+    """The members, in order."""
     attributes: bool
+    """Whether this dict stands for an object's attributes."""
     loose: bool
-    """Its members are a framework's own affair, so they need not pair up."""
+    """Whether its members vary by framework, so that they need not pair up."""
     # Anything else
     inert: bool
-    """It holds no data: a function, a logger, an optimiser."""
+    """Whether it holds no data, as a function, a logger or an optimiser does."""
     step: float
-    """The last digit of a number that was read from text."""
+    """For a number that was read from text, the size of its last digit."""
     # Text: `value` has a `SLOT` for each of `values`
     values: list[Node]
+    """The values that were formatted into it."""
     words: list[str]
     """The words of the text that the user's code spells out itself."""
     # A weight in a trace
     label: str
+    """Its name for the user."""
     drawn: bool
+    """Whether it was initialised at random."""
 
 
 SLOT = "\ufffc"
+"""Stands in a text for each value that was formatted into it."""
 NONE: Node = {"kind": "None", "value": None}
 
 
 class _Weight(TypedDict):
     label: str
+    """Its name for the user, such as `model.fc.weight`."""
     drawn: bool
+    """Whether it was initialised at random."""
     value: Node
+    """What it held at the end."""
     grad: Node
+    """Its gradient, or `NONE`."""
 
 
 class Weight(_Weight, total=False):
@@ -75,9 +104,11 @@ class Start(TypedDict):
     """What an input held when `grad=True` marked it, by which a port's is recognised."""
 
     shape: list[int]
+    """The length of each axis."""
     range: float
+    """How large its values are."""
     sum: float
-    """With uneven weights."""
+    """The sum of its elements, with uneven weights."""
     is_mask: bool
     """Whether it holds just 0 and 1, or 0 and a very negative number."""
 
@@ -86,25 +117,33 @@ class Call(TypedDict):
     """What a framework was given in the call that it rejected."""
 
     name: str
-    """Empty if the user's code raised the error. The tensors are then those of its variables."""
+    """The function's name. If the user's code raised the error, empty."""
     tensors: list[str]
-    """Their dtypes and lengths, those of a layer's weights included."""
+    """The dtypes and lengths of its tensors and weights, or else of the user's variables."""
     plain: list[str]
     """Its numbers and words."""
 
 
 class _Error(TypedDict):
     type: str
+    """The exception's class name."""
     message: str
+    """The exception's text."""
     traceback: str
+    """The user's frames, as Python prints them."""
     line: int | None
+    """The failing line of the snippet, if the error came through it."""
     sites: list[list[int]]
     """For each frame of the snippet, the line and column at which the failing expression ends."""
     kind: str
+    """Why it failed, such as `rejected` or `absent`. docs/results.md lists them."""
     in_snippet: bool
+    """Whether the snippet's own code raised it."""
 
 
 class Error(_Error, total=False):
+    """An exception, and what the judge needs to tell whether two have one cause."""
+
     stack: list[list[Any]]
     """The file, line and column of each frame of the user's, in any file."""
     source: str
@@ -112,8 +151,9 @@ class Error(_Error, total=False):
     by: str
     """`framework`, `user` (a raise or an assert), `other` (any other code), or "" if unknown."""
     shapes: dict[str, list[int]]
-    """Of the tensors that the failing line names."""
+    """The shapes of the tensors that the failing line names."""
     call: Call
+    """If the judge asked, the call that was rejected."""
     misfit: bool
     """Whether the arguments of the call did not fit its signature."""
     repeats: bool
@@ -121,14 +161,17 @@ class Error(_Error, total=False):
     visits: list[dict[str, int]]
     """For each frame of `stack`, how often it reached each place that was watched."""
     making: list[str]
+    """The variables that the failing statement was to make."""
     made: list[str]
-    """The variables that the failing statement was to make, and those that were finished."""
+    """The variables that earlier statements had finished."""
     order: list[list[int]]
+    """For C++, a key for each site that sorts them as they run."""
     vague: str
-    """For C++: a sort key for each site, and why a site may stand for several calls."""
+    """Why its place may stand for several calls, if it may."""
 
 
 PRINTED = "<printed>"
+"""Stands among the names of variables for all that was printed."""
 LATER = " from the result"
 """Ends the name of a gradient that is taken after the code's own `backward()`."""
 
@@ -163,18 +206,28 @@ class Setup(TypedDict, total=False):
 
 
 class Request(TypedDict):
+    """One case for a worker to run."""
+
     code: str
+    """The text that this side runs."""
     path: str | None
+    """The file that it came from."""
     inputs: Any
+    """The case's `Inputs`, or None."""
     grad: bool
+    """Whether to take gradients."""
     tf32: bool
+    """Whether a GPU may use TF32."""
     cuda_as_cpu: bool
+    """Whether to run on the CPU what the code puts on a GPU."""
     native: bool
     """Whether the name `paddle` is bound."""
     rewritten: bool
     """Whether any side of the case is hand-written."""
     tool: Json | None
+    """The `name` of a feature's probe to attach, with that probe's settings."""
     setup: Setup
+    """How this run departs from a plain one."""
 
 
 class Job(TypedDict):
@@ -200,51 +253,8 @@ class Hello(TypedDict, total=False):
     unavailable: str
 
 
-class Report(TypedDict, total=False):
-    """The fields of an Observation that a worker fills in."""
-
-    status: str
-    result: Node
-    variables: dict[str, Node]
-    private: dict[str, Node]
-    dropped: dict[str, Node]
-    may_drop: bool
-    last: str
-    computed: bool
-    touched: bool
-    output: Node
-    terminal: str
-    files: dict[str, Node]
-    tensors: dict[str, Node]
-    weights: dict[str, Weight]
-    grads: dict[str, Node]
-    marked: list[str]
-    starts: dict[str, Start]
-    own_leaves: bool
-    own_backward: bool
-    bypassed: bool
-    untracked: list[str]
-    refused: list[str]
-    error: Error
-    grad_error: Error
-    reason: str
-    log: str
-    printed: str
-    warnings: list[str]
-    random: bool
-    draws: dict[str, int]
-    first_draws: list[list[int]]
-    reshuffles: list[int]
-    idle_copies: bool
-    clock: bool
-    entropy: bool
-    addresses: list[int]
-    halves: list[str]
-    as_arrays: list[str]
-    used_gpu: bool
-    downloaded: bool
-    code: str
-    extra: Any
+Report = dict[str, Any]
+"""What a worker saw, by the names of the fields of `observation.Observation`."""
 
 
 class Step(TypedDict, total=False):
@@ -287,16 +297,21 @@ class InputStep(TypedDict):
     input: str
     """The input for whose sake it is there."""
     code: str
+    """The statement."""
     values: dict[str, InputNode]
     """The data that `code` reads, by name."""
 
 
 class _Data(TypedDict):
     values: dict[str, InputNode]
+    """Each input, by the name that the snippet uses."""
     storages: list[bytes]
+    """The memory under the tensors, which several may share."""
 
 
 class Inputs(_Data, total=False):
+    """The caller's values, packed for a worker."""
+
     steps: list[InputStep]
     """They run first. A value of the kind `built` is an expression in their variables."""
     modules: dict[str, Any]
@@ -308,9 +323,14 @@ THROWS = " throws"
 
 
 class Failure(TypedDict):
+    """A googletest assertion that failed."""
+
     place: str
+    """Its line, and its file if that is not the test's."""
     message: str
+    """What googletest says of it."""
     fatal: bool
+    """Whether it ended the test."""
 
 
 class Origin(TypedDict):
@@ -321,15 +341,18 @@ class Origin(TypedDict):
     callee: str | None
     """The function that the statement called; None if it calls that more than once."""
     is_one_call: bool
+    """Whether the statement makes no other call."""
 
 
 class Checks(TypedDict, total=False):
     """An observation's `extra`, where the code has assertions."""
 
     failures: list[Failure]
+    """The assertions that failed."""
     is_test: bool
+    """Whether the code is a test of a file, and not a cell."""
     count: int
-    """Of the operands and statements that assertions looked at."""
+    """How many operands and statements the assertions looked at."""
     branched: list[str]
     """The names of the values that were seen under an #if."""
     origins: dict[str, Origin]
@@ -337,6 +360,7 @@ class Checks(TypedDict, total=False):
     after_a_throw: list[str]
     """The names of the texts and integers that may come from an exception's message."""
     skipped: str
+    """The reason that the test gave for skipping itself."""
     lacks: int
     """The number of the first gap in the build that was reached."""
     tests: list[Any]

@@ -1,7 +1,8 @@
-"""What one target did with one snippet."""
+"""Holds what one target did with one snippet."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +12,17 @@ from .tensors import leaves, to_python
 
 @dataclass
 class Observation:
+    """The result or the error of one run, and all else that was seen of it.
+
+    This is also the stored form, so the names of its fields are a format.
+    """
+
     target: str
     """The target's label."""
     status: str
     """returned, raised, crash, hang, unavailable, or unchecked (a limit, or unreadable)."""
     result: Node | None = None
+    """The value of the last expression."""
     variables: dict[str, Node] | None = None
     """The public variables, unless the code ended in a value that it computed."""
     tensors: dict[str, Node] = field(default_factory=dict)
@@ -23,29 +30,35 @@ class Observation:
     weights: dict[str, Weight] = field(default_factory=dict)
     """Modules' parameters and buffers."""
     grads: dict[str, Node] = field(default_factory=dict)
+    """The gradients, by the name of their input."""
     error: Error | None = None
+    """What the code raised."""
     grad_error: Error | None = None
+    """What taking the gradients raised."""
     reason: str = ""
     """Why there is neither a result nor an error."""
     log: str = ""
     """The last words of a process that died."""
     printed: str = ""
-    text_checksum: int = 0
-    """Only in files of release 0.1, as is `settings`."""
+    """The text that the code wrote, cut if it is long."""
     warnings: list[str] = field(default_factory=list)
+    """The first few distinct warnings."""
     random: bool = False
     """Whether the values depend on numbers that the other sides do not share."""
     used_gpu: bool = False
+    """Whether anything ran on a GPU."""
     version: str = ""
+    """The framework's version."""
     python: str = ""
+    """Python's version."""
     route: str = ""
+    """The target's route, such as `static`."""
     device: str = ""
     """Where the result's tensors really were."""
     code: str | None = None
     """What really ran, if the route translated the snippet."""
     extra: Any = None
     """What a worker tool, such as the tracer, added."""
-    settings: dict[str, Node] = field(default_factory=dict)
     untracked: list[str] = field(default_factory=list)
     """The inputs for which no gradient could be taken."""
     output: Node | None = None
@@ -100,6 +113,8 @@ class Observation:
     """The shuffles of a data loader that a seed would have made repeat an earlier one."""
     idle_copies: bool = False
     """Whether it never ran a Transformer stack whose copies of a layer we drew afresh."""
+    other_fields: dict[str, Any] = field(default_factory=dict)
+    """What another release stored and this one has no use for. Saving keeps it."""
 
     @property
     def has_value(self) -> bool:
@@ -118,7 +133,22 @@ class Observation:
         nodes = {**self.variables, **{f"print {at}": n for at, n in enumerate(printed, 1)}}
         return {name: to_python(node) for name, node in nodes.items()}
 
+    def named_values(self) -> Iterator[tuple[str, Node]]:
+        """Every value that it holds, each under the path that a difference in it would have."""
+        if self.result is not None:
+            yield "result", self.result
+        if self.output is not None:
+            yield "output", self.output
+        for group in (self.variables or {}, self.private, self.dropped, self.tensors, self.files):
+            yield from group.items()
+        for name, node in self.grads.items():
+            yield f"grad of {name}", node
+        for weight in self.weights.values():
+            yield weight["label"], weight["value"]
+            yield f"grad of {weight['label']}", weight["grad"]
+
     def returned_tensors(self) -> list[Node]:
+        """The framework's tensors among the result, the variables and what was printed."""
         printed = self.output.get("values", []) if self.output else []
         trees = [*(self.variables or {}).values(), *([self.result] if self.result else [])]
         found = (node for tree in (*trees, *printed) for _, node in leaves(tree, ""))

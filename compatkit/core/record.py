@@ -1,21 +1,37 @@
-"""A case, what each target did with it, and the verdict: the data behind a Comparison."""
+"""Holds a case, what each target did with it, and the verdict; and turns that to JSON and back."""
 
 from __future__ import annotations
 
 import base64
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from .case import Case
+from .messages import Json
 from .observation import Observation
 from .outcome import ASPECTS, NOTES, SILENT, STRICT, VERDICTS, Difference, Doubt, Outcome
 from .targets import Target
 
+_MAX_DEPTH = 120
+_DEFAULTS = vars(Observation("", ""))
+_PLAIN_TYPES = {str, bool, type(None)}
+_CONTAINER_TYPES = {dict, list}
+_DECODERS: dict[str, Callable[[str], Any]] = {
+    "$bytes": base64.b64decode,
+    "$float": float,
+    "$complex": complex,
+    "$int": lambda text: int(text, 16),
+}
+"""What JSON lacks is stored as an object with one of these keys, its tag."""
+
 
 @dataclass(repr=False)
 class Record:
+    """The data behind a Comparison, and one line of a results file."""
+
     case: Case
     observations: list[Observation]
     """One for each target, the reference first."""
@@ -24,6 +40,7 @@ class Record:
 
     @classmethod
     def of(cls, record: Record) -> Self:
+        """The same data, as an instance of this class."""
         return cls(record.case, record.observations, record.outcomes)
 
     @property
@@ -47,6 +64,7 @@ class Record:
 
     @property
     def notes(self) -> list[str]:
+        """The lesser differences, which count only with strict=True."""
         return self._found(NOTES)
 
     @property
@@ -62,77 +80,96 @@ class Record:
     def labels(self) -> dict[str, Any]:
         return self.case.labels
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Everything, as strict JSON data. docs/results.md describes it."""
-        targets = [
-            {"spec": target.spec, "python": target.python, "name": target.name}
-            | ({"include": target.include} if target.include else {})
-            for target in self.case.targets
-        ]
-        data = {
+        plain = {
             "verdict": self.verdict,
             "aspects": self.aspects,
             "notes": self.notes,
             **vars(self.case),
-            "targets": targets,
-            "observations": [
-                {key: value for key, value in vars(seen).items() if value != _DEFAULTS[key]}
-                for seen in self.observations
-            ],
-            "outcomes": [
-                {
-                    **vars(outcome),
-                    "differences": [vars(each) for each in outcome.differences],
-                    "doubts": list(map(str, outcome.doubts)),
-                    "reasons": [{"reason": d.reason, "data": d.data} for d in outcome.doubts],
-                }
-                for outcome in self.outcomes
-            ],
+            "targets": list(map(_stored_target, self.case.targets)),
+            "observations": list(map(_stored_observation, self.observations)),
+            "outcomes": list(map(_stored_outcome, self.outcomes)),
         }
-        return dict(_to_json(data))
+        return dict(_tagged(plain))
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`. The verdict is the stored one; nothing is judged again."""
-        data = _from_json(data)
-        targets = tuple(Target(**target) for target in data["targets"])
-        case = _make(Case, data, targets=targets, remarks=tuple(data.get("remarks", ())))
-        observations = [_make(Observation, each) for each in data["observations"]]
-        outcomes = list(map(_outcome, data["outcomes"]))
-        if not outcomes or not len(outcomes) + 1 == len(observations) == len(case.targets):
-            raise ValueError("its targets, observations and outcomes do not pair up")
-        record = cls(case, observations, outcomes)
-        texts = [case.code, *(difference.text for difference in record.differences)]
-        if {each.verdict for each in outcomes} - set(VERDICTS) or set(map(type, texts)) != {str}:
-            raise ValueError("it has an unknown verdict, or lacks a text")
-        return record
+    def from_dict(cls, data: Json) -> Self:
+        """The inverse of `to_dict`. The verdict is the stored one; nothing is judged again.
+
+        It trusts `data`. For a user's file there is `schema.checked_record`.
+        """
+        return cls.from_plain(untagged(data))
+
+    @classmethod
+    def from_plain(cls, plain: Json) -> Self:
+        """The same, from data whose tags have been decoded."""
+        fields = _known_fields(Case, plain)
+        fields["targets"] = tuple(map(_loaded_target, plain["targets"]))
+        fields["remarks"] = tuple(plain.get("remarks", ()))
+        observations = list(map(_loaded_observation, plain["observations"]))
+        return cls(Case(**fields), observations, list(map(_loaded_outcome, plain["outcomes"])))
 
 
-def _outcome(data: dict[str, Any]) -> Outcome:
-    reasons: Any = itertools.chain(data.get("reasons", ()), itertools.repeat({}))
-    doubts = [
-        Doubt(text, each.get("reason", ""), each.get("data"))
-        for text, each in zip(data.get("doubts", ()), reasons)
+def _known_fields(kind: Any, stored: Json) -> Json:
+    """Leaves out unknown keys, so that a new field needs no new format version."""
+    return {key: value for key, value in stored.items() if key in kind.__dataclass_fields__}
+
+
+def _stored_target(target: Target) -> Json:
+    stored: Json = {"spec": target.spec, "python": target.python, "name": target.name}
+    if target.include:
+        stored["include"] = target.include
+    return stored
+
+
+def _loaded_target(stored: Json) -> Target:
+    return Target(stored["spec"], stored.get("python"), stored.get("name"), stored.get("include"))
+
+
+def _stored_observation(seen: Observation) -> Json:
+    """Leaves out the fields that have their default."""
+    stored = {key: value for key, value in vars(seen).items() if value != _DEFAULTS[key]}
+    stored.update(stored.pop("other_fields", ()))
+    return stored
+
+
+def _loaded_observation(stored: Json) -> Observation:
+    seen = Observation(**_known_fields(Observation, stored))
+    seen.other_fields = {key: value for key, value in stored.items() if key not in _DEFAULTS}
+    return seen
+
+
+def _stored_outcome(outcome: Outcome) -> Json:
+    return {
+        **vars(outcome),
+        "differences": list(map(vars, outcome.differences)),
+        "doubts": list(map(str, outcome.doubts)),
+        "reasons": [{"reason": doubt.reason, "data": doubt.data} for doubt in outcome.doubts],
+    }
+
+
+def _loaded_outcome(stored: Json) -> Outcome:
+    outcome = Outcome(**_known_fields(Outcome, stored))
+    outcome.differences = [
+        Difference(**_known_fields(Difference, each)) for each in stored["differences"]
     ]
-    differences = [_make(Difference, each) for each in data["differences"]]
-    return cast(Outcome, _make(Outcome, data, differences=differences, doubts=doubts))
+    # The first release stored doubts without their reasons.
+    reasons: Any = itertools.chain(stored.get("reasons", ()), itertools.repeat({}))
+    outcome.doubts = [
+        Doubt(text, reason.get("reason", ""), reason.get("data"))
+        for text, reason in zip(stored.get("doubts", ()), reasons)
+    ]
+    return outcome
 
 
-def _make(kind: Any, data: dict[str, Any], **given: Any) -> Any:
-    """Unknown keys are ignored, so that a new field needs no new format version."""
-    return kind(**{**{k: v for k, v in data.items() if k in kind.__dataclass_fields__}, **given})
-
-
-_DEFAULTS = vars(Observation("", ""))
-_AS_IS = {str, bool, type(None)}
-
-
-def _to_json(value: Any) -> Any:
+def _tagged(value: Any) -> Any:
+    """Plain data as strict JSON data, with a tagged object for each value that JSON lacks."""
     kind = type(value)
     if kind is dict:
-        return {k: v if type(v) in _AS_IS else _to_json(v) for k, v in value.items()}
+        return {k: v if type(v) in _PLAIN_TYPES else _tagged(v) for k, v in value.items()}
     if kind is list or kind is tuple:
-        return [_to_json(member) for member in value]
+        return [_tagged(member) for member in value]
     if kind is bytes:
         return {"$bytes": base64.b64encode(value).decode()}
     if kind is complex or (kind is float and not math.isfinite(value)):
@@ -142,19 +179,19 @@ def _to_json(value: Any) -> Any:
     return value
 
 
-_DECODERS: dict[str, Any] = {
-    "$bytes": base64.b64decode,
-    "$float": float,
-    "$complex": complex,
-    "$int": lambda text: int(text, 16),
-}
-
-
-def _from_json(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_from_json(member) for member in value]
-    if not isinstance(value, dict):
+def untagged(value: Any, depth: int = 0) -> Any:
+    """JSON data with its tagged objects decoded. Raises ValueError if that cannot be done."""
+    if type(value) not in _CONTAINER_TYPES:
         return value
+    if depth >= _MAX_DEPTH:
+        raise ValueError("it is nested too deeply")
+    if type(value) is list:
+        return [untagged(member, depth + 1) for member in value]
     if len(value) == 1 and (tag := next(iter(value))) in _DECODERS:
+        if type(value[tag]) is not str:
+            raise ValueError(f"it has a {tag} that is no text")
         return _DECODERS[tag](value[tag])
-    return {key: _from_json(member) for key, member in value.items()}
+    return {
+        key: untagged(member, depth + 1) if type(member) in _CONTAINER_TYPES else member
+        for key, member in value.items()
+    }

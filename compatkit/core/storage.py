@@ -1,4 +1,4 @@
-"""The one results format: JSON Lines, a header and then one record a line."""
+"""Reads and writes results files, which are JSON Lines: a header, and then one record a line."""
 
 from __future__ import annotations
 
@@ -25,16 +25,18 @@ _DECODER = json.JSONDecoder(parse_constant=int)
 
 
 def header(about: dict[str, Any]) -> str:
+    """The first line of a file, which also closes each batch of a journal."""
     return json.dumps({"format": FORMAT, "version": VERSION, **about}, allow_nan=False) + "\n"
 
 
 def line(record: Record) -> str:
+    """A record as one line of a file."""
     return _ENCODER.encode(record.to_dict()) + "\n"
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A path to write to, which replaces `path` only once everything is written."""
+    """Gives a path to write to, which replaces `path` only once everything is written."""
     target = Path(path).expanduser().resolve()  # a link stays one
     if target.exists() and not target.is_file():
         raise UsageError(f"cannot write {path}: it is not a file")
@@ -54,7 +56,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write(
     path: PathLike, records: Iterable[Record], about: dict[str, Any], batch: Any = None
 ) -> None:
-    """`batch` is plain data that closes the records, as in a journal."""
+    """Writes a whole file. `batch` is plain data that closes the records, as in a journal."""
     opened = lzma.open if Path(path).suffix == ".xz" else open
     with replacing(path) as partial, opened(partial, "wb") as file:
         file.write(header(about).encode())
@@ -65,6 +67,7 @@ def write(
 
 
 def _lines(path: Path) -> Iterator[str]:
+    """A file's lines, whether it is compressed, or was saved again as UTF-16 or with a BOM."""
     try:
         with path.open("rb") as file:
             raw: Any = lzma.open(file) if file.peek(5)[:5] == b"\xfd7zXZ" else file  # noqa: SIM115
@@ -80,27 +83,22 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def parse(text: bytes) -> dict[str, Any]:
-    """A line's JSON. Raises ValueError."""
+    """A line's JSON object. Raises ValueError if it is none."""
     try:
         data: dict[str, Any] = _DECODER.decode(text.decode())
     except (ValueError, RecursionError):
-        raise schema.Damaged("is not JSON") from None
+        raise schema.Damaged("it is not JSON") from None
     schema.require(type(data) is dict, "is not a JSON object")
-    if text.count(b"[") + text.count(b"{") > schema.MAX_DEPTH:
-        schema.check_depth(data)
     return data
 
 
 def record(data: Any) -> Record:
-    """Raises ValueError now for what would otherwise fail only when it is shown."""
-    try:
-        schema.check_record(data)
-        return Record.from_dict(data)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise schema.Damaged(f"cannot be decoded ({error!r:.200})") from None
+    """The record in a line's JSON. Raises ValueError now for what would fail when it is shown."""
+    return schema.checked_record(data)
 
 
 def read_header(path: PathLike) -> dict[str, Any]:
+    """What the header says of the run. Raises UsageError unless this release can read the file."""
     path = Path(path).expanduser()
     if not (first := next((text for text in _lines(path) if text.strip()), "")):
         raise UsageError(f"{path} is not a compatkit results file: it is empty")

@@ -64,12 +64,13 @@ def test_a_damaged_record_is_refused_or_can_be_shown_diffed_and_exported(
 @pytest.mark.parametrize(
     ("path", "value", "words"),
     [
-        (("observations", 1, "result", "shape"), [7], "observations.1.result has data that does"),
-        (("observations", 0, "result", "dtype"), "float33", "dtype has an unknown value"),
+        (("observations", 1, "result", "shape"), [7], r"observations\[1\]: result has data"),
+        (("observations", 0, "result", "dtype"), "float33", "has a dtype that is unknown"),
+        (("observations", 0, "result", "shape"), "2", r"`array`.*observations\[0\].result.shape"),
         (("outcomes", 0, "differences", 0, "details", "position"), 99, "details do not fit"),
         (("outcomes", 0, "verdict"), "same", "belie its verdict"),
         (("labels", "dim"), json.loads("[" * 300 + "]" * 300), "nested too deeply"),
-        (("code",), GONE, "lacks 'code'"),
+        (("code",), GONE, "missing required field `code`"),
     ],
 )
 def test_the_warning_names_the_damage(tmp_path, path, value, words):
@@ -86,8 +87,12 @@ def test_the_note_init_is_no_difference_even_when_strict():
 
 
 def test_what_a_later_release_adds_is_tolerated():
-    line = changed(LINES[0], ("observations", 0, "tensors"), {"x": {"kind": "new", "changed": 0}})
-    assert storage.record(json.loads(changed(line, ("more",), [{}]))).verdict == "differs"
+    line = changed(
+        LINES[0], ("observations", 0, "tensors"), {"x": {"kind": "new", "changed": None}}
+    )
+    line = changed(changed(line, ("more",), [{}]), ("observations", 1, "more"), [1])
+    record = storage.record(json.loads(line))
+    assert record.verdict == "differs" and record.to_dict()["observations"][1]["more"] == [1]
 
 
 def assert_alike(loaded, original):

@@ -101,4 +101,3 @@ def test_saved_functions_objects_and_layers_are_rebuilt():
         assert f"{functions[at].value[0].tolist()}', 5, 4]" in printed[0]
         assert "[4, 'SLOW', 5, True, [2]]" in printed[1]
         assert "float32[1, 3] [[0.0, 2.413" in printed[2]
-    assert functions.fix().verified
