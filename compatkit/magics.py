@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import functools
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -44,46 +43,60 @@ def _expect(result: Any, wanted: str) -> None:
         each.expect(*wanted.split(","))
 
 
-def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
+def _parser(name: str, words: str) -> _Parser:
+    """The flags of one magic."""
     parser = _Parser(prog=f"%%{name}", description=words, add_help=False)
     parser.add_argument("names", nargs="*", metavar="TARGET", help="default: torch paddle")
     add_options(parser, audit=name == "audit")
     parser.add_argument("--expect", help="fail unless exactly this differs: value,dtype or same")
     parser.add_argument("-o", "--out", metavar="NAME", help="also keep the result in this variable")
-
     if name == "compare_cpp":
         add_cpp_options(parser)
     if name in ("compare", "trace"):
         parser.add_argument("--fix", action="store_true", help="also show Paddle code that matches")
+    return parser
+
+
+def _options(arguments: argparse.Namespace, namespace: dict[str, Any]) -> dict[str, Any]:
+    """The options that the flags give. A target may be the name of a variable that holds one."""
+    arguments.targets = [*arguments.names, *(arguments.targets or ())]
+    options = read_options(arguments)
+    if targets := options.get("targets"):
+        options["targets"] = [
+            namespace[each] if isinstance(namespace.get(each), Target) else each for each in targets
+        ]
+    return options
+
+
+def _run(name: str, cell: str, arguments: argparse.Namespace, namespace: dict[str, Any]) -> Any:
+    """Calls the function that a magic is named after."""
+    options = _options(arguments, namespace)
+    if name == "audit":
+        return ck.audit(cell, namespace=namespace, **options)
+    code, sides = split_sides(cell)
+    if name != "compare_cpp":
+        inputs = notebook_inputs(namespace, [code, *sides.values()])
+        return getattr(ck, name)(code, **sides, inputs=inputs, **options)
+    from .cpp import gtest
+
+    are_tests = gtest.has_tests(code)
+    options = with_cpp_options(options, arguments, are_tests) | sides
+    if are_tests:
+        return gtest.compare_tests(code, path=Path("cell.cpp").absolute(), **options)
+    return ck.compare_cpp(code, **options)
+
+
+def _magic(shell: Any, name: str, words: str) -> Callable[[str, str], Any]:
+    """Makes one cell magic."""
+    parser = _parser(name, words)
 
     def magic(line: str, cell: str) -> Any:
-        namespace = shell.user_ns
         try:
             arguments = parser.parse_intermixed_args(_words(line))
-            arguments.targets = [*arguments.names, *(arguments.targets or ())]
-            options = read_options(arguments)
-            if targets := options.get("targets"):
-                options["targets"] = [
-                    namespace[each] if isinstance(namespace.get(each), Target) else each
-                    for each in targets
-                ]
-            code, sides = split_sides("\n" + cell)  # the magic's own line is line 1
-            if name == "audit":
-                code, sides, options["namespace"] = "\n" + cell, {}, namespace
-            elif name != "compare_cpp":
-                options["inputs"] = notebook_inputs(namespace, [code, *sides.values()])
-            function = getattr(ck, name)
-            if name == "compare_cpp":
-                from .cpp import gtest
-
-                options = with_cpp_options(options, arguments, gtest.has_tests(code))
-                if gtest.has_tests(code):
-                    function = functools.partial(
-                        gtest.compare_tests, path=Path("cell.cpp").absolute()
-                    )
-            result = function(code, **sides, **options)
+            # The magic's own line is line 1, as in the editor.
+            result = _run(name, "\n" + cell, arguments, shell.user_ns)
             if arguments.out:
-                namespace[arguments.out] = result
+                shell.user_ns[arguments.out] = result
             if arguments.expect:
                 _expect(result, arguments.expect)
             if getattr(arguments, "fix", False):

@@ -43,6 +43,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Any:
 
 
 class Notebook(IPyNbFile):
+    """A notebook under test. All its cells run once, before the first is checked."""
+
     def collect(self) -> Iterator[Cell]:
         items = list(super().collect())
         places = [at for at, cell in enumerate(self.nb.cells) if cell.cell_type == "code"]
@@ -72,6 +74,8 @@ class Notebook(IPyNbFile):
 
 
 class Cell(IPyNbCell):
+    """One code cell, as a test of its stored outputs."""
+
     index: int
     """Its place among cells of all kinds."""
 
@@ -79,6 +83,7 @@ class Cell(IPyNbCell):
         self.user_properties.append((_EXEMPT, reason))
 
     def runtest(self) -> None:
+        """Fails if the cell raised, or gave other outputs than those stored."""
         if self.options["skip"]:
             self._exempt("not run, as it is marked to be skipped")
             pytest.skip("marked to be skipped")
@@ -95,6 +100,7 @@ class Cell(IPyNbCell):
         self._compare(self.cell.outputs, ran.outputs)
 
     def _compare(self, stored: list[Any], fresh: list[Any]) -> None:
+        """Compares as much of the outputs as the cell's tags allow."""
         tags = self.cell.metadata.get("tags", ())
         if not self.options["check"]:
             self._exempt("output not compared, as it is marked `nbval-ignore-output`")

@@ -22,7 +22,7 @@ _PASSED = (
 
 
 def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:
-    """An `audit` takes gradients and devices from the program, and has flags of its own."""
+    """Adds the flags of `compare`. An audit takes gradients and devices from its program."""
     add = parser.add_argument
     add(
         "-t",
@@ -48,6 +48,7 @@ def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:
 
 
 def add_cpp_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that only C++ code takes."""
     for flags, metavar, words in (
         (
             ["--paddle-include"],
@@ -67,6 +68,7 @@ def add_cpp_options(parser: argparse.ArgumentParser) -> None:
 def with_cpp_options(
     options: dict[str, Any], arguments: argparse.Namespace, are_tests: bool
 ) -> dict[str, Any]:
+    """The options with those of the C++ flags added."""
     given = {
         "include": arguments.include,
         "sources": arguments.source,

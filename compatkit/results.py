@@ -31,6 +31,8 @@ def _comparison(record: Record) -> Comparison:
 
 
 class Labels(NamedTuple):
+    """The values that each label has among some results."""
+
     values: Mapping[str, Collection[str]]
     closed: bool = False
     """Whether no other value can be meant, as for a sweep's axes."""

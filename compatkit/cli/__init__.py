@@ -12,6 +12,7 @@ from . import atlas, audit, cache, doctor, notebooks, results, snippets
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit code."""
     parser = argparse.ArgumentParser(
         prog="compatkit", description="See where PyTorch and Paddle differ."
     )

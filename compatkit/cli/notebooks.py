@@ -41,6 +41,7 @@ def register(commands: Any) -> None:
 
 
 def _lab(arguments: argparse.Namespace) -> int:
+    """Copies the course into a folder, and opens JupyterLab on it."""
     folder = arguments.folder.expanduser().absolute()
     copied, kept = copy_course(folder)
     if copied:
@@ -50,8 +51,9 @@ def _lab(arguments: argparse.Namespace) -> int:
     command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
     command += [f"--ServerApp.root_dir={folder}", "--LabApp.default_url=/lab/tree/00_start.ipynb"]
     command += [f"--port={arguments.port}"] if arguments.port else []
-    command += ["--no-browser"] * arguments.no_browser
-    command += ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command += ["--no-browser"] if arguments.no_browser else []
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")
     sys.stdout.flush()
     if os.name == "posix":  # become the server, so that Ctrl-C and kill reach it
         os.execv(sys.executable, command)
@@ -59,6 +61,7 @@ def _lab(arguments: argparse.Namespace) -> int:
 
 
 def _new(arguments: argparse.Namespace) -> int:
+    """Writes a notebook about one API, and records its outputs."""
     from ..atlas.findings import known
     from ..course.record import record
     from ..course.starter import start
@@ -76,6 +79,7 @@ def _new(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
+    """Runs pytest with strict nbval on the notebooks."""
     paths = find(arguments.paths)
     has_code = False
     for path in paths:

@@ -52,7 +52,7 @@ def _source(name: str) -> str | Path:
 
 
 def _as_data(fix: Any) -> dict[str, Any]:
-    """`fix` is only ever a verified one."""
+    """A port as JSON data. The key `fix` only ever holds a verified one."""
     if not fix:
         return {"fix": None}
     data = {"code": fix.code, "explanation": fix.explanation, "files": fix.files}
@@ -62,44 +62,60 @@ def _as_data(fix: Any) -> dict[str, Any]:
     return {"fix": data} if fix.verified else {"fix": None, "partial_fix": data}
 
 
+def _holds_tests(arguments: argparse.Namespace) -> bool:
+    """Whether a C++ file has googletest tests, or builds those of other files."""
+    from ..cpp import gtest, suite  # here, so that the other commands start without them
+
+    text = suite.read(Path(arguments.file))
+    return gtest.has_tests(text) or ("gtest/gtest.h" in text and bool(arguments.source))
+
+
+def _function(arguments: argparse.Namespace) -> str:
+    """The name of the public function that does what the command asks for this file."""
+    if not arguments.file.lower().endswith(_CPP):
+        return str(arguments.function)
+    if arguments.function == "trace":
+        raise UsageError("only Python can be traced")
+    if arguments.fix or arguments.write:
+        raise UsageError("--fix ports Python code only")
+    return "compare_gtest" if _holds_tests(arguments) else "compare_cpp"
+
+
+def _fix(result: Any, arguments: argparse.Namespace) -> None:
+    """Looks for a port, prints it, and writes it if that was asked for."""
+    fix = result.fix(partial=True)
+    if arguments.json:
+        print(json.dumps(result.to_dict() | _as_data(fix), allow_nan=False))
+    elif fix:
+        print(f"\n{fix}", flush=True)
+    if not fix:
+        print("compatkit: there is no port, as the code cannot be parsed.", file=sys.stderr)
+    elif arguments.write:
+        for path in fix.write(arguments.write):
+            print(f"Wrote {path}{'' if fix.verified else ' (not verified)'}", file=sys.stderr)
+
+
 def _run(arguments: argparse.Namespace) -> int:
+    """Compares or traces a file, prints the result, and returns the verdict's exit code."""
     code = _source(arguments.file)
     sides = {n: _source(path) for n in ("paddle", "numpy") if (path := getattr(arguments, n))}
-    function, options, are_tests = arguments.function, read_options(arguments), False
-    output, wanted = getattr(arguments, "output", None), arguments.fix or arguments.write
+    output = getattr(arguments, "output", None)
     check_outputs(results=[output], inputs=[arguments.file, arguments.paddle, arguments.numpy])
-    if arguments.file.lower().endswith(_CPP):
-        if function == "trace":
-            raise UsageError("only Python can be traced")
-        if wanted:
-            raise UsageError("--fix ports Python code only")
-        from ..cpp import gtest, suite  # here, so that the other commands start without them
-
-        are_tests = (
-            gtest.has_tests(text := suite.read(Path(code)))
-            or "gtest/gtest.h" in text
-            and bool(arguments.source)
-        )
-        function = "compare_gtest" if are_tests else "compare_cpp"
+    function, options = _function(arguments), read_options(arguments)
+    are_tests = function == "compare_gtest"
     if function != "trace":
         options = with_cpp_options(options, arguments, are_tests)
     result = getattr(ck, function)(code, **sides, **options)
+    verdict = listing.overall(result) if are_tests else result.verdict
     if not arguments.json:  # first, as a fix takes time, and a save may fail
         print(result, flush=True)
     if output:
         (result if are_tests else ck.Results([result])).save(output)
-    if are_tests:
-        if arguments.json:
-            tests = [each.to_dict() for each in result]
-            print(json.dumps({"verdict": listing.overall(result), "tests": tests}, allow_nan=False))
-        return EXIT[listing.overall(result)]
-    fix = result.fix(partial=True) if wanted else None
-    if arguments.json:
-        print(json.dumps(result.to_dict() | (_as_data(fix) if wanted else {}), allow_nan=False))
-    elif fix:
-        print(f"\n{fix}", flush=True)
-    if wanted and not fix:
-        print("compatkit: there is no port, as the code cannot be parsed.", file=sys.stderr)
-    for path in fix.write(arguments.write) if fix and arguments.write else ():
-        print(f"Wrote {path}{'' if fix and fix.verified else ' (not verified)'}", file=sys.stderr)
-    return EXIT[result.verdict]
+    if arguments.fix or arguments.write:
+        _fix(result, arguments)
+    elif arguments.json and are_tests:
+        tests = [each.to_dict() for each in result]
+        print(json.dumps({"verdict": verdict, "tests": tests}, allow_nan=False))
+    elif arguments.json:
+        print(json.dumps(result.to_dict(), allow_nan=False))
+    return EXIT[verdict]

@@ -31,10 +31,10 @@ box.value = new URLSearchParams(location.search).get("q") || "";
 
 @functools.cache
 def file_name(api: str) -> str:
-    """Some file systems take `torch.Tensor` for `torch.tensor`."""
+    """The name of an API's files. Some file systems take `torch.Tensor` for `torch.tensor`."""
     last = api.rpartition(".")[2]
-    has_twin = last != last.lower() and api.removesuffix(last) + last.lower() in shipped.names()
-    return f"torch.{api}-class" if has_twin else f"torch.{api}"
+    clashes = last != last.lower() and api.removesuffix(last) + last.lower() in shipped.names()
+    return f"torch.{api}-class" if clashes else f"torch.{api}"
 
 
 @functools.cache
@@ -43,6 +43,7 @@ def _known(api: str) -> Findings:
 
 
 def navigation(up: str) -> str:
+    """The links at the top of a page. `up` leads to the site's root."""
     links = {"index": "Course", "api/index": "Every API"}
     anchors = (f'<a href="{up}{name}.html">{words}</a> ' for name, words in links.items())
     return f"<nav>{''.join(anchors)}</nav>"

@@ -57,6 +57,7 @@ def _value(node: Node, with_dtype: bool, divisor: float | None = None) -> str:
 
 
 def _summed(code: str) -> str:
+    """The code with its last value summed."""
     *before, last = map(ast.unparse, ast.parse(code).body)
     return "\n".join([*before, f"({last}).sum()"])
 
@@ -101,6 +102,7 @@ class _Trap(NamedTuple):
 
 
 def _traps(path: Path) -> Iterator[_Trap]:
+    """The traps of one notebook, each with a link to its section."""
     link, plain = quote(path.as_posix()), None
     for cell in read(path).cells:
         tags = cell.metadata.get("tags", ())

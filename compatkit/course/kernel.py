@@ -54,6 +54,8 @@ class _Kernels(NbvalKernelspecManager):
 
 
 class Ran(NamedTuple):
+    """What one cell gave. `failure` is empty if it ran to its end."""
+
     outputs: list[Any]
     execution_count: int | None
     failure: str = ""

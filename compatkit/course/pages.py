@@ -27,10 +27,12 @@ def _fenced(kind: str, text: str) -> str:
 
 
 def raw(html: str) -> str:
+    """HTML as a block of Markdown."""
     return _fenced("{raw} html", html)
 
 
 def _output(output: Any) -> str:
+    """One stored output as HTML."""
     data = output.get("data", {})
     if "text/html" in data:
         html = _NEEDS_A_KERNEL.sub("", data["text/html"])
@@ -43,6 +45,8 @@ def _output(output: Any) -> str:
 
 
 class Page:
+    """A notebook's page, as Markdown in `text`."""
+
     def __init__(self, path: Path, cells: list[Any]) -> None:
         self._folder = path.parent
         self.files: dict[str, bytes] = {}
@@ -54,7 +58,7 @@ class Page:
             self.text = f"# {title}\n\n{self.text}"
 
     def _linked(self, found: re.Match[str], attachments: dict[str, Any]) -> str:
-        """A link to nothing stays as it is, for Sphinx to warn of."""
+        """Copies the file that a link names. A dead link stays as it is, for Sphinx to warn of."""
         target = unquote(found[2])
         path, attached = self._folder / target, attachments.get(target.removeprefix("attachment:"))
         if attached:
@@ -73,6 +77,7 @@ class Page:
         return "".join(parts)
 
     def _cell(self, cell: Any) -> str:
+        """One cell with its outputs. Code that gives an answer away is folded."""
         if cell.cell_type == "markdown":
             return self._prose(cell.source, cell.get("attachments", {}))
         parts = [

@@ -117,7 +117,10 @@ def _back_up(path: Path) -> Path:
 
 
 def record(path: Path, keep_files: bool = False) -> list[str]:
-    """Returns what was done, in lines for the user. A notebook that fails is left as it was."""
+    """Runs a notebook and stores its outputs. Returns what was done, in lines for the user.
+
+    A notebook that fails is left as it was.
+    """
     before, notebook = read_bytes(path), read(path)
     ran = _run(notebook, path, keep_files)
     varying = _varying(notebook, path, ran, keep_files)

@@ -72,7 +72,7 @@ def anchor(heading: str) -> str:
 
 
 def _maths(writer: Any, node: nodes.Element) -> None:
-    """Browsers draw MathML by themselves."""
+    """Writes a formula as MathML, which browsers draw by themselves."""
     is_block = isinstance(node, nodes.math_block)
     try:
         html = latex2mathml.converter.convert(
@@ -101,6 +101,7 @@ def _entry(name: str, text: str) -> str:
 
 
 def _sources(notebooks: dict[Path, Path], title: str, atlas: str, folder: Path) -> None:
+    """Writes Sphinx's sources into `folder`: a page for each notebook, and the contents."""
     texts = {
         "index": f"# {title}",
         "api/index": f"# Every API\n\n{raw(api_pages.search())}",
@@ -117,7 +118,8 @@ def _sources(notebooks: dict[Path, Path], title: str, atlas: str, folder: Path) 
     for name in sorted(list(texts)[3:], key=lambda name: "/" in name):
         sections.setdefault(name.rpartition("/")[0], []).append(_entry(name, texts[name]))
     for caption, entries in [*sections.items(), ("Look up", ["api/index", atlas])]:
-        options = [":titlesonly:", *[f":caption: {json.dumps(caption)}"] * bool(caption)]
+        options = [":titlesonly:"]
+        options += [f":caption: {json.dumps(caption)}"] if caption else []
         options += [":hidden:"] if Path("index.ipynb") in notebooks else []
         texts["index"] += "\n".join(["\n\n```{toctree}", *options, "", *entries, "```"])
     for name, text in texts.items():
@@ -126,6 +128,7 @@ def _sources(notebooks: dict[Path, Path], title: str, atlas: str, folder: Path) 
 
 
 def _generate(folder: Path, site: Path) -> None:
+    """Runs Sphinx, and prints its warnings with the notebooks' names."""
     warnings = io.StringIO()
     with docutils_namespace():
         places = folder, None, site, folder / ".cache"
@@ -137,6 +140,7 @@ def _generate(folder: Path, site: Path) -> None:
 
 
 def _make(notebooks: dict[Path, Path], folder: Path, site: Path) -> int:
+    """Builds the whole site in an empty folder. Returns how many pages it has."""
     atlas = "api/atlas" if Path("atlas.ipynb") in notebooks else "atlas"
     _sources(notebooks, "Notebooks", atlas, folder)
     _generate(folder, site)

@@ -49,7 +49,7 @@ def _exercise(code: str, axis: str, differs: bool) -> Iterator[Any]:
 
 
 def notebook(found: Findings) -> str:
-    """As JSON, without outputs. It has a section for each cause, but for crashes and hangs."""
+    """A notebook as JSON, without outputs: a section for each cause but crashes and hangs."""
     card = found.card
     name = spelt(card.api)
     cells = [
@@ -76,6 +76,7 @@ def notebook(found: Findings) -> str:
 
 
 def start(found: Findings, path: Path) -> None:
+    """Writes an API's notebook, and never over a file."""
     if os.path.lexists(path):
         raise UsageError(f"{path} exists already; choose another name with -o")
     with replacing(path) as partial:

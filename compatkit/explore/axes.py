@@ -14,8 +14,7 @@ from ..core.lines import Spans, prepend
 from ..core.targets import Target
 from ..core.wire import ITEMSIZE
 from ..preparing.inputs import pack
-from ..views.labels import label_of as label_of
-from ..views.labels import usual_name
+from ..views.labels import label_of, usual_name
 from ..views.source import input_lines
 
 OPTIONS = (
@@ -50,6 +49,7 @@ def _dtype(name: str) -> Expr:
 
 
 def named_dtype(axis: str, text: str) -> Expr:
+    """The dtype that a text names, in any usual spelling."""
     if (name := usual_name(text)) not in ITEMSIZE:
         raise UsageError(f"{axis}= has the unknown dtype {text!r}. Valid: {', '.join(ITEMSIZE)}.")
     return _dtype(name)
@@ -90,6 +90,7 @@ DEVICES = ("cpu", "gpu")
 
 
 def assignment(name: str, value: Any, framework: str, code: str) -> list[str]:
+    """The lines that give a name its value, in a framework's own spelling."""
     if isinstance(value, str) and not isinstance(value, Expr):
         if "dtype" in name and not re.search(rf"getattr\(\w+, *{name}\b", code):
             value = named_dtype(name, value)
@@ -136,7 +137,7 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options of `compare`, and the axes."""
+    """Splits keywords into the options of `compare`, and the axes."""
     options = {name: value for name, value in keywords.items() if name in OPTIONS}
     if keywords.get("distribution") is True:  # with any other value it is an axis
         options["distribution"] = True
@@ -144,7 +145,7 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 
 
 def check_used(case: Case, names: Iterable[str]) -> None:
-    """An axis that the code never reads would give rows of agreement that mean nothing."""
+    """Refuses an axis that the code never reads, as its rows would agree and mean nothing."""
     text = "\n".join([case.code, *case.sides.values()])
     for name in names:
         if name != "device" and not re.search(rf"(?<![\w.]){re.escape(name)}\b", text):

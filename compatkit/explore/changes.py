@@ -118,6 +118,8 @@ class Changes(Report):
         return 2 if self.problems or self["unchecked"] or self["removed"] else 0
 
     def to_dict(self) -> dict[str, Any]:
+        """Everything as JSON data, which `compatkit diff --json` prints."""
+
         def entry(change: Change) -> dict[str, Any]:
             states = {"old": change.old, "new": change.new}
             data = {name: getattr(change, name) for name in ("code", "labels", "worse", "detail")}
@@ -170,7 +172,7 @@ def _inside(record: Record) -> Iterator[Block]:
 
 
 def _identity(record: Record) -> bytes:
-    """What is asked and how it is judged; not the interpreters, names, labels or time limit."""
+    """A key for a case: what is asked and how it is judged, without interpreters or labels."""
     case = record.case
     codes = [(target.spec, case.code_for(target).strip()) for target in case.targets]
     rules = case.rtol, case.atol, case.grad, case.strict, case.tf32, case.language
@@ -213,7 +215,7 @@ class _Digest(NamedTuple):
 
 
 def _without_output(seen: Observation) -> Observation:
-    """Release 0.1 kept no files, and kept prints among the variables."""
+    """Drops prints and files, which the first release did not keep as such."""
     kept = seen.variables and {
         k: v for k, v in seen.variables.items() if not k.startswith("print ")
     }
@@ -221,7 +223,7 @@ def _without_output(seen: Observation) -> Observation:
 
 
 def _drift(record: Record, before: _Digest, now: _Digest) -> str:
-    """How a candidate's result has moved, beyond the case's tolerance, if it has."""
+    """How a candidate's wrong result has moved beyond the case's tolerance, if it has."""
     for target, old, new in zip(record.case.targets[1:], before.wrong, now.wrong):
         if old and new and old != new:
             pair = [dataclasses.replace(old, target="old"), dataclasses.replace(new, target="new")]
@@ -236,7 +238,7 @@ def _drift(record: Record, before: _Digest, now: _Digest) -> str:
 
 
 def _change(before: _Digest | None, record: Record) -> Change | None:
-    """Each candidate is judged by itself, so one that differs already cannot hide another."""
+    """How a case changed, if it did. Each candidate counts, so that none can hide another."""
     now = _Digest.of(record)
     if before is None:
         return Change("added", now.code, now.labels, None, now.state)

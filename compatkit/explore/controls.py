@@ -33,7 +33,7 @@ def _is_shape(name: str, given: Any) -> bool:
 
 
 def _looks_whole(numbers: tuple[float, ...]) -> bool:
-    """A slider with one position, or a menu that repeats itself, is not what anyone meant."""
+    """Whether a tuple is one value: as a range or a menu, it would make no sense."""
     if len(numbers) in (2, 3):
         low, high, *step = numbers
         return not (low < high and all(0 < each <= high - low for each in step))
@@ -73,6 +73,7 @@ class Control:
         self.widget.style.description_width = _STYLE["description_width"]
 
     def read(self, position: Any) -> Any:
+        """The snippet's value for a position of the widget."""
         if self._whole:
             words = re.findall(r"[^\s,x()\[\]]+", position)
             try:
@@ -82,6 +83,7 @@ class Control:
         return position if self._choices is None else self._choices[position]
 
     def position_of(self, value: Any) -> Any:
+        """The position of the widget for a value of the snippet's."""
         if self._whole:
             if isinstance(value, str) or not isinstance(value, Iterable):
                 raise UsageError(f"{self.name} takes a tuple such as (2, 3), not {value!r}")

@@ -45,7 +45,7 @@ _OKABE_ITO = (
 
 
 def _tags(count: int, second: bool) -> np.ndarray:
-    """Rising, so that sorting moves both sets alike; exact in float32; far from usual constants."""
+    """Numbers that tell elements apart. They rise, so that sorting moves both sets alike."""
     number = np.arange(count)
     return (70_001 + number * (number + 5) if second else 10_007 + number).astype(np.float32)
 
@@ -115,6 +115,7 @@ class Origins(Report):
         )
 
     def _picture(self) -> Picture:
+        """The usual picture, with names of elements in place of values."""
         plain = picture(self._record)
         inputs, start = [], 0
         for name, shape in self._shapes.items():

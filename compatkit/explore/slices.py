@@ -48,6 +48,7 @@ class Slices(Panel):
         return self._values[self.menu.value]
 
     def _choose(self, _: object = None) -> None:
+        """Makes a slider for each axis of the chosen tensor."""
         self.sliders = [
             ipywidgets.IntSlider(
                 at, 0, length - 1, description=f"axis {axis}", continuous_update=False,
@@ -65,6 +66,7 @@ class Slices(Panel):
         self.view.value = to_html(self._picture().blocks())
 
     def _picture(self) -> Picture:
+        """The numbers around the chosen element, with all their digits."""
         values, focus = self.values, tuple(slider.value for slider in self.sliders)
         sides = [
             [paired_pane(values, at, 12, focus)] if at in values.sides else []

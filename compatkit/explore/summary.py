@@ -36,13 +36,16 @@ class _Space:
         self.labels = [[v for v in each if str(v) in met] for each, met in zip(axes.values(), ran)]
 
     def around(self, points: set[Point]) -> Box:
+        """The smallest box that holds these points."""
         found = ({point[at] for point in points} for at in range(len(self.names)))
         return {at: met for at, met in enumerate(found) if len(met) < len(self.labels[at])}
 
     def inside(self, box: Box) -> set[Point]:
+        """The points that ran and lie in a box."""
         return {p for p in self.points if all(p[at] in labels for at, labels in box.items())}
 
     def _condition(self, at: int, chosen: set[str], negate: bool) -> str | None:
+        """Words for some labels of one axis, such as "dim is 0 or 1". None if they are too many."""
         name, labels = self.names[at], self.labels[at]
         texts = [label for label in labels if isinstance(label, str)]
         # Words would run into the sentence: `pairs is all but one`, `padding is same`.
@@ -73,7 +76,7 @@ class _Space:
         return ", and ".join(parts) if lists > 1 else wording.join(parts, len(parts))
 
     def rules(self, group: set[Point], only: str) -> Iterator[str]:
-        """Each is true of the cases in `group`, and of no other. The plainest comes first."""
+        """Sentences that are true of the cases in `group` and of no other, the plainest first."""
         box, rest = self.around(group), set(self.points) - group
         outside = self.around(rest)
         unless = self.inside(outside) == rest and self.words(outside, negate=False)
@@ -106,6 +109,7 @@ class _Space:
 
 
 def _everything_raises(records: Sequence[Record], case: str) -> str:
+    """Says so if a side raises in every case, since agreement then means little."""
     sides = list(zip(*(record.observations for record in records)))
     always = [side for side in sides if all(seen.error for seen in side)]
     if not always:
@@ -126,7 +130,7 @@ def _everything_raises(records: Sequence[Record], case: str) -> str:
 
 
 def sentences(axes: Axes, records: Sequence[Record], total: int, counts: bool = False) -> list[str]:
-    """With `counts`, cases that follow no short rule are counted rather than passed over."""
+    """Says which cases differ. With `counts`, those that follow no short rule are counted."""
     if not records:
         return []
     space, kinds = _Space(axes, records), [listing.kind(record) for record in records]

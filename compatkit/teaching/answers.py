@@ -30,6 +30,8 @@ ANY_TASK = "Write Paddle code that matches this torch code."
 
 @dataclass
 class _Session:
+    """The exercises that one shell has run."""
+
     posed: dict[object, Exercise] = field(default_factory=dict)
     """By their cell's id or, where cells have none, by their text. The latest is last."""
     times: dict[object, float] = field(default_factory=dict)
@@ -108,6 +110,8 @@ def _find(shell: Any, name: str) -> tuple[Exercise, bool]:
 
 
 def register(shell: Any) -> None:
+    """Adds the `%%answer` magic to a shell, once."""
+
     def answer(line: str, cell: str) -> Attempt:
         """Checks the cell against the exercise above it, or the one in a variable: %%answer NAME"""
         try:

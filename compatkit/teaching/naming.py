@@ -75,7 +75,7 @@ def _alike(nodes: Mapping[str, Node], others: Mapping[str, Node], a: str, b: str
 
 
 class Naming:
-    """Amends each run of an exercise. The `given` variables are known to all by one name."""
+    """Renames what a student's code observed. The `given` variables keep their names."""
 
     def __init__(self, reference: str, answer: str, given: Collection[str]) -> None:
         self._ours, self._theirs, self._given = results(reference), results(answer), given
@@ -96,9 +96,12 @@ class Naming:
         return [reference, *rest]
 
     def _own(self, paths: Iterable[str]) -> list[str]:
+        """The paths that are not of a given variable."""
         return [p for p in paths if p.partition("[")[0].partition(".")[0] not in self._given]
 
     def _gradients(self, a: Observation, b: Observation) -> None:
+        """Pairs the gradients by their values and shapes."""
+
         def likeness(ours: str, theirs: str) -> tuple[bool, ...]:
             return (
                 _alike(a.tensors, b.tensors, ours, theirs, "data"),
@@ -114,7 +117,7 @@ class Naming:
         b.marked = [ours for ours, theirs in pairs.items() if theirs in b.marked]
 
     def _writes(self, a: Observation, b: Observation) -> None:
-        """What the reference changes in place must change, and what it leaves alone must not."""
+        """Pairs the tensors that the reference changes in place, and keeps the others by name."""
 
         def likeness(ours: str, theirs: str) -> tuple[bool, ...]:
             same = (_alike(a.tensors, b.tensors, ours, theirs, key) for key in ("data", "shape"))
@@ -126,7 +129,7 @@ class Naming:
         b.tensors = _renamed(b.tensors, {**{name: name for name in kept}, **pairs})
 
     def _inputs(self, a: Observation, b: Observation) -> None:
-        """A run watches only its last statement, but any line may have written into an input."""
+        """Marks an input as changed if any line wrote into it. A run watches only the last."""
         for name in self._kept & a.tensors.keys() & b.tensors.keys():
             ours, theirs = a.tensors[name], b.tensors[name]
             if all("data" in node and node["changed"] is False for node in (ours, theirs)):
@@ -134,7 +137,7 @@ class Naming:
                 b.tensors = {**b.tensors, name: {**theirs, "changed": a.tensors[name]["changed"]}}
 
     def _weights(self, a: Observation, b: Observation) -> None:
-        """A framework's layers pair up in the order they were made, and other weights by path."""
+        """Pairs layers in the order in which they were made, and other weights by their path."""
         pairs = _pair(
             (key for key in a.weights if key not in b.weights),
             (key for key in b.weights if key not in a.weights),
@@ -144,7 +147,7 @@ class Naming:
         b.weights = {keys.get(key, key): weight for key, weight in b.weights.items()}
 
     def _variables(self, a: Observation, b: Observation) -> None:
-        """For a reference that ends in a statement."""
+        """Pairs the results of a reference that ends in a statement, not in a value."""
         ours, theirs = a.variables or {}, b.variables or {}
         grads = [[name for name in side if name.endswith(".grad")] for side in (ours, theirs)]
         wanted = [name for name in dict.fromkeys([*self._ours, a.last]) if name in ours]

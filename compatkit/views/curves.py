@@ -21,6 +21,8 @@ _STEP, _HUGE, _FEW, _STRETCHES = 0.14, 1e300, 20, 400
 
 @dataclass
 class Curves:
+    """Each side's value at some points."""
+
     points: np.ndarray
     values: dict[str, np.ndarray]
     """By target, for those that gave a number for each point."""
@@ -28,25 +30,26 @@ class Curves:
     """By target, for those that differ: at which points the judge holds that they do."""
 
     def gap(self, target: str) -> np.ndarray:
+        """A candidate's values minus the reference's."""
         reference = next(iter(self.values.values()))
         with np.errstate(all="ignore"):
             return np.asarray(self.values[target].astype(float) - reference.astype(float))
 
     def widest(self, target: str) -> int:
-        """Three digits decide, so that rounding cannot change which of several is named."""
+        """The point of the largest gap. Three digits decide, so that rounding cannot change it."""
         places = np.flatnonzero(self.apart[target])
         gaps = np.nan_to_num(np.abs(self.gap(target)[places]), nan=np.inf, posinf=np.inf)
         return int(places[np.argmax(gaps >= gaps.max() * 0.999)])
 
 
 def real(array: np.ndarray) -> np.ndarray:
-    """Complex numbers by their size. What is not finite has to survive, and so does 1e308."""
+    """An array as float64 that can be plotted: complex numbers by their size, and none huge."""
     wide = np.abs(widen(array)) if array.dtype.kind == "c" else array.astype(np.float64)
     return wide if array.itemsize < 8 else np.where(np.isinf(wide), wide, wide.clip(-_HUGE, _HUGE))
 
 
 def outline(values: dict[str, np.ndarray], apart: dict[str, np.ndarray]) -> Curves:
-    """Curves by position. Each stretch keeps its extremes and oddities, so no spike is lost."""
+    """Thins long arrays to curves. Each stretch keeps its extremes, so no spike is lost."""
     size = len(next(iter(values.values())))
     step, kept = -(-size // _STRETCHES), {0, size - 1}
     for start in range(0, size, step):
@@ -66,7 +69,7 @@ def outline(values: dict[str, np.ndarray], apart: dict[str, np.ndarray]) -> Curv
 
 
 class _Scale:
-    """Puts the ordinary numbers from 0 to 1, and each of the others a step beyond."""
+    """An axis with the ordinary numbers from 0 to 1, and NaN and each infinity a step beyond."""
 
     def __init__(self, ordinary: np.ndarray, everything: np.ndarray) -> None:
         ordinary = ordinary[np.abs(ordinary) < _HUGE]
@@ -81,15 +84,18 @@ class _Scale:
         self.odd += [(value, 1 + _STEP * n) for n, value in enumerate(above, 1)]
 
     def holds(self, values: np.ndarray) -> np.ndarray:
+        """Which values lie on the ordinary part of the axis."""
         return np.asarray((values >= self.low) & (values <= self.high))
 
     def place(self, values: np.ndarray) -> np.ndarray:
+        """Where each value lies on the axis."""
         places = (np.clip(values, self.low, self.high) - self.low) / (self.high - self.low)
         for value, place in self.odd:
             places[np.isnan(values) if np.isnan(value) else values == value] = place
         return np.asarray(places)
 
     def label(self, axis: Axis, whole: bool) -> None:
+        """Sets the ticks; only at integers if `whole`."""
         from matplotlib.ticker import MaxNLocator
 
         ticks = np.asarray(
@@ -103,6 +109,7 @@ class _Scale:
 
 
 def _bands(axes: Axes, x: np.ndarray, apart: np.ndarray) -> None:
+    """Shades the stretches in which the curves part."""
     steps = np.pad(np.diff(x), 1, "edge") if len(x) > 1 else np.ones(2)
     reach = np.clip(steps / 2, 0.012, _STEP / 2)
     bands: list[list[float]] = []
@@ -118,6 +125,7 @@ def _bands(axes: Axes, x: np.ndarray, apart: np.ndarray) -> None:
 
 
 def _panel(axes: Axes, curves: Curves, targets: list[str]) -> None:
+    """Draws each side's curve in one panel."""
     order = np.argsort(curves.points, kind="stable")
     points = curves.points[order].astype(float)
     values = {side: each[order].astype(float) for side, each in curves.values.items()}
@@ -130,7 +138,7 @@ def _panel(axes: Axes, curves: Curves, targets: list[str]) -> None:
         at = targets.index(side)
         colour, dashes = figures.SIDES[at % len(figures.SIDES)]
         y = up.place(each)
-        # A line does not cross a fence, and a point that is left alone needs a marker.
+        # A line is cut where it leaves the ordinary numbers. A point left alone needs a marker.
         lane = np.where(up.holds(each), 0.5, y) + 10 * np.where(usual, 0, x)
         cuts = np.flatnonzero(np.diff(lane)) + 1
         alone = [run[0] for run in np.split(np.arange(len(x)), cuts) if len(run) == 1]
@@ -159,6 +167,7 @@ def _panel(axes: Axes, curves: Curves, targets: list[str]) -> None:
 
 
 def _isolated(apart: np.ndarray) -> np.ndarray:
+    """The points that differ while their neighbours agree."""
     padded = np.pad(apart, 1)
     return np.flatnonzero(apart & ~padded[:-2] & ~padded[2:])
 

@@ -11,6 +11,8 @@ import numpy as np
 
 @dataclass
 class Cell:
+    """One element as it is shown, and whether it is marked as differing."""
+
     text: str
     marked: bool = False
     shade: str = ""
@@ -19,6 +21,8 @@ class Cell:
 
 @dataclass
 class Grid:
+    """A matrix of cells, or one row of them, with their indices."""
+
     caption: str
     rows: list[str]
     """Row numbers; empty below rank 2."""
@@ -32,7 +36,7 @@ Window = tuple[slice, ...]
 def window(
     shape: Sequence[int], focus: Sequence[int], budget: int, columns: int = 16, rows: int = 8
 ) -> Window:
-    """At most about `budget` elements, `focus` among them."""
+    """Chooses the part of a tensor to show: about `budget` elements, `focus` among them."""
     sizes = [1] * len(shape)
     for axis in reversed(range(len(shape))):
         place = len(shape) - 1 - axis
@@ -59,7 +63,7 @@ def describe_window(shape: Sequence[int], shown: Window) -> str:
 
 
 def grids(shown: Window, cell: Callable[[tuple[int, ...]], Cell]) -> list[Grid]:
-    """`cell` is given positions within the window."""
+    """Lays a window out as matrices. `cell` is given positions within the window."""
     spans = [range(part.stop - part.start) for part in shown]
     numbers = [[str(part.start + at) for at in span] for part, span in zip(shown, spans)]
     if not shown:

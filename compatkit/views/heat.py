@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 
 _CELLS, _PIXELS = 64, 112
 """The most cells along a heat map, each then a few pixels wide, and along an image."""
-_ODD = (("NaN", "#ff9fdc", "X"), ("inf", "#ffffff", "^"), ("-inf", "#000000", "v"))
+_NOT_FINITE = (("NaN", "#ff9fdc", "X"), ("inf", "#ffffff", "^"), ("-inf", "#000000", "v"))
 _LEFT, _PANEL, _GAP, _BAR, _HIGH = 46, 160, 14, 66, 222
 """The layout, in pixels. It is fixed, as fitting it would take a second drawing."""
 _AGREES = (0.5, 0.5, 0.5, 0.15)
 
 
 def draw(values: Values, focus: Index) -> str:
-    """Images of the slice that holds `focus`."""
+    """Draws the slice that holds `focus`, on each side and as a difference. Gives HTML."""
     if sum(length > 1 for length in values.reference.shape) < 2:
         return _curves(values)
     cut = _cut(values, focus)
@@ -48,6 +48,7 @@ def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _curves(values: Values) -> str:
+    """Draws a vector as one curve a side."""
     sides = {side.name: side.array.reshape(-1) for side in values.sides.values()}
     apart = {values.sides[at].name: values.marked(at).reshape(-1) for at in values.differing}
     name = f"|{values.path}|" if values.reference.dtype.kind == "c" else values.path
@@ -70,6 +71,7 @@ class _Cut:
 
 
 def _cut(values: Values, focus: Index) -> _Cut:
+    """Takes the matrix or colour image that holds `focus`, and thins it."""
     shape = values.reference.shape
     rows, columns, channels = plane(shape)
     if shape[rows] * shape[columns] < 16:
@@ -86,11 +88,11 @@ def _cut(values: Values, focus: Index) -> _Cut:
     )
     whole = (rows, columns, channels) if is_image else (rows, columns)
 
-    def upright(array: np.ndarray) -> np.ndarray:
+    def rows_first(array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array, (rows, columns), (0, 1)).reshape(shape[rows], shape[columns], -1)
 
-    arrays = {at: upright(side.array[part(*whole)]) for at, side in values.sides.items()}
-    marked = {at: upright(values.marked(at, part(*whole))) for at in values.differing}
+    arrays = {at: rows_first(side.array[part(*whole)]) for at, side in values.sides.items()}
+    marked = {at: rows_first(values.marked(at, part(*whole))) for at in values.differing}
     down, across = (-(-shape[a] // (_PIXELS if is_image else _CELLS)) for a in (rows, columns))
     spot = focus[rows], focus[columns]
     picks = _picks(arrays, marked, (down, across), spot)
@@ -104,7 +106,7 @@ def _cut(values: Values, focus: Index) -> _Cut:
 
 
 def _is_picture(array: np.ndarray) -> bool:
-    """Bytes, or floats from 0 to 1 with room for a filter's overshoot."""
+    """Whether the values are an image's: bytes, or floats from about 0 to about 1."""
     if array.dtype.kind in "biuc":
         return bool(array.dtype == np.uint8)
     with np.errstate(invalid="ignore"):
@@ -135,6 +137,7 @@ def _picks(
 
 
 def _axes(figure: Figure, place: int, width: int = _PANEL) -> Axes:
+    """Adds a panel at a fixed place in the row."""
     figure.set_layout_engine("none")
     wide, left = figure.get_figwidth() * 100, _LEFT + place * (_PANEL + _GAP)
     axes = figure.add_axes((left / wide, 40 / _HIGH, width / wide, _PANEL / _HIGH))
@@ -143,6 +146,7 @@ def _axes(figure: Figure, place: int, width: int = _PANEL) -> Axes:
 
 
 def _scale(figure: Figure, place: int, shown: Any) -> None:
+    """Adds a colour bar."""
     bar = figure.colorbar(
         shown, _axes(figure, place, 9), format=lambda value, _: f"{value + 0:.5g}"
     )
@@ -150,6 +154,7 @@ def _scale(figure: Figure, place: int, shown: Any) -> None:
 
 
 def _show(axes: Axes, cut: _Cut, cells: np.ndarray, title: str, **style: Any) -> Any:
+    """Draws cells in a panel, whose axes count the elements before thinning."""
     (height, width), (down, across) = cut.shape, cut.step
     extent = (-0.5, cells.shape[1] * across - 0.5, cells.shape[0] * down - 0.5, -0.5)
     style.update(extent=extent, interpolation="nearest")
@@ -159,17 +164,17 @@ def _show(axes: Axes, cut: _Cut, cells: np.ndarray, title: str, **style: Any) ->
     axes.locator_params(integer=True, nbins=3)
     axes.spines[:].set_visible(False)
     if cells.ndim == 2 and not np.isfinite(plain := np.ma.filled(cells, 0)).all():
-        _show_odd(axes, cut, plain, style)
+        _show_not_finite(axes, cut, plain, style)
     return shown
 
 
-def _show_odd(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, Any]) -> None:
+def _show_not_finite(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, Any]) -> None:
     """NaN and the infinities each get a colour outside the scale, and a sign on some cells."""
     from matplotlib.colors import to_rgba
 
     cover = np.zeros((*cells.shape, 4))
     masks = np.isnan(cells), cells == np.inf, cells == -np.inf
-    for (name, colour, sign), mask in zip(_ODD, masks):
+    for (name, colour, sign), mask in zip(_NOT_FINITE, masks):
         cover[mask] = to_rgba(colour)
         if (spots := np.argwhere(mask)).size:
             spread = np.unique(spots * 4 // cells.shape, axis=0, return_index=True)[1]
@@ -186,6 +191,7 @@ def _show_odd(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, Any]) -
 
 
 def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
+    """Draws each side's slice, on one colour scale."""
     panels = [_axes(figure, place) for place in range(len(cut.arrays))]
     cells = {at: real(array) for at, array in cut.arrays.items()}
     finite = np.concatenate([each[np.isfinite(each)] for each in cells.values()])
@@ -204,7 +210,7 @@ def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
 
 
 def _gap(figure: Figure, values: Values, cut: _Cut, at: int) -> None:
-    """It has a scale of its own, on which the smallest difference is still plain to see."""
+    """Draws one candidate's difference, on a scale where the smallest is still plain to see."""
     from matplotlib.colors import LinearSegmentedColormap
 
     axes, marked = _axes(figure, 0), cut.marked[at]

@@ -42,6 +42,7 @@ def _blocks(blocks: Iterable[b.Block]) -> str:
 
 
 def _block(block: b.Block) -> str:
+    """Paints one block."""
     match block:
         case b.Banner(kind, words):
             style = f"background-color:{COLOURS[kind]};padding:5px 10px;border-radius:4px"
@@ -115,8 +116,11 @@ def _letters(rows: Iterable[Sequence[b.Text]]) -> list[int]:
 
 
 def _table(rows: Sequence[Sequence[b.Text]]) -> str:
-    """It is as wide as its text, or else as the page: then words wrap, and a badge shows only
-    its glyph. That takes fixed shares, as an untrusted notebook has no style sheet to ask."""
+    """Paints a table that is as wide as its text, or else as the page.
+
+    Its words then wrap, and a badge shows only its glyph. That takes fixed shares of the width, as
+    an untrusted notebook has no style sheet.
+    """
     if len(rows) < 2:
         return ""
     widths = [0.6 * min(count, _WIDEST) + 2 for count in _letters(rows)]
@@ -135,6 +139,7 @@ def _table(rows: Sequence[Sequence[b.Text]]) -> str:
 
 
 def _entries(entries: Sequence[b.Entry]) -> str:
+    """Paints each entry as a line, whose cells line up with those of the others."""
     widths = [min(0.6 * count + 1.2, 13) for count in _letters(each.cells for each in entries)]
     painted = []
     for cells, blocks, opened in entries:
@@ -175,6 +180,7 @@ def _code(code: b.Code) -> str:
 
 
 def _listing(listing: b.Listing) -> str:
+    """Paints marked lines of code, with their notes beside them where there is room."""
     has_notes = any(line.notes for line in listing.lines)
     rows = []
     for line in listing.lines:

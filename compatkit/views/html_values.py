@@ -46,7 +46,8 @@ def _columns(shown: Grid, start: int, stop: int) -> str:
     """Some of a grid's columns, as a table."""
     labels = shown.rows if start == 0 else []
     numbers = "".join(f'<th style="{_INDEX}">[{n}]</th>' for n in shown.columns[start:stop])
-    rows = [f"<tr {_CLEAR}>{'<th></th>' * bool(labels)}{numbers}</tr>"] if numbers else []
+    corner = "<th></th>" if labels else ""
+    rows = [f"<tr {_CLEAR}>{corner}{numbers}</tr>"] if numbers else []
     for at, cells in enumerate(shown.cells):
         number = f'<th style="{_INDEX}">[{labels[at]}]</th>' if labels else ""
         rows.append(f"<tr>{number}{''.join(map(_cell, cells[start:stop]))}</tr>")
@@ -55,7 +56,7 @@ def _columns(shown: Grid, start: int, stop: int) -> str:
 
 
 def _grid(shown: Grid) -> str:
-    """Blocks of columns that look like one table, and break into lines on a narrow screen."""
+    """Paints groups of columns that look like one table, and wrap on a narrow screen."""
     taken, *widths = _widths(shown)
     starts = [0]
     for at, width in enumerate(widths):
@@ -82,7 +83,7 @@ def _pane(pane: Pane) -> str:
 
 
 def _row(block: Sides, row: Row, width: int) -> str:
-    """Each side has its name over it, since the sides stack where they lack `width` each."""
+    """Paints one value's sides. Each has its name, as they stack where they lack `width`."""
     style = f"{LEFT};display:block;flex:1 1 {width}px;min-width:0;box-sizing:border-box"
     style += f";padding:2px 8px;margin:2px 0;border-left:{RULE}"
     cells = ""

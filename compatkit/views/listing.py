@@ -17,6 +17,7 @@ _MAX_ROWS, _MAX_PICTURES = 200, 12
 
 
 def rank(record: Record) -> int:
+    """A key that sorts silent differences first, and `same` last."""
     return list(KINDS).index(kind(record))
 
 
@@ -32,6 +33,7 @@ def label(record: Record) -> str:
 
 
 def tally(records: Sequence[Record]) -> str:
+    """Counts the kinds of verdict: "3 cases: 1 differs silently, 2 same"."""
     counts = Counter(map(kind, records))
     parts = [
         f"{counts[name]:,} {words if counts[name] == 1 else words.replace('differs', 'differ')}"
@@ -42,6 +44,7 @@ def tally(records: Sequence[Record]) -> str:
 
 
 def overall(records: Sequence[Record]) -> str:
+    """The verdict that stands for many records."""
     return together(record.verdict for record in records)
 
 
@@ -59,7 +62,7 @@ def _is_a_test(record: Record) -> bool:
 
 
 def _test(record: Record) -> str:
-    """Its name, and the first thing to know of it."""
+    """A C++ test's name, and the first thing to know of it."""
     doubts = [doubt for each in record.outcomes for doubt in each.doubts]
     errors = [seen.error["message"] for seen in record.observations[1:] if seen.error]
     found = (each.text for each in record.differences if each.counts(record.case.strict))
@@ -68,6 +71,7 @@ def _test(record: Record) -> str:
 
 
 def _snippet(record: Record) -> str:
+    """A record's code on one line."""
     if _is_a_test(record):
         return _test(record)
     sides = (f"{name}: {wording.one_line(code, 70)}" for name, code in record.case.sides.items())
@@ -75,6 +79,7 @@ def _snippet(record: Record) -> str:
 
 
 def _rest(records: Sequence[Record]) -> str:
+    """What to say under the list."""
     more = len(records) - _MAX_ROWS
     remarks = records[0].case.remarks if records and _is_a_test(records[0]) else ()
     return "\n".join([*remarks, *([f"… and {more:,} more; see .to_frame()"] if more > 0 else [])])

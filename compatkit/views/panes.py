@@ -31,7 +31,7 @@ class Pane:
 
 
 def value_pane(node: Node, against: list[Difference] | None = None, budget: int = 200) -> Pane:
-    """A value by itself. `against` is how it differs from the other sides."""
+    """Shows a value by itself. `against` is how it differs from the other sides."""
     pane = Pane(wording.kind_of(node))
     if "items" in node:
         pane.lines = [", ".join(map(wording.plain, node["items"]))] if node["items"] else []
@@ -87,6 +87,7 @@ def _fitted(
 
 
 def _cells(values: Values, shown: Window, exact: bool) -> dict[int, np.ndarray]:
+    """Each side's cells in a window. One that differs gets the digits that show it."""
     parts = {at: np.asarray(side.array[shown]) for at, side in values.sides.items()}
     numbers = {at: widen(part).reshape(-1).tolist() for at, part in parts.items()}
     digits: dict[int, dict[int, int]] = {at: {} for at in parts}  # of the marked cells

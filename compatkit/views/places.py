@@ -14,7 +14,7 @@ _FEW = 6
 
 
 def where(values: Values, at: int) -> str:
-    """Such as "only on the border"; empty if there is no short, true thing to say."""
+    """Says where a candidate differs, such as "only on the border". Empty if nothing is brief."""
     side = values.sides[at]
     if not side.rule or side.rule["count"] in (1, side.array.size) and not values.is_list:
         return ""
@@ -45,6 +45,7 @@ def _positions(hit: np.ndarray, noun: str) -> str:
 
 
 def _by_position(mask: np.ndarray, unit: str) -> str:
+    """Describes the marked elements by their rows, columns and other axes."""
     axes = range(mask.ndim)
     if sum(length > 1 for length in mask.shape) < 2:
         hit = mask.reshape(-1)
@@ -70,7 +71,7 @@ def _by_position(mask: np.ndarray, unit: str) -> str:
 
 
 def _pattern(flat: np.ndarray) -> str:
-    """A figure in a matrix that holds all its marks."""
+    """Names a border, stripes or a triangle that holds all of a matrix's marks."""
     for width in (1, 2, 3):
         inside = flat[width:-width, width:-width]
         if inside.size * 3 >= flat.size and not inside.any():
@@ -85,12 +86,13 @@ def _pattern(flat: np.ndarray) -> str:
     if flat.shape[0] == flat.shape[1]:
         above, on, below = np.triu(flat, 1).any(), flat.diagonal().any(), np.tril(flat, -1).any()
         if not (above and below):
-            parts = ["on"] * int(on) + ["above"] * int(above) + ["below"] * int(below)
+            parts = [word for word, hit in (("on", on), ("above", above), ("below", below)) if hit]
             return f"{' and '.join(parts)} the diagonal"
     return ""
 
 
 def _by_value(values: Values, at: int, mask: np.ndarray) -> str:
+    """Describes the marked elements by their values, such as being negative or NaN."""
     for side in (values.sides[0], values.sides[at]):
         for words, test in (("NaN", np.isnan), ("infinite", np.isinf)):
             if np.array_equal(test(side.array), mask):

@@ -27,6 +27,7 @@ def plain(text: b.Text) -> str:
 
 
 def _lines(blocks: Iterable[b.Block]) -> Iterator[str]:
+    """Paints each block. Drawings, boxes and most folds give no line."""
     for block in blocks:
         match block:
             case b.Banner(kind, words, has_glyph):

@@ -21,6 +21,8 @@ _LONG_LIST = 8
 
 @dataclass
 class Side:
+    """One target's array for a value."""
+
     name: str
     node: Node
     array: np.ndarray
@@ -33,6 +35,8 @@ class Side:
 
 @dataclass
 class Values:
+    """One value on each side that has it in the reference's shape."""
+
     path: str
     sides: dict[int, Side]
     """By the target's position. The reference is always among them."""
@@ -44,6 +48,7 @@ class Values:
 
     @property
     def differing(self) -> list[int]:
+        """The positions of the candidates that differ."""
         return [at for at, side in self.sides.items() if side.rule]
 
     def named(self, at: int = 0) -> list[Index]:
@@ -53,6 +58,7 @@ class Values:
 
     @property
     def focus(self) -> Index:
+        """The element to show first."""
         return next(iter(self.named()), (0,) * self.reference.ndim)
 
     def marked(self, at: int, part: Any = ...) -> np.ndarray:
@@ -101,7 +107,7 @@ def _has_numbers(node: Node) -> bool:
 
 
 def pair_up(record: Record, path: str, nodes: Sequence[Node | None]) -> Values | None:
-    """The sides whose tensor, or list of numbers, has the reference's shape."""
+    """Lines up the sides whose tensor, or list of numbers, has the reference's shape."""
     first, names = nodes[0], [seen.target for seen in record.observations]
     found = [[], *(outcome.differences for outcome in record.outcomes)]
     sides = {}

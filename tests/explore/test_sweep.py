@@ -11,9 +11,9 @@ import pytest
 
 import compatkit as ck
 from compatkit.explore import sweep
-from compatkit.explore.axes import label_of
 from compatkit.running import runner
 from compatkit.views import html, listing
+from compatkit.views.labels import label_of
 
 NARROW = "layout(torch.arange(6.).reshape(2, 3)).narrow(dim, 0, 2)"
 
