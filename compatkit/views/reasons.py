@@ -166,6 +166,23 @@ SENTENCES: Sentences = {
 }
 
 
+def tolerance(found: Difference) -> str:
+    """Gives the tolerance that a finite gap between floats went beyond; for anything else, ""."""
+    if "gap" not in found.data or "rtol" not in found.details:
+        return ""
+    rtol, atol = found.details["rtol"], found.details["atol"]
+    return f"rtol {rtol:g}, atol {atol:.3g}" if rtol or atol else "exact"
+
+
+def sample(summary: str | dict[str, float]) -> str:
+    """Describes one side of a `distribution` difference. Older files hold the words already."""
+    if isinstance(summary, str):
+        return summary
+    if "mean" in summary:
+        return f"mean {summary['mean']:.2g} and deviation {summary['deviation']:.2g}"
+    return f"from {summary['least']:.4g} to {summary['greatest']:.4g}"
+
+
 class _Formatter(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec in FORMS:
