@@ -15,6 +15,7 @@ from ..judge.verdicts import of_a_trace
 from ..views import html, text, wording
 from ..views.panes import value_pane
 from ..views.picture import GLYPHS, Picture, headline, picture
+from ..views.reasons import worded
 from ..views.shown import Shown
 from .follow import Culprit, Follower
 from .probes.instrument import Site
@@ -105,7 +106,7 @@ class Trace(Shown):
         shown = at_first_sight(case, sides)
         if shown.verdict != "differs":  # it is within the tolerance, and yet no rounding
             shown = at_first_sight(case.replace(rtol=0, atol=0), sides)
-        return Comparison.of(shown)
+        return Comparison.of(worded(shown))
 
     def fix(self, partial: bool = False) -> Fix | None:
         """`Comparison.fix` for the whole program."""
