@@ -12,6 +12,7 @@ import libcst
 from ..atlas import renames
 from ..core.case import Case
 from ..core.errors import UsageError
+from ..core.messages import Error
 from ..core.record import Record
 from ..core.targets import Target
 from ..preparing.snippets import parse
@@ -21,19 +22,22 @@ from .choosing import REAL, Choice, Chooser
 from .draft import Draft
 from .options import Option
 from .port import Fix
-from .sites import File, Site, settle_owners
+from .sites import File, Site
+from .watching import torch_sites, watch
 
 _RUNS_AFTER_A_DEATH, _MAX_ATTEMPTS = 5, 30
 Chosen = Mapping[Site, Option]
-Left = Mapping[Site, list[Option]]
+Alternatives = Mapping[Site, list[Option]]
+"""For each site, the options that were not chosen and might do as well."""
 
 
 def _eager(target: Target) -> Target:
+    """Plain Paddle, on the device and in the interpreter of `target`."""
     return Target(f"paddle@{target.device}", target.python)
 
 
 def _targets(case: Case) -> list[Target]:
-    """Those that the port must match on. The routes that run torch's text become plain Paddle."""
+    """The targets that the port must match on. A route that runs torch's text becomes Paddle."""
     paddles = (
         each if each.route in ("", "static") else _eager(each)
         for each in case.targets
@@ -43,6 +47,8 @@ def _targets(case: Case) -> list[Target]:
 
 
 class _Porter:
+    """Ports the program of one record."""
+
     def __init__(self, record: Record, cancel: threading.Event | None) -> None:
         self.record, self.cancel, self.targets = record, cancel, _targets(record.case)
         pair = record.case.targets[0], self.targets[0]
@@ -55,16 +61,8 @@ class _Porter:
         self.drafts: dict[object, Draft] = {}
         self.choices: list[Choice] = []
 
-    def _watch(self) -> Chooser:
-        numbers = {site: at for at, site in enumerate(s for f in self.files for s in f.sites)}
-        code, *others = (file.watched(numbers) for file in self.files)
-        tool = {"name": "fix.probes.porting", "code": code, "files": dict(zip(self._paths, others))}
-        alone = self.flat.replace(
-            targets=self.case.targets[:1], grad=False, timeout=5 * self.case.timeout
-        )
-        (seen,) = run(alone, self.cancel, lambda *_: tool).observations
-        for site, number in numbers.items():
-            site.seen = (seen.extra or {}).get(number)
+    def _chooser(self, error: Error | None) -> Chooser:
+        """`error` is the one with which the program ends on torch."""
         case, (reference, target) = self.case, self.case.targets
         eager = _eager(target)
         template = Case(
@@ -72,11 +70,7 @@ class _Porter:
         )
         names = renames.for_targets([eager])
         assert names
-        return Chooser(template, names, seen.error, self.cancel)
-
-    @property
-    def _paths(self) -> list[str]:
-        return [file.name for file in self.files[1:]]
+        return Chooser(template, names, error, self.cancel)
 
     def _proofs(
         self, case: Case, chosen: Chosen, proved: Callable[[Case], Draft]
@@ -92,11 +86,12 @@ class _Porter:
                 yield draft
 
     def _attempt(self, chosen: Chosen) -> Draft:
+        """Writes the port with these options and runs it. A run that fails is the one to keep."""
         inputs = list(self.flat.inputs["values"]) if self.flat.inputs else []
         main, *others = (rewrite.port(f, chosen, () if f.name else inputs) for f in self.files)
         if (key := (main, *others)) not in self.drafts:
-            files = {path: each.code for path, each in zip(self._paths, others)}
-            tool = {"name": "fix.probes.porting", "files": files, "alone": True}
+            files = {file.name: each.code for file, each in zip(self.files[1:], others)}
+            tool = {"name": "fix.probes.porting", "files": files}
             case = self.case.replace(sides={"paddle": main.code})
             originals = {file.name: file.module.code for file in self.files}
             ports = dict(zip(originals, (main, *others)))
@@ -111,7 +106,7 @@ class _Porter:
             self.drafts[key] = next(failed, first)
         return self.drafts[key]
 
-    def _plainest(self, draft: Draft, first: Chosen, left: Left) -> Draft:
+    def _plainest(self, draft: Draft, first: Chosen, left: Alternatives) -> Draft:
         """Takes back, an API at a time, what an alternative changed without need."""
         for api in dict.fromkeys(s.api for s, own in draft.chosen.items() if own != first[s]):
             sites = [site for site in left if site.api == api]
@@ -126,9 +121,10 @@ class _Porter:
         return draft
 
     def port(self) -> Fix:
-        chooser = self._watch()
+        """Takes the best option at each site, and tries others if the whole does not match."""
+        chooser = self._chooser(watch(self.flat, self.files, self.cancel))
         sites = [site for file in self.files for site in file.sites]
-        choices = self.choices = chooser.choose(list(settle_owners(sites)))
+        choices = self.choices = chooser.choose(torch_sites(sites))
         chosen = {each.site: each.chosen for each in choices}
         draft = self._attempt(chosen)
         if not draft.matches and draft.may_improve:
@@ -144,7 +140,7 @@ class _Porter:
         return Fix(draft, choices, sites, self.record, self.targets)
 
 
-def _changes(left: Left, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]:
+def _changes(left: Alternatives, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]:
     """What to try when the whole does not match: many sites at once, and then an API at a time."""
 
     def fullest(option: Option) -> tuple[int, int]:
@@ -168,7 +164,7 @@ def _changes(left: Left, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]
 
 
 def fix(record: Record, cancel: threading.Event | None = None, partial: bool = False) -> Fix | None:
-    """With `partial`, None only if the code is no Python."""
+    """A verified port, or None. With `partial`, None only if the code is no Python."""
     if record.case.language != "python" or record.case.targets[0].framework != "torch":
         raise UsageError("fix() ports Python code, and needs torch as the reference")
     if not parse(record.code):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +14,8 @@ import libcst as cst
 import libcst.matchers as m
 from libcst import metadata
 
-from ..atlas.lookup import OPERATORS
-from .probes.porting import Seen
+from ..core.operators import NAME_OF
+from .probes.messages import Seen
 
 Change = Callable[[int, Any], Any]
 """Is given an operand's position and node, and returns the node to take its place."""
@@ -23,10 +24,11 @@ TIGHT = (
     cst.Comparison, cst.ComparisonTarget, cst.BooleanOperation, cst.StarredElement, cst.Await,
     cst.FormattedStringExpression,
 )  # fmt: skip
+"""The nodes whose operands bind more tightly than a comma."""
 _EMPTY = cst.Module([])
 _TORCHS = re.compile(r"torch($|\.(?!classes\.))")  # `torch.classes` holds those of C++ extensions
-_LEAVING = ("numpy", "tolist", "item", "size", "numel", "dim", "load")
-"""What these return is no tensor, or may not be."""
+_UNARY = {cst.Minus: "__neg__", cst.BitInvert: "__invert__"}
+_MAY_BE_LITERAL = cst.List | cst.Tuple | cst.UnaryOperation | cst.BinaryOperation
 _LOGIC = m.BooleanOperation() | m.UnaryOperation(m.Not())
 _COMPREHENSIONS = cst.GeneratorExp | cst.ListComp
 _GROUPS = m.Attribute(attr=m.Name("param_groups"))
@@ -37,11 +39,14 @@ _RATE = m.Subscript(
 
 
 def text_of(node: cst.CSTNode) -> str:
+    """The source of a node, as it was written."""
     return _EMPTY.code_for_node(node)
 
 
 @dataclass(eq=False)
 class Site:
+    """One expression or statement that may use torch, and what a run saw there."""
+
     kind: str
     """call, name, method, attribute, operator, index, store, augment, rate, a truth that is
     tested, or the gradients that a custom `backward` returns."""
@@ -69,14 +74,16 @@ class Site:
     seen: Seen | None = None
     """None if it did not run."""
     owner: str = ""
+    """Either "torch", or the class of torch's that its first operand belongs to; or else empty."""
 
     @property
     def api(self) -> str:
+        """Such as "nn.functional.pad" or "Tensor.split"."""
         return self.name if self.kind in ("call", "name") else f"{self.owner}.{self.name}"
 
     @property
     def may_be_torchs(self) -> bool:
-        """`super()` must stay as it is for Python to see it, and a literal is no tensor."""
+        """Whether it is worth watching. A literal is no tensor, and `super()` must stay bare."""
         if self.kind in ("attribute", "method", "truth"):
             return self.operands[0] not in ("", "super()")
         return self.kind in ("call", "name") or any(self.operands)
@@ -89,6 +96,8 @@ class Site:
 
 
 def _in_an_index(node: Any, change: Callable[[Any], Any]) -> Any:
+    """A subscript, with its value and each part of its index changed."""
+
     def part(element: Any) -> Any:
         fields = ("value",) if isinstance(element, cst.Index) else ("lower", "upper", "step")
         given = (name for name in fields if getattr(element, name) is not None)
@@ -101,7 +110,7 @@ def _in_an_index(node: Any, change: Callable[[Any], Any]) -> Any:
 
 def with_operands(kind: str, node: Any, change: Change) -> Any:
     """A site's node, with its operands changed."""
-    positions = iter(range(10**6))
+    positions = itertools.count()
 
     def each(operand: Any) -> Any:
         return change(next(positions), operand)
@@ -144,13 +153,16 @@ def _is_literal(node: Any) -> bool:
     return False
 
 
-def _special(operator: Any, start: str = "") -> str | None:
+def _special_method(operator: Any, start: str = "") -> str | None:
+    """Such as "__add__" for the node of `+`. `start` is "i" for that of `+=`."""
     sign = re.sub(r"#.*|[\s\\]", "", text_of(operator))
-    name = OPERATORS.get(sign.removesuffix("=") if start else sign)
+    name = NAME_OF.get(sign.removesuffix("=") if start else sign)
     return name and f"__{start}{name}__"
 
 
 class _Finder(cst.CSTVisitor):
+    """Lists the sites of a module, outer ones before those inside them."""
+
     METADATA_DEPENDENCIES = (
         metadata.PositionProvider,
         metadata.QualifiedNameProvider,
@@ -166,25 +178,24 @@ class _Finder(cst.CSTVisitor):
 
     def _api(self, node: Any) -> str | None:
         """The name under torch. A snippet need not import it."""
-        if not re.fullmatch(
-            r"[\w.]+",
-            text := re.sub(
-                r"[\s\\]", "", text_of(node) if m.matches(node, m.Name() | m.Attribute()) else "?"
-            ),
-        ):
+        if not isinstance(node, cst.Name | cst.Attribute):
+            return None
+        text = re.sub(r"[\s\\]", "", text_of(node))
+        if not re.fullmatch(r"[\w.]+", text):
             return None
         root = node
         while isinstance(root, cst.Attribute):
             root = root.value
         names = [each.name for each in self.get_metadata(metadata.QualifiedNameProvider, root, ())]
         found = (name + text.removeprefix(root.value) for name in names or [root.value])
-        return next((name[6:] for name in found if _TORCHS.match(name)), None)
+        return next((name.partition(".")[2] for name in found if _TORCHS.match(name)), None)
 
     def _is_read(self, node: Any) -> bool:
         context = self.get_metadata(metadata.ExpressionContextProvider, node, None)
         return context == metadata.ExpressionContext.LOAD
 
     def _kind(self, node: Any, parent: Any) -> tuple[str, str | None]:
+        """The kind and the name of the node's site. The name is None if it is no site."""
         is_read = self._is_read(node)
         if isinstance(node, cst.Tuple) and isinstance(parent, cst.Return):
             return "gradients", "backward" if self._is_in_backward(parent) else None
@@ -207,15 +218,13 @@ class _Finder(cst.CSTVisitor):
         if m.matches(node, m.Assign(targets=[m.AssignTarget(m.Subscript())])):
             return "store", "__setitem__"
         if isinstance(node, cst.AugAssign):
-            return "augment", _special(node.operator, "i")
+            return "augment", _special_method(node.operator, "i")
         if isinstance(node, cst.UnaryOperation):
-            return "operator", {"-": "__neg__", "~": "__invert__"}.get(
-                text_of(node.operator).strip()
-            )
+            return "operator", _UNARY.get(type(node.operator))
         if isinstance(node, cst.BinaryOperation):
-            return "operator", _special(node.operator)
+            return "operator", _special_method(node.operator)
         if isinstance(node, cst.Comparison) and len(node.comparisons) == 1:
-            return "operator", _special(node.comparisons[0].operator)
+            return "operator", _special_method(node.comparisons[0].operator)
         return "", None
 
     def on_visit(self, node: Any) -> bool:
@@ -225,10 +234,9 @@ class _Finder(cst.CSTVisitor):
             self._annotations |= set(map(id, m.findall(node, m.DoNotCare())))  # type: ignore[arg-type]
         if not isinstance(node, cst.BaseExpression | cst.Assign | cst.AugAssign):
             return True
-        if isinstance(node, cst.List | cst.Tuple | cst.UnaryOperation | cst.BinaryOperation):  # noqa: SIM102
-            if _is_literal(node):
-                return False
-        parent = self.get_metadata(metadata.ParentNodeProvider, node)
+        if isinstance(node, _MAY_BE_LITERAL) and _is_literal(node):
+            return False
+        parent = self._parent(node)
         kind, name = self._kind(node, parent) if id(node) not in self._inner else ("", None)
         if kind == "rate":
             self._inner |= {id(node.value), id(node.value.value)}  # type: ignore[union-attr]
@@ -238,20 +246,24 @@ class _Finder(cst.CSTVisitor):
             if kind == "name" and name is not None:
                 self._add(kind, name, node, is_used=False, consumer="an annotation")
         elif name is not None:
-            site = self._add(kind, name, node, is_tight=isinstance(parent, TIGHT))
-            site.is_used = not isinstance(parent, cst.Expr) and not self._is_tested(node)
-            if isinstance(parent, cst.Assign) and parent.value is node:
-                site.target = text_of(parent.targets[0].target)
-            elif isinstance(parent, cst.Arg):
-                call: Any = self.get_metadata(metadata.ParentNodeProvider, parent)
-                site.consumer = text_of(getattr(call, "func", parent))
-            elif isinstance(parent, cst.CompFor):
-                whole = self.get_metadata(metadata.ParentNodeProvider, parent)
-                only_reads = m.matches(
-                    getattr(whole, "elt", whole), m.Subscript() | m.FormattedString()
-                )
-                site.consumer = "a reading" if only_reads else ""
+            self._note_use(self._add(kind, name, node), parent)
         return kind != "name" or name is None
+
+    def _note_use(self, site: Site, parent: Any) -> None:
+        """Fills in what becomes of the site's value."""
+        site.is_tight = isinstance(parent, TIGHT)
+        site.is_used = not isinstance(parent, cst.Expr) and not self._is_tested(site.node)
+        if isinstance(parent, cst.Assign) and parent.value is site.node:
+            site.target = text_of(parent.targets[0].target)
+        elif isinstance(parent, cst.Arg):
+            site.consumer = text_of(getattr(self._parent(parent), "func", parent))
+        elif isinstance(parent, cst.CompFor):
+            whole = self._parent(parent)
+            if m.matches(getattr(whole, "elt", whole), m.Subscript() | m.FormattedString()):
+                site.consumer = "a reading"
+
+    def _parent(self, node: Any) -> Any:
+        return self.get_metadata(metadata.ParentNodeProvider, node)
 
     def _add(self, kind: str, name: str, node: Any, **rest: Any) -> Site:
         at = self.get_metadata(metadata.PositionProvider, node)
@@ -261,7 +273,7 @@ class _Finder(cst.CSTVisitor):
 
     def _truth(self, node: Any) -> str | None:
         """The name of its site, if its truth is tested."""
-        above = self.get_metadata(metadata.ParentNodeProvider, node)
+        above = self._parent(node)
         if isinstance(above, cst.BooleanOperation):
             whole = self._truth(above)
             if whole == "__bool__":
@@ -276,27 +288,31 @@ class _Finder(cst.CSTVisitor):
 
     def _taker(self, node: Any) -> str:
         """The function that it is an argument of, if that is a plain name."""
-        above = self.get_metadata(metadata.ParentNodeProvider, node)
+        above = self._parent(node)
         if not isinstance(above, cst.Arg) or above.star or above.value is not node:
             return ""
-        called = getattr(self.get_metadata(metadata.ParentNodeProvider, above), "func", None)
+        called = getattr(self._parent(above), "func", None)
         return called.value if isinstance(called, cst.Name) else ""
 
     def _is_in_backward(self, node: Any) -> bool:
+        """Whether the function around it is the `backward` of a custom autograd function."""
         while not isinstance(node, cst.FunctionDef):
-            node = self.get_metadata(metadata.ParentNodeProvider, node)
+            node = self._parent(node)
         is_static = any(text_of(each.decorator) == "staticmethod" for each in node.decorators)
         return is_static and node.name.value == "backward"
 
     def _is_tested(self, node: Any) -> bool:
-        above = self.get_metadata(metadata.ParentNodeProvider, node)
+        """Whether it is a class that `isinstance` or `issubclass` tests for."""
+        above = self._parent(node)
         while isinstance(above, cst.Arg | cst.Element | cst.Tuple):
-            above = self.get_metadata(metadata.ParentNodeProvider, above)
+            above = self._parent(above)
         is_class = isinstance(node, cst.Name | cst.Attribute)
         return is_class and m.matches(above, m.Call(m.Name("isinstance") | m.Name("issubclass")))
 
 
 def _describe(site: Site) -> None:
+    """Fills in the site's `operands` and its `form`."""
+
     def placeholder(at: int, operand: Any) -> Any:
         site.operands.append("" if _is_literal(operand) else text_of(operand))
         return cst.Name(f"_{at}") if site.operands[-1] else operand
@@ -323,12 +339,13 @@ class File:
 
     @classmethod
     def of(cls, name: str, text: str) -> File:
+        """Parses a text, and finds its sites."""
         wrapper, finder = metadata.MetadataWrapper(cst.parse_module(text), True), _Finder(name)
         wrapper.visit(finder)
         return cls(name, wrapper.module, finder.sites)
 
     def changed(self, change: Callable[[Site, Any], Any]) -> cst.Module:
-        """`change` is given each site with its node, in which the inner sites are done."""
+        """The module with each site's node replaced by `change`, inner sites first."""
         by_node: dict[int, list[Site]] = {}
         for site in reversed(self.sites):  # a call before the test of its truth
             by_node.setdefault(id(site.node), []).append(site)
@@ -340,77 +357,3 @@ class File:
                 return new
 
         return self.module.visit(Changer())
-
-    def watched(self, numbers: dict[Site, int]) -> str:
-        """The text, with every site telling `probes/porting.py` of its operands."""
-
-        def told(member: str, *values: Any) -> cst.Call:
-            args = (cst.Integer(str(each)) if isinstance(each, int) else each for each in values)
-            return cst.Call(
-                cst.parse_expression(f"_watcher_.{member}"), [cst.Arg(_bare(each)) for each in args]
-            )
-
-        def change(site: Site, node: Any) -> Any:
-            number, count = numbers[site], sum(map(bool, site.operands))
-
-            def wrap(at: int, operand: Any) -> Any:
-                if site.kind == "augment":
-                    target = cst.parse_expression(text_of(site.node.target))
-                    return told("operand", number, 1, 2, operand, target) if at else operand
-                return told("operand", number, at, count, operand) if site.operands[at] else operand
-
-            if not site.may_be_torchs:
-                return node
-            node = with_operands(site.kind, node, wrap)
-            if site.kind == "truth":  # `if(x):` has no space to spare
-                return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
-            if site.kind == "call" and not count:
-                node = node.with_changes(func=told("reached", number, node.func))
-            return (
-                told("made", number, node)
-                if site.kind == "call" and site.name[:3] == "nn."
-                else node
-            )
-
-        return self.changed(change).code
-
-
-def _bare(node: Any) -> Any:
-    """In parentheses if it could not be an argument among others."""
-    needs = isinstance(node, cst.GeneratorExp | cst.Yield | cst.Tuple) and not node.lpar
-    return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()]) if needs else node
-
-
-def settle_owners(sites: list[Site]) -> Iterator[Site]:
-    """Those that are torch's. Where one did not run, its operand's name or maker must tell."""
-    owners = {
-        s.operands[0]: s.seen["owner"] for s in sites if s.seen and s.operands and s.seen["owner"]
-    }
-    assigned = set[tuple[str, str]]()
-    inner_first = sites[::-1]
-    for site in sorted(inner_first, key=lambda s: s.last_line):
-        if site.kind in ("call", "name"):
-            site.owner = "torch"
-        elif site.kind == "gradients":
-            site.owner = "Function"
-        elif site.seen:
-            has_tensor = any(word.startswith("dtype") for word in site.words)
-            site.owner = "Tensor" if site.kind == "operator" and has_tensor else site.seen["owner"]
-        elif site.kind in ("method", "operator") and (site.file, site.operands[0]) in assigned:
-            site.owner = "Tensor"
-        else:
-            site.owner = next(
-                filter(None, map(owners.get, site.operands[: 1 + (site.kind == "operator")])), ""
-            )
-        gives_tensor = site.owner == "Tensor" and site.kind not in ("attribute", "truth")
-        gives_tensor |= site.kind == "call" and site.name.islower()
-        assigned.discard((site.file, site.target))
-        if gives_tensor and site.name not in _LEAVING:
-            assigned |= {(site.file, site.target)} if site.target else set()
-            if not site.seen:
-                owners.setdefault(text_of(site.node), "Tensor")
-    return (
-        site
-        for site in sites
-        if site.owner == "Tensor" or (site.owner and not site.name.startswith("__"))
-    )

@@ -1,0 +1,162 @@
+"""Records what flows into each site, while a program that `File.watched` has rewritten runs.
+
+Only a run tells `x.split(2)` on a tensor from `x.split(2)` on a string. The audit sees calls from
+inside torch, which would not do here: torch reports neither that string's call, nor most methods
+of layers and optimisers, nor which expression an argument came from.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ...calls.probes.sampling import Sampler, coarse_kind
+from ...calls.probes.writing import Unwritable, Writer, dtype_name
+from ...worker.values import find
+from .messages import WATCHER, Operands, Seen
+from .porting import serve_files
+
+if TYPE_CHECKING:
+    from ...worker.execute import Run
+    from ...worker.program import Program
+
+_OWNERS = ("Tensor", "Module", "Optimizer", "LRScheduler", "Distribution", "FunctionCtx")
+_MOST_CALLS, _MOST_ELEMENTS = 3, 100_000
+"""The most calls to keep of one site, and the most elements in one call."""
+
+
+class _PortableWriter(Writer):
+    """Writes only what means the same on Paddle, as the texts stand on both sides of a trial."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._elements = 0
+
+    def keep(self, value: Any) -> Any:
+        self._elements += value.numel() if torch.is_tensor(value) else 0
+        if self._elements > _MOST_ELEMENTS:
+            raise Unwritable("its tensors are too large")
+        return super().keep(value)
+
+    def text(self, value: Any) -> str:
+        if isinstance(value, (torch.layout, torch.memory_format)):
+            raise Unwritable("Paddle has no such setting")
+        if isinstance(value, np.ndarray) and value.size <= self.longest:
+            return f"np.array({self.text(value.tolist())}, {value.dtype.name!r})"
+        if isinstance(value, torch.device):
+            value = str(value)
+        return super().text(tuple(value) if isinstance(value, torch.Size) else value)
+
+
+def _tensors(value: Any) -> list[Any]:
+    return [each for _, each in find((torch.Tensor,), value)]
+
+
+def _owner(value: Any) -> str:
+    names = [kind.__name__ for kind in type(value).__mro__ if kind.__module__.startswith("torch")]
+    return next((name for name in _OWNERS if name in names), "")
+
+
+def _words(value: Any) -> Iterator[str]:
+    """Describes one operand, for `Seen.words`."""
+    if type(value) in (int, float, complex):
+        yield f"python {type(value).__name__}"
+    if isinstance(value, list) and any(type(each) is dict and "lr" in each for each in value):
+        yield "rates"
+    for tensor in _tensors(value):
+        yield f"dtype {dtype_name(tensor.dtype)}"
+        if not torch.nn.parameter.is_lazy(tensor):  # it has no shape yet
+            yield f"{tensor.ndim}-d"
+
+
+class _Watcher:
+    """The rewritten program calls `operand`, `reached` and `made`, with the number of a site."""
+
+    def __init__(self) -> None:
+        self.sites: dict[int, Seen] = {}
+        self._sampler = Sampler(repeats=1, most=_MOST_CALLS)
+        self._pending: dict[int, dict[int, Any]] = defaultdict(dict)
+        """By site and position, the operands that have been evaluated so far."""
+        self._written_bases = WeakIdKeyDictionary()
+        """By a view's base, the site of the last `+=` on that view."""
+
+    def operand(self, site: int, at: int, count: int, value: Any, *target: Any) -> Any:
+        """Passes on one of `count` operands. `target` is the left side of a `+=`."""
+        seen, pending = self._seen(site), self._pending[site]
+        pending[at] = value
+        if target:  # it cannot be wrapped where it stands
+            pending[0] = target[0]
+        if len(pending) == count:
+            values = [each for _, each in sorted(self._pending.pop(site).items())]
+            seen["owner"] = seen["owner"] or _owner(values[0])
+            self._describe(site, *(word for each in values for word in _words(each)))
+            self._note_sharing(site, values, is_augmented=bool(target))
+            self._record(site, "calls", values, {})
+        return value
+
+    def reached(self, site: int, callee: Any) -> Any:
+        """Passes on the function of a call that has only literals."""
+        self._record(site, "calls", [], {})
+        return callee
+
+    def made(self, site: int, layer: Any) -> Any:
+        """Passes on a new layer, and records what that is called with."""
+
+        def note_call(_: Any, args: Any, kwargs: dict[str, Any]) -> None:
+            if kwargs or len(args) > 2:
+                self._describe(site, "keywords")
+            self._record(site, "fed", args, kwargs)
+
+        if isinstance(layer, torch.nn.Module):
+            layer.register_forward_pre_hook(note_call, with_kwargs=True)
+        return layer
+
+    def _seen(self, site: int) -> Seen:
+        return self.sites.setdefault(site, Seen(owner="", words=[], calls=[], fed=[]))
+
+    def _describe(self, site: int, *words: str) -> None:
+        seen = self._seen(site)
+        seen["words"] = sorted({*seen["words"], *words})
+
+    def _record(self, site: int, field: str, args: Any, kwargs: dict[str, Any]) -> None:
+        seen = self._seen(site)
+        with contextlib.suppress(Exception):  # the program goes on if an operand cannot be written
+            if self._sampler.wants((site, field), coarse_kind(_tensors((args, kwargs)))):
+                writer = _PortableWriter()
+                texts = [writer.text(each) for each in args]
+                texts += (f"{name}={writer.text(each)}" for name, each in kwargs.items())
+                recorded = seen["calls"] if field == "calls" else seen["fed"]
+                recorded.append(Operands(texts=texts, tensors=writer.plain_tensors()))
+
+    def _note_sharing(self, site: int, values: list[Any], is_augmented: bool) -> None:
+        """Notes what makes a write to the first operand matter beyond that tensor.
+
+        "shared": it is a `+=` on a parameter, or on a view whose base is used afterwards.
+        "tracked view": it is a view, and autograd records the call.
+        """
+        first, tensors = values[0], _tensors(values)
+        for base in (each for each in tensors if each in self._written_bases):
+            self._describe(self._written_bases.pop(base), "shared")
+        if is_augmented and isinstance(first, torch.nn.Parameter):
+            self._describe(site, "shared")
+        elif torch.is_tensor(first) and first._base is not None:
+            if is_augmented:
+                self._written_bases[first._base] = site
+            if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+                self._describe(site, "tracked view")
+
+
+def attach(run: Run, program: Program) -> None:
+    """Runs the rewritten files, and leaves a `Seen` for each site that ran, by its number."""
+    serve_files(run)
+    watcher = vars(builtins)[WATCHER] = _Watcher()
+    run.report["extra"] = watcher.sites
+    torch.jit._state.disable()  # TorchScript could not compile the rewritten text
+    run.leaky = True
