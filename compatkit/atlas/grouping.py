@@ -19,7 +19,6 @@ from .view import DTYPES
 
 _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
-_NOT_FINITE = ("nan", "inf", "-inf")
 _DEADLY = ("crash", "hang")
 _SMALL = 8
 _SLIGHT = 1e-5
@@ -73,9 +72,7 @@ def messages(record: Record) -> list[str]:
 
 def _gist(record: Record) -> list[object]:
     """What a smaller example must keep, to show the same fault and not another."""
-    infinite = any(
-        d.data.get(side) in _NOT_FINITE for d in record.differences for side in ("left", "right")
-    )
+    infinite = any("rtol" in d.details and "gap" not in d.data for d in record.differences)
     return [kind(record), infinite, _is_slight(record), *messages(record)]
 
 

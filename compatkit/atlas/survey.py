@@ -12,9 +12,11 @@ from typing import NamedTuple
 from ..core import storage
 from ..core.messages import Json
 from ..core.record import Record
-from ..judge.verdicts import doubt, withdraw
+from ..judge.findings import doubt
+from ..judge.verdicts import withdraw
 from ..running.runner import stream
 from ..views import listing
+from ..views.reasons import worded
 from . import grouping, renames
 from .plan import Batch, Plan
 from .probes.op_db_messages import Entry
@@ -205,7 +207,7 @@ class _Survey:
         for outcome in record.outcomes:
             if outcome.verdict == "differs":
                 withdraw(outcome, doubt("unconfirmed"))
-        self._count(record, 1)
+        self._count(worded(record), 1)
         self.tally[record.labels["op"]][record.labels["dtype"]]["unconfirmed"] = 1
         self.lines[place] = storage.line(record)
 

@@ -12,10 +12,11 @@ from ..core.observation import Observation
 from ..core.outcome import Difference, Doubt
 from ..core.record import Record
 from ..judge.diff import NUMERIC
+from ..judge.findings import doubt, error_data
 from ..judge.trees import differ
-from ..judge.verdicts import doubt, withdraw
-from ..views import wording
+from ..judge.verdicts import withdraw
 from ..views.export import side_script
+from ..views.reasons import worded
 from .invariants import also_valid
 from .samples import Trial
 
@@ -37,7 +38,7 @@ def _before_the_op(trial: Trial, reference: Observation, candidate: Observation)
         if name and re.search(rf"[(=, ]torch\.{name}(?=[,)])", trial.call):
             return doubt("lacks-constant", side=seen.target, name=name)
     if reference.error and not trial.sample.invalid and trial.form == "own":
-        return doubt("reference-lacks", error=wording.error_sentence(reference.error))
+        return doubt("reference-lacks", error=error_data(reference.error))
     # Our own have plain inputs, and may write to them through a view or an array.
     for name in trial.sample.tensors if trial.form != "own" else ():
         left, right = reference.tensors.get(name), candidate.tensors.get(name)
@@ -85,3 +86,4 @@ def vet(pairs: Sequence[tuple[Trial, Record]]) -> None:
                 what := also_valid(trial, reference, seen)
             ):
                 withdraw(outcome, doubt("unspecified", what=what), lambda d: d.aspect in NUMERIC)
+        worded(record)

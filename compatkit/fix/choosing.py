@@ -21,7 +21,7 @@ from ..running.runner import stream
 from . import options
 from .catalogue import catalogue
 from .options import Option, Options
-from .probes.porting import Call
+from .probes.messages import Operands as Call
 from .sites import Site
 
 SHORT = 12
@@ -114,8 +114,8 @@ def _atom(text: str) -> str:
 def _tensors(call: Call) -> dict[str, tuple[str, np.ndarray]]:
     items = call["tensors"].items()
     return {
-        name: (dtype, np.frombuffer(data, carrier).reshape(shape))
-        for name, (dtype, carrier, shape, data) in items
+        name: (t["dtype"], np.frombuffer(t["data"], t["carrier"]).reshape(t["shape"]))
+        for name, t in items
     }
 
 
@@ -136,7 +136,7 @@ def _others(sample: Sample) -> Iterator[tuple[str, Sample]]:
         yield _RARE[2], changed(lambda at, v: v if at else draw(0, 200, v.shape).round())
     elif dtype.startswith("int"):
         yield "on other values", changed(lambda at, v: v if at else -np.flip(v))
-    named = re.search(r"ignore_index(?:=\(?|': )(-?\d+)", sample.calls["call"])
+    named = re.search(r"ignore_index(?:=\(?|\W: )(-?\d+)", sample.calls["call"])
     if named or re.search("cross_?entropy", sample.op, re.IGNORECASE):
 
         def ignoring(at: int, v: np.ndarray) -> np.ndarray:
@@ -200,7 +200,7 @@ class Chooser:
             leaves = (
                 [k for k, (d, _) in tensors.items() if "float" in d]
                 if self._template.grad
-                else given["tracked"]
+                else [k for k, t in given["tensors"].items() if t["tracked"]]
             )
             is_varied = bool(tensors) and not words
             sample = Sample(op, "", dtype, tensors, {"call": code}, varied=is_varied, leaves=leaves)

@@ -247,7 +247,7 @@ class Options:
             return
         call, places = site.seen["calls"][0], [at for at, text in enumerate(site.operands) if text]
         dtypes = {
-            at: call["tensors"][t][0]
+            at: call["tensors"][t]["dtype"]
             for at, t in zip(places, call["texts"])
             if t in call["tensors"]
         }

@@ -7,11 +7,11 @@ import threading
 
 import ipywidgets
 
-from ..comparison import Comparison
 from ..core.errors import UsageError
 from ..core.record import Record
+from ..running.latest import Latest
 from ..views import export, html
-from ..views.widgets import Latest, button, problem, row
+from ..views.widgets import button, problem, row
 from . import porter
 
 SEARCHING = html.banner("inconclusive", "looking for a fix…")
@@ -38,7 +38,7 @@ def can_fix(record: Record) -> bool:
 
 def fix_html(record: Record, cancel: threading.Event) -> str:
     try:
-        found = porter.fix(Comparison.of(record), cancel, partial=True)
+        found = porter.fix(record, cancel, partial=True)
     except UsageError as error:
         return problem(error)
     return found._repr_html_() if found else "<div>The code is not valid Python.</div>"
