@@ -1,11 +1,17 @@
-"""Has one target's workers run some cases, whatever those do to their process."""
+"""Has one target's workers run some cases, whatever those do to their process.
+
+Cases share a worker, so one may harm the next. A case is therefore run again if a check shows that
+its process may have been changed before it, and is only blamed for a death that it has alone.
+"""
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from ..core.case import Case
 from ..core.errors import UsageError
@@ -27,15 +33,33 @@ _ATTEMPTS = 3
 """How often a case is started if its worker keeps being killed from outside."""
 _WARM_SECONDS = 0.5
 """How long a warm run waits for a used worker. A hang must be shown in a fresh one anyway."""
+_SHORTEST_JOB = 16
 
 
 def working_directory() -> str:
+    """Returns the caller's working directory, which must still exist."""
     try:
         return os.getcwd()
     except FileNotFoundError:
         raise UsageError(
             "the working directory has been deleted. Change to another, with os.chdir or %cd."
         ) from None
+
+
+@dataclass
+class _Attempt:
+    """One worker's try at some runs, which are known by their positions."""
+
+    worker: Worker
+    sent: list[int]
+    done: list[int] = field(default_factory=list)
+    death: Observation | None = None
+    """How the worker died, if it did so before the last report."""
+
+    @property
+    def untrusted(self) -> list[int]:
+        """The finished runs that came after one which may have changed the process."""
+        return self.done[len(self.done) - self.worker.suspects + 1 :]
 
 
 class Side:
@@ -49,16 +73,69 @@ class Side:
         tool: Tool | None,
         warm: bool = False,
     ) -> None:
-        """A `warm` side takes a worker that an earlier run has left as it was, if there is one."""
-        self.asks, self.at, self.cancel, self.tool, self.warm = asks, at, cancel, tool, warm
-        self.target = asks[0].case.targets[at]
-        self.label = labels(asks[0].case.targets)[at]
-        self.cwd = working_directory()
-        source(self.target).prepare()
+        """`at` is the target's position. A `warm` side takes a used worker, if one is clean."""
+        self._asks, self._at, self._cancel, self._tool, self._warm = asks, at, cancel, tool, warm
+        targets = asks[0].case.targets
+        self._target, self._label = targets[at], labels(targets)[at]
+        self._has_torch = any(target.framework == "torch" for target in targets)
+        self._cwd = working_directory()
+        self._source = source(self._target)
+        self._source.prepare()
+
+    def observe(
+        self, indices: Sequence[int], checks_heap: bool = False, careful: bool = False
+    ) -> Generator[Item]:
+        """Yields None once work is under way, then each run's observation.
+
+        A run may be yielded again, if it later turns out that its process was not as it should be.
+        `careful` workers check their state after each case.
+        """
+        todo, size, kills = deque(indices), len(indices), 0
+        workers = source(self._target, checks_heap)
+        while todo:
+            try:
+                worker = workers.take(self._cancel, self._warm or bool(self._asks[todo[0]].setup))
+            except Unavailable as reason:
+                for index in todo:
+                    yield index, Observation(self._label, "unavailable", reason=str(reason))
+                return
+            attempt = _Attempt(worker, list(itertools.islice(todo, size)))
+            try:
+                self._send(attempt, careful)
+                yield None
+                yield from self._collect(attempt)
+            finally:
+                untrusted, is_used = attempt.untrusted, bool(attempt.done) or worker.jobs > 1
+                workers.give_back(worker)
+            for _ in attempt.done:
+                todo.popleft()
+            if untrusted:
+                yield from self.observe(untrusted, checks_heap, careful=True)
+            if attempt.death:
+                kills += worker.was_killed
+                if worker.was_killed and kills < _ATTEMPTS:
+                    continue
+                if is_used:
+                    yield from self._blame(attempt.done, todo.popleft(), checks_heap)
+                else:
+                    yield todo.popleft(), attempt.death
+            # A long job is not sent again and again to workers that soon end.
+            size = max(_SHORTEST_JOB, 4 * len(attempt.done))
+
+    def _send(self, attempt: _Attempt, careful: bool) -> None:
+        if careful:
+            checks = "always"
+        elif len(attempt.sent) > 1 or self._source.reuses or self._warm:
+            checks = "sometimes"
+        else:  # the worker will most likely end after this one case
+            checks = "never"
+        requests = [self._request(self._asks[index]) for index in attempt.sent]
+        attempt.worker.send_cases(requests, self._cwd, checks)
 
     def _request(self, ask: Ask) -> Request:
         case = ask.case
-        code, by_hand = case.code_for(self.target), case.is_hand_written(self.target)
+        by_hand = case.is_hand_written(self._target)
+        code = case.code_for(self._target)
         return {
             "code": code,
             "path": case.path,
@@ -66,110 +143,76 @@ class Side:
             "grad": case.grad,
             "tf32": case.tf32,
             "cuda_as_cpu": case.cuda_as_cpu,
-            "native": by_hand or all(target.framework != "torch" for target in case.targets),
+            "native": by_hand or not self._has_torch,
             "rewritten": bool(case.sides),
-            "tool": self.tool(case, self.at) if self.tool else None,
+            "tool": self._tool(case, self._at) if self._tool else None,
             "setup": ask.setup,
         }
 
-    def observe(
-        self, indices: Sequence[int], checked: bool = False, careful: bool = False
-    ) -> Generator[Item]:
-        """Yields None once work is under way, then each run's observation.
-
-        A run may be yielded again, if it later turns out that its process was not as it should be.
-        `careful` workers check their state after each case, and `checked` ones their heap.
-        """
-        todo, size, kills = deque(indices), len(indices), 0
-        pool = source(self.target, checked)
-        while todo:
-            try:
-                worker = pool.take(self.cancel, self.warm or bool(self.asks[todo[0]].setup))
-            except Unavailable as reason:
-                for index in todo:
-                    yield index, Observation(self.label, "unavailable", reason=str(reason))
-                return
-            job = list(todo)[:size]
-            done: list[int] = []
-            try:
-                requests = [self._request(self.asks[index]) for index in job]
-                checks = len(job) > 1 or pool.reuses or self.warm
-                worker.send(self.cwd, requests, careful, checks)
-                yield None
-                dead = yield from self._collect(worker, job, done)
-            finally:
-                pool.give_back(worker)
-            for _ in done:
-                todo.popleft()
-            # The first case since the last good check met a clean process; the others may not have.
-            if doubtful := done[worker.vouched + 1 :]:
-                yield from self.observe(doubtful, checked, careful=True)
-            if dead and worker.was_killed and (kills := kills + 1) < _ATTEMPTS:
-                continue
-            if dead and (done or worker.jobs > 1):
-                yield from self._blame(done, todo.popleft(), checked)
-            elif dead:
-                yield todo.popleft(), dead
-            size = max(16, 4 * len(done))  # do not resend a long job to short-lived workers
-
-    def _collect(
-        self, worker: Worker, job: list[int], done: list[int]
-    ) -> Generator[Item, None, Observation | None]:
-        """Until the job is done or the worker retires. If it died, returns how."""
+    def _collect(self, attempt: _Attempt) -> Iterator[Item]:
+        """Yields what comes, until all runs are done and trusted, or the worker has ended."""
+        worker, sent, done = attempt.worker, attempt.sent, attempt.done
         phase = ""
-        while len(done) < len(job) or len(done) > worker.vouched + 1:
-            ask = self.asks[job[min(len(done), len(job) - 1)]]
-            timeout = ask.case.timeout
-            if self.warm and worker.jobs > 1 and not (ask.setup or source(self.target).reuses):
-                timeout = min(timeout, _WARM_SECONDS)
+        while len(done) < len(sent) or worker.suspects > 1:
+            timeout = self._timeout(worker, sent[min(len(done), len(sent) - 1)])
             try:
-                message = worker.receive(timeout, self.cancel, briefly=True)
+                message = worker.receive(timeout, self._cancel)
             except TimeoutError:
                 worker.close()
-                report: Report = {"status": "hang", "reason": f"did not finish in {timeout:g} s"}
-                break
+                self._note_death(attempt, "hang", f"did not finish in {timeout:g} s", phase)
+                return
             if message is None:
                 how, log = worker.autopsy()
-                report = {"status": "crash", "reason": f"crashed ({how})", "log": log}
-                if worker.was_killed:
-                    report = {
-                        "status": "unchecked",
-                        "reason": f"it was killed from outside ({how})",
-                    }
-                break
-            phase = message.get("phase", phase)
+                self._note_death(attempt, "crash", how, phase, log)
+                return
             if "report" in message:
-                done.append(job[len(done)])
+                done.append(sent[len(done)])
                 yield done[-1], self._observation(worker, message["report"])
-            elif "clean" not in message:
+            elif message.get("suspects"):  # it has found itself changed, and ended
+                return
+            else:
+                phase = message.get("phase", phase)
                 yield message.get("steps")
-            elif not message["clean"]:
-                return None
-        else:
-            return None
-        if phase and report["status"] != "unchecked":  # not in the user's call
-            report.update({"status": "unchecked", "reason": f"it {report['reason']} while {phase}"})
-        return self._observation(worker, report) if len(done) < len(job) else None
 
-    def _blame(self, before: Sequence[int], index: int, checked: bool) -> Iterator[Item]:
-        """Reruns a dead case alone. If it is innocent, looks for the culprit among those before."""
-        source(self.target, checked).forget_used()
-        alone = None
-        for item in self.observe([index], checked):
-            alone = item if isinstance(item, tuple) else alone
-            yield from () if isinstance(item, tuple) else [item]
-        assert alone
-        if alone[1].status not in ("crash", "hang") and not checked and not self.target.on_gpu:
-            for item in self.observe(before, checked=True):
+    def _timeout(self, worker: Worker, index: int) -> float:
+        ask = self._asks[index]
+        if self._warm and worker.jobs > 1 and not (ask.setup or self._source.reuses):
+            return min(ask.case.timeout, _WARM_SECONDS)
+        return ask.case.timeout
+
+    def _note_death(
+        self, attempt: _Attempt, status: str, how: str, phase: str, log: str = ""
+    ) -> None:
+        """Says why the next run has no report. A death in a `phase` of ours is not its fault."""
+        reason = f"crashed ({how})" if status == "crash" else how
+        if attempt.worker.was_killed:
+            status, reason, log = "unchecked", f"it was killed from outside ({how})", ""
+        elif phase:
+            status, reason = "unchecked", f"it {reason} while {phase}"
+        if len(attempt.done) < len(attempt.sent):
+            report: Report = {"status": status, "reason": reason, "log": log}
+            attempt.death = self._observation(attempt.worker, report)
+
+    def _blame(self, before: Sequence[int], index: int, checks_heap: bool) -> Iterator[Item]:
+        """Reruns a case that died in a used worker. If it lives, seeks the culprit before it."""
+        source(self._target, checks_heap).forget_used()
+        for item in self.observe([index], checks_heap):
+            if isinstance(item, tuple):
+                rerun = item[1]
+            else:
+                yield item
+        if rerun.status not in ("crash", "hang") and not checks_heap and not self._target.on_gpu:
+            for item in self.observe(before, checks_heap=True):
                 if isinstance(item, tuple) and item[1].status == "crash":
                     item[1].reason = "corrupted the heap (caught by the checking allocator)"
                 yield item
-        yield alone
+        yield index, rerun
 
     def _observation(self, worker: Worker, report: Report) -> Observation:
         hello = worker.hello
-        seen = Observation(self.label, **report, route=self.target.route)
+        seen = Observation(self._label, **report, route=self._target.route)
         seen.version, seen.python, seen.numpy = hello["version"], hello["python"], hello["numpy"]
-        devices = {node["device"] for node in seen.returned_tensors()}
-        seen.device = ", ".join(sorted(devices)) or ("" if self.target.on_gpu else "cpu")
+        seen.device = "cpu"
+        if self._target.on_gpu:  # no other worker can see a GPU
+            seen.device = ", ".join(sorted({node["device"] for node in seen.returned_tensors()}))
         return seen

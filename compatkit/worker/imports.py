@@ -2,55 +2,77 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 import types
-from collections.abc import Iterator
 
 from .frames import is_users
 
-_NEVER_SHADOWED = {"torch", "paddle", "numpy", "os", "io", "abc", "site", "codecs", "encodings"}
+_NEVER_SHADOWED = {
+    "torch", "paddle", "numpy", "os", "io", "abc", "site", "codecs", "encodings", "__main__",
+    *sys.builtin_module_names,
+}  # fmt: skip
 """The frameworks, and what Python has loaded before it looks beside a script."""
 
 
-def shadowing(folder: str) -> list[str]:
-    """The modules in `folder` that have the name of one that is loaded already."""
-    found = []
-    with contextlib.suppress(OSError):
-        for entry in os.listdir(folder):
-            name = entry.removesuffix(".py")
-            if name in sys.modules and name not in (*_NEVER_SHADOWED, *sys.builtin_module_names):
-                package = os.path.join(folder, entry, "__init__.py")
-                found += [name] if name != entry or os.path.exists(package) else []
-    return [name for name in found if name != "__main__"]
+class UserModules:
+    """Makes the user's folders importable for each case of a job, between `begin` and `end`."""
 
+    def __init__(self, cwd: str) -> None:
+        self._cwd, self._folder = cwd, ""
+        self._path = sys.path[:]
+        self._shadowing: list[str] = []
+        self._above: list[str] = []
+        """The entries of the path that hold the user's folders."""
+        self._hidden: dict[str, types.ModuleType] = {}
+        self._module_count = 0
 
-@contextlib.contextmanager
-def beside(folder: str, cwd: str, shadowed: list[str]) -> Iterator[list[types.ModuleType]]:
-    """Gives a list that ends up holding the modules that were newly imported."""
-    hidden = {}
-    if shadowed:
-        names = [name for name in sys.modules if name.partition(".")[0] in shadowed]
-        hidden = {name: sys.modules.pop(name) for name in names}
-    path, count = sys.path[:], len(sys.modules)
-    # Python lists a folder again when its time changes, which a private folder's does not.
-    for entry in path:
-        if folder.startswith(entry) or cwd.startswith(entry):
+    def begin(self, folder: str) -> None:
+        """Puts a script's folder first on the path, and hides the modules that it shadows."""
+        if folder != self._folder:
+            self._folder, self._shadowing = folder, _shadowing(folder)
+            self._above = [
+                each for each in self._path if folder.startswith(each) or self._cwd.startswith(each)
+            ]
+        if self._shadowing:
+            names = [name for name in sys.modules if name.partition(".")[0] in self._shadowing]
+            self._hidden = {name: sys.modules.pop(name) for name in names}
+        # Python lists a folder again when its time changes, which a private folder's does not.
+        for entry in self._above:
             sys.path_importer_cache.pop(entry, None)
-    sys.path[:] = [folder, *path, cwd]
-    imported: list[types.ModuleType] = []
+        sys.path[:] = [folder, *self._path, self._cwd]
+        self._module_count = len(sys.modules)
+
+    def end(self) -> list[types.ModuleType]:
+        """Undoes `begin`, and forgets the user's modules. Returns all that were newly imported."""
+        imported = []
+        if len(sys.modules) > self._module_count:
+            for name, module in list(sys.modules.items())[self._module_count :]:
+                if isinstance(module, types.ModuleType):
+                    imported.append(module)
+                    is_plain_folder = vars(module).get("__file__", "") is None
+                    if is_plain_folder or is_users(module):
+                        del sys.modules[name]
+        for entry in set(sys.path).difference(self._path):
+            sys.path_importer_cache.pop(entry, None)
+        sys.path[:] = self._path
+        sys.modules.update(self._hidden)
+        self._hidden = {}
+        return imported
+
+
+def _shadowing(folder: str) -> list[str]:
+    """Names the modules in `folder` that have the name of one that is loaded already."""
     try:
-        yield imported
-    finally:
-        for name in list(sys.modules)[count:] if len(sys.modules) > count else ():
-            module = sys.modules[name]
-            if not isinstance(module, types.ModuleType):
-                continue
-            if is_users(module) or vars(module).get("__file__", "") is None:  # or a plain folder
-                del sys.modules[name]
-            imported.append(module)
-        for entry in set(sys.path).difference(path):
-            sys.path_importer_cache.pop(entry, None)
-        sys.path[:] = path
-        sys.modules.update(hidden)
+        entries = os.listdir(folder)
+    except OSError:
+        return []
+    found = []
+    for entry in entries:
+        name = entry.removesuffix(".py")
+        is_taken = name in sys.modules and name not in _NEVER_SHADOWED
+        if is_taken and (
+            name != entry or os.path.exists(os.path.join(folder, name, "__init__.py"))
+        ):
+            found.append(name)
+    return found

@@ -1,9 +1,8 @@
-"""The life of a worker process: load a framework, then fork workers or be one."""
+"""Serves as a worker that runs cases: loads a framework, says hello, and answers jobs."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import importlib
 import logging
@@ -15,19 +14,21 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import IO
 
 import numpy as np
 
-from ..core.messages import Hello, Job, Message, Request
-from ..core.wire import Unchecked, receive, send
-from . import imports
+from ..core import wire
+from ..core.messages import Request
 from .execute import Instruments, Run
-from .files import FILES, TREE, native
+from .files import FILES, TREE
+from .forking import fork_on_request
+from .imports import UserModules
 from .state import State
 
 _CHECK_SECONDS = 0.5
+"""The longest that a job's cases go on without a thorough check of the process."""
 _ADAPTERS = {
     ("numpy", ""): "base.Adapter",
     ("torch", ""): "torch.Torch",
@@ -44,53 +45,43 @@ _WARM_UP: Request = {
 
 
 def main(framework: str, route: str, device: str, memory: str, control: str = "") -> None:
-    # Paddle writes crash reports to stdout, so the protocol moves off the standard descriptors.
-    reader: IO[bytes] = os.fdopen(os.dup(0), "rb")
-    writer: IO[bytes] = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    """Lives a worker's life. With a `control` socket, it is this process's children that do."""
+    reader, writer = wire.take_standard_streams()
     gc.disable()  # loading makes many objects and no garbage
     try:
-        kit = _load(framework, route, device)
+        instruments = _load(framework, route, device)
     except Exception as error:
-        reason = str(error) if isinstance(error, Unchecked) else _cannot_load(framework, error)
-        send(writer, {"unavailable": reason})
+        reason = _why_unavailable(framework, error)
+        wire.send(writer, wire.Hello(unavailable=reason, lacks_gpu=isinstance(error, wire.NoGpu)))
         return
-    adapter, state = kit.adapter, State(kit.adapter)
+    state = State(instruments.adapter)
     state.install()
-    hello: Hello = {
-        "numpy": np.__version__,
-        "version": str(adapter.lib.__version__),
-        "python": platform.python_version(),
-        "gpu_build": adapter.has_gpu_build(),
-    }
-    limit = int(memory) if device == "cpu" else 0  # CUDA maps far more than it uses
     # Children inherit the lazy set-up. But a conversion uses up its process, and an Executor
     # starts threads, whose locks would now and then hang a child.
     if control and route not in ("convert", "static"):
-        Run(kit, _WARM_UP, lambda message: None).observe()
+        Run(instruments, _WARM_UP, lambda message: None).observe()
+    hello = wire.Hello(
+        numpy=np.__version__,
+        version=str(instruments.adapter.lib.__version__),
+        python=platform.python_version(),
+        gpu_build=instruments.adapter.has_gpu_build(),
+    )
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     state.remember()
+    _limit_memory(int(memory) if device == "cpu" else 0)  # CUDA maps far more than it uses
     gc.freeze()
     gc.enable()
-    send(writer, {**hello, "pid": os.getpid()})
+    wire.send(writer, {**hello, "pid": os.getpid()})
     if control:
         reader.close()
         writer.close()
-        reader, writer = _fork_on_request(socket.socket(fileno=int(control)))
-        send(writer, {**hello, "pid": os.getpid()})
+        reader, writer = fork_on_request(socket.socket(fileno=int(control)))
+        wire.send(writer, {**hello, "pid": os.getpid()})
     try:
-        _limit_memory(limit)
-        _work(kit, state, reader, writer)
+        _Worker(instruments, state, writer).serve(reader)
     except BaseException:
-        traceback.print_exc()
+        traceback.print_exc(file=sys.__stderr__)
     os._exit(0)
-
-
-def _cannot_load(framework: str, error: Exception) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name == framework:
-        package = "paddlepaddle" if framework == "paddle" else framework
-        return f"{framework} is not installed in its interpreter (pip install {package})"
-    return f"{framework} failed to load: {type(error).__name__}: {error}"
 
 
 def _load(framework: str, route: str, device: str) -> Instruments:
@@ -98,48 +89,27 @@ def _load(framework: str, route: str, device: str) -> Instruments:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         adapter = getattr(importlib.import_module(f".adapters.{module}", __package__), name)()
-        native.redirect(framework, adapter.lib)
-        kit = Instruments(adapter)
+        instruments = Instruments(adapter)
         adapter.start(device)
     # Paddle sets up the root logger, which would make the user's `basicConfig` do nothing.
     logging.root.handlers.clear()
     logging.root.setLevel(logging.WARNING)
     sys.dont_write_bytecode = True
     os.environ["MPLBACKEND"] = "agg"
-    return kit
+    return instruments
 
 
-def _fork_on_request(control: socket.socket) -> tuple[IO[bytes], IO[bytes]]:
-    """Serve the library until it goes. Returns only in a new child, with the child's streams.
-
-    A request is two descriptors (fork a child that talks and logs on them) or a process id
-    (reap that child; a positive id also asks for its exit code).
-    """
-    while True:
-        message, descriptors, _, _ = socket.recv_fds(control, 8, 2)
-        if not message:
-            os._exit(0)
-        if not descriptors:
-            pid = int.from_bytes(message, "little", signed=True)
-            code = os.waitstatus_to_exitcode(os.waitpid(abs(pid), 0)[1])
-            if pid > 0:
-                control.send(message + code.to_bytes(8, "little", signed=True))
-            continue
-        channel, log = descriptors
-        if os.fork() == 0:
-            os.setpgid(0, 0)
-            control.close()
-            os.dup2(log, 1)
-            os.dup2(log, 2)
-            os.close(log)
-            os.set_inheritable(channel, False)
-            return os.fdopen(channel, "rb"), os.fdopen(os.dup(channel), "wb", 1 << 16)
-        os.close(channel)
-        os.close(log)
+def _why_unavailable(framework: str, error: Exception) -> str:
+    if isinstance(error, wire.Unchecked):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name == framework:
+        package = "paddlepaddle" if framework == "paddle" else framework
+        return f"{framework} is not installed in its interpreter (pip install {package})"
+    return f"{framework} failed to load: {type(error).__name__}: {error}"
 
 
 def _limit_memory(limit: int) -> None:
-    """Let the snippet allocate `limit` bytes beyond what is loaded. Only Linux enforces this."""
+    """Lets the snippet allocate `limit` bytes beyond what is loaded. Only Linux enforces this."""
     if sys.platform == "linux":
         import resource
 
@@ -151,65 +121,85 @@ def _limit_memory(limit: int) -> None:
                 resource.setrlimit(resource.RLIMIT_DATA, (loaded + limit, loaded + limit))
 
 
-def _work(kit: Instruments, state: State, reader: IO[bytes], writer: IO[bytes]) -> None:
-    """Answers jobs, case by case, and stops once this process can no longer be trusted."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    pid = os.getpid()
+def _set_variables(values: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Sets environment variables, or removes those that are None. Returns what they were."""
+    before = {}
+    for name, value in values.items():
+        before[name] = os.environ.pop(name, None)
+        if value is not None:
+            os.environ[name] = value
+    return before
 
-    def answer(message: Message) -> None:
-        if os.getpid() != pid:  # the snippet forked
+
+class _Worker:
+    """Answers jobs, case by case, for as long as this process is as it was when it had loaded."""
+
+    def __init__(self, instruments: Instruments, state: State, writer: IO[bytes]) -> None:
+        self._instruments, self._state, self._writer = instruments, state, writer
+        self._pid = os.getpid()
+        self._suspects = 0
+        """How many cases have run since the last check."""
+
+    def serve(self, reader: IO[bytes]) -> None:
+        """Returns once the library has gone, or a check has failed."""
+        while (job := wire.receive(reader)) is not None:
+            self._send({"phase": ""})  # shows that this process was alive to take the job
+            if not (self._run_cases(job) if job else self._check()):
+                return
+            self._instruments.adapter.release()
+
+    def _send(self, message: wire.Message) -> None:
+        if os.getpid() != self._pid:  # the snippet forked
             os._exit(0)
-        send(writer, message, FILES.public)
+        wire.send(self._writer, message, FILES.public)
 
-    while job := receive(reader):
-        answer({"phase": ""})  # shows that this process was alive to take the job
-        if not _do(job, kit, state, answer):
-            return
-        kit.adapter.release()
+    def _run_cases(self, job: wire.Job) -> bool:
+        """Reports on each case, and checks the process as the job asks. False if a check fails."""
+        modules = UserModules(job["cwd"])
+        last_check = time.monotonic()
+        for request in job["requests"]:
+            may_have_written = self._run_case(job, request, modules)
+            is_due = (
+                job["checks"] == "always"
+                or may_have_written
+                or self._state.changed
+                or request is job["requests"][-1]
+                or time.monotonic() - last_check > _CHECK_SECONDS
+            )
+            if is_due and job["checks"] != "never":
+                if not self._check():
+                    return False
+                last_check = time.monotonic()
+        return True
 
-
-@contextlib.contextmanager
-def _environment(changes: Mapping[str, str | None]) -> Iterator[None]:
-    def apply(values: Mapping[str, str | None]) -> None:
-        for name, value in values.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
-
-    before = {name: os.environ.get(name) for name in changes}
-    apply(changes)
-    try:
-        yield
-    finally:
-        apply(before)
-
-
-def _do(job: Job, kit: Instruments, state: State, answer: Callable[[Message], None]) -> bool:
-    shadowing = functools.lru_cache(None)(imports.shadowing)
-    checked = time.monotonic()
-    for request in job["requests"]:
-        path = request["path"]
-        folder = os.path.dirname(path) if path else job["cwd"]
-        modules = imports.beside(folder, job["cwd"], shadowing(folder))
-        with _environment(job["environment"]), modules as imported:
-            FILES.begin(job["scratch"], job["cwd"], folder)
-            run = Run(kit, {**request, "path": path and TREE.private(path)}, answer)
-            report = run.observe()
-            if FILES.refused:
-                report = {"status": "unchecked", "reason": FILES.refused}
-        answer({"report": report})
+    def _run_case(self, job: wire.Job, request: Request, modules: UserModules) -> bool:
+        """Reports on one case. Returns whether its code may have set an attribute."""
+        folder = os.path.dirname(request["path"]) if request["path"] else job["cwd"]
+        variables = _set_variables(job["environment"])
+        modules.begin(folder)
+        FILES.begin(job["scratch"], job["cwd"], folder)
+        if request["path"]:
+            request = {**request, "path": TREE.private(request["path"])}
+        run = Run(self._instruments, request, self._send)
+        report = run.observe()
+        imported = modules.end()
+        _set_variables(variables)
+        if reason := FILES.refused:
+            report = {"status": "unchecked", "reason": reason}
+        self._send({"report": report})
+        self._suspects += 1
         TREE.end()
-        wrote = state.after_case(imported, run.take_code())
-        state.changed |= run.leaky
-        is_last = request is job["requests"][-1]
-        is_due = job["careful"] or time.monotonic() - checked > _CHECK_SECONDS
-        if job["checks"] and (state.changed or wrote or is_last or is_due):
-            if not _is_clean(kit, state, answer):
-                return False
-            checked = time.monotonic()
-    return bool(job["requests"]) or _is_clean(kit, state, answer)
+        may_have_written = self._state.after_case(imported, run.take_code())
+        self._state.changed |= run.leaky
+        return may_have_written
 
-
-def _is_clean(kit: Instruments, state: State, answer: Callable[[Message], None]) -> bool:
-    kit.calls.set_hooks(None)
-    as_it_was = state.is_as_it_was()
-    answer({"clean": as_it_was and not state.changed, "just_the_last": as_it_was})
-    return as_it_was and not state.changed
+    def _check(self) -> bool:
+        """Compares this process with how it was, and tells the library. True if it may go on."""
+        self._instruments.calls.set_hooks(None)
+        if self._state.is_as_it_was():
+            # What the quick check after each case has seen can only be the last one's doing.
+            self._suspects = 1 if self._state.changed else 0
+        else:
+            self._suspects = max(self._suspects, 1)
+        self._send({"suspects": self._suspects})
+        return not self._suspects

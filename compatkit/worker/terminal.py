@@ -6,65 +6,67 @@ import contextlib
 import ctypes
 import functools
 import os
-import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 from ..core.messages import Report
-from .files.programs import is_the_users
-from .patches import FOR_LIFE, Function
+from .files import programs
 
 _MAX_BYTES = 2_000_000
 _LIBC = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 def install() -> None:
-    """A worker's standard error is the frameworks' log, but that of the user's child is output."""
-
-    def starting(real: Function) -> Function:
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            with _redirected(2, 1) if is_the_users() else contextlib.nullcontext():
-                return real(*args, **kwargs)
-
-        return relay
-
-    FOR_LIFE.wrap(subprocess.Popen, "__init__", starting)
-    FOR_LIFE.wrap(os, "system", starting)
-
-
-@contextlib.contextmanager
-def _redirected(descriptor: int, to: int) -> Iterator[None]:
-    saved = os.dup(descriptor)
-    os.dup2(to, descriptor)
-    try:
-        yield
-    finally:
-        os.dup2(saved, descriptor)
-        os.close(saved)
+    """Does nothing."""
 
 
 @functools.cache
 def _nameless_file(pid: int) -> IO[bytes]:
-    """One for all the cases of a process, as making it takes longer than a small case."""
+    """Returns one file for all the cases of a process, as making it costs more than a case."""
     if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("terminal"), "w+b", buffering=0)
     return tempfile.TemporaryFile(buffering=0)
 
 
+def begin() -> None:
+    """Leads the descriptor of standard output to a file, where it stays between cases."""
+    os.dup2(_nameless_file(os.getpid()).fileno(), 1)
+    # Our own standard error is the frameworks' log, but that of the user's program is output.
+    programs.stderr_is_output = True
+
+
+def take() -> str:
+    """Returns what has reached that descriptor since the last call."""
+    file = _nameless_file(os.getpid())
+    _LIBC.fflush(None)
+    if sys.__stdout__ and not sys.__stdout__.closed:
+        sys.__stdout__.flush()
+    if not (size := file.seek(0, os.SEEK_END)):
+        return ""
+    text = _read(file, size)
+    file.truncate(file.seek(0))
+    return text
+
+
 @contextlib.contextmanager
 def listening(report: Report) -> Iterator[None]:
     """Reports what reaches the descriptor of standard output meanwhile."""
-    file = _nameless_file(os.getpid())
-    with _redirected(1, file.fileno()):
-        try:
-            yield
-        finally:
-            _LIBC.fflush(None)
-            if sys.__stdout__ and not sys.__stdout__.closed:
-                sys.__stdout__.flush()
-            if size := file.seek(0, os.SEEK_END):
-                file.seek(max(size - _MAX_BYTES, 0))
-                report["terminal"] = file.read().decode(errors="replace")
-                file.truncate(file.seek(0))
+    begin()
+    try:
+        yield
+    finally:
+        if text := take():
+            report["terminal"] = text
+
+
+def _read(file: IO[bytes], size: int) -> str:
+    """Returns a file's text. A checksum stands for all but the end of a long one."""
+    file.seek(0)
+    checksum = 0
+    while (excess := size - _MAX_BYTES - file.tell()) > 0:
+        checksum = zlib.crc32(file.read(min(excess, _MAX_BYTES)), checksum)
+    start = f"[{file.tell()} bytes, with the checksum {checksum:08x}]\n" if file.tell() else ""
+    return start + file.read().decode(errors="replace")

@@ -11,6 +11,7 @@ import pytest
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.running.functions import Died, call
 from compatkit.running.parallel import spread
 
 CODES = [f"torch.arange(9.)[{start}:].narrow(0, 0, 2)" for start in range(6)]
@@ -41,12 +42,20 @@ def test_a_task_whose_process_is_killed_runs_again(tmp_path):
     assert list(spread(die_once, paths, jobs=2)) == paths
 
 
+def test_a_modules_calls_share_a_process_until_it_dies():
+    first = call("os", "getpid")
+    assert call("os", "getpid") == first != os.getpid()
+    with pytest.raises(Died, match="exit code 3"):
+        call("os", "_exit", 3)
+    assert call("os", "getpid") != first
+
+
 def test_an_error_in_a_task_reaches_the_caller():
     with pytest.raises(ValueError, match="invalid literal"):
         list(spread(int, ["1", "x"], jobs=2))
 
 
-def test_a_task_does_not_share_stdin_with_the_thread_that_reads_calls():
+def test_a_task_cannot_read_the_workers_jobs_from_stdin():
     assert all(
         os.path.samestat(each, os.stat(os.devnull)) for each in spread(os.fstat, [0], jobs=2)
     )

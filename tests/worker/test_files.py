@@ -196,17 +196,16 @@ def steps():
     here = pathlib.Path.cwd()
     yield attempt(os.rmdir, 'pretrained'), attempt(os.mkdir, 'model.pt'), attempt(open, 'no/a', 'w')
     yield attempt(open, 'model.pt', 'x'), attempt(os.rename, 'absent', 'model.pt')
-    yield attempt(os.link, 'data.h5', 'model.pt'), attempt(os.listdir, 'model.pt')
+    yield attempt(os.listdir, 'model.pt')
     open('rotated.pt', 'w').write('through a link')
     yield open('best').read(), os.path.islink('best'), pathlib.Path('best').resolve().name
-    os.unlink('best'), os.symlink('data.h5', 'best'), open('weights/more', 'w').close()
-    yield sorted(os.listdir('pretrained')), os.readlink('best')
-    os.rename('weights', 'moved'), os.remove('moved/more')
-    os.rename('pretrained', 'kept'), os.mkdir('pretrained'), os.symlink('kept', 'last')
-    yield os.listdir('pretrained'), os.listdir('last'), os.readlink('last')
+    os.unlink('best'), open('weights/more', 'w').close()
+    yield sorted(os.listdir('pretrained')), os.path.lexists('best'), os.readlink('weights')
+    os.remove('weights/more'), os.rename('pretrained', 'kept'), os.mkdir('pretrained')
+    yield os.listdir('pretrained'), os.listdir('weights'), os.listdir('kept')
     with tempfile.NamedTemporaryFile('w', dir=here, delete=False) as draft:
         draft.write('new')
-    os.replace(draft.name, 'last/model.safetensors')
+    os.replace(draft.name, 'kept/model.safetensors')
     shutil.copytree('kept', 'a/b'), shutil.move('mask.png', 'a'), shutil.rmtree('kept')
     os.unlink('plain.npy', dir_fd=os.open(here, os.O_RDONLY)), os.chdir('a')
     paths = sorted(glob.glob('../**', recursive=True))
@@ -353,7 +352,6 @@ if __name__ == '__main__':
     "step",
     [
         "os.remove('model.pt' if y > 1.2 else 'data.h5')",
-        "os.symlink('model.pt' if y > 1.2 else 'data.h5', 'best')",
         "import threading; threading.Timer(0.2, np.save, ['late', y]).start()",
         "np.save(f'y.{os.getpid()}.npy', y)",
     ],
@@ -361,6 +359,63 @@ if __name__ == '__main__':
 def test_all_that_happens_to_files_is_compared(step):
     ck.compare(saving(step, "", RIGHT)).expect("same")
     ck.compare(saving(step, "", FAULT)).expect("differs")
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["os.symlink('model.pt', 'last')", "os.link('model.pt', 'last')", "os.rename('best', 'last')"],
+)
+def test_a_run_that_makes_or_moves_a_link_is_stopped(step, project):
+    (project / "best").symlink_to("model.pt")
+    before = contents(project)
+    code = saving(f"try:\n    {step}\nexcept OSError:\n    pass", "", RIGHT)
+    assert "the link" in str(ck.compare(code).expect("inconclusive"))
+    assert contents(project) == before
+
+
+def test_a_figure_is_compared_by_its_pixels():
+    code = saving("import matplotlib.pyplot as plt\nplt.barh([0, 1], [y[0], 2])", "", "VALUE")
+    right, faulty = ck.compare_many([code.replace("VALUE", each) for each in (RIGHT, FAULT)])
+    right.expect("same")
+    assert "figure 1" in str(faulty.expect("inconclusive"))
+
+
+def test_a_command_that_is_not_found_may_have_missed_a_private_file(project, require):
+    require(landlock.version(), "this kernel has no Landlock")
+    step = "open(path, 'w').write(f'echo {y}'), os.chmod(path, 0o700), os.system(path)"
+    result = ck.compare(saving(f"{step}\nos.remove(path)", project / "tool", FAULT))
+    assert "what `tool` did" in str(result.expect("inconclusive"))
+
+
+@pytest.mark.parametrize(
+    ("method", "step"),
+    [
+        ("spawn", "io.FileIO(path, 'w').write(y)"),
+        ("fork", "io.FileIO(path, 'w').write(y)"),
+        ("fork", "os.system(f'echo {y[0]} > {path}')"),
+    ],
+)
+def test_a_write_that_is_refused_to_a_child_is_a_doubt(method, step, project, is_enforced):
+    (project / "run.py").write_text(f"""import io, multiprocessing, os, numpy as np
+def save(path, y):
+    {step}
+def main():
+    arguments = r'{project}/plain.npy', np.ones(1)
+    multiprocessing.get_context('{method}').Process(target=save, args=arguments).start()
+    print(np.ones(1))
+if __name__ == '__main__':
+    main()""")
+    before = contents(project)
+    result = ck.compare(project / "run.py", ["numpy", "numpy"]).expect("inconclusive")
+    assert ("outside the private folder" if is_enforced else "kept private") in str(result)
+    assert contents(project) == before
+
+
+def test_all_that_native_code_prints_is_compared():
+    step = "os.write(1, b'%f' % y[0]), os.write(1, b'x' * 3_000_000)"
+    right, faulty = ck.compare_many([saving(step, "", each) for each in (RIGHT, FAULT)])
+    right.expect("same")
+    assert "checksum" in str(faulty.expect("inconclusive"))
 
 
 def test_a_closed_file_in_a_variable_holds_no_data():

@@ -1,4 +1,4 @@
-"""The folders in which libraries keep models that they download and kernels that they compile.
+"""Lists the folders in which libraries keep what they download or compile.
 
 These are written for real, so that the work is done once. Only the library that owns a folder may
 do so: what the user's code saves there is private, as anywhere else.
@@ -18,11 +18,12 @@ _shared: dict[str, tuple[str, ...]] = {}
 
 
 def _setting(name: str, *default: str) -> str:
+    """Returns the folder that an environment variable names, or else the default."""
     return os.path.abspath(os.path.expanduser(os.environ.get(name) or os.path.join(*default)))
 
 
 def compiled_kernels() -> str:
-    """torch looks for it in the temporary folder, which is private to each run."""
+    """Returns torch's folder for compiled kernels, which is in the real temporary folder."""
     user = "user"
     with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
         user = getpass.getuser()
@@ -68,7 +69,7 @@ def share(cwd: str) -> list[str]:
 
 
 def add(folder: str) -> None:
-    """Shares a folder of the kit's own. This comes before the first run."""
+    """Shares a folder of compatkit's own. This comes before the first run."""
     with contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
     _shared[os.path.join(folder, "")] = ("",)

@@ -23,7 +23,7 @@ _SAFETENSORS = {
 
 
 def read(path: str, data: bytes) -> Any:
-    """The values in a file. None if the format is not known."""
+    """Returns the values in a file. None if the format is not known."""
     if data.startswith(b"\x93NUMPY") or path.endswith(".npz"):
         loaded = np.load(io.BytesIO(data))
         return dict(loaded) if hasattr(loaded, "files") else loaded
@@ -47,7 +47,7 @@ class _DataOnly(pickle.Unpickler):
 
 
 def _pickles(data: bytes) -> Any:
-    """A file may hold several, one after the other."""
+    """Reads a pickle, or several that follow one another."""
     file, found = io.BytesIO(data), []
     while file.tell() < len(data):
         found.append(_DataOnly(file).load())

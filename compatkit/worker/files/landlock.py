@@ -17,7 +17,7 @@ _WRITE_FILE, _MAKE_OR_REMOVE, _MOVE, _TRUNCATE = 1 << 1, 0b111111111 << 4, 1 << 
 
 
 def version() -> int:
-    """The kernel's version of Landlock, or 0 if there is none."""
+    """Returns the kernel's version of Landlock, or 0 if there is none."""
     if sys.platform != "linux" or os.environ.get("COMPATKIT_LANDLOCK") == "0":
         return 0
     asked: int = ctypes.CDLL(None).syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)
@@ -25,7 +25,7 @@ def version() -> int:
 
 
 def allow_only(folders: list[str]) -> bool:
-    """From now on only these folders, shared memory and devices can be written.
+    """Forbids this process every write but to these folders, shared memory and devices.
 
     Returns False, having changed nothing, where there is no Landlock.
     """

@@ -1,4 +1,4 @@
-"""Native code opens files without Python's help. This leads it to the private tree.
+"""Leads native code, which opens files without Python's help, to the private tree.
 
 A relative path gets there by itself, once the working directory has been filled. An absolute path
 gets there only through the functions that are listed here.
@@ -14,19 +14,19 @@ import sys
 import types
 from typing import Any
 
-from ..frames import owner, owner_of
+from ..frames import owner, owner_of, wrapper
 from ..patches import FOR_LIFE, Function
 from .python import redirected
 from .tree import TREE
 
 
-def _like(lead: Function) -> Function:
-    """Native functions are strict about types, so a path that was bytes stays bytes."""
+def _keeping_bytes(lead: Function) -> Function:
+    """Has a path that was bytes stay bytes, as native functions are strict about types."""
     return lambda path: os.fsencode(lead(path)) if isinstance(path, bytes) else lead(path)
 
 
-_READS, _UPDATES = _like(TREE.to_read), _like(TREE.to_write)
-_REPLACES = _like(lambda path: TREE.to_write(path, keep=False))
+_READS, _UPDATES = _keeping_bytes(TREE.to_read), _keeping_bytes(TREE.to_write)
+_REPLACES = _keeping_bytes(lambda path: TREE.to_write(path, keep=False))
 _PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
     # By module: the function, what it does to the file, and its argument's position and keyword.
     "torch._C": [
@@ -71,15 +71,23 @@ _PATH_ARGUMENTS: dict[str, list[tuple[str, Function, int, str]]] = {
     "_gdbm": [("open", _UPDATES, 0, "")],
     "pyarrow.lib": [("memory_map", _READS, 0, "path")],
 }
+_FRAMEWORKS = ("torch", "paddle")
 _native_packages: set[str] = set()
+"""The packages with native code that are loaded, other than NumPy and the frameworks."""
 
 
 def install() -> None:
+    """Watches for native code being loaded."""
+    FOR_LIFE.wrap(importlib.machinery.FileFinder, "find_spec", _finding)
     FOR_LIFE.wrap(importlib.machinery.ExtensionFileLoader, "exec_module", _importing)
     FOR_LIFE.wrap(ctypes.CDLL, "__init__", redirected(_loading, 1, "name"))
 
 
 def redirect(name: str, module: types.ModuleType) -> None:
+    """Does nothing, as a framework is redirected when it is imported."""
+
+
+def _redirect(name: str, module: types.ModuleType) -> None:
     """Wraps the module's functions that take a path."""
     for dotted, lead, position, keyword in _PATH_ARGUMENTS.get(name, ()):
         *above, function = dotted.split(".")
@@ -87,53 +95,74 @@ def redirect(name: str, module: types.ModuleType) -> None:
         for each in above:
             holder = getattr(holder, each, None)
         _wrap(holder, function, redirected(lead, position, keyword))
-    if name in ("torch", "paddle") and _native_packages:
+    if name in _FRAMEWORKS and _native_packages:
         FOR_LIFE.wrap(builtins, "__import__", _importing_again)
     if name == "h5py.h5f":
         _wrap(module, "open", _opening_hdf5)
 
 
 def _wrap(holder: Any, name: str, around: Function) -> None:
-    if isinstance(real := getattr(holder, name, None), type):  # a name for annotations, too
-        relay = around(real)
-        members = {each: getattr(real, each) for each in dir(real) if each[0] != "_"}
-        members["__new__"] = lambda kind, *args, **kwargs: relay(*args, **kwargs)
+    """Wraps a function, or a class, which stays a class for the sake of annotations."""
+    if isinstance(function := getattr(holder, name, None), type):
+        make = around(function)
+        members = {each: getattr(function, each) for each in dir(function) if each[0] != "_"}
+        members["__new__"] = lambda kind, *args, **kwargs: make(*args, **kwargs)
         FOR_LIFE.set(holder, name, type(name, (), members))
     else:
         FOR_LIFE.wrap(holder, name, around)
 
 
-def _opening_hdf5(real: Function) -> Function:
-    def relay(name: Any, flags: int = 1, *args: Any, **kwargs: Any) -> Any:
-        return real((_UPDATES if flags & 1 else _READS)(name), flags, *args, **kwargs)
+def _opening_hdf5(function: Function) -> Function:
+    @wrapper
+    def wrapped(name: Any, flags: int = 1, *args: Any, **kwargs: Any) -> Any:
+        return function((_UPDATES if flags & 1 else _READS)(name), flags, *args, **kwargs)
 
-    return relay
+    return wrapped
 
 
-def _importing(real: Function) -> Function:
-    def relay(loader: Any, module: types.ModuleType) -> None:
-        real(loader, module)
-        redirect(loader.name, module)
+def _finding(function: Function) -> Function:
+    """Treats the import of a framework as that of a native module."""
+
+    @wrapper
+    def wrapped(finder: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        spec = function(finder, name, *args, **kwargs)
+        if name in _FRAMEWORKS and spec and spec.loader:
+            load = _importing(type(spec.loader).exec_module)
+            spec.loader.exec_module = types.MethodType(load, spec.loader)
+        return spec
+
+    return wrapped
+
+
+def _importing(function: Function) -> Function:
+    """Redirects a module once it is loaded. An unknown one has the working directory filled."""
+
+    @wrapper
+    def wrapped(loader: Any, module: types.ModuleType) -> None:
+        function(loader, module)
+        _redirect(loader.name, module)
         is_loaded_by_all = loader.name.partition(".")[0] in ("numpy", "ml_dtypes")
         if owner_of(loader.path, loader.name) in ("user", "package") and not is_loaded_by_all:
             _native_packages.add(loader.name.partition(".")[0])
             TREE.fill()
 
-    return relay
+    return wrapped
 
 
-def _importing_again(real: Function) -> Function:
-    """A framework may have loaded a native package before the run, as Paddle loads OpenCV."""
+def _importing_again(function: Function) -> Function:
+    """Notices the import of a package that was loaded before the run, as OpenCV is by Paddle."""
 
-    def relay(name: str, *args: Any, **kwargs: Any) -> Any:
+    @wrapper
+    def wrapped(name: str, *args: Any, **kwargs: Any) -> Any:
         if name.partition(".")[0] in _native_packages and owner(sys._getframe(1)) == "user":
             TREE.fill()
-        return real(name, *args, **kwargs)
+        return function(name, *args, **kwargs)
 
-    return relay
+    return wrapped
 
 
 def _loading(library: Any) -> Any:
+    """Says where ctypes finds a library, for which the working directory is filled."""
     if library is not None:
         TREE.fill()
     return TREE.to_read(library) if os.sep in str(library) else library

@@ -20,7 +20,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..frames import owner_of
+from ..frames import owner_of, wrapper
 from ..patches import FOR_LIFE, Function
 from .tree import TREE
 
@@ -32,9 +32,11 @@ _scandir = os.scandir
 
 
 def install() -> None:
+    """Replaces every function of Python's that takes a path."""
+
     def wrap(owner: Any, names: str, around: Wrapper) -> None:
         for name in names.split():
-            FOR_LIFE.wrap(owner, name, lambda real: Builtin(around(real)))
+            FOR_LIFE.wrap(owner, name, lambda function: Builtin(around(function)))
 
     wrap(builtins, "open", _opening)
     FOR_LIFE.set(io, "open", builtins.open)
@@ -47,9 +49,9 @@ def install() -> None:
     wrap(os, "mkdir", redirected(to_make))
     wrap(os, "remove unlink rmdir", redirected(TREE.to_remove))
     wrap(os, "chdir", redirected(TREE.enter))
-    wrap(os, "rename replace link", _moving)
-    wrap(os, "symlink", _linking)
-    wrap(os, "scandir", _listing(lambda entries: _Entries(entries)))
+    wrap(os, "rename replace", _moving)
+    wrap(os, "symlink link", _refusing_links)
+    wrap(os, "scandir", _listing(_Entries))
     wrap(os, "listdir", _listing(lambda entries: [each.name for each in entries]))
     wrap(sqlite3, "connect", redirected(_database, 0, "database"))
     for supported in (os.supports_follow_symlinks, os.supports_dir_fd, os.supports_fd):
@@ -73,23 +75,24 @@ def _redirect_imports() -> None:
     replaced = {"stat": os.stat, "listdir": os.listdir}
     FOR_LIFE.set(system, "_os", types.SimpleNamespace(**{**vars(system._os), **replaced}))
     FOR_LIFE.wrap(importlib.machinery.SourceFileLoader, "get_data", redirected(TREE.to_read, 1))
-    FOR_LIFE.wrap(importlib.machinery.FileFinder, "find_spec", _finding)
+    FOR_LIFE.wrap(importlib.machinery.FileFinder, "find_spec", _with_private_file)
     find_in = importlib.machinery.FileFinder.path_hook(*system._get_supported_file_loaders())
     sys.path_hooks.insert(1, lambda folder: find_in(TREE.original(folder) or folder))
 
 
-def _finding(real: Function) -> Function:
-    """A module of the project gets a private `__file__`, so what it saves beside it is private."""
+def _with_private_file(function: Function) -> Function:
+    """Gives a module of the project a private `__file__`, for what it saves beside itself."""
 
-    def relay(finder: Any, name: str, *args: Any, **kwargs: Any) -> Any:
-        spec = real(finder, name, *args, **kwargs)
+    @wrapper
+    def wrapped(finder: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        spec = function(finder, name, *args, **kwargs)
         if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            is_users = owner_of(spec.origin, name) == "user" and not name.startswith("compatkit")
+            is_users = owner_of(spec.origin, name) == "user"
             if is_users and TREE.in_project(spec.origin):
                 spec.origin = TREE.private(spec.origin)
         return spec
 
-    return relay
+    return wrapped
 
 
 def flush() -> None:
@@ -102,10 +105,11 @@ def flush() -> None:
 def redirected(lead: Function, position: int = 0, keyword: str = "path") -> Wrapper:
     """Wraps a function, so that it is given `lead(path)` for its argument `path`."""
 
-    def around(real: Function) -> Function:
-        def relay(*args: Any, **kwargs: Any) -> Any:
+    def around(function: Function) -> Function:
+        @wrapper
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
             if kwargs.get("dir_fd") is not None:
-                return real(*args, **kwargs)
+                return function(*args, **kwargs)
             given = used = None
             if position < len(args):
                 used = lead(given := args[position])
@@ -113,19 +117,19 @@ def redirected(lead: Function, position: int = 0, keyword: str = "path") -> Wrap
             elif keyword in kwargs:
                 used = kwargs[keyword] = lead(given := kwargs[keyword])
             try:
-                return real(*args, **kwargs)
+                return function(*args, **kwargs)
             except OSError as error:
                 if used is not given and error.filename == used:
                     error.filename = os.fspath(given)  # type: ignore[arg-type]
                 raise
 
-        return relay
+        return wrapped
 
     return around
 
 
 class Builtin:
-    """Like the built-in function that it replaces, it does not become a method in a class."""
+    """Holds a function that, like the built-in one it replaces, does not bind as a method."""
 
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -138,22 +142,24 @@ def _link_itself(path: Any) -> Any:
     return TREE.to_read(path, follow=False)
 
 
-def _describing(real: Function) -> Function:
-    target, link = redirected(TREE.to_read)(real), redirected(_link_itself)(real)
+def _describing(function: Function) -> Function:
+    """Wraps `os.stat`, which may mean a link or its target."""
+    target, link = redirected(TREE.to_read)(function), redirected(_link_itself)(function)
 
-    def relay(*args: Any, **kwargs: Any) -> Any:
+    @wrapper
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
         return (target if kwargs.get("follow_symlinks", True) else link)(*args, **kwargs)
 
-    return relay
+    return wrapped
 
 
 def to_make(path: Any) -> Any:
-    """Where to make a folder. One that exists is made private, as the run means to write in it."""
+    """Says where to make a folder. One that exists is made private, to be written in."""
     return TREE.enter(path) if os.path.isdir(path) else TREE.to_write(path, follow=False)
 
 
-def _to_describe(path: Any) -> Any:
-    """A folder's descriptor must be a private one's, as files can be changed through it."""
+def _to_open(path: Any) -> Any:
+    """Says where `os.open` reads. A folder must be private, as its descriptor can change files."""
     if not (TREE.original(path) and os.path.isdir(path)):
         return TREE.to_read(path)
     TREE.fill()
@@ -161,71 +167,79 @@ def _to_describe(path: Any) -> Any:
 
 
 def _database(name: Any) -> Any:
+    """Says where SQLite opens a database, which may be named by a URI."""
     if isinstance(name, str) and name.startswith("file:"):
         path, mark, options = name.removeprefix("file:").partition("?")
         return f"file:{_database(path)}{mark}{options}"
     return name if name == ":memory:" else TREE.to_write(name)
 
 
-def _opening(real: Function) -> Function:
-    keyword = "path" if real is os.open else "file"
-    reading = redirected(_to_describe if real is os.open else TREE.to_read, 0, keyword)(real)
-    updating = redirected(TREE.to_write, 0, keyword)(real)
-    replacing = redirected(lambda path: TREE.to_write(path, keep=False), 0, keyword)(real)
+def _opening(function: Function) -> Function:
+    """Wraps `open` or `os.open`, whose mode says whether the file is read, updated or replaced."""
+    keyword = "path" if function is os.open else "file"
+    reading = redirected(_to_open if function is os.open else TREE.to_read, 0, keyword)(function)
+    updating = redirected(TREE.to_write, 0, keyword)(function)
+    replacing = redirected(lambda path: TREE.to_write(path, keep=False), 0, keyword)(function)
 
-    def relay(*args: Any, **kwargs: Any) -> Any:
+    @wrapper
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
         if opener := kwargs.pop("opener", None):  # it chooses the file, and is led in its turn
             with TREE.direct():
-                return real(*args, opener=TREE.direct(False)(opener), **kwargs)
-        how = args[1] if args[1:] else kwargs.get("flags", kwargs.get("mode", "r"))
-        writes = how & WRITING if isinstance(how, int) else set(str(how)) & set("wax+")
-        opening = reading if not writes else replacing if "w" in str(how) else updating
+                return function(*args, opener=TREE.direct(False)(opener), **kwargs)
+        mode = args[1] if len(args) > 1 else kwargs.get("flags", kwargs.get("mode", "r"))
+        writes = mode & WRITING if isinstance(mode, int) else set(str(mode)) & set("wax+")
+        opening = reading
+        if writes:
+            opening = replacing if "w" in str(mode) else updating
         opened = opening(*args, **kwargs)
         if isinstance(opened, int):
             return opened
         if writes:
             _written_to.add(opened)
         if not isinstance(path := args[0] if args else kwargs[keyword], int):
+            # The file object keeps the name that the run gave.
             buffer: Any = getattr(opened, "buffer", opened)
             getattr(buffer, "raw", buffer).name = os.fspath(path)
         return opened
 
-    return relay
+    return wrapped
 
 
-def _moving(real: Function) -> Function:
-    def relay(src: Any, dst: Any, **kwargs: Any) -> Any:
+def _moving(function: Function) -> Function:
+    """Wraps `os.rename` or `os.replace`."""
+
+    @wrapper
+    def wrapped(src: Any, dst: Any, **kwargs: Any) -> Any:
         if kwargs.get("src_dir_fd") is not None or kwargs.get("dst_dir_fd") is not None:
-            return real(src, dst, **kwargs)
+            return function(src, dst, **kwargs)
         os.lstat(src)  # if there is none, `dst` must stay as it is
-        source = TREE.to_move(src)
-        target = TREE.to_write(dst) if real.__name__ == "link" else TREE.to_remove(dst)
+        source, target = TREE.to_move(src), TREE.to_remove(dst)
         try:
-            return real(source, target, **kwargs)
+            return function(source, target, **kwargs)
         except OSError as error:
-            if error.errno != errno.EXDEV or real.__name__ == "link" or not TREE.may_link:
+            if error.errno != errno.EXDEV or not TREE.may_link:
                 raise
         # Before Linux 5.19, Landlock lets nothing move between folders.
         (shutil.copytree if os.path.isdir(source) else shutil.copy2)(source, target)
         return (shutil.rmtree if os.path.isdir(source) else os.remove)(source)
 
-    return relay
+    return wrapped
 
 
-def _linking(real: Function) -> Function:
-    def relay(src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
-        link = dst if kwargs.get("dir_fd") is not None else TREE.to_write(dst, follow=False)
-        if link is not dst:  # to a private copy, or native code could write through it
-            folder = os.path.dirname(str(link))
-            target = TREE.to_move(os.path.join(folder, os.fsdecode(src)))
-            src = target if os.path.isabs(src) else os.path.relpath(target, folder)
-        return real(src, link, *args, **kwargs)
+def _refusing_links(function: Function) -> Function:
+    """Wraps `os.symlink` or `os.link`. Only a library may link, within its own cache."""
 
-    return relay
+    @wrapper
+    def wrapped(src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
+        if link := TREE.original(dst):
+            TREE.refuse(f"it makes the link {link}, which cannot be kept private")
+        return function(src, dst, *args, **kwargs)
+
+    return wrapped
 
 
 class _Entry:
-    """An entry of a folder, with the path by which the run asked for it."""
+    """Stands for an entry of a folder, with the path by which the run asked for it."""
 
     def __init__(self, entry: os.DirEntry[str], folder: Any) -> None:
         self._entry = entry
@@ -249,7 +263,7 @@ class _Entry:
 
 
 class _Entries(Iterator[_Entry]):
-    """What `os.scandir` gives."""
+    """Stands for what `os.scandir` returns."""
 
     def __init__(self, entries: list[_Entry]) -> None:
         self._entries = iter(entries)
@@ -267,16 +281,19 @@ class _Entries(Iterator[_Entry]):
 
 
 def _listing(shape: Callable[[list[_Entry]], Any]) -> Wrapper:
-    def around(real: Function) -> Function:
+    """Wraps a function that lists a folder. `shape` makes its result from the entries."""
+
+    def around(function: Function) -> Function:
         check = redirected(TREE.to_read)(_scandir)
 
-        def relay(path: Any = os.curdir) -> Any:
+        @wrapper
+        def wrapped(path: Any = os.curdir) -> Any:
             if not (original := TREE.original(path)):
-                return real(path)
+                return function(path)
             check(path).close()  # raises if it is not a folder that can be read
             entries = TREE.entries(original).values()
             return shape([_Entry(each, os.fspath(path)) for each in entries])
 
-        return relay
+        return wrapped
 
     return around

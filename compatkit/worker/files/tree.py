@@ -1,18 +1,23 @@
-"""A private copy of the file system, made as far as a run needs it.
+"""Makes a private copy of the file system, as far as a run needs it.
 
 The user's `/a/b` has its private counterpart at `<root>/a/b`. A file is read from the user's path
 until the run writes to it, and from the private one afterwards. The run's working directory is
 private, so that native code which writes to a relative path cannot reach the user's files.
+
+The user's links are followed, but a run may not make or move one: native code could write through
+it. The tree links to the user's files only where Landlock refuses such a write.
 """
 
 from __future__ import annotations
 
 import contextlib
+import errno
+import json
 import os
 import shutil
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from ...core.wire import SCRATCH_PREFIX
 from . import caches
@@ -24,6 +29,8 @@ _MOST_HOPS = 40
 """How many links are followed, as they may form a loop."""
 _UNTOUCHED = 1e9
 """The time that a private working directory is given. A new file in it changes that."""
+_NOTES = ".notes"
+"""Ends the name of the file, beside the root, in which the processes of a run leave notes."""
 
 _chdir, _stat = os.chdir, os.stat
 """Taken before they are replaced, for what every run does."""
@@ -32,17 +39,27 @@ Stamp = tuple[int, int, int, int]
 
 
 def _stamp(path: str) -> Stamp:
-    """Something that changes when a file does."""
+    """Returns something that changes when a file does."""
     status = os.lstat(path)
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns
 
 
 def _listed(folder: str) -> list[os.DirEntry[str]]:
+    """Lists a folder without any private folder in it. One that cannot be read is empty."""
     try:
         with os.scandir(folder) as entries:
             return [each for each in entries if not each.name.startswith(SCRATCH_PREFIX)]
     except OSError:
         return []
+
+
+def _fits(folder: str, entries: int) -> bool:
+    """Whether a folder has no more than that many entries. A huge one is not listed to its end."""
+    try:
+        with os.scandir(folder) as listing:
+            return all(count < entries for count, _ in enumerate(listing))
+    except OSError:
+        return False
 
 
 class _Thread(threading.local):
@@ -64,6 +81,7 @@ class Tree:
         self._thread = _Thread()
         self._cwd = ""
         self._folders: list[str] = []
+        """The user's working directory, and the script's folder."""
         self._taken: set[str] = set()
         """The user's paths at and under which the private tree holds all that there is."""
         self._copies: dict[str, Stamp] = {}
@@ -71,9 +89,8 @@ class Tree:
         self._resolved: dict[str, str] = {}
         """By a folder's path, the same without links."""
 
-    def begin(self, root: str, cwd: str, folder: str, temporary: str) -> None:
+    def begin(self, cwd: str, folder: str, temporary: str) -> None:
         """Starts a run, of a script in `folder`, in the private counterpart of `cwd`."""
-        self.root = root
         if self._folders != [cwd, folder]:
             self._discard()
             self._folders, self._cwd = [cwd, folder], self.private(cwd)
@@ -99,29 +116,52 @@ class Tree:
             _chdir(os.path.dirname(self.root))  # Windows cannot delete a process's folder
             with self.direct():
                 shutil.rmtree(self.root, ignore_errors=True)
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(self.root + _NOTES)
         self.is_used = False
         self._folders, self._filled, self._taken, self._copies = [], set(), set(), {}
         self._resolved.clear()
 
     @contextlib.contextmanager
     def direct(self, is_direct: bool = True) -> Iterator[None]:
-        """Within this, the calling thread's paths lead where they say."""
+        """Lets the calling thread's paths lead where they say, within the block."""
         before, self._thread.is_direct = self._thread.is_direct, is_direct
         try:
             yield
         finally:
             self._thread.is_direct = before
 
+    # Notes, which a child of the run can leave too
+
+    def note(self, kind: str, text: str) -> None:
+        """Keeps a text until the run ends."""
+        self.is_used = True
+        with open(self.root + _NOTES, "a") as file:
+            file.write(json.dumps([kind, text]) + "\n")
+
+    def notes(self, kind: str) -> list[str]:
+        """Returns the run's notes of one kind."""
+        if not (self.is_used and os.path.exists(self.root + _NOTES)):
+            return []
+        with open(self.root + _NOTES) as file:
+            return [text for its_kind, text in map(json.loads, file) if its_kind == kind]
+
+    def refuse(self, reason: str) -> NoReturn:
+        """Stops what the run is doing. The note stays, even if the run catches the error."""
+        self.note("refused", reason)
+        raise PermissionError(errno.EACCES, f"compatkit stopped the run: {reason}")
+
     # Where a path leads
 
     def private(self, original: str) -> str:
+        """Returns the private counterpart of an absolute path of the user's."""
         drive, rest = os.path.splitdrive(original)
         if drive:  # `C:` or `\\server\share` becomes the name of a folder
             rest = os.sep + drive.replace(":", ";").replace(os.sep, "#") + rest
         return (self.root + rest).rstrip(os.sep)
 
     def _outside(self, path: str) -> str:
-        """The reverse of `private`. Any other absolute path stays as it is."""
+        """Reverses `private`. Any other absolute path stays as it is."""
         if not (path + os.sep).startswith(self.root + os.sep):
             return path
         rest = path[len(self.root) :] or os.sep
@@ -131,7 +171,7 @@ class Tree:
         return drive.replace(";", ":").replace("#", os.sep) + os.sep + rest
 
     def original(self, path: Any) -> str | None:
-        """The user's absolute path for a path of the run's. None if it needs no protection."""
+        """Returns the user's absolute path for one of the run's. None if it needs no protection."""
         if not self.root or self._thread.is_direct:
             return None
         if not isinstance(path, (str, bytes, os.PathLike)) or not (name := os.fsdecode(path)):
@@ -144,7 +184,7 @@ class Tree:
         return None if is_system or is_scratch or caches.is_download(full) else full
 
     def _location(self, original: str) -> str:
-        """Where the run's version of it is: at the private path, or still at the user's."""
+        """Says where the run's version of a file is: at the private path, or the user's."""
         private, above = self.private(original), original
         while self._taken and above not in self._taken and above != os.path.dirname(above):
             above = os.path.dirname(above)
@@ -153,12 +193,12 @@ class Tree:
         return private if os.path.lexists(private) else original
 
     def _is_link(self, original: str) -> bool:
-        """Whether its private counterpart is only a link to it."""
+        """Whether a file's private counterpart is only a link to it."""
         private = self.private(original)
         return os.path.islink(private) and os.readlink(private) == original
 
     def _resolve(self, original: str, follow: bool, hops: int = 0) -> str:
-        """The path without the links that the run sees in it. `follow` is for its last part."""
+        """Follows the links that the run sees in a path. `follow` is for its last part."""
         folder, name = os.path.split(original)
         if not name:
             return original
@@ -171,7 +211,7 @@ class Tree:
         return self._resolve(self._outside(target), True, hops + 1)
 
     def to_read(self, path: Any, follow: bool = True) -> Any:
-        """Where to read `path`. Without `follow`, a link is meant and not its target."""
+        """Says where to read `path`. Without `follow`, a link is meant and not its target."""
         if not (original := self.original(path)):
             return path
         with self.direct():
@@ -183,18 +223,18 @@ class Tree:
         return path if location == os.path.abspath(os.fsdecode(path)) else location
 
     def to_write(self, path: Any, keep: bool = True, follow: bool = True) -> Any:
-        """Where to write `path`. With `keep`, what it holds now is there."""
+        """Says where to write `path`. With `keep`, what it holds now is there."""
         if not (original := self.original(path)):
             return path
         self.is_used = True
         with self.direct():
             private = self._take(self._resolve(original, follow), keep)
-        if not follow:  # a link may come or go
+        if not follow:  # a link may go
             self._resolved.clear()
         return private
 
     def to_move(self, path: Any) -> Any:
-        """As `to_write`, with all that is in it if it is a folder."""
+        """Says where to move `path` from. All that is in a folder is made private."""
         if (private := self.to_write(path, follow=False)) is not path:
             for name in self._names_in(private):
                 self.to_move(os.path.join(private, name))
@@ -202,7 +242,7 @@ class Tree:
         return private
 
     def to_remove(self, path: Any) -> Any:
-        """Where to remove or replace `path`, without copying what it holds."""
+        """Says where to remove or replace `path`, without copying what it holds."""
         if (private := self.to_write(path, keep=False, follow=False)) is path:
             return path
         if names := self._names_in(private):  # one is enough to make the removal fail
@@ -212,11 +252,11 @@ class Tree:
         return private
 
     def _names_in(self, private: str) -> list[str]:
-        """What the run sees in a folder. A file or a link has nothing in it."""
+        """Names what the run sees in a folder. A file or a link has nothing in it."""
         return [] if os.path.islink(private) else list(self.entries(self._outside(private)))
 
     def entries(self, original: str) -> dict[str, os.DirEntry[str]]:
-        """What the run sees in a folder, by name."""
+        """Returns what the run sees in a folder, by name."""
         with self.direct():
             original = self._resolve(original, True) if self.is_used else original
             users, private = _listed(original), _listed(self.private(original))
@@ -233,21 +273,20 @@ class Tree:
     # Making things private
 
     def _take(self, original: str, keep: bool) -> str:
+        """Makes a path private. Without `keep`, an empty file stands for the user's."""
         private = self.private(original)
         if self._location(original) == private:
             return private
         if os.path.isdir(original) and not os.path.islink(original):
             self._make_folder(original)
             return private
+        if keep and os.path.islink(original):
+            self.refuse(f"it moves the link {original}, which cannot be kept private")
         self._make_folder(os.path.dirname(original))
         if os.path.lexists(original):
             if self._is_link(original):
                 os.unlink(private)
-            if keep and os.path.islink(original):
-                target = os.readlink(original)
-                os.symlink(self.private(target) if os.path.isabs(target) else target, private)
-                self._taken.add(original)
-            elif keep and os.path.isfile(original):
+            if keep and os.path.isfile(original):
                 self._copy(original)
             else:
                 open(private, "xb").close()
@@ -285,8 +324,10 @@ class Tree:
             os.symlink(original, self.private(original))
             self._taken.add(original)
 
+    # Filling folders for native code, which cannot ask where a path leads
+
     def enter(self, path: Any) -> Any:
-        """The private counterpart of a folder, to use as a working directory."""
+        """Returns the private counterpart of a folder, to use as a working directory."""
         if not (original := self.original(path)):
             return path
         self.is_used = True
@@ -305,15 +346,26 @@ class Tree:
                     self._fill(folder)
 
     def _fill(self, top: str) -> None:
-        """Copies the small files nearest to `top`. The rest, and what is above it, is linked."""
+        """Makes a folder whole for native code, with what is in it and around it."""
         if top in self._filled:
             return
+        folders = self._copy_nearest(top)
+        for folder in filter(os.path.isdir, folders[1:]):  # code looks for the latest by its time
+            os.utime(self.private(folder), (os.path.getmtime(folder),) * 2)
+            self._copies[self.private(folder)] = _stamp(self.private(folder))
+        self._filled.update(folders)
+        if self.may_link:  # nothing was left out, so what native code deletes stays deleted
+            self._taken.update(folders)
+            self._link_above(top)
+
+    def _copy_nearest(self, top: str) -> list[str]:
+        """Copies the small files nearest to `top`, and links the rest. Returns the folders."""
         folders, entries, size = [top], _MOST_ENTRIES, _MOST_BYTES
         for folder in folders:
             for entry in self._missing(folder):
                 is_wanted = entries > 0 and not (entry.is_symlink() or caches.holds(entry.path))
-                is_open = entry.is_dir() and not entry.name.startswith((".", "__pycache__"))
-                if is_wanted and is_open and self._fits(entry.path, entries):
+                is_visible = entry.is_dir() and not entry.name.startswith((".", "__pycache__"))
+                if is_wanted and is_visible and _fits(entry.path, entries):
                     os.mkdir(self.private(entry.path))
                 elif is_wanted and entry.is_file() and entry.stat().st_size <= size:
                     size -= entry.stat().st_size
@@ -322,18 +374,18 @@ class Tree:
                     self._link(entry.path)
                 entries -= 1
             folders += self._made_in(folder)
-        for folder in filter(os.path.isdir, folders[1:]):  # code looks for the latest by its time
-            os.utime(self.private(folder), (os.path.getmtime(folder),) * 2)
-            self._copies[self.private(folder)] = _stamp(self.private(folder))
-        self._filled.update(folders)
-        if self.may_link:  # nothing was left out, so what native code deletes stays deleted
-            self._taken.update(folders)
-        while self.may_link and top != (top := os.path.dirname(top)):
-            for entry in self._missing(top) if self._fits(top, _MOST_ENTRIES) else ():
-                self._link(entry.path)
+        return folders
+
+    def _link_above(self, folder: str) -> None:
+        """Links what is in the folders above one, so that `../data` is found."""
+        while folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+            if _fits(folder, _MOST_ENTRIES):
+                for entry in self._missing(folder):
+                    self._link(entry.path)
 
     def _missing(self, folder: str) -> list[os.DirEntry[str]]:
-        """The user's entries in a folder that the run can see and native code cannot."""
+        """Lists the user's entries in a folder that the run can see and native code cannot."""
         return [
             entry
             for entry in sorted(_listed(folder), key=lambda entry: entry.name)
@@ -341,22 +393,15 @@ class Tree:
         ]
 
     def _made_in(self, folder: str) -> list[str]:
-        """The user's folders within one that have a private counterpart."""
+        """Lists the user's folders within one that have a private counterpart."""
         private = _listed(self.private(folder))
         names = (each.name for each in private if each.is_dir(follow_symlinks=False))
         return [os.path.join(folder, name) for name in names]
 
-    @staticmethod
-    def _fits(folder: str, entries: int) -> bool:
-        """Whether it has no more than that many entries. It does not list a huge one to its end."""
-        try:
-            with os.scandir(folder) as listing:
-                return all(count < entries for count, _ in enumerate(listing))
-        except OSError:
-            return False
+    # What the run has done
 
     def written(self) -> dict[str, Stamp]:
-        """Each private file or link that the run has made or changed."""
+        """Stamps each private file or link that the run has made or changed."""
         found, folders = {}, [self.root]
         with self.direct():
             for entry in (entry for folder in folders for entry in _listed(folder)):
@@ -368,17 +413,17 @@ class Tree:
         return {path: stamp for path, stamp in found.items() if self._copies.get(path) != stamp}
 
     def deleted(self) -> list[str]:
-        """The user's files and folders that are gone for the run."""
+        """Lists the user's files and folders that are gone for the run."""
         with self.direct():
             gone = (each for each in self._taken if not os.path.lexists(self.private(each)))
             return sorted(filter(os.path.lexists, gone))
 
     def in_project(self, original: str) -> bool:
-        """Whether it is under the working directory or the script's folder."""
+        """Whether a path is under the working directory or the script's folder."""
         return original.startswith(tuple(os.path.join(each, "") for each in self._folders))
 
     def __getstate__(self) -> dict[str, Any]:
-        """What a child process needs to share the tree."""
+        """Returns what a child process needs to share the tree."""
         return {name: value for name, value in vars(self).items() if name != "_thread"}
 
 
