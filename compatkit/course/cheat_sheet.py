@@ -17,17 +17,7 @@ from ..core.tensors import to_array, widen
 from ..preparing.snippets import split_sides
 from ..results import compare_many
 from ..views import wording
-from ..views.blocks import (
-    Block,
-    Columns,
-    Either,
-    Fold,
-    Gap,
-    Sentence,
-    Span,
-    Verbatim,
-    tagged,
-)
+from ..views.blocks import Block, Columns, Either, Fold, Gap, Sentence, Span, Verbatim, tagged
 from ..views.report import Report
 from ..worker.probes.gradients import cotangent
 from .files import find, read, shipped

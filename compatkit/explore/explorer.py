@@ -26,11 +26,7 @@ from ..running.latest import Latest
 from ..running.runner import run, run_warm, stream
 from ..running.workers import Cancelled
 from ..views import wording
-from ..views.blocks import (
-    Banner,
-    Code,
-    Sentence,
-)
+from ..views.blocks import Banner, Code, Sentence
 from ..views.html import to_html
 from ..views.widgets import CodeBox, Panel, button, problem, row
 from .axes import bind, check_used, split_keywords

@@ -9,11 +9,7 @@ from typing import Any, Self
 from ..comparison import Comparison
 from ..core.record import Record
 from ..views import listing, wording
-from ..views.blocks import (
-    Banner,
-    Block,
-    Sentence,
-)
+from ..views.blocks import Banner, Block, Sentence
 from ..views.html import to_html
 from ..views.picture import Picture
 from ..views.progress import in_kernel

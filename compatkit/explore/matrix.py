@@ -7,15 +7,7 @@ from dataclasses import dataclass
 
 from ..core.record import Record
 from ..views import listing, wording
-from ..views.blocks import (
-    LEGEND,
-    Banner,
-    Block,
-    Either,
-    Sentence,
-    Table,
-    Text,
-)
+from ..views.blocks import LEGEND, Banner, Block, Either, Sentence, Table, Text
 from .summary import Axes, sentences
 
 _MAX_COLUMNS, _MAX_HTML_ROWS = 8, 100

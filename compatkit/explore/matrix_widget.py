@@ -9,12 +9,7 @@ import ipywidgets
 from ..core.record import Record
 from ..fix.widget import CaseView
 from ..views import listing
-from ..views.blocks import (
-    LEGEND,
-    Code,
-    Sentence,
-    Span,
-)
+from ..views.blocks import LEGEND, Code, Sentence, Span
 from ..views.html import to_html
 from ..views.markup import COLOURS
 from ..views.picture import picture

@@ -19,15 +19,7 @@ from ..core.wire import ITEMSIZE
 from ..preparing.make import make_case
 from ..running.runner import run
 from ..views import wording
-from ..views.blocks import (
-    Block,
-    Box,
-    Boxes,
-    Either,
-    Gap,
-    Sentence,
-    Span,
-)
+from ..views.blocks import Block, Box, Boxes, Either, Gap, Sentence, Span
 from .axes import check_used, split_keywords
 from .origins import read_shapes
 

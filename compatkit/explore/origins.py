@@ -20,10 +20,7 @@ from ..core.tensors import leaves, to_array
 from ..preparing.make import make_case
 from ..running.runner import run_many
 from ..views import wording
-from ..views.blocks import (
-    Block,
-    Row,
-)
+from ..views.blocks import Block, Row
 from ..views.grids import Cell, describe_window, grids, window
 from ..views.headline import headline
 from ..views.listing import overall

@@ -19,10 +19,7 @@ from ..core.wire import is_inexact
 from ..preparing.make import make_case
 from ..running.runner import run
 from ..views import wording
-from ..views.blocks import (
-    Block,
-    Drawing,
-)
+from ..views.blocks import Block, Drawing
 from ..views.curves import Curves, chart
 from ..views.labels import label_of
 from ..views.picture import findings, notes, picture

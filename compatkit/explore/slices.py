@@ -8,9 +8,7 @@ import numpy as np
 from ..core.errors import UsageError
 from ..core.record import Record
 from ..views import wording
-from ..views.blocks import (
-    Row,
-)
+from ..views.blocks import Row
 from ..views.html import to_html
 from ..views.panes import paired_pane
 from ..views.picture import Picture, picture

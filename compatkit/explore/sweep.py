@@ -14,9 +14,7 @@ from ..core.targets import DEFAULT, Targets
 from ..preparing.make import make_case
 from ..results import Labels, Results
 from ..running.runner import stream
-from ..views.blocks import (
-    Block,
-)
+from ..views.blocks import Block
 from ..views.progress import progress
 from . import matrix, summary
 from .axes import product, split_keywords

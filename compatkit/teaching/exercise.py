@@ -23,13 +23,7 @@ from ..preparing.snippets import clean, free_names
 from ..preparing.sources import Code
 from ..running.runner import stream
 from ..views import wording
-from ..views.blocks import (
-    Block,
-    Either,
-    Fold,
-    Sentence,
-    Span,
-)
+from ..views.blocks import Block, Either, Fold, Sentence, Span
 from ..views.blocks import Code as CodeBlock
 from ..views.report import Report
 from ..worker.frames import SNIPPET

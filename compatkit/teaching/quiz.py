@@ -18,15 +18,7 @@ from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES
 from ..core.tensors import NUMBERS, leaves, to_array, widen
 from ..views import wording
-from ..views.blocks import (
-    Block,
-    Code,
-    Fold,
-    Gap,
-    Sentence,
-    Span,
-    Text,
-)
+from ..views.blocks import Block, Code, Fold, Gap, Sentence, Span, Text
 from ..views.html import to_html
 from ..views.text import to_text
 from ..views.widgets import Panel
