@@ -14,21 +14,23 @@ WRAPS_THE_FRAMEWORK = True
 
 
 def watch(adapter: Adapter, inputs: dict[str, Any], patches: Patches, report: Report) -> None:
+    """Lists in the report the inputs that go to NumPy, or to a function that takes an array."""
     tensors = [(name, t) for name, v in inputs.items() for _, t in find(adapter.tensor_types, v)]
 
-    def noting(real: Function) -> Function:
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            if args and isinstance(args[0], adapter.tensor_types) and is_outside(caller()):
-                note(args[0], real.__name__ == "__array_wrap__")
-            return real(*args, **kwargs)
-
-        return relay
-
-    def note(value: Any, or_any: bool) -> None:
-        """What NumPy computes with may be made from any of them."""
-        names = [n for n, t in tensors if t is value or adapter.shares(t, value)]
-        if names := names or (list(inputs) if or_any else []):
+    def note(value: Any, function: str) -> None:
+        names = [name for name, each in tensors if each is value or adapter.shares(each, value)]
+        if not names and function == "__array_wrap__":  # NumPy computes with what any may have made
+            names = list(inputs)
+        if names:
             report["as_arrays"] = sorted({*report.get("as_arrays", ()), *names})
+
+    def noting(original: Function) -> Function:
+        def note_and_call(*args: Any, **kwargs: Any) -> Any:
+            if args and isinstance(args[0], adapter.tensor_types) and is_outside(caller()):
+                note(args[0], original.__name__)
+            return original(*args, **kwargs)
+
+        return note_and_call
 
     for name in ("from_numpy", "tensor", "to_tensor"):
         patches.wrap(adapter.lib, name, noting)

@@ -22,13 +22,40 @@ from ..frames import caller, is_outside, owner
 from ..patches import Function, Patches
 
 _M_PERTURB = -6
+"""glibc's setting for a byte with which to fill new memory."""
 _START, _TICK = 1_000_000_000, 2**-6
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 _TIMING = ("logging", "timeit", "unittest")
 """The parts of Python that read a clock to report it. The others read it to time out."""
 
 
-def _for_the_user(frame: types.FrameType) -> bool:
+def share_the_clock(patches: Patches, report: Report) -> None:
+    """Makes each reading one tick after the last, so that two sides which run alike read alike."""
+    now = float(_START)
+
+    def ticking(original: Function) -> Function:
+        def read() -> Any:
+            nonlocal now
+            if not _is_for_the_user(caller()):
+                return original()
+            report["clock"], now = True, now + _TICK
+            return int(now * 10**9) if original.__name__.endswith("_ns") else now
+
+        return read
+
+    for name in _CLOCKS:
+        patches.wrap(time, name, ticking)
+        patches.wrap(time, f"{name}_ns", ticking)
+    # These have taken their clock from `time` already.
+    if progress_bars := sys.modules.get("tqdm.std"):  # torch imports it
+        patches.set(progress_bars, "time", time.time)
+    patches.set(timeit, "default_timer", time.perf_counter)
+    for function in (timeit.timeit, timeit.repeat, timeit.Timer.__init__):
+        defaults = (time.perf_counter if callable(d) else d for d in function.__defaults__ or ())
+        patches.set(function, "__defaults__", tuple(defaults))
+
+
+def _is_for_the_user(frame: types.FrameType) -> bool:
     """Whether the user's code reads the clock, itself or through a package that it calls."""
     module = str(frame.f_globals.get("__name__")).partition(".")[0]
     if owner(frame) == "python" and module not in _TIMING:
@@ -38,125 +65,107 @@ def _for_the_user(frame: types.FrameType) -> bool:
     return owner(frame) == "user"
 
 
-def share_the_clock(patches: Patches, report: Report) -> None:
-    """Each reading is one tick after the last, so that two sides which run alike read alike."""
-    now = float(_START)
+@contextlib.contextmanager
+def shaken(adapter: Adapter, seed: int, patches: Patches, report: Report) -> Iterator[None]:
+    """Varies, by `seed`, all that a program may get by chance, so that a value made of it moves."""
+    _seed_the_unseeded(seed, patches, report)
+    _vary_identities(adapter, seed, patches)
+    with _noting_addresses(adapter, patches, report), _other_memory(adapter, seed, patches):
+        yield
 
-    def read() -> float:
-        nonlocal now
-        report["clock"], now = True, now + _TICK
-        return now
 
-    def reading(real: Function) -> Function:
-        def relay() -> Any:
-            if not _for_the_user(caller()):
-                return real()
-            return int(read() * 10**9) if real.__name__.endswith("_ns") else read()
+def _seed_the_unseeded(seed: int, patches: Patches, report: Report) -> None:
+    """Gives every side the same entropy, so that no toss of a coin can part them a second time."""
+    source = random.Random(seed)
 
-        return relay
+    def urandom(size: int) -> bytes:
+        report["entropy"] = True
+        return source.randbytes(size)
 
-    for name in _CLOCKS:
-        patches.wrap(time, name, reading)
-        patches.wrap(time, f"{name}_ns", reading)
-    patches.set(timeit, "default_timer", time.perf_counter)
-    if progress_bars := sys.modules.get("tqdm.std"):  # torch imports it
-        patches.set(progress_bars, "time", time.time)
-    for function in (timeit.timeit, timeit.repeat, timeit.Timer.__init__):
-        defaults = [
-            time.perf_counter if callable(each) else each for each in function.__defaults__ or ()
-        ]
-        patches.set(function, "__defaults__", tuple(defaults))
+    def seeding(original: Function, position: int) -> Function:
+        def with_a_seed(*args: Any, **kwargs: Any) -> Any:
+            if is_outside(caller()) and not kwargs and args[position:] in ((), (None,)):
+                report["entropy"] = True
+                args = (*args[:position], source.getrandbits(64))
+            return original(*args, **kwargs)
+
+        return with_a_seed
+
+    patches.set(os, "urandom", urandom)
+    patches.set(random, "_urandom", urandom)
+    patches.wrap(random, "seed", lambda original: seeding(original, 0))
+    patches.wrap(random.Random, "seed", lambda original: seeding(original, 1))
+
+
+def _vary_identities(adapter: Adapter, seed: int, patches: Patches) -> None:
+    """Changes `id()`, which all forks of a process share, and the order of tensors in a set."""
+
+    def shifting(original: Function) -> Function:
+        return lambda value: original(value) + (64 * seed if owner(caller()) == "user" else 0)
+
+    def rehashing(original: Function) -> Function:
+        return lambda tensor: hash((original(tensor), seed))
+
+    patches.wrap(builtins, "id", shifting)
+    if adapter.module_types and adapter.eager:
+        for kind in adapter.tensor_types:
+            patches.wrap(kind, "__hash__", rehashing)
 
 
 @contextlib.contextmanager
-def shaken(adapter: Adapter, salt: int, patches: Patches, report: Report) -> Iterator[None]:
-    """Gives this run other addresses, and poison in fresh memory. Seeds any unseeded generator.
-
-    An allocator may give a tensor its old place all the same, so the addresses read are noted too.
-    """
-
+def _noting_addresses(adapter: Adapter, patches: Patches, report: Report) -> Iterator[None]:
+    """Reports the addresses that the code reads, as a tensor may get its old place all the same."""
     addresses: set[int] = set()
-    source = random.Random(salt)
 
-    def moved(real: Function) -> Function:
-        def relay(value: Any) -> Any:
-            frame = caller()
-            return real(value) + 64 * salt if owner(frame) == "user" else real(value)
-
-        return relay
-
-    def shared_bytes(real: Function) -> Function:
-        """Alike on every side, so that no toss of a coin can part the sides a second time."""
-
-        def relay(size: int) -> bytes:
-            report["entropy"] = True
-            return source.randbytes(size)
-
-        return relay
-
-    def seeding(real: Function, at: int) -> Function:
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            if is_outside(caller()) and not kwargs and args[at:] in ((), (None,)):
-                report["entropy"] = True
-                args = (*args[:at], source.getrandbits(64))
-            return real(*args, **kwargs)
-
-        return relay
-
-    def hashing(real: Function) -> Function:
-        """The hash of a tensor, which is its address, orders a set of them."""
-
-        def relay(tensor: Any) -> int:
-            return hash((real(tensor), salt))
-
-        return relay
-
-    def locating(real: Function) -> Function:
-        def relay(*args: Any) -> Any:
-            address = real(*args)
-            if owner(caller()) in ("user", "package") and address:
+    def noting(original: Function) -> Function:
+        def locate(*args: Any) -> Any:
+            address = original(*args)
+            if address and owner(caller()) in ("user", "package"):
                 addresses.add(address)
             return address
 
-        return relay
+        return locate
 
-    def poisoning(real: Function) -> Function:
-        """NumPy keeps small blocks of memory for itself."""
+    for kind in (*adapter.tensor_types, getattr(adapter.lib, "UntypedStorage", None)):
+        patches.wrap(kind, "data_ptr", noting)
+    patches.wrap(os, "getpid", noting)
+    try:
+        yield
+    finally:
+        if addresses:
+            report.update({"entropy": True, "addresses": sorted(addresses)})
 
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            made = real(*args, **kwargs)
+
+@contextlib.contextmanager
+def _other_memory(adapter: Adapter, seed: int, patches: Patches) -> Iterator[None]:
+    """Makes allocations land in other places, and fills uninitialised memory with other bytes."""
+
+    def filling(original: Function) -> Function:
+        def make_and_fill(*args: Any, **kwargs: Any) -> Any:
+            made = original(*args, **kwargs)
             if owner(caller()) == "user" and made.dtype.kind in "iufc":
-                made.fill(100 + salt)
+                made.fill(100 + seed)
             return made
 
-        return relay
+        return make_and_fill
 
-    patches.wrap(builtins, "id", moved)
-    for holder in (*adapter.tensor_types, getattr(adapter.lib, "UntypedStorage", None)):
-        patches.wrap(holder, "data_ptr", locating)
-    for holder in adapter.tensor_types if adapter.module_types and adapter.eager else ():
-        patches.wrap(holder, "__hash__", hashing)
-    for name in ("empty", "empty_like"):
-        patches.wrap(np, name, poisoning)
-    patches.wrap(os, "getpid", locating)
-    patches.wrap(os, "urandom", shared_bytes)
-    patches.wrap(random, "_urandom", shared_bytes)
-    patches.wrap(random, "seed", lambda real: seeding(real, 0))
-    patches.wrap(random.Random, "seed", lambda real: seeding(real, 1))
-    ballast = [
-        [bytes(size) for size in range(0, 600, 8) for _ in range(salt % 4 + 1)],
-        [adapter.build("uint8", [4**n], bytes(4**n)) for n in [*range(8)] * salt if adapter.eager],
-        [bytes(4**n * salt) for n in range(11, 7, -1)],
-    ]
-    perturb = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
-    if perturb:
-        perturb(_M_PERTURB, 0x81 + salt)
+    for name in ("empty", "empty_like"):  # NumPy reuses small blocks without asking malloc
+        patches.wrap(np, name, filling)
+    # Blocks of every size, held for the length of the run, take the places that were next.
+    taken: list[Any] = [bytes(size) for size in range(0, 600, 8) for _ in range(seed % 4 + 1)]
+    if adapter.eager:
+        taken += [adapter.build("uint8", [4**n], bytes(4**n)) for n in [*range(8)] * seed]
+    taken += [bytes(4**n * seed) for n in range(11, 7, -1)]
+    _fill_new_memory_with(0x81 + seed)
     try:
         with adapter.poisoned():
             yield
     finally:
-        ballast.clear()
-        if addresses:
-            report.update({"entropy": True, "addresses": sorted(addresses)})
-        if perturb:
-            perturb(_M_PERTURB, 0)
+        taken.clear()
+        _fill_new_memory_with(0)
+
+
+def _fill_new_memory_with(byte: int) -> None:
+    """Only glibc can do this. Zero turns it off."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
+        library.mallopt(_M_PERTURB, byte)

@@ -5,11 +5,9 @@ A `main()` that prints "epoch 2" or returns 0 agrees on every side, whatever it 
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import sys
 import types
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -19,49 +17,50 @@ from ..frames import caller, is_outside, owner
 from ..output import Output
 from ..patches import Function, Patches
 from ..values import find
+from .tracing import tracing
 
+_COMPARISONS = ("equal", "allclose")
 _READERS = (
-    "item", "tolist", "numpy", "equal", "allclose",
+    "item", "tolist", "numpy", *_COMPARISONS,
     "__array__", "__bool__", "__float__", "__format__", "__index__", "__int__",
 )  # fmt: skip
-"""The functions and methods that give a tensor's elements, or a fact about them, to Python."""
+"""The methods that give a tensor's elements, or a fact about them, to Python."""
 _MAX_PER_VARIABLE = 50
 
 
 class Dropped:
+    """Keeps the variables of the user's functions, and sees when the code first reads a tensor."""
+
     def __init__(self, adapter: Adapter, output: Output, patches: Patches) -> None:
         self._output = output
         self._data = (*adapter.tensor_types, np.ndarray, float)
         self._locals: dict[str, Any] = {}
         self._first_read: tuple[int, int] | None = None
-        for holder in (adapter.lib, adapter.lib.Tensor) if adapter.module_types else ():
-            for name in (each for each in _READERS if hasattr(adapter.lib.Tensor, each)):
-                if holder is adapter.lib.Tensor or not name.startswith("_"):
-                    patches.wrap(holder, name, self._reading)
+        if adapter.module_types:
+            for name in _READERS:
+                patches.wrap(adapter.lib.Tensor, name, self._noting)
+            for name in _COMPARISONS:
+                patches.wrap(adapter.lib, name, self._noting)
 
     @property
     def printed_after_reading(self) -> bool:
         """Whether even words, such as a label or "PASS", may stand for a result."""
         return self._first_read not in (None, self._output.position)
 
-    def _reading(self, real: Function) -> Function:
-        def relay(*args: Any, **kwargs: Any) -> Any:
+    def _noting(self, original: Function) -> Function:
+        def note_and_read(*args: Any, **kwargs: Any) -> Any:
             if self._first_read is None and is_outside(caller()):
                 self._first_read = self._output.position
-            return real(*args, **kwargs)
+            return original(*args, **kwargs)
 
-        return relay
+        return note_and_read
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        sys.settrace(self._called)
-        try:
-            yield
-        finally:
-            sys.settrace(None)
+    def watching(self) -> AbstractContextManager[None]:
+        return tracing(self._called)
 
-    def _called(self, frame: types.FrameType, event: str, argument: Any) -> Any:
-        if owner(frame) != "user" or frame.f_code.co_name.startswith("<"):
+    def _called(self, frame: types.FrameType) -> Any:
+        is_def = not frame.f_code.co_name.startswith("<")  # no lambda, comprehension or module
+        if owner(frame) != "user" or not is_def:
             return None
         frame.f_trace_lines = False
         return self._returned

@@ -1,4 +1,9 @@
-"""Runs a case with all its floats in one precision, whichever the code asks for."""
+"""Runs a case with all its floats in one precision, whichever the code asks for.
+
+Nothing else about the program may change, or the run would say nothing of the plain one. Three
+things would, and each has a class here: an epsilon that follows the dtype, a tensor that shares an
+array's memory, and a cast that makes a copy only between different dtypes.
+"""
 
 from __future__ import annotations
 
@@ -18,80 +23,50 @@ from ..values import find
 
 _REAL = ("float16", "bfloat16", "float32", "float64")
 _COMPLEX = {"float32": "complex64", "float64": "complex128"}
+_LEGACY = {"float32": "FloatTensor", "float64": "DoubleTensor"}
 _CASTS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
 _CONVERSIONS = ("to", "type", "type_as", "astype", "cast")
 """Like the casts, these give their tensor itself if it has the dtype already."""
-_MEANT = "_compatkit_dtype"
-_LEGACY = {"float32": "FloatTensor", "float64": "DoubleTensor"}
-_MAX_LINKS = 16
-
-
-@dataclasses.dataclass
-class _Link:
-    """A tensor that shared an array's memory until it was converted."""
-
-    array: np.ndarray
-    tensor: Any
-    version: int
-    content: int
-
-
-@dataclasses.dataclass
-class _Limits:
-    """A `finfo` that notes what it is asked."""
-
-    _real: Any
-    _asked: set[str]
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(object.__getattribute__(self, "_real"), name)
-        self._asked.add(name)
-        return found
 
 
 class Precision:
+    """A hook for `Calls` that turns every float dtype, argument or result, into `dtype`."""
+
     def __init__(self, adapter: Adapter, dtype: str, patches: Patches, limits: str) -> None:
         """`limits` is the dtype whose epsilon the code gets where it asks for that of `dtype`."""
         self._adapter, self._dtype = adapter, dtype
-        self._limits = adapter.lib.finfo(adapter.dtype(limits))
-        self._links: deque[_Link] = deque()
-        self._lost_a_write = False
-        self._asked: set[str] = set()
+        self._finfo = _Finfo(adapter.lib.finfo(adapter.dtype(limits)))
+        self._arrays = _SharedArrays(adapter)
+        self._casts = _Casts(adapter)
         self._met: set[str] = set()
         """The dtypes that the code has asked for, or been given."""
-        self._names = dict.fromkeys(_REAL, dtype)
-        self._names.update(dict.fromkeys(("complex32", *_COMPLEX.values()), _COMPLEX[dtype]))
+        self._replacements = dict.fromkeys(_REAL, dtype)
+        self._replacements.update(dict.fromkeys(("complex32", *_COMPLEX.values()), _COMPLEX[dtype]))
         for name in ("FloatTensor", "DoubleTensor", "HalfTensor"):
             if hasattr(adapter.lib, name):
                 patches.set(adapter.lib, name, getattr(adapter.lib, _LEGACY[dtype]))
         for kind in adapter.module_types if adapter.name == "paddle" else ():
-            patches.wrap(kind, "__init__", self._starting)
+            patches.wrap(kind, "__init__", self._wrap_layer_init)
         for module in dict.fromkeys([adapter.lib, sys.modules.get("torch")]):
             if getattr(module, "Tensor", None) is adapter.lib.Tensor:
-                patches.wrap(module, "finfo", self._asking)
+                patches.wrap(module, "finfo", self._wrap_finfo)
 
-    def _asking(self, real: Function) -> Function:
-        """An epsilon is a constant of the user's formula, so it must not follow the precision."""
+    def _wrap_finfo(self, original: Function) -> Function:
+        def finfo(*args: Any, **kwargs: Any) -> Any:
+            found = original(*args, **kwargs)
+            is_replaced = is_outside(caller()) and f"float{found.bits}" == self._dtype
+            return self._finfo if is_replaced else found
 
-        def as_written(*args: Any, **kwargs: Any) -> Any:
-            found = real(*args, **kwargs)
-            if f"float{found.bits}" != self._dtype:
-                return found
-            return _Limits(self._limits, self._asked)
+        return finfo
 
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            return (as_written if is_outside(caller()) else real)(*args, **kwargs)
-
-        return relay
-
-    def _starting(self, real: Function) -> Function:
+    def _wrap_layer_init(self, original: Function) -> Function:
         """Paddle's layers make their weights in float32 unless told, whatever the default dtype."""
 
-        def relay(layer: Any, *args: Any, **kwargs: Any) -> None:
-            real(layer, *args, **kwargs)
-            layer._dtype = self._argument(layer._dtype)
+        def init(layer: Any, *args: Any, **kwargs: Any) -> None:
+            original(layer, *args, **kwargs)
+            layer._dtype = self._replace_dtype(layer._dtype)
 
-        return relay
+        return init
 
     def relay(
         self,
@@ -101,30 +76,162 @@ class Precision:
         kwargs: dict[str, Any],
         internal: bool,
     ) -> Any:
+        """Makes one call in this run's precision."""
         # Paddle's kernels take some of their own arguments in float32 only.
         if internal and self._adapter.name != "torch":
             return call(*args, **kwargs)
         given = [*args, *kwargs.values()]
         if name in _CASTS:
-            self._met.add(_CASTS[name])
-            return self._as_meant(self._cast_to(args[0]), name, [*given, _CASTS[name]])
-        if name == "rms_norm" and self._adapter.name == "torch":  # its default is such an epsilon
-            eps = args[3] if args[3:] else kwargs.get("eps")
-            args, kwargs = args[:3], {**kwargs, "eps": self._limits.eps if eps is None else eps}
-        args = tuple(map(self._argument, args))
-        made = call(*args, **{key: self._argument(each) for key, each in kwargs.items()})
-        self._write_through()
-        if any(made is each for each in args):
-            return self._as_meant(made, name, given) if name in _CONVERSIONS else made
+            given.append(_CASTS[name])
+            made = self._cast(args[0], _CASTS[name])
+        else:
+            if name == "rms_norm" and self._adapter.name == "torch":  # its default is finfo's eps
+                eps = args[3] if args[3:] else kwargs.get("eps")
+                eps = self._finfo.limits.eps if eps is None else eps
+                args, kwargs = args[:3], {**kwargs, "eps": eps}
+            args = tuple(map(self._replace_dtype, args))
+            made = call(*args, **{key: self._replace_dtype(each) for key, each in kwargs.items()})
+            self._arrays.pass_writes_on()
+            if not any(made is each for each in args):
+                made = self._convert_result(made, given)
+            elif name not in _CONVERSIONS:  # it works in place
+                return made
+        return made if self._met <= {"float32"} else self._casts.follow(made, name, given)
+
+    def _cast(self, value: Any, asked: str) -> Any:
+        self._met.add(asked)
+        if isinstance(value, self._adapter.module_types):
+            return value
+        return value.to(self._adapter.dtype(self._dtype))
+
+    def _replace_dtype(self, value: Any) -> Any:
+        """Gives this run's dtype for a float dtype or its name, and any other value as it is."""
+        adapter = self._adapter
+        if not isinstance(value, (str, *adapter.dtype_types)):
+            return value
+        name = value if isinstance(value, str) else adapter.dtype_name(value)
+        if not (wanted := self._replacements.get(name)):
+            return value
+        self._met.add(name)
+        return wanted if isinstance(value, str) else adapter.dtype(wanted)
+
+    def _convert_result(self, made: Any, given: list[Any]) -> Any:
         converted = self.convert(made)
         if converted is not made and self._adapter.is_tensor(made):
-            self._link(made, converted, [*args, *kwargs.values()])
-        return self._as_meant(converted, name, given)
+            self._arrays.note(made, converted, given)
+        return converted
 
-    def _as_meant(self, made: Any, name: str, given: list[Any]) -> Any:
-        """Notes the dtype of `made` in a plain run, so that a cast copies as it does there."""
+    def convert(self, value: Any) -> Any:
+        """Gives a tensor, or the tensors of a list or dict, the precision of this run."""
         adapter = self._adapter
-        if self._met <= {"float32"} or not (adapter.module_types and adapter.is_tensor(made)):
+        if not self._needs_converting(value):
+            return value
+        if type(value) in (list, tuple):
+            return type(value)(map(self.convert, value))
+        if isinstance(value, dict):
+            value.update({key: self.convert(each) for key, each in value.items()})
+        if not adapter.is_tensor(value):
+            return value
+        dtype = adapter.dtype(self._replace_dtype(adapter.dtype_name(value.dtype)))
+        if not (adapter.requires_grad(value) and adapter.is_leaf(value)):
+            return value.to(dtype)
+        leaf = value.detach().to(dtype)
+        adapter.require_grad(leaf)
+        return leaf
+
+    def _needs_converting(self, value: Any) -> bool:
+        adapter = self._adapter
+        if not isinstance(value, (list, tuple, dict, *adapter.tensor_types)):
+            return False
+        names = (adapter.dtype_name(each.dtype) for _, each in find(adapter.tensor_types, value))
+        return any(self._replacements.get(name, name) != name for name in names)
+
+    @property
+    def halves(self) -> list[str]:
+        """The half-precision dtypes that the code uses in a plain run."""
+        return sorted(self._met & {"float16", "bfloat16"})
+
+    @property
+    def has_guessed(self) -> bool:
+        """Whether the code was told an epsilon of float32, and may have meant another dtype's."""
+        return bool(self.halves and self._finfo.asked - {"min", "max", "bits", "dtype"})
+
+    def finish(self, report: Report) -> None:
+        """Raises Unchecked if this may have been the run of another program."""
+        report["halves"] = self.halves
+        if self.has_guessed:
+            raise Unchecked("the epsilon that the code asks for may be that of half precision")
+        if self._arrays.has_lost_a_write():
+            raise Unchecked("in another precision, a tensor does not share its array's memory")
+
+
+class _Finfo:
+    """Stands for `finfo`: an epsilon is a constant of the user's formula, and must not change."""
+
+    def __init__(self, limits: Any) -> None:
+        self.limits = limits
+        self.asked: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(object.__getattribute__(self, "limits"), name)  # a copy starts without it
+        self.asked.add(name)
+        return found
+
+
+@dataclasses.dataclass
+class _Shared:
+    """An array, and the converted tensor that would share its memory in a plain run."""
+
+    array: np.ndarray
+    tensor: Any
+    version: int
+    content: int
+
+    def has_array_changed(self) -> bool:
+        return hash(self.array.tobytes()) != self.content
+
+
+class _SharedArrays:
+    """Copies a write to a converted tensor into its array, and notices one the other way."""
+
+    _MOST = 16
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
+        self._shared: deque[_Shared] = deque()
+        self._lost_a_write = False
+
+    def note(self, made: Any, converted: Any, arguments: list[Any]) -> None:
+        for array in (each for each in arguments if isinstance(each, np.ndarray)):
+            if hasattr(made, "data_ptr") and made.data_ptr() == array.ctypes.data:
+                version = self._adapter.version_of(converted)
+                self._shared.append(_Shared(array, converted, version, hash(array.tobytes())))
+        while len(self._shared) > self._MOST:
+            self._lost_a_write |= self._shared.popleft().has_array_changed()
+
+    def pass_writes_on(self) -> None:
+        for each in self._shared:
+            if (version := self._adapter.version_of(each.tensor)) != each.version:
+                self._lost_a_write |= each.has_array_changed()
+                each.array[...] = self._adapter.as_floats(each.tensor)
+                each.version, each.content = version, hash(each.array.tobytes())
+
+    def has_lost_a_write(self) -> bool:
+        return self._lost_a_write or any(each.has_array_changed() for each in self._shared)
+
+
+class _Casts:
+    """Follows each tensor's dtype in a plain run, so that a cast copies as it does there."""
+
+    _ATTRIBUTE = "_compatkit_dtype"
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
+
+    def follow(self, made: Any, name: str, given: list[Any]) -> Any:
+        """Gives a call's result, or a copy if it is the argument of a cast to another dtype."""
+        adapter = self._adapter
+        if not adapter.is_tensor(made):
             return made
         asked = [
             each if isinstance(each, str) else adapter.dtype_name(each)
@@ -132,91 +239,17 @@ class Precision:
             if isinstance(each, (str, *adapter.dtype_types))
         ]
         held = [
-            each.dtype.name if isinstance(each, np.ndarray) else getattr(each, _MEANT, "float32")
+            each.dtype.name
+            if isinstance(each, np.ndarray)
+            else getattr(each, self._ATTRIBUTE, "float32")
             for each in given
             if isinstance(each, (np.ndarray, *adapter.tensor_types))
         ]
-        wanted = held[1:] if name in _CONVERSIONS else held
-        floats = [n for n in asked if n in _REAL] or [n for n in wanted if n in _REAL]
+        others = held[1:] if name in _CONVERSIONS else held  # as in `x.type_as(other)`
+        floats = [n for n in asked if n in _REAL] or [n for n in others if n in _REAL]
         if floats:
-            meant = max(floats, key=_REAL.index)
-            if made is given[0] and meant != held[0]:
+            plain = max(floats, key=_REAL.index)
+            if made is given[0] and plain != held[0]:
                 made = made.clone()
-            setattr(made, _MEANT, meant)
+            setattr(made, self._ATTRIBUTE, plain)
         return made
-
-    def _link(self, made: Any, converted: Any, given: list[Any]) -> None:
-        for array in (each for each in given if isinstance(each, np.ndarray)):
-            if hasattr(made, "data_ptr") and made.data_ptr() == array.ctypes.data:
-                version = self._adapter.version_of(converted)
-                self._links.append(_Link(array, converted, version, hash(array.tobytes())))
-        self._let_go(_MAX_LINKS)
-
-    def _write_through(self) -> None:
-        for link in self._links:
-            if (version := self._adapter.version_of(link.tensor)) != link.version:
-                self._lost_a_write |= hash(link.array.tobytes()) != link.content
-                link.version = version
-                link.array[...] = self._adapter.as_floats(link.tensor)
-                link.content = hash(link.array.tobytes())
-
-    def _let_go(self, keep: int) -> None:
-        while len(self._links) > keep:
-            link = self._links.popleft()
-            self._lost_a_write |= hash(link.array.tobytes()) != link.content
-
-    @property
-    def halves(self) -> list[str]:
-        return sorted(self._met & {"float16", "bfloat16"})
-
-    @property
-    def has_guessed(self) -> bool:
-        """Whether the code was told an epsilon of float32, and may have meant another dtype's."""
-        return bool(self.halves and self._asked - {"min", "max", "bits", "dtype"})
-
-    def finish(self, report: Report) -> None:
-        """If a tensor has missed a write to its array, this was the run of another program."""
-        report["halves"] = self.halves
-        if self.has_guessed:
-            raise Unchecked("the epsilon that the code asks for may be that of half precision")
-        self._let_go(0)
-        if self._lost_a_write:
-            raise Unchecked("in another precision, a tensor does not share its array's memory")
-
-    def _cast_to(self, value: Any) -> Any:
-        if isinstance(value, self._adapter.module_types):
-            return value
-        return value.to(self._adapter.dtype(self._dtype))
-
-    def _argument(self, value: Any) -> Any:
-        adapter = self._adapter
-        if not isinstance(value, (str, *adapter.dtype_types)):
-            return value
-        name = value if isinstance(value, str) else adapter.dtype_name(value)
-        if not (wanted := self._names.get(name)):
-            return value
-        self._met.add(name)
-        return wanted if isinstance(value, str) else adapter.dtype(wanted)
-
-    def convert(self, value: Any) -> Any:
-        """A tensor, or the tensors of a list or dict, in the precision of this run."""
-        adapter = self._adapter
-        if type(value) in (list, tuple):
-            return type(value)(map(self.convert, value)) if self._is_off(value) else value
-        if isinstance(value, dict) and self._is_off(value):
-            value.update({key: self.convert(each) for key, each in value.items()})
-        if not adapter.is_tensor(value) or not self._is_off(value):
-            return value
-        dtype = adapter.dtype(self._argument(adapter.dtype_name(value.dtype)))
-        if isinstance(value, (np.ndarray, np.generic)):
-            return value.astype(dtype)
-        if not (adapter.requires_grad(value) and adapter.is_leaf(value)):
-            return value.to(dtype)
-        adapter.require_grad(made := value.detach().to(dtype))
-        return made
-
-    def _is_off(self, value: Any) -> bool:
-        names = (
-            self._adapter.dtype_name(t.dtype) for _, t in find(self._adapter.tensor_types, value)
-        )
-        return any(self._names.get(name, name) != name for name in names)

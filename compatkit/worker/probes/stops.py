@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import sys
 import types
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 from .. import failures
 from ..frames import owner
+from .tracing import tracing
 
 
 class _Visits:
-    """The trace function of one frame."""
+    """The trace function of one frame. It counts the visits to each watched place."""
 
     def __init__(self, places: dict[int, str], counts: collections.Counter[str]) -> None:
         self._places, self.counts = places, counts
         self.callees = collections.Counter[types.CodeType]()
+        """How often each function has been called since the last such visit."""
 
     def __call__(self, frame: types.FrameType, event: str, argument: Any) -> _Visits:
         if event == "opcode" and (place := self._places.get(frame.f_lasti)):
@@ -29,12 +30,14 @@ class _Visits:
 
 
 class Stops:
+    """Counts visits to the `watched` places, each a file, a line and a column."""
+
     def __init__(self, watched: list[list[Any]]) -> None:
         self._watched = {" ".join(map(str, place)) for place in watched}
         self._places = functools.lru_cache(None)(self._places_in)
 
     def _places_in(self, code: types.CodeType) -> dict[int, str]:
-        """By offset, the first instruction whose expression ends at a watched place."""
+        """Finds, by offset, the first instruction whose expression ends at a watched place."""
         name = failures.file_name(code.co_filename)
         if not any(place.startswith(f"{name} ") for place in self._watched):
             return {}
@@ -42,16 +45,12 @@ class Stops:
         found = {" ".join(map(str, [name, *site])): offset for offset, site in sites}
         return {offset: place for place, offset in found.items() if place in self._watched}
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self) -> AbstractContextManager[None]:
         sys._getframe().f_trace_opcodes = True  # Python 3.12 traces none unless one frame asks
-        sys.settrace(self._called)
-        try:
-            yield
-        finally:
-            sys.settrace(None)
+        return tracing(self._called)
 
-    def _called(self, frame: types.FrameType, event: str, argument: Any) -> Any:
+    def _called(self, frame: types.FrameType) -> Any:
+        """Gives a new frame its counts. A comprehension shares those of the frame around it."""
         if frame.f_trace or owner(frame) not in ("user", "package"):  # a generator resumes
             return frame.f_trace
         above = frame.f_back
@@ -73,5 +72,6 @@ class Stops:
 
     @staticmethod
     def visits(error: BaseException) -> list[dict[str, int]]:
+        """Gives the counts of each of the user's frames in a traceback."""
         traces = (each.tb_frame.f_trace for each in failures.users_frames(error))
         return [dict(getattr(each, "counts", {})) for each in traces]
