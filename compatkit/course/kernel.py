@@ -29,12 +29,12 @@ TIMEOUT = 600
 _PRIVATE_KERNEL = """
 import os, sys
 del sys.path[0]  # IPython puts the folder back, once it has loaded
-from compatkit.worker.files import FILES, caches
-FILES.install()
+from compatkit.worker.files import FILES
+shared = []
 if sys.platform == "linux":
     from compatkit.cpp import cache
-    caches.add(str(cache.folder()))
-FILES.begin(sys.argv.pop(1), os.getcwd(), os.getcwd())
+    shared.append(str(cache.folder()))
+FILES.protect(sys.argv.pop(1), shared)
 from ipykernel.kernelapp import launch_new_instance
 launch_new_instance()
 """

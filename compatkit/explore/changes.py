@@ -278,6 +278,46 @@ def _records(run: Run, name: str, versions: list[str], problems: list[str]) -> I
         )
 
 
+class _OldRun:
+    """The old run's digests, to be matched with the new run's records. They may spill to disk."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._table = sqlite3.connect("")  # an unnamed database is deleted when it is closed
+        self._table.execute(
+            "create table old (key blob unique, digest blob, matched int default 0)"
+        )
+        self._table.execute("create table compared (origin text unique)")
+        rows = ((_identity(record), pickle.dumps(_Digest.of(record))) for record in records)
+        self._table.executemany("replace into old (key, digest) values (?, ?)", rows)
+
+    def close(self) -> None:
+        self._table.close()
+
+    def match(self, key: bytes, record: Record) -> _Digest | None:
+        """Notes that the new run has this case, and gives how it stood in the old one."""
+        is_compared = record.verdict != "inconclusive" and "missing" not in record.aspects
+        if is_compared and "sample" in record.labels and "respelt" not in record.labels:
+            self._table.execute("replace into compared values (?)", [_origin(record.labels)])
+        self._table.execute("update old set matched = 1 where key = ?", [key])
+        row = self._table.execute("select digest from old where key = ?", [key]).fetchone()
+        return pickle.loads(row[0]) if row else None
+
+    def count_matched(self) -> int:
+        return int(self._table.execute("select count(*) from old where matched").fetchone()[0])
+
+    def removed(self) -> Iterator[Change]:
+        """The cases that the new run lacks.
+
+        The atlas rewrites a case to get past a missing keyword. Such a case is not missed once
+        its original is compared.
+        """
+        for (data,) in self._table.execute("select digest from old where not matched"):
+            digest = pickle.loads(data)
+            query = "select 1 from compared where origin = ?", [_origin(digest.labels)]
+            if not ("respelt" in digest.labels and self._table.execute(*query).fetchone()):
+                yield Change("removed", digest.code, digest.labels, digest.state, None)
+
+
 def changes(old: Run, new: Run) -> Changes:
     """Compares two runs, each given as Results or as the path of a results file.
 
@@ -291,41 +331,20 @@ def changes(old: Run, new: Run) -> Changes:
     problems: list[str] = []
     found: dict[bytes, Change] = {}
     pictures = Counter[str]()
-    # An unnamed database is private, spills to disk, and is deleted when closed.
-    with contextlib.closing(sqlite3.connect("")) as index:
-        index.execute("create table old (key blob unique, entry blob, matched int default 0)")
-        index.execute("create table compared (origin text unique)")
-        index.executemany(
-            "replace into old (key, entry) values (?, ?)",
-            (
-                (_identity(record), pickle.dumps(_Digest.of(record)))
-                for record in _records(old, "old", versions["old"], problems)
-            ),
-        )
+    with contextlib.closing(_OldRun(_records(old, "old", versions["old"], problems))) as before:
         for record in _records(new, "new", versions["new"], problems):
             key = _identity(record)
-            row = index.execute("select entry from old where key = ?", [key]).fetchone()
-            index.execute("update old set matched = 1 where key = ?", [key])
-            is_compared = record.verdict != "inconclusive" and "missing" not in record.aspects
-            if is_compared and "sample" in record.labels and "respelt" not in record.labels:
-                index.execute("replace into compared values (?)", [_origin(record.labels)])
             found.pop(key, None)  # of two records for a case, the later one counts
-            if change := _change(pickle.loads(row[0]) if row else None, record):
+            if change := _change(before.match(key, record), record):
                 found[key] = change
                 pictures[change.kind] += 1
                 change.record = record if pictures[change.kind] <= _MAX_PICTURES else None
-        (matched,) = index.execute("select count(*) from old where matched").fetchone()
-        for key, data in index.execute("select key, entry from old where not matched"):
-            entry = pickle.loads(data)
-            # A rewritten case is not needed once its original gets past what was lacked.
-            query = "select 1 from compared where origin = ?", [_origin(entry.labels)]
-            if not ("respelt" in entry.labels and index.execute(*query).fetchone()):
-                found[key] = Change("removed", entry.code, entry.labels, entry.state, None)
+        matched, removed = before.count_matched(), list(before.removed())
     if not matched:
         problems.append(
             "The runs have no case in common. Cases match if their code, inputs, options and "
             "kinds of target (such as paddle:static@gpu) are equal."
         )
-    items = sorted(found.values(), key=lambda change: list(KINDS).index(change.kind))
+    items = sorted([*found.values(), *removed], key=lambda change: list(KINDS).index(change.kind))
     unchanged = matched - sum(bool(change.old and change.new) for change in items)
     return Changes(items, unchanged, versions, problems)
