@@ -21,6 +21,7 @@ import numpy as np
 
 from ..core import wire
 from ..core.messages import Request
+from . import terminal
 from .execute import Instruments, Run
 from .files import FILES, TREE
 from .forking import fork_on_request
@@ -180,8 +181,11 @@ class _Worker:
         FILES.begin(job["scratch"], job["cwd"], folder)
         if request["path"]:
             request = {**request, "path": TREE.private(request["path"])}
+        terminal.begin()
         run = Run(self._instruments, request, self._send)
         report = run.observe()
+        if text := terminal.take():
+            report["terminal"] = text
         imported = modules.end()
         _set_variables(variables)
         if reason := FILES.refused:
