@@ -2,44 +2,100 @@
 
 from __future__ import annotations
 
-from html import escape
-from typing import TYPE_CHECKING, Any
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..comparison import Comparison
-from ..core.errors import VerdictError
+from ..judge.verdicts import together
 from ..results import Results
-from ..views import curves, figures, html, listing, table, wording
-from ..views.picture import headline, kind, picture
+from ..views import listing, wording
+from ..views.blocks import (
+    Banner,
+    Block,
+    Drawing,
+    Either,
+    Entries,
+    Entry,
+    Fold,
+    Span,
+    Table,
+    Text,
+    tagged,
+)
+from ..views.headline import headline, kind
+from ..views.picture import picture
+from ..views.report import VerdictReport
+from . import plots
 
 if TYPE_CHECKING:
     import pandas
-    from matplotlib.figure import Figure
 
-_MAX_FAULTS, _MAX_ROWS, _FLOOR = 8, 400, 1e-9
-_HEADER = "layer", "kind", "verdict", "alone", "end to end"
-
-
-def _name(row: Comparison) -> str:
-    call = row.labels.get("call", 1)
-    name = row.labels.get("check") or row.labels["layer"] or "(the model)"
-    return f"{name} (call {call})" if call > 1 else str(name)
+_MAX_FAULTS, _MAX_ROWS, _MAX_NOTES = 8, 400, 12
+_GAPS = {"gap": "by itself", "drift": "end to end"}
 
 
-def _size(gap: float | None) -> str:
-    """Rounding is not told in digits, which change from one processor to the next."""
-    if gap is None or np.isnan(gap):
-        return ""
-    return "< 1e-05" if gap < 1e-5 else f"{gap:.0e}"
+class _Row(NamedTuple):
+    """One check, and its figures: a layer's `kind`, `gap` and `drift`, `losses` and `causes`."""
+
+    check: Comparison
+    figures: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        labels = self.check.labels
+        name = labels.get("check") or labels["layer"] or "(the model)"
+        return f"{name} (call {labels['call']})" if labels.get("call", 1) > 1 else str(name)
+
+    @property
+    def causes(self) -> list[tuple[str, str]]:
+        return [("cause", cause) for cause in self.figures.get("causes", ())]
+
+    def size(self, figure: str) -> str:
+        """Words a gap. Rounding gets no digits, since they change from one processor to another."""
+        gap = self.figures.get(figure, np.nan)
+        if np.isnan(gap):
+            return ""
+        return "< 1e-05" if gap < 1e-5 else f"{gap:.0e}"
+
+    def cells(self) -> list[Text]:
+        """Gives its line of the table in the text."""
+        badge = listing.verdict_badge(self.check)
+        return [self.name, self.figures.get("kind", ""), badge, *map(self.size, _GAPS)]
+
+    def entry(self, values: bool = True, drawings: bool = False) -> Entry:
+        """Gives its line in HTML, which opens into the side-by-side view."""
+        name, layer_kind, badge, *sizes = self.cells()
+        gaps = ", ".join(f"{words} {size}" for words, size in zip(_GAPS.values(), sizes) if size)
+        cells = [badge, Span(str(name), "code"), layer_kind, Span(gaps, "faint")]
+        return Entry(cells, self._inside(values, drawings))
+
+    def _inside(self, values: bool, drawings: bool) -> Iterator[Block]:
+        shown = picture(self.check)
+        shown.caption, shown.small_print = "", []
+        shown.findings[:0] = self.causes
+        if not values:
+            shown.rows = []
+        yield from shown.blocks(drawings)
+
+    def findings(self) -> list[tuple[str, str]]:
+        """Gives its causes, and then its errors or its first few differences."""
+        errors = [seen.error for seen in self.check.observations if seen.error]
+        if errors:
+            return self.causes + [("raises", wording.error_sentence(each)) for each in errors]
+        found = [(d.aspect, d.text) for d in self.check.differences if d.counts(False)]
+        return self.causes + found[:3]
 
 
-class ModelComparison(Results):
+class ModelComparison(Results, VerdictReport):
     """A Comparison for each call of a layer, and for each check of the whole model."""
 
     @property
     def verdict(self) -> str:
-        return listing.overall(self)
+        return together(check.verdict for check in self)
 
     @property
     def layer(self) -> str | None:
@@ -51,176 +107,82 @@ class ModelComparison(Results):
         """For "torch" and "paddle", the layers and weights that have no partner."""
         return self.about["unpaired"]  # type: ignore[no-any-return]
 
-    def expect(self, verdict: str = "same") -> ModelComparison:
-        """Raises AssertionError, with the report, unless this is the verdict."""
-        __tracebackhide__ = True
-        if self.verdict != verdict:
-            raise VerdictError(f"expected {verdict}, found {self.verdict}\n\n{self}")
-        return self
-
-    def _rows(self) -> list[tuple[Comparison, dict[str, Any]]]:
-        return list(zip(self, self.about["rows"]))
-
     def to_frame(self) -> pandas.DataFrame:
-        """Also has a layer's `kind`, its `gap` alone, its `drift` end to end, and any `cause`."""
+        """One row a check, with a layer's `kind`, own `gap`, `drift` end to end, and `cause`."""
         rows = self.about["rows"]
-        more = {name: [row.get(name) for row in rows] for name in ("kind", "gap", "drift")}
+        more = {name: [row.get(name) for row in rows] for name in ("kind", *_GAPS)}
         causes = ["; ".join(row.get("causes", ())) for row in rows]
         return super().to_frame().drop(columns="code").assign(**more, cause=causes)
 
-    def _faults(self) -> list[tuple[Comparison, dict[str, Any]]]:
-        """The first layer at fault, the checks of the whole, and the other layers."""
-        rows = [row for row in self._rows() if row[0].verdict != "same"]
-        return sorted(
-            rows,
-            key=lambda row: (
-                row[0].verdict != "differs",
-                self.layer is None or row[0].labels.get("layer") != self.layer,
-                "check" not in row[0].labels,
-            ),
-        )
+    def blocks(self) -> Iterator[Block]:
+        rows = list(map(_Row, self, self.about["rows"]))
+        faults = self._faults(rows)[:_MAX_FAULTS]
+        if faults:
+            yield Banner(kind(faults[0].check), self._blame(faults[0]), glyph_in_text=False)
+            yield from tagged(faults[0].findings())
+        else:
+            yield Banner("same", self._agreement(), glyph_in_text=False)
+        yield from self._plots(rows)
+        if faults:
+            table = Table([["layer", "kind", "verdict", *_GAPS.values()], *map(_Row.cells, faults)])
+            entries = Entries([row.entry(drawings=row is faults[0]) for row in faults])
+            yield Either(text=[table], html=[entries])
+        # The values of hundreds of layers would fill megabytes.
+        everything = Entries([row.entry(values=False) for row in rows[:_MAX_ROWS]])
+        yield Fold(listing.tally(self).replace("case", "check", 1), [everything], in_text="title")
+        yield from tagged(self._notes(rows))
 
-    def _headline(self) -> str:
-        if self.verdict == "same":
-            checks = [row.labels["check"] for row in self if "check" in row.labels]
-            layers = wording.count(
-                len({r.labels["layer"] for r in self if "call" in r.labels}), "layer"
-            )
-            where = ["end to end", *(f"in {each}" for each in (layers, *checks[1:]))]
-            return f"same: the port agrees with torch {wording.join(where)}"
-        row, _ = self._faults()[0]
+    def _what_differs(self) -> list[str]:
+        return list(dict.fromkeys(aspect for check in self for aspect in check.aspects))
+
+    def _faults(self, rows: list[_Row]) -> list[_Row]:
+        """Lists the first layer at fault, then the checks of the whole, then the other layers."""
+
+        def order(row: _Row) -> tuple[bool, ...]:
+            labels = row.check.labels
+            is_first = self.layer is not None and labels.get("layer") == self.layer
+            return row.check.verdict != "differs", not is_first, "check" not in labels
+
+        return sorted((row for row in rows if row.check.verdict != "same"), key=order)
+
+    def _agreement(self) -> str:
+        checks = [each.labels["check"] for each in self if "check" in each.labels]
+        layers = {each.labels["layer"] for each in self if "call" in each.labels}
+        places = [f"in {each}" for each in (wording.count(len(layers), "layer"), *checks[1:])]
+        return f"same: the port agrees with torch {wording.join(['end to end', *places])}"
+
+    def _blame(self, first: _Row) -> str:
         if self.layer is None:
-            return f"{headline(row)} ({_name(row)})"
+            return f"{headline(first.check)} ({first.name})"
         if not self.layer:
             return "differs: the first fault is in the model's own code, outside its layers"
         return f"differs: the first layer at fault is {self.layer!r}"
 
-    def _findings(self) -> list[tuple[str, str]]:
-        found = []
-        for row, facts in self._faults()[:1]:
-            found += [("cause", cause) for cause in facts.get("causes", ())]
-            errors = [wording.error_sentence(s.error) for s in row.observations if s.error]
-            found += [("raises", error) for error in errors]
-            found += [(d.aspect, d.text) for d in row.differences if d.counts(False)][
-                : 3 * (not errors)
-            ]
-        return found
-
-    def _notes(self) -> list[tuple[str, str]]:
-        idle: dict[str, list[str]] = {}
-        for row, facts in self._rows():
-            for cause in facts.get("causes", ()) if row.verdict == "same" else ():
-                idle.setdefault(cause, []).append(_name(row))
-        notes = [
-            ("no effect here", f"{wording.join(at, 3)}: {cause}") for cause, at in idle.items()
+    def _plots(self, rows: list[_Row]) -> Iterator[Block]:
+        layers = [
+            plots.Point(
+                row.name,
+                row.figures["gap"],
+                row.figures["drift"],
+                is_wrong=row.check.verdict == "differs",
+                is_blamed=row.check.labels["layer"] == self.layer,
+            )
+            for row in rows
+            if "call" in row.check.labels
         ]
+        if len(layers) > 1:
+            yield Drawing(lambda: plots.gaps_by_depth(layers))
+        for row in rows:
+            ours, theirs = row.figures.get("losses", ((), ()))
+            if ours and len(ours) == len(theirs):
+                yield Drawing(functools.partial(plots.losses, ours, theirs))
+
+    def _notes(self, rows: list[_Row]) -> list[tuple[str, str]]:
+        harmless = defaultdict(list)
+        for row in rows:
+            if row.check.verdict == "same":
+                for _, cause in row.causes:
+                    harmless[cause].append(row.name)
+        notes = [("no effect here", f"{wording.join(at, 3)}: {c}") for c, at in harmless.items()]
         notes += [(f"unpaired in {s}", wording.join(n)) for s, n in self.unpaired.items() if n]
-        return notes[:12] + [("setup", line) for line in self.about["setup"]]
-
-    def _table(self, rows: list[tuple[Comparison, dict[str, Any]]]) -> list[table.Row]:
-        body: list[table.Row] = [
-            [
-                _name(r),
-                f.get("kind", ""),
-                listing.badge(r),
-                _size(f.get("gap")),
-                _size(f.get("drift")),
-            ]
-            for r, f in rows
-        ]
-        return [_HEADER, *body] if body else []
-
-    def _tally(self) -> str:
-        return listing.tally(self).replace("case", "check", 1)
-
-    def __str__(self) -> str:
-        lines = [self._headline(), *(f"{tag}: {text}" for tag, text in self._findings())]
-        lines += table.as_text(rows) if (rows := self._table(self._faults()[:_MAX_FAULTS])) else []
-        return "\n".join(
-            [*lines, self._tally(), *(f"{tag}: {text}" for tag, text in self._notes())]
-        )
-
-    def _repr_html_(self) -> str:
-        faults = self._faults()
-        parts = [
-            html.banner(kind(faults[0][0]) if faults else "same", self._headline()),
-            html.sentences(self._findings()),
-            f'<div style="display:flex;flex-wrap:wrap;align-items:start">{self._plots()}</div>',
-            *(_opening(*row, drawings=at == 0) for at, row in enumerate(faults[:_MAX_FAULTS])),
-            html.fold(
-                self._tally(),
-                "".join(_opening(*row, False, True) for row in self._rows()[:_MAX_ROWS]),
-            ),
-            html.sentences(self._notes()),
-        ]
-        return html.scrolling("".join(parts))
-
-    def _plots(self) -> str:
-        rows = [(row, facts) for row, facts in self._rows() if "call" in row.labels]
-        plots = _depth_plot(rows, self.layer) if len(rows) > 1 else ""
-        for _, facts in self._rows():
-            if (losses := facts.get("losses")) and len(losses[0]) == len(losses[1]):
-                values = dict(zip(("torch", "paddle"), map(np.array, losses)))
-                found = {"loss": curves.Curves(np.arange(len(losses[0])) + 1, values, {})}
-                ends = f"{losses[0][-1]:.3g} in torch and {losses[1][-1]:.3g} in paddle"
-                plots += curves.chart("step", found, [*values], f"Both losses, which end at {ends}")
-        return plots
-
-
-def _opening(row: Comparison, facts: dict[str, Any], drawings: bool, brief: bool = False) -> str:
-    """A line of the table, which opens into its Comparison. It wraps on a narrow page."""
-    gaps = (
-        f"{name} {size}"
-        for name, key in zip(_HEADER[3:], ("gap", "drift"))
-        if (size := _size(facts.get(key)))
-    )
-    cells = (
-        (9, listing.badge(row).html),
-        (16, f"<code>{escape(_name(row))}</code>"),
-        (10, escape(facts.get("kind", ""))),
-        (0, f'<span style="{html.FAINT}">{escape(", ".join(gaps))}</span>'),
-    )
-    line = " ".join(
-        f'<span style="display:inline-block;min-width:{w}em">{c}</span>' for w, c in cells
-    )
-    shown = picture(row)
-    shown.caption, shown.small_print = "", []
-    shown.findings[:0] = [("cause", cause) for cause in facts.get("causes", ())]
-    if brief:  # the numbers of hundreds of layers would fill megabytes
-        shown.rows = []
-    inside = html.paint(shown, drawings)
-    return (
-        f'<details style="padding:2px 0;font-size:13px"><summary>{line}</summary>{inside}</details>'
-    )
-
-
-def _depth_plot(rows: list[tuple[Comparison, dict[str, Any]]], first: str | None) -> str:
-    at = np.arange(len(rows)) + 1
-    alone, drift = (
-        np.array([f[key] for _, f in rows]).clip(_FLOOR, 1e3) for key in ("gap", "drift")
-    )
-    wrong = np.array([row.verdict == "differs" for row, _ in rows])
-    named = [i for i, (row, _) in enumerate(rows) if row.labels["layer"] == first]
-
-    def draw(figure: Figure) -> None:
-        axes = figure.add_subplot(yscale="log", xlabel="layers, in the order in which they finish")
-        axes.set_ylabel("relative gap")
-        axes.plot(at, drift, color=figures.BLUE, linewidth=1.8, label="end to end")
-        axes.plot(at[~wrong], alone[~wrong], ".", color=figures.INK, markersize=4, label="alone")
-        if wrong.any():
-            heights = np.nan_to_num(alone[wrong], nan=1)
-            axes.plot(at[wrong], heights, "x", color=figures.VERMILION, mew=1.8, label="at fault")
-        for i in sorted(named, key=lambda i: not wrong[i])[:1]:
-            axes.axvline(at[i], color=figures.VERMILION, linewidth=0.8, linestyle="dotted")
-            side = "left" if i < len(rows) / 2 else "right"
-            words = f" {wording.shorten(_name(rows[i][0]), 36)} "
-            axes.text(at[i], 1, words, ha=side, va="top", transform=axes.get_xaxis_transform())
-        axes.set_ylim(_FLOOR / 2, 30 * max(np.nanmax([*alone, *drift, 0]), 1e-5))
-        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        ticks = [10.0**power for power in range(-9, 4, 3) if 10.0**power < axes.get_ylim()[1]]
-        axes.set_yticks(ticks, ["0" if tick == _FLOOR else f"{tick:.0e}" for tick in ticks])
-        axes.minorticks_off()
-        figure.legend(loc="outside upper left", ncols=3)
-
-    alt = f"The gap at each of {len(rows)} layers, alone and end to end. {wrong.sum()} at fault."
-    return figures.image(draw, alt, 520, 240)
+        return notes[:_MAX_NOTES] + [("setup", line) for line in self.about["setup"]]

@@ -7,7 +7,6 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,9 @@ import torch
 
 from ..core.errors import UsageError
 from ..core.wire import is_inexact
-from ..views import html, wording
-from ..views.shown import Shown
+from ..views import wording
+from ..views.blocks import Block, Either, Fold, Sentence, Span, Verbatim
+from ..views.report import Report
 from ..worker.weights import roles as parts
 from . import checkpoints, roles
 from .arrays import PADDLE, TORCH, build, identical, is_parameter, read
@@ -269,7 +269,7 @@ def _place(tensor: Any) -> object:
     return tensor.data_ptr(), tuple(tensor.shape), tensor.stride()
 
 
-class Converted(Shown, dict[str, Any]):
+class Converted(Report, dict[str, Any]):
     """A Paddle state dict, which displays as a report on how it was made."""
 
     def __init__(self, plan: Plan, model: Any) -> None:
@@ -329,22 +329,13 @@ class Converted(Shown, dict[str, Any]):
         }
         return {title: items for title, items in lists.items() if items}
 
-    def _title(self) -> str:
-        missing = (
-            f"{len(self.missing) or 'none'} missing, {len(self.left_over) or 'none'} left over"
-        )
-        return f"{wording.count(len(self), 'weight')} for Paddle: {missing}"
-
-    def __str__(self) -> str:
-        lines = (f"{len(v)} {title}: {wording.join(v, 4)}" for title, v in self._lists().items())
-        return "\n".join([self._title(), *lines])
-
-    def _repr_html_(self) -> str:
-        folds = (
-            html.fold(f"{len(items)} {title}", html.pre("\n".join(items)), title == "missing")
-            for title, items in self._lists().items()
-        )
-        return html.scrolling(f"<b>{escape(self._title())}</b>{''.join(folds)}")
+    def blocks(self) -> Iterator[Block]:
+        counts = f"{len(self.missing) or 'none'} missing, {len(self.left_over) or 'none'} left over"
+        yield Sentence(Span(f"{wording.count(len(self), 'weight')} for Paddle: {counts}", "bold"))
+        for name, items in self._lists().items():
+            title = f"{len(items)} {name}"
+            fold = Fold(title, [Verbatim("\n".join(items))], opened=name == "missing")
+            yield Either(text=[Sentence(wording.join(items, 4), title)], html=[fold])
 
 
 def convert_weights(
