@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
-from html import escape
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any
 
 from ..comparison import Comparison
-from ..core.errors import VerdictError
 from ..core.observation import Observation
 from ..core.tensors import NUMBERS
 from ..fix.port import Fix
 from ..judge.diff import at_first_sight
 from ..judge.verdicts import of_a_trace
-from ..views import html, text, wording
+from ..views import wording
+from ..views.blocks import Banner, Block, Gap, Line, Listing, Sentence
+from ..views.headline import headline
 from ..views.panes import value_pane
-from ..views.picture import GLYPHS, Picture, headline, picture
+from ..views.picture import Picture, picture
 from ..views.reasons import worded
-from ..views.shown import Shown
+from ..views.report import VerdictReport
 from .follow import Culprit, Follower
 from .probes.instrument import Site
 
 _LOOK = {
     "same": ("=", "agrees", ""),
-    "drift": ("≈", "rounding drift", html.COLOURS["inconclusive"]),
-    "jump": ("≠", "a fresh difference", html.COLOURS["differs"]),
-    "inherited": ("↑", "inherits a difference", "rgba(213,94,0,0.14)"),
-    "flow": ("Y", "control flow parts", html.COLOURS["differs"]),
-    "error": ("!", "one side stops", html.COLOURS["loud"]),
+    "drift": ("≈", "rounding drift", "inconclusive"),
+    "jump": ("≠", "a fresh difference", "differs"),
+    "inherited": ("↑", "inherits a difference", ""),
+    "flow": ("Y", "control flow parts", "differs"),
+    "error": ("!", "one side stops", "loud"),
 }
 _MAX_LINES = 120
 
 
-class Trace(Shown):
+class Trace(VerdictReport):
+    """The first line after which two sides differ, with a mark on every line."""
+
+    verdict: str
+
     def __init__(self, comparison: Comparison, follower: Follower, sites: list[Site]) -> None:
         self.comparison = comparison
         """The whole program's results, as `compare` gives them."""
@@ -112,12 +117,8 @@ class Trace(Shown):
         """`Comparison.fix` for the whole program."""
         return self.comparison.fix(partial)
 
-    def expect(self, line: int | str | None = None) -> Self:
-        """Raises AssertionError unless the culprit is this line. With none, all must agree."""
-        __tracebackhide__ = True
-        if str(line or "same") not in (str(self.line), self.verdict):
-            raise VerdictError(f"expected {line or 'same'}, found\n{self}")
-        return self
+    def _what_differs(self) -> list[int]:
+        return [self.line] if self.line else []
 
     def to_dict(self) -> dict[str, Any]:
         fields = {
@@ -161,16 +162,17 @@ class Trace(Shown):
             remarks.append("The final results agree all the same.")
         return remarks
 
-    def _listing(self) -> list[tuple[str, str]]:
+    def _listing(self) -> list[Line]:
         """The code around the culprit: each line's text, with its number and mark, and colour."""
         lines = self.comparison.code.rstrip().split("\n")
         start = max(min((self.line or 0) - _MAX_LINES // 2, len(lines) - _MAX_LINES), 0)
-        rows: list[tuple[str, str]] = []
+        rows: list[Line] = []
         for number, line in enumerate(lines[start : start + _MAX_LINES], start + 1):
             glyph, _, colour = _LOOK.get(self.marks.get(number, ""), (" ", "", ""))
             shown = self.comparison.case.shown_line(number)
             row = f"{'→' if number == self.line else ' '}{shown:3} {glyph} {line}"
-            rows += [(wording.shorten(row.rstrip(), 200), colour)] if rows or line.strip() else []
+            if rows or line.strip():
+                rows.append(Line(wording.shorten(row.rstrip(), 200), colour, number == self.line))
         return rows
 
     def _legend(self) -> str:
@@ -197,27 +199,9 @@ class Trace(Shown):
         shown.caption = wording.shorten(", ".join(plain), 300)
         return shown
 
-    def __str__(self) -> str:
-        code = [row for row, _ in self._listing()]
-        title = f"{GLYPHS[self._kind()]} {self._title()}"
-        return "\n".join(
-            [title, *code, self._legend(), *self._remarks(), "", text.paint(self._picture())]
-        )
-
-    def _repr_html_(self) -> str:
-        rows = []
-        for line, colour in self._listing():
-            row = f"<b>{escape(line)}</b>" if line[0] == "→" else escape(line)
-            rows.append(f'<span style="background-color:{colour}">{row}</span>' if colour else row)
-        code = (
-            '<pre style="margin:4px 0;white-space:pre-wrap;overflow-wrap:break-word">'
-            + "\n".join(rows)
-            + "</pre>"
-        )
-        notes = "".join(
-            f"<div>{escape(line)}</div>"
-            for line in (self._legend().replace("   ", " · "), *self._remarks())
-        )
-        return html.scrolling(html.banner(self._kind(), self._title()) + code + notes) + html.paint(
-            self._picture()
-        )
+    def blocks(self) -> Iterator[Block]:
+        yield Banner(self._kind(), self._title())
+        yield Listing(self._listing())
+        yield from map(Sentence, [self._legend(), *self._remarks()])
+        yield Gap()
+        yield from self._picture().blocks()
