@@ -113,6 +113,8 @@ class Observation:
     """The shuffles of a data loader that a seed would have made repeat an earlier one."""
     idle_copies: bool = False
     """Whether it never ran a Transformer stack whose copies of a layer we drew afresh."""
+    doubtful_programs: list[str] = field(default_factory=list)
+    """The programs that it started which failed, or were given a path outside its own folder."""
     other_fields: dict[str, Any] = field(default_factory=dict)
     """What another release stored and this one has no use for. Saving keeps it."""
 
