@@ -18,6 +18,7 @@ from ..core.record import Record
 from ..fix.porter import fix
 from ..running.runner import run_many, stream
 from ..views import listing, wording
+from ..views.headline import kind
 from ..views.progress import progress
 from .ledger import BY_NAME, LOADING, Call, Entry, Ledger, Unseen
 from .places import Place
@@ -111,7 +112,7 @@ class Replay:
         """`behind` is the same call under Paddle's names. `quickly` runs nothing more."""
         record.case = record.case.replace(labels=_labels(place, entry.api))
         self.journal.add([storage.line(record)], None)
-        self._kinds[listing.kind(record)] += 1
+        self._kinds[kind(record)] += 1
         key = place, entry.api, record.verdict, *record.aspects, bool(record.case.sides)
         if record.verdict == "same":
             for note in (each for each in record.differences if each.aspect in ("alias", "init")):

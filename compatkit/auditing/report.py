@@ -1,64 +1,33 @@
-"""The result of an audit, and how it is shown."""
+"""The result of an audit, and its report."""
 
 from __future__ import annotations
 
 import dataclasses
-import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from html import escape
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Self
 
 from ..core import storage
-from ..core.errors import UsageError, VerdictError
+from ..core.errors import UsageError
 from ..core.record import Record
-from ..judge.verdicts import of_an_audit
+from ..judge import audit as rules
 from ..results import Results
-from ..views import export, html, listing, table, text, wording
-from ..views.picture import GLYPHS, Picture, headline, picture
+from ..views import export, listing, wording
+from ..views.blocks import Banner, Block, Code, Either, Fold, Gap, Sentence, Span, Table, Verbatim
+from ..views.headline import headline, kind
+from ..views.picture import Picture, picture
+from ..views.report import VerdictReport
+from ..views.text import to_text
 from .summary import Listed, Row, Summary
 
-_MAX_OPENED, _MAX_LISTED, _MAX_SCRIPT, _MAX_LINES = 40, 60, 20_000, 24
+_MAX_PICTURES, _MAX_LISTED = 40, 60
+_MAX_LINES = 24
+"""Of one finding's picture in the text."""
+_MAX_SCRIPT, _MAX_SCRIPT_INPUTS = 20_000, 2**25
+"""The most letters of a script to show, and the most bytes of inputs from which to write one."""
 
 
-def _picture(record: Record) -> Picture:
-    """Only the values that differ, as the report has many."""
-    shown, paths = picture(record), [each.path for each in record.differences if each.counts(False)]
-    rows = [row for row in shown.rows if (row.title or "result").startswith(tuple(paths))]
-    first = rows[:2] if rows and all(paths) else shown.rows[:1]
-    return dataclasses.replace(
-        shown, rows=first, findings=shown.findings[:4], caption="", small_print=[]
-    )
-
-
-def _told(record: Record) -> list[str]:
-    """In text, an error needs no picture of what the other side gave."""
-    if record.silent or not (errors := [seen for seen in record.observations if seen.error]):
-        lines = text.paint(_picture(record)).split("\n")
-        return lines if len(lines) <= _MAX_LINES else [*lines[: _MAX_LINES - 8], "…"]
-    said = [f"{seen.target}: {wording.error_sentence(seen.error)}" for seen in errors if seen.error]
-    return said if record.verdict == "differs" else [headline(record), *said]
-
-
-def _where(row: Row) -> str:
-    via = f" (called from {row.via})".replace(f"{row.place.file}, ", "") if row.via else ""
-    times = {1: "once", 2: "twice"}.get(row.ran, f"{row.ran:,} times")
-    return f"{row.place}{via}, ran {times}"
-
-
-def _title(record: Record, row: Row) -> str:
-    return f"{row.api} under Paddle's name" if record.case.sides else row.api
-
-
-def _script(record: Record) -> str:
-    size = sum(map(len, record.case.inputs["storages"])) if record.case.inputs else 0
-    script = export.script(record) if size < 2**25 else ""
-    if script and len(script) < _MAX_SCRIPT:
-        return html.fold("A script that shows it, without compatkit", html.code(script))
-    return "<div>It needs its real inputs. <code>.to_script()</code> has them.</div>"
-
-
-class Audit(Results):
+class Audit(VerdictReport, Results):
     """A Comparison for each call that was checked, with the labels `file`, `line` and `api`."""
 
     def __init__(self) -> None:
@@ -66,14 +35,14 @@ class Audit(Results):
         self._summary: Summary | None = None
 
     def fill(self, records: Iterable[Record], shown: list[Record], summary: Summary) -> Self:
-        """`shown` has a record for each of the summary's rows."""
+        """Gives the audit its results. `shown` has a record for each of the summary's rows."""
         super().__init__(records, {"tool": "audit", **summary._asdict()})
         self._shown, self._summary = shown, summary
         return self
 
     @classmethod
     def restore(cls, records: list[Record], about: dict[str, Any], batches: list[Any]) -> Self:
-        """Raises ValueError if the parts do not fit together."""
+        """Makes an audit from a results file. Raises ValueError if the parts do not fit."""
         try:
             shown = list(map(storage.record, batches[0]["findings"]))
             audit = cls().fill(records, shown, Summary.from_json(about))
@@ -81,14 +50,14 @@ class Audit(Results):
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"it cannot be read: {error!r:.100}") from None
         has_calls = all(row.at in range(len(records)) for row in audit.summary.rows)
-        if not has_calls or Counter(map(listing.kind, records)) != about["kinds"]:
+        if not has_calls or Counter(map(kind, records)) != about["kinds"]:
             raise ValueError("it does not fit the records")
         return audit
 
     def save(self, path: storage.PathLike) -> None:
         """Writes every call and the findings, so that `load` gives the audit back."""
-        self.summary  # noqa: B018
-        storage.write(path, self, self.about, {"findings": [r.to_dict() for r in self._shown]})
+        findings = [record.to_dict() for record, _ in self._rows()]
+        storage.write(path, self, self.about, {"findings": findings})
 
     @property
     def summary(self) -> Summary:
@@ -97,124 +66,161 @@ class Audit(Results):
             raise UsageError("an audit has its results once its `with` block has ended")
         return self._summary
 
+    def _rows(self) -> list[tuple[Record, Row]]:
+        rows = self.summary.rows
+        return list(zip(self._shown, rows, strict=True))
+
     @property
     def findings(self) -> Results:
         """One small example for each way in which an API differs on a line, silent ones first."""
-        rows = zip(self.summary.rows, self._shown)
-        return Results(record for _, record in rows if record.verdict == "differs")
+        return Results(record for record, _ in self._rows() if record.verdict == "differs")
 
     @property
     def verdict(self) -> str:
         """`same` only if the program ran to its end, and no value went unchecked."""
         summary = self.summary
-        verdicts = ("differs" if kind == "loud" else kind for kind in summary.kinds)
-        return of_an_audit(verdicts, is_whole=not (summary.unchecked or summary.stops))
+        verdicts = ("differs" if each == "loud" else each for each in summary.kinds)
+        return rules.verdict(verdicts, len(summary.unchecked), was_stopped=bool(summary.stops))
 
-    def expect(self, *aspects: str) -> Self:
-        """Raises AssertionError unless this is the verdict, or exactly these aspects differ."""
-        __tracebackhide__ = True
-        found = {aspect for each in self.findings for aspect in each.aspects}
-        if (wanted := set(aspects or ["same"])) not in (found, {self.verdict}):
-            raise VerdictError(f"expected {', '.join(sorted(wanted))}, found\n{self}")
-        return self
+    def _what_differs(self) -> Collection[str]:
+        return sorted({aspect for each in self.findings for aspect in each.aspects})
 
-    def _headline(self) -> tuple[str, str]:
-        """The kind of verdict, and its words."""
+    def blocks(self) -> Iterator[Block]:
+        if not self._summary:
+            yield Sentence("An audit. It has its results once its `with` block has ended.")
+            return
+        yield self._banner()
+        yield from map(Sentence, [self._counts(), *self._summary.stops, *self._summary.remarks])
+        for place, (record, row) in enumerate(self._rows()):
+            yield Gap()
+            yield self._finding(place, record, row)
+        yield from _lists(self._summary)
+
+    def _banner(self) -> Banner:
         findings, checked = self.findings, self.summary.checked
         if findings:
             silent = sum(each.silent for each in findings)
             words = f"differs: {wording.count(len(findings), 'finding')}, {silent or 'none'} silent"
-            return listing.worst(findings), words
-        if not checked:
-            return "inconclusive", "inconclusive: no torch call was checked"
+            return Banner(listing.worst(findings), words)
         if self.verdict == "same":
-            return "same", f"same: no difference in {wording.count(checked, 'checked call')}"
-        return "inconclusive", "inconclusive: no difference was found, but not all was checked"
+            words = f"no difference in {wording.count(checked, 'checked call')}"
+        elif checked:
+            words = "no difference was found, but not all was checked"
+        else:
+            words = "no torch call was checked"
+        return Banner(self.verdict, f"{self.verdict}: {words}")
 
-    def _sentences(self) -> list[str]:
-        s = self.summary
-        tally = (
-            f"{s.checked:,} checked, {wording.count(s.repeats, 'repeat')}, {s.skipped:,} skipped"
+    def _counts(self) -> str:
+        summary = self.summary
+        words = (
+            f"{wording.count(summary.calls, 'call')}: {summary.checked:,} checked, "
+            f"{wording.count(summary.repeats, 'repeat')}, {summary.skipped:,} skipped."
         )
-        counts = f"{wording.count(s.calls, 'call')}: {tally}."
-        if s.repeats and self.verdict == "same":
-            counts += ' This holds for the checked calls; repeats="all" checks the repeats too.'
-        return [counts, *s.stops, *s.remarks]
+        if summary.repeats and self.verdict == "same":
+            words += ' This holds for the checked calls; repeats="all" checks the repeats too.'
+        return words
 
-    def _lists(self) -> Iterator[tuple[str, list[list[str]], bool]]:
-        """Each list's title and rows, and whether it bears on the verdict."""
-        s = self.summary
-        reasons: dict[str, Counter[str]] = {}
-        for each in s.passed_over:
-            reasons.setdefault(each.words, Counter())[each.api] += each.times
-
-        def rows(listed: list[Listed]) -> list[list[str]]:
-            more = [["…", "", f"and {len(listed) - _MAX_LISTED} more, in .summary"]]
-            found = [[str(each.place), each.api, each.words] for each in listed]
-            return found[:_MAX_LISTED] + more if len(found) > _MAX_LISTED else found
-
-        harmless = [
-            [wording.count(apis.total(), "call"), wording.join(sorted(apis), 8), why]
-            for why, apis in reasons.items()
-        ]
-        for title, found, counts in (
-            ("Skipped, and so unchecked", rows(s.unchecked), True),
-            ("Same values, with a note", rows(s.notes), False),
-            ("Not run", rows(s.not_run), False),
-            ("Skipped, with nothing to check", harmless, False),
-        ):
-            if found:
-                yield title, found, counts
-
-    def __str__(self) -> str:
-        if not self._summary:
-            return "An audit. It has its results once its `with` block has ended."
-        kind, words = self._headline()
-        lines = [f"{GLYPHS[kind]} {words}", *self._sentences()]
-        for record, row in zip(self._shown, self._summary.rows, strict=True):
-            inside = [
-                _where(row),
-                f"> {row.place.source}",
-                f"replayed: {wording.one_line(record.code)}",
-            ]
-            inside += _told(record)
-            if row.advice:
-                inside += [f"write: {row.advice.lines}", row.advice.why]
-            lines += ["", f"{listing.label(record)}: {_title(record, row)}"]
-            lines.append(textwrap.indent("\n".join(inside), "    "))
-        for title, rows, _ in self._lists():
-            lines += ["", f"{title}:", *("    " + ": ".join(filter(None, row)) for row in rows)]
-        return "\n".join(lines)
-
-    def _row_html(self, at: int, record: Record, row: Row) -> str:
-        head = (
-            f"{listing.badge(record).html} <b>{escape(_title(record, row))}</b> "
-            f'<span style="{html.FAINT}">{escape(_where(row))}</span>'
-            f'<div style="margin:2px 0 0 1.06em">{table.snippet(row.place.source).html}</div>'
+    def _finding(self, place: int, record: Record, row: Row) -> Block:
+        """The text has the small example. The HTML has room for the real call."""
+        badge = listing.verdict_badge(record)
+        api = f"{row.api} under Paddle's name" if record.case.sides else row.api
+        title = [
+            badge, " ", Span(api, "bold"), " ", Span(_where(row), "faint"),
+            " ", Span(row.place.source, "code"),
+        ]  # fmt: skip
+        return Either(
+            text=[Fold([badge, f": {api}"], _in_text(record, row), in_text="everything")],
+            html=[Fold(title, self._in_html(place, record, row), opened=place == 0)],
         )
-        body = escape(headline(record))
-        if at < _MAX_OPENED:
+
+    def _in_html(self, place: int, record: Record, row: Row) -> Iterator[Block]:
+        if place < _MAX_PICTURES:
             real = self[row.at]
-            body = html.code(real.code) + html.paint(_picture(real), drawings=at == 0)
-        if advice := row.advice:
-            body += html.sentences([("Why", advice.why), ("Write instead", "")])
-            body += html.code(advice.lines, whole=advice.code)
-        if at < _MAX_OPENED and record.verdict == "differs":
-            body += _script(record)
-        return (
-            f'<details{"" if at else " open"} style="padding:4px 0;font-size:13px">'
-            f'<summary>{head}</summary><div style="margin:2px 0 8px 1.06em">{body}</div></details>'
+            yield Code(real.code)
+            yield from _picture(real).blocks(drawings=place == 0)
+        else:
+            yield Sentence(headline(record))
+        if row.advice:
+            yield Sentence(row.advice.why, "Why")
+            yield Sentence("", "Write instead")
+            yield Code(row.advice.lines, whole=row.advice.code)
+        if place < _MAX_PICTURES and record.verdict == "differs":
+            yield _script(record)
+
+
+def _where(row: Row) -> str:
+    """Such as "net.py, line 3 (called from line 9), ran twice"."""
+    via = f" (called from {row.via})".replace(f"{row.place.file}, ", "") if row.via else ""
+    times = {1: "once", 2: "twice"}.get(row.ran, f"{row.ran:,} times")
+    return f"{row.place}{via}, ran {times}"
+
+
+def _picture(record: Record) -> Picture:
+    """The record's picture with only the values that differ, as the report has many."""
+    shown, paths = picture(record), [each.path for each in record.differences if each.counts(False)]
+    rows = [row for row in shown.rows if (row.title or "result").startswith(tuple(paths))]
+    first = rows[:2] if rows and all(paths) else shown.rows[:1]
+    return dataclasses.replace(
+        shown, rows=first, findings=shown.findings[:4], caption="", small_print=[]
+    )
+
+
+def _in_text(record: Record, row: Row) -> Iterator[Block]:
+    yield Sentence(_where(row))
+    yield Sentence(f"> {row.place.source}")
+    yield Sentence(wording.one_line(record.code), "replayed")
+    errors = [(seen.target, seen.error) for seen in record.observations if seen.error]
+    if record.silent or not errors:
+        lines = to_text(_picture(record).blocks()).split("\n")
+        if len(lines) > _MAX_LINES:
+            lines = [*lines[: _MAX_LINES - 8], "…"]
+        yield Verbatim("\n".join(lines))
+    else:  # an error needs no picture of what the other side gave
+        if record.verdict != "differs":
+            yield Sentence(headline(record))
+        yield from (Sentence(wording.error_sentence(error), target) for target, error in errors)
+    if row.advice:
+        yield Sentence(row.advice.lines, "write")
+        yield Sentence(row.advice.why)
+
+
+def _script(record: Record) -> Block:
+    size = sum(map(len, record.case.inputs["storages"])) if record.case.inputs else 0
+    if size < _MAX_SCRIPT_INPUTS and len(script := export.script(record)) < _MAX_SCRIPT:
+        return Fold("A script that shows it, without compatkit", [Code(script)])
+    return Sentence(Span("It needs its real inputs. `.to_script()` has them.", "prose"))
+
+
+def _lists(summary: Summary) -> Iterator[Block]:
+    """The calls that are no findings. The HTML opens the list that bears on the verdict."""
+    yield from _list("Skipped, and so unchecked", _by_place(summary.unchecked), opened=True)
+    yield from _list("Same values, with a note", _by_place(summary.notes))
+    yield from _list("Not run", _by_place(summary.not_run))
+    yield from _list("Skipped, with nothing to check", _by_reason(summary.passed_over))
+
+
+def _list(title: str, rows: list[list[str]], opened: bool = False) -> Iterator[Block]:
+    if rows:
+        lines = [Sentence(": ".join(filter(None, row))) for row in rows]
+        yield Gap()
+        yield Either(
+            text=[Fold(f"{title}:", lines, in_text="everything")],
+            html=[Fold(title, [Table([["", "API", ""], *rows])], opened)],
         )
 
-    def _repr_html_(self) -> str:
-        if not self._summary:
-            return escape(str(self))
-        parts = [html.banner(*self._headline())]
-        parts += (f"<div>{escape(sentence)}</div>" for sentence in self._sentences())
-        parts += (
-            self._row_html(at, *pair)
-            for at, pair in enumerate(zip(self._shown, self._summary.rows))
-        )
-        for title, rows, counts in self._lists():
-            parts.append(html.fold(title, table.as_html([["", "API", ""], *rows]), counts))
-        return html.scrolling("".join(parts))
+
+def _by_place(listed: list[Listed]) -> list[list[str]]:
+    rows = [[str(each.place), each.api, each.words] for each in listed[:_MAX_LISTED]]
+    if len(listed) > _MAX_LISTED:
+        rows.append(["…", "", f"and {len(listed) - _MAX_LISTED} more, in .summary"])
+    return rows
+
+
+def _by_reason(listed: list[Listed]) -> list[list[str]]:
+    by_reason: dict[str, Counter[str]] = {}
+    for each in listed:
+        by_reason.setdefault(each.words, Counter())[each.api] += each.times
+    return [
+        [wording.count(apis.total(), "call"), wording.join(sorted(apis), 8), why]
+        for why, apis in by_reason.items()
+    ]

@@ -39,7 +39,7 @@ class Summary(NamedTuple):
     calls: int
     checked: int
     kinds: dict[str, int]
-    """How many records have each of `views.table.KINDS`."""
+    """How many records have each of `views.blocks.KINDS`."""
     rows: list[Row]
     unchecked: list[Listed]
     passed_over: list[Listed]
