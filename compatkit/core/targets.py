@@ -40,6 +40,8 @@ class Target:
     ) -> None:
         if not isinstance(spec, str):
             raise UsageError(f"a target is text such as 'paddle@gpu', not {spec!r}")
+        if not isinstance(name, str | None):
+            raise UsageError(f"a target's name is text, not {name!r}")
         spec, _, interpreter = spec.partition("=")
         kind, at, device = spec.strip().lower().partition("@")
         if kind not in NAMES:

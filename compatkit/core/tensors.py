@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ NUMBERS = ("bool", "int", "float", "complex")
 
 
 class Tolerance(NamedTuple):
+    """Two numbers agree if they are at most `atol + rtol * abs(reference)` apart."""
+
     rtol: float = 0.0
     atol: float = 0.0
 
@@ -31,6 +35,9 @@ TOLERANCES = {
 """PyTorch's defaults. Every other dtype compares exactly."""
 
 _CHUNK = 1 << 15
+"""How many elements are compared at a time, which bounds the memory."""
+_SAMPLE = 2**18
+"""About how many elements `sampled` keeps."""
 
 
 def to_array(node: Node) -> np.ndarray:
@@ -73,11 +80,47 @@ def members(node: Node, path: str) -> dict[str, Node] | None:
 
 
 def leaves(node: Node, path: str) -> Iterator[tuple[str, Node]]:
+    """Each value in a tree that has no members, with its path, such as `result[0]['a']`."""
     inside = members(node, path)
     if not inside:
         yield path, node
     for key, member in (inside or {}).items():
         yield from leaves(member, key)
+
+
+def holds_data(node: Node) -> bool:
+    """Whether a value is more than functions, optimisers and the like."""
+    if node.get("items"):
+        return any(map(holds_data, node["items"]))
+    return not node.get("inert")
+
+
+def digest(data: bytes) -> int:
+    """A checksum that stands for data that is too large to send."""
+    return zlib.crc32(data) << 32 | zlib.adler32(data)
+
+
+def _raw_items(node: Node) -> np.ndarray:
+    return np.frombuffer(node["data"], f"V{ITEMSIZE[node['dtype']]}")
+
+
+def sampled(node: Node, focus: Sequence[int]) -> Node:
+    """A large tensor as a vector of evenly spaced elements and those at the positions `focus`."""
+    count = math.prod(node.get("shape", ()))
+    if "data" not in node or count <= 4 * _SAMPLE:
+        return node
+    positions = np.append(np.arange(0, count, count // _SAMPLE | 1), np.array(focus, int) % count)
+    items = _raw_items(node)[positions]
+    return {**node, "shape": [len(items)], "strides": [1], "offset": 0, "data": items.tobytes()}
+
+
+def transposed(node: Node) -> Node:
+    """A tensor with its axes reversed, and without a layout."""
+    items = _raw_items(node).reshape(node["shape"])
+    turned: Node = {**node, "data": items.T.tobytes(), "shape": node["shape"][::-1]}
+    turned.pop("strides", None)
+    turned.pop("offset", None)
+    return turned
 
 
 def comparable(a: Node, b: Node) -> bool:
@@ -100,6 +143,7 @@ def largest(values: np.ndarray) -> float:
 
 
 def dtype_for_tolerance(node: Node) -> str:
+    """The dtype whose default tolerance suits a tensor or a number."""
     if node["kind"] == "tensor":
         return str(node["dtype"])
     if node["kind"] not in ("float", "complex"):
@@ -160,14 +204,20 @@ def is_well_within(a: np.ndarray, b: np.ndarray, allowed: Tolerance) -> bool:
 
 
 class Mismatch(NamedTuple):
+    """How two tensors' elements disagree. Positions are row-major."""
+
     total: int
+    """How many disagree."""
     first: int
+    """The position of the first."""
     worst: int
+    """The position of the pair that is furthest apart."""
     gap: float
+    """How far apart that pair is."""
 
 
 def mismatch(a: np.ndarray, b: np.ndarray, allowed: Tolerance | None) -> Mismatch | None:
-    """Counts the disagreeing elements, in bounded memory. Positions are row-major."""
+    """Counts the disagreeing elements, in bounded memory. None if there are none."""
     a, b = a.reshape(-1), b.reshape(-1)
     count, first, worst, largest = 0, -1, -1, 0.0
     for start in range(0, a.size, _CHUNK):

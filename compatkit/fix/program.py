@@ -14,8 +14,7 @@ from typing import Any
 
 from ..core.case import Case
 from ..core.messages import Inputs
-from ..preparing.notebooks import hoist_futures
-from ..preparing.snippets import parse
+from ..core.syntax import hoist_futures, parse
 from ..views.source import input_lines
 from ..worker.rebuild import _Rebuild
 

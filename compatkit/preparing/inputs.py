@@ -10,16 +10,18 @@ import enum
 import importlib
 import keyword
 import math
-import re
 import sys
 import types
-from collections.abc import Iterator, Mapping, MappingView
+from collections.abc import Mapping, MappingView
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import UsageError
-from ..core.messages import InputNode, Inputs, InputStep
+from ..core.inputs import imported_module
+from ..core.inputs import imports_of as imports_of
+from ..core.inputs import needed_by as needed_by
+from ..core.messages import InputNode, Inputs
 from ..core.wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
 from ..worker import snapshots
 from ..worker.adapters.base import NUMPY, Adapter
@@ -28,7 +30,6 @@ from .carry.functions import carry_function, carry_wrapper
 from .carry.imports import carry_import, carry_module, is_importable, is_installed, package
 from .carry.layers import carry_layer
 from .carry.steps import Refused, Steps, inside
-from .snippets import free_names
 
 _SCALARS = (bool, int, float, complex, str, bytes)
 _UNNAMED = {types.CellType: "CellType", types.MethodType: "MethodType", type(None): "NoneType"}
@@ -267,45 +268,7 @@ def pack(values: Mapping[str, Any] | None, onto: Inputs | None = None) -> Inputs
     packed = Inputs(values={**onto["values"], **nodes, **packer.shared}, storages=packer.storages)
     if packer.steps:
         packed["steps"] = packer.steps
-    if own := [module for _, module in _imports([s for s in packer.steps if s["kind"] == "code"])]:
+    imported = (imported_module(step) for step in packer.steps if step["kind"] == "code")
+    if own := list(filter(None, imported)):
         packed["modules"] = snapshots.take(own)
     return packed
-
-
-def imports_of(library: str, code: str, inputs: Inputs) -> Iterator[tuple[str, str]]:
-    """Each input that `code` reads and that is made from `library`, with the module it needs."""
-    modules = [(n, v["value"]) for n, v in inputs["values"].items() if v["kind"] == "module"]
-    for name, module in (*modules, *_imports(inputs.get("steps", []))):
-        if package(module) == library and name in free_names(code):
-            yield name, module
-
-
-def _imports(steps: list[InputStep]) -> Iterator[tuple[str, str]]:
-    """Each module that the steps import, after the input that needs it."""
-    for step in steps:
-        if found := re.match(r"(?:import|from) (\S+)", step["code"]):
-            yield step["input"], found[1]
-
-
-def needed_by(code: str, inputs: Inputs | None) -> Inputs | None:
-    """Without the carried objects that `code` cannot reach.
-
-    A hand-written side must not fail for a layer that it lacks and has no use for.
-    """
-    if not inputs or "steps" not in inputs:
-        return inputs
-
-    def variables(part: Any) -> set[str]:
-        return set(re.findall(r"\b_in\d+\b", str(part)))
-
-    read, steps = free_names(code), inputs["steps"]
-    values = {k: node for k, node in inputs["values"].items() if k in read or not variables(node)}
-    uses: dict[str, set[str]] = {}
-    for step in steps:
-        uses.setdefault(step["subject"], set()).update(variables(step))
-    reached, fresh = set[str](), variables(values)
-    while fresh:
-        reached |= fresh
-        fresh = {each for name in fresh for each in uses.get(name, ())} - reached
-    kept = [step for step in steps if step["subject"] in reached]
-    return Inputs(values=values, storages=inputs["storages"], steps=kept)

@@ -8,8 +8,9 @@ from typing import Any
 
 from ..core.errors import UsageError
 from ..core.lines import Spans, prepend
+from ..core.syntax import hoist_futures, parse, split_around
 from .escapes import Escape
-from .snippets import normalise, parse, tidy
+from .snippets import normalise, tidy
 
 Cells = dict[int, str]
 """Source by the cell's place in the notebook, from 1 and counting every kind, as editors do."""
@@ -45,40 +46,15 @@ def code_cells(data: bytes, name: object) -> Cells:
     return cells
 
 
-def _split(code: str, node: ast.stmt) -> tuple[str, str, str]:
-    """The text before, of and after `node`, whose columns count bytes."""
-    data = code.encode()
-    start, end = (
-        sum(len(text) + 1 for text in data.split(b"\n")[: line - 1]) + column
-        for line, column in (
-            (node.lineno, node.col_offset),
-            (node.end_lineno or 0, node.end_col_offset or 0),
-        )
-    )
-    return data[:start].decode(), data[start:end].decode(), data[end:].decode()
-
-
 def _displaying(code: str, body: list[ast.stmt], display: str) -> str | None:
     """The cell with its value passed to `display`, or None if it shows no value."""
     if not body or not isinstance(last := body[-1], ast.Expr):
         return None
-    before, value, after = _split(code, last)
+    before, value, after = split_around(code, last)
     if after.lstrip(" \t\\\n").startswith(";"):
         return None
     value = f"({value})" if isinstance(last.value, ast.Tuple) else value
     return f"{before}{display}({value}){after}"
-
-
-def hoist_futures(code: str) -> tuple[list[str], str]:
-    """The `__future__` imports, which must lead a program, and `code` with `pass` for each."""
-    tree = parse(code) if "__future__" in code else None
-    futures = []
-    for node in reversed(tree.body if tree else []):
-        if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-            before, text, after = _split(code, node)
-            futures.append(ast.unparse(node))
-            code = before + "pass" + "\n" * text.count("\n") + after
-    return futures, code
 
 
 def join(cells: Cells) -> tuple[str, Spans, list[tuple[int, Escape]]]:

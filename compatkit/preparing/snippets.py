@@ -6,11 +6,11 @@ import ast
 import codecs
 import io
 import re
-import symtable
 import tokenize
-import warnings
 
 from ..core.errors import UsageError
+from ..core.syntax import free_names as free_names
+from ..core.syntax import parse as parse
 from .escapes import Escape, unescape
 
 _DECORATED = re.compile(r"[\t\xa0\u3000\u200b\ufeff%!?]|>>>|```|~~~|In \[|pip |conda ")
@@ -55,15 +55,6 @@ def unfence(lines: list[str]) -> list[str]:
         kept.append(line if inside and not fence else "")
         inside ^= fence
     return kept if any(kept) else ["" if _FENCE.match(line) else line for line in lines]
-
-
-def parse(code: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def split_sides(text: str | bytes) -> tuple[str, dict[str, str]]:
@@ -137,28 +128,6 @@ def _dedent(text: str) -> str:
     first = _first_statement(lines)
     margin = first[: len(first) - len(first.lstrip(" \t"))]
     return "\n".join(line.removeprefix(margin) for line in lines)
-
-
-def free_names(code: str) -> dict[str, bool]:
-    """The names that `code` may read before binding them, each with: does it bind it later?"""
-    tree = parse(code)
-    free: list[str] = []
-    bound: set[str] = set()
-    for statement in tree.body if tree else ():
-        try:
-            top = symtable.symtable(ast.unparse(statement), "<snippet>", "exec")
-        except SyntaxError:
-            continue
-        tables = [top]
-        for table in tables:
-            tables += table.get_children()
-            read = (s for s in table.get_symbols() if s.is_referenced() and s.is_global())
-            free += [symbol.get_name() for symbol in read if symbol.get_name() not in bound]
-        for node in ast.walk(statement):
-            if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-                free += [node.target.id] if node.target.id not in bound else []
-        bound |= {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
-    return {name: name in bound for name in free}
 
 
 def torch_aliases(tree: ast.AST) -> dict[str, str]:

@@ -9,10 +9,9 @@ import textwrap
 from collections.abc import Iterator
 
 from ..core.errors import UsageError
+from ..core.inputs import needed_by
 from ..core.record import Record
-from ..preparing.inputs import needed_by
-from ..preparing.notebooks import hoist_futures
-from ..preparing.snippets import free_names, parse
+from ..core.syntax import free_names, hoist_futures, parse
 from . import text, wording
 from .picture import headline, picture
 from .reports import printable

@@ -7,10 +7,10 @@ import math
 import re
 from typing import Any
 
+from ..core.inputs import as_array
 from ..core.messages import InputNode, Inputs, InputStep, Node
 from ..core.tensors import to_array, widen
 from ..core.wire import ITEMSIZE
-from ..worker.inputs import as_array
 from ..worker.rebuild import _Rebuild
 
 PERIOD = 13

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import copy
 import importlib
 import linecache
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from ..core.inputs import array_inputs as array_inputs
+from ..core.inputs import as_array
+from ..core.inputs import with_arrays as with_arrays
 from ..core.messages import InputNode, Inputs, InputStep
 from ..core.wire import ITEMSIZE, Unchecked
 from . import snapshots
@@ -18,30 +18,6 @@ from .rebuild import _Rebuild
 
 Convert = Callable[[Any], Any]
 """Gives a tensor the precision of this run."""
-
-
-def _arrays_in(node: InputNode) -> list[InputNode]:
-    own = [node] if node.get("numpy") and not node.get("array") else []
-    return own + [each for item in node.get("items", ()) for each in _arrays_in(item)]
-
-
-def array_inputs(inputs: Inputs) -> list[str]:
-    """The inputs that hold a NumPy array which arrives as a tensor."""
-    return [name for name, node in inputs["values"].items() if _arrays_in(node)]
-
-
-def with_arrays(inputs: Inputs, names: Iterable[str]) -> Inputs:
-    """The same inputs, with these staying arrays."""
-    values = copy.deepcopy(inputs["values"])
-    for node in (each for name in names for each in _arrays_in(values[name])):
-        node["array"] = True
-    return {**inputs, "values": values}
-
-
-def as_array(node: InputNode, storages: list[bytes]) -> np.ndarray:
-    """An input tensor's elements as raw items, in its layout."""
-    raw = np.frombuffer(storages[node["storage"]], f"V{ITEMSIZE[node['dtype']]}")
-    return np.asarray(NUMPY.view(raw, node["shape"], node["strides"], node["offset"]))
 
 
 class _Builder:

@@ -64,10 +64,10 @@ def test_a_damaged_record_is_refused_or_can_be_shown_diffed_and_exported(
 @pytest.mark.parametrize(
     ("path", "value", "words"),
     [
-        (("observations", 1, "result", "shape"), [7], r"observations\[1\]: result has data"),
+        (("observations", 1, "result", "shape"), [7], r"observations\[1\]: result cannot be read"),
         (("observations", 0, "result", "dtype"), "float33", "has a dtype that is unknown"),
         (("observations", 0, "result", "shape"), "2", r"`array`.*observations\[0\].result.shape"),
-        (("outcomes", 0, "differences", 0, "details", "position"), 99, "details do not fit"),
+        (("outcomes", 0, "differences", 0, "details", "position"), 99, "the place of a difference"),
         (("outcomes", 0, "verdict"), "same", "belie its verdict"),
         (("labels", "dim"), json.loads("[" * 300 + "]" * 300), "nested too deeply"),
         (("code",), GONE, "missing required field `code`"),
