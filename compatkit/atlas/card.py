@@ -6,17 +6,19 @@ import functools
 import itertools
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 from ..core.record import Record
-from ..views import html, listing, wording
-from ..views.picture import GLYPHS
-from . import view
-from .lookup import spelt
-from .shipped import Name
+from ..knowledge.findings import DTYPES, dtypes_of
+from ..knowledge.lookup import spelt
+from ..knowledge.shipped import Name
+from ..views import blocks as b
+from ..views import listing, wording
+from ..views.report import Report
+from .report import and_more, call_of, dtype_names, finding_fold
+from .table import Summary
 
 STATES = {
     "differs silently": "differs",
@@ -27,38 +29,26 @@ STATES = {
     "safe on what was tried": "same",
     "not measured": "inconclusive",
 }
-"""With the kind of verdict whose glyph and colour each has."""
-_OWN_SPELLING = ("method", "operator", "in place", "out", "unpacked")
-_SHOWN = 12
+"""What a card can say of an API, with the kind of verdict whose glyph and colour each has."""
+
+_OUTCOMES = {
+    "same": "agreed",
+    "both raise": "were rejected by both",
+    "differs": "differed silently",
+    "loud": "raised",
+    "inconclusive": "were inconclusive",
+}
+_MAX_CAUSES_IN_TEXT = 12
+_SHORT_SIGNATURE = 8
+
+Numbered = tuple[int, Record]
+"""A finding, with its index among the card's."""
 
 
-def _is_absence(finding: Record) -> bool:
-    return finding.labels["finding"].startswith("missing API") and not finding.case.sides
+@dataclass(repr=False)
+class Card(Report):
+    """What the shipped atlas knows of one API."""
 
-
-def concerning(api: str, findings: Sequence[Record], whole: bool = False) -> list[Record]:
-    """Of an op's findings, those that bear on one of its spellings, or on its `whole` family.
-
-    Views, NaN and most dtypes are tried in one spelling only, so the others inherit what they show.
-    """
-
-    def inherits(finding: Record) -> bool:
-        labels = finding.labels
-        if "alias" in labels and labels["alias"] != api.removeprefix("Tensor.").rstrip("_"):
-            return False
-        is_of_a_spelling = labels["form"] in _OWN_SPELLING and labels["variant"] == "plain"
-        if is_of_a_spelling or _is_absence(finding):
-            return whole
-        return not labels["finding"].startswith("missing keyword") or whole
-
-    own = [each for each in findings if api in each.labels["apis"].split()]
-    told = {each.labels["cause"] for each in own}
-    rest = (f for f in findings if f.labels["cause"] not in told and f not in own and inherits(f))
-    return sorted([*own, *rest], key=view.rank)
-
-
-@dataclass
-class Card:
     api: str
     name: Name | None
     """None in a part of torch whose names are not listed."""
@@ -67,11 +57,12 @@ class Card:
     """The shipped atlas's, with only this op. `see_also` has other APIs, each with its state."""
 
     @functools.cached_property
-    def _summary(self) -> view.Summary | None:
+    def _summary(self) -> Summary | None:
         return next(iter(self.about["ops"].values()), None)
 
     @functools.cached_property
     def _tally(self) -> Counter[str]:
+        """The number of this API's cases that had each of `_OUTCOMES`."""
         return Counter(self._summary.get("apis", {}).get(self.api, {}) if self._summary else {})
 
     @property
@@ -80,19 +71,13 @@ class Card:
         return f"paddle.{theirs}" if theirs and theirs != self.api else ""
 
     @property
-    def _rejected(self) -> str:
+    def _rejected_keywords(self) -> str:
         keywords = self.name.get("rejected", []) if self.name else []
         return wording.join((f"{each}=" for each in keywords), 20, last="or") if keywords else ""
 
-    def _notes(self) -> list[tuple[str, str]]:
-        """On the signatures."""
-        notes = [("default", each) for each in (self.name["defaults"] if self.name else ())]
-        if self._rejected and self.state != "safe on what was tried":  # whose headline has it
-            notes.append(("keyword", f"Paddle has no {self._rejected}"))
-        return notes
-
     @functools.cached_property
     def state(self) -> str:
+        """One of `STATES`."""
         if self.name and not self.name["paddle"]:
             return "absent"
         if any(each.silent for each in self.findings):
@@ -105,33 +90,50 @@ class Card:
             return "same values, other memory"
         return "safe on what was tried" if self._tally["same"] else "not measured"
 
+    def _qualifiers(self) -> Iterator[str]:
+        """What the headline adds to the state."""
+        match self.state:
+            case "absent":
+                yield " from Paddle"
+                if self.name and "near" in self.name:
+                    yield f"; PaConvert writes it with paddle.{self.name['near']}"
+            case "differs silently":
+                if all(each.labels["variant"] == "error" for each in self.findings if each.silent):
+                    yield ", on input that torch rejects"
+                if self._other_name:
+                    yield f"; Paddle calls it {self._other_name}"
+            case "has another name":
+                yield f", {self._other_name}"
+                if not self._tally["same"]:
+                    yield ", under which no result was compared"
+            case "raises":
+                dtypes = {dtype for each in self.findings for dtype in dtypes_of(each)}
+                if "float32" not in dtypes:
+                    yield f", in {wording.join((each for each in DTYPES if each in dtypes), 4)}"
+            case "same values, other memory" if self.name:
+                yield f"; its result {wording.join(self.name['memory'])}"
+            case "safe on what was tried" if self._rejected_keywords:
+                yield f", but Paddle has no keyword {self._rejected_keywords}"
+
+    @property
+    def answer(self) -> str:
+        """The state, and what qualifies it."""
+        return self.state + "".join(self._qualifiers())
+
     @property
     def headline(self) -> str:
-        words, silent = self.state, [each for each in self.findings if each.silent]
-        dtypes = {dtype for each in self.findings for dtype in view.dtypes_of(each)}
-        if words == "has another name":
-            words = f"has another name, {self._other_name}"
-            words += "" if self._tally["same"] else ", under which no result was compared"
-        elif words == "absent":
-            near = self.name and self.name.get("near")
-            words = "absent from Paddle" + (
-                f"; PaConvert writes it with paddle.{near}" if near else ""
-            )
-        elif silent and all(each.labels["variant"] == "error" for each in silent):
-            words += ", on input that torch rejects"
-        elif words == "raises" and "float32" not in dtypes:
-            words += f", in {wording.join((d for d in view.DTYPES if d in dtypes), 4)}"
-        elif self.name and words == "same values, other memory":
-            words += f"; its result {wording.join(self.name['memory'])}"
-        elif words == "safe on what was tried" and self._rejected:
-            words += f", but Paddle has no keyword {self._rejected}"
-        if self._other_name and self.state == "differs silently":
-            words += f"; Paddle calls it {self._other_name}"
-        return f"{spelt(self.api)}: {words}"
+        return f"{spelt(self.api)}: {self.answer}"
 
-    def _tried(self) -> str:
+    def _signature_notes(self) -> list[tuple[str, str]]:
+        notes = [("default", each) for each in (self.name["defaults"] if self.name else ())]
+        if self._rejected_keywords and self.state != "safe on what was tried":  # see the headline
+            notes.append(("keyword", f"Paddle has no {self._rejected_keywords}"))
+        return notes
+
+    def _what_was_tried(self) -> str:
         versions = " and ".join(
-            f"{n} {v.partition('+')[0]}" for n, v in self.about["versions"].items()
+            f"{name} {version.partition('+')[0]}"
+            for name, version in self.about["versions"].items()
         )
         tally, summary = self._tally, self._summary
         if not self.name:
@@ -139,87 +141,81 @@ class Card:
         if self.state == "absent" or not (summary and tally):
             why = f" It was skipped: {summary['reason']}." if summary and summary["reason"] else ""
             return f"Only its name was looked up, in {versions}.{why}"
-        words = {
-            "same": "agreed",
-            "both raise": "were rejected by both",
-            "differs": "differed silently",
-            "loud": "raised",
-            "inconclusive": "were inconclusive",
-        }
-        parts = (f"{tally[kind]:,} {text}" for kind, text in words.items() if tally[kind])
+        parts = (f"{tally[kind]:,} {words}" for kind, words in _OUTCOMES.items() if tally[kind])
         cases = wording.count(tally.total(), "case")
         is_inherited = self.state == "differs silently" and not tally["differs"]
         more = " The silent findings are from its other spellings." if is_inherited else ""
         return f"Tried in {cases}, on the CPU, with {versions}: {wording.join(parts)}.{more}"
 
-    def _signatures(self) -> list[tuple[str, list[str]]]:
+    def _signatures(self) -> dict[str, list[str]]:
+        """The parameters on each side, by the API's name there."""
         if not self.name:
-            return []
+            return {}
         titles = spelt(self.api), f"paddle.{self.name['paddle']}"
         ours, theirs = self.name["signatures"]
         is_method = titles[1].startswith("paddle.Tensor.") and self.api.startswith("Tensor.")
         if is_method and theirs and theirs[0] in ("x", "input", "tensor", "arr"):  # its `self`
             theirs = theirs[1:]
-        pairs = zip(titles, (ours, theirs))
-        return [(title, parameters) for title, parameters in pairs if parameters is not None]
+        return {title: each for title, each in zip(titles, (ours, theirs)) if each is not None}
 
-    def _causes(self) -> list[list[tuple[int, Record]]]:
-        """The findings with their positions. Those that share a cause go together."""
-        groups: dict[str, list[tuple[int, Record]]] = {}
+    def _signature_lines(self) -> Iterator[b.Block]:
+        for title, parameters in self._signatures().items():
+            line = f"{title}({', '.join(parameters)})"
+            yield b.Verbatim(textwrap.fill(line, 100, subsequent_indent="    "))
+
+    def _signature_table(self) -> Iterator[b.Block]:
+        """Parameter by parameter, as a call by position pairs them."""
+        signatures = self._signatures()
+        if pairs := list(itertools.zip_longest(*signatures.values(), fillvalue="")):
+            rows = [list(signatures), *pairs]
+            cells = [[b.Span(each, "code") if each else "" for each in row] for row in rows]
+            yield b.Fold("The signatures", [b.Table(cells)], len(pairs) <= _SHORT_SIGNATURE)
+
+    def _by_cause(self) -> list[list[Numbered]]:
+        groups: dict[str, list[Numbered]] = {}
         for at, finding in enumerate(self.findings):
             groups.setdefault(finding.labels["cause"], []).append((at, finding))
         return list(groups.values())
 
-    def _see_also(self, write: Callable[[str], str]) -> str:
-        others = self.about.get("see_also", {}).items()
-        return ", ".join(f"{write(api)} ({state})" for api, state in others)
-
-    def __str__(self) -> str:
-        lines = [f"{GLYPHS[STATES[self.state]]} {self.headline}"]
-        for title, parameters in self._signatures():
-            lines += textwrap.wrap(
-                f"{title}({', '.join(parameters)})", 100, subsequent_indent="    "
-            )
-        lines += (f"{topic}: {words}" for topic, words in self._notes())
-        causes = self._causes()
-        for (at, finding), *rest in causes[:_SHOWN]:
-            labels, glyph = finding.labels, view.glyph(listing.kind(finding))
+    def _cause_lines(self) -> Iterator[b.Block]:
+        causes = self._by_cause()
+        for (at, finding), *rest in causes[:_MAX_CAUSES_IN_TEXT]:
+            labels = finding.labels
+            badge = b.Badge(listing.kind(finding), labels["finding"])
             more = f", and {len(rest)} more like it" if rest else ""
-            lines += ["", f"[{at}] {glyph} {labels['finding']} ({view.dtype_names(finding)}){more}"]
-            inside = [labels["cause"], f"example: {view.call_of(finding)}"]
-            inside += (
-                [f"write: {wording.one_line(labels['instead'])}"] if "instead" in labels else []
-            )
-            lines += (f"    {line}" for line in inside)
-        lines += view.more(len(causes), _SHOWN, "cause")
-        lines += ["", self._tried()]
-        lines += [f"See also: {others}."] if (others := self._see_also(spelt)) else []
-        return "\n".join(lines)
+            inside = [b.Sentence(labels["cause"]), b.Sentence(call_of(finding), "example")]
+            if "instead" in labels:
+                inside.append(b.Sentence(wording.one_line(labels["instead"]), "write"))
+            title = [f"[{at}] {badge}", f" ({dtype_names(finding)}){more}"]
+            yield from (b.Gap(), b.Fold(title, inside, in_text="everything"))
+        yield from and_more(len(causes), _MAX_CAUSES_IN_TEXT, "cause")
 
-    def _signatures_html(self) -> str:
-        """Parameter by parameter, as a call by position pairs them."""
-        if not (found := self._signatures()):
-            return ""
-        titles = (f"<code>{escape(title)}</code>" for title, _ in found)
-        rows = itertools.zip_longest(*(parameters for _, parameters in found), fillvalue="")
-        cells = [[f"<code>{escape(each)}</code>" if each else "" for each in row] for row in rows]
-        return html.sentences(self._notes()) + html.fold(
-            "The signatures", html.table(titles, cells), len(cells) <= 8
-        )
-
-    def html(self, link: Callable[[str], str] = lambda api: "") -> str:
-        """`link` gives the address of another API's card, if there is one."""
-
-        def write(api: str) -> str:
-            text = f"<code>{escape(spelt(api))}</code>"
-            return f'<a href="{escape(link(api))}">{text}</a>' if link(api) else text
-
-        parts = [html.banner(STATES[self.state], self.headline)]
-        for number, ((at, finding), *rest) in enumerate(self._causes()):
-            more = (view.finding_html(each, f"[{n}] ", brief=True) for n, each in rest)
+    def _cause_folds(self) -> Iterator[b.Block]:
+        for (at, finding), *rest in self._by_cause():
+            others = [finding_fold(each, f"[{n}] ", with_cause=False) for n, each in rest]
             title = f"{wording.count(len(rest), 'more finding')} with this cause"
-            folded = html.fold(title, "".join(more)) if rest else ""
-            parts.append(view.finding_html(finding, f"[{at}] ", not number, more=folded))
-        parts += [self._signatures_html(), f"<div>{escape(self._tried())}</div>"]
-        parts += [f"<div>See also: {others}.</div>"] if (others := self._see_also(write)) else []
-        return html.scrolling("".join(parts))
+            more = [b.Fold(title, others)] if rest else []
+            yield finding_fold(finding, f"[{at}] ", opened=at == 0, more=more)
+
+    def _see_also(self, link: Callable[[str], str]) -> Iterator[b.Block]:
+        parts: list[b.Text] = []
+        for api, state in self.about.get("see_also", {}).items():
+            parts += [", ", b.Span(spelt(api), "code", link(api)), f" ({state})"]
+        if parts:
+            yield b.Sentence(["See also: ", *parts[1:], "."])
+
+    def blocks(self, link: Callable[[str], str] = lambda api: "") -> Iterator[b.Block]:
+        """`link` gives the address of another API's card, if there is one."""
+        yield b.Banner(STATES[self.state], self.headline)
+        yield b.Either(text=self._signature_lines())
+        yield from b.tagged(self._signature_notes())
+        yield b.Either(text=self._cause_lines(), html=self._cause_folds())
+        yield b.Either(html=self._signature_table())
+        yield b.Gap()
+        yield b.Sentence(self._what_was_tried())
+        yield from self._see_also(link)
+
+    def html(self, link: Callable[[str], str]) -> str:
+        from ..views.html import to_html
+
+        return to_html(self.blocks(link))

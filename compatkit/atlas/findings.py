@@ -1,48 +1,58 @@
-"""An atlas's findings, and those that ship with compatkit."""
+"""The results of an atlas, and `known`, which gives the findings that ship with compatkit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from ..core import storage
 from ..core.errors import UsageError
 from ..core.record import Record
+from ..knowledge import lookup, shipped
+from ..knowledge.findings import concerning
 from ..results import Results
-from . import lookup, shipped, view, webpage
-from .card import Card, concerning
+from ..views.blocks import Block
+from . import report
+from .card import Card
 from .plan import listed
+from .table import Summary, Table
 
 if TYPE_CHECKING:
     from .widget import AtlasView
 
 _MAX_NAMESAKES = 12
-_NO_CASES: dict[str, Any] = {"aliases": [], "samples": 0, "left_out": {}, "cases": {}}
 
 
 class _Tabled(Results):
     """Results that display as ops by dtypes. `about["ops"]` has each op's summary."""
 
-    table: view.Table
+    table: Table
 
-    def __str__(self) -> str:
-        return view.as_text(self.table)
+    def blocks(self) -> Iterable[Block]:
+        return report.table_blocks(self.table)
 
-    def _repr_html_(self) -> str:
-        return view.as_html(self.table)
-
-    def to_html(self, path: storage.PathLike) -> None:
-        """Writes the findings as one page that needs nothing else."""
+    @overload
+    def to_html(self, path: None = None) -> str: ...
+    @overload
+    def to_html(self, path: storage.PathLike) -> None: ...
+    def to_html(self, path: storage.PathLike | None = None) -> str | None:
+        """Writes the findings as one page that needs nothing else. With no path, returns it."""
+        names = self.about.get("names", {})
+        unmeasured = [_card(api).headline for api, name in names.items() if "op" not in name]
+        page = report.page(self.table, unmeasured)
+        if path is None:
+            return page
         with storage.replacing(path) as partial:
-            partial.write_text(page(self), encoding="utf-8")
+            partial.write_text(page, encoding="utf-8")
+        return None
 
     def browse(self) -> AtlasView:
         """The searchable widget, which is also how several ops display in a notebook."""
         from .widget import AtlasView
 
-        def card(query: str) -> str:
-            is_shipped = "scopes" in self.about and lookup.find(query)
-            return known(query).card.html() if is_shipped else ""
+        def card(query: str) -> Card | None:
+            is_shipped = "scopes" in self.about
+            return known(query).card if is_shipped and lookup.find(query) else None
 
         return AtlasView(self.table, card)
 
@@ -53,16 +63,17 @@ class _Tabled(Results):
 class Findings(_Tabled):
     """One confirmed example for each way in which an op differs, silent ones first.
 
-    Beyond a case's labels each has `finding` (its kind), `dtypes` (where it shows) and `cases`.
+    Beyond a case's labels each has `finding` (its title), `dtypes` (where it shows) and `cases`.
     The shipped ones also have a `cause` and, if a fix is known, its code as `paddle`.
     """
 
     def __init__(self, records: Iterable[Record], about: dict[str, Any]) -> None:
-        self.table = view.Table(list(records), about)
+        self.table = Table(list(records), about)
         super().__init__(self.table.findings, about)
 
     @property
     def card(self) -> Card:
+        """The answer for the one API that `known` was asked about."""
         if "card" not in self.about:
             raise UsageError("only what ck.known gives for one API has a card and a state")
         api = self.about["card"]
@@ -73,11 +84,8 @@ class Findings(_Tabled):
         """One of `card.STATES`."""
         return self.card.state
 
-    def __str__(self) -> str:
-        return str(self.card) if "card" in self.about else super().__str__()
-
-    def _repr_html_(self) -> str:
-        return self.card.html() if "card" in self.about else super()._repr_html_()
+    def blocks(self) -> Iterable[Block]:
+        return self.card.blocks() if "card" in self.about else super().blocks()
 
 
 class Atlas(_Tabled):
@@ -93,20 +101,38 @@ class Atlas(_Tabled):
         storage.write(path, self, self.about, batch)
 
 
-def _card(api: str, whole: bool = False) -> Card:
-    name, about = shipped.names().get(api), shipped.about()
-    op = api if api in about["ops"] else name and name.get("op")
-    found = concerning(api, shipped.findings_of(op), whole) if op else []
-    own = {"ops": {op: about["ops"][op]} if op else {}, "names": {api: name} if name else {}}
-    kept = {key: value for key, value in about.items() if key not in ("modules", "scopes")}
-    return Card(api, name, found, {**kept, **own, "card": api})
+def _settings() -> dict[str, Any]:
+    """What the shipped atlas was run with, without its lists of ops and names."""
+    lists = ("ops", "names", "modules", "scopes")
+    return {key: value for key, value in shipped.about().items() if key not in lists}
 
 
-def _answer(given: Any) -> Findings:
+def _card(api: str, every_spelling: bool = False) -> Card:
+    name, ops = shipped.names().get(api), shipped.about()["ops"]
+    op = api if api in ops else shipped.op_of(api)
+    found = concerning(api, shipped.findings_of(op), every_spelling)
+    own = {"ops": {op: ops[op]} if op else {}, "names": {api: name} if name else {}, "card": api}
+    return Card(api, name, found, _settings() | own)
+
+
+def _of_one(given: Any) -> Findings:
+    """The findings of one API. A bare name, such as "transpose", stands for all its spellings."""
     api = lookup.require(given)
-    card = _card(api, whole=isinstance(given, str) and "." not in given)
+    card = _card(api, every_spelling=isinstance(given, str) and "." not in given)
     others = {each: _card(each).state for each in lookup.namesakes(api)[:_MAX_NAMESAKES]}
     return Findings(card.findings, {**card.about, "see_also": others, "count": len(card.findings)})
+
+
+def _of_several(given: Iterable[Any]) -> Findings:
+    """The findings of the ops of some APIs. One that was not measured is a skipped op."""
+    ops: dict[str, Summary] = {}
+    for card in (_card(lookup.require(each)) for each in given):
+        skipped = Summary(
+            status="skipped", reason=card.answer, aliases=[], samples=0, left_out={}, cases={}
+        )
+        ops |= card.about["ops"] or {card.api: skipped}
+    found = (finding for op in ops for finding in shipped.findings_of(op))
+    return Findings(found, _settings() | {"ops": ops})
 
 
 def known(op: Any = None) -> Findings:
@@ -115,32 +141,14 @@ def known(op: Any = None) -> Findings:
     One API, by name or as the object itself, displays as a card, and has a `.state`. Several, or
     all, display as a table. `ck.compare(finding.code)` tries a finding on the installed versions.
     """
-    about = shipped.about()
     if op is None:
+        about = shipped.about()
         return Findings((f for each in about["ops"] for f in shipped.findings_of(each)), about)
     if isinstance(op, str) and (lookup.find(op) or "(" in op):
-        return _answer(op)
-    if len(given := listed(op, "the list of ops")) == 1:
-        return _answer(given[0])
-    ops: dict[str, Any] = {}
-    for card in (_card(lookup.require(each)) for each in given):
-        unmeasured = {"status": "skipped", "reason": card.headline.partition(": ")[2]}
-        ops |= card.about["ops"] or {card.api: {**_NO_CASES, **unmeasured}}
-    found = (finding for each in ops for finding in shipped.findings_of(each))
-    kept = {key: value for key, value in about.items() if key not in ("names", "modules", "scopes")}
-    return Findings(found, {**kept, "ops": ops})
+        return _of_one(op)
+    given = listed(op, "the list of ops")
+    return _of_one(given[0]) if len(given) == 1 else _of_several(given)
 
 
-def page(results: Results | None = None) -> str:
-    """One self-contained HTML page: of an atlas, of saved findings, or of the shipped ones."""
-    results = known() if results is None else results
-    if isinstance(results, _Tabled):
-        unmeasured = (
-            api for api, name in results.about.get("names", {}).items() if "op" not in name
-        )
-        return webpage.page(results.table, [_card(api).headline for api in unmeasured])
-    if "ops" not in getattr(results, "about", ()) or any(
-        "finding" not in r.labels for r in results
-    ):
-        raise UsageError("a page is made from ck.atlas(), ck.known(), or saved .findings")
-    return webpage.page(view.Table(results, results.about))
+def page(results: Any = None) -> str:
+    return str((known() if results is None else results).to_html())

@@ -2,52 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..core.record import Record
-from ..core.tensors import largest, leaves, to_array
+from ..knowledge.findings import DTYPES, error_messages, is_slight, kind, missing_keyword
 from ..running.runner import run, run_many
-from ..views import wording
-from .rewriting import lacked_keyword
 from .samples import FORMS, VARIANTS, Trial
 from .vetting import is_lucky_crash, lacked_name, vet
-from .view import DTYPES
 
 _ATTEMPTS = 3
 """Examples of a finding that may fail to repeat before it is dropped."""
 _DEADLY = ("crash", "hang")
 _SMALL = 8
-_SLIGHT = 1e-5
 _PATIENCE = 3
 """A hang is confirmed with this many times the timeout, as a busy machine can fake one."""
-
-
-def kind(record: Record) -> str:
-    """The aspects, with what is missing: "value, dtype", "missing kernel"."""
-    words = ", ".join(record.aspects)
-    error = next((seen.error for seen in record.observations[1:] if seen.error), None)
-    if words != "missing" or not error:
-        return words
-    if error["kind"] == "absent":
-        return "missing API"
-    # Release 0.1 had no kind for it.
-    keyword = error["kind"] == "keyword" or re.search(
-        "keyword|too many arguments", error["message"]
-    )
-    return "missing keyword" if keyword else "missing kernel"
-
-
-def _is_slight(record: Record) -> bool:
-    """Such as a float32 constant in a float64 kernel. It must not stand in for a gross fault."""
-    gaps = [d.data.get("gap", math.inf) for d in record.differences]
-    if math.inf in gaps or not (result := record.observations[0].result):
-        return False
-    sizes = (largest(to_array(leaf)) for _, leaf in leaves(result, "") if "data" in leaf)
-    return bool(max(gaps, default=0) <= _SLIGHT * max(sizes, default=0))
 
 
 def _simplicity(trial: Trial) -> tuple[object, ...]:
@@ -65,15 +36,10 @@ def _simplicity(trial: Trial) -> tuple[object, ...]:
     )
 
 
-def messages(record: Record) -> list[str]:
-    errors = (wording.error_sentence(seen.error) for seen in record.observations if seen.error)
-    return [re.sub(r"[-\d, ]+", "", text) for text in errors]
-
-
 def _gist(record: Record) -> list[object]:
     """What a smaller example must keep, to show the same fault and not another."""
     infinite = any("rtol" in d.details and "gap" not in d.data for d in record.differences)
-    return [kind(record), infinite, _is_slight(record), *messages(record)]
+    return [kind(record), infinite, is_slight(record), *error_messages(record)]
 
 
 @dataclass
@@ -128,7 +94,7 @@ class Plain(NamedTuple):
 
     @classmethod
     def of(cls, trial: Trial, record: Record) -> Plain:
-        return cls(frozenset(record.aspects), kind(record), trial.sample.when, _is_slight(record))
+        return cls(frozenset(record.aspects), kind(record), trial.sample.when, is_slight(record))
 
     def explains(self, record: Record) -> bool:
         """Wrong values have wrong gradients."""
@@ -147,8 +113,8 @@ def key(trial: Trial, record: Record, plain: Plain | None) -> tuple[str, ...]:
     if trial.form == "operator" and trial.api != f"Tensor.{sample.op}":
         how = "as an operator"
     when = " ".join(filter(None, [VARIANTS[trial.variant], how]))
-    rest = [_spelling(trial), lacked_keyword(record) or ""]
-    if _is_slight(record):
+    rest = [_spelling(trial), missing_keyword(record) or ""]
+    if is_slight(record):
         return sample.op, words, "in the last digits", *rest
     if is_absent(trial, record):
         when = {"method": "as a method", "in place": "in place"}.get(trial.form, "")
@@ -156,7 +122,7 @@ def key(trial: Trial, record: Record, plain: Plain | None) -> tuple[str, ...]:
         when = when if plain.is_slight else plain.when
         words = plain.kind if "grad" in record.aspects else words
     if trial.form in ("own", "layer") and not record.silent:  # its message tells it apart
-        rest += messages(record) or [trial.form]
+        rest += error_messages(record) or [trial.form]
         return sample.op, words, when.removesuffix(how).strip(), *rest
     if words == "value" and when in ("", FORMS["sizes"]):
         rest += re.findall("float|int|bool|complex", sample.dtype)[0], sample.name.partition("#")[0]

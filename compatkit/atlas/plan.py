@@ -15,13 +15,13 @@ from typing import Any, NamedTuple, cast
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.targets import DEFAULT, Targets
+from ..knowledge import lookup, shipped
+from ..knowledge.findings import DTYPES
 from ..preparing.make import make_case
 from ..running.parallel import Died, Remote
 from ..views import wording
-from . import lookup, shipped
 from .probes.op_db_messages import Catalog, Entry, Samples
 from .samples import Sample
-from .view import DTYPES
 from .written import written
 
 Names = str | Iterable[Any] | None

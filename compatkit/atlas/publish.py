@@ -21,16 +21,16 @@ from ..core import storage
 from ..core.record import Record
 from ..core.targets import DEFAULT, Target
 from ..fix.porter import fix
+from ..knowledge import renames, shipped
+from ..knowledge.findings import concerning, dtypes_of, missing_keyword
+from ..knowledge.shipped import SHIPPED, Name
 from ..running import parallel
 from ..running.runner import run
 from ..views import wording
-from . import memory, renames, shipped, view
-from .card import concerning
+from . import memory
 from .exercises import exercises
 from .plan import Plan
-from .rewriting import lacked_keyword
 from .samples import FORMS, Trial
-from .shipped import SHIPPED, Name
 
 SCOPES = (
     "", "Tensor", "nn", "nn.functional", "nn.init", "nn.Module", "nn.utils", "nn.utils.rnn",
@@ -40,7 +40,7 @@ SCOPES = (
     "autograd", "autograd.functional", "linalg", "fft", "special", "signal.windows", "cuda", "amp",
     "jit", "func", "random", "sparse", "testing", "distributed", "hub", "onnx",
 )  # fmt: skip
-CAUSES = Path(__file__).with_name("causes.toml")
+CAUSES = SHIPPED.with_name("causes.toml")
 
 
 def cause_key(finding: Record) -> str:
@@ -55,14 +55,14 @@ def plain_cause(finding: Record, names: dict[str, Name]) -> str | None:
     api = finding.labels["api"]
     if not (kind.startswith("missing") and error):
         return None
-    if keyword := lacked_keyword(finding):
+    if keyword := missing_keyword(finding):
         return f"Paddle has no keyword `{keyword}` here."
     if kind.startswith("missing API") and not finding.case.sides and api in names:
         other = names[api]["paddle"]
         if other != api:
             return f"Paddle calls it `paddle.{other}`." if other else "Paddle does not have it."
     if kind.startswith("missing kernel") and "kernel" in error["message"]:
-        return f"Paddle has no CPU kernel for it in {wording.join(view.dtypes_of(finding), 20)}."
+        return f"Paddle has no CPU kernel for it in {wording.join(dtypes_of(finding), 20)}."
     return None
 
 

@@ -4,23 +4,15 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from ..core.record import Record
+from ..knowledge.findings import missing_keyword
+from ..knowledge.renames import Renames
 from ..running.runner import run_many
-from .renames import Renames
 from .samples import Sample, Trial
 
 Pairs = Sequence[tuple[Trial, Record]]
-
-_LACKED = re.compile(r"unexpected keyword argument '(\w+)'")
-
-
-def lacked_keyword(record: Record) -> str | None:
-    reference, *others = record.observations
-    found = (_LACKED.search(seen.error["message"]) for seen in others if seen.error)
-    return next((each[1] for each in found if each), None) if reference.result else None
 
 
 def _is_stuck(record: Record) -> bool:
@@ -56,7 +48,7 @@ def _rewritten(stuck: Pairs, renames: Renames | None) -> list[Trial]:
     """Each in a spelling for which the reference gives the same result, or else renamed."""
     tries = []
     for at, (trial, record) in enumerate(stuck):
-        keyword = "" if trial.sample.is_drawn or trial.form == "out" else lacked_keyword(record)
+        keyword = "" if trial.sample.is_drawn or trial.form == "out" else missing_keyword(record)
         for call in _calls(trial.call, keyword or ""):
             calls = {trial.form: call}
             sample = dataclasses.replace(trial.sample, calls=calls, rewritten=True, side="")

@@ -14,9 +14,10 @@ import numpy as np
 
 from ..core.case import Case
 from ..core.messages import InputNode
+from ..knowledge.findings import EXTRA_FORMS as FORMS  # noqa
+from ..knowledge.renames import REMARK
 from ..views.source import literal
 from .probes.op_db_messages import PlainSample
-from .renames import REMARK
 
 VARIANTS = {
     "plain": "",
@@ -28,18 +29,6 @@ VARIANTS = {
     "error": "on invalid input",
 }
 """Each way of running a sample, with the words that a finding uses for it."""
-
-FORMS = {
-    "position": "with options by position",
-    "defaults": "with its defaults",
-    "unpacked": "with its sizes one by one",
-    "sizes": "with other sizes",
-    "mixed": "with mixed dtypes",
-    "number": "with a number for a tensor",
-    "out": "with out=",
-    "in place": "in place",
-}
-"""The ways of calling an op that op_db lacks, likewise."""
 
 EPSILON = {
     "bfloat16": 2**-7, "float16": 2**-10, "complex32": 2**-10, "float32": 2**-23,

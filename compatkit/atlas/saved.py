@@ -8,9 +8,9 @@ from typing import Any
 from ..core import storage
 from ..core.record import Record
 from ..core.schema import each, fields, one_of, require
-from . import grouping
+from ..knowledge.findings import DTYPES
+from ..knowledge.findings import kind as kind_of
 from .findings import Atlas, Findings
-from .view import DTYPES
 
 _SUMMARY = fields(
     {
@@ -66,7 +66,7 @@ def _regroup(cases: list[Record]) -> list[Record]:
     for case in cases:
         if case.verdict == "differs":
             _CASE(case.labels)
-            groups[case.labels["op"], grouping.kind(case)].append(case)
+            groups[case.labels["op"], kind_of(case)].append(case)
     found = []
     for (_, kind), group in groups.items():
         best = min(group, key=lambda case: (case.labels["variant"] != "plain", len(case.code)))

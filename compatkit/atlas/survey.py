@@ -14,16 +14,17 @@ from ..core.messages import Json
 from ..core.record import Record
 from ..judge.findings import doubt
 from ..judge.verdicts import withdraw
+from ..knowledge import renames
 from ..running.runner import stream
 from ..views import listing
 from ..views.reasons import worded
-from . import grouping, renames
+from . import grouping
 from .plan import Batch, Plan
 from .probes.op_db_messages import Entry
 from .rewriting import renamed, rewrite
 from .samples import FORMS, Sample, Trial
+from .table import Summary
 from .vetting import vet
-from .view import Summary
 
 _CHUNK = 1000
 _DEATHS = {"crash": 1, "hang": 2}

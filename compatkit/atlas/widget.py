@@ -5,63 +5,76 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable
-from html import escape
 
 import ipywidgets
 
 from ..core.record import Record
 from ..fix.widget import CaseView
-from ..views import html, listing, matrix
+from ..knowledge.findings import DTYPES
+from ..views import listing
+from ..views.blocks import GLYPHS, LEGEND, Badge, Block, Sentence, Span
+from ..views.html import to_html
+from ..views.markup import COLOURS
+from ..views.text import to_text
 from ..views.widgets import Panel, row
-from . import view
+from . import report
+from .card import Card
+from .table import Row, Table
 
 _PAGE = 10
-_HINT = f"<i>Click an op, or one of its cells. {view.BLANK}</i>"
+_HINT = Span(f"Click an op, or one of its cells. {report.BLANK}", "faint")
 _BLANK = "\N{NO-BREAK SPACE}"  # a button whose description becomes empty keeps its old one
 
 
 class AtlasView(Panel):
-    def __init__(self, table: view.Table, card: Callable[[str], str]) -> None:
-        """`card` gives HTML for a search that names one API."""
+    """The widget of an atlas: a search box, a page of its table, and the opened finding."""
+
+    def __init__(self, table: Table, card: Callable[[str], Card | None]) -> None:
+        """`card` answers a search that names one API."""
         self._table, self._card = table, card
-        self._shown: list[view.Row] = []
+        self._shown: list[Row] = []
         self._styles = {
             kind: ipywidgets.ButtonStyle(button_color=colour)
-            for kind, colour in {**html.COLOURS, "": "transparent"}.items()
+            for kind, colour in {**COLOURS, "": "transparent"}.items()
         }
-        self.search = ipywidgets.Text(placeholder="An API or a finding: F.pad, NaN")
+        self.search = ipywidgets.Text(placeholder=report.SEARCH_HINT)
         self.pager = ipywidgets.Dropdown(layout={"width": "auto"})
         self.opened = CaseView()
         self.detail = self.opened.picture
         self.findings = ipywidgets.Select(description="findings", layout={"width": "auto"})
+        self._make_grid()
         self.findings.observe(lambda _: self._show(), "index")
-        fit = ipywidgets.Layout(width="auto", height="24px", margin="1px", padding="0 4px")
-        self._heads = [
-            ipywidgets.HTML(f'<div class="compatkit-head">{name}</div>', layout={"margin": "0"})
-            for name in ("", *map(view.DTYPES.__getitem__, table.dtypes))
-        ]
-        self._heads[0].add_class("compatkit-name")
-        # One page of buttons, relabelled on each keystroke: making widgets is slow.
-        self.buttons = [
-            [ipywidgets.Button(layout=fit, style=self._styles[""]) for _ in self._heads]
-            for _ in table.rows[:_PAGE]
-        ]
-        for at, line in enumerate(self.buttons):
-            line[0].add_class("compatkit-name")
-            for button, dtype in zip(line, (None, *table.dtypes)):
-                button.on_click(functools.partial(self._open, at, dtype))
-        # Where room is short, the style sheet gives each name a line, and drops their column.
-        columns = f"var(--names, max-content) repeat({len(table.dtypes)}, minmax(0, 42px))"
-        self._grid = ipywidgets.GridBox(layout={"grid_template_columns": columns})
-        self._grid.add_class("compatkit-crowded")
         self.search.observe(lambda _: self._find(), "value")
         self.pager.observe(lambda _: self._fill(), "value")
         self._find()
-        top = ipywidgets.HTML(html.scrolling(view.heading_html(table)))
-        controls, legend = row([self.search, self.pager]), ipywidgets.HTML(matrix.legend())
+        top = ipywidgets.HTML(to_html(report.heading(table)))
+        controls, legend = row([self.search, self.pager]), ipywidgets.HTML(to_html([LEGEND]))
         super().__init__([top, controls, self._grid, legend, self.findings, self.opened])
 
+    def _make_grid(self) -> None:
+        """Makes one page of buttons. Each keystroke relabels them, as making widgets is slow."""
+        dtypes = self._table.dtypes
+        fit = ipywidgets.Layout(width="auto", height="24px", margin="1px", padding="0 4px")
+        self._heads = [
+            ipywidgets.HTML(f'<div class="compatkit-head">{name}</div>', layout={"margin": "0"})
+            for name in ("", *(DTYPES[dtype] for dtype in dtypes))
+        ]
+        self._heads[0].add_class("compatkit-name")
+        self.buttons = [
+            [ipywidgets.Button(layout=fit, style=self._styles[""]) for _ in self._heads]
+            for _ in self._table.rows[:_PAGE]
+        ]
+        for at, line in enumerate(self.buttons):
+            line[0].add_class("compatkit-name")
+            for button, dtype in zip(line, (None, *dtypes)):
+                button.on_click(functools.partial(self._open, at, dtype))
+        # Where room is short, the style sheet gives each name a line, and drops their column.
+        columns = f"var(--names, max-content) repeat({len(dtypes)}, minmax(0, 42px))"
+        self._grid = ipywidgets.GridBox(layout={"grid_template_columns": columns})
+        self._grid.add_class("compatkit-crowded")
+
     def _find(self) -> None:
+        """Searches, and shows the first page of what is found."""
         self._found = self._table.search(self.search.value)
         count = len(self._found)
         pages = [
@@ -72,15 +85,16 @@ class AtlasView(Panel):
         self.pager.value = 0
         self._fill()
         if card := self._card(self.search.value):
-            self.opened.show(card)
+            self.opened.show(to_html(card.blocks()))
 
     def _fill(self) -> None:
+        """Labels the buttons for the chosen page."""
         start = self.pager.value or 0
         self._shown = self._found[start : start + _PAGE]
         for op, (name, *cells) in zip(self._shown, self.buttons):
             name.description = op.title
-            for button, cell in zip(cells, map(op.cell, self._table.dtypes)):
-                button.description, button.style = view.glyph(cell) or _BLANK, self._styles[cell]
+            for button, kind in zip(cells, map(op.cell, self._table.dtypes)):
+                button.description, button.style = GLYPHS.get(kind, _BLANK), self._styles[kind]
         self._offer("", [])
         lines = self.buttons[: len(self._shown)]
         self._grid.children = [*self._heads, *(button for line in lines for button in line)]
@@ -94,7 +108,7 @@ class AtlasView(Panel):
         """Lists the findings to choose from, and shows the first."""
         self._sentence, self._offered = sentence, findings
         self.findings.options = [
-            (f"{view.glyph(listing.kind(each))} {each.labels['finding']}", at)
+            (str(Badge(listing.kind(each), each.labels["finding"])), at)
             for at, each in enumerate(findings)
         ]
         self.findings.index = 0 if findings else None
@@ -104,17 +118,19 @@ class AtlasView(Panel):
 
     def _show(self) -> None:
         finding = self._offered[self.findings.index or 0] if self._offered else None
-        words = f"<div><b>{escape(self._sentence)}</b></div>" if self._sentence else _HINT
-        body = view.finding_html(finding, opened=True) if finding else ""
-        self.opened.show(html.scrolling(words + body), finding)
+        blocks: list[Block] = [Sentence(Span(self._sentence, "bold") if self._sentence else _HINT)]
+        if finding:
+            blocks.append(report.finding_fold(finding, opened=True))
+        self.opened.show(to_html(blocks), finding)
 
     def text_form(self) -> str:
-        return view.as_text(self._table)
+        return to_text(report.table_blocks(self._table))
 
     def html_form(self) -> str:
-        table, before = self._table, self.opened.html_form() if self._sentence else ""
+        table = self._table
         if self._found and (self.search.value or self.pager.value):
             table = copy.copy(table)
             table.rows = self._shown
             table.findings = [each for op in self._shown for each in op.findings]
-        return before + view.as_html(table)
+        opened = self.opened.html_form() if self._sentence else ""
+        return opened + to_html(report.table_blocks(table))

@@ -6,7 +6,6 @@ import argparse
 import contextlib
 from typing import Any
 
-from ..core.storage import replacing
 from .outputs import check_outputs
 
 _PASSED = ("dtypes", "full", "samples", "grad", "rtol", "atol", "timeout", "path", "jobs")
@@ -74,10 +73,7 @@ def _known(arguments: argparse.Namespace) -> int:
 
 
 def _show(results: Any, path: str | None) -> int:
-    from ..atlas.findings import page
-
     print(results)
     if path:
-        with replacing(path) as partial:
-            partial.write_text(page(results), encoding="utf-8")
+        results.to_html(path)
     return 0

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..atlas.renames import Renames
 from ..atlas.samples import VARIANTS, Sample, Trial
 from ..atlas.vetting import vet
 from ..core.case import Case
 from ..core.messages import Error
 from ..core.record import Record
+from ..knowledge.renames import Renames
 from ..running.runner import stream
 from . import options
 from .catalogue import catalogue

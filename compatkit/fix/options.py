@@ -9,8 +9,8 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from ..atlas import shipped
-from ..atlas.renames import Renames
+from ..knowledge import shipped
+from ..knowledge.renames import Renames
 from ..preparing.snippets import parse
 from . import translator
 from .catalogue import Remedy, catalogue

@@ -6,23 +6,23 @@ import contextlib
 import os
 import re
 import textwrap
-from collections.abc import Sequence
-from html import escape
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..atlas.renames import REMARK
 from ..core.errors import UsageError
 from ..core.record import Record
 from ..core.storage import replacing
 from ..core.targets import Target
+from ..knowledge.renames import REMARK
 from ..preparing.inputs import needed_by
 from ..preparing.snippets import free_names
-from ..views import export, html, wording
-from ..views.copying import copyable
-from ..views.picture import headline
-from ..views.shown import Shown
+from ..views import blocks as b
+from ..views import export, wording
+from ..views.headline import headline
+from ..views.report import Report
 from ..views.source import input_lines
+from ..views.text import to_text
 from .catalogue import Remedy
 from .choosing import REAL, Choice
 from .draft import Draft, plain
@@ -38,6 +38,8 @@ _WEIGHTS = (
 _UNKNOWN = "did not run, and is not ported, as nothing shows that its objects are torch's"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
 _MAX_LISTED = 12
+_COLOURS = {"+": "same", "-": "inconclusive", " ": ""}
+"""The kind of verdict whose colour each sign of a diff has."""
 
 
 class Line(NamedTuple):
@@ -86,7 +88,7 @@ def _has_own_side(record: Record) -> bool:
     return "paddle" in record.case.sides and REMARK not in record.case.remarks
 
 
-class Fix(Shown):
+class Fix(Report):
     """Paddle code, and the run that compared it with the reference, with torch out of reach."""
 
     def __init__(
@@ -238,12 +240,17 @@ class Fix(Shown):
     @property
     def diff(self) -> str:
         """Against the original, with the reason under each change. `paddle` for `torch` is none."""
+        return to_text([self._listing()])
+
+    def _listing(self, whole: str = "") -> b.Listing:
         lines = []
         for file in self._draft.ports:
-            lines += [f"--- {os.path.basename(file)}"] if file else []
-            for sign, text, reasons in self._draft.rows(file):
-                lines += [f"{sign} {text}".rstrip(), *(f"  ^ {each.why}" for each in reasons)]
-        return "\n".join(lines)
+            if file:
+                lines.append(b.Line(f"--- {os.path.basename(file)}", bold=True))
+            for sign, text, remedies in self._draft.rows(file):
+                reasons = [b.Span(each.why, "prose", each.link) for each in remedies]
+                lines.append(b.Line(f"{sign} {text}", _COLOURS[sign], notes=reasons))
+        return b.Listing(lines, whole)
 
     def _title(self) -> str:
         what = "a new port, not your hand-written side; " if self._is_second_port else ""
@@ -273,37 +280,10 @@ class Fix(Shown):
         has_weights = any(seen.weights for seen in self.proof.observations)
         return [*notes, ("weights", _WEIGHTS)] if has_weights else notes
 
-    def __str__(self) -> str:
-        notes = (f"{tag}: {words}" for tag, words in self._notes())
-        return "\n".join(
-            [f"{'=' if self.verified else '?'} {self._title()}", *notes, "", self.diff]
-        )
-
-    def _diff_html(self, file: str) -> str:
-        colours = {
-            "+": html.COLOURS["same"],
-            "-": html.COLOURS["inconclusive"],
-            " ": "rgba(0,0,0,0)",
-        }
-        rows = [f"<div><b>{escape(os.path.basename(file))}</b></div>"] if file else []
-        for sign, text, reasons in self._draft.rows(file):
-            why = " ".join(
-                html.prose(each.why)
-                + (f' <a href="{escape(each.link)}">Upstream</a>' if each.link else "")
-                for each in reasons
-            )
-            style = f"background-color:{colours[sign]};font-family:monospace;white-space:pre-wrap"
-            rows.append(
-                '<div style="display:flex;flex-wrap:wrap;font-size:12px">'
-                f'<div style="{style};flex:3 1 40em;min-width:0;padding:0 4px">'
-                f"{escape(f'{sign} {text}')}</div>"
-                f'<div style="flex:1 1 18em;padding-left:8px">{why}</div></div>'
-            )
-        return "".join(rows)
-
-    def _repr_html_(self) -> str:
-        top = html.banner("same" if self.verified else "inconclusive", self._title())
-        diffs = "".join(map(self._diff_html, self._draft.ports))
-        diffs = copyable(diffs + html.fold("The whole script", html.pre(self._whole())))
-        folds = (html.fold(os.path.basename(n), html.code(text)) for n, text in self.files.items())
-        return html.scrolling(top + html.sentences(self._notes()) + diffs + "".join(folds))
+    def blocks(self) -> Iterator[b.Block]:
+        yield b.Banner("same" if self.verified else "inconclusive", self._title())
+        yield from b.tagged(self._notes())
+        yield b.Gap()
+        yield self._listing(whole=self._whole())
+        for path, text in self.files.items():
+            yield b.Fold(os.path.basename(path), [b.Code(text)])

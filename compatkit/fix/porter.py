@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 import libcst
 
-from ..atlas import renames
 from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.messages import Error
 from ..core.record import Record
 from ..core.targets import Target
+from ..knowledge import renames
 from ..preparing.snippets import parse
 from ..running.runner import run
 from . import program, rewrite

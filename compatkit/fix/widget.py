@@ -10,11 +10,13 @@ import ipywidgets
 from ..core.errors import UsageError
 from ..core.record import Record
 from ..running.latest import Latest
-from ..views import export, html
+from ..views import export
+from ..views.blocks import Banner, Code, Sentence
+from ..views.html import to_html
 from ..views.widgets import button, problem, row
 from . import porter
 
-SEARCHING = html.banner("inconclusive", "looking for a fix…")
+SEARCHING = to_html([Banner("inconclusive", "looking for a fix…")])
 # ipywidgets cannot scroll, and runs no script; it does run the handler of an image that fails.
 _REVEAL = """<img src onerror="setTimeout(() => {
     const box = this.closest('.widget-vbox')
@@ -28,7 +30,7 @@ _EXPORTS = {
 
 
 def can_fix(record: Record) -> bool:
-    """Only a difference of Paddle from torch. A fix of any other would be for other targets."""
+    """Whether Paddle differs from torch. A fix of any other pair would be for other targets."""
     reference, *others = record.case.targets
     return (record.case.language, reference.framework) == ("python", "torch") and any(
         target.framework == "paddle" and outcome.verdict == "differs"
@@ -37,11 +39,12 @@ def can_fix(record: Record) -> bool:
 
 
 def fix_html(record: Record, cancel: threading.Event) -> str:
+    """Looks for a fix, and paints the best port, or else why there is none."""
     try:
         found = porter.fix(record, cancel, partial=True)
     except UsageError as error:
         return problem(error)
-    return found._repr_html_() if found else "<div>The code is not valid Python.</div>"
+    return to_html(found.blocks() if found else [Sentence("The code is not valid Python.")])
 
 
 class CaseView(ipywidgets.VBox):
@@ -80,7 +83,7 @@ class CaseView(ipywidgets.VBox):
 
         def job(cancel: threading.Event) -> None:
             try:
-                made = html.code(write(record)) if write else fix_html(record, cancel)
+                made = to_html([Code(write(record))]) if write else fix_html(record, cancel)
             except UsageError as error:
                 made = problem(error)
             with self._lock:

@@ -12,11 +12,10 @@ from plain_scripts import Ran, run_forked, run_script, shows
 import compatkit as ck
 from compatkit.atlas import memory
 from compatkit.atlas.card import STATES
-from compatkit.atlas.findings import page
-from compatkit.atlas.renames import Renames
-from compatkit.atlas.shipped import SHIPPED
 from compatkit.cli import main
 from compatkit.core.targets import Target
+from compatkit.knowledge.renames import Renames
+from compatkit.knowledge.shipped import SHIPPED
 
 SCOPES = [
     "torch", "torch.nn", "torch.nn.init", "torch.nn.utils", "torch.optim", "torch.autograd",
@@ -162,14 +161,13 @@ def test_the_widget_searches_and_opens_a_cell():
 
 def test_saved_findings_make_the_same_page(tmp_path):
     ck.known(["narrow", "relu"]).save(tmp_path / "found.jsonl")
-    assert page(ck.load(tmp_path / "found.jsonl")) == page(ck.known(["narrow", "relu"]))
-    with pytest.raises(ck.UsageError, match="a page is made from"):
-        page(ck.Results())
+    ck.load(tmp_path / "found.jsonl").to_html(tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text("utf-8") == ck.known(["narrow", "relu"]).to_html()
 
 
 def test_the_page_in_a_browser_at_phone_width(chromium, tmp_path):
     path = tmp_path / "atlas.html"
-    path.write_text(page(), encoding="utf-8")
+    ck.known().to_html(path)
     tab = chromium.new_page(viewport={"width": 375, "height": 700}, color_scheme="dark")
     requests, errors = [], []
     tab.on("request", lambda request: requests.append(request.url))

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from ..lookup import OPERATORS
+from ...knowledge.lookup import OPERATORS
 from ..samples import Sample
 from .making import sample
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...atlas.renames import either
+from ...knowledge.renames import either
 from .writing import call, negated, spelling
 
 NN = "paddle.nn"
