@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from ..core.errors import UsageError
 from ..core.record import Record
-from ..core.schema import each, fields, require
+from ..core.schema import check, require
 from ..core.targets import DEFAULT, Targets
 from ..preparing.make import make_case
 from ..results import Labels, Results
@@ -20,13 +20,20 @@ from . import matrix, summary
 from .axes import product, split_keywords
 
 
+class _About(TypedDict):
+    """What a results file keeps of a sweep, beside its records."""
+
+    axes: dict[str, list[Any]]
+    total: int
+
+
 class Sweep(Results):
-    """Results that display as a matrix. `about` holds the `axes` and the planned `total`."""
+    """Results that display as a matrix."""
 
     @classmethod
     def restore(cls, records: list[Record], about: dict[str, Any]) -> Self:
         """From a results file. Raises ValueError if the records do not fit the axes."""
-        fields({"axes": each(list, dict), "total": int})(about)
+        check(about, _About)
         for name, labels in about["axes"].items():
             found = {str(r.labels[name]) if name in r.labels else None for r in records}
             require(found <= set(map(str, labels)), f"has a case that is not on the axis {name!r}")
