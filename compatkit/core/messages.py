@@ -314,6 +314,8 @@ class Inputs(_Data, total=False):
 
     steps: list[InputStep]
     """They run first. A value of the kind `built` is an expression in their variables."""
+    shared: list[str]
+    """For a notebook, the variables that its functions read. The steps then run beside them."""
     modules: dict[str, Any]
     """What the user's modules that the steps import held in the caller's process."""
 

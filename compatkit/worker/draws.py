@@ -1,9 +1,11 @@
-"""Wraps the frameworks' random functions, so that they give the shared numbers."""
+"""Wraps the frameworks' random functions, so that they give the numbers of `randomness`."""
 
 from __future__ import annotations
 
+import functools
 import inspect
 import opcode
+import types
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from .frames import caller, is_outside, owner
 from .numbers import Draw
 from .patches import FOR_LIFE, Function
 from .randomness import Randomness
+from .weights import Weights
 
 WRAPS_THE_FRAMEWORK = True
 
@@ -28,12 +31,15 @@ _METHODS = {
     "new_empty": ("empty", None), "bernoulli": ("bernoulli", 0), "multinomial": ("multinomial", 0),
 }  # fmt: skip
 _KEYWORDS = (("mean", "low", "from", "min", "a"), ("std", "high", "to", "max", "b"))
+"""The names that the frameworks have for the two parameters of a distribution."""
+_DROPOUTS = {"dropout": 0, "dropout1d": 1, "dropout2d": 2, "dropout3d": 3}
+"""How many of the last axes each drops together."""
 _SHUFFLERS = ("torch.utils.data.", "paddle.io.")
-"""Library code that uses `randperm` as the user would."""
+"""The frameworks' modules that use `randperm` as the user would."""
 _SAMPLERS = (
     "torch.distributions.categorical", "torch.distributions.utils", "paddle.distribution.normal",
 )  # fmt: skip
-"""Those that draw as the user would, and alike in both frameworks."""
+"""The frameworks' modules that draw as the user would, and alike in both frameworks."""
 _LOOKUPS = {
     code
     for name, code in opcode.opmap.items()
@@ -42,251 +48,273 @@ _LOOKUPS = {
 """The instructions that hash a value, and put nothing into a set."""
 
 
-def _copy(tensor: Any) -> Any:
-    return tensor.clone()
-
-
 class Draws:
-    def __init__(self, randomness: Randomness) -> None:
-        self._random, self._adapter = randomness, randomness.adapter
+    """The wrappers. Those without an underscore are for the adapters' `watch_draws`."""
+
+    def __init__(self, randomness: Randomness, weights: Weights) -> None:
+        self.randomness, self._weights, self._adapter = randomness, weights, randomness.adapter
 
     def install(self) -> None:
         adapter, wrap = self._adapter, FOR_LIFE.wrap
-        wrap(np.random, "default_rng", self._seeded_rng)
-        wrap(np.random, "seed", self._seeding_numpy)
+        wrap(np.random, "default_rng", self._wrap_default_rng)
+        wrap(np.random, "seed", self._wrap_numpy_seed)
         if (lib := adapter.lib) is np:
             return
-        wrap(lib.Tensor, "__hash__", self._hashing)
         for holder, table in ((lib, _FUNCTIONS), (lib.Tensor, _METHODS)):
             for name, (kind, start) in table.items():
-                wrap(holder, name, lambda real, k=kind, s=start: self._drawing(real, k, s))  # type: ignore[misc]
+                wrap(holder, name, functools.partial(self._wrap_draw, kind, start))
+        for name, axes in _DROPOUTS.items():
+            wrap(lib.nn.functional, name, functools.partial(self._wrap_dropout, axes))
         for name in ("manual_seed", "seed"):
-            wrap(lib, name, self._seeding)
+            wrap(lib, name, self._wrap_seed)
         for name in ("zero_", "fill_", "set_value"):
-            wrap(lib.Tensor, name, self._setting)
-        for rank, name in enumerate(("dropout", "dropout1d", "dropout2d", "dropout3d")):
-            wrap(lib.nn.functional, name, lambda real, r=rank: self._dropping(real, r))  # type: ignore[misc]
-        wrap(lib.Tensor, "__init__", self._constructing)
-        wrap(adapter.sampler, "__iter__", self._shuffling)
+            wrap(lib.Tensor, name, self._wrap_setter)
+        wrap(lib.Tensor, "__init__", self._wrap_constructor)
+        wrap(lib.Tensor, "__hash__", self._wrap_hash)
+        wrap(adapter.sampler, "__iter__", self._wrap_sampler)
         adapter.watch_draws(self)
 
-    def _seeded_rng(self, real: Function) -> Function:
-        return lambda seed=None: real(self._random.entropy("default_rng") if seed is None else seed)
+    # Seeds
 
-    def _seeding_numpy(self, real: Function) -> Function:
-        def relay(seed: Any = None) -> None:
-            real(seed)
-            self._random.numpy_seeded(seed)
+    def _wrap_default_rng(self, original: Function) -> Function:
+        def default_rng(seed: Any = None) -> Any:
+            return original(self.randomness.next_seed("default_rng") if seed is None else seed)
 
-        return relay
+        return default_rng
 
-    def _hashing(self, real: Function) -> Function:
+    def _wrap_numpy_seed(self, original: Function) -> Function:
+        def seed_and_note(seed: Any = None) -> None:
+            original(seed)
+            self.randomness.note_numpy_seed(seed)
+
+        return seed_and_note
+
+    def _wrap_seed(self, original: Function) -> Function:
+        def seed_and_restart(*args: Any, **kwargs: Any) -> Any:
+            self.randomness.unshared()
+            generator = original(*args, **kwargs)
+            seed, *_ = *args, *kwargs.values(), 0
+            with self.randomness.or_give_up():
+                self.randomness.restart(int(seed))
+            return generator
+
+        return seed_and_restart
+
+    def _wrap_hash(self, original: Function) -> Function:
         """A set orders tensors by their addresses, and two sides may agree on that by luck."""
 
-        def relay(tensor: Any) -> Any:
+        def hash_and_note(tensor: Any) -> Any:
             frame = caller()
             if owner(frame) == "user" and frame.f_code.co_code[frame.f_lasti] not in _LOOKUPS:
-                self._random.has_hashed = True
-            return real(tensor)
+                self.randomness.has_hashed = True
+            return original(tensor)
 
-        return relay
+        return hash_and_note
 
-    def _seeding(self, real: Function) -> Function:
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            self._random.unshared()
-            returned = real(*args, **kwargs)
-            with self._random.our_part():
-                self._random.restart(int(next(iter([*args, *kwargs.values()]), 0)))
-            return returned
+    # Functions that draw
 
-        return relay
-
-    def _drawing(self, real: Function, kind: str, start: int | None) -> Function:
-        random = self._random
+    def _wrap_draw(self, kind: str, start: int | None, original: Function) -> Function:
+        randomness = self.randomness
 
         def draw(*args: Any, **kwargs: Any) -> Any:
-            if random.busy:
-                made = real(*args, **kwargs)
-                if start == 1 and kind in ("normal", "uniform"):
-                    self.record(made, self._distribution(kind, args[1:], kwargs))
-                return made
-            frame = caller()
-            shuffles = kind == "permutation" and frame.f_globals["__name__"].startswith(_SHUFFLERS)
-            if not (is_outside(frame) or shuffles or frame.f_globals["__name__"] in _SAMPLERS):
-                return real(*args, **kwargs)
+            parameters = () if start is None else args[start:]
+            if randomness.is_paused:
+                tensor = original(*args, **kwargs)
+                if start == 1 and kind in ("normal", "uniform"):  # it may be an initialiser's
+                    self.record(tensor, self._distribution(kind, parameters, kwargs))
+                return tensor
+            if not _is_users_draw(kind, caller()):
+                return original(*args, **kwargs)
             wanted = None
-            with random.our_part():  # first, as the call may write into an argument
-                wanted = self._distribution(kind, () if start is None else args[start:], kwargs)
-            with random.overwritten():
-                made = real(*args, **kwargs)
-            with random.our_part():
-                if wanted and not (start == 1 and random.weights(made, wanted)):
-                    turned = bool(args) and random.is_turned(args[0])
-                    return random.fill(made, wanted, self._stream(kind, kwargs), turned)
-            return made
+            with randomness.or_give_up():  # first, as the call may write into an argument
+                wanted = self._distribution(kind, parameters, kwargs)
+            with randomness.overwritten():
+                tensor = original(*args, **kwargs)
+            with randomness.or_give_up():
+                if wanted and not (start == 1 and self._weights.initialise(tensor, wanted)):
+                    transposed = bool(args) and self._weights.is_transposed(args[0])
+                    return randomness.fill(tensor, wanted, _stream_name(kind, kwargs), transposed)
+            return tensor
 
         return draw
 
-    @staticmethod
-    def _stream(kind: str, kwargs: dict[str, Any]) -> str:
-        if kind == "empty":
-            return kind
-        generator = kwargs.get("generator")
-        return "draw" if generator is None else f"draw {generator.initial_seed()}"
-
     def _distribution(self, kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Draw:
-        """From either framework's spelling of the call."""
+        """Reads the parameters of a distribution from either framework's spelling of a call."""
         if kind in ("bernoulli", "multinomial"):
             given = args[0] if args else kwargs.get("input", kwargs.get("x", 0.5))
             if kind == "bernoulli":
-                return Draw(kind, self._plain(args[1] if args[1:] else kwargs.get("p", given)))
+                return Draw(kind, self._as_numbers(args[1] if args[1:] else kwargs.get("p", given)))
             replace = args[2] if args[2:] else kwargs.get("replacement", False)
-            return Draw(kind, self._plain(given), replace)
-        given = [each for each in args[:2] if not isinstance(each, (tuple, list))]
+            return Draw(kind, self._as_numbers(given), replace)
+        given = [each for each in args[:2] if not isinstance(each, (tuple, list))]  # not a shape
         pair: list[Any] = [0, None if kind == "integers" else 1]
         pair[: len(given)] = given
         for at, names in enumerate(_KEYWORDS):
             pair[at] = next((kwargs[name] for name in names if name in kwargs), pair[at])
-        return Draw(kind, *map(self._plain, (0, pair[0]) if pair[1] is None else pair))
+        if pair[1] is None:  # randint(high)
+            pair = [0, pair[0]]
+        return Draw(kind, *map(self._as_numbers, pair))
 
-    def _plain(self, value: Any) -> Any:
-        if isinstance(value, self._adapter.tensor_types):
-            return self._adapter.as_floats(value)
-        return value
+    def _as_numbers(self, value: Any) -> Any:
+        return self._adapter.as_floats(value) if self._adapter.is_tensor(value) else value
 
-    def _constructing(self, real: Function) -> Function:
+    def _wrap_constructor(self, original: Function) -> Function:
         """`torch.Tensor(2, 3)` is uninitialised memory."""
 
         def construct(tensor: Any, *args: Any, **kwargs: Any) -> None:
             if self._adapter.name != "torch":  # whose tensors are complete after __new__
-                real(tensor, *args, **kwargs)
+                original(tensor, *args, **kwargs)
             if args and all(type(each) is int for each in args) and is_outside(caller()):
-                with self._random.our_part():
-                    self._random.fill(tensor, Draw("empty"), "empty")
+                with self.randomness.or_give_up():
+                    self.randomness.fill(tensor, Draw("empty"), "empty")
 
         return construct
 
-    def _setting(self, real: Function) -> Function:
-        def relay(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-            done = real(tensor, *args, **kwargs)
+    # Initialisers
+
+    def _wrap_setter(self, original: Function) -> Function:
+        """The user may initialise a weight with a constant."""
+
+        def set_and_note(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+            returned = original(tensor, *args, **kwargs)
             if is_outside(caller()):
-                with self._random.our_part():
-                    self._random.weights(tensor, None)
-            return done
+                with self.randomness.or_give_up():
+                    self._weights.initialise(tensor, None)
+            return returned
 
-        return relay
-
-    # What the adapters wrap with
+        return set_and_note
 
     def record(self, tensor: Any, draw: Draw) -> None:
-        self._random.recorded[id(tensor)] = tensor, draw
+        """Notes the distribution from which an initialiser has drawn."""
+        self.randomness.recorded[id(tensor)] = tensor, draw
 
-    def initialising(self, real: Function, at: int) -> Function:
-        """For an initialiser, whose argument `at` is the tensor. It sets the real bounds."""
-        random = self._random
+    def wrap_initialiser(self, position: int, original: Function) -> Function:
+        """Shares what an initialiser draws into its argument at `position`, within its bounds."""
+        randomness = self.randomness
 
         def initialise(*args: Any, **kwargs: Any) -> Any:
-            if random.busy or not self._adapter.eager:
-                return real(*args, **kwargs)
-            with random.overwritten():
-                done = real(*args, **kwargs)
+            if randomness.is_paused or not self._adapter.eager:
+                return original(*args, **kwargs)
+            with randomness.overwritten():
+                returned = original(*args, **kwargs)
                 drew = self._adapter.drew()
-            with random.our_part():
-                tensor = args[at] if args[at:] else kwargs.get("tensor", kwargs.get("param"))
-                wanted = random.recorded[id(tensor)][1] if drew else None
-                if not random.weights(tensor, wanted) and wanted:
-                    random.fill(tensor, wanted)
-            return done
+            with randomness.or_give_up():
+                by_name = kwargs.get("tensor", kwargs.get("param"))
+                tensor = args[position] if len(args) > position else by_name
+                wanted = randomness.recorded[id(tensor)][1] if drew else None
+                is_weight = self._weights.initialise(tensor, wanted)
+                if wanted and not is_weight:
+                    randomness.fill(tensor, wanted)
+            return returned
 
         return initialise
 
-    def unnoticed(self, real: Function) -> Function:
-        """For library code that draws a number which no result depends on."""
+    def wrap_harmless(self, original: Function) -> Function:
+        """For the framework's code that draws a number on which no result depends."""
 
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            self._random.unshared()
+        def call_and_forget(*args: Any, **kwargs: Any) -> Any:
+            self.randomness.unshared()
             try:
-                return real(*args, **kwargs)
+                return original(*args, **kwargs)
             finally:
-                self._random.forget()
+                self.randomness.forget()
 
-        return relay
+        return call_and_forget
 
-    def overwriting(self, real: Function) -> Function:
-        """For library code that makes parameters, and then sets them."""
+    def wrap_overwriting(self, original: Function) -> Function:
+        """For the framework's code that makes random parameters, and then sets them."""
 
-        def relay(*args: Any, **kwargs: Any) -> Any:
-            with self._random.overwritten():
-                return real(*args, **kwargs)
+        def call_paused(*args: Any, **kwargs: Any) -> Any:
+            with self.randomness.overwritten():
+                return original(*args, **kwargs)
 
-        return relay
-
-    @property
-    def randomness(self) -> Randomness:
-        return self._random
+        return call_paused
 
     # Dropout and shuffling
 
-    def _dropping(self, real: Function, rank: int) -> Function:
-        """`rank` is the number of last axes that are dropped together."""
-        random, adapter, signature = self._random, self._adapter, inspect.signature(real)
+    def _wrap_dropout(self, axes: int, original: Function) -> Function:
+        randomness, signature = self.randomness, inspect.signature(original)
+        first = next(iter(signature.parameters))
 
-        def drop(*args: Any, **kwargs: Any) -> Any:
+        def dropout(*args: Any, **kwargs: Any) -> Any:
             try:
-                given = signature.bind(*args, **kwargs)
+                call = signature.bind(*args, **kwargs)
             except TypeError:
-                return real(*args, **kwargs)
-            given.apply_defaults()
-            (first, x), *_ = given.arguments.items()
-            options = given.arguments
-            usual = options.get("axis") is None and options.get("data_format", "NC")[:2] == "NC"
-            if random.busy or not (usual and self._may_drop(x, options["p"], options["training"])):
-                return real(*args, **kwargs)
-            with random.overwritten():
+                return original(*args, **kwargs)
+            call.apply_defaults()
+            options, x = call.arguments, call.arguments[first]
+            if randomness.is_paused or not self._can_share_mask(x, options):
+                return original(*args, **kwargs)
+            with randomness.overwritten():
                 options[first] = _copy(x) if options.get("inplace") else x
-                made = real(*given.args, **given.kwargs)
-            with random.our_part():
-                return masked(x, made, given)
-            return real(*args, **kwargs)
+                dropped = original(*call.args, **call.kwargs)
+            with randomness.or_give_up():
+                return apply_mask(x, dropped, call)
+            return original(*args, **kwargs)
 
-        def masked(x: Any, made: Any, given: inspect.BoundArguments) -> Any:
-            options = given.arguments
-            with random.overwritten():  # what the real function makes of the ones it keeps
-                ones = adapter.lib.ones([2000] + [1] * (x.ndim - 1), dtype=x.dtype)
-                options[next(iter(options))] = ones
-                scale = adapter.as_floats(real(*given.args, **given.kwargs)).max()
-            shape = tuple(made.shape[: made.ndim - rank])
-            kept = random.stream("mask", shape).random(shape) >= options["p"]
-            mask = np.broadcast_to(kept.reshape(shape + (1,) * rank) * scale, made.shape)
-            noise = adapter.like(made, mask)
-            return x.multiply_(noise) if options.get("inplace") else x * noise
+        def apply_mask(x: Any, dropped: Any, call: inspect.BoundArguments) -> Any:
+            adapter, options = self._adapter, call.arguments
+            with randomness.overwritten():  # to see how it scales the elements that it keeps
+                options[first] = adapter.lib.ones([2000] + [1] * (x.ndim - 1), dtype=x.dtype)
+                scale = adapter.as_floats(original(*call.args, **call.kwargs)).max()
+            shape = tuple(dropped.shape[: dropped.ndim - axes])
+            kept = randomness.stream("mask", shape).random(shape) >= options["p"]
+            factors = np.broadcast_to(kept.reshape(shape + (1,) * axes) * scale, dropped.shape)
+            mask = adapter.like(dropped, factors)
+            return x.multiply_(mask) if options.get("inplace") else x * mask
 
-        return drop
+        return dropout
 
-    def _may_drop(self, x: Any, p: Any, training: Any) -> bool:
-        """The frameworks treat a dropped NaN differently, which a shared mask would hide."""
-        adapter = self._adapter
-        if not (training and isinstance(p, float) and 0 < p < 0.99 and adapter.eager):
+    def _can_share_mask(self, x: Any, options: dict[str, Any]) -> bool:
+        adapter, p = self._adapter, options["p"]
+        if options.get("axis") is not None or options.get("data_format", "NC")[:2] != "NC":
             return False
-        try:
-            return isinstance(x, adapter.tensor_types) and np.isfinite(adapter.as_floats(x)).all()
+        if not (options["training"] and isinstance(p, float) and 0 < p < 0.99 and adapter.eager):
+            return False
+        try:  # The frameworks treat a dropped NaN differently, which a shared mask would hide.
+            return adapter.is_tensor(x) and bool(np.isfinite(adapter.as_floats(x)).all())
         except Exception:
             return False
 
-    def _shuffling(self, real: Function) -> Function:
+    def _wrap_sampler(self, original: Function) -> Function:
+        randomness = self.randomness
+
         def shuffle(sampler: Any) -> Any:
             state = np.random.get_state()  # Paddle shuffles with NumPy
-            with self._random.overwritten():
-                order = list(real(sampler))
+            with randomness.overwritten():
+                order = list(original(sampler))
             np.random.set_state(state)
-            with self._random.our_part():
-                count = len(sampler.data_source)
-                rng = self._random.stream("shuffle", (count, len(order)))
-                self._random.note_shuffle()
-                if sampler.replacement:
-                    return iter(rng.integers(0, count, len(order)).tolist())
-                rounds = [rng.permutation(count) for _ in range(0, len(order), count)]
-                return iter(np.concatenate(rounds)[: len(order)].tolist())
+            with randomness.or_give_up():
+                order = self._shared_order(sampler, len(order))
             return iter(order)
 
         return shuffle
+
+    def _shared_order(self, sampler: Any, length: int) -> list[int]:
+        count = len(sampler.data_source)
+        stream = self.randomness.stream("shuffle", (count, length))
+        self.randomness.note_shuffle()
+        if sampler.replacement:
+            return list(map(int, stream.integers(0, count, length)))
+        rounds = [stream.permutation(count) for _ in range(0, length, count)]
+        return list(map(int, np.concatenate(rounds)[:length]))
+
+
+def _is_users_draw(kind: str, frame: types.FrameType) -> bool:
+    """Whether the other sides can be expected to make the draw that this frame asks for."""
+    if is_outside(frame):
+        return True
+    module = frame.f_globals["__name__"]
+    return module in _SAMPLERS or (kind == "permutation" and module.startswith(_SHUFFLERS))
+
+
+def _stream_name(kind: str, kwargs: dict[str, Any]) -> str:
+    if kind == "empty":  # or uninitialised memory would use up the random numbers
+        return kind
+    generator = kwargs.get("generator")
+    return "draw" if generator is None else f"draw {generator.initial_seed()}"
+
+
+def _copy(tensor: Any) -> Any:
+    """A function of its own, so that the call does not count as the user's."""
+    return tensor.clone()

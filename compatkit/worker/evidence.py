@@ -1,56 +1,61 @@
-"""Whether a run without a final value left a result behind, or only its inputs.
+"""Finds out whether code without a final value has left a result behind, or only its inputs.
 
-Two sides agree on their inputs whatever they go on to do with them, so that is no agreement.
+Two sides agree on their inputs whatever they go on to do with them, so that is no agreement. For
+each top-level statement we note whether it reaches the framework, and what it changes or shows.
 """
 
 from __future__ import annotations
 
-import dis
-import functools
+import enum
 import io
 import itertools
-import opcode
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from . import bytecode
 from .adapters.base import Adapter
-from .frames import is_users, owner
+from .frames import FRAMEWORKS, is_users, owner
 from .objects import own_attributes
-from .program import has_loop, nested
 from .values import children, find
 
-_IMPORT = opcode.opmap["IMPORT_NAME"]
-_NOTHING, _INPUTS, _RESULTS, _SHOWN = range(4)
 _PLAIN = (bool, int, str, bytes, type(None))
+"""A value of these types may be a counter or a label, and so is no sign of a result."""
+_SCALARS = (*_PLAIN, float, complex)
 _CODE = (types.FunctionType, types.BuiltinFunctionType, types.ModuleType, type)
+_NEWEST = 64
+"""A statement is checked for changes to the variables that it names, and to this many new ones."""
 
 
-@functools.lru_cache(1024)
-def _imports_more(code: types.CodeType) -> bool:
-    """Whether it imports anything but a framework or NumPy."""
-    if _IMPORT not in code.co_code[::2]:
-        return False
-    names = (each.argval for each in dis.get_instructions(code) if each.opcode == _IMPORT)
-    return any(name.partition(".")[0] not in ("torch", "paddle", "numpy") for name in names)
+class _Left(enum.IntEnum):
+    """What the statements so far have left to compare."""
+
+    NOTHING = 0
+    INPUTS = 1
+    """Tensors that were built, and not used since."""
+    RESULTS = 2
+    OUTPUT = 3
+    """Results that were printed, saved or trained, which no later statement can take away."""
 
 
 class Evidence:
-    """Follows the top-level statements. `shown` counts what has been printed, saved or trained."""
+    """Follows the top-level statements of one run.
+
+    `shown` gives something that changes when a value is printed or saved, or a layer is trained.
+    """
 
     def __init__(
         self, adapter: Adapter, namespace: dict[str, Any], shown: Callable[[], object]
     ) -> None:
         self._adapter, self._namespace, self._shown = adapter, namespace, shown
-        self._data = (*adapter.tensor_types, *adapter.module_types)
-        self._kept = _NOTHING
-        self._code: types.CodeType | None = None
+        self._left = _Left.NOTHING
+        self._statement: types.CodeType | None = None
         self._stamps: dict[str, object] | None = None
-        self.last = ""
-        """The one variable that the latest statement set, if it set just one."""
+        self._in_function = False
+        """Whether the present statement reaches the framework inside a function of the user's."""
         self.uses = False
         """Whether the present statement reaches the framework."""
         self.reads = False
@@ -59,122 +64,185 @@ class Evidence:
         """Whether any statement has reached the framework."""
         self.may_drop = False
         """Whether one has done so inside a function, and set no variable but a plain one."""
+        self.last = ""
+        """The one variable that the latest statement set, if it set just one."""
 
     @property
     def computed(self) -> bool:
-        return self._kept != _NOTHING
+        """Whether there is something to compare."""
+        return self._left is not _Left.NOTHING
 
-    def begin(self, code: types.CodeType) -> None:
-        """Ends the statement before, as `code` is about to run."""
-        self.end()
+    # Before a statement, and while it runs
+
+    def begin(self, statement: types.CodeType) -> None:
+        """Starts to watch a statement. The one before must have had its `end`."""
+        self._statement, self._shown_before = statement, self._shown()
+        self._names = bytecode.names_outside_defs(statement)
+        self.uses = self.reads = self._in_function = False
         if self._stamps is None:
-            self._stamps = self._stamp_all()
-        self._code, self._before = code, self._shown()
-        self.uses = self.reads = self._deep = False
-        names = {name for each in nested(code) for name in each.co_names}
-        reached = [self._namespace[name] for name in names if name in self._namespace]
-        self._look(reached)
-        if not all(map(self._is_inert, reached)) or _imports_more(code):
-            sys.setprofile(self._called)
+            self._stamps = self._stamp_variables(self._namespace)
+        elif len(self._namespace) > _NEWEST:
+            self._stamps.update(self._stamp_variables(self._names))
+        reached = _values_named(self._names, self._namespace)
+        self._note_reach(reached)
+        if _imports_beyond_frameworks(statement) or any(map(self._may_run_users_code, reached)):
+            sys.setprofile(self._on_call)
 
-    def _is_inert(self, value: Any) -> bool:
-        """Whether using it cannot run code of the user's."""
+    def _may_run_users_code(self, value: Any) -> bool:
         if isinstance(value, types.ModuleType):
-            return self._is_framework(value) or value is np
-        return isinstance(value, (*_PLAIN, float, *self._adapter.tensor_types))
+            return not (value is np or self._is_frameworks(value))
+        return not isinstance(value, (*_SCALARS, *self._adapter.tensor_types))
 
-    def _is_framework(self, value: Any) -> bool:
-        name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
-        return str(name).partition(".")[0] == self._adapter.name
+    def _is_frameworks(self, code: Any) -> bool:
+        module = code.__name__ if isinstance(code, types.ModuleType) else str(code.__module__)
+        return module.partition(".")[0] == self._adapter.name
 
-    def _look(self, values: Iterable[Any]) -> bool:
+    def _holds_tensors(self, value: Any) -> bool:
+        kinds = (*self._adapter.tensor_types, *self._adapter.module_types)
+        return any(find(kinds, vars(value) if _is_users_module(value) else value))
+
+    def _note_reach(self, values: Iterable[Any]) -> bool:
         """Notes whether these values give access to the framework, and to existing tensors."""
         uses = False
         for value in values:
             if isinstance(value, _CODE):
-                uses |= self._is_framework(value)
-            elif not isinstance(value, _PLAIN) and next(find(self._data, value), None):
+                uses = uses or self._is_frameworks(value)
+            elif not isinstance(value, _SCALARS) and self._holds_tensors(value):
                 uses = self.reads = True
         self.uses |= uses
         return uses
 
-    def _called(self, frame: types.FrameType, event: str, argument: Any) -> None:
-        if event != "call" or frame.f_code.co_name.endswith("comp>") or owner(frame) != "user":
+    def _on_call(self, frame: types.FrameType, event: str, argument: Any) -> None:
+        """Looks into each function of the user's that is called, until one uses the framework."""
+        code = frame.f_code
+        if event != "call" or code.co_name.endswith("comp>") or owner(frame) != "user":
             return
         if frame.f_locals is self._namespace:
             return
-        names, known = frame.f_code.co_names, frame.f_globals
-        values = [*frame.f_locals.values(), *(known[name] for name in names if name in known)]
-        if self._look(values) or "torch" in names:
-            self.uses = self._deep = True
+        values = [*frame.f_locals.values(), *_values_named(code.co_names, frame.f_globals)]
+        imported = {name.partition(".")[0] for name in bytecode.imports(code)}
+        if self._note_reach(values) or not imported.isdisjoint(FRAMEWORKS):
+            self.uses = self._in_function = True
             sys.setprofile(None)
 
+    # After a statement
+
     def end(self) -> None:
-        if self._code is None:
+        """Takes stock after the present statement, if there is one."""
+        if (statement := self._statement) is None:
             return
         sys.setprofile(None)
-        code, self._code = self._code, None
-        before, self._stamps = self._stamps or {}, self._stamp_all()
-        changed = [name for name, stamp in self._stamps.items() if before.get(name, ()) != stamp]
-        if changed and self.uses and has_loop(code):  # its counter is no result
-            changed = [n for n in changed if n in before or not _is_plain(self._stamps[n])]
-        self.last = changed[0] if len(changed) == 1 else ""
-        self.touched |= self.uses
-        self.may_drop |= self._deep and all(_is_plain(self._stamps[name]) for name in changed)
-        if self.uses and self._kept != _SHOWN:
-            self._kept = self._after(bool(changed), self._shown() != self._before)
-
-    def _after(self, changed: bool, shown: bool) -> int:
-        if shown:
-            return _SHOWN if self._deep or self._kept == _RESULTS else _RESULTS
-        if changed:
-            return _RESULTS if self.reads else max(self._kept, _INPUTS)
-        # A check of a result at the top level takes nothing away from it.
-        return _RESULTS if self._kept == _RESULTS and not self._deep else _NOTHING
+        self._statement = None
+        changed = self._changed_variables(statement)
+        self.last = next(iter(changed)) if len(changed) == 1 else ""
+        if not self.uses:
+            return
+        self.touched = True
+        shown = self._shown() != self._shown_before
+        if _defines(statement) and not (shown or any(map(self._holds_tensors, changed.values()))):
+            return  # or it would matter where a helper is written
+        if self._in_function and all(type(value) in _PLAIN for value in changed.values()):
+            self.may_drop = True
+        self._left = self._left_after(bool(changed), shown)
 
     def stop(self) -> None:
-        """Instead of `end`, when the run has a value or an error and needs no evidence."""
-        sys.setprofile(None)
-        self.touched |= bool(self._code and self.uses)
-        self.may_drop |= bool(self._code and self._deep)
+        """Stands for `end` where the run has a value or an error, and so needs no evidence."""
+        if self._statement:
+            sys.setprofile(None)
+            self._statement = None
+            self.touched |= self.uses
+            self.may_drop |= self._in_function
 
-    def _stamp_all(self) -> dict[str, object]:
-        stamps = {}
-        for name, value in self._namespace.items():
-            if name[0] != "_" and value is not np and value is not self._adapter.lib:
-                stamps[name] = self._stamp(value)
-        return {name: stamp for name, stamp in stamps.items() if stamp is not None}
+    def _left_after(self, changed: bool, shown: bool) -> _Left:
+        """What is left after a statement that has used the framework."""
+        had_results = self._left is _Left.RESULTS
+        if self._left is _Left.OUTPUT or (shown and (self._in_function or had_results)):
+            return _Left.OUTPUT
+        if shown or (changed and self.reads):
+            return _Left.RESULTS
+        if changed:
+            return max(self._left, _Left.INPUTS)
+        # It dropped what it computed. At the top level, that is a check such as an `assert`.
+        return _Left.RESULTS if had_results and not self._in_function else _Left.NOTHING
 
-    def _stamp(self, value: Any, depth: int = 0) -> object:
-        """Something small that changes when the value does. None if it holds no data."""
-        adapter = self._adapter
-        if isinstance(value, (*_PLAIN, float, complex)):
-            return type(value), value if value == value else "nan"
-        if isinstance(value, np.ndarray):
-            return id(value), value.flat[:64].tobytes()
-        if isinstance(value, adapter.tensor_types):
-            if not adapter.eager:
-                return id(value), 0
-            return id(value), adapter.version_of(value), adapter.grad_of(value) is None
-        if isinstance(value, _CODE):
-            if isinstance(value, types.ModuleType) and is_users(value) and not depth:
-                public = (each for name, each in vars(value).items() if name[0] != "_")
-                return id(value), [self._stamp(each, 2) for each in public]
-            holds = getattr(value, "__closure__", None) and is_users(value)
-            return (id(value), 0) if holds else None
-        if isinstance(value, io.StringIO):
-            return id(value), value.closed or value.tell()
-        if depth > 3:
-            return id(value)
-        if isinstance(value, (list, tuple)) and not own_attributes(value):
-            return id(value), len(value), [self._stamp(each, depth + 1) for each in value[-8:]]
-        if isinstance(value, adapter.module_types):
-            members: Any = [(k, v) for k, v in vars(value).items() if k != "training"]
-        else:
-            members = [*(children(value) or ()), *own_attributes(value).items()]
-        last = itertools.islice(reversed(members), 40)
-        return id(value), len(members), [self._stamp(each, depth + 1) for _, each in last]
+    def _changed_variables(self, statement: types.CodeType) -> dict[str, Any]:
+        assert self._stamps is not None
+        namespace, before = self._namespace, self._stamps
+        newest = itertools.islice(reversed(namespace), _NEWEST)
+        after = self._stamp_variables({*newest, *self._names})
+        changed = {
+            name: namespace[name]
+            for name, stamp in after.items()
+            if stamp is not None and stamp != before.get(name)
+        }
+        counters = [n for n in changed if n not in before and type(changed[n]) in _PLAIN]
+        if counters and self.uses and bytecode.has_loop(statement):
+            changed = {name: value for name, value in changed.items() if name not in counters}
+        before.update(after)
+        return changed
+
+    def _stamp_variables(self, names: Iterable[str]) -> dict[str, object]:
+        namespace, lib = self._namespace, self._adapter.lib
+        return {
+            name: _stamp(value, self._adapter)
+            for name in names
+            if name[0] != "_" and (value := namespace.get(name, np)) is not np and value is not lib
+        }
 
 
-def _is_plain(stamp: Any) -> bool:
-    return isinstance(stamp, tuple) and stamp[0] in _PLAIN
+def _is_users_module(value: Any) -> bool:
+    return isinstance(value, types.ModuleType) and is_users(value)
+
+
+def _values_named(names: Sequence[str], namespace: dict[str, Any]) -> list[Any]:
+    """What these names stand for in a namespace, and in the user's modules that it holds."""
+    values = [namespace[name] for name in names if name in namespace]
+    for module in list(filter(_is_users_module, values)):
+        values += [vars(module)[name] for name in names if name in vars(module)]
+    return values
+
+
+def _imports_beyond_frameworks(code: types.CodeType) -> bool:
+    imported = bytecode.imports(code)
+    return bool(imported) and any(n.split(".")[0] not in (*FRAMEWORKS, "numpy") for n in imported)
+
+
+def _defines(statement: types.CodeType) -> bool:
+    """Whether it is an `import`, a `def` or a `class`."""
+    has_a_body = any(each.co_name.isidentifier() for each in bytecode.inner(statement))
+    return bool(has_a_body or bytecode.imports(statement)) and not bytecode.has_loop(statement)
+
+
+def _stamp(value: Any, adapter: Adapter, depth: int = 0) -> object:
+    """Something small that changes when the value does. None if it holds no data."""
+    if isinstance(value, _SCALARS):
+        return type(value), value if value == value else "nan"
+    if isinstance(value, np.ndarray):
+        return id(value), value.flat[:64].tobytes()
+    if isinstance(value, adapter.tensor_types) and adapter.eager:
+        return id(value), adapter.version_of(value), adapter.grad_of(value) is None
+    if isinstance(value, io.StringIO):
+        return id(value), value.closed or value.tell()
+    if depth == 0 and _is_users_module(value):
+        public = (each for name, each in vars(value).items() if name[0] != "_")
+        return id(value), [_stamp(each, adapter, 2) for each in public]
+    if isinstance(value, _CODE):
+        return id(value) if getattr(value, "__closure__", None) and is_users(value) else None
+    if depth > 3 or isinstance(value, adapter.tensor_types):
+        return id(value)
+    count, last = _last_members(value, adapter)
+    return id(value), count, [_stamp(each, adapter, depth + 1) for each in last]
+
+
+def _last_members(value: Any, adapter: Adapter) -> tuple[int, Iterable[Any]]:
+    """How many members a value has, and the last few, which are the likeliest to change."""
+    if type(value) in (list, tuple):
+        return len(value), value[-8:]
+    if type(value) is dict:
+        return len(value), itertools.islice(reversed(value.values()), 40)
+    if isinstance(value, adapter.module_types):
+        members = [each for name, each in vars(value).items() if name != "training"]
+    else:
+        members = [each for _, each in children(value) or ()]
+        members += own_attributes(value).values()
+    return len(members), members[-40:]

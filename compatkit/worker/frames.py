@@ -1,4 +1,4 @@
-"""Whose code a frame runs: the user's, a framework's, another package's, Python's or ours."""
+"""Tells whose code a frame runs: the user's, a framework's, another package's, Python's or ours."""
 
 from __future__ import annotations
 
@@ -10,7 +10,13 @@ from builtins import id as _id  # a probe may wrap the built-in one
 from typing import Any, TypeVar
 
 SNIPPET = "<snippet>"
+"""The file name of the code under test."""
+INPUT = "<input "
+"""How the file name begins of the code that rebuilds an input."""
 OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+"""The folder of this package."""
+FRAMEWORKS = ("torch", "paddle")
+
 _PYTHON = os.path.dirname(os.__file__) + os.sep
 _Value = TypeVar("_Value")
 _WRAPPERS: dict[int, types.CodeType] = {}
@@ -19,19 +25,31 @@ _WRAPPERS: dict[int, types.CodeType] = {}
 
 @functools.lru_cache(4096)
 def owner_of(file: str, module: str) -> str:
-    if file == SNIPPET or file.startswith("<input "):
+    """Whose a module is: "user", "framework", "package", "python" or, if ours, "kit"."""
+    package = module.partition(".")[0]
+    if file == SNIPPET or file.startswith(INPUT):
         return "user"
-    if module.partition(".")[0] in ("torch", "paddle", "decorator"):  # it wraps Paddle's API
+    if package in (*FRAMEWORKS, "decorator"):  # the last wraps much of Paddle's API
         return "framework"
     if file.startswith(OURS):
         return "kit"
-    if "site-packages" in file or "dist-packages" in file or module.partition(".")[0] == "numpy":
+    if "site-packages" in file or "dist-packages" in file or package == "numpy":
         return "package"
     return "python" if file.startswith((_PYTHON, "<")) else "user"
 
 
 def owner(frame: types.FrameType) -> str:
+    """Whose code the frame runs, in the words of `owner_of`."""
     return owner_of(frame.f_code.co_filename, str(frame.f_globals.get("__name__")))
+
+
+def is_ours(frame: types.FrameType) -> bool:
+    return owner(frame) == "kit"
+
+
+def is_outside(frame: types.FrameType) -> bool:
+    """Whether the frame is neither a framework's nor ours."""
+    return owner(frame) not in ("framework", "kit")
 
 
 def is_users(thing: object) -> bool:
@@ -43,6 +61,11 @@ def is_users(thing: object) -> bool:
         return name not in sys.modules or name == "__main__" or is_users(sys.modules[name])
     file = vars(thing).get("__file__")
     return isinstance(file, str) and owner_of(file, thing.__name__) == "user"
+
+
+def framework_classes(kind: type) -> list[type]:
+    """Those of a class and its bases that a framework defines, the nearest first."""
+    return [each for each in kind.__mro__ if str(each.__module__).partition(".")[0] in FRAMEWORKS]
 
 
 def wrapper(value: _Value) -> _Value:
@@ -69,14 +92,17 @@ def is_wrapper(frame: types.FrameType) -> bool:
     return _id(frame.f_code) in _WRAPPERS
 
 
+def wraps_the_framework(frame: types.FrameType) -> bool:
+    """Whether the frame's module has declared `WRAPS_THE_FRAMEWORK = True`.
+
+    Native code has no frame. The declaration says that what this module calls is a framework.
+    """
+    return "WRAPS_THE_FRAMEWORK" in frame.f_globals
+
+
 def caller() -> types.FrameType:
     """The frame that called the calling wrapper, passing over any other wrappers."""
     frame = sys._getframe(2)
     while is_wrapper(frame) and frame.f_back:
         frame = frame.f_back
     return frame
-
-
-def is_outside(frame: types.FrameType) -> bool:
-    """Whether the frame is neither a framework's nor ours."""
-    return owner(frame) not in ("framework", "kit")

@@ -1,7 +1,7 @@
-"""Everything that a run prints, logs or displays: the text, and the values behind it.
+"""Collects all that a run prints, logs or displays: the text, and the values behind it.
 
 Each framework writes a tensor in its own way. So we note the text that each tensor is given, and
-where that text turns up in the output, its value is compared in its place.
+where that text turns up in the output, a slot takes its place and the value is compared instead.
 """
 
 from __future__ import annotations
@@ -11,31 +11,338 @@ import collections
 import contextlib
 import io
 import itertools
+import linecache
 import os
 import re
 import sys
 import types
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..core.messages import SLOT, Node
+from ..core.messages import SLOT, Node, Report
 from .adapters.base import Adapter
-from .frames import caller, is_users, owner
+from .frames import SNIPPET, caller, is_ours, is_users, owner
 from .patches import FOR_LIFE, Function
-from .program import nested
-from .values import Encoder, find, holds_data
+from .program import input_sources, string_literals
+from .values import Encoder, find, holds_data, inert
 
-_MAX_SHOWN, _MAX_TEXT, _MAX_VALUES = 10_000, 2_000_000, 20_000
-_OPENING = 4
-"""A value's text is looked for by this many of its first characters."""
+_MAX_SHOWN, _MAX_TEXT, _MAX_VALUES, _MAX_WARNINGS = 10_000, 2_000_000, 20_000, 10
 _WORD = re.compile(r"[^\W\d]\w*")
 _FIGURE = re.compile(rf"\d|{SLOT}|True|False")
 _NUMBER = re.compile(r"[-+\d. e]+|-?inf|nan|True|False")
 
 
+class Output:
+    """One for a process. `begin` starts a case, and `stop` gives Python its streams back."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
+        self._stream = _Stream(self)
+        self._is_formatting = False
+        self._focus: list[int] | None = None
+        self._process = os.getpid()
+        self._clear()
+
+    def install(self) -> None:
+        FOR_LIFE.wrap(builtins, "print", self._wrap_print)
+        FOR_LIFE.set(builtins, "display", _display)
+        FOR_LIFE.wrap(warnings, "warn", self._wrap_warn)
+        for kind in self._adapter.printed_types:
+            for name in ("__repr__", "__str__", "__format__"):
+                if name in vars(kind):
+                    FOR_LIFE.wrap(kind, name, self._wrap_formatter)
+
+    def _clear(self) -> None:
+        self._is_used = False
+        self._encoder: Encoder | None = None
+        self._shown, self._text = io.StringIO(), io.StringIO()
+        self._values: list[Node] = []
+        self._checksum = 0
+        """Of the output that is beyond the limits."""
+        self._formatted = _Formatted()
+        self._arguments: collections.deque[tuple[str, Node]] = collections.deque()
+        """The text and value of each argument that `print` is about to write."""
+        self._warnings: dict[str, None] = {}
+        self._own_words: set[str] = set()
+        self._modules_read = 0
+        self.code = _Literals(self)
+        self.tensors: list[Any] = []
+        """The latest tensors printed that have a gradient function, which count as results."""
+        self.figures = 0
+        """How many writes held a value or a number."""
+
+    def begin(self, focus: list[int] | None) -> None:
+        if self._is_used:
+            self._clear()
+        self._focus, self._process, self._modules_before = focus, os.getpid(), len(sys.modules)
+        self._streams = sys.stdout, sys.stderr
+        sys.stdout = sys.stderr = self._stream
+        warnings.resetwarnings()
+        warnings.showwarning = self._note_warning
+
+    def stop(self) -> None:
+        sys.stdout, sys.stderr = self._streams
+
+    def add_to(self, report: Report) -> None:
+        if self._is_used:
+            report["printed"], report["warnings"] = self.shown, list(self._warnings)
+            if output := self.since():
+                report["output"] = output
+
+    # Values on their way to text
+
+    def _encode(self, value: Any) -> Node:
+        self._is_used = True
+        if isinstance(value, self._adapter.module_types):  # its description is no data
+            return inert("layer")
+        if self._encoder is None:
+            self._encoder = Encoder(self._adapter, focus=self._focus)
+            self._encoder.digests = True
+        try:
+            found = (each for _, each in find(self._adapter.tensor_types, value))
+            self.tensors += itertools.islice(filter(self._adapter.requires_grad, found), 20)
+            del self.tensors[:-20]
+            return self._encoder.encode(value)
+        except Exception:
+            return {"kind": "opaque", "value": type(value).__name__}
+
+    @contextlib.contextmanager
+    def _formatting(self) -> Iterator[bool]:
+        """Surrounds the formatting of a value. Gives False if that is part of another value."""
+        is_inner, self._is_formatting = self._is_formatting, True
+        try:
+            yield not is_inner
+        finally:
+            self._is_formatting = is_inner
+
+    def _wrap_formatter(self, original: Function) -> Function:
+        def format_and_note(value: Any, *args: Any, **kwargs: Any) -> Any:
+            with self._formatting() as is_outermost:
+                text = original(value, *args, **kwargs)
+                if is_outermost and not _NUMBER.fullmatch(text) and not self._formatted.is_full:
+                    self._formatted.add(text, self._encode(value))
+            return text
+
+        return format_and_note
+
+    def _wrap_print(self, original: Function) -> Function:
+        def print_and_note(*values: Any, **options: Any) -> Any:
+            if (options.get("file") or sys.stdout) is not self._stream:
+                return original(*values, **options)
+            return original(*map(self._argument_as_text, values), **options)
+
+        return print_and_note
+
+    def _argument_as_text(self, value: Any) -> str:
+        """Text may round or leave out, so an argument of `print` is compared as a value."""
+        if self._chooses_its_text(value):
+            return str(value)
+        with self._formatting():
+            text, node = str(value), self._encode(value)
+        if node["kind"] != "opaque" or node.get("inert"):
+            self._arguments.append((text, node))
+        return text
+
+    def _chooses_its_text(self, value: Any) -> bool:
+        """Whether a value's text is itself the thing to compare."""
+        if isinstance(value, (str, BaseException, type(None), *self._adapter.device_types)):
+            return True
+        kind: Any = type(value)
+        is_default = kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__
+        return is_users(kind) and not (is_default or isinstance(value, self._adapter.module_types))
+
+    # Warnings
+
+    def _wrap_warn(self, original: Function) -> Function:
+        """The user's own warnings are output. A framework's are not."""
+
+        def warn(
+            message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, **more: Any
+        ) -> Any:
+            if owner(caller()) == "user":
+                self.write(f"{message}\n")
+            return original(message, category, stacklevel + 1, *rest, **more)
+
+        return warn
+
+    def _note_warning(self, message: Any, category: type, *where: Any, **more: Any) -> None:
+        self._is_used = True
+        if len(self._warnings) < _MAX_WARNINGS:
+            self._warnings[f"{category.__name__}: {str(message)[:500]}"] = None
+
+    # Text
+
+    def write(self, text: str) -> None:
+        """Takes what is written to standard output or standard error."""
+        self._is_used = True
+        if (room := _MAX_SHOWN - self._shown.tell()) >= 0:
+            self._shown.write(text if len(text) <= room else text[:room] + "\n[cut]")
+        if _is_written_by_a_framework():  # its own notices are no result
+            self._arguments.clear()
+        elif os.getpid() != self._process:  # the code has forked, and this copy of us will be lost
+            os.write(1, text.encode(errors="replace"))
+        elif self._arguments and self._arguments[0][0] is text:
+            values: list[Node] = []
+            self._keep(_slot_for(self._arguments.popleft()[1], values), values)
+        else:
+            self._keep(*self._formatted.with_slots(text))
+
+    def _keep(self, text: str, values: list[Node]) -> None:
+        if _FIGURE.search(text):
+            self.figures += 1
+        if self._text.tell() < _MAX_TEXT and len(self._values) < _MAX_VALUES:
+            self._text.write(text[:_MAX_TEXT])
+            self._values += values
+            text, values = text[_MAX_TEXT:], []
+        if text:
+            contents = [each.get("data", each.get("value", each)) for each in values]
+            self._checksum = zlib.crc32(ascii((text, contents)).encode(), self._checksum)
+
+    @property
+    def shown(self) -> str:
+        """The start of the output, as it was written."""
+        return self._shown.getvalue()
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return self._text.tell(), len(self._values)
+
+    def since(self, position: tuple[int, int] = (0, 0)) -> Node | None:
+        """What is to be compared, if anything was written after `position`."""
+        if self.position == position:
+            return None
+        self._text.seek(position[0])
+        node = self._text_node(self._text.read(), self._values[position[1] :])
+        if self._checksum:
+            node["digest"] = self._checksum
+        return node
+
+    def as_node(self, text: str) -> Node:
+        """Text that was kept or saved, with the values that were formatted into it."""
+        return self._text_node(*self._formatted.with_slots(text))
+
+    def _text_node(self, text: str, values: list[Node]) -> Node:
+        if words := set(_WORD.findall(text)):
+            self._read_new_sources()
+            words &= self._own_words
+        return {"kind": "text", "value": text, "values": values, "words": sorted(words)}
+
+    # The user's own words, as against a framework's
+
+    def add_literals(self, strings: Iterable[str]) -> None:
+        """Takes strings that the user's code spells out."""
+        self._is_used = True
+        self._own_words.update(_WORD.findall(" ".join(strings)))
+
+    def _read_new_sources(self) -> None:
+        """Takes the strings of the user's code, wherever that is written."""
+        sources = []
+        if not self._modules_read:
+            sources = ["".join(linecache.getlines(SNIPPET))]
+            sources += [text for file, text in input_sources().items() if "#" in file]
+            self._modules_read = self._modules_before
+        if len(sys.modules) > self._modules_read:
+            modules = list(sys.modules.values())[self._modules_read :]
+            sources += [_source_of(each) for each in modules if _is_users_module(each)]
+            self._modules_read = len(sys.modules)
+        for source in sources:
+            self.add_literals(string_literals(source))
+
+
+class _Literals:
+    def __init__(self, output: Output) -> None:
+        self.add = lambda code: output.add_literals(code.co_consts[:1])
+
+
+def _is_users_module(module: object) -> bool:
+    return isinstance(module, types.ModuleType) and is_users(module)
+
+
+def _source_of(module: Any) -> str:
+    try:
+        return module.__loader__.get_source(module.__name__) or ""
+    except Exception:  # its file has gone, or was never Python
+        return ""
+
+
+def _display(*values: Any, **options: Any) -> None:
+    """Stands for IPython's `display`, which notebooks use without importing it."""
+    for value in values:
+        if value is not None:
+            print(value)
+
+
+def _is_written_by_a_framework() -> bool:
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame and (is_ours(frame) or owner(frame) == "python"):
+        frame = frame.f_back
+    return frame is not None and owner(frame) == "framework"
+
+
+def _slot_for(node: Node, values: list[Node]) -> str:
+    """The text that stands for a value, which is added to `values`; none if it holds no data."""
+    if not holds_data(node):
+        return ""
+    values.append(node)
+    return SLOT
+
+
+class _Formatted:
+    """The texts that tensors and layers have been given, each with the values that had it."""
+
+    _OPENING = 4
+    """A text is looked for by this many of its first characters."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, collections.deque[Node]] = {}
+        self._lengths: dict[str, set[int]] = {}
+        """Of the texts with each opening."""
+        self._written: set[str] = set()
+        """The texts whose last value is kept only because a second log handler may write it too."""
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._nodes) >= _MAX_VALUES
+
+    def add(self, text: str, node: Node) -> None:
+        if text in self._written:
+            self._written.remove(text)
+            del self._nodes[text]
+        self._nodes.setdefault(text, collections.deque()).append(node)
+        self._lengths.setdefault(text[: self._OPENING], set()).add(len(text))
+
+    def with_slots(self, text: str) -> tuple[str, list[Node]]:
+        """`text` with a slot for each value that was formatted into it, and those values."""
+        text = text.replace(SLOT, "?")
+        values: list[Node] = []
+        if not self._lengths:
+            return text, values
+        parts, done = [], 0
+        for opening in re.finditer("|".join(map(re.escape, self._lengths)), text):
+            start = opening.start()
+            if start >= done and (known := self._longest_at(text, start, opening[0])):
+                parts += [text[done:start], _slot_for(self._take(known), values)]
+                done = start + len(known)
+        return "".join([*parts, text[done:]]), values
+
+    def _longest_at(self, text: str, start: int, opening: str) -> str | None:
+        lengths = sorted(self._lengths[opening], reverse=True)
+        return next(
+            (each for n in lengths if (each := text[start : start + n]) in self._nodes), None
+        )
+
+    def _take(self, text: str) -> Node:
+        if len(nodes := self._nodes[text]) > 1:
+            return nodes.popleft()
+        self._written.add(text)
+        return nodes[0]
+
+
 class _Bytes(io.RawIOBase):
+    """What `sys.stdout.buffer` is during a run."""
+
     def __init__(self, output: Output) -> None:
         self._output = output
 
@@ -48,6 +355,8 @@ class _Bytes(io.RawIOBase):
 
 
 class _Stream(io.TextIOWrapper):
+    """What `sys.stdout` and `sys.stderr` are during a run."""
+
     def __init__(self, output: Output) -> None:
         super().__init__(_Bytes(output), "utf-8", write_through=True)  # type: ignore[arg-type]
         self._output = output
@@ -61,212 +370,3 @@ class _Stream(io.TextIOWrapper):
 
     def close(self) -> None:
         pass
-
-
-class Output:
-    """One for a process; `begin` starts a case."""
-
-    def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
-        self.stream = _Stream(self)
-        self._formatting = False
-        self.begin(None)
-
-    def install(self) -> None:
-        FOR_LIFE.wrap(builtins, "print", self._printing)
-        FOR_LIFE.set(builtins, "display", self.display)
-        FOR_LIFE.wrap(warnings, "warn", self._warning)
-        for kind in self._adapter.printed_types:
-            for name in ("__repr__", "__str__", "__format__"):
-                if name in vars(kind):
-                    FOR_LIFE.wrap(kind, name, self._noting)
-
-    def begin(self, focus: list[int] | None) -> None:
-        self._focus, self._process = focus, os.getpid()
-        self._encoder: Encoder | None = None
-        self._shown, self._text = io.StringIO(), io.StringIO()
-        self._values: list[Node] = []
-        self._checksum = 0
-        self._texts: dict[str, collections.deque[Node]] = {}
-        self._written: set[str] = set()
-        self._lengths: dict[str, set[int]] = {}
-        self._argument: collections.deque[tuple[str, Node]] = collections.deque()
-        self.code: set[types.CodeType] = set()
-        """The user's code that ran or printed, whose strings are the user's own words."""
-        self.tensors: list[Any] = []
-        """The tensors printed that have a gradient function, which count as results."""
-        self.figures = 0
-        """How many writes held a value or a number."""
-
-    # Noting values
-
-    def _encode(self, value: Any) -> Node:
-        if isinstance(value, self._adapter.module_types):  # its description is no data
-            return {"kind": "opaque", "value": "layer", "inert": True}
-        if self._encoder is None:
-            self._encoder = Encoder(self._adapter, focus=self._focus)
-            self._encoder.digests = True
-        try:
-            found = (each for _, each in find(self._adapter.tensor_types, value))
-            self.tensors += itertools.islice(filter(self._adapter.requires_grad, found), 20)
-            del self.tensors[:-20]
-            return self._encoder.encode(value)
-        except Exception:
-            return {"kind": "opaque", "value": type(value).__name__}
-
-    @contextlib.contextmanager
-    def _outermost(self) -> Iterator[bool]:
-        """Whether no value is being formatted around this one."""
-        was, self._formatting = self._formatting, True
-        try:
-            yield not was
-        finally:
-            self._formatting = was
-
-    def _noting(self, real: Function) -> Function:
-        def relay(value: Any, *args: Any, **kwargs: Any) -> Any:
-            with self._outermost() as outermost:
-                text = real(value, *args, **kwargs)
-                if outermost and not _NUMBER.fullmatch(text) and len(self._texts) < _MAX_VALUES:
-                    node = self._encode(value)
-                    if text in self._written:  # another tensor with the same text
-                        self._written.remove(text)
-                        del self._texts[text]
-                    self._texts.setdefault(text, collections.deque()).append(node)
-                    self._lengths.setdefault(text[:_OPENING], set()).add(len(text))
-            return text
-
-        return relay
-
-    def _printing(self, real: Function) -> Function:
-        def relay(*values: Any, **options: Any) -> Any:
-            if (options.get("file") or sys.stdout) is not self.stream:
-                return real(*values, **options)
-            return real(*map(self._as_text, values), **options)
-
-        return relay
-
-    def _warning(self, real: Function) -> Function:
-        """The user's own warnings are output. A framework's are not."""
-
-        def relay(
-            message: Any, category: Any = None, stacklevel: int = 1, *rest: Any, **more: Any
-        ) -> Any:
-            if owner(caller()) == "user":
-                self.write(f"{message}\n")
-            return real(message, category, stacklevel + 1, *rest, **more)
-
-        return relay
-
-    def display(self, *values: Any, **options: Any) -> None:
-        """IPython's `display`, which notebooks use without importing it."""
-        for value in values:
-            if value is not None:
-                print(value)
-
-    def _as_text(self, value: Any) -> str:
-        """Text may round or leave out, so an argument of `print` is compared as a value."""
-        kind = type(value)
-        if isinstance(value, (str, BaseException, type(None), *self._adapter.device_types)):
-            return str(value)
-        is_layer = isinstance(value, self._adapter.module_types)
-        if is_users(kind) and not is_layer and (kind.__str__, kind.__repr__) != _PLAIN:
-            return str(value)
-        with self._outermost():
-            text = str(value)
-            node = self._encode(value)
-        if node["kind"] != "opaque" or node.get("inert"):
-            self._argument.append((text, node))
-        return text
-
-    # Text
-
-    def _slotted(self, text: str, values: list[Node]) -> str:
-        """`text` with a slot for each value that was formatted into it."""
-        text = text.replace(SLOT, "?")
-        if not self._lengths:
-            return text
-        parts, done = [], 0
-        for found in re.finditer("|".join(map(re.escape, self._lengths)), text):
-            start = found.start()
-            for length in sorted(self._lengths[found[0]], reverse=True) if start >= done else ():
-                if nodes := self._texts.get(text[start : start + length]):
-                    if len(nodes) == 1:  # it is kept, as a second handler may write it too
-                        self._written.add(text[start : start + length])
-                    node = nodes.popleft() if len(nodes) > 1 else nodes[0]
-                    parts += [text[done:start], self._slot(node, values)]
-                    done = start + length
-                    break
-        return "".join([*parts, text[done:]])
-
-    @staticmethod
-    def _slot(node: Node, values: list[Node]) -> str:
-        if not holds_data(node):
-            return ""
-        values.append(node)
-        return SLOT
-
-    def as_node(self, text: str) -> Node:
-        """Text that was kept or saved, with the values that were formatted into it."""
-        values: list[Node] = []
-        return self._node(self._slotted(text, values), values)
-
-    def _node(self, text: str, values: list[Node]) -> Node:
-        strings = (c for code in self.code for each in nested(code) for c in each.co_consts)
-        spelt = " ".join(repr(each).replace("\\n", " ") for each in strings if _is_text(each))
-        words = set(_WORD.findall(spelt)).intersection(_WORD.findall(text))
-        return {"kind": "text", "value": text, "values": values, "words": sorted(words)}
-
-    def write(self, text: str) -> None:
-        room = _MAX_SHOWN - self._shown.tell()
-        if room >= 0:
-            self._shown.write(text if len(text) <= room else text[:room] + "\n[cut]")
-        frame: types.FrameType | None = sys._getframe(1)
-        while frame and owner(frame) in ("kit", "python"):
-            frame = frame.f_back
-        if frame and owner(frame) == "framework":  # its own notices are no result
-            self._argument.clear()
-            return
-        if os.getpid() != self._process:  # the code has forked, and this copy of us will be lost
-            os.write(1, text.encode(errors="replace"))
-            return
-        if frame and owner(frame) == "user":
-            self.code.add(frame.f_code)
-        values: list[Node] = []
-        if self._argument and self._argument[0][0] is text:
-            text = self._slot(self._argument.popleft()[1], values)
-        else:
-            text = self._slotted(text, values)
-        self.figures += bool(_FIGURE.search(text))
-        if self._text.tell() < _MAX_TEXT and len(self._values) < _MAX_VALUES:
-            self._text.write(text[:_MAX_TEXT])
-            self._values += values
-            text, values = text[_MAX_TEXT:], []
-        if text:
-            kept = [each.get("data", each.get("value", each)) for each in values]
-            self._checksum = zlib.crc32(ascii((text, kept)).encode(), self._checksum)
-
-    @property
-    def position(self) -> tuple[int, int]:
-        return self._text.tell(), len(self._values)
-
-    def since(self, position: tuple[int, int] = (0, 0)) -> Node | None:
-        """What is to be compared, if anything was written after `position`."""
-        if self.position == position:
-            return None
-        self._text.seek(position[0])
-        node = self._node(self._text.read(), self._values[position[1] :])
-        if self._checksum:
-            node["digest"] = self._checksum
-        return node
-
-    @property
-    def shown(self) -> str:
-        return self._shown.getvalue()
-
-
-_PLAIN: object = (object.__str__, object.__repr__)
-
-
-def _is_text(constant: Any) -> bool:
-    return isinstance(constant, (str, tuple, frozenset))

@@ -41,5 +41,13 @@ class Patches:
                 setattr(owner, name, old)
 
 
+def subclasses(kind: type) -> list[type]:
+    """Every class that inherits from `kind`, at any remove, once each."""
+    found: dict[type, None] = {}
+    for child in type.__subclasses__(kind):
+        found.update(dict.fromkeys([child, *subclasses(child)]))
+    return list(found)
+
+
 FOR_LIFE = Patches()
 """What every case needs, installed as the process loads and never undone."""

@@ -1,129 +1,139 @@
-"""A snippet, compiled as one piece of code for each of its top-level statements."""
+"""Compiles a snippet into one piece of code for each of its top-level statements."""
 
 from __future__ import annotations
+import __future__
 
 import ast
-import dis
 import functools
-import inspect
 import linecache
-import opcode
-import types
+import re
+from types import CodeType
 from typing import Any
 
-from .frames import SNIPPET
+from .frames import INPUT, SNIPPET
 
 STEP, RESULT = "__step__", "__result__"
-"""The hooks that the code calls between the statements of a block, and with its last value."""
+"""The hooks that the code calls between the statements of a block, and with a block's value."""
 
-_RETURN = opcode.opmap["RETURN_VALUE"]
 _BLOCKS = (ast.If, ast.With, ast.Try)
-
-
-@functools.lru_cache(2048)
-def _line(text: str, number: int, mode: str) -> types.CodeType:
-    return compile("\n" * number + text, SNIPPET, mode, dont_inherit=True)
-
-
-def _line_by_line(source: str) -> list[types.CodeType] | None:
-    """The pieces, if each line is a whole statement and the last an expression.
-
-    The cases of a batch share most lines, and making a tree costs more than running them.
-    """
-    *head, last = lines = source.rstrip().split("\n")
-    if "__future__" in source or ";" in source or len(lines) > 20 or last[:1].isspace():
-        return None
-    if any(line.endswith("\\") or line.startswith(("if", "with", "try")) for line in head):
-        return None
-    try:
-        pieces = [_line(text, number, "exec") for number, text in enumerate(head) if text]
-        return [*pieces, _line(last, len(head), "eval")]
-    except SyntaxError:
-        return None
-
-
-def _ends_in_call(code: types.CodeType) -> bool:
-    *_, last = (op for op in code.co_code[::2] if op and op != _RETURN)
-    return opcode.opname[last].startswith("CALL")
-
-
-def _hook(name: str, at: ast.stmt, *arguments: ast.expr) -> ast.stmt:
-    call = ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
-    return ast.fix_missing_locations(ast.copy_location(ast.Expr(call), at))
+_FUTURE = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
+_NEEDS_A_TREE = re.compile(r"__future__|;|^(if|with|try)\b|^[ \t]|\\$", re.MULTILINE)
 
 
 class Program:
-    """A tool may rewrite `tree` before `compile`."""
+    """A snippet. A tool may rewrite `tree` before `compile`."""
 
     def __init__(self, source: str) -> None:
         self.source = source
         linecache.cache[SNIPPET] = (len(source), None, source.splitlines(True), SNIPPET)
         self.ends_in_expression = True
-        self.ends_in_value = False
-        """Whether it ends in an expression other than a call, so that even None is a result."""
-        self.inner: list[types.CodeType] = []
+        self.inner: list[CodeType] = []
         """The statements inside top-level blocks, by the number that `STEP` is called with."""
+        self._flags = 0
 
     @functools.cached_property
     def tree(self) -> ast.Module:
-        return ast.parse(self.source, SNIPPET)
+        return _parse(self.source)
 
-    def compile(self) -> list[types.CodeType]:
-        """Evaluating the last piece gives the result, unless a block hands it to `RESULT`."""
-        if "tree" not in vars(self) and (quick := _line_by_line(self.source)):
-            self.ends_in_value = not _ends_in_call(quick[-1])
-            return quick
-        flags = compile(self.tree, SNIPPET, "exec", dont_inherit=True).co_flags
-        self._flags = flags & ~inspect.CO_NOFREE  # Python 3.10 sets that, and compile() refuses it
+    def ends_in_call(self) -> bool:
+        """Whether the last statement, as the user wrote it, is a call."""
+        last = _parse(self.source).body[-1]
+        return isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
+
+    def compile(self) -> list[CodeType]:
+        """The pieces. Evaluating the last gives the result, unless a block hands it to `RESULT`."""
+        if "tree" not in vars(self) and (pieces := _compile_by_line(self.source)):
+            return pieces
         *first, last = self.tree.body or [ast.Pass(lineno=1, col_offset=0)]
-        pieces = [self._piece(self._open(each, False)) for each in first]
+        pieces = [self._compile_statement(self._add_steps(each, False)) for each in first]
+        self.ends_in_expression = isinstance(last, ast.Expr)
         if isinstance(last, ast.Expr):
-            self.ends_in_value = not isinstance(getattr(last, "original", last.value), ast.Call)
-            return [*pieces, self._compile(ast.Expression(last.value), "eval")]
-        self.ends_in_expression = False
-        return [*pieces, self._piece(self._open(last, True))]
+            expression = ast.Expression(last.value)
+            return [*pieces, compile(expression, SNIPPET, "eval", self._flags, dont_inherit=True)]
+        return [*pieces, self._compile_statement(self._add_steps(last, True))]
 
-    def _compile(self, tree: Any, mode: str) -> types.CodeType:
-        code: types.CodeType = compile(tree, SNIPPET, mode, self._flags, dont_inherit=True)
+    def _compile_statement(self, statement: ast.stmt) -> CodeType:
+        module = ast.Module([statement], [])
+        code: CodeType = compile(module, SNIPPET, "exec", self._flags, dont_inherit=True)
+        self._flags = code.co_flags & _FUTURE  # a `__future__` import holds for the later pieces
         return code
 
-    def _piece(self, statement: ast.stmt) -> types.CodeType:
-        return self._compile(ast.Module([statement], []), "exec")
-
-    def _open(self, block: Any, is_last: bool) -> Any:
+    def _add_steps(self, block: Any, is_last: bool) -> Any:
         """Makes each statement of an `if`, `with` or `try` a step of its own."""
-        if not isinstance(block, _BLOCKS):
-            return block
-        branches = [(block, "body"), (block, "orelse")]
-        branches += [(handler, "body") for handler in getattr(block, "handlers", ())]
-        for owner, field in branches:
-            statements, opened = getattr(owner, field, []), []
-            for each in statements:
-                ends = is_last and each is statements[-1]
-                if not isinstance(each, _BLOCKS):
-                    opened.append(_hook(STEP, each, ast.Constant(len(self.inner))))
-                    self.inner.append(self._piece(each))
-                if ends and isinstance(each, ast.Expr):
-                    each = _hook(RESULT, each, each.value)
-                opened.append(self._open(each, ends))
-            if opened:
-                setattr(owner, field, opened)
+        if isinstance(block, _BLOCKS):
+            for part in (block, *getattr(block, "handlers", ())):
+                part.body = self._as_steps(part.body, is_last)
+            if hasattr(block, "orelse"):
+                block.orelse = self._as_steps(block.orelse, is_last)
         return block
 
+    def _as_steps(self, statements: list[ast.stmt], is_last: bool) -> list[ast.stmt]:
+        steps = []
+        for each in statements:
+            ends_the_code = is_last and each is statements[-1]
+            if not isinstance(each, _BLOCKS):
+                steps.append(_call_hook(STEP, ast.Constant(len(self.inner)), each))
+                self.inner.append(self._compile_statement(each))
+            if ends_the_code and isinstance(each, ast.Expr):
+                each = _call_hook(RESULT, each.value, each)
+            steps.append(self._add_steps(each, ends_the_code))
+        return steps
 
-def nested(code: types.CodeType) -> list[types.CodeType]:
-    """`code`, and the functions, classes and comprehensions in it."""
-    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return [code, *(found for each in inner for found in nested(each))]
+
+def _call_hook(name: str, argument: ast.expr, at: ast.stmt) -> ast.stmt:
+    call = ast.Call(ast.Name(name, ast.Load()), [argument], [])
+    return ast.fix_missing_locations(ast.copy_location(ast.Expr(call), at))
 
 
-def stored_names(code: types.CodeType) -> set[str]:
-    return {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_NAME"}
+def _is_remark(node: ast.AST) -> bool:
+    """Whether it is a docstring, or another string that stands alone as a comment does."""
+    if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        return False
+    return isinstance(node.value.value, str)
 
 
-@functools.lru_cache(1024)
-def has_loop(code: types.CodeType) -> bool:
-    return any(
-        each.opcode in (*dis.hasjrel, *dis.hasjabs) and each.argval <= each.offset
-        for each in dis.get_instructions(code)
-    )
+def _parse(source: str) -> ast.Module:
+    """Leaves out remarks below the code, which would otherwise be its result."""
+    tree = ast.parse(source, SNIPPET)
+    while len(tree.body) > 1 and _is_remark(tree.body[-1]):
+        tree.body.pop()
+    return tree
+
+
+def _compile_by_line(source: str) -> list[CodeType] | None:
+    """The same pieces as from a tree, if each line is a statement and the last an expression.
+
+    The cases of a batch share most lines, and making a tree costs more than running them.
+    """
+    *first, last = source.rstrip().split("\n")
+    if len(first) >= 20 or _NEEDS_A_TREE.search(source):
+        return None
+    try:
+        pieces = [_compile_line(text, at, "exec") for at, text in enumerate(first) if text]
+        pieces.append(_compile_line(last, len(first), "eval"))
+    except SyntaxError:
+        return None
+    return pieces if pieces[-1].co_names else None  # a line without names may be a remark
+
+
+@functools.lru_cache(2048)
+def _compile_line(text: str, at: int, mode: str) -> CodeType:
+    return compile("\n" * at + text, SNIPPET, mode, dont_inherit=True)
+
+
+@functools.lru_cache(256)
+def string_literals(source: str) -> list[str]:
+    """The strings that some code spells out, without its docstrings."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return []
+    remarks = {node.value for node in nodes if isinstance(node, ast.Expr) and _is_remark(node)}
+    constants = (node for node in nodes if isinstance(node, ast.Constant) and node not in remarks)
+    return [node.value for node in constants if isinstance(node.value, str)]
+
+
+def input_sources() -> dict[str, str]:
+    """The code that has rebuilt this case's inputs, by its file name."""
+    files = [name for name in linecache.cache if name.startswith(INPUT)]
+    return {name: "".join(linecache.getlines(name)) for name in files}

@@ -1,8 +1,8 @@
-"""Gives every side the same "random" numbers, and notices the randomness it cannot share.
+"""Gives every side the same "random" numbers, and notices the randomness that it cannot share.
 
-A wrapped function first calls the real one, which decides shape, dtype, scaling and errors. Then
-its elements are overwritten from a NumPy stream that all sides seed alike. `draws` does the
-wrapping.
+A wrapped function (see `draws`) first calls the real one, which decides shape, dtype, scaling and
+errors. Then its elements are overwritten from a NumPy stream that all sides seed alike. If the
+framework's generator moves at any other time, the run has numbers that the other sides lack.
 """
 
 from __future__ import annotations
@@ -11,142 +11,168 @@ import contextlib
 import math
 import random
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from ..core.messages import Report, Setup
 from ..core.wire import MAX_BYTES
 from .adapters.base import Adapter
 from .numbers import Draw
 
-_default_rng = np.random.default_rng
+_default_rng, _seed_numpy = np.random.default_rng, np.random.seed  # before `draws` wraps them
 _FIRST = 6
-"""The shapes of this many draws are kept."""
-_FIRST_DRAWS = random.Random(0).random(), np.random.RandomState(0).random()
+"""The shapes of this many draws are reported."""
+_UNUSED = random.Random(0).random(), np.random.RandomState(0).random()
+"""What Python's and NumPy's global generators give next, if a case has not used them."""
 
 
 class Randomness:
+    """One for a process. `begin` starts a case."""
+
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
-        self.salt = self._seed = self._own_seed = 0
-        self._counts: dict[str, int] = {}
-        self._unshared = False
-        self._shapes: dict[str, int] = {}
+        self.recorded: dict[int, tuple[Any, Draw]] = {}
+        """By its id, each tensor that was drawn into during `overwritten`, and from what."""
+        self.chosen: set[int] = set()
+        """Of those, the ones whose initialiser the user chose."""
+        self._reset({})
+
+    def _reset(self, setup: Setup) -> None:
+        self.salt = setup.get("salt", 0)
+        """Changes the framework's own draws, and not the shared ones."""
+        self.is_paused = bool(setup.get("own_draws"))
+        """Whether draws are left as they are, as they will be overwritten as a whole, or kept."""
         self.generators: list[Any] = []
         """The private generators that this case has made."""
-        self.order: list[int] = []
-        """For each of the first draws, the position of the draw whose numbers it gets."""
-        self.first_draws: list[list[int]] = []
         self.has_hashed = False
         """Whether the user's code may have put a tensor into a set."""
+        self._order = setup.get("order", ())
+        self._seed = self._frameworks_seed = 0
+        self._has_unshared = False
+        self._counts: dict[str, int] = {}
+        """How many streams of each name there have been since the last seed."""
+        self._checksums: dict[str, int] = {}
+        """For each name of a stream, of the shapes that were drawn from it."""
+        self._first_shapes: list[list[int]] = []
         self._shuffles: list[object] = []
         """For each shuffle of a data loader, what would really have decided its order."""
         self._numpy_seed: tuple[object, int] = None, 0
         """The last seed of `np.random`, and the number of shuffles since."""
-        self.busy = False
-        """Whether a call is under way whose draws will be overwritten as a whole, or kept."""
-        self.recorded: dict[int, tuple[Any, Draw]] = {}
-        """By its id, each tensor that was drawn into meanwhile, and from what."""
-        self.chosen: set[int] = set()
-        """Of those, the ones whose initialiser the user chose."""
-        self.is_turned: Callable[[Any], bool] = lambda value: False
-        """Whether a value is a weight that torch stores the other way round."""
-        self.weights: Callable[[Any, Draw | None], bool] = lambda tensor, draw: False
-        """Is told of each initialisation, and says whether that was of a weight, which it fills."""
 
-    def begin(self, salt: int, shares: bool = True) -> None:
-        """Start a case. Another `salt` changes the framework's own draws, not the shared ones."""
-        self.salt, self._unshared, self._shapes, self.generators = salt, False, {}, []
-        self.first_draws, self._shuffles, self.has_hashed = [], [], False
-        self.busy = not shares
+    def begin(self, setup: Setup) -> None:
+        self._reset(setup)
         self.restart(0)
         random.seed(0)
-        np.random.seed(0)
+        _seed_numpy(0)
+
+    def add_to(self, report: Report, is_rewritten: bool) -> None:
+        """Ends a case. A hand-written side may make the same draws in another order."""
+        try:
+            self._check_generators()
+        except Exception:  # a GPU may no longer answer
+            self.give_up()
+        if (outside := (random.random(), np.random.random())) != _UNUSED:
+            self._checksums["outside"] = zlib.crc32(repr(outside).encode())
+        if self._has_unshared:
+            report["random"] = True
+        if self.has_hashed:
+            report["entropy"] = True
+        if self._checksums:
+            report["draws"] = self._checksums
+        if self._shuffles:
+            report["reshuffles"] = self._repeated_shuffles()
+        if is_rewritten:
+            report["first_draws"] = self._first_shapes
+
+    # The framework's own generators
 
     def restart(self, seed: int) -> None:
+        """Stands for the framework's `seed`, after which the same draws come again."""
         self._seed, self._counts = seed % 2**63, {}
-        self._own_seed = (self.salt + 1_000_003 * seed) % 2**31  # so reseeding repeats a draw
+        self._frameworks_seed = (self.salt + 1_000_003 * seed) % 2**31
         self.forget()
 
     def forget(self) -> None:
-        """Disregard the framework's draws since the last `unshared`; they were overwritten."""
-        self._own_seed += 1000
-        self.adapter.seed(self._own_seed)
+        """Disregards the framework's draws since the last `unshared`, which were overwritten."""
+        self._frameworks_seed += 1000
+        self.adapter.seed(self._frameworks_seed)
         for each in self.generators:
-            each.settle()
+            each.remember_state()
 
-    def unshared(self, last: bool = False) -> bool:
+    def _check_generators(self) -> None:
+        if self.adapter.drew() or any(each.drew() for each in self.generators):
+            self._has_unshared = True
+
+    def unshared(self) -> bool:
         """Whether this case has drawn numbers that the other sides do not have."""
-        self._unshared |= self.adapter.drew() or any(each.drew() for each in self.generators)
-        if not last:
-            self.forget()
-        return self._unshared
+        self._check_generators()
+        self.forget()
+        return self._has_unshared
 
     def give_up(self) -> None:
-        self._unshared = True
+        """Says that it has."""
+        self._has_unshared = True
 
     @contextlib.contextmanager
     def overwritten(self) -> Iterator[None]:
-        """Around a real call whose draws will not count."""
+        """Surrounds a call of the framework whose draws will not count."""
         self.unshared()
-        before, self.busy, self.recorded, self.chosen = self.busy, True, {}, set()
+        was_paused, self.is_paused = self.is_paused, True
+        self.recorded, self.chosen = {}, set()
         try:
             yield
         finally:
-            self.busy = before
+            self.is_paused = was_paused
             self.forget()
 
     @contextlib.contextmanager
-    def our_part(self) -> Iterator[None]:
-        """Our failure must never pass for the snippet's. The real numbers then stay."""
+    def or_give_up(self) -> Iterator[None]:
+        """Surrounds our own work, whose failure must never pass for the snippet's."""
         try:
             yield
         except Exception:
             self.give_up()
 
-    def entropy(self, name: str) -> list[int]:
-        """The seed of the next stream called `name`; the n-th of a name is alike on every side."""
+    # The shared streams
+
+    def next_seed(self, name: str) -> list[int]:
+        """The seed of the next stream called `name`. The n-th of a name is alike on every side."""
         self._counts[name] = count = self._counts.get(name, 0) + 1
         return [self._seed, zlib.crc32(name.encode()), count]
 
     def stream(self, name: str, shape: tuple[int, ...] = ()) -> np.random.Generator:
-        axes, entropy = [length for length in shape if length != 1], self.entropy(name)
+        """The generator for the next draw of a kind, which has this shape."""
+        axes, seed = [length for length in shape if length != 1], self.next_seed(name)
         if name != "empty":
-            self._shapes[name] = zlib.crc32(repr(axes).encode(), self._shapes.get(name, 0))
-        if name == "draw" and (at := len(self.first_draws)) < _FIRST:
-            self.first_draws.append(axes)
-            entropy[-1] = self.order[at] + 1 if at < len(self.order) else entropy[-1]
-        return _default_rng(entropy)
+            self._checksums[name] = zlib.crc32(repr(axes).encode(), self._checksums.get(name, 0))
+        if name == "draw" and (position := len(self._first_shapes)) < _FIRST:
+            self._first_shapes.append(axes)
+            if position < len(self._order):
+                seed[-1] = self._order[position] + 1
+        return _default_rng(seed)
 
-    def numpy_seeded(self, seed: object) -> None:
+    def fill(self, tensor: Any, draw: Draw, stream: str = "draw", transposed: bool = False) -> Any:
+        """Overwrites `tensor` with shared numbers, and gives the tensor to use from now on."""
+        shape = tuple(reversed(tensor.shape) if transposed else tensor.shape)
+        if min(shape, default=0) < 0 or math.prod(shape) > MAX_BYTES:
+            raise ValueError("too large, or of unknown size")
+        dtype = self.adapter.dtype_name(tensor.dtype)
+        numbers = draw.numbers(self.stream(stream, shape), shape, dtype)
+        return self.adapter.fill(tensor, numbers.T if transposed else numbers)
+
+    # Every side gets one order of shuffling, which would hide that Paddle's follows NumPy's seed.
+
+    def note_numpy_seed(self, seed: object) -> None:
         self._numpy_seed = object() if seed is None else repr(seed), 0
 
     def note_shuffle(self) -> None:
-        """Every side gets one order, but Paddle's own follows NumPy's seed and not Paddle's."""
         seed, count = self._numpy_seed
         self._numpy_seed = seed, count + 1
         own = self._seed, self._counts["shuffle"]
         self._shuffles.append((seed, count) if self.adapter.name == "paddle" else own)
 
-    @property
-    def reshuffles(self) -> list[int]:
-        """The shuffles that would really have repeated an earlier one."""
+    def _repeated_shuffles(self) -> list[int]:
         first: dict[object, int] = {}
         return [at for at, key in enumerate(self._shuffles) if first.setdefault(key, at) != at]
-
-    def log(self) -> dict[str, int]:
-        """For each stream that was used, a checksum of what was drawn from it."""
-        outside = random.random(), np.random.random()
-        if outside == _FIRST_DRAWS:
-            return self._shapes
-        return {**self._shapes, "outside": zlib.crc32(repr(outside).encode())}
-
-    def fill(self, tensor: Any, draw: Draw, stream: str = "draw", turned: bool = False) -> Any:
-        """Overwrites `tensor`, and gives the tensor to use from now on."""
-        shape = tuple(tensor.shape)[:: -1 if turned else 1]
-        if min(shape, default=0) < 0 or math.prod(shape) > MAX_BYTES:
-            raise ValueError("too large, or of unknown size")
-        dtype = self.adapter.dtype_name(tensor.dtype)
-        numbers = draw.numbers(self.stream(stream, shape), shape, dtype)
-        return self.adapter.fill(tensor, numbers.T if turned else numbers)

@@ -1,4 +1,4 @@
-"""Reads what a run has left: its result, variables, weights, and the tensors that it changed."""
+"""Reads what a run has left: its result, variables and weights, and the tensors that it changed."""
 
 from __future__ import annotations
 
@@ -7,21 +7,26 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from ..core.messages import Node, Report, Weight
+from ..core.messages import LATER, Node, Report, Weight
 from ..core.wire import ITEMSIZE, MAX_BYTES, Unchecked
 from .adapters.base import Adapter
 from .output import Output
-from .probes.gradients import LATER
-from .values import Encoder, byte_size, digest, find, holds_data
+from .values import Encoder, byte_size, digest, find, holds_data, inert
 from .weights import Held, Weights
+
+RESULT_FIELDS = ("result", "variables", "private", "tensors", "weights", "grads", "files")
+"""The fields of a report that only a run which returned may have."""
 
 _SMALL = 4096
 """An unchanged tensor is sent whole up to this many bytes, and as a digest beyond."""
 _TEMPORARY = re.compile(re.escape(tempfile.gettempdir()) + r"[/\\]\w*\w{8}")
-_INERT: Node = {"kind": "opaque", "value": "weight", "inert": True}
+_FORMATTED = re.compile(r"\d\.\d|torch|paddle|Place")
+"""Text with a float, a dtype or a device, which two sides may write in their own ways."""
 
 
 class Reader:
+    """Reads one run."""
+
     def __init__(
         self,
         adapter: Adapter,
@@ -30,120 +35,148 @@ class Reader:
         phase: Callable[[str], None],
         focus: list[int] | None,
     ) -> None:
-        self._adapter, self._weights, self._output = adapter, weights, output
+        self._adapter, self.weights, self._output = adapter, weights, output
         self.encoder = Encoder(adapter, phase, focus)
+        """The result's. A tool may put in its own."""
         self._named: dict[str, Any] = {}
         self._before: dict[str, object] = {}
 
-    def before_the_last_statement(self, variables: dict[str, Any]) -> None:
-        kinds = self._adapter.tensor_types
-        self._named = {k: t for name, v in variables.items() for k, t in find(kinds, v, name)}
-        self._before = {name: self._fingerprint(t)[0] for name, t in self._named.items()}
+    def remember_tensors(self, variables: dict[str, Any]) -> None:
+        """Notes the tensors that exist before the last statement, which may write to them."""
+        for variable, value in variables.items():
+            for name, tensor in find(self._adapter.tensor_types, value, variable):
+                self._named[name] = tensor
+                self._before[name] = self._fingerprint(tensor)[0]
 
     def settle(self, values: list[Any]) -> None:
-        """Has the framework finish its work. Its errors are still the snippet's."""
+        """Has the framework finish its work on these values."""
         adapter = self._adapter
         found = () if adapter.eager else find(adapter.tensor_types, [values, self._named])
         adapter.settle([tensor for _, tensor in found])
+        self.weights.freeze()
 
     def _fingerprint(self, tensor: Any) -> tuple[object, Node | None]:
         """Something that changes when the tensor does, and the node that stands for it until then.
 
-        One that cannot be read has its write counter, and no node.
+        A tensor that cannot be read has its write counter, and no node.
         """
         adapter = self._adapter
         if not adapter.eager:
             return None, None
         try:
             node = adapter.describe(tensor)
-            dtype, shape, size = node["dtype"], node["shape"], byte_size(node)
-            if "sparse" not in node and dtype in ITEMSIZE and size <= MAX_BYTES:
-                data = adapter.read(tensor)
-                if size <= _SMALL:
-                    return (dtype, shape, data), {**node, "data": data}
-                node = {"kind": "tensor", "dtype": dtype, "shape": shape, "digest": digest(data)}
-                return node, node
         except Unchecked:
-            pass
-        return adapter.version_of(tensor), None
+            return adapter.version_of(tensor), None
+        dtype, shape, size = node["dtype"], node["shape"], byte_size(node)
+        if "sparse" in node or dtype not in ITEMSIZE or size > MAX_BYTES:
+            return adapter.version_of(tensor), None
+        data = adapter.read(tensor)
+        if size <= _SMALL:
+            return (dtype, shape, data), {**node, "data": data}
+        node = {"kind": "tensor", "dtype": dtype, "shape": shape, "digest": digest(data)}
+        return node, node
 
-    def state(self, weights: list[Held], grads: dict[str, Any]) -> Report:
-        encoder, tensors = self.encoder, {}
+    def add_state(self, report: Report, weights: list[Held], grads: dict[str, Any]) -> None:
+        """Reports the named tensors, the weights and the gradients."""
+        if self._named:
+            report["tensors"] = self._named_tensors()
+        if not (weights or grads):
+            return
+        # Tied weights share a tensor, whose gradient goes by the key of the first.
+        own = {id(w.tensor): grads.pop(w.key) for w in weights if w.key in grads}
+        later = {id(w.tensor): grads.pop(w.key + LATER) for w in weights if w.key + LATER in grads}
+        report["weights"] = {each.key: self._weight(each, own) for each in weights}
+        report["grads"] = {name: self.encoder.encode(grad) for name, grad in grads.items()}
+        for each in weights:
+            if (grad := later.get(id(each.tensor))) is not None:
+                report["grads"][each.key + LATER] = self._in_torchs_layout(grad, each)
+
+    def _named_tensors(self) -> dict[str, Node]:
+        nodes = {}
         for name, tensor in self._named.items():
+            if self.weights.is_weight(tensor):  # it is compared as that, in torch's layout
+                continue
             after, node = self._fingerprint(tensor)
             changed = after != self._before[name]
-            if self._weights.is_weight(tensor):  # it is compared as that, in torch's layout
-                continue
-            if changed or after is None:
-                node = encoder.encode(tensor)
+            if changed or not self._adapter.eager:
+                node = self.encoder.encode(tensor)
             elif node is None:
                 continue
             elif "data" in node:
-                encoder.admit(node)
+                self.encoder.admit(node)
             node["changed"] = changed if self._adapter.eager else None
-            tensors[name] = node
-        by_tensor = {id(w.tensor): grads.pop(w.key) for w in weights if w.key in grads}
-        read = {each.key: self._weight(each, by_tensor) for each in weights}
-        later = {id(w.tensor): grads.pop(w.key + LATER) for w in weights if w.key + LATER in grads}
-        encoded = {name: encoder.encode(grad) for name, grad in grads.items()}
-        for each in (w for w in weights if later.get(id(w.tensor)) is not None):
-            encoded[each.key + LATER] = self._weight(each, later)["grad"]
-        return {"tensors": tensors, "weights": read, "grads": encoded}
+            nodes[name] = node
+        return nodes
+
+    def _in_torchs_layout(self, tensor: Any, held: Held) -> Node:
+        return self.encoder.weight(held.part_of(tensor), held.transposed)
 
     def _weight(self, held: Held, grads: dict[int, Any]) -> Weight:
         grad = grads.get(id(held.tensor), self._adapter.grad_of(held.tensor))
-        value, grad = (
-            self.encoder.upright(held.part_of(each), held.transposed)
-            for each in (held.tensor, grad)
-        )
-        weight: Weight = {"label": held.label, "drawn": False, "value": value, "grad": grad}
+        weight: Weight = {
+            "label": held.label,
+            "drawn": False,
+            "value": self._in_torchs_layout(held.tensor, held),
+            "grad": self._in_torchs_layout(grad, held),
+        }
         if slot := held.slot:
-            weight.update({"drawn": slot.drawn, "start": slot.start})
-            if slot.init:
-                weight["init"] = slot.init
+            weight["drawn"], weight["start"] = slot.drawn, slot.start
+            if slot.moments:
+                weight["init"] = slot.moments
         return weight
 
     def result(self, value: Any, has_weights: bool) -> Node:
-        if isinstance(value, self._adapter.module_types) and has_weights:
+        """The last value. Each of its tensors lists the named ones whose memory it shares."""
+        if has_weights and isinstance(value, self._adapter.module_types):
             return {"kind": "module", "value": "module"}
-        self.encoder.named = self._named
-        try:
-            return self.encoder.encode(value)
-        finally:
-            self.encoder.named = {}
+        if self._named:
+            self.encoder.look_for_aliases_among(self._named)
+        return self.encoder.encode(value)
 
-    def variables_encoder(self, checkpoint: bool = False) -> Encoder:
-        """What is merely kept is compared as the user means it, not as each framework holds it."""
-        encoder = Encoder(self._adapter, self.encoder.phase, self.encoder.focus)
-
-        def special(value: Any) -> Node | None:
-            if isinstance(value, str) and not isinstance(value, self._adapter.device_types):
-                return self.text(value)
-            if not self._weights.is_weight(value):
-                return None
-            return _INERT if checkpoint else encoder.upright(value, self._weights.is_turned(value))
-
-        encoder.special, encoder.digests = special, True
-        return encoder
+    def kept_encoder(self, for_files: bool = False) -> KeptEncoder:
+        return KeptEncoder(self, for_files)
 
     def text(self, text: str) -> Node:
+        """A string that was kept, with the values that were formatted into it."""
         node = self._output.as_node(_TEMPORARY.sub("a temporary name", text))
-        is_plain = not node["values"] and not re.search(r"\d\.\d|torch|paddle|Place", text)
-        return {"kind": "str", "value": node["value"]} if is_plain else node
+        if node["values"] or _FORMATTED.search(text):
+            return node
+        return {"kind": "str", "value": node["value"]}
 
     def variables(self, variables: dict[str, Any]) -> dict[str, Node]:
-        adapter, encoder, nodes = self._adapter, self.variables_encoder(), {}
+        """The variables that hold data, and the gradients of those that are tensors."""
+        adapter, encoder, nodes = self._adapter, self.kept_encoder(), {}
         for name, value in variables.items():
             try:
                 node = encoder.encode(value)
             except Exception:
-                node, encoder = (
-                    {"kind": "opaque", "value": type(value).__name__},
-                    self.variables_encoder(),
-                )
+                node = {"kind": "opaque", "value": type(value).__name__}
+                encoder = self.kept_encoder()  # this one may have reached its limits
             if holds_data(node):
                 nodes[name] = node
-            is_tensor = isinstance(value, adapter.tensor_types)
-            if is_tensor and (grad := adapter.grad_of(value)) is not None:
-                nodes[f"{name}.grad"] = encoder.upright(grad, self._weights.is_turned(value))
+            if adapter.is_tensor(value) and (grad := adapter.grad_of(value)) is not None:
+                nodes[f"{name}.grad"] = encoder.weight(grad, self.weights.is_transposed(value))
         return nodes
+
+
+class KeptEncoder(Encoder):
+    """Encodes what is merely kept or saved: as the user means it, not as a framework holds it."""
+
+    digests = True
+
+    def __init__(self, reader: Reader, for_files: bool) -> None:
+        super().__init__(reader.encoder.adapter, reader.encoder.phase, reader.encoder.focus)
+        self._reader, self._for_files = reader, for_files
+
+    def encode(self, value: Any, depth: int = 0) -> Node:
+        weights = self._reader.weights
+        if not weights.is_weight(value):
+            return super().encode(value, depth)
+        if self._for_files:  # the weights are compared by themselves
+            return inert("weight")
+        return self.weight(value, weights.is_transposed(value))
+
+    def other(self, value: Any, depth: int) -> Node:
+        if isinstance(value, str) and not isinstance(value, self.adapter.device_types):
+            return self._reader.text(value)
+        return super().other(value, depth)

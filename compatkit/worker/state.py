@@ -1,7 +1,15 @@
-"""Whether the cases so far have left this process as it was, so that it may take another."""
+"""Checks that the cases so far have left this process as it was, so that it may take another.
+
+This decides no verdict, only whether the next case needs a fresh process. There are three checks:
+
+- Calls of the functions that change a native setting are noted.
+- The code of each case is searched for whatever could make a change that no copy would show.
+- Settings, and the members of modules and classes, are compared with a copy.
+"""
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -11,72 +19,80 @@ from typing import Any
 
 import numpy as np
 
+from . import bytecode
 from .adapters.base import Adapter
 from .files import VARIABLES
-from .frames import caller, is_users, owner, owner_of
-from .means import means
+from .frames import OURS, caller, is_users, owner, owner_of
 from .patches import FOR_LIFE, Function
 
 _SETTER = re.compile(r"_*(set|use|enable|disable|register|add_safe|install)(_|err|bufsize|rec|swi)")
-_RESTORED = ("set_grad_enabled", "enable_grad", "set_rng_state", "set_default_dtype")
-"""`settings` or the next case's start sees to these."""
-_NEAR = re.compile(r"builtins|numpy(\.random)?|(torch|paddle)(\.(nn(\.functional)?|linalg|fft))?")
-"""Checked always. Other modules are checked after code that has the means to change one."""
+"""How the names begin of the functions whose calls are noted."""
+_HARMLESS_SETTERS = ("set_grad_enabled", "enable_grad", "set_rng_state", "set_default_dtype")
+"""What these change is compared anyway, or is reset for the next case."""
+_SWITCH = re.compile(
+    r"_*(set|enable|disable|register|enter)_(?!buffer|param|value|state_dict|hook|seed$|$)\w*"
+    r"|__(kw)?defaults__|__code__|__future__|backends|library|import_module"
+)
+"""The names behind which a framework keeps a switch or a register that no copy would show."""
+_WRITERS = {"setattr", "delattr", "vars", "__dict__", "__setattr__", "__globals__", "exec", "patch"}
+"""The names by which code can set an attribute without an assignment."""
 _STATELESS = re.compile(
     r"(torch|paddle|numpy|collections|os)(\.[a-z]\w*)*|__future__|abc|contextlib|copy|dataclasses"
     r"|enum|functools|io|itertools|math|numbers|operator|pathlib|random|re|string|time|typing|"
 )
 """What a case may import and leave its worker in use. Others, such as logging, keep settings."""
+_MAIN_MODULES = re.compile(
+    r"builtins|numpy(\.random)?|(torch|paddle)(\.(nn(\.functional)?|linalg|fft))?"
+)
+"""These are always compared. The others only after code that imports, or sets an attribute."""
 _UNWATCHED = ("__main__", "sys", "tempfile", "warnings", "threading", "linecache")
+_BOOKKEEPING = ("__warningregistry__", "__slotnames__", "__spec__", "__annotations__", "_abc_impl")
+
+_Copy = tuple[Any, dict[str, Any]]
+"""The members of a module or class as they are now, and as they were."""
 
 
 class State:
-    """Functions that change native settings are wrapped. All else is compared with a copy."""
+    """The state of this process."""
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
         self.changed = False
+        """Whether it is known already that the process must take no further case."""
 
     def install(self) -> None:
         for module in (np, sys, *self._adapter.settings_modules()):
             for name, value in list(vars(module).items()):
                 is_function = isinstance(value, (types.FunctionType, types.BuiltinFunctionType))
-                if is_function and _SETTER.match(name) and name not in _RESTORED:
-                    FOR_LIFE.wrap(module, name, self._noting)
+                if is_function and _SETTER.match(name) and name not in _HARMLESS_SETTERS:
+                    FOR_LIFE.wrap(module, name, self._wrap_setter)
 
-    def _noting(self, real: Function) -> Function:
-        def relay(*args: Any, **kwargs: Any) -> Any:
+    def _wrap_setter(self, original: Function) -> Function:
+        def set_and_note(*args: Any, **kwargs: Any) -> Any:
             frame = caller()
             # torch.backends turns the setting of an attribute into a call.
-            by_user = (
-                owner(frame) in ("user", "package") or ".backends" in frame.f_globals["__name__"]
-            )
-            self.changed |= by_user and not self._adapter.arranging
-            return real(*args, **kwargs)
+            if owner(frame) in ("user", "package") or ".backends" in frame.f_globals["__name__"]:
+                self.changed |= not self._adapter.is_configuring
+            return original(*args, **kwargs)
 
-        return relay
+        return set_and_note
 
     def remember(self) -> None:
-        self.changed = False
-        self._framework, self._python = self._adapter.state(), self._settings()
-        self._copies: list[tuple[Any, dict[str, Any]]] = []
-        self._remote: list[tuple[Any, dict[str, Any]]] = []
-        self._reached_far = False
-        self._watch(list(sys.modules.values()))
-        classes = [kind for kind in self._adapter.classes() if isinstance(kind, type)]
-        self._copies += [(vars(kind), dict(vars(kind))) for kind in classes]
+        """Takes the present state as the one to keep."""
+        self.changed = self._must_compare_all = False
+        self._quick_settings, self._slow_settings = self._adapter.state(), self._settings()
+        classes = (kind for kind in self._adapter.classes() if isinstance(kind, type))
+        self._main_copies: list[_Copy] = list(map(_copy, classes))
+        self._other_copies: list[_Copy] = []
+        self._copy_modules(list(sys.modules.values()))
 
-    def _watch(self, modules: list[Any]) -> None:
-        for module in {id(each): each for each in modules}.values():
-            names = (
-                getattr(module, "__dict__", None) if isinstance(module, types.ModuleType) else None
-            )
-            if names and names.get("__name__") not in _UNWATCHED and _owner(module) != "kit":
-                is_near = _NEAR.fullmatch(module.__name__)
-                (self._copies if is_near else self._remote).append((names, dict(names)))
-                kinds = (each for each in list(names.values()) if issubclass(type(each), type))
-                own = (vars(k) for k in kinds if vars(k).get("__module__") == module.__name__)
-                self._remote += [(members, dict(members)) for members in own]
+    def _copy_modules(self, modules: list[Any]) -> None:
+        for module in {id(each): each for each in modules if _is_watched(each)}.values():
+            is_main = _MAIN_MODULES.fullmatch(module.__name__)
+            (self._main_copies if is_main else self._other_copies).append(_copy(module))
+            for kind in list(vars(module).values()):
+                if issubclass(type(kind), type) and vars(kind).get("__module__") == module.__name__:
+                    self._other_copies.append(_copy(kind))
 
     def _settings(self) -> object:
         environment = dict(getattr(os.environ, "_data", os.environ))
@@ -94,62 +110,83 @@ class State:
     def after_case(self, imported: list[types.ModuleType], code: list[types.CodeType]) -> bool:
         """The quick check. True if the case's code may have set an attribute."""
         users = [each for each in imported if is_users(each)]
+        may_write = self._search(code, users)
+        self._must_compare_all |= may_write or bool(imported)
+        if libraries := [each for each in imported if each not in users]:
+            # What a case did to a module that it was the first to import cannot be seen.
+            is_unseen = may_write or not self._adapter.imports_freely
+            self.changed |= is_unseen or any(map(_is_third_party, libraries))
+            self._copy_modules(libraries)
         try:
-            code = code + [each.__loader__.get_code(each.__name__) for each in users]  # type: ignore
-        except Exception:  # its file has gone, or was never Python
-            self.changed = True
-        known = {part for each in users for part in each.__name__.split(".")}
-        wrote = False
-        for each in map(means, code):
-            wrote |= each.writes
-            others = (name for name in each.imports if name.partition(".")[0] not in known)
-            self.changed |= each.switches or not all(map(_STATELESS.fullmatch, others))
-        self._reached_far |= wrote or bool(imported)
-        imported = [each for each in imported if not is_users(each)]
-        foreign = any(_owner(each) == "package" and not _is_ours(each) for each in imported)
-        # What a case did to a module that it was the first to import cannot be seen.
-        if foreign or (imported and (wrote or not self._adapter.imports_freely)):
-            self.changed = True
-        self._watch(imported)
-        try:
-            self.changed |= self._adapter.state() != self._framework
+            self.changed |= self._adapter.state() != self._quick_settings
         except Exception:  # a GPU that no longer answers
             self.changed = True
-        return wrote
+        return may_write
+
+    def _search(self, code: list[types.CodeType], users: list[Any]) -> bool:
+        """Searches the case's code and the user's modules. True if they may set an attribute."""
+        own_packages = set()
+        for module in users:
+            own_packages.update(module.__name__.split("."))
+            try:
+                code = [*code, module.__loader__.get_code(module.__name__)]
+            except Exception:  # its file has gone, or was never Python
+                self.changed = True
+        may_write = False
+        for each in (inner for outer in code if outer for inner in bytecode.nested(outer)):
+            names, imports = each.co_names, bytecode.imports(each)
+            if not _WRITERS.isdisjoint(names) or bytecode.sets_attributes(each):
+                may_write = True
+            for name in imports:
+                if name.partition(".")[0] not in own_packages and not _STATELESS.fullmatch(name):
+                    self.changed = True
+            if set(filter(_is_switch, names)).difference(imports):
+                self.changed = True
+        return may_write
 
     def is_as_it_was(self) -> bool:
-        """The thorough check, which takes a few milliseconds."""
-        copies = self._copies + self._remote if self._reached_far else self._copies
-        self._reached_far = False
+        """The thorough check, which takes up to a few milliseconds."""
+        copies = self._main_copies
+        if self._must_compare_all:
+            copies, self._must_compare_all = copies + self._other_copies, False
         try:
-            if self._settings() == self._python:
-                return all(now == then or _settle(now, then) for now, then in copies)
+            return self._settings() == self._slow_settings and all(
+                now == then or _accept_bookkeeping(now, then) for now, then in copies
+            )
         except Exception:  # an array has taken the place of something
-            pass
+            return False
+
+
+_is_switch = functools.lru_cache(4096)(_SWITCH.fullmatch)
+
+
+def _copy(module_or_class: Any) -> _Copy:
+    return vars(module_or_class), dict(vars(module_or_class))
+
+
+def _is_watched(module: Any) -> bool:
+    if not isinstance(module, types.ModuleType) or "__name__" not in vars(module):
         return False
+    is_ours = str(vars(module).get("__file__")).startswith(OURS)
+    return not is_ours and module.__name__ not in _UNWATCHED
 
 
-def _owner(module: types.ModuleType) -> str:
-    return owner_of(str(vars(module).get("__file__") or "<built in>"), module.__name__)
+def _is_third_party(module: types.ModuleType) -> bool:
+    """Whether it is of a package other than those that every worker loads."""
+    if module.__name__.partition(".")[0] in ("numpy", "ml_dtypes"):
+        return False
+    return owner_of(str(vars(module).get("__file__") or "<built in>"), module.__name__) == "package"
 
 
-def _is_ours(module: types.ModuleType) -> bool:
-    """Whether it is a part of a package that every worker loads."""
-    return module.__name__.partition(".")[0] in ("numpy", "ml_dtypes")
-
-
-def _settle(now: Any, then: dict[str, Any]) -> bool:
-    """Whether all that changed is bookkeeping, such as a submodule's arrival."""
+def _accept_bookkeeping(now: Any, then: dict[str, Any]) -> bool:
+    """Updates a copy if all that changed is Python's own doing, such as a submodule's arrival."""
     absent = object()
     for name in now.keys() | then.keys():
         value = now.get(name, absent)
-        if value is not then.get(name, absent):
-            arrived = name not in then and isinstance(value, types.ModuleType)
-            if not (arrived and value.__name__.endswith(name) or name in _BOOKKEEPING):
+        if value is not then.get(name, absent) and name not in _BOOKKEEPING:
+            is_submodule = isinstance(value, types.ModuleType) and value.__name__.endswith(name)
+            if name in then or not is_submodule:
                 return False
     then.clear()
     then.update(now)
     return True
-
-
-_BOOKKEEPING = ("__warningregistry__", "__slotnames__", "__spec__", "__annotations__", "_abc_impl")

@@ -1,4 +1,4 @@
-"""Starts every side's layers from the same weights, and reads them back in torch's layout.
+"""Starts every side's layers from the same weights, and finds them again at the end.
 
 A weight is known by its role and its layer's place in the order of construction: the second
 Linear's is "linear 2.weight" on every side. What the default initialiser drew is overwritten from a
@@ -7,20 +7,24 @@ stream of that name. An initialiser that the user chose keeps its bounds, with t
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
+import functools
+import itertools
 import math
 import re
 import types
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.messages import Report
 from .adapters.base import Adapter
+from .frames import framework_classes
 from .numbers import Draw
-from .patches import FOR_LIFE, Function
+from .patches import FOR_LIFE, Function, subclasses
 from .randomness import Randomness
 from .values import find
 
@@ -29,24 +33,30 @@ WRAPS_THE_FRAMEWORK = True
 _STACKS = ("transformerencoder", "transformerdecoder")
 _CONTAINERS = ("module", "layer", "parameterlist", "parameterdict")
 """The user made these layers' weights, with the shared factories or without."""
+_WATCHED = 64
+"""Whether layers are being trained is seen from about this many weights."""
 
 
 @dataclasses.dataclass
 class _Slot:
-    """One weight of a library layer."""
+    """The place of one weight in a layer of the framework's."""
 
     layer: Any
     name: str
+    """Torch's name for the layer's attribute."""
     part: int | None
     """Which third of torch's fused attention projection it is."""
     key: str
     seed: list[int]
     drawn: bool = False
     start: str = ""
-    init: list[float] | None = None
-    fills: int = 0
-    last: complex | None = None
-    """Its last element when we filled it."""
+    """As in `messages.Weight`."""
+    moments: list[float] | None = None
+    """The mean and standard deviation that the framework's initialiser gives it."""
+    redraws: int = 0
+    """How often the user's initialisers have drawn it."""
+    last_element: complex | None = None
+    """As we filled it."""
 
 
 class Held(NamedTuple):
@@ -65,229 +75,307 @@ class Held(NamedTuple):
         return tensor.chunk(3)[self.slot.part]
 
 
-def _family(module: Any) -> str:
-    library = (k for k in type(module).__mro__ if k.__module__.startswith(("torch.", "paddle.")))
-    name = re.sub(r"\dd|nondynamicallyquantizable", "", next(library).__name__.lower())
+@functools.lru_cache(256)
+def _family(kind: type) -> str:
+    """A name for a kind of layer that both frameworks share, such as "conv" for Conv2D."""
+    name = re.sub(r"\dd|nondynamicallyquantizable", "", framework_classes(kind)[0].__name__.lower())
     return name.replace("simplernn", "rnn")
-
-
-def _descendants(kind: Any) -> Iterator[type]:
-    for child in kind.__subclasses__():
-        yield child
-        yield from _descendants(child)
 
 
 def roles(family: str, name: str) -> list[tuple[str, int | None]]:
     """The roles that one tensor fills, each with its part of that tensor."""
     if family == "multiheadattention" and name.startswith("in_proj_"):
-        return [(f"{each}_proj.{name[8:]}", part) for part, each in enumerate("qkv")]
+        role = name.removeprefix("in_proj_")
+        return [(f"{letter}_proj.{role}", part) for part, letter in enumerate("qkv")]
     return [(name.replace("_proj_weight", "_proj.weight"), None)]
 
 
 class Weights:
+    """One for a process. `begin` starts a case, and `release` lets go of its layers."""
+
     def __init__(self, adapter: Adapter, randomness: Randomness) -> None:
-        self.adapter, self.randomness = adapter, randomness
-        randomness.weights, randomness.is_turned = self._initialised, self.is_turned
-        self.begin([])
-
-    def install(self) -> None:
-        """Wrap the constructors of the framework's layers."""
-        for base in self.adapter.module_types:
-            for kind in set(_descendants(base)):
-                if "nn" in kind.__module__.split(".") and "__init__" in vars(kind):
-                    FOR_LIFE.wrap(kind, "__init__", self._sharing)
-                    if kind.__name__.lower() in _STACKS:
-                        FOR_LIFE.wrap(kind, "forward", self._running)
-
-    def begin(self, own: list[str]) -> None:
-        """The weights with the keys `own` are to keep their default initialiser."""
-        self._own = own
+        self._adapter, self._randomness = adapter, randomness
+        self._keep_default: Sequence[str] = ()
         self._slots: list[_Slot] = []
-        self._known: dict[int, Any] = {}
-        self._counts: Counter[str] = Counter()
-        self._idle: list[Any] = []
+        self._known: dict[int, tuple[Any, list[_Slot]]] = {}
+        """By its id, each tensor that a layer was built with, and the slots that it fills."""
+        self._by_memory: dict[int, list[Any]] | None = None
+        """Those tensors, once the code has ended and they can no longer move."""
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._unused_stacks: list[Any] = []
         """The Transformer stacks that have not been run, and whose copies were drawn afresh."""
 
-    def given(self) -> None:
+    def install(self) -> None:
+        """Wraps the constructors of the framework's layers."""
+        for base in self._adapter.module_types:
+            for kind in subclasses(base):
+                if "nn" in kind.__module__.split(".") and "__init__" in vars(kind):
+                    FOR_LIFE.wrap(kind, "__init__", self._wrap_constructor)
+                    if kind.__name__.lower() in _STACKS:
+                        FOR_LIFE.wrap(kind, "forward", self._wrap_stack)
+
+    def begin(self, keep_default: Sequence[str]) -> None:
+        """The weights with these keys are to keep what their default initialiser draws."""
+        self._keep_default, self._by_memory = keep_default, None
+
+    def note_given(self) -> None:
         """Says that the layers built so far were given their weights by the user."""
         for slot in self._slots:
-            slot.drawn, slot.start, slot.init = False, "", None
-        self._idle.clear()
+            slot.drawn, slot.start, slot.moments = False, "", None
+        self._unused_stacks.clear()
 
-    @property
-    def has_idle_copies(self) -> bool:
-        return bool(self._idle)
+    def add_to(self, report: Report) -> None:
+        filled = [slot for slot in self._slots if slot.last_element is not None]
+        if filled and all(slot.last_element == self._last_element(slot) for slot in filled):
+            # The code has put no numbers of its own into them.
+            report["draws"] = {**report.get("draws", {}), "weights": 0}
+        if self._unused_stacks:
+            report["idle_copies"] = True
 
-    def _running(self, real: Function) -> Function:
-        def relay(stack: Any, *args: Any, **kwargs: Any) -> Any:
-            self._idle = [each for each in self._idle if each is not stack]
-            return real(stack, *args, **kwargs)
+    def release(self) -> None:
+        if self._slots:
+            self._slots, self._known, self._unused_stacks, self._by_memory = [], {}, [], None
+            self._counts.clear()
 
-        return relay
+    # Building a layer
 
-    def _sharing(self, real: Function) -> Function:
+    def _wrap_constructor(self, original: Function) -> Function:
         def construct(module: Any, *args: Any, **kwargs: Any) -> None:
-            if self.randomness.busy:
-                real(module, *args, **kwargs)
+            if self._randomness.is_paused:
+                original(module, *args, **kwargs)
                 return
-            with self.randomness.overwritten():
-                real(module, *args, **kwargs)
-                drew = self.adapter.drew()
-            with self.randomness.our_part():
-                self._adopt(module, self._follow_copies(module, [*args, *kwargs.values()]) or drew)
+            with self._randomness.overwritten():
+                original(module, *args, **kwargs)
+                drew = self._adapter.drew()
+            with self._randomness.or_give_up():
+                if _family(type(module)) in _STACKS:
+                    drew |= self._follow_copies(module, [*args, *kwargs.values()])
+                self._add_slots(module, drew)
 
         return construct
 
-    def _follow_copies(self, stack: Any, arguments: list[Any]) -> bool:
-        """torch fills a Transformer stack with copies of a layer; Paddle starts it with that layer.
+    def _wrap_stack(self, original: Function) -> Function:
+        def forward(stack: Any, *args: Any, **kwargs: Any) -> Any:
+            self._unused_stacks = [each for each in self._unused_stacks if each is not stack]
+            return original(stack, *args, **kwargs)
 
-        Says whether the other copies are to be drawn afresh, as Paddle's are.
+        return forward
+
+    def _follow_copies(self, stack: Any, arguments: list[Any]) -> bool:
+        """Moves the slots of the layer that a Transformer stack was given to the stack's first.
+
+        torch fills a stack with copies of that layer. Paddle starts it with the layer itself and
+        draws the others afresh. True if they are to be drawn afresh here too.
         """
-        if _family(stack) not in _STACKS:
-            return False
-        model = next(each for each in arguments if isinstance(each, self.adapter.module_types))
-        pairs = zip(*(self.adapter.submodules(each) for each in (model, stack.layers[0])))
+        adapter = self._adapter
+        given = next(each for each in arguments if isinstance(each, adapter.module_types))
+        pairs = zip(adapter.submodules(given), adapter.submodules(stack.layers[0]))
         copies = {id(layer): copy for (_, layer), (_, copy) in pairs}
         moved = [slot for slot in self._slots if id(slot.layer) in copies]
         for slot in moved:
+            self._known.pop(id(self._tensor(slot)), None)
+        for slot in moved:
             slot.layer = copies[id(slot.layer)]
-            self._known[id(self._tensor(slot)[0])] = self._tensor(slot)[0]
+            self._index(slot)
         afresh = any(slot.drawn for slot in moved) and all(slot.start != "own" for slot in moved)
         if afresh and len(stack.layers) > 1:
-            self._idle.append(stack)
+            self._unused_stacks.append(stack)
         return afresh
 
-    def _adopt(self, module: Any, drew: bool) -> None:
-        layers = dict(self.adapter.submodules(module))
-        for path, layer in layers.items():
-            family, prefix = _family(layer), ""
-            above, _, child = path.rpartition(".")
-            if path and _family(layers[above]) == "multiheadattention":
-                family, prefix = "multiheadattention", f"{child}."
-            for name, tensor, _ in () if family in _CONTAINERS else self.adapter.own_weights(layer):
+    def _add_slots(self, module: Any, drew: bool) -> None:
+        """Gives a slot to each weight of a new module that has none yet."""
+        for layer, family, prefix in self._layers_with_weights(module):
+            for name, tensor, _ in self._adapter.own_weights(layer):
                 if id(tensor) in self._known:
                     continue
-                self._known[id(tensor)] = tensor
-                slots = [self._slot(layer, name, family, prefix + role, part)
-                         for role, part in roles(family, name)]  # fmt: skip
+                slots = [
+                    self._new_slot(layer, name, family, prefix + role, part)
+                    for role, part in roles(family, name)
+                ]
                 self._slots += slots
+                self._known[id(tensor)] = tensor, slots
                 if drew and "norm" not in family and family != "prelu":
-                    self._start(slots, family)
+                    self._share_start(slots, family)
 
-    def _slot(self, layer: Any, name: str, family: str, role: str, part: int | None) -> _Slot:
+    def _layers_with_weights(self, module: Any) -> Iterator[tuple[Any, str, str]]:
+        """Each layer, its family and the prefix of its roles. An attention owns its Linears."""
+        layers = dict(self._adapter.submodules(module))
+        for path, layer in layers.items():
+            parent, _, name = path.rpartition(".")
+            if path and _family(type(layers[parent])) == "multiheadattention":
+                yield layer, "multiheadattention", f"{name}."
+            elif (family := _family(type(layer))) not in _CONTAINERS:
+                yield layer, family, ""
+
+    def _new_slot(self, layer: Any, name: str, family: str, role: str, part: int | None) -> _Slot:
         kind = f"{family}.{role}"
         self._counts[kind] += 1
         key = f"{family} {self._counts[kind]}.{role}"
-        return _Slot(layer, name, part, key, self.randomness.entropy(kind))
+        return _Slot(layer, name, part, key, self._randomness.next_seed(kind))
 
-    def _tensor(self, slot: _Slot) -> tuple[Any, bool]:
-        own = self.adapter.own_weights(slot.layer)
-        return next(((t, turned) for name, t, turned in own if name == slot.name), (None, False))
+    def _index(self, slot: _Slot) -> None:
+        tensor = self._tensor(slot)
+        self._known.setdefault(id(tensor), (tensor, []))[1].append(slot)
 
-    def _start(self, slots: list[_Slot], family: str) -> None:
-        """Replaces what the constructor drew for one tensor."""
-        tensor, _ = self._tensor(slots[0])
-        values = self.adapter.as_floats(tensor)
-        draw = self.randomness.recorded.get(id(tensor), (None, None))[1]
-        if values.size > 1 and values.min() == values.max():  # it was set after it was drawn
+    def _weight(self, layer: Any, wanted: str) -> tuple[Any, bool]:
+        """A layer's weight, or None, and whether torch stores it the other way round."""
+        for name, tensor, transposed in self._adapter.own_weights(layer):
+            if name == wanted:
+                return tensor, transposed
+        return None, False
+
+    def _tensor(self, slot: _Slot) -> Any:
+        return self._weight(slot.layer, slot.name)[0]
+
+    # Filling a weight
+
+    def _share_start(self, slots: list[_Slot], family: str) -> None:
+        """Replaces what a constructor drew for one tensor."""
+        tensor = self._tensor(slots[0])
+        values = self._adapter.as_floats(tensor)
+        is_constant = bool(values.size) and values.min() == values.max()
+        _, draw = self._randomness.recorded.get(id(tensor), (None, None))
+        if is_constant and values.size > 1:  # it was set after it was drawn
             draw = None
-        chosen = id(tensor) in self.randomness.chosen or slots[0].key in self._own
+        is_chosen = id(tensor) in self._randomness.chosen or slots[0].key in self._keep_default
         for slot in slots:
-            slot.drawn, slot.start = True, "own" if chosen else "shared"
-            if values.size and (draw or values.min() == values.max()):
-                slot.init = draw.moments() if draw else [float(values.flat[0].real), 0.0]
-        if draw := draw if chosen else self._torchs_default(slots[0], family):
+            slot.drawn, slot.start = True, "own" if is_chosen else "shared"
+            if draw and values.size:
+                slot.moments = draw.moments()
+            elif is_constant:
+                slot.moments = [float(values.flat[0].real), 0.0]
+        if not is_chosen:
+            draw = self._torchs_default(slots[0], family)
+        if draw:
             padding = family.startswith("embedding") and ~values.any(1, keepdims=True)
-            self._fill(slots, draw, padding)
+            self._fill(slots, draw, zeros=padding)
 
     def _torchs_default(self, slot: _Slot, family: str) -> Draw:
         if family.startswith("embedding"):
             return Draw("normal")
-        weight = self._tensor(dataclasses.replace(slot, name="weight"))
-        tensor, turned = self._tensor(slot) if weight[0] is None else weight
-        shape = list(tensor.shape)[:: -1 if turned else 1]
+        tensor, transposed = self._weight(slot.layer, "weight")
+        if tensor is None:
+            tensor, transposed = self._weight(slot.layer, slot.name)
+        shape = _in_torchs_order(tensor.shape, transposed)
         fan_in = getattr(slot.layer, "hidden_size", None) or getattr(slot.layer, "embed_dim", None)
         bound = max(fan_in or math.prod(shape[1:] or shape), 1) ** -0.5
         return Draw("uniform", -bound, bound)
 
     def _fill(self, slots: list[_Slot], draw: Draw, zeros: Any = False) -> None:
-        tensor, turned = self._tensor(slots[0])
-        first, *rest = list(tensor.shape)[:: -1 if turned else 1]
-        shape, dtype = (first // len(slots), *rest), self.adapter.dtype_name(tensor.dtype)
-        seeds = (slot.seed + [slot.fills] * bool(slot.fills) for slot in slots)
+        """Fills one tensor, a part for each slot. Where `zeros` is true, it stays zero."""
+        tensor, transposed = self._weight(slots[0].layer, slots[0].name)
+        first, *rest = _in_torchs_order(tensor.shape, transposed)
+        shape, dtype = (first // len(slots), *rest), self._adapter.dtype_name(tensor.dtype)
+        seeds = ([*slot.seed, slot.redraws] if slot.redraws else slot.seed for slot in slots)
         parts = [draw.numbers(np.random.default_rng(seed), shape, dtype) for seed in seeds]
         values = np.where(zeros, 0, np.concatenate(parts))
-        self.adapter.fill(tensor, values.T if turned else values)
-        slots[0].last = self._last(slots[0])
+        self._adapter.fill(tensor, values.T if transposed else values)
+        slots[0].last_element = self._last_element(slots[0])
 
-    def _last(self, slot: _Slot) -> complex | None:
+    def _last_element(self, slot: _Slot) -> complex | None:
         with contextlib.suppress(Exception):  # it is empty, has no values, or has been removed
-            tensor = self._tensor(slot)[0].detach()
-            return complex(self.adapter.as_floats(tensor[(-1,) * tensor.ndim]))
+            tensor = self._tensor(slot).detach()
+            return complex(self._adapter.as_floats(tensor[(-1,) * tensor.ndim]))
         return None
 
-    def are_as_filled(self) -> bool:
-        """Whether there are shared weights, and the code has put no numbers of its own in them."""
-        filled = [slot for slot in self._slots if slot.last is not None]
-        return bool(filled) and all(slot.last == self._last(slot) for slot in filled)
-
-    def _slots_of(self, value: Any) -> list[_Slot]:
-        """Those whose tensor is `value`, or has it as its `.data`."""
-        adapter = self.adapter
-        if not self._slots or not adapter.is_tensor(value):
-            return []
-        same = (
-            each
-            for each in self._known.values()
-            if each.shape == value.shape
-            and adapter.shares(value, each)
-            and adapter.describe(each).get("strides") == adapter.describe(value).get("strides")
-        )
-        tensor = value if id(value) in self._known else next(same, None)
-        if tensor is None:
-            return []
-        return [slot for slot in self._slots if self._tensor(slot)[0] is tensor]
-
-    def is_turned(self, value: Any) -> bool:
-        """Whether it is a weight that torch stores the other way round."""
-        return any(self._tensor(slot)[1] for slot in self._slots_of(value))
-
-    def is_weight(self, value: Any) -> bool:
-        return bool(self._slots_of(value))
-
-    def _initialised(self, tensor: Any, draw: Draw | None) -> bool:
+    def initialise(self, tensor: Any, draw: Draw | None) -> bool:
+        """Follows the user's initialiser, which drew or set a constant. False if not a weight."""
         slots = self._slots_of(tensor)
         if slots and draw:
             self._fill(slots, draw)
         for slot in slots:
-            slot.start, slot.fills = "own", slot.fills + bool(draw)
+            slot.start = "own"
+            if draw:
+                slot.redraws += 1
         return bool(slots)
+
+    # Recognising a weight
+
+    def freeze(self) -> None:
+        """Says that the code has ended, so that weights can be looked up by their memory."""
+        if not self._slots:
+            return
+        built, self._known = self._known, {}
+        for slot in self._slots:  # the code may have tied two weights, or replaced one
+            if id(self._tensor(slot)) in built:
+                self._index(slot)
+        self._by_memory = {}
+        for tensor, _ in self._known.values():
+            self._by_memory.setdefault(self._adapter.memory_of(tensor), []).append(tensor)
+
+    def _slots_of(self, value: Any) -> list[_Slot]:
+        """Those whose tensor is `value`, or has it as its `.data`."""
+        if not self._slots or not self._adapter.is_tensor(value):
+            return []
+        if id(value) not in self._known:
+            value = self._weight_behind(value)
+        _, slots = self._known.get(id(value), (None, []))
+        return [slot for slot in slots if self._tensor(slot) is value]
+
+    def _weight_behind(self, value: Any) -> Any:
+        """The weight that has the same memory and layout, or None."""
+        adapter = self._adapter
+        if not (memory := adapter.memory_of(value)):
+            return None
+        if self._by_memory is None:
+            candidates = [tensor for tensor, _ in self._known.values()]
+        else:
+            candidates = self._by_memory.get(memory, [])
+        shape = value.shape
+        for each in candidates:
+            if each.shape != shape or adapter.memory_of(each) != memory:
+                continue
+            if adapter.describe(each).get("strides") == adapter.describe(value).get("strides"):
+                return each
+        return None
+
+    def is_weight(self, value: Any) -> bool:
+        return bool(self._slots_of(value))
+
+    def is_transposed(self, value: Any) -> bool:
+        """Whether it is a weight that torch stores the other way round."""
+        return any(self._weight(slot.layer, slot.name)[1] for slot in self._slots_of(value))
 
     def training(self) -> object:
         """Something that changes when a layer gets a gradient, or takes a step."""
-        trained = (each for each in self._known.values() if self.adapter.grad_of(each) is not None)
-        return list(map(self.adapter.version_of, trained))
+        if not (known := self._known):
+            return []
+        oldest = itertools.islice(known.values(), _WATCHED // 2)
+        newest = itertools.islice(reversed(known.values()), _WATCHED // 2)
+        watched = {id(tensor): tensor for tensor, _ in (*oldest, *newest)}.values()
+        trained = (each for each in watched if self._adapter.grad_of(each) is not None)
+        return list(map(self._adapter.version_of, trained))
 
     def held(self, variables: dict[str, Any]) -> list[Held]:
         """The parameters and buffers of the layers built, and of the modules in `variables`."""
-        adapter = self.adapter
-        paths: dict[int, tuple[str, Any]] = {}
+        named, found = self._named_layers(variables), []
+        for slot in self._slots:
+            tensor, transposed = self._weight(slot.layer, slot.name)
+            role = slot.name if slot.part is None else slot.key.partition(".")[2]
+            label = f"{named[id(slot.layer)][0]}.{role}" if id(slot.layer) in named else slot.key
+            if tensor is not None:
+                found.append(Held(slot.key, label, tensor, transposed, slot))
+        if not (named or self._slots):
+            return found
+        listed = {id(each.tensor) for each in found}
+        unnamed = {id(s.layer): (s.key.partition(".")[0], s.layer) for s in self._slots}
+        for path, layer in {**unnamed, **named}.values():
+            for name, tensor, transposed in self._adapter.own_weights(layer):
+                if id(tensor) not in listed:
+                    found.append(Held(f"{path}.{name}", f"{path}.{name}", tensor, transposed, None))
+        return found
+
+    def _named_layers(self, variables: dict[str, Any]) -> dict[int, tuple[str, Any]]:
+        """By its id, each layer that the variables lead to, with the first expression for it."""
+        adapter = self._adapter
+        named: dict[int, tuple[str, Any]] = {}
         for name, value in variables.items() if adapter.module_types else ():
             if not isinstance(value, (types.ModuleType, *adapter.tensor_types)):
                 for root, module in find(adapter.module_types, value, name):
                     for path, layer in adapter.submodules(module):
-                        paths.setdefault(id(layer), (f"{root}.{path}".rstrip("."), layer))
-        found = []
-        for slot in self._slots:
-            tensor, turned = self._tensor(slot)
-            role = slot.key.partition(".")[2] if slot.part is not None else slot.name
-            label = f"{paths[id(slot.layer)][0]}.{role}" if id(slot.layer) in paths else slot.key
-            if tensor is not None:
-                found.append(Held(slot.key, label, tensor, turned, slot))
-        listed = {id(each.tensor) for each in found}
-        unnamed = {id(s.layer): (s.key.partition(".")[0], s.layer) for s in self._slots}
-        for path, layer in {**unnamed, **paths}.values():
-            for name, tensor, turned in adapter.own_weights(layer):
-                if id(tensor) not in listed:
-                    found.append(Held(f"{path}.{name}", f"{path}.{name}", tensor, turned, None))
-        return found
+                        named.setdefault(id(layer), (f"{root}.{path}".rstrip("."), layer))
+        return named
+
+
+def _in_torchs_order(shape: Sequence[int], transposed: bool) -> list[int]:
+    return list(reversed(shape) if transposed else shape)

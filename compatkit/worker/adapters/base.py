@@ -21,6 +21,8 @@ class Adapter:
     dtype_types: tuple[type, ...] = (np.dtype,)
     device_types: tuple[type, ...] = ()
     module_types: tuple[type, ...] = ()
+    optimiser_types: tuple[type, ...] = ()
+    """The base classes of optimisers and schedulers."""
     printed_types: tuple[type, ...] = ()
     """The classes whose text is the framework's own affair."""
     layer_attributes: frozenset[str] = frozenset()
@@ -29,7 +31,7 @@ class Adapter:
     """The class that shuffles a data loader."""
     imports_freely = True
     """False where importing a part of the framework changes how the rest behaves."""
-    arranging = False
+    is_configuring = False
     """True while we, and not the user, change the framework's settings."""
     device = "cpu"
     eager = True
@@ -187,12 +189,16 @@ class Adapter:
         """Overwrite `tensor` outside autograd. Returns the tensor to use from now on."""
         raise NotImplementedError
 
+    def memory_of(self, tensor: Any) -> int:
+        """The address of the memory under a tensor, which its views share; 0 if it has none."""
+        return int(_owner(tensor).ctypes.data) if isinstance(tensor, np.ndarray) else 0
+
     def shares(self, a: Any, b: Any) -> bool:
-        return bool(np.may_share_memory(a, b))
+        """Whether two tensors are views of one memory."""
+        return self.memory_of(a) == self.memory_of(b) != 0
 
     def steering_types(self) -> list[type]:
-        """The base classes of optimisers and schedulers."""
-        return []
+        return list(self.optimiser_types)
 
     def version_of(self, tensor: Any) -> int:
         """A counter that in-place writes raise."""

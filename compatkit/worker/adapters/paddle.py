@@ -44,6 +44,65 @@ _NATIVE_DRAWS: dict[str, Function] = {
 """The kernels behind Paddle's initialisers, which are given the real bounds."""
 
 
+class _Initialisers:
+    """Tells a `draws.Draws` what each initialiser draws from, and whether the user chose it."""
+
+    def __init__(self, draws: Any) -> None:
+        self._draws = draws
+        self._latest: Draw | None = None
+
+    def install(self) -> None:
+        for name, distribution in _NATIVE_DRAWS.items():
+            FOR_LIFE.wrap(paddle._C_ops, name, functools.partial(self._wrap_kernel, distribution))
+        base = paddle.nn.initializer.Initializer
+        for kind in (base, *base.__subclasses__()):
+            if "__call__" in vars(kind):
+                FOR_LIFE.wrap(kind, "__call__", self._wrap_call)
+                FOR_LIFE.wrap(kind, "__call__", functools.partial(self._draws.wrap_initialiser, 1))
+        FOR_LIFE.wrap(paddle.nn.Layer, "create_parameter", self._wrap_create_parameter)
+
+    def _wrap_kernel(self, distribution: Function, original: Function) -> Function:
+        def draw_and_note(*args: Any, **kwargs: Any) -> Any:
+            tensor = original(*args, **kwargs)
+            self._latest = distribution(*args)
+            return tensor
+
+        return draw_and_note
+
+    def _wrap_call(self, original: Function) -> Function:
+        def initialise(initialiser: Any, param: Any, *args: Any, **kwargs: Any) -> Any:
+            self._latest = None
+            returned = original(initialiser, param, *args, **kwargs)
+            if isinstance(initialiser, paddle.nn.initializer.Orthogonal):
+                self._latest = Draw("orthogonal", 0, initialiser._gain)
+            if self._latest:
+                self._draws.record(param, self._latest)
+            return returned
+
+        return initialise
+
+    def _wrap_create_parameter(self, original: Function) -> Function:
+        signature = inspect.signature(original)
+
+        def create_parameter(*args: Any, **kwargs: Any) -> Any:
+            parameter = original(*args, **kwargs)
+            given = signature.bind(*args, **kwargs).arguments
+            if _has_chosen_initialiser(given.get("attr"), given.get("is_bias", False)):
+                self._draws.randomness.chosen.add(id(parameter))
+            return parameter
+
+        return create_parameter
+
+
+def _has_chosen_initialiser(attr: Any, is_bias: bool) -> bool:
+    """Whether the user has named one, for this parameter or for all."""
+    if isinstance(attr, paddle.nn.initializer.Initializer) or getattr(attr, "initializer", None):
+        return True
+    if is_bias:
+        return bool(paddle.base.initializer._global_bias_initializer())
+    return bool(paddle.base.initializer._global_weight_initializer())
+
+
 class _TorchIsPaddle:
     """An import hook: `import torch.a.b` gives the module `paddle.a.b` itself."""
 
@@ -69,6 +128,7 @@ class Paddle(Adapter):
         *([paddle.device.Device] if hasattr(paddle.device, "Device") else []),
     )
     module_types: tuple[type, ...] = (paddle.nn.Layer,)
+    optimiser_types = (paddle.optimizer.Optimizer, paddle.optimizer.lr.LRScheduler)
     printed_types = (paddle.Tensor, paddle.base.framework.EagerParamBase, paddle.nn.Layer)
     layer_attributes = frozenset(vars(paddle.nn.Layer()))
     sampler = paddle.io.RandomSampler
@@ -125,57 +185,8 @@ class Paddle(Adapter):
         return {"used_gpu": paddle.device.cuda.max_memory_allocated() > self._allocated}
 
     def watch_draws(self, draws: Any) -> None:
-        latest: list[Draw] = []
-
-        def noting(real: Function, distribution: Function) -> Function:
-            def relay(*args: Any, **kwargs: Any) -> Any:
-                made = real(*args, **kwargs)
-                latest[:] = [distribution(*args)]
-                return made
-
-            return relay
-
-        def recording(real: Function) -> Function:
-            def relay(initialiser: Any, param: Any, *args: Any, **kwargs: Any) -> Any:
-                latest.clear()
-                done = real(initialiser, param, *args, **kwargs)
-                if isinstance(initialiser, paddle.nn.initializer.Orthogonal):
-                    latest[:] = [Draw("orthogonal", 0, initialiser._gain)]
-                for draw in latest:
-                    draws.record(param, draw)
-                return done
-
-            return relay
-
-        def choosing(real: Function) -> Function:
-            signature = inspect.signature(real)
-
-            def relay(*args: Any, **kwargs: Any) -> Any:
-                made = real(*args, **kwargs)
-                given = signature.bind(*args, **kwargs).arguments
-                preset = paddle.base.initializer
-                everywhere = (
-                    preset._global_bias_initializer
-                    if given.get("is_bias")
-                    else preset._global_weight_initializer
-                )
-                if (
-                    isinstance(attr := given.get("attr"), base)
-                    or getattr(attr, "initializer", None)
-                    or everywhere()
-                ):
-                    draws.randomness.chosen.add(id(made))
-                return made
-
-            return relay
-
-        base = paddle.nn.initializer.Initializer
-        for name, distribution in _NATIVE_DRAWS.items():
-            FOR_LIFE.wrap(paddle._C_ops, name, functools.partial(noting, distribution=distribution))
-        for kind in (base, *(each for each in base.__subclasses__() if "__call__" in vars(each))):
-            FOR_LIFE.wrap(kind, "__call__", lambda real: draws.initialising(recording(real), 1))
-        FOR_LIFE.wrap(paddle.nn.utils, "weight_norm", draws.overwriting)
-        FOR_LIFE.wrap(paddle.nn.Layer, "create_parameter", choosing)
+        _Initialisers(draws).install()
+        FOR_LIFE.wrap(paddle.nn.utils, "weight_norm", draws.wrap_overwriting)
 
     def settings_modules(self) -> list[Any]:
         return [paddle, paddle.device, paddle.base.core, paddle.nn.initializer]
@@ -262,11 +273,9 @@ class Paddle(Adapter):
             target[...] = self.like(tensor, values).reshape(target.shape)
         return tensor
 
-    def shares(self, a: Any, b: Any) -> bool:
-        return bool(a.is_dense() and b.is_dense() and a._is_shared_buffer_with(b))
-
-    def steering_types(self) -> list[type]:
-        return [paddle.optimizer.Optimizer, paddle.optimizer.lr.LRScheduler]
+    def memory_of(self, tensor: Any) -> int:
+        has_memory = tensor.is_dense() and tensor._is_initialized()
+        return int(tensor.data_ptr() - tensor.offset) if has_memory else 0
 
     def version_of(self, tensor: Any) -> int:
         return int(tensor.inplace_version)

@@ -77,8 +77,8 @@ class Static(Paddle):
         self._main.global_block().remove_op(tensor.get_defining_op())
         return replacement
 
-    def shares(self, a: Any, b: Any) -> bool:
-        return False
+    def memory_of(self, tensor: Any) -> int:
+        return 0
 
     def is_leaf(self, tensor: Any) -> bool:
         sources = tensor.get_defining_op().operands_source()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import gc
 import importlib
 import sys
@@ -42,7 +43,7 @@ def _watched_generator(randomness: Any) -> type:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             self._seed = 0
             self.manual_seed(real.initial_seed(self))
-            if not randomness.busy:
+            if not randomness.is_paused:
                 randomness.generators.append(self)
 
         def manual_seed(self, seed: int) -> Generator:
@@ -50,17 +51,17 @@ def _watched_generator(randomness: Any) -> type:
                 randomness.unshared()
             real.manual_seed(self, seed + randomness.salt)
             self._seed = seed
-            self.settle()
+            self.remember_state()
             return self
 
         def initial_seed(self) -> int:
             return self._seed
 
-        def settle(self) -> None:
-            self._settled = self.get_state()
+        def remember_state(self) -> None:
+            self._state = self.get_state()
 
         def drew(self) -> bool:
-            return not torch.equal(self._settled, self.get_state())
+            return not torch.equal(self._state, self.get_state())
 
     return Generator
 
@@ -72,6 +73,7 @@ class Torch(Adapter):
     dtype_types = (torch.dtype,)
     device_types = (torch.device,)
     module_types = (torch.nn.Module,)
+    optimiser_types = (torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
     printed_types = (torch.Tensor, torch.nn.Parameter, torch.nn.Module, torch.nn.ModuleList)
     layer_attributes = frozenset(vars(torch.nn.Module()))
     sampler = torch.utils.data.RandomSampler
@@ -112,9 +114,9 @@ class Torch(Adapter):
             ):
                 yield
             return
-        self.arranging = True
+        self.is_configuring = True
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = request["tf32"]
-        self.arranging = False
+        self.is_configuring = False
         self._placement.begin()
         with self._placement:
             yield
@@ -145,20 +147,21 @@ class Torch(Adapter):
     def watch_draws(self, draws: Any) -> None:
         init = torch.nn.init
 
-        def recording(real: Function, distribution: Function) -> Function:
-            def relay(*args: Any, **kwargs: Any) -> Any:
-                tensor = real(*args, **kwargs)
+        def record(distribution: Function, original: Function) -> Function:
+            def draw_and_record(*args: Any, **kwargs: Any) -> Any:
+                tensor = original(*args, **kwargs)
                 draws.record(tensor, distribution(*args, **kwargs))
                 return tensor
 
-            return relay
+            return draw_and_record
 
-        FOR_LIFE.wrap(init, "_no_grad_trunc_normal_", lambda real: recording(real, _truncated))
-        FOR_LIFE.wrap(init, "orthogonal_", lambda real: recording(real, _orthogonal))
-        for name in [each for each in vars(init) if each[-1] == "_" != each[0]]:
-            if name != "sparse_":
-                FOR_LIFE.wrap(init, name, lambda real: draws.initialising(real, 0))
-        FOR_LIFE.wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__init__", draws.unnoticed)
+        FOR_LIFE.wrap(init, "_no_grad_trunc_normal_", functools.partial(record, _truncated))
+        FOR_LIFE.wrap(init, "orthogonal_", functools.partial(record, _orthogonal))
+        for name in list(vars(init)):
+            if name.endswith("_") and not name.startswith("_") and name != "sparse_":
+                FOR_LIFE.wrap(init, name, functools.partial(draws.wrap_initialiser, 0))
+        loader = torch.utils.data.dataloader._BaseDataLoaderIter
+        FOR_LIFE.wrap(loader, "__init__", draws.wrap_harmless)  # it draws a seed for its workers
         FOR_LIFE.set(torch, "Generator", _watched_generator(draws.randomness))
 
     def settings_modules(self) -> list[Any]:
@@ -249,13 +252,11 @@ class Torch(Adapter):
         tensor.detach().copy_(self.like(tensor, values))
         return tensor
 
-    def shares(self, a: Any, b: Any) -> bool:
-        if a.layout is not torch.strided or b.layout is not torch.strided:
-            return False
-        return bool(a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr())
-
-    def steering_types(self) -> list[type]:
-        return [torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]
+    def memory_of(self, tensor: Any) -> int:
+        try:
+            return int(tensor.untyped_storage().data_ptr())
+        except (RuntimeError, ValueError):  # it is sparse or lazy, or wraps another
+            return 0
 
     def version_of(self, tensor: Any) -> int:
         has_none = torch.nn.parameter.is_lazy(tensor) or tensor.is_inference()
