@@ -188,6 +188,14 @@ class Draws:
         """Notes the distribution from which an initialiser has drawn."""
         self.randomness.recorded[id(tensor)] = tensor, draw
 
+    def note_chosen(self, parameter: Any) -> None:
+        """Notes that the user has chosen the initialiser of a layer's new parameter."""
+        self.randomness.chosen.add(id(parameter))
+
+    def _recorded_for(self, tensor: Any) -> Draw:
+        """Raises KeyError if an initialiser drew in a way that we do not know."""
+        return self.randomness.recorded[id(tensor)][1]
+
     def wrap_initialiser(self, position: int, original: Function) -> Function:
         """Shares what an initialiser draws into its argument at `position`, within its bounds."""
         randomness = self.randomness
@@ -201,7 +209,7 @@ class Draws:
             with randomness.or_give_up():
                 by_name = kwargs.get("tensor", kwargs.get("param"))
                 tensor = args[position] if len(args) > position else by_name
-                wanted = randomness.recorded[id(tensor)][1] if drew else None
+                wanted = self._recorded_for(tensor) if drew else None
                 is_weight = self._weights.initialise(tensor, wanted)
                 if wanted and not is_weight:
                     randomness.fill(tensor, wanted)

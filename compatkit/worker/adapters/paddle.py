@@ -88,7 +88,7 @@ class _Initialisers:
             parameter = original(*args, **kwargs)
             given = signature.bind(*args, **kwargs).arguments
             if _has_chosen_initialiser(given.get("attr"), given.get("is_bias", False)):
-                self._draws.randomness.chosen.add(id(parameter))
+                self._draws.note_chosen(parameter)
             return parameter
 
         return create_parameter
