@@ -15,7 +15,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ..core import lines
-from ..preparing.snippets import parse
+from ..core.syntax import parse
 from ..worker.files import FILES
 
 _KIT = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -18,11 +18,10 @@ from typing import Any, TextIO
 from ..core.errors import UsageError
 from ..preparing.sources import Code
 from ..running import pool
-from ..running.guard import kill
 from ..running.sides import working_directory
 from ..running.workers import ending
 from ..views import wording
-from ..worker.files import FILES, native
+from ..worker.files import FILES
 from .ledger import Ledger
 from .recording import Recording, one_at_a_time
 
@@ -31,7 +30,7 @@ import sys
 scratch, files, *sys.path[:] = sys.argv[1:]
 from compatkit.worker.files import FILES
 if files == "private":
-    FILES.install()
+    FILES.protect(scratch)
 from compatkit.auditing.process import main
 main(scratch)
 """
@@ -54,7 +53,7 @@ class Program:
 def recorded(program: Program) -> Iterator[Recording]:
     """Runs the program. Its recording can be read until the block ends."""
     with pool.guard().private_folder() as scratch:
-        Path(scratch, "program").write_bytes(pickle.dumps((program, working_directory())))
+        Path(scratch, "program").write_bytes(pickle.dumps(program))
         with one_at_a_time():
             code = _run(scratch, "kept" if program.keep_files else "private")
         yield _read(Path(scratch), code)
@@ -80,25 +79,29 @@ def _run(scratch: str, files: str) -> int:
     process = subprocess.Popen(
         [sys.executable, "-Pc", _START, scratch, files, *map(os.path.abspath, sys.path)],
         stdout=pipe, stderr=pipe, env={**os.environ, **relayed}, start_new_session=True,
+        cwd=working_directory(),
     )  # fmt: skip
-    pool.guard().watch(process.pid)
     pairs = [(process.stdout, sys.stdout), (process.stderr, sys.stderr)] if pipe else []
     relays = [threading.Thread(target=_relay, args=pair, daemon=True) for pair in pairs]
     try:
-        for relay in relays:
-            relay.start()
-        try:
-            return process.wait()
-        except KeyboardInterrupt:  # a second one ends the audit
-            if sys.platform != "win32":  # there the console has told it
-                os.killpg(process.pid, signal.SIGINT)
-            return process.wait()
+        with pool.guard().watching(process.pid):
+            for relay in relays:
+                relay.start()
+            return _wait(process)
     finally:
-        kill(process.pid)
         process.wait()
-        pool.guard().forget(process.pid)
         for relay in relays:
             relay.join(1)
+
+
+def _wait(process: subprocess.Popen[bytes]) -> int:
+    """Passes the first interrupt on to the program. A second one ends the audit."""
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        if sys.platform != "win32":  # there the console has told it
+            os.killpg(process.pid, signal.SIGINT)
+        return process.wait()
 
 
 def _relay(pipe: Any, stream: TextIO) -> None:
@@ -109,26 +112,20 @@ def _relay(pipe: Any, stream: TextIO) -> None:
 
 def main(scratch: str) -> None:
     """The other end of `recorded`."""
-    program, cwd = pickle.loads(Path(scratch, "program").read_bytes())
+    program = pickle.loads(Path(scratch, "program").read_bytes())
     answer: Recording | UsageError
     try:
-        answer = _record(program, scratch, cwd)
+        answer = _record(program, scratch)
     except UsageError as error:
         answer = error
     Path(scratch, "draft").write_bytes(pickle.dumps(answer))
     os.replace(Path(scratch, "draft"), Path(scratch, "recording"))
 
 
-def _record(program: Program, scratch: str, cwd: str) -> Recording:
-    if not program.keep_files:  # for good, as threads and exit handlers may still write
-        FILES.begin(scratch, cwd, cwd)
-    import torch
-
+def _record(program: Program, scratch: str) -> Recording:
     from . import program as programs
     from .session import record
 
-    if not program.keep_files:
-        native.redirect("torch", torch)
     sys.dont_write_bytecode = True
     if program.code is None:
         run, remarks = programs.of_module(str(program.module), program.args), list[str]()
@@ -136,10 +133,20 @@ def _record(program: Program, scratch: str, cwd: str) -> Recording:
         run, remarks = programs.of_code(program.code, program.args, None)
     with open(os.path.join(scratch, "calls"), "wb") as calls:
         recording = record(run, remarks, Ledger(program.repeats, calls))
+    if not program.keep_files:
+        _note_private_files(recording)
+    return recording
+
+
+def _note_private_files(recording: Recording) -> None:
+    """Says what the program wrote, and where keeping that private may have changed its course."""
     if FILES.refused:
         recording.stops.append(f"The program was stopped: {FILES.refused}. {_KEEP} lets it.")
-    if not program.keep_files and (names := list(FILES.written())):
-        more = [f"{len(names) - _MOST_NAMES} more"] if names[_MOST_NAMES:] else []
-        listed = wording.join([*names[:_MOST_NAMES], *more])
+    if programs := [f"`{each}`" for each in FILES.doubtful_programs()]:
+        recording.stops.append(
+            f"It started {wording.join(programs, _MOST_NAMES)}, which failed or may have missed a "
+            f"private file. {_KEEP} lets it use the real files."
+        )
+    if names := list(FILES.written()):
+        listed = wording.join(names, _MOST_NAMES)
         recording.remarks.append(f"What it wrote was discarded: {listed}. {_KEEP} keeps it.")
-    return recording

@@ -61,7 +61,8 @@ def of_code(
     path = None
     if isinstance(code, os.PathLike):
         path = Path(TREE.original(full := Path(given).expanduser().absolute()) or full)
-    filename = str(path) if path and not source.spans else f"<audit {next(_NUMBERS)}>"
+    # By "<input", the file protection knows the code for the user's own.
+    filename = str(path) if path and not source.spans else f"<input {next(_NUMBERS)} of audit>"
     if filename != str(path):
         SHOWN_AS[filename] = given, source.spans
     linecache.cache[filename] = len(source.code), None, source.code.splitlines(True), filename

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from ..core.errors import UsageError
+from ..core.literals import literal
 from ..core.messages import Inputs
 from ..core.wire import MAX_BYTES
 from ..preparing.inputs import pack
-from ..views.source import literal
 from .spelling import Skip, Spelt, is_torchs
 
 _LONG, _SMALL, _LARGE = 32, 2**16, 2**22

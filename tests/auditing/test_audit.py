@@ -256,6 +256,13 @@ def test_a_call_that_goes_unchecked_makes_it_inconclusive(api):
     assert [each.api for each in found.summary.unchecked] == [api]
 
 
+def test_a_started_program_that_was_kept_from_writing_rules_out_same(tmp_path):
+    (path := tmp_path / "mine.txt").write_text("mine")
+    found = ck.audit(f"import os\ntorch.ones(1) + 1\nos.system({f'echo 1 > {path}'!r})")
+    assert "keep_files=True" in found.expect("inconclusive").summary.stops[0]
+    assert path.read_text() == "mine"
+
+
 def test_a_data_loaders_workers_are_said_to_be_unseen():
     found = audit("list(torch.utils.data.DataLoader([1.0], num_workers=1))")
     assert unchecked(found) == {(1, "multiprocessing.Process")}
