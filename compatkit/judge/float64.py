@@ -11,8 +11,11 @@ import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from ..core.case import Case
 from ..core.messages import Node, Setup
+from ..core.observation import Observation
 from ..core.outcome import Difference
 from ..core.tensors import dtype_for_tolerance
 from . import rounding
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
 
 Values = dict[str, tuple[Node, Node]]
 """The reference's and the candidate's values, by path."""
+SETUP: Setup = {"precision": "float64", "limits": "float32", "salt": 1}
+"""The float64 run. It has other addresses too, so it can stand for one that rules out chance."""
 
 
 class Gap(NamedTuple):
@@ -75,10 +80,27 @@ def _may_be_rounding(difference: Difference, trees: TreeDiff) -> bool:
     return bool(difference.details["count"] <= size / 1000)
 
 
-def setup_for(values: Iterable[Node]) -> Setup:
-    """Gives the setup of the float64 run that is to explain the gaps in these values."""
+def worst_positions(compared: Iterable[TreeDiff]) -> list[int]:
+    """Gives the position of each widest gap. A sample of a large tensor must include them."""
+    positions = set()
+    for trees in compared:
+        positions |= {suspect.worst for suspect in trees.suspects.values()}
+        for each in trees.found:
+            if index := each.details.get("index"):
+                positions.add(int(np.ravel_multi_index(index, trees.pairs[each.path][0]["shape"])))
+    return sorted(positions)
+
+
+def halves_of(reference: Observation, candidate: Observation) -> tuple[list[str], list[str]]:
+    """Gives the half-precision dtypes that each side asked for in its float64 run."""
+    has_finished = reference.status == candidate.status == "returned"
+    return reference.halves, candidate.halves if has_finished else reference.halves
+
+
+def _setup_for(values: Iterable[Node]) -> Setup:
+    """Code that computes in float64 anyway keeps that dtype's epsilon."""
     is_double = set(map(dtype_for_tolerance, values)) <= {"float64", "complex128"}
-    return {"precision": "float64", "limits": "float64" if is_double else "float32"}
+    return {**SETUP, "limits": "float64"} if is_double else SETUP
 
 
 def rule_on_gaps(
@@ -94,8 +116,7 @@ def rule_on_gaps(
     values = [pair.trees.pairs[path][0] for pair in pairs for path in find_gaps(pair.trees)]
     reruns = [Reruns({}) for _ in pairs]
     if values and case.language == "python":
-        # Other addresses too, so that this run can stand for the one that rules out chance.
-        reruns = list(map(_reruns_from, (yield from again({"salt": 1, **setup_for(values)}))))
+        reruns = list(map(_reruns_from, (yield from again(_setup_for(values)))))
     if any(_needs_float32(pair.trees, each, focus) for pair, each in zip(pairs, reruns)):
         narrow = yield from again({"precision": "float32"})
         reruns = [each._replace(float32=pair.trees.pairs) for each, pair in zip(reruns, narrow)]
@@ -103,7 +124,7 @@ def rule_on_gaps(
 
 
 def _reruns_from(wide: Pair) -> Reruns:
-    halves = (wide.a.halves, wide.b.halves if wide.returned else wide.a.halves)
+    halves = halves_of(wide.a, wide.b)
     return Reruns(wide.trees.pairs, None, halves, not (wide.a.entropy or wide.b.entropy))
 
 

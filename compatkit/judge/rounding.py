@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..core.inputs import as_array
 from ..core.messages import Inputs, Node
 from ..core.tensors import (
     NUMBERS,
@@ -16,11 +17,10 @@ from ..core.tensors import (
     excess,
     largest,
     leaves,
+    sampled,
     to_array,
     widen,
 )
-from ..worker.inputs import as_array
-from ..worker.values import sampled
 
 _SMALL_IN = {"float16": 8e-3, "bfloat16": 4e-2, "complex32": 8e-3}
 _SMALL, LARGEST = 3e-5, 5e-2
@@ -78,7 +78,7 @@ def _is_single(node: Node) -> bool:
 
 
 def _flat(nodes: Sequence[Node], focus: Sequence[int]) -> list[np.ndarray] | None:
-    nodes = [*(sampled(each, focus) for each in nodes[:2]), *nodes[2:]]
+    nodes = [sampled(each, focus) for each in nodes]
     if not all(("data" in n or n["kind"] in NUMBERS) and comparable(n, nodes[0]) for n in nodes):
         return None
     return [widen(to_array(each)).reshape(-1) + 0.0 for each in nodes]

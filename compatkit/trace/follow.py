@@ -1,303 +1,276 @@
-"""Compares two sides' steps as they arrive, keeping only the present value of each variable."""
+"""Walks through the steps of several runs together, and has the judge mark each new value."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
-import numpy as np
-
 from ..core.case import Case
-from ..core.messages import Node, Step
-from ..core.tensors import Tolerance, comparable, leaves, mismatch, to_array, widen
-from ..core.wire import is_inexact
-from ..judge import lines
+from ..core.messages import Node
+from ..core.tensors import comparable
+from ..judge import tracing
+from ..judge.tracing import MARKS, Deviation, Parting, SecondRuns
 from ..judge.training import shaped_like
-from ..views import wording
-from .layout import turned
 from .probes.instrument import Site
+from .probes.messages import GRAD, WEIGHTS, Key, Step
 
-MARKS = ("same", "drift", "inherited", "jump")
-"""In rising order; a line that runs many times keeps its highest."""
-
-_GROWTH = 100
-"""One line may grow a relative rounding error this much. More is a jump."""
-_Key = tuple[int, str]  # a frame's depth (-1 for modules' weights) and a name
+_Pairs = dict[Key, tuple[Node, Node]]
 
 
-class _Error(NamedTuple):
-    """How far apart the sides are on one value."""
+class Call(NamedTuple):
+    """A call on the way to a line."""
 
-    mark: str = "same"
-    relative: float = 0.0
-    absolute: float = 0.0
-    turned: bool = False
-    """Whether it comes from a weight that one side stores transposed."""
-
-
-@dataclass
-class Culprit:
+    function: str
     line: int
-    kind: str
-    """jump, drift, or flow (the sides run different code from here)."""
-    where: list[str]
-    """The calls and iterations that led here, outermost first."""
-    values: dict[str, tuple[Node, Node]] = field(default_factory=dict)
-    inputs: dict[str, Node] = field(default_factory=dict)
-    words: str = ""
 
 
-def _distance(a: Node, b: Node) -> tuple[float, float, float]:
-    """The largest relative and absolute gaps between two trees' floats, and their precision."""
-    relative = absolute = epsilon = 0.0
-    for (_, left), (_, right) in zip(leaves(a, ""), leaves(b, "")):
-        if left == right:
-            continue
-        dtype = left.get("dtype", "float32" if left["kind"] in ("float", "complex") else "")
-        if left["kind"] != right["kind"] or not is_inexact(dtype) or not comparable(left, right):
-            continue
-        x, y = to_array(left), to_array(right)
-        if found := mismatch(x, y, Tolerance()):
-            flat = x.reshape(-1)
-            parts = (np.abs(widen(flat[at : at + 2**18])) for at in range(0, flat.size, 2**18))
-            scale = max(float(part[np.isfinite(part)].max(initial=0)) for part in parts)
-            relative = max(relative, found.gap / (scale or found.gap))
-            absolute = max(absolute, found.gap)
-            epsilon = max(
-                epsilon, float(ml_dtypes.finfo(np.dtype(dtype.replace("x32", "x64"))).eps)
-            )
-    return relative, absolute, epsilon
+class Iteration(NamedTuple):
+    """An iteration, counted from 1, on the way to a line."""
+
+    number: int
+    line: int
+
+
+class Stop(NamedTuple):
+    """Why the rest of a program was not traced."""
+
+    reason: str
+    """tracer (which says why), weights (that could not be matched) or chance."""
+    data: dict[str, Any]
+
+
+class _Run:
+    """One run's steps, and the present value of each of its variables."""
+
+    def __init__(self, steps: Iterator[Step]) -> None:
+        self.steps = steps
+        self.values: dict[Key, Node] = {}
+
+    def keep_up_with(self, step: Step) -> None:
+        """Takes a second run one step on. Once it has gone another way, it has no values."""
+        own = next(self.steps, None)
+        if own and own["site"] == step["site"] and "stop" not in own:
+            self.values.update(_changes(own))
+        else:
+            self.steps, self.values = iter(()), {}
 
 
 class Follower:
-    def __init__(self, case: Case, names: tuple[str, str], sites: list[Site]) -> None:
-        self._case, self._names, self._sites = case, names, sites
-        self.marks: dict[int, str] = {}
-        self.first: dict[str, Culprit] = {}
-        """The first jump, drift and parting of the flow, in the order in which they came."""
-        self.stopped = ""
-        """Why the rest was not traced."""
-        self.ended_alone: Culprit | None = None
-        """Where one side went on after the other's steps had ended."""
-        self.wants_witnesses = False
-        """Whether a value was seen that only more runs can rule on."""
-        self.unsteady: set[str] = set()
-        self._witnesses: dict[int, dict[_Key, Node] | None] = {}
-        self._values: tuple[dict[_Key, Node], dict[_Key, Node]] = ({}, {})
-        self._errors: dict[_Key, _Error] = {}
-        self._iterations: dict[tuple[int, int], int] = {}
-        self._from_calls: dict[int, _Error] = {}
-        """By depth, the worst that the present line's calls made."""
-        self._last: tuple[int, Step] = (1, {})
+    """Marks a program's lines, keeping only the present values."""
 
-    def __call__(self, sides: list[Iterator[Step]]) -> None:
-        """After the two sides may come the same two in float64, and the reference once more."""
-        while not self.stopped and "flow" not in self.first:
-            a, b, *more = (next(side, None) for side in sides)
+    def __init__(self, case: Case, sites: list[Site], second_runs: SecondRuns) -> None:
+        self._case, self._sites, self._second_runs = case, sites, second_runs
+        self.marks: dict[int, str] = {}
+        self.partings: dict[str, Parting] = {}
+        """The first jump, drift and parting of the flow, in the order in which they came."""
+        self.ended: Parting | None = None
+        """Where one side went on after the other's steps had ended."""
+        self.stop: Stop | None = None
+        self.needs_more_runs = False
+        """Whether it has given up at a value that only another run can settle."""
+        self._runs: list[_Run] = []
+        self._deviations: dict[Key, Deviation] = {}
+        """Of the present values on which the sides are not identical."""
+        self._from_calls: dict[int, Deviation] = {}
+        """By depth, the worst that the present line's calls have made."""
+        self._iterations: dict[tuple[int, int], int] = {}
+        """By depth and the number of a loop's site, its present iteration."""
+        self._stack: list[tuple[str, int]] = []
+        self._last_line: tuple[int, list[tuple[str, int]]] = (1, [])
+        """The last line that both sides ran, and their stack there."""
+
+    def follow(self, runs: Sequence[Iterator[Step]]) -> None:
+        """Reads the steps of both sides, both in float64, and the repeated reference."""
+        self._runs = [_Run(steps) for steps in runs]
+        while not (self.stop or self.needs_more_runs or "flow" in self.partings):
+            a, b = (next(run.steps, None) for run in self._runs[:2])
             if a is None or b is None:
                 if step := a or b:
-                    self.ended_alone = Culprit(
-                        self._sites[step["site"]].line, "flow", self._where(step)
-                    )
+                    line, where = self._sites[step["site"]].line, self._where(step.get("stack", []))
+                    self.ended = Parting(line, "flow", "ended", where=where)
                 return
-            if reason := a.get("stop") or b.get("stop"):
-                place = self._case.place(self._sites[a["site"]].line)
-                self.stopped = f"not traced from {place} on: {reason}"
+            if why := a.get("stop") or b.get("stop"):
+                self.stop = Stop("tracer", {"line": self._sites[a["site"]].line, "why": why})
             elif a["site"] != b["site"] or len(a["stack"]) != len(b["stack"]):
-                self._part(a, b)
+                self.partings["flow"] = self._parting_of_ways(a, b)
             else:
-                self._witness(a, more)
                 self._step(a, b)
 
-    def _witness(self, step: Step, more: list[Step | None]) -> None:
-        """Keeps the present values of the other runs, for as long as they keep in step."""
-        for at, other in enumerate(more):
-            values = self._witnesses.setdefault(at, {})
-            if values is None or not other or other["site"] != step["site"] or "stop" in other:
-                self._witnesses[at] = None
-                continue
-            values.update({(depth, name): node for depth, name, node in other["changes"]})
-            if "value" in other:
-                values[_value_key(step)] = other["value"]
+    # Where the program is
 
-    def _part(self, a: Step, b: Step) -> None:
-        sites = [self._sites[step["site"]] for step in (a, b)]
-        line, where = self._last[0], self._where(self._last[1])
-        words = ", ".join(
-            f"{name} goes on to {self._case.place(s.line)}" for name, s in zip(self._names, sites)
-        )
-        for at, site in enumerate(sites):
-            if site.kind == "iteration":
-                line, where = site.line, self._where((a, b)[at])
-                stays, leaves_loop = self._names[at], self._names[1 - at]
-                words = f"{stays} starts another iteration, and {leaves_loop} leaves the loop"
-        self.first["flow"] = Culprit(line, "flow", where, words=words)
+    def _parting_of_ways(self, a: Step, b: Step) -> Parting:
+        for side, step in ((1, b), (0, a)):
+            if (site := self._sites[step["site"]]).kind == "iteration":
+                where = self._where(step["stack"])
+                return Parting(site.line, "flow", "loop", {"goes_on": side}, where)
+        line, stack = self._last_line
+        lines = [self._sites[step["site"]].line for step in (a, b)]
+        return Parting(line, "flow", "next-line", {"lines": lines}, self._where(stack))
 
-    def _where(self, step: Step) -> list[str]:
-        stack, parts = step.get("stack", []), []
-        for depth, (name, line) in enumerate(stack):
-            if depth and not name.startswith("<"):
-                parts.append(f"in {name}() called from {self._case.place(stack[depth - 1][1])}")
-            parts += (
-                f"iteration {count} of the loop at {self._case.place(self._sites[loop].line)}"
-                for (at, loop), count in sorted(self._iterations.items())
-                if at == depth and count and self._sites[loop].line <= line <= self._sites[loop].end
-            )
-        return parts if len(parts) <= 8 else [*parts[:4], "…", *parts[-3:]]
+    def _where(self, stack: list[tuple[str, int]]) -> list[Call | Iteration]:
+        where: list[Call | Iteration] = []
+        for depth, (function, line) in enumerate(stack):
+            if depth and not function.startswith("<"):  # as a comprehension's name does
+                where.append(Call(function, stack[depth - 1][1]))
+            for (at, number), count in sorted(self._iterations.items()):
+                loop = self._sites[number]
+                if at == depth and count and loop.line <= line <= loop.end:
+                    where.append(Iteration(count, loop.line))
+        return where
 
-    def _count(self, number: int, depth: int) -> None:
-        site = self._sites[number]
-        if site.kind == "loop":
+    def _move_to(self, step: Step) -> None:
+        """Forgets the frames that have returned, and counts an iteration that begins."""
+        if step["kept"] < len(self._stack):
+            tables: list[dict[Any, Any]] = [self._deviations, self._iterations]
+            for table in (*tables, *(run.values for run in self._runs)):
+                for key in [key for key in table if key[0] >= step["kept"]]:
+                    del table[key]
+        self._stack = step["stack"]
+        number, depth = step["site"], len(self._stack) - 1
+        if self._sites[number].kind == "loop":
             self._iterations[depth, number] = 0
-        elif site.kind == "iteration":
+        elif self._sites[number].kind == "iteration":
             loop = next(n for n in range(number, -1, -1) if self._sites[n].kind == "loop")
             self._iterations[depth, loop] = self._iterations.get((depth, loop), 0) + 1
 
+    def _maker(self, site: Site) -> tuple[Site, int]:
+        """Gives the site and depth that answer for a step. For arguments, that is the caller."""
+        depth = len(self._stack) - 1
+        if site.kind != "call" or not depth:
+            return site, depth
+        line = self._stack[-2][1]
+        around = (each for each in self._sites if each.line <= line <= each.end and each.calls)
+        return max(around, key=lambda each: each.line, default=site._replace(line=line)), depth - 1
+
+    # What one step has made
+
     def _step(self, a: Step, b: Step) -> None:
-        site, depth = self._sites[a["site"]], len(a["stack"]) - 1
-        tables: list[dict[Any, Any]] = [*self._values, self._errors, self._iterations]
-        for table in tables:
-            for stale in [key for key in table if key[0] >= a["kept"]]:
-                del table[stale]
-        self._count(a["site"], depth)
-        reader, reads_at = site, depth
-        if site.kind == "call" and depth:  # arguments that differ were made by the caller's line
-            reads_at, line = depth - 1, a["stack"][-2][1]
-            around = (s for s in self._sites if s.line <= line <= s.end and s.calls)
-            reader = max(around, key=lambda s: s.line, default=site._replace(line=line))
-        inputs = self._inputs(reader, reads_at)
-        before = {
-            key[1]: self._values[0][key]
-            for key in inputs
-            if key[0] >= 0 and self._values[0][key]["kind"] != "module"
-        }
+        self._move_to(a)
+        for run in self._runs[2:]:
+            run.keep_up_with(a)
+        site, depth = self._sites[a["site"]], len(self._stack) - 1
+        maker, makers_depth = self._maker(site)
+        changes = _changes(a), _changes(b)
+        pairs = self._paired(*changes)
+        if self.stop:
+            return
         from_calls = [self._from_calls.pop(at) for at in list(self._from_calls) if at >= depth]
-        carried = [*(self._errors.get(key, _Error()) for key in inputs), *from_calls]
-        worst = _worst(carried)
-
-        pairs = self._apply(a, b)
-        if "value" in a:
-            pairs[_value_key(a)] = a["value"], b["value"]
-        errors = {}
-        for key, (left, right) in pairs.items():
-            owner = self._errors.get((key[0], key[1].removesuffix(".grad")), _Error())
-            from_weights = reader.weights or worst.turned or owner.turned
-            if from_weights and key[0] >= 0 and (depth or "value" not in a):
-                pairs[key] = left, turned(left, right)
-            was_turned = pairs[key][1] is not right
-            errors[key] = self._judge(key, *pairs[key], worst)._replace(turned=was_turned)
-        self._errors.update(errors)
-        made = _worst(list(errors.values()))
+        apart = {key: pair for key, pair in pairs.items() if not _agree_plainly(key, *pair)}
+        made: dict[Key, Deviation] = {}
+        if apart:
+            read = (self._deviations.get(key) for key in self._inputs(maker, makers_depth))
+            given = tracing.worst([*filter(None, read), *from_calls])
+            made = self._deviations_of(apart, maker, given, is_result="value" in a and not depth)
+        worst = tracing.worst(made.values())
         if depth:
-            self._from_calls[depth - 1] = _worst([made, self._from_calls.get(depth - 1, _Error())])
-        if (
-            site.kind != "loop"
-            and (site.kind != "call" or made.mark != "same")
-            and not self.stopped
-        ):
-            self.marks[reader.line] = max(
-                made.mark, self.marks.get(reader.line, "same"), key=MARKS.index
-            )
-        if made.mark in ("jump", "drift") and made.mark not in self.first and not self.stopped:
-            values = {
-                pairs[key][0].get("label", key[1]): pairs[key]
-                for key, error in errors.items()
-                if error.mark == made.mark
-            }
-            where = self._where({"stack": a["stack"][: reads_at + 1]})
-            culprit = self.first[made.mark] = Culprit(reader.line, made.mark, where, values, before)
-            if reader is not site:
-                culprit.words = f"the arguments that it passes to {a['stack'][-1][0]}() differ"
-        if a.get("taken") != b.get("taken"):
-            sides = (f"{step['taken']} in {name}" for step, name in zip((a, b), self._names))
-            words = f"the condition is {wording.join(sides)}"
-            self.first["flow"] = Culprit(site.line, "flow", self._where(a), {}, before, words)
-        elif site.kind != "loop":
-            self._last = reader.line, a
+            earlier = self._from_calls.get(depth - 1, Deviation())
+            self._from_calls[depth - 1] = tracing.worst([worst, earlier])
 
-    def _inputs(self, site: Site, depth: int) -> list[_Key]:
-        """What a line reads: its frame's variables, else the globals; weights, via a module."""
-        known, roots = self._values[0], set(site.reads)
-        local = {_variable(name) for at, name in known if at == depth}
-        read = [
-            (at, name)
-            for at, name in known
-            if (root := _variable(name)) in roots and at == (depth if root in local else 0)
-        ]
-        if any(known[key]["kind"] == "module" for key in read):
-            read += [key for key in known if key[0] < 0 and _is_parameter(known[key], site)]
+        if site.kind != "loop" and (site.kind != "call" or worst.mark != "same"):
+            old_mark = self.marks.get(maker.line, "same")
+            self.marks[maker.line] = max(worst.mark, old_mark, key=MARKS.index)
+        if worst.mark in ("jump", "drift") and worst.mark not in self.partings:
+            values = {key: apart[key] for key, each in made.items() if each.mark == worst.mark}
+            self.partings[worst.mark] = self._parting(worst.mark, site, values)
+        if a.get("taken") != b.get("taken"):
+            self.partings["flow"] = self._parting("flow", site, {}, taken=[a["taken"], b["taken"]])
+        elif site.kind != "loop":
+            self._last_line = maker.line, self._stack
+
+        for key in pairs:
+            self._deviations.pop(key, None)
+        self._deviations.update(made)
+        for run, changed in zip(self._runs, changes):
+            run.values.update(changed)
+
+    def _paired(self, ours: dict[Key, Node], theirs: dict[Key, Node]) -> _Pairs:
+        """Gives both sides of all that has changed on either. Stops at a weight with no partner."""
+        pairs, unmatched = {}, []
+        for key, node in {**ours, **theirs}.items():
+            a = ours.get(key) or self._runs[0].values.get(key)
+            b = theirs.get(key) or self._runs[1].values.get(key)
+            if a and b:
+                pairs[key] = a, b
+            is_drawn_weight = key[0] == WEIGHTS and key[2] != GRAD and (a or node)["drawn"]
+            if is_drawn_weight and not (a and b and comparable(a, b)):
+                unmatched.append((a or node)["label"])
+        if unmatched:
+            self.stop = Stop("weights", {"names": unmatched})
+        return pairs
+
+    def _inputs(self, site: Site, depth: int) -> list[Key]:
+        """Gives what a line reads: its frame's variables, else globals, and a module's weights."""
+        values = self._runs[0].values
+        local = {variable for at, variable, _ in values if at == depth}
+        wanted = {(depth if variable in local else 0, variable) for variable in site.reads}
+        read = [key for key in values if key[:2] in wanted]
+        if any(values[key]["kind"] == "module" for key in read):
+            # Buffers and gradients count only for a line that writes, as `step()` does.
+            weights = (key for key in values if key[0] == WEIGHTS)
+            read += [key for key in weights if site.writes or values[key].get("requires_grad")]
         return read
 
-    def _apply(self, a: Step, b: Step) -> dict[_Key, tuple[Node, Node]]:
-        """Updates the present values, and gives both sides of all that changed on either."""
-        left, right = self._values
-        changed: dict[_Key, None] = {}
-        for values, step in ((left, a), (right, b)):
-            for depth, name, node in step["changes"]:
-                values[depth, name], changed[depth, name] = node, None
-        weights = {key: left.get(key) or right[key] for key in changed if key[0] < 0}
-        unmatched = [
-            weight["label"]
-            for key, weight in weights.items()
-            if weight["drawn"]
-            and not key[1].startswith("grad of ")
-            and (key not in left or key not in right or not comparable(left[key], right[key]))
-        ]
-        if unmatched:
-            self.stopped = f"these weights could not be matched: {wording.join(unmatched)}"
-        return {key: (left[key], right[key]) for key in changed if key in left and key in right}
+    def _deviations_of(
+        self, pairs: _Pairs, maker: Site, given: Deviation, is_result: bool
+    ) -> dict[Key, Deviation]:
+        """Has each pair ruled on. One that holds a weight is put in the reference's layout."""
+        made = {}
+        for key, (a, b) in pairs.items():
+            in_float64, repeated = self._in_second_runs(key)
+            tensor = self._deviations.get((*key[:2], ""), Deviation())  # if this is its gradient
+            holds_weights = maker.takes_weights or given.is_transposed or tensor.is_transposed
+            if key[0] == WEIGHTS:
+                pairs[key] = a, shaped_like(b, a)
+            elif holds_weights and not is_result:
+                pairs[key] = a, tracing.in_layout_of(a, b)
+            is_transposed = key[0] != WEIGHTS and pairs[key][1] is not b
+            if is_transposed and in_float64:
+                in_float64 = in_float64[0], tracing.in_layout_of(*in_float64)
+            value = tracing.Value(*pairs[key], in_float64, repeated)
+            deviation = tracing.rule_on_value(self._case, value, self._second_runs, given)
+            if deviation is None:
+                self.needs_more_runs = True
+                return {}
+            made[key] = deviation._replace(is_transposed=is_transposed)
+        return made
 
-    def _judge(self, key: _Key, a: Node, b: Node, carried: _Error) -> _Error:
-        if a == b or (
-            a["kind"] == "tensor" and all(a.get(k) == b.get(k) for k in ("data", "dtype", "shape"))
-        ):
-            return _Error()
-        if (
-            "drawn" in a
-            and {a["kind"], b["kind"]} == {"None", "tensor"}
-            and not any(a.get("data") or b["data"])
-        ):
-            return _Error()  # no gradient and a zero gradient
-        others = [(self._witnesses.get(at) or {}).get(key) for at in range(3)]
-        if others[0] and others[1] and b is not self._values[1].get(key, b):
-            others[1] = turned(others[0], others[1])
-        ruling = lines.rule(self._case, a, shaped_like(b, a) if key[0] < 0 else b, *others)
-        self.wants_witnesses |= ruling.is_open
-        if ruling.unsteady:
-            self.unsteady.add(key[1])
-        relative, absolute, epsilon = _distance(a, b) if ruling.numeric else (np.inf, np.inf, 0)
-        if not ruling.differs:
-            return _Error("same", relative, absolute) if ruling.numeric else _Error()
-        if carried.mark in ("jump", "inherited"):
-            return _Error("inherited", relative, absolute)
-        # Whether it differs is settled. This only tells a line that makes a gap from one that
-        # widens the gap that it was given.
-        small = relative <= _GROWTH * max(carried.relative, epsilon) and relative < 0.5
-        grown = ruling.numeric and carried.absolute and (small or absolute <= 10 * carried.absolute)
-        return _Error("drift" if grown or ruling.is_precision else "jump", relative, absolute)
+    def _in_second_runs(self, key: Key) -> tuple[tuple[Node, Node] | None, Node | None]:
+        """Gives a value on both sides in float64, and in the repeated run."""
+        wide_a, wide_b, repeated = (run.values.get(key) for run in self._runs[2:])
+        return (wide_a, wide_b) if wide_a and wide_b else None, repeated
+
+    def _parting(self, kind: str, site: Site, pairs: _Pairs, **data: Any) -> Parting:
+        maker, depth = self._maker(site)
+        reason = "condition" if kind == "flow" else "values"
+        if maker is not site:
+            reason, data = "arguments", {"function": self._stack[-1][0]}
+        read = {key: self._runs[0].values[key] for key in self._inputs(maker, depth)}
+        inputs = {
+            _name(key, node): node
+            for key, node in read.items()
+            if key[0] != WEIGHTS and node["kind"] != "module"
+        }
+        values = {_name(key, pair[0]): pair for key, pair in pairs.items()}
+        where = self._where(self._stack[: depth + 1])
+        return Parting(maker.line, kind, reason, data, where, values, inputs)
 
 
-def _variable(name: str) -> str:
-    """The variable whose attribute or part this names."""
-    return name.partition(".")[0].partition("[")[0]
+def _changes(step: Step) -> dict[Key, Node]:
+    """Gives the new values of a step, with what it returns."""
+    changes = dict(step["changes"])
+    if "value" in step:
+        depth = len(step["stack"]) - 1
+        changes[depth, "returned value" if depth else "result", ""] = step["value"]
+    return changes
 
 
-def _value_key(step: Step) -> _Key:
-    depth = len(step["stack"]) - 1
-    return depth, "returned value" if depth else "result"
+def _agree_plainly(key: Key, a: Node, b: Node) -> bool:
+    return tracing.are_identical(a, b) or (key[0] == WEIGHTS and tracing.are_zero_and_none(a, b))
 
 
-def _is_parameter(weight: Node, site: Site) -> bool:
-    """Buffers and gradients count as a line's inputs only if it writes, as `step()` does."""
-    return site.writes or bool(weight.get("requires_grad"))
-
-
-def _worst(errors: list[_Error]) -> _Error:
-    return _Error(
-        max((error.mark for error in errors), key=MARKS.index, default="same"),
-        max((error.relative for error in errors), default=0),
-        max((error.absolute for error in errors), default=0),
-        any(error.turned for error in errors),
-    )
+def _name(key: Key, node: Node) -> str:
+    """Gives the name by which the user knows a value."""
+    depth, variable, member = key
+    if depth != WEIGHTS:
+        return variable + member
+    return f"grad of {node['label']}" if member == GRAD else node["label"]

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..comparison import Comparison
-from ..core.observation import Observation
 from ..core.tensors import NUMBERS
-from ..fix.port import Fix
-from ..judge.diff import at_first_sight
-from ..judge.verdicts import of_a_trace
+from ..judge import tracing
+from ..judge.tracing import Parting
 from ..views import wording
 from ..views.blocks import Banner, Block, Gap, Line, Listing, Sentence
 from ..views.headline import headline
@@ -18,10 +16,13 @@ from ..views.panes import value_pane
 from ..views.picture import Picture, picture
 from ..views.reasons import worded
 from ..views.report import VerdictReport
-from .follow import Culprit, Follower
+from .follow import Call, Follower, Stop
 from .probes.instrument import Site
 
-_LOOK = {
+if TYPE_CHECKING:
+    from ..fix.port import Fix
+
+_LOOKS = {
     "same": ("=", "agrees", ""),
     "drift": ("≈", "rounding drift", "inconclusive"),
     "jump": ("≠", "a fresh difference", "differs"),
@@ -29,7 +30,8 @@ _LOOK = {
     "flow": ("Y", "control flow parts", "differs"),
     "error": ("!", "one side stops", "loud"),
 }
-_MAX_LINES = 120
+"""Each mark's glyph, its words in the legend, and the kind of verdict whose colour it has."""
+_MAX_LINES, _MAX_WHERE, _MAX_INPUTS = 120, 8, 3
 
 
 class Trace(VerdictReport):
@@ -40,168 +42,146 @@ class Trace(VerdictReport):
     def __init__(self, comparison: Comparison, follower: Follower, sites: list[Site]) -> None:
         self.comparison = comparison
         """The whole program's results, as `compare` gives them."""
+        statements = [(s.line, s.end) for s in sites if s.kind in ("statement", "value")]
+        found = list(follower.partings.values())
+        self._partings = tracing.with_the_ending(found, comparison, follower.ended, statements)
+        self._culprit = culprit = tracing.to_blame(self._partings)
+        self._stop = follower.stop
+        self.verdict = tracing.verdict(comparison, bool(culprit), bool(self._stop))
         self.marks = dict(follower.marks)
         """By line: same, drift, jump, inherited, flow or error."""
-        self._stopped = follower.stopped
-        found = list(follower.first.values())
-        if failure := self._failure(follower, sites):
-            found = [each for each in found if each.kind != "flow" or each.line != failure.line]
-            found.append(failure)
-        for each in found:
+        for each in self._partings:
             if each.kind in ("flow", "error") and self.marks.get(each.line) != "jump":
                 self.marks[each.line] = each.kind
-        # Drift is the culprit only if nothing worse follows, or if it is what parts the flow.
-        worse = [each for each in found if each.kind in ("jump", "error")]
-        flow_first = found and found[0].kind == "flow"
-        self._culprit = next(iter(found if flow_first else worse or found), None)
-        self._others = [each for each in found if each is not self._culprit]
-        self.line = self._culprit.line if self._culprit else None
+        self.line = culprit.line if culprit else None
         """The first line after which the sides differ, counted from 1; None if there is none."""
-        self.kind = self._culprit.kind if self._culprit else None
+        self.kind = culprit.kind if culprit else None
         """jump, drift, flow or error."""
-        self.where = self._culprit.where if self._culprit else []
+        self.where = self._where(culprit) if culprit else []
         """The calls and loop iterations that led to `line`."""
-        self.verdict = of_a_trace(comparison.verdict, bool(self._culprit), bool(self._stopped))
-        self.culprit = self._compare_at(self._culprit) if self._culprit else None
+        self.culprit = comparison if culprit else None
         """The Comparison of what `line` made."""
-
-    def _failure(self, follower: Follower, sites: list[Site]) -> Culprit | None:
-        """Where one side raised, crashed or hung and the other did not."""
-        aspects, (first, second) = self.comparison.aspects, self.comparison.observations
-        alone = follower.ended_alone
-        if not {"accepts", "raises", "missing", "crash", "hang"} & set(aspects):
-            return alone if alone and first.result and second.result else None
-        error = (
-            first.error
-            if "accepts" in aspects
-            else None
-            if {"crash", "hang"} & set(aspects)
-            else second.error
-        )
-        line = (error["line"] if error else None) or (alone.line if alone else None)
-        if not line and (error := first.error or second.error):
-            line = error["line"]
-        if line is None:
-            return None
-        around = [
-            site.line
-            for site in sites
-            if site.line <= line <= site.end and site.kind in ("statement", "value")
-        ]
-        line = max(around, default=line)
-        where = alone.where if alone and alone.line == line else []
-        return Culprit(line, "error", where, words=headline(self.comparison).partition(": ")[2])
-
-    def _compare_at(self, culprit: Culprit) -> Comparison:
-        if not culprit.values:
-            return self.comparison
-        sides = [
-            Observation(
-                seen.target,
-                "returned",
-                result={"kind": "None", "value": None},
-                variables={name: pair[at] for name, pair in culprit.values.items()},
-                version=seen.version,
-                used_gpu=True,
-                computed=True,
-            )
-            for at, seen in enumerate(self.comparison.observations)
-        ]
-        case = self.comparison.case.replace(grad=False, inputs=None, remarks=())
-        shown = at_first_sight(case, sides)
-        if shown.verdict != "differs":  # it is within the tolerance, and yet no rounding
-            shown = at_first_sight(case.replace(rtol=0, atol=0), sides)
-        return Comparison.of(worded(shown))
+        if culprit and culprit.values:
+            self.culprit = Comparison.of(worded(tracing.record_at(culprit, comparison)))
 
     def fix(self, partial: bool = False) -> Fix | None:
         """`Comparison.fix` for the whole program."""
         return self.comparison.fix(partial)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Gives what was found as plain data, with the whole program's comparison."""
+        names = "verdict", "line", "kind", "where", "marks"
+        fields = {name: getattr(self, name) for name in names}
+        return {**fields, "summary": self._title(), "comparison": self.comparison.to_dict()}
+
+    def blocks(self) -> Iterator[Block]:
+        is_loud = self.kind == "error" and not self.comparison.silent
+        yield Banner("loud" if is_loud else self.verdict, self._title())
+        yield Listing(self._listing())
+        used = (look for mark, look in _LOOKS.items() if mark in self.marks.values())
+        yield Sentence("   ".join(f"{glyph} {words}" for glyph, words, _ in used))
+        yield from map(Sentence, self._remarks())
+        yield Gap()
+        yield from self._picture().blocks()
+
     def _what_differs(self) -> list[int]:
         return [self.line] if self.line else []
 
-    def to_dict(self) -> dict[str, Any]:
-        fields = {
-            name: getattr(self, name) for name in ("verdict", "line", "kind", "where", "marks")
-        }
-        return {**fields, "summary": self._title(), "comparison": self.comparison.to_dict()}
-
-    def _sentence(self, culprit: Culprit) -> str:
-        names = wording.join(culprit.values) if culprit.values else ""
-        what = culprit.words or (
-            f"{names} {'differs' if len(culprit.values) == 1 else 'differ'}"
-            if culprit.kind == "jump"
-            else f"rounding drift in {names} grows past the tolerance"
-            if culprit.values
-            else "one side goes on after the other has ended"
-        )
-        place = self.comparison.case.place(culprit.line)
-        flow = "control flow parts; " if culprit.kind == "flow" else ""
-        where = f" ({', '.join(culprit.where)})" if culprit.where else ""
-        return f"{place}{where}: {flow}{what}"
+    # Sentences
 
     def _title(self) -> str:
         if self._culprit:
             return f"the sides part at {self._sentence(self._culprit)}"
         if self.verdict == "same" and not self.comparison.observations[0].error:
             return "same: the sides agree after every line"
-        if self._stopped and self.verdict == "inconclusive":
-            return f"inconclusive: {self._stopped}"
+        if self._stop and self.verdict == "inconclusive":
+            return f"inconclusive: {self._why_stopped(self._stop)}"
         return f"no traced line differs; at the end, {headline(self.comparison)}"
 
-    def _kind(self) -> str:
-        is_loud = self.kind == "error" and not self.comparison.silent
-        return "loud" if self.verdict == "differs" and is_loud else self.verdict
-
-    def _remarks(self) -> list[str]:
-        remarks = [f"Also, {self._sentence(each)}" for each in self._others]
-        remarks += [f"Then {self._stopped}"] * (
-            bool(self._stopped) and self._stopped not in self._title()
-        )
+    def _remarks(self) -> Iterator[str]:
+        for each in self._partings:
+            if each is not self._culprit:
+                yield f"Also, {self._sentence(each)}"
+        if self._stop and self.verdict != "inconclusive":
+            yield f"Then {self._why_stopped(self._stop)}"
         if self._culprit and self.comparison.verdict == "same":
-            remarks.append("The final results agree all the same.")
-        return remarks
+            yield "The final results agree all the same."
+
+    def _place(self, line: int) -> str:
+        return self.comparison.case.place(line)
+
+    def _where(self, parting: Parting) -> list[str]:
+        parts = [
+            f"in {each.function}() called from {self._place(each.line)}"
+            if isinstance(each, Call)
+            else f"iteration {each.number} of the loop at {self._place(each.line)}"
+            for each in parting.where
+        ]
+        return parts if len(parts) <= _MAX_WHERE else [*parts[:4], "…", *parts[-3:]]
+
+    def _sentence(self, parting: Parting) -> str:
+        where = f" ({', '.join(self._where(parting))})" if parting.where else ""
+        flow = "control flow parts; " if parting.kind == "flow" else ""
+        return f"{self._place(parting.line)}{where}: {flow}{self._what_happens(parting)}"
+
+    def _what_happens(self, parting: Parting) -> str:
+        sides, data = [seen.target for seen in self.comparison.observations], parting.data
+        match parting.reason:
+            case "values" if parting.kind == "drift":
+                return f"rounding drift in {wording.join(parting.values)} grows past the tolerance"
+            case "values":
+                verb = "differs" if len(parting.values) == 1 else "differ"
+                return f"{wording.join(parting.values)} {verb}"
+            case "arguments":
+                return f"the arguments that it passes to {data['function']}() differ"
+            case "condition":
+                outcomes = (f"{taken} in {side}" for side, taken in zip(sides, data["taken"]))
+                return f"the condition is {wording.join(outcomes)}"
+            case "loop":
+                stays, leaves = sides[data["goes_on"]], sides[1 - data["goes_on"]]
+                return f"{stays} starts another iteration, and {leaves} leaves the loop"
+            case "next-line":
+                places = zip(sides, map(self._place, data["lines"]))
+                return ", ".join(f"{side} goes on to {place}" for side, place in places)
+            case "error":
+                return headline(self.comparison).partition(": ")[2]
+        return "one side goes on after the other has ended"
+
+    def _why_stopped(self, stop: Stop) -> str:
+        if stop.reason == "weights":
+            return f"these weights could not be matched: {wording.join(stop.data['names'])}"
+        if stop.reason == "chance":
+            return f"the sides part at {self._place(stop.data['line'])}, but chance may be why"
+        return f"not traced from {self._place(stop.data['line'])} on: {stop.data['why']}"
+
+    # Pictures
 
     def _listing(self) -> list[Line]:
-        """The code around the culprit: each line's text, with its number and mark, and colour."""
+        """Gives the code around the culprit, each line with its number and mark."""
         lines = self.comparison.code.rstrip().split("\n")
         start = max(min((self.line or 0) - _MAX_LINES // 2, len(lines) - _MAX_LINES), 0)
-        rows: list[Line] = []
+        listed: list[Line] = []
         for number, line in enumerate(lines[start : start + _MAX_LINES], start + 1):
-            glyph, _, colour = _LOOK.get(self.marks.get(number, ""), (" ", "", ""))
-            shown = self.comparison.case.shown_line(number)
-            row = f"{'→' if number == self.line else ' '}{shown:3} {glyph} {line}"
-            if rows or line.strip():
-                rows.append(Line(wording.shorten(row.rstrip(), 200), colour, number == self.line))
-        return rows
-
-    def _legend(self) -> str:
-        used = set(self.marks.values())
-        return "   ".join(
-            f"{glyph} {words}" for mark, (glyph, words, _) in _LOOK.items() if mark in used
-        )
+            glyph, _, kind = _LOOKS.get(self.marks.get(number, ""), (" ", "", ""))
+            arrow = "→" if number == self.line else " "
+            text = f"{arrow}{self.comparison.case.shown_line(number):3} {glyph} {line}".rstrip()
+            if listed or line.strip():
+                listed.append(Line(wording.shorten(text, 200), kind, bold=number == self.line))
+        return listed
 
     def _picture(self) -> Picture:
-        shown = picture(self.culprit or self.comparison)
-        if self._culprit and self._culprit.values:
-            shown.headline = (
-                f"after {self.comparison.case.place(self._culprit.line)}, {shown.headline}"
-            )
-        elif self._culprit and self._culprit.kind == "flow":
+        """Shows what the culprit read and made, or else the whole program's results."""
+        shown, culprit = picture(self.culprit or self.comparison), self._culprit
+        if culprit and culprit.values:
+            shown.headline = f"after {self._place(culprit.line)}, {shown.headline}"
+        elif culprit and culprit.kind == "flow":
             shown.headline = f"at the end, {shown.headline}"
-        inputs = self._culprit.inputs if self._culprit else {}
-        for name, node in [pair for pair in inputs.items() if "data" in pair[1]][:3]:
-            shown.above.append(pane := value_pane(node, budget=32))
+        inputs = culprit.inputs if culprit else {}
+        for name in [name for name, node in inputs.items() if "data" in node][:_MAX_INPUTS]:
+            pane = value_pane(inputs[name], budget=32)
             pane.heading = f"the line reads {name}: {pane.heading}"
-        plain = [
-            f"{name} = {wording.plain(n)}" for name, n in inputs.items() if n["kind"] in NUMBERS
-        ]
-        shown.caption = wording.shorten(", ".join(plain), 300)
+            shown.above.append(pane)
+        numbers = (name for name, node in inputs.items() if node["kind"] in NUMBERS)
+        caption = ", ".join(f"{name} = {wording.plain(inputs[name])}" for name in numbers)
+        shown.caption = wording.shorten(caption, 300)
         return shown
-
-    def blocks(self) -> Iterator[Block]:
-        yield Banner(self._kind(), self._title())
-        yield Listing(self._listing())
-        yield from map(Sentence, [self._legend(), *self._remarks()])
-        yield Gap()
-        yield from self._picture().blocks()

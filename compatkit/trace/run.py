@@ -1,7 +1,9 @@
-"""`trace`: the first line of a program after which the frameworks part."""
+"""`trace`: finds the first line of a program after which the frameworks differ."""
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..comparison import Comparison
@@ -9,14 +11,22 @@ from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.messages import Setup
 from ..core.observation import Observation
-from ..core.targets import DEFAULT, Targets, labels
+from ..core.syntax import parse
+from ..core.targets import DEFAULT, Targets
+from ..judge import float64, tracing
 from ..judge.fairness import Ask
+from ..judge.tracing import SecondRuns
 from ..preparing.make import make_case
-from ..preparing.snippets import parse
 from ..running.runner import run_in_step, settle
-from .follow import Follower
+from .follow import Follower, Stop
 from .probes.instrument import Site, instrument
+from .probes.messages import Step
 from .report import Trace
+
+_MOST_BYTES = 2**26
+"""The steps of one run are kept for replaying only if they take less memory than this."""
+_BYTES_PER_VALUE = 1000
+"""About what a value takes beside its data."""
 
 
 def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trace:
@@ -25,40 +35,96 @@ def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trac
     The options are those of `compare`. A hand-written side must match statement for statement.
     """
     case = make_case(code, targets, **options)
+    sites = _sites(case)
+    follower, observations, second = _follow(case, {}, sites)
+    if any(seen.clock for seen in observations):  # the judge starts from the real clock
+        observations = run_in_step([(Ask(case, {}), at) for at in (0, 1)], None, lambda _: None)
+    record, setup = settle(case, observations)
+    # A trace has the shared clock already, and sees the variables of functions anyway.
+    if record.case is not case or setup.keys() - {"clock", "dropped"}:
+        setup.pop("dropped", None)
+        follower, _, second = _follow(record.case, setup, sites)
+    if follower.partings and tracing.may_be_chance(record, second):
+        follower.stop = Stop("chance", {"line": next(iter(follower.partings.values())).line})
+        follower.partings.clear()
+    return Trace(Comparison.of(record), follower, sites)
+
+
+def _sites(case: Case) -> list[Site]:
+    """Gives the places of the probes. Raises UsageError if the case cannot be traced."""
     if len(case.targets) != 2 or any(t.route in ("static", "convert") for t in case.targets):
         raise UsageError(
             "trace needs exactly two targets that run the code line by line; "
             "paddle:static and paddle:convert do not"
         )
     trees = [parse(case.code_for(target)) for target in case.targets]
-    sites = [instrument(tree) if tree else [] for tree in trees]
-    if all(trees) and [site.kind for site in sites[0]] != [site.kind for site in sites[1]]:
+    ours, theirs = (instrument(tree) if tree else [] for tree in trees)
+    if all(trees) and [site.kind for site in ours] != [site.kind for site in theirs]:
         raise UsageError("to be traced, a hand-written side must match statement for statement")
-    follower, observations = _follow(case, {"clock": True}, sites[0])
-    if any(seen.clock for seen in observations):  # the judge starts from the real one
-        observations = run_in_step([(Ask(case, {}), at) for at in (0, 1)], None, lambda _: None)
-    record, setup = settle(case, observations)
-    setup.pop("dropped", None)  # a trace sees those values anyway
-    is_open = follower.wants_witnesses or follower.first
-    if record.case is not case or setup.keys() - {"clock"} or is_open:
-        follower, seen = _follow(record.case, {**setup, "clock": True}, sites[0], witnesses=True)
-        # One witness may well repeat the toss of a coin. The judge has asked more often.
-        if seen[-1].entropy and follower.first and record.verdict != "differs":
-            place = case.place(next(iter(follower.first.values())).line)
-            follower.first.clear()
-            follower.stopped = f"the sides part at {place}, but chance may be why"
-    return Trace(Comparison.of(record), follower, sites[0])
+    return ours
+
+
+class _TracedRun:
+    """One run of one side. If its steps are few, they are kept, so that it is made only once."""
+
+    def __init__(self, case: Case, side: int, setup: Setup) -> None:
+        self.ask, self.side = Ask(case, setup), side
+        self.seen: Observation
+        self.kept: list[Step] | None = None
+
+    def keeping(self, steps: Iterator[Any]) -> Iterator[Step]:
+        kept, size = [], 0
+        for step in steps:
+            size += step.get("size", 0) + _BYTES_PER_VALUE * (1 + len(step.get("changes", ())))
+            kept.append(step)
+            if size > _MOST_BYTES:
+                kept.clear()
+            yield step
+        self.kept = kept if size <= _MOST_BYTES else None
 
 
 def _follow(
-    case: Case, setup: Setup, sites: list[Site], witnesses: bool = False
-) -> tuple[Follower, list[Observation]]:
-    """The witnesses tell rounding and chance from a difference, line by line."""
-    runs = [(Ask(case, setup), at) for at in (0, 1)]
-    if witnesses:
-        runs += [(Ask(case, {**setup, "precision": "float64"}), at) for at in (0, 1)]
-        runs.append((Ask(case, {**setup, "salt": 1}), 0))
-    first, second = labels(case.targets)
-    follower = Follower(case, (first, second), sites)
-    tool = {"name": "trace.probes.lines", "seconds": case.timeout}
-    return follower, run_in_step(runs, lambda case, at: tool, follower)
+    case: Case, setup: Setup, sites: list[Site]
+) -> tuple[Follower, list[Observation], list[Observation]]:
+    """Traces both sides, with second runs if a line needs them, as `compare` does for a result.
+
+    Gives the follower, the observations of the two plain runs, and those of the second runs.
+    """
+    setup = {**setup, "clock": True}
+    plain = [_TracedRun(case, side, setup) for side in (0, 1)]
+    follower = _play(Follower(case, sites, SecondRuns()), [*plain, None, None, None])
+    observations = [run.seen for run in plain]
+    if not (follower.needs_more_runs or follower.partings):
+        return follower, observations, []
+
+    # With other addresses and entropy too, these runs mostly rule out chance as well as rounding.
+    wide = [_TracedRun(case, side, {**setup, **float64.SETUP}) for side in (0, 1)]
+    follower = _play(Follower(case, sites, SecondRuns(in_float64=True)), [*plain, *wide, None])
+    second = [run.seen for run in wide]
+    is_void = any(seen.status == "unchecked" for seen in second)
+    if follower.needs_more_runs or is_void or any(s.entropy or s.halves for s in second):
+        repeated = _TracedRun(case, 0, {**setup, "salt": 1})
+        known = SecondRuns(True, True, float64.halves_of(*second))
+        runs = [*plain, *((None, None) if is_void else wide), repeated]
+        follower = _play(Follower(case, sites, known), runs)
+        second.append(repeated.seen)
+    return follower, observations, second
+
+
+def _play(follower: Follower, runs: Sequence[_TracedRun | None]) -> Follower:
+    """Gives the follower each run's steps: kept ones, or those of a run that starts now."""
+    starting = [run for run in runs if run and run.kept is None]
+
+    def follow(streams: list[Iterator[Any]]) -> None:
+        live = {run: run.keeping(steps) for run, steps in zip(starting, streams)}
+        follower.follow([live.get(run, iter(run.kept or ())) if run else iter(()) for run in runs])
+        for _ in itertools.zip_longest(*live.values()):  # the next follower may read further
+            pass
+
+    def tool(case: Case, side: int) -> dict[str, Any]:
+        return {"name": "trace.probes.lines", "seconds": case.timeout}
+
+    observations = run_in_step([(run.ask, run.side) for run in starting], tool, follow)
+    for run, seen in zip(starting, observations):
+        run.seen = seen
+    return follower

@@ -5,112 +5,129 @@ from __future__ import annotations
 import ast
 from typing import Any, NamedTuple
 
+PROBE = "__probe__"
+"""The function that instrumented code calls, with a site's number and perhaps a value."""
+
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr)
-_WRITERS = ("backward", "step", "zero_grad", "clear_grad", "set_value", "load_state_dict")
-_WEIGHTS = ("weight", "parameters", "named_parameters", "state_dict", "param_groups")
+_WRITING_METHODS = ("backward", "step", "zero_grad", "clear_grad", "set_value", "load_state_dict")
+_WEIGHT_GETTERS = ("weight", "parameters", "named_parameters", "state_dict", "param_groups")
 
 
 class Site(NamedTuple):
+    """The place of one probe, and what the code there may do."""
+
     kind: str
     """statement, value (returned, or the program's result), branch, call, loop or iteration."""
     line: int
     end: int
-    reads: tuple[str, ...]
+    reads: frozenset[str]
     mentions: frozenset[str]
+    """The variables that it reads or sets."""
     calls: bool
     writes: bool
-    """Whether it may change a tensor in place."""
-    weights: bool
+    """Whether it looks like a write in place. The tracer also notices those that do not."""
+    takes_weights: bool
     """Whether it takes weights out of a module."""
 
 
-def _writes(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        name = str(getattr(node.func, "attr", getattr(node.func, "id", "")))
-        in_place = name.endswith("_") and not name.endswith("__") or name in _WRITERS
-        return in_place or any(keyword.arg in ("out", "inplace") for keyword in node.keywords)
-    stores = isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store)
-    return stores or isinstance(node, ast.AugAssign)
+def instrument(tree: ast.Module) -> list[Site]:
+    """Rewrites `tree` to call `PROBE`, and gives the sites by their numbers."""
+    instrumenter = _Instrumenter(tree.body[-1] if tree.body else None)
+    tree.body = instrumenter.block(tree.body)
+    ast.fix_missing_locations(tree)
+    return instrumenter.sites
 
 
 class _Instrumenter:
-    def __init__(self) -> None:
+    def __init__(self, last_statement: ast.stmt | None) -> None:
         self.sites: list[Site] = []
+        self._last_statement = last_statement
 
-    def probe(self, kind: str, statement: Any, parts: list[Any], value: Any = None) -> ast.Call:
-        nodes = [node for part in parts for node in ast.walk(part)]
-        names = [node for node in nodes if isinstance(node, ast.Name)]
-        reads = [
-            n.id
-            for n in names
-            if isinstance(n.ctx, ast.Load) or isinstance(statement, ast.AugAssign)
-        ]
-        self.sites.append(
-            Site(
-                kind,
-                statement.lineno,
-                statement.end_lineno,
-                tuple(dict.fromkeys(reads)),
-                frozenset(name.id for name in names),
-                any(isinstance(node, ast.Call) for node in nodes),
-                any(map(_writes, nodes)),
-                any(getattr(node, "attr", "") in _WEIGHTS for node in nodes),
-            )
-        )
-        arguments: list[Any] = [ast.Constant(len(self.sites) - 1), *([value] if value else [])]
-        call = ast.Call(ast.Name("__probe__", ast.Load()), arguments, [])
-        return ast.copy_location(call, value or statement)
+    def block(self, statements: list[ast.stmt], in_class: bool = False) -> list[ast.stmt]:
+        return [each for node in statements for each in self._statement(node, in_class)]
 
-    def after(self, kind: str, statement: ast.stmt, *parts: Any) -> ast.stmt:
-        return ast.copy_location(ast.Expr(self.probe(kind, statement, list(parts))), statement)
+    def _statement(self, node: Any, in_class: bool) -> list[ast.stmt]:
+        """Gives a statement with its probes before, inside and after it."""
+        before, entry, after = [], [], []
+        if isinstance(node, (ast.For, ast.While)):
+            before.append(self._probe_statement("loop", node))
+        if isinstance(node, (ast.If, ast.While)):
+            node.test = self._probe_value("branch", node, node.test)
 
-    def block(self, statements: list[Any], probed: bool = True, top: bool = False) -> list[Any]:
-        out: list[Any] = []
-        for node in statements:
-            loop = isinstance(node, (ast.For, ast.While))
-            out += [self.after("loop", node), node] if loop else [node]
-            first = []
-            if isinstance(node, (ast.If, ast.While)):
-                node.test = self.probe("branch", node, [node.test], node.test)
-            if isinstance(node, ast.For):
-                first = [self.after("iteration", node, node.target, node.iter)]
-            elif loop:
-                first = [self.after("iteration", node)]
-            elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-                first = [self.after("call", node)]
-            elif isinstance(node, ast.Return) or (
-                top and node is statements[-1] and isinstance(node, ast.Expr)
-            ):
-                if node.value:
-                    vars(node)["original"] = node.value  # see Program.compile
-                    node.value = self.probe("value", node, [node.value], node.value)
-            elif isinstance(given := getattr(node, "value", None), ast.Yield) and given.value:
-                given.value = self.probe("value", node, [given.value], given.value)
-            elif probed and _is_bare(node):
-                node.value = self.probe("statement", node, [node.value], node.value)
-            elif probed and isinstance(node, _SIMPLE) and not _is_docstring(node):
-                out.append(self.after("statement", node, node))
-            for owner in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-                for field in ("body", "orelse", "finalbody"):
-                    if inner := getattr(owner, field, None):
-                        setattr(owner, field, self.block(inner, not isinstance(node, ast.ClassDef)))
-            if first:
-                node.body[_is_docstring(node.body[0]) : _is_docstring(node.body[0])] = first
-        return out
+        if isinstance(node, ast.For):
+            entry.append(self._probe_statement("iteration", node, node.target, node.iter))
+        elif isinstance(node, ast.While):
+            entry.append(self._probe_statement("iteration", node))
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            entry.append(self._probe_statement("call", node))
+        elif self._gives_a_result(node):
+            node.value = self._probe_value("value", node, node.value)
+        elif isinstance(given := getattr(node, "value", None), ast.Yield) and given.value:
+            given.value = self._probe_value("value", node, given.value)
+        elif isinstance(node, _SIMPLE) and not (in_class or _is_docstring(node)):
+            if isinstance(node, ast.Expr) and not _is_a_write(node.value):
+                node.value = self._probe_value("statement", node, node.value)
+            else:
+                after.append(self._probe_statement("statement", node, node))
+
+        self._blocks_in(node)
+        if entry:
+            node.body.insert(1 if _is_docstring(node.body[0]) else 0, *entry)
+        return [*before, node, *after]
+
+    def _gives_a_result(self, node: ast.stmt) -> bool:
+        if isinstance(node, ast.Return):
+            return node.value is not None
+        return node is self._last_statement and isinstance(node, ast.Expr)
+
+    def _blocks_in(self, node: ast.stmt) -> None:
+        for owner in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+            for field in ("body", "orelse", "finalbody"):
+                if inner := getattr(owner, field, None):
+                    setattr(owner, field, self.block(inner, isinstance(node, ast.ClassDef)))
+
+    def _probe_statement(self, kind: str, statement: ast.stmt, *parts: ast.AST) -> ast.stmt:
+        """Makes a probe that stands as a statement, for the code in `parts`."""
+        call = ast.copy_location(self._call(_site(kind, statement, parts)), statement)
+        return ast.copy_location(ast.Expr(call), statement)
+
+    def _probe_value(self, kind: str, statement: ast.stmt, value: ast.expr) -> ast.expr:
+        """Makes a probe that passes an expression's value on."""
+        return ast.copy_location(self._call(_site(kind, statement, (value,)), value), value)
+
+    def _call(self, site: Site, *values: ast.expr) -> ast.Call:
+        self.sites.append(site)
+        number = ast.Constant(len(self.sites) - 1)
+        return ast.Call(ast.Name(PROBE, ast.Load()), [number, *values], [])
 
 
-def _is_bare(node: ast.stmt) -> bool:
-    """Whether it is an expression whose value is all that it gives."""
-    return isinstance(node, ast.Expr) and not (_is_docstring(node) or _writes(node.value))
+def _site(kind: str, statement: ast.stmt, parts: tuple[ast.AST, ...]) -> Site:
+    nodes = [node for part in parts for node in ast.walk(part)]
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    attributes = [node.attr for node in nodes if isinstance(node, ast.Attribute)]
+    reads_its_target = isinstance(statement, ast.AugAssign)
+    return Site(
+        kind,
+        statement.lineno,
+        statement.end_lineno or statement.lineno,
+        reads=frozenset(n.id for n in names if reads_its_target or isinstance(n.ctx, ast.Load)),
+        mentions=frozenset(name.id for name in names),
+        calls=any(isinstance(node, ast.Call) for node in nodes),
+        writes=any(map(_is_a_write, nodes)),
+        takes_weights=any(each in _WEIGHT_GETTERS for each in attributes),
+    )
+
+
+def _is_a_write(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        name = str(getattr(node.func, "attr", getattr(node.func, "id", "")))
+        if name in _WRITING_METHODS or (name.endswith("_") and not name.endswith("__")):
+            return True
+        return any(keyword.arg in ("out", "inplace") for keyword in node.keywords)
+    if isinstance(node, (ast.Subscript, ast.Attribute)):
+        return isinstance(node.ctx, ast.Store)
+    return isinstance(node, ast.AugAssign)
 
 
 def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def instrument(tree: ast.Module) -> list[Site]:
-    """Rewrites `tree` to call `__probe__(site number[, value])`."""
-    instrumenter = _Instrumenter()
-    tree.body = instrumenter.block(tree.body, top=True)
-    ast.fix_missing_locations(tree)
-    return instrumenter.sites

@@ -1,221 +1,242 @@
 """The tool behind `trace`: after each statement, sends the values that changed.
 
-Nothing accumulates here or in the library. Each side sends its steps as it goes, and waits when
-it gets ahead of the comparison.
+No steps pile up here. Each side sends them as it goes, and waits when it gets ahead of the library.
 """
 
 from __future__ import annotations
 
+import ast
 import operator
-import re
 import sys
 import time
 import types
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ...core.messages import Node, Step
+from ...core.messages import Node
+from ...core.tensors import holds_data
 from ...core.wire import Unchecked
 from ...worker.frames import SNIPPET
-from ...worker.values import Encoder, find, holds_data
+from ...worker.values import Encoder, find
 from ...worker.weights import Held
-from .instrument import Site, instrument
+from .instrument import PROBE, Site, instrument
+from .messages import GRAD, WEIGHTS, Key, Step
 
 if TYPE_CHECKING:
     from ...worker.execute import Run
     from ...worker.program import Program
 
-_Change = tuple[int, str, Node]
-"""A frame's depth (-1 for modules' weights), a name, and its new value."""
-
 _LONG = 64
 """A longer list is watched in parts of this length, so that a step need not read all of it."""
 _SENT_SINGLY = 500
 """The first steps are sent one by one, so that a crash loses none. Later ones go in batches."""
+_BATCH_STEPS, _BATCH_BYTES = 200, 2**20
+_MODULE: Node = {"kind": "module", "value": "module"}
+"""Stands for a layer or an optimiser, whose weights are read by themselves."""
 
 
-def _is_long(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and len(value) > _LONG
-
-
-class _Scope:
-    def __init__(self, frame: types.FrameType | None) -> None:
-        self.frame = frame
-        self.known: dict[str, tuple[Any, Node]] = {}
+def attach(run: Run, program: Program) -> None:
+    """Instruments the program, and gives it the function that its probes call."""
+    attributes = {node.attr for node in ast.walk(program.tree) if isinstance(node, ast.Attribute)}
+    attributes -= {"_modules", "_parameters", "_buffers"}
+    seconds = (run.request["tool"] or {})["seconds"]
+    tracer = _Tracer(run, instrument(program.tree), _Watcher(run, attributes), seconds)
+    run.namespace[PROBE] = tracer.probe
+    run.at_end.append(tracer.flush)
 
 
 class _Tracer:
-    def __init__(self, run: Run, sites: list[Site], mentioned: set[str], seconds: float) -> None:
-        self.run, self.adapter, self.sites = run, run.adapter, sites
+    """Makes a step of each call of a probe, and sends it."""
+
+    def __init__(self, run: Run, sites: list[Site], watcher: _Watcher, seconds: float) -> None:
+        self._run, self._sites, self._watcher = run, sites, watcher
         self._deadline = time.monotonic() + seconds
-        self._weights = _Scope(None)
-        self._scopes: list[_Scope] = []
-        self._waiting: list[Step] = []
-        self._count = self._bytes = 0
-        self._stopped = self._written = False
-        self._printed = run.kit.output.position
-        self._mentioned = mentioned
+        self._has_stopped = False
+        self._count = 0
+        self._unsent: list[Any] = []
+        self._unsent_bytes = 0
 
     def probe(self, number: int, value: Any = None) -> Any:
-        if self._stopped:
+        if self._has_stopped:
             return value
-        site = self.sites[number]
+        site = self._sites[number]
         step: Step = {"site": number}
         if site.kind == "branch":
             value = step["taken"] = bool(value)
         try:
             if time.monotonic() > self._deadline:
                 raise Unchecked("tracing ran out of time (raise timeout)")
-            if site.calls and self.run.kit.randomness.unshared():
+            if site.calls and self._run.instruments.randomness.unshared():
                 raise Unchecked("the values are random from here on")
-            self._look(step, site, sys._getframe(1), value)
-        except Exception as reason:  # never the snippet's error
-            step["stop"], self._stopped = str(reason), True
-        self._waiting.append(step)
-        self._count += 1
-        if self._count < _SENT_SINGLY or len(self._waiting) >= 200 or self._bytes > 2**20:
-            self.flush()
+            step.update(self._watcher.look(site, _snippet_frames(sys._getframe(1)), value))
+        except Exception as reason:  # it must not become the snippet's error
+            step["stop"], self._has_stopped = str(reason), True
+        self._send(step)
         return value
 
-    def flush(self) -> None:
-        if self._waiting:
-            self.run.send({"steps": self._waiting})
-        self._waiting, self._bytes = [], 0
+    def _send(self, step: Step) -> None:
+        self._unsent.append(step)
+        self._unsent_bytes += step.get("size", 0)
+        self._count += 1
+        is_full = len(self._unsent) >= _BATCH_STEPS or self._unsent_bytes > _BATCH_BYTES
+        if is_full or self._count < _SENT_SINGLY:
+            self.flush()
 
-    def _look(self, step: Step, site: Site, frame: types.FrameType | None, value: Any) -> None:
-        frames: list[types.FrameType] = []
-        while frame:
-            frames[:0] = [frame] * (frame.f_code.co_filename == SNIPPET)
-            frame = frame.f_back
-        # The top level runs as several pieces of code, which share one scope.
-        kept = min(len(self._scopes), 1)
-        while (
-            kept < min(len(self._scopes), len(frames)) and self._scopes[kept].frame is frames[kept]
-        ):
-            kept += 1
-        self._scopes[kept:] = map(_Scope, frames[kept:])
-        step.update(
-            {"kept": kept, "stack": [(each.f_code.co_name, each.f_lineno) for each in frames]}
-        )
-        changes = step["changes"] = []
-        self._written = False
-        changes += self._read(frames, site, site.writes)
-        if self._written and not site.writes:  # a write that the text did not show
-            changes += self._read(frames, site, True)
-        if printed := self.run.kit.output.since(self._printed):
-            changes.append((len(frames) - 1, "the printed text", printed))
-            self._printed = self.run.kit.output.position
+    def flush(self) -> None:
+        if self._unsent:
+            self._run.send({"steps": self._unsent})
+        self._unsent, self._unsent_bytes = [], 0
+
+
+def _snippet_frames(frame: types.FrameType | None) -> list[types.FrameType]:
+    """Gives the snippet's frames on the stack, outermost first."""
+    frames = []
+    while frame:
+        if frame.f_code.co_filename == SNIPPET:
+            frames.append(frame)
+        frame = frame.f_back
+    return frames[::-1]
+
+
+class _Watcher:
+    """Remembers each value as it was last sent, and finds those that have changed."""
+
+    def __init__(self, run: Run, attributes: set[str]) -> None:
+        """`attributes` are those that the code spells. Only such private ones are watched."""
+        self._run, self._adapter, self._attributes = run, run.adapter, attributes
+        self._module_types = (*run.adapter.module_types, *run.adapter.optimiser_types)
+        self._frames: list[types.FrameType] = []
+        self._known: dict[int, dict[Key, tuple[Any, Node]]] = {WEIGHTS: {}}
+        """By depth, each value and its node."""
+        self._printed = run.instruments.output.position
+        # Of the present step:
+        self._changes: list[tuple[Key, Node]] = []
+        self._size = 0
+        self._saw_a_write = False
+
+    def look(self, site: Site, frames: list[types.FrameType], value: Any) -> Step:
+        """Gives what has happened since the last look. `value` is the site's own."""
+        self._changes, self._size, self._saw_a_write = [], 0, False
+        step: Step = {
+            "kept": self._enter(frames),
+            "stack": [(each.f_code.co_name, each.f_lineno) for each in frames],
+            "changes": self._changes,
+        }
+        self._read(site, everything=site.writes)
+        if self._saw_a_write and not site.writes:
+            self._read(site, everything=True)
+        depth, output = len(frames) - 1, self._run.instruments.output
+        if printed := output.since(self._printed):
+            self._changes.append(((depth, "the printed text", ""), printed))
+            self._printed = output.position
         if site.kind == "value":
             step["value"] = self._encode(value)
-        elif any(find(self.adapter.tensor_types, value)) and not self._written:
-            changes.append((len(frames) - 1, f"the value of line {site.line}", self._encode(value)))
+        elif any(find(self._adapter.tensor_types, value)) and not self._saw_a_write:
+            key = depth, f"the value of line {site.line}", ""
+            self._changes.append((key, self._encode(value)))
+        step["size"] = self._size
+        return step
 
-    def _read(self, frames: list[types.FrameType], site: Site, writes: bool) -> list[_Change]:
-        """What changed. After a write that may be anything; else what the statement names."""
-        changes = self._read_weights(frames[0].f_globals, writes) if site.calls or writes else []
-        for depth, each in enumerate(frames):
-            innermost = depth == len(frames) - 1
-            names = each.f_locals
-            if not innermost and not writes:
-                names = {k: names[k] for k in site.mentions if k in names and not depth}
-            for name, member in self._variables(names):
-                again = writes or name.partition(".")[0] in site.mentions
-                changes += self._changed(self._scopes[depth], depth, name, member, again)
-                if again and _is_long(member):
-                    is_written = site.writes and name.partition(".")[0] in site.mentions
-                    changes += self._parts(self._scopes[depth], depth, name, member, is_written)
-        return changes
+    def _enter(self, frames: list[types.FrameType]) -> int:
+        """Forgets the frames that have returned, and gives the number of those that are left."""
+        kept = min(len(self._frames), 1)  # the top level runs as many frames, with one scope
+        while kept < min(len(self._frames), len(frames)) and self._frames[kept] is frames[kept]:
+            kept += 1
+        for depth in range(kept, max(len(self._frames), len(frames))):
+            self._known[depth] = {}
+        self._frames = frames
+        return kept
 
-    def _parts(
-        self, scope: _Scope, depth: int, name: str, items: Any, is_written: bool
-    ) -> list[_Change]:
-        """The parts of a long list that hold other items, or tensors that may have changed."""
-        changes: list[_Change] = []
-        for start in range(0, len(items) - _LONG, _LONG):
-            key, part = f"{name}[{start}:{start + _LONG}]", items[start : start + _LONG]
-            old = scope.known.get(key, ((),))[0]
-            is_kept = len(old) == len(part) and all(map(operator.is_, old, part))
-            if not is_kept or (is_written and self.adapter.is_tensor(part[0])):
-                changes += self._changed(scope, depth, key, part, True)
-        return changes
+    def _read(self, site: Site, everything: bool) -> None:
+        """Reads what the statement names. After a write, `everything` may have changed."""
+        if everything or site.calls:
+            self._read_weights(everything)
+        for depth, frame in enumerate(self._frames):
+            if everything or frame is self._frames[-1]:
+                variables = frame.f_locals
+            elif depth == 0:
+                variables = {k: frame.f_locals[k] for k in site.mentions if k in frame.f_locals}
+            else:
+                continue
+            for key, value in list(self._watched(depth, variables)):
+                is_mentioned = key[1] in site.mentions
+                self._note(key, value, reread=everything or is_mentioned)
+                if _is_long(value) and (everything or is_mentioned):
+                    self._read_parts(key, value, reread=site.writes and is_mentioned)
 
-    def _variables(self, names: Any) -> list[tuple[str, Any]]:
-        """Variables, and the attributes of the snippet's own layers."""
-        found = [(name, value) for name, value in names.items() if not name.startswith("__")]
-        for name, value in list(found):
-            own = type(value).__module__ == "__main__"
-            if own and isinstance(value, self.adapter.module_types):
+    def _watched(self, depth: int, variables: Mapping[str, Any]) -> Iterator[tuple[Key, Any]]:
+        """Yields the variables, then their gradients and the attributes of the snippet's layers."""
+        adapter = self._adapter
+        named = [(name, value) for name, value in variables.items() if not name.startswith("__")]
+        for name, value in named:
+            yield (depth, name, ""), value
+        for name, value in named:
+            if isinstance(value, adapter.tensor_types):
+                if (grad := adapter.grad_of(value)) is not None:
+                    yield (depth, name, GRAD), grad
+            elif type(value).__module__ == "__main__" and isinstance(value, adapter.module_types):
                 # Paddle keeps plain tensor attributes among the buffers.
-                members = {**vars(value), **vars(value).get("_buffers", {})}
-                found += [
-                    (f"{name}.{key}", member)
-                    for key, member in members.items()
-                    if key != "training" and (key[0] != "_" or key in self._mentioned)
-                ]
-            elif isinstance(value, self.adapter.tensor_types):
-                grad = self.adapter.grad_of(value)
-                found += [] if grad is None else [(f"{name}.grad", grad)]
-        return found
+                for key, member in {**vars(value), **vars(value).get("_buffers", {})}.items():
+                    if key != "training" and (not key.startswith("_") or key in self._attributes):
+                        yield (depth, name, f".{key}"), member
 
-    def _read_weights(self, variables: dict[str, Any], writes: bool) -> list[_Change]:
-        changes: list[_Change] = []
-        weights = self.run.kit.weights.held({k: v for k, v in variables.items() if k[0] != "_"})
-        for weight in weights:
-            # A call can change buffers; only a write can change parameters and gradients.
-            again = writes or not self.adapter.requires_grad(weight.tensor)
-            found = self._changed(self._weights, -1, weight.key, weight.tensor, again, weight)
-            if writes:
-                grad = self.adapter.grad_of(weight.tensor)
-                key = f"grad of {weight.key}"
-                found += self._changed(self._weights, -1, key, grad, True, weight)
-            for _, key, node in found:
-                label = key.replace(weight.key, weight.label)
-                changes.append(
-                    (
-                        -1,
-                        key,
-                        {**node, "label": label, "drawn": bool(weight.slot and weight.slot.drawn)},
-                    )
-                )
-        return changes
+    def _read_parts(self, key: Key, items: Any, reread: bool) -> None:
+        """Reads the parts of a long list that hold other items, or tensors that may be written."""
+        depth, name, member = key
+        for start in range(0, len(items) - _LONG, _LONG):
+            part = items[start : start + _LONG]
+            part_key = depth, name, f"{member}[{start}:{start + _LONG}]"
+            old = self._known[depth].get(part_key, ((),))[0]
+            has_same_items = len(old) == len(part) and all(map(operator.is_, old, part))
+            if not has_same_items or (reread and self._adapter.is_tensor(part[0])):
+                self._note(part_key, part, reread=True)
 
-    def _changed(
-        self,
-        scope: _Scope,
-        depth: int,
-        name: str,
-        value: Any,
-        again: bool,
-        weight: Held | None = None,
-    ) -> list[_Change]:
-        old = scope.known.get(name)
-        if old and old[0] is value and not (again and old[1]["kind"] != "module"):
-            return []
-        node = self._encode(value, weight)
-        scope.known[name] = value, node
-        if (old and old[1] == node) or not (old or holds_data(node)):
-            return []
-        self._written |= bool(old and old[0] is value and depth >= 0 and "data" in node)
-        return [(depth, name, node)]
+    def _read_weights(self, after_a_write: bool) -> None:
+        """A call can change buffers. Only a write can change parameters and gradients."""
+        adapter, variables = self._adapter, self._frames[0].f_globals
+        public = {name: value for name, value in variables.items() if not name.startswith("_")}
+        for weight in self._run.instruments.weights.held(public):
+            reread = after_a_write or not adapter.requires_grad(weight.tensor)
+            self._note((WEIGHTS, weight.key, ""), weight.tensor, reread, weight)
+            if after_a_write:
+                grad = adapter.grad_of(weight.tensor)
+                self._note((WEIGHTS, weight.key, GRAD), grad, True, weight)
+
+    def _note(self, key: Key, value: Any, reread: bool, weight: Held | None = None) -> None:
+        """Adds a value to the step if it has changed. An old object is read only with `reread`."""
+        known = self._known[key[0]]
+        old_value, old_node = known.get(key, (None, None))
+        is_same_object = old_node is not None and old_value is value
+        if is_same_object and (not reread or old_node is _MODULE):
+            return
+        size, node = self._size, self._encode(value, weight)
+        known[key] = value, node
+        if node == old_node or (old_node is None and not holds_data(node)):
+            self._size = size
+            return
+        if weight:
+            is_drawn = bool(weight.slot and weight.slot.drawn)
+            node = {**node, "label": weight.label, "drawn": is_drawn}
+        elif is_same_object and "data" in node:
+            self._saw_a_write = True
+        self._changes.append((key, node))
 
     def _encode(self, value: Any, weight: Held | None = None) -> Node:
-        if isinstance(value, (*self.adapter.module_types, *self.adapter.steering_types())):
-            return {"kind": "module", "value": "module"}  # its weights are read by themselves
+        if isinstance(value, self._module_types):
+            return _MODULE
+        if isinstance(value, str):
+            self._size += len(value)
+            return self._run.reader.text(value)
         if _is_long(value):
             value = {"length": len(value), f"last {_LONG}": value[-_LONG:]}
-        encoder = Encoder(self.adapter)
+        encoder = Encoder(self._adapter)
         if weight:
-            node = encoder.upright(weight.part_of(value), weight.transposed)
+            node = encoder.weight(weight.part_of(value), weight.transposed)
         else:
-            node = self.run.reader.text(value) if isinstance(value, str) else encoder.encode(value)
-        self._bytes += encoder.spent
+            node = encoder.encode(value)
+        self._size += encoder.spent
         return node
 
 
-def attach(run: Run, program: Program) -> None:
-    mentioned = set(re.findall(r"\._\w+", program.source))
-    mentioned = {name[1:] for name in mentioned} - {"_modules", "_parameters", "_buffers"}
-    tracer = _Tracer(
-        run, instrument(program.tree), mentioned, (run.request["tool"] or {})["seconds"]
-    )
-    run.namespace["__probe__"] = tracer.probe
-    run.at_end.append(tracer.flush)
+def _is_long(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and len(value) > _LONG

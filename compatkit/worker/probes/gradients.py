@@ -15,7 +15,7 @@ import numpy as np
 from ...core.messages import LATER, Start
 from ...core.wire import is_inexact
 from ..adapters.base import Adapter
-from ..frames import owner
+from ..frames import owner, wrapper
 from ..patches import Function
 from ..values import find
 
@@ -148,6 +148,7 @@ class Gradients:
 
     # Following the code's calls
 
+    @wrapper
     def relay(
         self,
         call: Function,

@@ -17,7 +17,7 @@ import numpy as np
 from ...core.messages import Report
 from ...core.wire import Unchecked
 from ..adapters.base import Adapter
-from ..frames import caller, is_outside
+from ..frames import caller, is_outside, wrapper
 from ..patches import Function, Patches
 from ..values import find
 
@@ -68,6 +68,7 @@ class Precision:
 
         return init
 
+    @wrapper
     def relay(
         self,
         call: Function,

@@ -9,7 +9,7 @@ import types
 from contextlib import AbstractContextManager
 from typing import Any
 
-from .. import failures
+from .. import bytecode, failures
 from ..frames import owner
 from .tracing import tracing
 
@@ -41,7 +41,7 @@ class Stops:
         name = failures.file_name(code.co_filename)
         if not any(place.startswith(f"{name} ") for place in self._watched):
             return {}
-        sites = reversed(list(failures.sites(code)))
+        sites = reversed(list(bytecode.sites(code)))
         found = {" ".join(map(str, [name, *site])): offset for offset, site in sites}
         return {offset: place for place, offset in found.items() if place in self._watched}
 
