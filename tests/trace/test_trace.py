@@ -161,3 +161,9 @@ for p in ps:
     ck.trace(code + "m(torch.ones(2))").expect()
     ck.trace(code + "row = old[0]\nrow.sum()").expect(9)
     ck.trace(code + "w").expect(9)
+
+
+@pytest.mark.parametrize("ending", ["", "\n'A remark.'"])
+def test_a_program_that_ends_in_an_assignment_is_judged_by_its_variables(ending):
+    result = ck.trace(OFFSET + "y = x.narrow(0, 0, 2)" + ending).expect(2)
+    assert [difference.path for difference in result.comparison.differences] == ["y"]

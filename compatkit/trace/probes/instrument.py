@@ -32,8 +32,11 @@ class Site(NamedTuple):
 
 def instrument(tree: ast.Module) -> list[Site]:
     """Rewrites `tree` to call `PROBE`, and gives the sites by their numbers."""
-    instrumenter = _Instrumenter(tree.body[-1] if tree.body else None)
+    last = next((each for each in reversed(tree.body) if not _is_docstring(each)), None)
+    instrumenter = _Instrumenter(last)
     tree.body = instrumenter.block(tree.body)
+    if isinstance(last, _SIMPLE) and not isinstance(last, ast.Expr):
+        tree.body.append(ast.Pass())  # or the last probe's value would be the program's result
     ast.fix_missing_locations(tree)
     return instrumenter.sites
 
@@ -130,4 +133,5 @@ def _is_a_write(node: ast.AST) -> bool:
 
 
 def _is_docstring(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    value = node.value if isinstance(node, ast.Expr) else None
+    return isinstance(value, ast.Constant) and isinstance(value.value, str)
