@@ -84,7 +84,10 @@ class Evidence:
         elif len(self._namespace) > _NEWEST:
             self._stamps.update(self._stamp_variables(self._names))
         reached = _values_named(self._names, self._namespace)
-        self._note_reach(reached)
+        if len(reached) == 1 and reached[0] is self._adapter.lib:  # as in most small snippets
+            self.uses, reached = True, []
+        else:
+            self._note_reach(reached)
         if _imports_beyond_frameworks(statement) or any(map(self._may_run_users_code, reached)):
             sys.setprofile(self._on_call)
 
@@ -182,12 +185,21 @@ class Evidence:
         return changed
 
     def _stamp_variables(self, names: Iterable[str]) -> dict[str, object]:
-        namespace, lib = self._namespace, self._adapter.lib
-        return {
-            name: _stamp(value, self._adapter)
-            for name in names
-            if name[0] != "_" and (value := namespace.get(name, np)) is not np and value is not lib
-        }
+        variables = public_variables(names, self._namespace, self._adapter)
+        return {name: _stamp(value, self._adapter) for name, value in variables.items()}
+
+
+def public_variables(
+    names: Iterable[str], namespace: dict[str, Any], adapter: Adapter
+) -> dict[str, Any]:
+    """Those of `names` that are set, and are not private, NumPy or the framework."""
+    found = {}
+    for name in names:
+        if name[0] != "_" and name in namespace:
+            value = namespace[name]
+            if value is not np and value is not adapter.lib:
+                found[name] = value
+    return found
 
 
 def _is_users_module(value: Any) -> bool:
@@ -196,9 +208,11 @@ def _is_users_module(value: Any) -> bool:
 
 def _values_named(names: Sequence[str], namespace: dict[str, Any]) -> list[Any]:
     """What these names stand for in a namespace, and in the user's modules that it holds."""
-    values = [namespace[name] for name in names if name in namespace]
-    for module in list(filter(_is_users_module, values)):
-        values += [vars(module)[name] for name in names if name in vars(module)]
+    values = []
+    for name in namespace.keys() & names:
+        values.append(value := namespace[name])
+        if name not in FRAMEWORKS and _is_users_module(value):
+            values += [vars(value)[each] for each in vars(value).keys() & names]
     return values
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from ..core.messages import Error, Report, Request
 from ..core.wire import Unchecked
 from . import bytecode, failures
-from .evidence import Evidence
+from .evidence import Evidence, public_variables
 from .inputs import build_inputs
 from .instruments import Instruments
 from .objects import is_machinery
@@ -68,10 +68,10 @@ class Run:
 
     def variables(self, private: bool = False) -> dict[str, Any]:
         """The snippet's public variables, or those whose name starts with one underscore."""
-        named = self.namespace.items()
+        namespace = self.namespace
         if private:
-            return {name: value for name, value in named if re.match("_[^_]", name)}
-        return {name: value for name, value in named if name[0] != "_"}
+            return {name: value for name, value in namespace.items() if re.match("_[^_]", name)}
+        return public_variables(namespace, namespace, self.adapter)
 
     def observe(self) -> Report:
         """Runs the case. Whatever goes wrong is in the report."""
@@ -181,6 +181,8 @@ class Run:
         result = self._result
         if self._has_exited or not program.ends_in_expression:
             return False
+        if self._evidence.uses and isinstance(result, self.adapter.tensor_types):
+            return True
         if isinstance(result, self.adapter.module_types):
             return False
         if self._evidence.uses and result is not None and not is_machinery(result):

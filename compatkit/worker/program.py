@@ -17,6 +17,7 @@ STEP, RESULT = "__step__", "__result__"
 
 _BLOCKS = (ast.If, ast.With, ast.Try)
 _FUTURE = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
+_MAX_LINES = 20
 _NEEDS_A_TREE = re.compile(r"__future__|;|^(if|with|try)\b|^[ \t]|\\$", re.MULTILINE)
 
 
@@ -105,12 +106,15 @@ def _compile_by_line(source: str) -> list[CodeType] | None:
 
     The cases of a batch share most lines, and making a tree costs more than running them.
     """
-    *first, last = source.rstrip().split("\n")
-    if len(first) >= 20 or _NEEDS_A_TREE.search(source):
+    start, _, last = source.rstrip().rpartition("\n")
+    pieces, number = [], source.rstrip().count("\n")
+    if number >= _MAX_LINES or (start and _NEEDS_A_TREE.search(start)):
         return None
     try:
-        pieces = [_compile_line(text, at, "exec") for at, text in enumerate(first) if text]
-        pieces.append(_compile_line(last, len(first), "eval"))
+        for at, text in enumerate(start.split("\n")):
+            if text:
+                pieces.append(_compile_line(text, at, "exec"))
+        pieces.append(_compile_line(last, number, "eval"))
     except SyntaxError:
         return None
     return pieces if pieces[-1].co_names else None  # a line without names may be a remark

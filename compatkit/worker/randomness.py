@@ -8,6 +8,7 @@ framework's generator moves at any other time, the run has numbers that the othe
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import random
 import zlib
@@ -22,10 +23,41 @@ from .adapters.base import Adapter
 from .numbers import Draw
 
 _default_rng, _seed_numpy = np.random.default_rng, np.random.seed  # before `draws` wraps them
+_SEED_STEP = 1000
+"""The framework gets a new seed, this much larger, each time that its draws are forgotten."""
 _FIRST = 6
 """The shapes of this many draws are reported."""
-_UNUSED = random.Random(0).random(), np.random.RandomState(0).random()
-"""What Python's and NumPy's global generators give next, if a case has not used them."""
+
+
+class _GlobalGenerators:
+    """Python's and NumPy's own, which are alike on every side once they are seeded."""
+
+    _MT19937_BYTES = 624 * 4 + 4
+
+    def __init__(self) -> None:
+        # NumPy's state is read in place, as seeding it or copying it costs as much as a small case.
+        self._bits = np.random.mtrand._rand._bit_generator
+        self._address = self._bits.ctypes.state_address
+        random.seed(0)
+        _seed_numpy(0)
+        self._unused = self._state()
+
+    def _numpy_state(self) -> bytes:
+        return ctypes.string_at(self._address, self._MT19937_BYTES)
+
+    def _state(self) -> tuple[float, bytes]:
+        return random.random(), self._numpy_state()
+
+    def seed(self) -> None:
+        random.seed(0)
+        if self._numpy_state() != self._unused[1]:
+            _seed_numpy(0)
+
+    def checksum(self) -> int | None:
+        """Of what they give next. None if they have not been used since `seed`."""
+        if (state := self._state()) == self._unused:
+            return None
+        return zlib.crc32(repr((state[0], np.random.random())).encode())
 
 
 class Randomness:
@@ -37,6 +69,9 @@ class Randomness:
         """By its id, each tensor that was drawn into during `overwritten`, and from what."""
         self.chosen: set[int] = set()
         """Of those, the ones whose initialiser the user chose."""
+        self._globals = _GlobalGenerators()
+        self._is_unused = False
+        """Whether the last case has left the framework's generators as a plain case needs them."""
         self._reset({})
 
     def _reset(self, setup: Setup) -> None:
@@ -63,9 +98,12 @@ class Randomness:
 
     def begin(self, setup: Setup) -> None:
         self._reset(setup)
-        self.restart(0)
-        random.seed(0)
-        _seed_numpy(0)
+        self._globals.seed()
+        if self._is_unused and not self.salt:
+            self._frameworks_seed = _SEED_STEP
+        else:
+            self.restart(0)
+        self._is_unused = False
 
     def add_to(self, report: Report, is_rewritten: bool) -> None:
         """Ends a case. A hand-written side may make the same draws in another order."""
@@ -73,10 +111,12 @@ class Randomness:
             self._check_generators()
         except Exception:  # a GPU may no longer answer
             self.give_up()
-        if (outside := (random.random(), np.random.random())) != _UNUSED:
-            self._checksums["outside"] = zlib.crc32(repr(outside).encode())
+        if (checksum := self._globals.checksum()) is not None:
+            self._checksums["outside"] = checksum
         if self._has_unshared:
             report["random"] = True
+        elif self._frameworks_seed == _SEED_STEP:
+            self._is_unused = self.adapter.reads_generators
         if self.has_hashed:
             report["entropy"] = True
         if self._checksums:
@@ -96,14 +136,14 @@ class Randomness:
 
     def forget(self) -> None:
         """Disregards the framework's draws since the last `unshared`, which were overwritten."""
-        self._frameworks_seed += 1000
+        self._frameworks_seed += _SEED_STEP
         self.adapter.seed(self._frameworks_seed)
         for each in self.generators:
             each.remember_state()
 
     def _check_generators(self) -> None:
-        if self.adapter.drew() or any(each.drew() for each in self.generators):
-            self._has_unshared = True
+        for each in (self.adapter, *self.generators):
+            self._has_unshared |= each.drew()
 
     def unshared(self) -> bool:
         """Whether this case has drawn numbers that the other sides do not have."""

@@ -11,6 +11,8 @@ import numpy as np
 from ...core.messages import Json, Node, Report, Request
 from ...core.wire import ITEMSIZE, Unchecked
 
+NO_CONTEXT = contextlib.nullcontext()
+
 
 class Adapter:
     """NumPy's answers, and the defaults for everything that a framework may lack."""
@@ -29,6 +31,8 @@ class Adapter:
     """What every layer has."""
     sampler: Any = None
     """The class that shuffles a data loader."""
+    reads_generators = False
+    """Whether `drew` leaves the generators as they are. Otherwise `seed` must follow it."""
     imports_freely = True
     """False where importing a part of the framework changes how the rest behaves."""
     is_configuring = False
@@ -53,10 +57,9 @@ class Adapter:
         """The text that this route really runs."""
         return code
 
-    @contextlib.contextmanager
-    def session(self, request: Request) -> Iterator[None]:
-        """Surrounds one case."""
-        yield
+    def session(self, request: Request) -> contextlib.AbstractContextManager[None]:
+        """Sets the framework up for one case, and gives what is to surround it."""
+        return NO_CONTEXT
 
     def settle(self, tensors: Sequence[Any]) -> None:
         """Finish pending work, so that `tensors` can be read and late errors surface."""
@@ -109,7 +112,7 @@ class Adapter:
         """Seed the framework's own generators, and remember their state."""
 
     def drew(self) -> bool:
-        """Whether those generators were used since `seed`. Call `seed` again afterwards."""
+        """Whether those generators were used since `seed`."""
         return False
 
     # Tensors

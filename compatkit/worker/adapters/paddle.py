@@ -8,7 +8,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from ..frames import OURS
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
 from . import cuda_as_cpu
-from .base import Adapter
+from .base import NO_CONTEXT, Adapter
 
+_CPU_GENERATOR = paddle.base.core.default_cpu_generator()
+_seed_every_device = paddle.framework.random.seed  # which `draws` does not wrap
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
 _UNSIGNED = ("uint16", "uint32", "uint64")
 """Paddle can hold these, but has no kernel to make or view them."""
@@ -157,19 +159,17 @@ class Paddle(Adapter):
     def bindings(self, native: bool) -> dict[str, Any]:
         return {"np": np, "torch": sys.modules["torch"], **({"paddle": paddle} if native else {})}
 
-    @contextlib.contextmanager
-    def session(self, request: Request) -> Iterator[None]:
-        if self.device != "cpu":
-            tf32 = request["tf32"]
-            paddle.base.core.set_cublas_switch(tf32)
-            paddle.base.core.set_cudnn_switch(tf32)
-            paddle.set_flags({"FLAGS_cudnn_allow_tf32": tf32, "FLAGS_cublas_allow_tf32": tf32})
-            paddle.device.cuda.reset_max_memory_allocated()
-            self._allocated = paddle.device.cuda.memory_allocated()
-        pretends = request["cuda_as_cpu"] and self.device == "cpu"
-        names = paddle.utils.unique_name.guard()  # a parameter's name may be used only once
-        with names, cuda_as_cpu.in_paddle(paddle) if pretends else contextlib.nullcontext():
-            yield
+    def session(self, request: Request) -> contextlib.AbstractContextManager[None]:
+        paddle.utils.unique_name.switch()  # a parameter's name may be used only once
+        if self.device == "cpu":
+            return cuda_as_cpu.in_paddle(paddle) if request["cuda_as_cpu"] else NO_CONTEXT
+        tf32 = request["tf32"]
+        paddle.base.core.set_cublas_switch(tf32)
+        paddle.base.core.set_cudnn_switch(tf32)
+        paddle.set_flags({"FLAGS_cudnn_allow_tf32": tf32, "FLAGS_cublas_allow_tf32": tf32})
+        paddle.device.cuda.reset_max_memory_allocated()
+        self._allocated = paddle.device.cuda.memory_allocated()
+        return NO_CONTEXT
 
     def settle(self, tensors: Sequence[Any]) -> None:
         if self.device != "cpu":
@@ -195,19 +195,22 @@ class Paddle(Adapter):
         Paddle.settle(self, ())  # raises for ever after a device-side assert
         return paddle.get_default_dtype(), paddle.is_grad_enabled(), paddle.in_dynamic_mode()
 
-    def _probe(self) -> object:
-        # Drawing one number is fifty times cheaper than reading the CPU generator's state.
-        gpu = [] if self.device == "cpu" else paddle.get_cuda_rng_state()
-        return paddle.base.core.default_cpu_generator().random(), [s.__getstate__() for s in gpu]
+    def _sample_generators(self) -> object:
+        """Drawing one number is fifty times cheaper than reading the CPU generator's state."""
+        if self.device == "cpu":
+            return _CPU_GENERATOR.random()
+        states = [each.__getstate__() for each in paddle.get_cuda_rng_state()]
+        return _CPU_GENERATOR.random(), states
 
     def seed(self, seed: int) -> None:
+        set_seed = _CPU_GENERATOR.manual_seed if self.device == "cpu" else _seed_every_device
         if seed != self._seed:
-            paddle.framework.random.seed(seed)
-            self._seed, self._seeded = seed, self._probe()
-        paddle.framework.random.seed(seed)
+            set_seed(seed)
+            self._seed, self._seeded = seed, self._sample_generators()
+        set_seed(seed)
 
     def drew(self) -> bool:
-        return self._probe() != self._seeded
+        return self._sample_generators() != self._seeded
 
     def dtype_name(self, dtype: Any) -> str:
         return _dtype_name(dtype)
@@ -218,24 +221,23 @@ class Paddle(Adapter):
         return getattr(paddle, name)
 
     def describe(self, tensor: Any) -> Node:
-        dtype, place = self.dtype_name(tensor.dtype), tensor.place
+        dtype, shape, place = _dtype_name(tensor.dtype), list(tensor.shape), tensor.place
         node: Node = {
             "kind": "tensor",
             "dtype": dtype,
-            "shape": list(tensor.shape),
+            "shape": shape,
             "device": f"gpu:{place.gpu_device_id()}" if place.is_gpu_place() else "cpu",
             "requires_grad": not tensor.stop_gradient,
         }
         if tensor.is_sparse():
             node["sparse"] = "sparse_csr" if tensor.is_sparse_csr() else "sparse_coo"
-        elif not tensor._is_initialized() and 0 not in node["shape"]:
+        elif 0 in shape:  # its strides may never have been set, and reading them aborts
+            node["strides"], node["offset"] = [1] * len(shape), 0
+        elif not tensor._is_initialized():
             raise Unchecked("paddle returned a tensor that holds no memory")
-        elif 0 in node["shape"]:  # its strides may never have been set, and reading them aborts
-            node.update({"strides": [1] * tensor.ndim, "offset": 0})
         else:
-            node.update(
-                {"strides": tensor.strides, "offset": tensor.offset // ITEMSIZE.get(dtype, 1)}
-            )
+            node["strides"] = tensor.strides
+            node["offset"] = tensor.offset // ITEMSIZE.get(dtype, 1)
         return node
 
     def read(self, tensor: Any) -> bytes:

@@ -15,12 +15,21 @@ import numpy as np
 import torch
 
 from ...core.messages import Node, Report, Request
-from ...core.wire import Unchecked
+from ...core.wire import ITEMSIZE, Unchecked
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
 from . import cuda_as_cpu
-from .base import Adapter
+from .base import NO_CONTEXT, Adapter
 from .torch_device import OnDevice
+
+_address_of = torch.Tensor.data_ptr  # before any probe wraps it
+_DTYPE_NAMES = {getattr(torch, name): name for name in ITEMSIZE if hasattr(torch, name)}
+
+
+def _state_of(generator: Any) -> bytes:
+    """Bytes compare several times faster than tensors do."""
+    state = generator.get_state()
+    return ctypes.string_at(_address_of(state), state.nbytes)
 
 
 def _truncated(tensor: Any, mean: float, std: float, a: float, b: float, **rest: Any) -> Draw:
@@ -58,10 +67,10 @@ def _watched_generator(randomness: Any) -> type:
             return self._seed
 
         def remember_state(self) -> None:
-            self._state = self.get_state()
+            self._state = _state_of(self)
 
         def drew(self) -> bool:
-            return not torch.equal(self._state, self.get_state())
+            return _state_of(self) != self._state
 
     return Generator
 
@@ -76,6 +85,7 @@ class Torch(Adapter):
     optimiser_types = (torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
     printed_types = (torch.Tensor, torch.nn.Parameter, torch.nn.Module, torch.nn.ModuleList)
     layer_attributes = frozenset(vars(torch.nn.Module()))
+    reads_generators = True
     sampler = torch.utils.data.RandomSampler
 
     def __init__(self) -> None:
@@ -106,20 +116,14 @@ class Torch(Adapter):
     def bindings(self, native: bool) -> dict[str, Any]:
         return {"np": np, "torch": torch}
 
-    @contextlib.contextmanager
-    def session(self, request: Request) -> Iterator[None]:
+    def session(self, request: Request) -> contextlib.AbstractContextManager[Any]:
         if self.device == "cpu":
-            with (
-                cuda_as_cpu.in_torch(torch) if request["cuda_as_cpu"] else contextlib.nullcontext()
-            ):
-                yield
-            return
+            return cuda_as_cpu.in_torch(torch) if request["cuda_as_cpu"] else NO_CONTEXT
         self.is_configuring = True
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = request["tf32"]
         self.is_configuring = False
         self._placement.begin()
-        with self._placement:
-            yield
+        return self._placement
 
     def settle(self, tensors: Sequence[Any]) -> None:
         if self.device != "cpu":
@@ -192,13 +196,13 @@ class Torch(Adapter):
         return [torch.default_generator, *torch.cuda.default_generators]
 
     def seed(self, seed: int) -> None:
-        self._seeded = [each.manual_seed(seed).get_state() for each in self._generators()]
+        self._seeded = [_state_of(each.manual_seed(seed)) for each in self._generators()]
 
     def drew(self) -> bool:
-        return not all(map(torch.equal, self._seeded, (g.get_state() for g in self._generators())))
+        return list(map(_state_of, self._generators())) != self._seeded
 
     def dtype_name(self, dtype: Any) -> str:
-        return str(dtype).removeprefix("torch.")
+        return _DTYPE_NAMES.get(dtype) or str(dtype).removeprefix("torch.")
 
     def dtype(self, name: str) -> Any:
         if not hasattr(torch, name):
@@ -216,7 +220,7 @@ class Torch(Adapter):
             "requires_grad": tensor.requires_grad,
         }
         if tensor.layout is torch.strided:
-            node.update({"strides": list(tensor.stride()), "offset": tensor.storage_offset()})
+            node["strides"], node["offset"] = list(tensor.stride()), tensor.storage_offset()
         else:
             node["sparse"] = str(tensor.layout).removeprefix("torch.")
         return node
