@@ -8,28 +8,31 @@ from __future__ import annotations
 import ast
 import enum
 import importlib
-import keyword
 import math
 import sys
 import types
-from collections.abc import Mapping, MappingView
+from collections.abc import Mapping, MappingView, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..core.arrays import storage_length
 from ..core.errors import UsageError
 from ..core.inputs import imported_module
 from ..core.inputs import imports_of as imports_of
 from ..core.inputs import needed_by as needed_by
 from ..core.messages import InputNode, Inputs
+from ..core.syntax import package
 from ..core.wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
 from ..worker import snapshots
 from ..worker.adapters.base import NUMPY, Adapter
-from .carry.classes import carry_class, carry_object
-from .carry.functions import carry_function, carry_wrapper
-from .carry.imports import carry_import, carry_module, is_importable, is_installed, package
+from .carry.classes import carry_class
+from .carry.functions import carry_function, undecorated
+from .carry.imports import carry_import, carry_module, is_importable, is_installed
 from .carry.layers import carry_layer
-from .carry.steps import Refused, Steps, inside
+from .carry.objects import carry_object
+from .carry.steps import Refused, Steps, inside, is_variable_name
+from .carry.variables import Variables
 
 _SCALARS = (bool, int, float, complex, str, bytes)
 _UNNAMED = {types.CellType: "CellType", types.MethodType: "MethodType", type(None): "NoneType"}
@@ -86,10 +89,15 @@ def _simple(value: Any, adapter: Adapter) -> InputNode | None:
 
 
 class _Packer(Steps):
-    def __init__(self, onto: Inputs, notebook: dict[str, Any] | None) -> None:
-        super().__init__(onto.get("steps", []), notebook)
+    """Encodes values as nodes, and writes steps for those that no node can describe."""
+
+    def __init__(self, values: Mapping[str, Any], onto: Inputs, codes: Sequence[str]) -> None:
+        notebook = values.namespace if isinstance(values, NotebookInputs) else None
+        earlier = onto.get("steps", [])
+        taken = [*onto["values"], *onto.get("shared", ()), *(step["subject"] for step in earlier)]
+        super().__init__(earlier, Variables(values, notebook, codes, taken))
         self.storages = list(onto["storages"])
-        self.twice: set[int] = set()
+        self.reached_twice: set[int] = set()
         """The ids of the lists, dicts, sets and tensors that are reached more than once."""
         self._met: dict[int, Any] = {}
         self._by_address: dict[tuple[int, str], int] = {}
@@ -97,7 +105,7 @@ class _Packer(Steps):
         self._bytes = self._nodes = 0
 
     def has_met(self, value: Any) -> bool:
-        return id(value) in self._met or self.name_of(value) is not None
+        return id(value) in self._met or self.expression_for(value) is not None
 
     def encode(self, value: Any, as_is: bool) -> InputNode:
         self._nodes += 1
@@ -118,9 +126,9 @@ class _Packer(Steps):
             return self._tensor(NUMPY, value)
         if isinstance(value, types.ModuleType) and not as_is and is_installed(value):
             return {"kind": "module", "value": value.__name__}
-        if id(value) in self.owners and not self.name_of(value):
-            self.encode(self.owners[id(value)], as_is)
-        if name := self.name_of(value):
+        if id(value) in self.makers and not self.expression_for(value):
+            self.encode(self.makers[id(value)], as_is)
+        if name := self.expression_for(value):
             return _built(name)
         if isinstance(value, adapter.tensor_types) or type(value) in (list, dict, set):
             return self._mutable(value, adapter, as_is)
@@ -134,6 +142,7 @@ class _Packer(Steps):
         return _built(self._carry(value, adapter, as_is))
 
     def _carry(self, value: Any, adapter: Adapter, as_is: bool) -> str:
+        """Writes the steps for a value that is not data, and returns an expression for it."""
         if isinstance(value, types.ModuleType):
             return carry_module(self, value)
         if isinstance(value, adapter.module_types):
@@ -147,51 +156,58 @@ class _Packer(Steps):
             return name
         if isinstance(value, type):
             return carry_class(self, value)
-        if callable(value) and (name := carry_wrapper(self, value)):
-            return name
-        if isinstance(value, types.FunctionType):
+        if isinstance(value, types.FunctionType) or undecorated(value) is not None:
             return carry_function(self, value)
         if name := carry_object(self, value, as_is) or carry_import(self, value):
             return name
         raise Refused(f"a {type(value).__name__} cannot be sent, as no module holds it")
 
     def _mutable(self, value: Any, adapter: Adapter, as_is: bool) -> InputNode:
-        """A node, if that can say everything. Otherwise steps, which keep identity."""
+        """Encodes a tensor, list, dict or set. One that is reached twice gets a variable."""
         if id(value) in self._met:
-            self.twice.add(id(value))
-            self.repack = True
+            self.reached_twice.add(id(value))
+            self.needs_second_pass = True
             return _built("None")
-        named = id(value) in self.twice
+        is_shared = id(value) in self.reached_twice
         if isinstance(value, adapter.tensor_types):
-            node = self._tensor(adapter, value)
-            if isinstance(value, np.ndarray):
-                node["array"] = True
-            elif type(value).__name__ == "Parameter" and (as_is or named):
-                data = self.data({**node, "requires_grad": False})
-                made = f"{self.text(type(value))}({data}, requires_grad={node['requires_grad']})"
-                return _built(self.make(value, made, "layer"))
-            if named:
-                return _built(self.make(value, self.data(node)))
-        elif named or (not isinstance(value, list) and not all(map(_is_literal, value))):
-            name = self.make(value, f"{type(value).__name__}()")
-            members = sorted(value, key=repr) if isinstance(value, set) else value
-            items = list(members.items() if isinstance(members, dict) else members)
-            method = "extend" if isinstance(value, list) else "update"
-            self.add(name, f"{name}.{method}({self.text(items, as_is)})")
-            return _built(name)
+            return self._tensor_or_parameter(value, adapter, as_is, is_shared)
+        if is_shared or (not isinstance(value, list) and not all(map(_is_literal, value))):
+            return _built(self._container_steps(value, as_is))
         self._met[id(value)] = value
         if isinstance(value, list):
             items = [self.encode(item, as_is) for item in value]
             return {"kind": "sequence", "container": "list", "items": items}
         if isinstance(value, set):
             return {"kind": "literal", "value": f"set({sorted(value, key=repr)!r})"}
-        if isinstance(value, dict):
-            items = []
-            for key, item in value.items():
-                with inside(repr(key)):
-                    items.append(self.encode(item, as_is))
-            return {"kind": "dict", "keys": [*map(repr, value)], "items": items}
+        items = []
+        for key, item in value.items():
+            with inside(repr(key)):
+                items.append(self.encode(item, as_is))
+        return {"kind": "dict", "keys": [*map(repr, value)], "items": items}
+
+    def _tensor_or_parameter(
+        self, value: Any, adapter: Adapter, as_is: bool, is_shared: bool
+    ) -> InputNode:
+        node = self._tensor(adapter, value)
+        if isinstance(value, np.ndarray):
+            node["array"] = True
+        elif type(value).__name__ == "Parameter" and (as_is or is_shared):
+            data = self.data({**node, "requires_grad": False})
+            made = f"{self.text(type(value))}({data}, requires_grad={node['requires_grad']})"
+            return _built(self.make(value, made, "layer"))
+        if is_shared:
+            return _built(self.make(value, self.data(node)))
+        self._met[id(value)] = value
         return node
+
+    def _container_steps(self, value: Any, as_is: bool) -> str:
+        """Makes a list, dict or set empty and then fills it, as it may hold itself."""
+        name = self.make(value, f"{type(value).__name__}()")
+        members = sorted(value, key=repr) if isinstance(value, set) else value
+        items = list(members.items() if isinstance(members, dict) else members)
+        method = "extend" if isinstance(value, list) else "update"
+        self.add(name, f"{name}.{method}({self.text(items, as_is)})")
+        return name
 
     def _spend(self, size: int) -> None:
         self._bytes += size
@@ -202,6 +218,7 @@ class _Packer(Steps):
             )
 
     def _tensor(self, adapter: Adapter, tensor: Any) -> InputNode:
+        """The node of a tensor, whose memory is put among the storages."""
         self._alive.append(tensor)  # or a temporary's address could be used again
         node: InputNode = dict(adapter.describe(tensor))
         if node["dtype"] not in ITEMSIZE or "sparse" in node:
@@ -209,7 +226,7 @@ class _Packer(Steps):
         if adapter.name == "torch" and tensor._backward_hooks:
             raise Refused("a tensor has a hook. Add that in the compared code instead")
         shape, strides, size = node["shape"], node["strides"], ITEMSIZE[node["dtype"]]
-        length = node["offset"] + 1 + sum((n - 1) * step for n, step in zip(shape, strides))
+        length = storage_length(shape, strides, node["offset"])
         # torch has no negative strides, so a reversed array travels as a contiguous copy.
         laid_out = 0 not in shape and min(strides, default=0) >= 0
         found = adapter.storage(tensor, length) if laid_out else None
@@ -230,11 +247,12 @@ class _Packer(Steps):
             node["numpy"] = True
         return {**node, "kind": "tensor"}
 
-    def whole(self, name: str, value: Any) -> InputNode:
+    def encode_input(self, name: str, value: Any) -> InputNode:
+        """Encodes one of the caller's values. Raises UsageError if it cannot be sent."""
         self.input = name
         try:
             node = self.encode(value, as_is=False)
-            self.catch_up()
+            self.write_postponed()
         except (Refused, Unchecked) as reason:
             trail = getattr(reason, "trail", [])
             where = f" (in {' > '.join(trail[-6:])})" if trail else ""
@@ -244,31 +262,40 @@ class _Packer(Steps):
         return node
 
 
-def pack(values: Mapping[str, Any] | None, onto: Inputs | None = None) -> Inputs | None:
-    """The message for `inputs=`. `onto` is an earlier result, which is extended."""
+def pack(
+    values: Mapping[str, Any] | None, onto: Inputs | None = None, codes: Sequence[str] = ()
+) -> Inputs | None:
+    """The message for `inputs=`.
+
+    `onto` is an earlier result, which is extended. `codes` are the snippets that will get the
+    inputs; carried functions keep clear of the names that those assign.
+    """
     if values is not None and not isinstance(values, Mapping):
         raise UsageError(f"inputs= is a dict of names and values, not {type(values).__name__}")
     if not values:
         return onto
     for name in values:
-        if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+        if not is_variable_name(name):
             raise UsageError(f"input {name!r} needs a name that Python code can use")
     onto = onto or Inputs(values={}, storages=[])
-    notebook = values.namespace if isinstance(values, NotebookInputs) else None
-    packer = _Packer(onto, notebook)
-    nodes = {name: packer.whole(name, value) for name, value in values.items()}
-    if packer.repack:
-        first, packer = packer, _Packer(onto, notebook)
-        packer.twice, packer.owners = first.twice, first.owners
-        nodes = {name: packer.whole(name, value) for name, value in values.items()}
-        if packer.repack:
+    packer = _Packer(values, onto, codes)
+    nodes = {name: packer.encode_input(name, value) for name, value in values.items()}
+    if packer.needs_second_pass:
+        first, packer = packer, _Packer(values, onto, codes)
+        packer.reached_twice, packer.makers = first.reached_twice, first.makers
+        nodes = {name: packer.encode_input(name, value) for name, value in values.items()}
+        if packer.needs_second_pass:
             raise UsageError(f"the inputs {', '.join(values)} change while they are being read")
-    for subject, code in packer.last:
+    nodes |= {name: _built(name) for name in packer.from_notebook}
+    packed = Inputs(values=onto["values"] | nodes, storages=packer.storages)
+    for subject, code in packer.final:
         packer.add(subject, code)
-    packed = Inputs(values={**onto["values"], **nodes, **packer.shared}, storages=packer.storages)
     if packer.steps:
         packed["steps"] = packer.steps
+    read = packer.variables.read_by_functions
+    if "shared" in onto or (read and isinstance(values, NotebookInputs)):
+        packed["shared"] = [*onto.get("shared", ()), *read]
     imported = (imported_module(step) for step in packer.steps if step["kind"] == "code")
-    if own := list(filter(None, imported)):
-        packed["modules"] = snapshots.take(own)
+    if own_modules := list(filter(None, imported)):
+        packed["modules"] = snapshots.take(own_modules)
     return packed

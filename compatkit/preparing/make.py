@@ -82,7 +82,7 @@ def make_case(
         code,
         parsed,
         sides,
-        pack(inputs),
+        pack(inputs, codes=[code, *sides.values()]),
         None if rtol is None else float(rtol),
         None if atol is None else float(atol),
         bool(grad),

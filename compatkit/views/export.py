@@ -8,8 +8,10 @@ import re
 import textwrap
 from collections.abc import Iterator
 
+from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.inputs import needed_by
+from ..core.literals import dict_source
 from ..core.record import Record
 from ..core.syntax import free_names, hoist_futures, parse
 from . import text, wording
@@ -17,6 +19,9 @@ from .picture import headline, picture
 from .reports import printable
 from .source import input_lines
 
+_OPTIONS = (
+    "rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "distribution", "path",
+)  # fmt: skip
 _PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*|\[(\d+|'[\w .-]*')\])*")
 _SHOW = """
 def show(value):
@@ -302,43 +307,40 @@ def script(record: Record) -> str:
     )
 
 
-def pytest_test(record: Record) -> str:
-    case = record.case
-    if case.language == "cpp" and "test" in case.labels:
-        raise UsageError("this is one test of a file; call ck.compare_gtest on that in your test")
+def _arguments(case: Case) -> list[str]:
+    """The source of each argument with which `compare` makes this case again."""
     targets = ", ".join(
         f"ck.{t!r}" if t.python or t.name or t.include else repr(t.spec) for t in case.targets
     )
     arguments = [quoted(case.code), f"targets=[{targets}]"]
     arguments += [f"{name}={quoted(code)}" for name, code in case.sides.items()]
     if case.inputs:
-        arguments.append(f"inputs={{{', '.join(f'{n!r}: {n}' for n in case.inputs['values'])}}}")
-    for name in (
-        "rtol",
-        "atol",
-        "grad",
-        "strict",
-        "timeout",
-        "tf32",
-        "cuda_as_cpu",
-        "distribution",
-        "path",
-    ):
-        if getattr(case, name) != getattr(type(case), name):
-            arguments.append(f"{name}={getattr(case, name)!r}")
+        arguments.append(f"inputs={dict_source((repr(n), n) for n in case.inputs['values'])}")
+    changed = (name for name in _OPTIONS if getattr(case, name) != getattr(Case, name))
+    return [*arguments, *(f"{name}={getattr(case, name)!r}" for name in changed)]
+
+
+def pytest_test(record: Record) -> str:
+    """A test file that holds the record's verdict."""
+    case = record.case
+    if case.language == "cpp" and "test" in case.labels:
+        raise UsageError("this is one test of a file; call ck.compare_gtest on that in your test")
+    head = ["import numpy as np", "import torch"] if case.inputs else []
+    head.append("import compatkit as ck")
+    setup = input_lines(case.inputs, "torch")
+    if case.inputs and "steps" in case.inputs:  # its functions need their variables to be globals
+        head, setup = [*head, "", *setup], []
     expected = ", ".join(map(repr, record.aspects or [record.verdict]))
-    return "\n".join(
-        [
-            *(["import numpy as np", "import torch"] if case.inputs else []),
-            "import compatkit as ck\n\n\ndef test_compatibility():",
-            *(f"    {line}" for line in input_lines(case.inputs, "torch")),
-            f"    result = ck.compare{'_cpp' * (case.language == 'cpp')}(",
-            *(f"        {argument}," for argument in arguments),
-            "    )",
-            "    # Today's verdict. To demand agreement instead, call expect() with no argument.",
-            f"    result.expect({expected})\n",
-        ]
-    )
+    body = [
+        *setup,
+        f"result = ck.{'compare_cpp' if case.language == 'cpp' else 'compare'}(",
+        *(f"    {argument}," for argument in _arguments(case)),
+        ")",
+        "# Today's verdict. To demand agreement instead, call expect() with no argument.",
+        f"result.expect({expected})",
+    ]
+    lines = [*head, "", "", "def test_compatibility():", *(f"    {line}" for line in body)]
+    return "\n".join(lines) + "\n"
 
 
 def _ticks(body: str, least: int) -> str:

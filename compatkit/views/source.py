@@ -1,21 +1,23 @@
-"""Writes values as Python source."""
+"""Writes tensors and a case's inputs as Python source."""
 
 from __future__ import annotations
 
+import collections
 import inspect
-import math
 import re
-from typing import Any
 
-from ..core.inputs import as_array
+from ..core.inputs import all_nodes, as_array, imported_module
+from ..core.literals import dict_source, list_source, tuple_source
+from ..core.literals import literal as literal
 from ..core.messages import InputNode, Inputs, InputStep, Node
+from ..core.syntax import package
 from ..core.tensors import to_array, widen
 from ..core.wire import ITEMSIZE
 from ..worker.rebuild import _Rebuild
 
 PERIOD = 13
 """A long tensor in which this many elements repeat is written as those alone."""
-_ALIAS = [
+_PADDLE_AS_TORCH = [
     "import sys",
     "for _name in [_name for _name in sys.modules if _name.split('.')[0] == 'paddle']:",
     "    if torch is paddle:  # the carried code may import it too",
@@ -23,23 +25,8 @@ _ALIAS = [
 ]
 
 
-def literal(value: Any) -> str:
-    """Source for a plain value that needs no import, NaN and the infinities included."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
-    if isinstance(value, complex):
-        return f"complex({literal(value.real)}, {literal(value.imag)})"
-    if isinstance(value, list):
-        return f"[{', '.join(map(literal, value))}]"
-    if isinstance(value, tuple):
-        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in value.items())}}}"
-    return repr(value)
-
-
 def tensor_source(dtype: str, shape: list[int], data: bytes, library: str = "torch") -> str:
-    """A contiguous tensor; `library` is the name that the framework is bound to."""
+    """Source for a contiguous tensor. `library` is the name that the framework is bound to."""
     if not data:
         return f"{library}.zeros({shape}, dtype={library}.{dtype})"
     node: Node = {"kind": "tensor", "dtype": dtype, "shape": shape, "data": data}
@@ -51,72 +38,86 @@ def tensor_source(dtype: str, shape: list[int], data: bytes, library: str = "tor
     return f"{library}.{maker}({literal(widen(to_array(node)).tolist())}, dtype={library}.{dtype})"
 
 
+class _Writer:
+    """Writes the values of some inputs for one framework."""
+
+    def __init__(self, inputs: Inputs, framework: str) -> None:
+        self._storages, self._framework = inputs["storages"], framework
+        self._uses = collections.Counter(node.get("storage") for node in all_nodes(inputs))
+        self.bases: dict[str, str] = {}
+        """The source of each flat tensor that the values are views of, by its variable."""
+
+    def value(self, node: InputNode) -> str:
+        kind, has_torch = node["kind"], self._framework != "numpy"
+        if kind == "tensor":
+            return self._tensor(node)
+        if kind == "sequence":
+            items = map(self.value, node["items"])
+            if node["container"] == "size" and has_torch:
+                return f"torch.Size({list_source(items)})"
+            return list_source(items) if node["container"] == "list" else tuple_source(items)
+        if kind == "dict":
+            return dict_source(zip(node["keys"], map(self.value, node["items"])))
+        if kind == "dtype":
+            return f"{'torch' if has_torch else 'np'}.{node['value']}"
+        if kind == "device" and "torch" in node and has_torch:
+            return f"torch.device({node['torch']!r})"
+        if kind == "module" and package(node["value"]) != "torch":
+            return f"__import__({node['value']!r}, fromlist=['_'])"
+        is_source = kind in ("literal", "built", "module")
+        return str(node["value"]) if is_source else literal(node.get("value"))
+
+    def _tensor(self, node: InputNode) -> str:
+        library = "np" if self._framework == "numpy" or node.get("array") else "torch"
+        data = self._storages[node["storage"]]
+        elements = as_array(node, self._storages).tobytes() if data else b""
+        if elements == data and self._uses[node["storage"]] == 1:
+            text = tensor_source(node["dtype"], node["shape"], data, library)
+        else:
+            text = self._view(node, data, library)
+        is_tracked = node.get("requires_grad") and library != "np"
+        return f"{text}.requires_grad_()" if is_tracked else text
+
+    def _view(self, node: InputNode, data: bytes, library: str) -> str:
+        shape, strides, offset = node["shape"], node["strides"], node["offset"]
+        size = ITEMSIZE[node["dtype"]]
+        base = f"{'_array' if node.get('array') else '_memory'}{node['storage']}"
+        self.bases[base] = tensor_source(node["dtype"], [len(data) // size], data, library)
+        if library == "np":
+            in_bytes = [stride * size for stride in strides]
+            return f"np.lib.stride_tricks.as_strided({base}[{offset}:], {shape}, {in_bytes})"
+        if self._framework == "paddle":
+            offset *= size  # Paddle counts it in bytes
+        return f"{base}.as_strided({shape}, {strides}, {offset})"
+
+    def statement(self, step: InputStep) -> str:
+        """The step's code with its data written in. A definition has a blank line around it."""
+        given = {name: self.value(node) for name, node in step["values"].items()}
+        code = re.sub(r"\b_given\d+", lambda found: given.get(found[0], found[0]), step["code"])
+        return f"\n{code}\n" if code.startswith(("def ", "async def ", "class ", "@")) else code
+
+
+def _import_statement(module: str, name: str) -> str:
+    return f"import {module}" if name == module else f"import {module} as {name}"
+
+
 def input_lines(inputs: Inputs | None, framework: str) -> list[str]:
-    """Lines that rebuild `inputs=`, with layouts and shared memory. They may be indented."""
+    """The lines of a program that rebuilds `inputs=`, with layouts and shared memory."""
     if not inputs:
         return []
-    storages, bases = inputs["storages"], dict[str, str]()
-    steps = inputs.get("steps", [])
-    uses = str([inputs["values"], steps]).count
-
-    def tensor(node: InputNode) -> str:
-        library = "np" if framework == "numpy" or node.get("array") else "torch"
-        dtype, shape, data = node["dtype"], node["shape"], storages[node["storage"]]
-        plain = as_array(node, storages).tobytes() if data else b""
-        if plain == data and uses(f"'storage': {node['storage']},") == 1:
-            text = tensor_source(dtype, shape, plain, library)
-        else:
-            prefix = "_array" if node.get("array") else "_memory"
-            base, size = f"{prefix}{node['storage']}", ITEMSIZE[dtype]
-            bases[base] = tensor_source(dtype, [len(data) // size], data, library)
-            if library == "np":
-                jumps = [stride * size for stride in node["strides"]]
-                text = (
-                    f"np.lib.stride_tricks.as_strided({base}[{node['offset']}:], {shape}, {jumps})"
-                )
-            else:  # Paddle counts the offset in bytes
-                offset = node["offset"] * (size if framework == "paddle" else 1)
-                text = f"{base}.as_strided({shape}, {node['strides']}, {offset})"
-        tracked = node.get("requires_grad") and library != "np"
-        return f"{text}.requires_grad_()" if tracked else text
-
-    def source(node: InputNode) -> str:
-        kind = node["kind"]
-        if kind == "tensor":
-            return tensor(node)
-        if kind == "sequence":
-            items = ", ".join(map(source, node["items"]))
-            if node["container"] == "size" and framework != "numpy":
-                return f"torch.Size([{items}])"
-            comma = "," if len(node["items"]) == 1 else ""
-            return f"[{items}]" if node["container"] == "list" else f"({items}{comma})"
-        if kind == "dict":
-            return (
-                f"{{{', '.join(f'{k}: {source(v)}' for k, v in zip(node['keys'], node['items']))}}}"
-            )
-        if kind == "dtype":
-            return f"{'np' if framework == 'numpy' else 'torch'}.{node['value']}"
-        if kind == "device" and "torch" in node and framework != "numpy":
-            return f"torch.device({node['torch']!r})"
-        if kind == "module":
-            name = node["value"]
-            return (
-                str(name)
-                if name.split(".")[0] == "torch"
-                else f"__import__({name!r}, fromlist=['_'])"
-            )
-        return str(node["value"]) if kind in ("literal", "built") else literal(node["value"])
-
-    def statement(step: InputStep) -> list[str]:
-        given = {name: source(node) for name, node in step["values"].items()}
-        code = re.sub(r"\b_given\d+", lambda found: given.get(found[0], found[0]), step["code"])
-        return code.split("\n")
-
-    lines = [line for step in steps for line in statement(step)]
-    lines += [f"{name} = {source(node)}" for name, node in inputs["values"].items()]
-    head = [f"{name} = {text}" for name, text in bases.items()]
+    writer, steps = _Writer(inputs, framework), inputs.get("steps", [])
+    imports, body = [], []
+    for step in steps:
+        is_library_import = step["kind"] != "code" and imported_module(step)
+        (imports if is_library_import else body).append(writer.statement(step))
+    for name, node in inputs["values"].items():
+        if node["kind"] == "module":
+            imports.append(_import_statement(node["value"], name))
+        elif (text := writer.value(node)) != name:
+            body.append(f"{name} = {text}")
+    lines = [*dict.fromkeys(imports), *(f"{name} = {text}" for name, text in writer.bases.items())]
     if any("_Rebuild." in step["code"] for step in steps):
-        head += ["from typing import Any", *inspect.getsource(_Rebuild).split("\n")]
+        lines += ["from typing import Any", "", inspect.getsource(_Rebuild)]
     if framework == "paddle" and any(step["kind"] == "code" for step in steps):
-        head += _ALIAS
-    return [*head, *lines]
+        lines += _PADDLE_AS_TORCH
+    return [line for text in (*lines, *body) for line in text.split("\n")]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import linecache
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..core.inputs import array_inputs as array_inputs
@@ -21,13 +22,14 @@ Convert = Callable[[Any], Any]
 
 
 class _Builder:
+    """Builds values from their nodes, and runs steps with `variables` as their globals."""
+
     def __init__(
-        self, adapter: Adapter, storages: list[bytes], namespace: dict[str, Any], convert: Convert
+        self, adapter: Adapter, storages: list[bytes], variables: dict[str, Any], convert: Convert
     ) -> None:
         self.adapter, self.storages, self.convert = adapter, storages, convert
+        self.variables = variables
         self.bases: dict[tuple[int, str], Any] = {}
-        # In a step, `globals()` is the snippet's namespace, as it is in an exported script.
-        self.variables: dict[str, Any] = {"_Rebuild": _Rebuild, "globals": lambda: namespace}
         self.lines: dict[str, list[str]] = {}
 
     def tensor(self, maker: Adapter, node: InputNode) -> Any:
@@ -77,17 +79,45 @@ class _Builder:
         return compile(padded, filename, "exec", dont_inherit=True)
 
     def run(self, step: InputStep) -> None:
-        """What the framework refuses is raised as it is, as if the snippet had asked for it."""
-        asked = False
+        """Runs a step. What the framework refuses is raised as if the snippet had asked for it."""
+        # A "#" marks the files that hold the user's own code.
+        name = f"{step['subject']} #1" if step["kind"] == "code" else step["input"]
+        is_frameworks_turn = False
         try:
-            self.variables.update({name: self.value(n) for name, n in step["values"].items()})
-            code = self.compiled(step["input"], step["code"])
-            asked = step["kind"] in ("framework", "layer")
+            self.variables.update({key: self.value(n) for key, n in step["values"].items()})
+            code = self.compiled(name, step["code"])
+            is_frameworks_turn = step["kind"] in ("framework", "layer")
             exec(code, self.variables)
         except Exception as error:
-            if asked:
+            if is_frameworks_turn:
                 raise
             raise _not_built(step["input"], error) from None
+
+    def input(self, name: str, node: InputNode) -> Any:
+        """Builds one input. A module of torch's that Paddle lacks raises, as a difference."""
+        is_of_torch = node["kind"] == "module" and node["value"].startswith("torch.")
+        if is_of_torch and "torch" in self.adapter.bindings(False):
+            exec(self.compiled(name, f"import {node['value']}"), {})
+        try:
+            return self.value(node)
+        except Exception as error:
+            raise _not_built(name, error) from None
+
+
+@contextlib.contextmanager
+def _globals_for_steps(inputs: Inputs, namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """A notebook's functions share the snippet's namespace, which keeps only what they read."""
+    if "shared" not in inputs:
+        yield {"__name__": "__main__", "_Rebuild": _Rebuild}
+        return
+    before = dict(namespace)
+    namespace["_Rebuild"] = _Rebuild
+    try:
+        yield namespace
+    finally:
+        kept = {name: namespace[name] for name in inputs["shared"] if name in namespace}
+        namespace.clear()
+        namespace.update(before, **kept)
 
 
 def _not_built(name: str, error: Exception) -> Unchecked:
@@ -95,7 +125,10 @@ def _not_built(name: str, error: Exception) -> Unchecked:
 
 
 def _check_route(adapter: Adapter, step: InputStep) -> None:
-    """Where `torch` is not provided, carried code would import the real one, and agree with it."""
+    """Raises Unchecked if this target cannot run the step.
+
+    Where `torch` is not provided, carried code would import the real one, and agree with it.
+    """
     kind, name = step["kind"], step["input"]
     if kind == "layer" and not adapter.eager:
         raise Unchecked(f"a static program cannot take the layers in {name}; make them in the code")
@@ -114,23 +147,18 @@ def build_inputs(
 
     Raises Unchecked, or the framework's own error from a file named `<input NAME>`.
     """
-    builder = _Builder(adapter, inputs["storages"], namespace, convert)
     steps = inputs.get("steps", [])
     for step in steps:
         _check_route(adapter, step)
-    for step in steps:
-        builder.run(step)
+    with _globals_for_steps(inputs, namespace) as variables:
+        builder = _Builder(adapter, inputs["storages"], variables, convert)
+        for step in steps:
+            builder.run(step)
+        values = {name: builder.input(name, node) for name, node in inputs["values"].items()}
+    namespace.update(values)
     # On another framework than the caller's, a module may well compute other settings.
     if adapter.name == "torch" and (path := snapshots.first_change(inputs.get("modules", {}))):
         raise Unchecked(
             f"{path} is not what a fresh import gives. Reload its module if the file has "
             "changed, and make any other change in the compared code"
         )
-    for name, node in inputs["values"].items():
-        of_torch = node["kind"] == "module" and node["value"].startswith("torch.")
-        if of_torch and "torch" in adapter.bindings(False):  # one that Paddle lacks is a difference
-            exec(builder.compiled(name, f"import {node['value']}"), {})
-        try:
-            namespace[name] = builder.value(node)
-        except Exception as error:
-            raise _not_built(name, error) from None

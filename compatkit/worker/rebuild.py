@@ -1,4 +1,7 @@
-"""What the steps of an inputs message call. Saved results name these methods, so they stay."""
+"""What the steps of an inputs message call. Saved results name these methods, so they stay.
+
+`function`, `new_class` and `restore` are called only by the results files of older releases.
+"""
 
 from __future__ import annotations
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import compatkit as ck
-from compatkit.atlas.findings import page
 from compatkit.core import storage
 
 HEADER, *LINES = (Path(__file__).parents[1] / "data" / "results-v1.jsonl").read_text().splitlines()
@@ -123,10 +122,10 @@ def test_an_atlas_comes_back(tmp_path):
     atlas.save(saved)
     for file in (journal, saved):
         assert_alike(ck.load(file), atlas)
-        assert page(ck.load(file)) == page(atlas)
+        assert ck.load(file).to_html() == atlas.to_html()
     storage.write(old, atlas, atlas.about)  # as 0.1.0 saved it: the cases alone
     loaded = ck.load(old)
-    assert type(loaded) is type(atlas) and len(loaded) == len(atlas) and page(loaded)
+    assert type(loaded) is type(atlas) and len(loaded) == len(atlas) and loaded.to_html()
     assert [row.state for row in loaded.table.rows] == [row.state for row in atlas.table.rows]
 
     whole = journal.read_text()

@@ -8,6 +8,7 @@ import enum
 import functools
 import importlib
 import json
+import runpy
 import subprocess
 import sys
 import threading
@@ -19,11 +20,14 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from IPython.core.interactiveshell import InteractiveShell
+from plain_scripts import run_forked
 from torch import nn
 from torch.nn.functional import gelu
 
 import compatkit as ck
-from compatkit.preparing.inputs import needed_by, pack
+from compatkit.core.inputs import needed_by
+from compatkit.preparing.inputs import pack
 
 SCALE = 3
 
@@ -91,6 +95,74 @@ def test_functions_bring_what_they_reach():
         **dict(minus=minus, sunim=sunim, by=curried(7), cube=functools.partial(scaled, power=3)),
         **dict(x=torch.tensor([1, 2]), w=torch.ones(1, requires_grad=True)),
     )
+
+
+def counter(count):
+    def step():
+        nonlocal count
+        count += 1
+        return (lambda count: count)(count) + sum([SCALE])
+
+    return step
+
+
+def test_variables_of_one_name_stay_apart_in_a_worker_a_script_and_a_port():
+    code = "sum = SCALE = 50\ntorch.tensor([a(), b(), a(), count, sum]).split(5)"
+    result = ck.compare(code, inputs={"a": counter(0), "b": counter(10), "count": 7})
+    wanted = [4, 14, 5, 7, 50]
+    assert result["torch"].value[0].tolist() == wanted
+    (ran,) = run_forked("torch", [result.to_script(0)])
+    assert str(wanted) in ran.printed
+    (ran,) = run_forked("paddle", [result.fix().script])
+    assert str(wanted) in ran.printed
+
+
+def test_a_class_is_carried_as_the_user_wrote_it():
+    def made(offset):
+        class Shift(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.__by = offset
+
+            @twice
+            def forward(self, x):
+                super().train()
+                return x + self.__by
+
+            def title(self):
+                # It has two lines.
+                return """a
+                b"""
+
+        return Shift
+
+    first, second = made(1), made(2)
+    result = agrees(
+        "a(x), b(x), B()(x), b.title(), type(b).__name__, isinstance(a, B)",
+        **dict(a=first(), b=second(), B=second, x=torch.ones(1)),
+    )
+    assert "class Shift(Module):\n    def __init__(self):\n" in result.to_script(0)
+    script = ck.compare("f(1)", inputs={"f": commented}).to_script(0)
+    assert "def commented(x, by=2):\n    # Kept.\n    return (x+by)  # as typed" in script
+
+
+def commented(x: Path, by=1 + 1):
+    # Kept.
+    return (x+by)  # as typed  # fmt: skip
+
+
+def test_a_notebooks_cell_shares_its_globals_with_a_model_of_a_class_since_replaced():
+    shell = InteractiveShell.instance()
+    net = "class Net(nn.Module):\n    def forward(self, x):\n        return x * rate + {}\n"
+    try:
+        shell.run_cell("%load_ext compatkit\nfrom torch import nn\nrate = 2")
+        shell.run_cell(net.format(1) + "old = Net()")
+        shell.run_cell(net.format(5))
+        result = shell.run_cell_magic("compare", "", "rate = 10\nold(1), Net()(1), dir()")
+    finally:
+        InteractiveShell.clear_instance()
+    *values, names = result["paddle"].value
+    assert values == [11, 15] and not {"Module", "_Rebuild", "Net__2"} & set(names)
 
 
 def test_a_fault_inside_a_helper_is_found():
@@ -343,9 +415,8 @@ def test_saving_and_exporting(block, tmp_path):
     sums = [float(line.split()[1]) for line in done.stdout.splitlines() if "float32" in line]
     assert sums == pytest.approx([block(TOKENS).sum().item()] * 2, abs=1e-3), done.stderr
 
-    exported = {}
-    exec(result.to_pytest(), exported)
-    exported["test_compatibility"]()
+    (tmp_path / "exported.py").write_text(result.to_pytest())
+    runpy.run_path(str(tmp_path / "exported.py"))["test_compatibility"]()
 
 
 def test_sweep_and_fix():

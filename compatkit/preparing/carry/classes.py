@@ -1,178 +1,182 @@
-"""Carries a class as it is now, attribute by attribute, and an instance as pickle would.
+"""Carries a class as a `class` statement, with the methods and attributes that it has now.
 
-So no class statement is looked for, and a class that was changed or defined twice arrives right.
+Python keeps no source for a notebook's class, so the statement is put together from the source of
+each method. A class that was changed or defined twice then arrives right too.
 """
 
 from __future__ import annotations
 
 import abc
 import collections
-import copyreg
 import dataclasses
 import enum
-import functools
 import inspect
 import types
 import typing
 from typing import Any
 
-from .imports import is_importable, package
-from .steps import Refused, Steps, inside
+from ...core.syntax import package
+from .functions import Definition, has_own_def
+from .imports import is_importable
+from .steps import Refused, Steps, inside, is_variable_name
 
 _AUTOMATIC = {
     "__module__", "__dict__", "__weakref__", "__doc__", "__slots__", "__slotnames__",
     "__annotations__", "__annotate_func__", "__annotations_cache__", "__firstlineno__",
     "__static_attributes__", "__orig_bases__", "__parameters__", "__type_params__",
     "__abstractmethods__", "_abc_impl", "__dataclass_fields__", "__dataclass_params__",
-    "__replace__", "_backward_cls",
+    "__match_args__", "__replace__", "_backward_cls",
 }  # fmt: skip
-_RUN_BY_PICKLE = ("__new__", "__reduce__", "__setstate__", "__setitem__", "append")
-_FIELD_DEFAULTS = {"init": True, "repr": True, "hash": None, "compare": True, "kw_only": False}
+"""The attributes that Python or a metaclass gives a class."""
+_PLAIN = (bool, int, float, str, type(None))
+_DATACLASS_DEFAULTS = dict(
+    init=True, repr=True, eq=True, order=False, unsafe_hash=False, frozen=False
+)
+_FIELD_DEFAULTS = dict(
+    default=dataclasses.MISSING, default_factory=dataclasses.MISSING, init=True, repr=True,
+    hash=None, compare=True, kw_only=False,
+)  # fmt: skip
 
 
-def _is_written(member: Any) -> bool:
+def is_users_method(member: Any) -> bool:
     """Whether a class attribute is a method that the user wrote, and not one generated for them."""
     function = inspect.unwrap(getattr(member, "__func__", member))
     if not isinstance(function, types.FunctionType):
         return False
-    generated = function.__code__.co_filename == "<string>"
-    return not generated and function.__globals__.get("__name__") not in ("enum", "collections")
+    is_generated = function.__code__.co_filename == "<string>"
+    return not is_generated and function.__globals__.get("__name__") not in ("enum", "collections")
 
 
-def _members(kind: type, taken: Any) -> dict[str, Any]:
-    """The attributes to copy. `taken` names an enum's members or a named tuple's fields."""
-    members = {}
-    for name, member in vars(kind).items():
-        if name in _AUTOMATIC or isinstance(member, types.MemberDescriptorType):
-            continue
-        if taken is not None:
-            generated = name in taken or (name[0] == "_" and not _is_written(member))
-        else:
-            generated = dataclasses.is_dataclass(kind) and name.startswith("__")
-            generated = generated and inspect.isfunction(member) and not _is_written(member)
-        if not generated:
-            members[name] = member
-    return members
+def _is_named_tuple(kind: type) -> bool:
+    return kind.__bases__ == (tuple,) and "_fields" in vars(kind)
 
 
-def _empty_class(steps: Steps, kind: Any) -> tuple[str, Any]:
-    if kind.__bases__ == (tuple,) and "_fields" in vars(kind):
-        maker, defaults = steps.text(collections.namedtuple), [*kind._field_defaults.values()]
-        rest = f"defaults={steps.text(defaults)}, rename=True, module='__main__'"
-        return f"{maker}({kind.__name__!r}, {kind._fields}, {rest})", kind._fields
-    inherited = type(kind) in map(type, kind.__bases__)
-    if not (inherited or type(kind) is abc.ABCMeta) or not is_importable(type(kind).__module__):
+def _is_generated(kind: Any, name: str, member: Any) -> bool:
+    """Whether running the class statement makes this attribute."""
+    if name in _AUTOMATIC or isinstance(member, types.MemberDescriptorType):
+        return True
+    if issubclass(kind, enum.Enum) or _is_named_tuple(kind):
+        listed = kind._fields if _is_named_tuple(kind) else kind.__members__
+        return name in listed or (name.startswith("_") and not is_users_method(member))
+    if name == "__hash__" and member is None:
+        return "__eq__" in vars(kind)
+    if name in _dataclass_fields(kind):
+        return member is kind.__dataclass_fields__[name].default
+    is_special = name.startswith("__") and inspect.isfunction(member)
+    return is_special and dataclasses.is_dataclass(kind) and not is_users_method(member)
+
+
+def _bases(steps: Steps, kind: Any) -> list[str]:
+    """What stands in the brackets of the class statement."""
+    if _is_named_tuple(kind):
+        defaults = steps.text([*kind._field_defaults.values()])
+        arguments = f"{kind.__name__!r}, {kind._fields}, defaults={defaults}, rename=True"
+        return [f"{steps.text(collections.namedtuple)}({arguments})"]
+    is_inherited = type(kind) in map(type, kind.__bases__)
+    if not (is_inherited or type(kind) is abc.ABCMeta) or not is_importable(type(kind).__module__):
         raise Refused(f"the class {kind.__name__} has a metaclass, {type(kind).__name__}")
-    members = None
-    if issubclass(kind, enum.Enum):
-        if _is_written(vars(kind).get("__new_member__")):
-            raise Refused(f"the enum {kind.__name__} has a __new__ of its own")
-        members = {name: member.value for name, member in kind.__members__.items()}
-    bases = steps.text(tuple(base for base in kind.__bases__ if base is not typing.Generic))
-    meta = "" if inherited else f", metaclass={steps.text(abc.ABCMeta)}"
-    body = steps.text(members or {})
-    return f"_Rebuild.new_class({kind.__name__!r}, {bases}, {body}{meta})", members
+    bases = [steps.text(base) for base in kind.__bases__ if base not in (object, typing.Generic)]
+    return bases if is_inherited else [*bases, f"metaclass={steps.text(abc.ABCMeta)}"]
 
 
-def _make_dataclass(steps: Steps, kind: Any, name: str) -> None:
-    annotations: dict[str, Any] = {}
-    for key in inspect.get_annotations(kind):
-        field = kind.__dataclass_fields__.get(key)
-        if not field or field._field_type.name == "_FIELD_CLASSVAR":
-            continue
-        if field._field_type.name == "_FIELD_INITVAR":
-            annotations[key] = dataclasses.InitVar
-        else:
-            annotations[key] = field.type if field.type in (bool, int, float, str) else object
-        defaults: dict[str, Any] = {**_FIELD_DEFAULTS, "metadata": {}}
-        options = {k: getattr(field, k) for k, v in defaults.items() if getattr(field, k) != v}
-        for option in ("default", "default_factory"):
-            if getattr(field, option) is not dataclasses.MISSING:
-                options[option] = getattr(field, option)
-        steps.add(name, f"{name}.{key} = {steps.text(dataclasses.field)}(**{steps.text(options)})")
-    steps.add(name, f"{name}.__annotations__ = {steps.text(annotations)}")
-    flags = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
-    options = {flag: getattr(kind.__dataclass_params__, flag) for flag in flags}
-    steps.add(name, f"{steps.text(dataclasses.dataclass)}({name}, **{options})")
-    for key, member in _members(kind, None).items():
-        if key in annotations and member is not kind.__dataclass_fields__[key].default:
-            steps.add(name, f"{name}.{key} = {steps.text(member)}")
+def _enum_lines(steps: Steps, kind: Any) -> list[str]:
+    if not issubclass(kind, enum.Enum):
+        return []
+    if is_users_method(vars(kind).get("__new_member__")):
+        raise Refused(f"the enum {kind.__name__} has a __new__ of its own")
+    return [
+        f"    {name} = {steps.text(member.value)}"
+        if is_variable_name(name)
+        else f"    vars()[{name!r}] = {steps.text(member.value)}"
+        for name, member in kind.__members__.items()
+    ]
+
+
+def _dataclass_fields(kind: Any) -> dict[str, Any]:
+    """The fields that this class declares itself, if it is a dataclass."""
+    if not (fields := vars(kind).get("__dataclass_fields__")):
+        return {}
+    own = (fields[name] for name in inspect.get_annotations(kind) if name in fields)
+    return {field.name: field for field in own if field._field_type.name != "_FIELD_CLASSVAR"}
+
+
+def _options(steps: Steps, holder: Any, defaults: dict[str, Any]) -> dict[str, str]:
+    """The source of each attribute of `holder` that is not its default."""
+    values = {name: getattr(holder, name) for name in defaults}
+    return {name: steps.text(v) for name, v in values.items() if v is not defaults[name]}
+
+
+def _call(function: str, options: dict[str, str]) -> str:
+    return f"{function}({', '.join(f'{name}={text}' for name, text in options.items())})"
+
+
+def _field_line(steps: Steps, field: Any) -> str:
+    annotation = field.type if field.type in (bool, int, float, str) else object
+    if field._field_type.name == "_FIELD_INITVAR":
+        annotation = dataclasses.InitVar
+    line = f"    {field.name}: {steps.text(annotation)}"
+    options = _options(steps, field, _FIELD_DEFAULTS)
+    if field.metadata:
+        options["metadata"] = steps.text(dict(field.metadata))
+    if options.keys() == {"default"}:
+        return f"{line} = {options['default']}"
+    return f"{line} = {_call(steps.text(dataclasses.field), options)}" if options else line
+
+
+def _header(steps: Steps, kind: Any, name: str, bases: list[str]) -> list[str]:
+    line = f"class {name}({', '.join(bases)}):" if bases else f"class {name}:"
+    if "__dataclass_fields__" not in vars(kind):
+        return [line]
+    options = _options(steps, kind.__dataclass_params__, _DATACLASS_DEFAULTS)
+    return [f"@{_call(steps.text(dataclasses.dataclass), options)}", line]
 
 
 def carry_class(steps: Steps, kind: Any) -> str:
+    """Writes a class that no module holds. Returns its variable."""
     if package(kind.__module__) in ("torch", "paddle", "builtins"):
         raise Refused(f"the class {kind.__name__} has no public name in {kind.__module__}")
-    expression, taken = _empty_class(steps, kind)
-    if name := steps.name_of(kind):
+    bases = _bases(steps, kind)
+    if name := steps.expression_for(kind):  # an attribute of a base has led back to it
         return name
-    name = steps.make(kind, expression)
-    steps.add(name, f"{name}.__qualname__ = {kind.__qualname__!r}")
-    for key, member in _members(kind, taken).items():
+    name = steps.variable_for(kind, kind.__name__)
+    fields = _dataclass_fields(kind)
+    body = [*_enum_lines(steps, kind), *(_field_line(steps, each) for each in fields.values())]
+    methods: dict[str, Definition] = {}
+    later: dict[str, Any] = {}
+    for key, member in list(vars(kind).items()):
+        if _is_generated(kind, key, member):
+            continue
+        fits_in_body = is_variable_name(key) and key not in fields
         with inside(f"{kind.__name__}.{key}"):
-            code = f"setattr({name}, {key!r}, {steps.text(member)})"
-        if key == "__init_subclass__":  # it has run for the subclasses that exist
-            steps.last.append((name, code))
-        else:
-            steps.add(name, code)
-    if "__dataclass_fields__" in vars(kind):
-        _make_dataclass(steps, kind, name)
-    for key in taken if isinstance(taken, dict) else ():
-        if own := {k: v for k, v in vars(kind[key]).items() if k[0] != "_"}:
+            if fits_in_body and has_own_def(member) and not steps.expression_for(member):
+                methods[key] = Definition(steps, member)
+                body += ("", methods[key].text(key, kind))
+            elif fits_in_body and type(member) in _PLAIN and not issubclass(kind, enum.Enum):
+                body.append(f"    {key} = {steps.text(member)}")
+            else:  # it may lead back to the class
+                later[key] = member
+    text = "\n".join(body).lstrip("\n") or "    pass"
+    statement = "\n".join([*_header(steps, kind, name, bases), text])
+    steps.add(name, statement, "code" if methods else "data")
+    for key, method in methods.items():
+        if vars(kind)[key] is method.function:
+            steps.remember(method.function, f"{name}.{key}")
+        method.finish(name, f"{name}.{key}")
+    _complete(steps, kind, name, later)
+    return name
+
+
+def _complete(steps: Steps, kind: Any, name: str, attributes: dict[str, Any]) -> None:
+    """Gives the class what its statement could not hold."""
+    if name != kind.__name__:
+        steps.set_attribute(name, "__name__", repr(kind.__name__))
+    for key, member in attributes.items():
+        with inside(f"{kind.__name__}.{key}"):
+            steps.set_attribute(name, key, steps.text(member))
+    if "__init_subclass__" in vars(kind):  # it has run already for the subclasses that exist
+        steps.add(name, f"{name}._put_aside = vars({name})['__init_subclass__']")
+        steps.add(name, f"del {name}.__init_subclass__")
+        steps.final.append((name, f"{name}.__init_subclass__ = vars({name})['_put_aside']"))
+    for key, member in kind.__members__.items() if issubclass(kind, enum.Enum) else ():
+        if own := {k: v for k, v in vars(member).items() if not k.startswith("_")}:
             steps.add(name, f"vars({name}[{key!r}]).update({steps.text(own)})")
-    return name
-
-
-def _reduce(value: Any) -> Any:
-    """How to make `value` again, in the form of `__reduce__`."""
-    kind = type(value)
-    if isinstance(value, enum.Enum):
-        return kind, (value.value,)
-    if kind in (staticmethod, classmethod):
-        return kind, (value.__func__,)
-    if kind is property:
-        return kind, (value.fget, value.fset, value.fdel)
-    if kind is functools.cached_property:
-        return kind, (value.func,), {"attrname": value.attrname}
-    if kind is types.MethodType and not is_importable(value.__func__.__module__):
-        return kind, (value.__func__, value.__self__)
-    if kind in (set, frozenset):  # in an order that is the same in every process
-        return kind, (sorted(value, key=repr),)
-    for base in kind.__mro__:
-        # These hold state that is private to one framework, or to the kernel.
-        private = package(base.__module__) in ("torch", "paddle", "IPython", "ipykernel")
-        if private and base.__name__ not in ("Dataset", "IterableDataset", "Sampler"):
-            raise Refused(
-                f"a {kind.__name__} cannot be sent, as it holds state that is private to "
-                f"{package(base.__module__)}. Make it in the compared code"
-            )
-    try:
-        reducer: Any = copyreg.dispatch_table.get(kind)
-        return reducer(value) if reducer else value.__reduce_ex__(4)
-    except Exception as error:
-        raise Refused(
-            f"a {kind.__name__} cannot be sent ({error}). Make it in the compared code"
-        ) from None
-
-
-def carry_object(steps: Steps, value: Any, as_is: bool) -> str | None:
-    """None for an object that asks to be imported by name."""
-    if isinstance(reduced := _reduce(value), str):
-        return None
-    maker, arguments = reduced[:2]
-    state, items, pairs = (*reduced[2:], None, None, None)[:3]
-    as_is = as_is or not isinstance(value, (tuple, list, dict, collections.deque))
-    with inside(f"a {type(value).__name__}"):
-        if getattr(maker, "__name__", "") == "__newobj__":
-            maker_text = f"{steps.text(arguments[0])}.__new__"
-        else:
-            maker_text = steps.text(maker)
-        texts = [steps.text(each, as_is) for each in arguments]
-        if any(_is_written(getattr(type(value), hook, None)) for hook in _RUN_BY_PICKLE):
-            steps.catch_up()
-        if name := steps.name_of(value):
-            return name
-        name = steps.make(value, f"{maker_text}({', '.join(texts)})")
-        if state is not None or items or pairs:
-            contents = (steps.text(list(each or ()), as_is) for each in (items, pairs))
-            steps.add(name, f"_Rebuild.restore({name}, {steps.text(state)}, {', '.join(contents)})")
-    return name

@@ -1,180 +1,182 @@
-"""Carries a function as its source, with the globals, cells and defaults that it has now."""
+"""Carries a function as its source, with the globals, closure and defaults that it has now."""
 
 from __future__ import annotations
-import __future__
 
 import ast
+import builtins
 import contextlib
-import copy
 import dis
 import functools
-import importlib
 import inspect
-import linecache
 import sys
 import types
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
-from .imports import package
+from ...core.syntax import package
+from . import source
+from .imports import is_importable
 from .steps import Refused, Steps, inside
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+def undecorated(value: Any) -> Any:
+    """What a decorator of Python's or torch's has wrapped in `value`, or else None."""
+    if type(value) in (staticmethod, classmethod):
+        return value.__func__
+    if type(value) is property:
+        return None if value.fset or value.fdel else value.fget
+    home = getattr(value, "__globals__", {}).get("__name__", type(value).__module__)
+    if callable(value) and package(home) in ("functools", "contextlib", "torch"):
+        return getattr(value, "__dict__", {}).get("__wrapped__")
+    return None
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _codes(inner)
-
-
-@functools.lru_cache(64)
-def _definitions(text: str) -> list[tuple[_Definition, str]]:
-    """Each function in a file, outer ones first, with the name of the class around it."""
-    with warnings.catch_warnings(action="ignore"):
-        nodes: list[tuple[ast.AST, str]] = [(ast.parse(text), "_")]
-    for node, owner in nodes:
-        inner = node.name if isinstance(node, ast.ClassDef) else owner
-        nodes += [(child, inner) for child in ast.iter_child_nodes(node)]
-    return [(node, owner) for node, owner in nodes if isinstance(node, _Definition)]
-
-
-@functools.lru_cache(16)
-def _compiled(text: str) -> set[types.CodeType]:
-    with warnings.catch_warnings(action="ignore"):
-        return set(_codes(compile(text, "", "exec", dont_inherit=True)))
-
-
-def _defines(node: _Definition, code: types.CodeType) -> bool:
-    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-    if (getattr(node, "name", "<lambda>"), first) != (code.co_name, code.co_firstlineno):
-        return False
-    if not isinstance(node, ast.Lambda):
-        return True
-    body = node.body  # a line may hold several lambdas
-    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
-    places = [i.positions for i in dis.get_instructions(code) if i.opname != "RETURN_VALUE"]
-    spans = [
-        ((p.lineno or 0, p.col_offset or 0), (p.end_lineno or 0, p.end_col_offset))
-        for p in places
-        if p and p.end_col_offset
-    ]
-    return all(start <= first and last <= end for first, last in spans)
-
-
-def _find(function: types.FunctionType) -> tuple[_Definition, str]:
-    code, name = function.__code__, function.__qualname__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    # A cell's text never changes, and pytest compiles something other than the file.
-    may_change = text and linecache.cache[code.co_filename][1:2] != (None,)
-    try:
-        if may_change and "@pytest_ar" not in function.__globals__ and code not in _compiled(text):
-            raise Refused(f"the file of {name} has changed since it ran; run it again")
-        found = [pair for pair in _definitions(text) if _defines(pair[0], code)]
-    except SyntaxError:
-        found = []
-    if not found:
-        raise Refused(
-            f"Python has kept no source for {name}. Define it in a file or an ordinary cell, "
-            "not with exec, at the plain prompt, or under a magic such as %%time"
-        )
-    return found[-1]
-
-
-def _source(node: _Definition, owner: str, code: types.CodeType) -> str:
-    """Without what the `def` line evaluates, as the names in it may since have changed or gone."""
-    node = copy.deepcopy(node)
-    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    for argument in ast.walk(node.args):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    if not isinstance(node, ast.Lambda):
-        vars(node).update(decorator_list=[], returns=None, type_params=[])
-    free = ", ".join(name for name in code.co_freevars if name != "__class__")
-    tree: Any = ast.parse(f"def _({free}):\n class {owner}: pass")
-    tree.body[0].body[0].body = [ast.Expr(node) if isinstance(node, ast.Lambda) else node]
-    if code.co_flags & __future__.annotations.compiler_flag:
-        tree.body[:0] = ast.parse("from __future__ import annotations").body
-    return ast.unparse(tree).replace("):\n\n", "):\n", 1) + "\n"
-
-
-def _bind_globals(steps: Steps, function: types.FunctionType, scope: str) -> None:
-    codes, known = list(_codes(function.__code__)), function.__globals__
-    reads = (i for code in codes for i in dis.get_instructions(code))
-    for name in (i.argval for i in reads if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")):
-        if name not in known or name == "__name__" or not name.isidentifier():
-            continue
-        if (scope, name) not in steps.bound:
-            steps.bound.add((scope, name))
-            with inside(f"its global {name}"):
-                steps.add(scope, f"{scope}[{name!r}] = {steps.text(known[name])}")
-            if known is steps.notebook and not isinstance(known[name], types.ModuleType):
-                steps.shared[name] = {"kind": "built", "value": f"{scope}[{name!r}]"}
-        if isinstance(known[name], types.ModuleType) and package(known[name].__name__) != "torch":
-            # `import xml.dom` binds only `xml`.
-            modules, words = [known[name].__name__], {w for code in codes for w in code.co_names}
-            for module in modules:
-                modules += [m for w in sorted(words) if (m := f"{module}.{w}") in sys.modules]
-            for module in modules[1:]:
-                with contextlib.suppress(Refused):
-                    steps.add(scope, f"{steps.text(importlib.import_module)}({module!r})")
-
-
-def _fill(steps: Steps, function: types.FunctionType, name: str, scope: str) -> None:
-    _bind_globals(steps, function, scope)
-    for free, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        variable = steps.name_of(cell) or ""
-        if (variable, "") not in steps.bound and cell != types.CellType():
-            steps.bound.add((variable, ""))
-            with inside(f"its variable {free}"):
-                steps.add(variable, f"{variable}.cell_contents = {steps.text(cell.cell_contents)}")
-    for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
-        if value := getattr(function, attribute):
-            steps.add(name, f"{name}.{attribute} = {steps.text(value)}")
-
-
-def carry_function(steps: Steps, function: types.FunctionType) -> str:
-    code, known = function.__code__, function.__globals__
-    if package(known.get("__name__")) in ("torch", "paddle"):
-        raise Refused(f"{function.__qualname__} is private to {package(known['__name__'])}")
-    source = _source(*_find(function), code)
-    scope = steps.make(
-        known, "globals()" if known is steps.notebook else "{'__name__': '__main__'}"
-    )
-    cells = ", ".join(
-        f"{free!r}: {steps.make(cell, f'{steps.text(types.CellType)}()')}"
-        for free, cell in zip(code.co_freevars, function.__closure__ or ())
-    )
-    filename = f"<input {code.co_name} #{len(steps.steps)}>"
-    lines = "".join(f"    {line!r}\n" for line in source.splitlines(True))
-    made = f"_Rebuild.function({filename!r}, {scope}, {{{cells}}},\n{lines})"
-    name = steps.make(function, made, "code")
-    names = function.__name__, function.__qualname__
-    steps.add(name, f"{name}.__name__, {name}.__qualname__ = {names!r}")
-    steps.later(function.__qualname__, lambda: _fill(steps, function, name, scope))
-    return name
-
-
-def carry_wrapper(steps: Steps, wrapper: Any) -> str | None:
-    """Applies a library's decorator again, as the wrapper's own code is of no use elsewhere."""
-    inner = getattr(wrapper, "__dict__", {}).get("__wrapped__")
+def _decorator(steps: Steps, wrapper: Any) -> str:
+    """An expression for the decorator that made `wrapper`, whose own code is of no use."""
+    if type(wrapper) in (staticmethod, classmethod, property):
+        return steps.text(type(wrapper))
+    if hasattr(wrapper, "cache_parameters"):
+        options = (f"{name}={value}" for name, value in wrapper.cache_parameters().items())
+        return f"{steps.text(functools.lru_cache)}({', '.join(options)})"
     home = getattr(wrapper, "__globals__", {}).get("__name__", type(wrapper).__module__)
-    if inner is None or package(home) not in ("functools", "contextlib", "torch"):
-        return None
+    if home == "contextlib" and "_GeneratorContextManager" in wrapper.__code__.co_names:
+        return steps.text(contextlib.contextmanager)
     cells = inspect.getclosurevars(wrapper).nonlocals if inspect.isfunction(wrapper) else {}
     context = getattr(cells.get("ctx_factory"), "__self__", None)
-    if hasattr(wrapper, "cache_parameters"):
-        decorator = f"{steps.text(functools.lru_cache)}(**{wrapper.cache_parameters()})"
-    elif home == "contextlib" and "_GeneratorContextManager" in wrapper.__code__.co_names:
-        decorator = steps.text(contextlib.contextmanager)
-    elif type(context).__module__ == "torch.autograd.grad_mode":
-        mode = getattr(context, "mode", "")
-        decorator = f"{steps.text(type(context))}({mode})"
-    else:
-        name = getattr(inner, "__qualname__", "a function")
-        raise Refused(f"{name} has a decorator from {home}; apply that in the compared code")
-    return steps.make(
-        wrapper, f"{decorator}({steps.text(inner)})", "framework" if context else "data"
-    )
+    if type(context).__module__ == "torch.autograd.grad_mode":
+        return f"{steps.text(type(context))}({getattr(context, 'mode', '')})"
+    name = getattr(wrapper, "__qualname__", "a function")
+    raise Refused(f"{name} has a decorator from {home}; apply that in the compared code")
+
+
+def has_own_def(value: Any) -> bool:
+    """Whether `value`, under its decorators, is a `def` of the notebook or the calling script."""
+    while (inner := undecorated(value)) is not None:
+        value = inner
+    if not isinstance(value, types.FunctionType) or value.__code__.co_name == "<lambda>":
+        return False
+    return not is_importable(value.__globals__.get("__name__"))
+
+
+class Definition:
+    """A function that is being written as a `def` with its decorators, or as a lambda."""
+
+    def __init__(self, steps: Steps, value: Any) -> None:
+        self._steps, self._wrappers = steps, []
+        while (inner := undecorated(value)) is not None:
+            self._wrappers.append(value)
+            value = inner
+        self.function: types.FunctionType = value
+        self._scope = self.function.__globals__
+        if (home := package(self._scope.get("__name__"))) in ("torch", "paddle"):
+            raise Refused(f"{value.__qualname__} is private to {home}")
+        self._source = source.find(value)
+        self._code = list(source.nested_code(value.__code__))
+        self._cells = dict(zip(value.__code__.co_freevars, value.__closure__ or ()))
+        self._variables: dict[str, str] = {}
+        """The program's variable for each of the function's globals and closure variables."""
+
+    def text(self, name: str, owner: type | None = None) -> str:
+        """The statement that defines it as `name`; with `owner`, indented for that class's body."""
+        node = self._source.node
+        source.drop_annotations(node, self.function.__code__)
+        if self._is_in_own_class(owner):
+            self._cells.pop("__class__", None)
+        elif self._source.class_name:
+            source.take_out_of_class(self._source)
+        with inside(self.function.__qualname__):
+            self._name_variables()
+            source.use_globals(node, self._variables)
+            self._write_defaults()
+        if isinstance(node, ast.Lambda):
+            return f"{name} = {ast.unparse(node)}"
+        node.name = name
+        node.decorator_list = [ast.Name(_decorator(self._steps, each)) for each in self._wrappers]
+        return source.statement_text(self._source, "    " if owner else "")
+
+    def _is_in_own_class(self, owner: type | None) -> bool:
+        if not owner or self._steps.expression_for(owner) != self._source.class_name:
+            return False
+        return "__class__" not in self._cells or self._cells["__class__"].cell_contents is owner
+
+    def _name_variables(self) -> None:
+        variables = self._steps.variables
+        for each in (each for code in self._code for each in dis.get_instructions(code)):
+            # LOAD_NAME is in the body of an inner class, which may set the name itself.
+            is_global = each.opname.endswith("_GLOBAL") or (
+                each.opname == "LOAD_NAME" and each.argval in self._scope
+            )
+            if is_global and each.argval.isidentifier() and each.argval != "__name__":
+                self._variables[each.argval] = variables.for_global(self._scope, each.argval)
+        for name, cell in self._cells.items():
+            self._variables[name] = variables.for_cell(cell, name)
+
+    def _write_defaults(self) -> None:
+        """Puts in their present values, as the names in the `def` line may have changed since."""
+        arguments, by_keyword = self._source.node.args, self.function.__kwdefaults__ or {}
+        arguments.defaults = [
+            ast.Name(self._steps.text(value)) for value in self.function.__defaults__ or ()
+        ]
+        arguments.kw_defaults = [
+            ast.Name(self._steps.text(by_keyword[each.arg])) if each.arg in by_keyword else None
+            for each in arguments.kwonlyargs
+        ]
+
+    def finish(self, subject: str, expression: str) -> None:
+        """Arranges for all that the function reads. `expression` gives the function."""
+        self._steps.postpone(self.function.__qualname__, self._assign_variables)
+        if vars(self.function) and not self._wrappers:
+
+            def write_attributes() -> None:
+                attributes = self._steps.text(dict(vars(self.function)))
+                self._steps.add(subject, f"vars({expression}).update({attributes})")
+
+            self._steps.postpone(self.function.__qualname__, write_attributes)
+
+    def _assign_variables(self) -> None:
+        steps = self._steps
+        for name, variable in self._variables.items():
+            if name in self._cells:
+                if self._cells[name] != types.CellType():
+                    with inside(f"its variable {name}"):
+                        self._assign(variable, self._cells[name].cell_contents)
+            elif name in self._scope:
+                with inside(f"its global {name}"):
+                    self._assign(variable, value := self._scope[name])
+                if isinstance(value, types.ModuleType):
+                    self._import_submodules(variable, value)
+                elif self._scope is steps.variables.notebook:
+                    steps.from_notebook.append(name)
+            elif variable != name and hasattr(builtins, name):  # the snippet hides that one
+                self._assign(variable, getattr(builtins, name))
+
+    def _assign(self, variable: str, value: Any) -> None:
+        if variable not in self._steps.assigned:
+            self._steps.assigned.add(variable)
+            if (text := self._steps.text(value)) != variable:
+                self._steps.add(variable, f"{variable} = {text}")
+
+    def _import_submodules(self, variable: str, module: types.ModuleType) -> None:
+        """`import xml.dom` binds only `xml`, so this looks for `dom` among the function's words."""
+        if package(module.__name__) == "torch":
+            return
+        words = sorted({word for code in self._code for word in code.co_names})
+        names = [module.__name__]
+        for name in names:
+            names += [f"{name}.{word}" for word in words if f"{name}.{word}" in sys.modules]
+        for name in names[1:]:
+            self._steps.add(variable, f"__import__({name!r})")
+
+
+def carry_function(steps: Steps, value: Any) -> str:
+    """Writes a function, or what a library's decorator has made of one. Returns its variable."""
+    inner = undecorated(value)
+    if inner is not None and not has_own_def(value):
+        return steps.make(value, f"{_decorator(steps, value)}({steps.text(inner)})")
+    definition = Definition(steps, value)
+    own_name = definition.function.__name__
+    name = steps.variable_for(value, own_name)
+    steps.add(name, definition.text(name), "code")
+    if own_name not in (name, "<lambda>") and inspect.isfunction(value):
+        steps.set_attribute(name, "__name__", repr(own_name))
+    definition.finish(name, name)
+    return name

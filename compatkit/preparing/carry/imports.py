@@ -1,7 +1,8 @@
-"""What a worker can import for itself, and under which name."""
+"""Carries what a worker can import for itself, as an import under its most public name."""
 
 from __future__ import annotations
 
+import builtins
 import os
 import site
 import sys
@@ -11,14 +12,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ...core.syntax import package
 from .steps import Refused, Steps
 
 # torch's compiled functions do not say where they are public. `F.conv2d` is `torch.conv2d` too.
 _TORCH_HOMES = ("torch.nn.functional", "torch", "torch.linalg", "torch.fft", "torch.special")
-
-
-def package(name: str | None) -> str:
-    return (name or "").partition(".")[0]
 
 
 def _folder(name: str) -> Path | None:
@@ -33,7 +31,7 @@ def _folder(name: str) -> Path | None:
 
 
 def is_importable(name: str | None) -> bool:
-    """Not so for a notebook, or for the calling script or test, which would run again."""
+    """Whether a worker may import this module. A notebook or the calling script would run again."""
     module = sys.modules.get(name or "")
     if not name or name == "__main__" or not getattr(module, "__spec__", module):
         return False
@@ -45,31 +43,40 @@ def is_importable(name: str | None) -> bool:
     return frame is None
 
 
-def _kind(steps: Steps, name: str, subject: str) -> str:
+def _step_kind(steps: Steps, module: str, subject: str) -> str:
     """The kind of step that imports from this module. Lets the worker find the module first."""
-    if not (folder := _folder(name)):
-        return "framework" if package(name) == "torch" else "data"
+    if not (folder := _folder(module)):
+        return "framework" if package(module) == "torch" else "data"
     if folder != (here := Path.cwd().resolve()):
         path = str(folder.relative_to(here) if folder.is_relative_to(here) else folder)
         steps.add(subject, f"__import__('sys').path.insert(0, {path.replace(os.sep, '/')!r})")
     return "code"
 
 
-def _import(steps: Steps, value: Any, module: str, statement: str) -> str:
-    name = steps.new_name(value)
-    steps.add(name, f"{statement} as {name}", _kind(steps, module, name))
+def _import(steps: Steps, value: Any, module: str, member: str | None = None) -> str:
+    """Writes an import of a module, or of a `member` of it. Returns the variable."""
+    wanted = member or module
+    name = steps.variable_for(
+        value, None if steps.variables.suggestion(value) else wanted.rpartition(".")[2]
+    )
+    if name not in vars(builtins) or vars(builtins)[name] is not value:
+        statement = f"from {module} import {member}" if member else f"import {module}"
+        alias = "" if name == wanted else f" as {name}"
+        steps.add(name, statement + alias, _step_kind(steps, module, name))
     return name
 
 
 def is_installed(module: types.ModuleType) -> bool:
+    """Whether the module is a library, and not one of the user's files."""
     return is_importable(module.__name__) and not _folder(module.__name__)
 
 
 def carry_module(steps: Steps, module: types.ModuleType) -> str:
+    """Writes the import of a module, and returns its variable."""
     name = module.__name__
     if name == "__main__" or name not in sys.modules:
         raise Refused(f"the module {name} cannot be imported by another process")
-    return _import(steps, module, name, f"import {name}")
+    return _import(steps, module, name)
 
 
 def _homes(value: Any) -> Iterator[str]:
@@ -93,7 +100,7 @@ def carry_import(steps: Steps, value: Any) -> str | None:
         names = [name for name, member in list(members.items()) if member is value]
         names.sort(key=lambda name: (name != getattr(value, "__name__", ""), name[0] == "_"))
         if names and (names[0][0] != "_" or names[0] == own):
-            return _import(steps, value, home, f"from {home} import {names[0]}")
+            return _import(steps, value, home, names[0])
         holder = members.get("Tensor" if home == "torch" and own == "TensorBase" else own)
         for name in path[:-1]:
             holder = getattr(holder, name, None)

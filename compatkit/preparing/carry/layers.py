@@ -12,7 +12,7 @@ import sys
 import warnings
 from typing import Any
 
-from .imports import package
+from ...core.syntax import package
 from .steps import Refused, Steps, inside
 
 _DERIVED = ("_flat_weights", "_flat_weight_refs")
@@ -23,6 +23,7 @@ def _nn() -> Any:
 
 
 def library_class(layer: Any) -> Any:
+    """The class of torch's that a layer is, or that the user's class derives from."""
     base = next(kind for kind in type(layer).__mro__ if package(kind.__module__) == "torch")
     return _nn().Linear if base.__name__ == "NonDynamicallyQuantizableLinear" else base
 
@@ -66,7 +67,10 @@ def _settings(layer: Any) -> dict[str, Any]:
 
 
 def constructor_arguments(layer: Any) -> tuple[list[Any], dict[str, Any]]:
-    """Only what is not default, as Paddle's constructors lack some parameters and rename others."""
+    """The positional and keyword arguments that make this layer's library class again.
+
+    Defaults are left out, as Paddle's constructors lack some parameters and rename others.
+    """
     nn, found = _nn(), _settings(layer)
     if isinstance(layer, nn.Flatten):  # by position, as Paddle has other names for the two
         return [layer.start_dim, layer.end_dim], {}
@@ -92,15 +96,15 @@ def _weights(layer: Any) -> dict[str, Any]:
     return {**layer._parameters, **layer._buffers}
 
 
-def mismatch(layer: Any, model: Any) -> str | None:
-    """The first thing that a constructor put into `model` and that `layer` has otherwise."""
-    for name in sorted(vars(model).keys() - vars(_nn().Module()).keys() - set(_DERIVED)):
-        if repr(vars(layer).get(name, layer._modules.get(name))) != repr(vars(model)[name]):
+def mismatch(layer: Any, fresh: Any) -> str | None:
+    """The first thing that a constructor put into `fresh` and that `layer` has otherwise."""
+    for name in sorted(vars(fresh).keys() - vars(_nn().Module()).keys() - set(_DERIVED)):
+        if repr(vars(layer).get(name, layer._modules.get(name))) != repr(vars(fresh)[name]):
             return str(name)
-    for name, weight in _weights(model).items():
+    for name, weight in _weights(fresh).items():
         if getattr(_weights(layer).get(name), "shape", None) != getattr(weight, "shape", None):
             return name
-    return next((name for name in model._modules if name not in layer._modules), None)
+    return next((name for name in fresh._modules if name not in layer._modules), None)
 
 
 def _check_hooks(layer: Any) -> None:
@@ -113,53 +117,59 @@ def _check_hooks(layer: Any) -> None:
 
 
 def _load(steps: Steps, layer: Any, name: str, key: str) -> None:
+    """Writes the step that gives the layer in the variable `name` its weight `key`."""
     weight = _weights(layer)[key]
-    steps.belongs(weight, layer)
-    if tied := steps.name_of(weight):
+    steps.made_by(weight, layer)
+    if tied := steps.expression_for(weight):
         steps.add(name, f"_Rebuild.replace({name}, {key!r}, {tied})")
         return
     if weight._backward_hooks:
         raise Refused(f"its {key} has a hook. Add that in the compared code instead")
     data = steps.text(weight.detach().clone())
     steps.add(name, f"_Rebuild.load({name}, {key!r}, {data}, {weight.requires_grad})")
-    steps.call(weight, f"_Rebuild.part({name}, {key!r})")
+    steps.remember(weight, f"_Rebuild.part({name}, {key!r})")
 
 
-def _complete(steps: Steps, layer: Any, name: str, model: Any) -> None:
-    """Gives `name`, which is as its constructor leaves `model`, all else that `layer` has."""
-    steps.add(name, f"{name}.training = {layer.training}")
-    made = _weights(model)
+def _complete(steps: Steps, layer: Any, name: str, fresh: Any) -> None:
+    """Gives the variable `name`, which is like the new layer `fresh`, all else that `layer` has."""
+    steps.set_attribute(name, "training", str(layer.training))
+    made = _weights(fresh)
     for key, weight in made.items():
         if weight is not None and weight is not _weights(layer)[key]:
             _load(steps, layer, name, key)
     for key, child in layer._modules.items():
-        twin = model._modules.get(key)
-        if twin is not None and twin is not child:
-            steps.belongs(child, layer)
+        fresh_child = fresh._modules.get(key)
         with inside(f"its {key}"):
-            kept = twin is not None and type(twin) is type(child) and not steps.name_of(child)
-            if kept and not mismatch(child, twin):  # it stays each framework's own
-                _check_hooks(child)
-                part = steps.make(child, f"_Rebuild.part({name}, {key!r})")
-                _complete(steps, child, part, twin)
+            if fresh_child is None:
+                steps.set_attribute(name, key, steps.text(child))
+            elif fresh_child is not child:
+                steps.made_by(child, layer)
+                part = _sublayer(steps, child, f"_Rebuild.part({name}, {key!r})", fresh_child)
                 steps.add(name, f"_Rebuild.replace({name}, {key!r}, {part})")
-            elif twin is None:
-                steps.add(name, f"setattr({name}, {key!r}, {steps.text(child)})")
-            elif twin is not child:
-                steps.add(name, f"_Rebuild.replace({name}, {key!r}, {steps.text(child)})")
     for key, value in {**vars(layer), **_weights(layer)}.items():
-        if key in vars(model) or key in made:
+        if key in vars(fresh) or key in made:
             continue
         with inside(f"its {key}"):
             text = steps.text(value)
         if key in layer._buffers:
-            lasting = key not in layer._non_persistent_buffers_set
-            steps.add(name, f"{name}.register_buffer({key!r}, {text}, {lasting})")
+            is_persistent = key not in layer._non_persistent_buffers_set
+            steps.add(name, f"{name}.register_buffer({key!r}, {text}, {is_persistent})")
         else:
-            steps.add(name, f"setattr({name}, {key!r}, {text})")
+            steps.set_attribute(name, key, text)
+
+
+def _sublayer(steps: Steps, child: Any, expression: str, fresh: Any) -> str:
+    """Writes a layer that a constructor made. It stays each framework's own, unless it changed."""
+    if type(fresh) is not type(child) or steps.expression_for(child) or mismatch(child, fresh):
+        return steps.text(child)
+    _check_hooks(child)
+    name = steps.make(child, expression)
+    _complete(steps, child, name, fresh)
+    return name
 
 
 def carry_layer(steps: Steps, layer: Any) -> str:
+    """Writes a layer with all that it holds, and returns its variable."""
     base, title = library_class(layer), type(layer).__name__
     _check_hooks(layer)
     if not base.__module__.startswith("torch.nn.modules."):
@@ -168,15 +178,15 @@ def carry_layer(steps: Steps, layer: Any) -> str:
     try:
         positional, keywords = constructor_arguments(layer)
         with sys.modules["torch"].random.fork_rng([]), warnings.catch_warnings(action="ignore"):
-            model = base(*positional, **keywords)
+            fresh = base(*positional, **keywords)
     except Exception as error:
         raise Refused(f"a {title} does not show its arguments ({error}), {advice}") from None
-    if changed := mismatch(layer, model):
+    if changed := mismatch(layer, fresh):
         raise Refused(f"the {changed} of a {title} is not what its constructor makes, {advice}")
     texts = [steps.text(each) for each in positional]
     texts += [f"{key}={steps.text(each)}" for key, each in keywords.items()]
     name = steps.make(layer, f"{steps.text(base)}({', '.join(texts)})", "layer")
-    _complete(steps, layer, name, model)
+    _complete(steps, layer, name, fresh)
     if package(type(layer).__module__) != "torch":
-        steps.add(name, f"{name}.__class__ = {steps.text(type(layer))}")
+        steps.set_attribute(name, "__class__", steps.text(type(layer)))
     return name
