@@ -115,6 +115,8 @@ class Observation:
     """Whether it never ran a Transformer stack whose copies of a layer we drew afresh."""
     doubtful_programs: list[str] = field(default_factory=list)
     """The programs that it started which failed, or were given a path outside its own folder."""
+    lacks_gpu: bool = False
+    """Whether it is unavailable because its GPU is not there."""
     other_fields: dict[str, Any] = field(default_factory=dict)
     """What another release stored and this one has no use for. Saving keeps it."""
 
