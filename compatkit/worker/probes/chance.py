@@ -69,7 +69,7 @@ def _is_for_the_user(frame: types.FrameType) -> bool:
 def shaken(adapter: Adapter, seed: int, patches: Patches, report: Report) -> Iterator[None]:
     """Varies, by `seed`, all that a program may get by chance, so that a value made of it moves."""
     _seed_the_unseeded(seed, patches, report)
-    _vary_identities(adapter, seed, patches)
+    _reorder_sets(adapter, seed, patches)
     with _noting_addresses(adapter, patches, report), _other_memory(adapter, seed, patches):
         yield
 
@@ -97,16 +97,12 @@ def _seed_the_unseeded(seed: int, patches: Patches, report: Report) -> None:
     patches.wrap(random.Random, "seed", lambda original: seeding(original, 1))
 
 
-def _vary_identities(adapter: Adapter, seed: int, patches: Patches) -> None:
-    """Changes `id()`, which all forks of a process share, and the order of tensors in a set."""
-
-    def shifting(original: Function) -> Function:
-        return lambda value: original(value) + (64 * seed if owner(caller()) == "user" else 0)
+def _reorder_sets(adapter: Adapter, seed: int, patches: Patches) -> None:
+    """Changes the order of tensors in a set, which follows their addresses."""
 
     def rehashing(original: Function) -> Function:
         return lambda tensor: hash((original(tensor), seed))
 
-    patches.wrap(builtins, "id", shifting)
     if adapter.module_types and adapter.eager:
         for kind in adapter.tensor_types:
             patches.wrap(kind, "__hash__", rehashing)
@@ -114,13 +110,13 @@ def _vary_identities(adapter: Adapter, seed: int, patches: Patches) -> None:
 
 @contextlib.contextmanager
 def _noting_addresses(adapter: Adapter, patches: Patches, report: Report) -> Iterator[None]:
-    """Reports the addresses that the code reads, as a tensor may get its old place all the same."""
+    """Reports the addresses that the code reads, since an object may get its old place again."""
     addresses: set[int] = set()
 
-    def noting(original: Function) -> Function:
+    def noting(original: Function, readers: tuple[str, ...] = ("user", "package")) -> Function:
         def locate(*args: Any) -> Any:
             address = original(*args)
-            if address and owner(caller()) in ("user", "package"):
+            if address and owner(sys._getframe(1)) in readers:
                 addresses.add(address)
             return address
 
@@ -129,6 +125,7 @@ def _noting_addresses(adapter: Adapter, patches: Patches, report: Report) -> Ite
     for kind in (*adapter.tensor_types, getattr(adapter.lib, "UntypedStorage", None)):
         patches.wrap(kind, "data_ptr", noting)
     patches.wrap(os, "getpid", noting)
+    patches.wrap(builtins, "id", lambda original: noting(original, ("user",)))
     try:
         yield
     finally:

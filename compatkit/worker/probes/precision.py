@@ -20,6 +20,7 @@ from ..adapters.base import Adapter
 from ..frames import caller, is_outside, wrapper
 from ..patches import Function, Patches
 from ..values import find
+from .sharing import SharedArray
 
 _REAL = ("float16", "bfloat16", "float32", "float64")
 _COMPLEX = {"float32": "complex64", "float64": "complex128"}
@@ -180,16 +181,12 @@ class _Finfo:
 
 
 @dataclasses.dataclass
-class _Shared:
-    """An array, and the converted tensor that would share its memory in a plain run."""
+class _Converted:
+    """A converted tensor, and the array whose memory it would share in a plain run."""
 
-    array: np.ndarray
     tensor: Any
     version: int
-    content: int
-
-    def has_array_changed(self) -> bool:
-        return hash(self.array.tobytes()) != self.content
+    shared: SharedArray
 
 
 class _SharedArrays:
@@ -199,26 +196,26 @@ class _SharedArrays:
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
-        self._shared: deque[_Shared] = deque()
+        self._watched: deque[_Converted] = deque()
         self._lost_a_write = False
 
     def note(self, made: Any, converted: Any, arguments: list[Any]) -> None:
-        for array in (each for each in arguments if isinstance(each, np.ndarray)):
-            if hasattr(made, "data_ptr") and made.data_ptr() == array.ctypes.data:
+        for argument in arguments:
+            if shared := SharedArray.of(made, argument):
                 version = self._adapter.version_of(converted)
-                self._shared.append(_Shared(array, converted, version, hash(array.tobytes())))
-        while len(self._shared) > self._MOST:
-            self._lost_a_write |= self._shared.popleft().has_array_changed()
+                self._watched.append(_Converted(converted, version, shared))
+        while len(self._watched) > self._MOST:
+            self._lost_a_write |= self._watched.popleft().shared.was_written()
 
     def pass_writes_on(self) -> None:
-        for each in self._shared:
+        for each in self._watched:
             if (version := self._adapter.version_of(each.tensor)) != each.version:
-                self._lost_a_write |= each.has_array_changed()
-                each.array[...] = self._adapter.as_floats(each.tensor)
-                each.version, each.content = version, hash(each.array.tobytes())
+                self._lost_a_write |= each.shared.was_written()
+                each.shared.array[...] = self._adapter.as_floats(each.tensor)
+                each.version, each.shared = version, SharedArray(each.shared.array)
 
     def has_lost_a_write(self) -> bool:
-        return self._lost_a_write or any(each.has_array_changed() for each in self._shared)
+        return self._lost_a_write or any(each.shared.was_written() for each in self._watched)
 
 
 class _Casts:
