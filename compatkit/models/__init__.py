@@ -1,1 +1,4 @@
-"""Whole models: the audit before a port, and the layer check after it."""
+"""`compare_models` and `convert_weights`. This folder pairs, runs, records and reports.
+
+The verdict rules are in `judge/models/`.
+"""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ import torch
 
 from ..core.errors import UsageError
 from ..views import wording
+from .pairing import by_number
 
 
 def load(source: Any) -> tuple[dict[str, Any], bool]:
-    """The tensors by name, and whether they are in the order of the model's layers."""
+    """Gives the tensors by name, and says whether they are in the order of the model's layers."""
     ordered, is_live = True, isinstance(source, torch.nn.Module)
     if is_live:
         source = source.state_dict(keep_vars=True)
@@ -41,17 +41,13 @@ def load(source: Any) -> tuple[dict[str, Any], bool]:
     if empty := [k for k, v in tensors.items() if torch.nn.parameter.is_lazy(v) or v.is_meta]:
         raise UsageError(f"{wording.join(empty)} hold no values yet; load or run the model first")
     if not ordered or list(tensors) == sorted(tensors) and "_metadata" not in dir(source):
-        return {key: tensors[key] for key in sorted(tensors, key=_by_number)}, False
+        return {key: tensors[key] for key in sorted(tensors, key=by_number)}, False
     return tensors, True
 
 
 def _tensors(value: Any) -> dict[str, Any]:
     items = value.items() if isinstance(value, Mapping) else ()
     return {str(key): each for key, each in items if isinstance(each, torch.Tensor)}
-
-
-def _by_number(key: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), key)
 
 
 def _read(path: Path) -> tuple[Any, bool]:
@@ -65,7 +61,7 @@ def _read(path: Path) -> tuple[Any, bool]:
         return torch.load(path, map_location="cpu", weights_only=True), True
     except pickle.UnpicklingError:
         raise UsageError(
-            f"{path} is not a file of weights alone, and reading more could run code. "
+            f"{path} is not a file of weights only, and reading more could run code. "
             "Save it with torch.save(model.state_dict(), path)."
         ) from None
     except Exception as error:

@@ -25,8 +25,18 @@ def is_within(name: str, outer: str) -> bool:
     return not outer or name == outer or name.startswith(outer + ".")
 
 
+def by_number(name: str) -> str:
+    """Gives a key that sorts "layer2" before "layer10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+
+
+def _is_numbered(names: list[str]) -> bool:
+    """Says whether the names differ only in their numbers, and are in the order of those."""
+    return len(_series(names)) == 1 and names == sorted(names, key=by_number)
+
+
 def _series(names: Iterable[str]) -> dict[str, list[str]]:
-    """The names that are the same but for their numbers, by what they have in common."""
+    """Groups the names that are the same but for their numbers."""
     found = defaultdict(list)
     for name in names:
         found[re.sub(r"\d+", "", name)].append(name)
@@ -34,7 +44,7 @@ def _series(names: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _likeness(ours: str, theirs: str) -> int:
-    """How many words two names share. A word may be cut short, as `query` is in `q_proj`."""
+    """Counts the words that two names share. One may be cut short, as `query` is in `q_proj`."""
     left, right = ({w.lower() for w in re.findall("[A-Z]?[a-z]+|[A-Z]", n)} for n in (ours, theirs))
     return sum(any(a.startswith(b) or b.startswith(a) for b in right) for a in left)
 
@@ -71,9 +81,11 @@ class Tree:
                 self.holds[join(*parts[:depth])].append(name)
 
     def numbering(self, name: str) -> set[str]:
+        """Gives the keys of a layer's children that hold weights."""
         return {key for key, child in self.children[name].items() if self.holds[child]}
 
     def check(self, name: object, side: str) -> None:
+        """Raises UsageError unless this is the name of a layer."""
         if not isinstance(name, str) or name not in self.children:
             close = difflib.get_close_matches(str(name), self.children, 1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -83,13 +95,16 @@ class Tree:
 
 
 class Pairing:
-    """`ordered` is False where torch's order is lost, as in a safetensors file."""
+    """Has in `pairs` Paddle's name for each of torch's layers that has a partner.
+
+    `ordered` is False where torch's order is lost, as in a safetensors file.
+    """
 
     def __init__(self, ours: Tree, theirs: Tree, given: Given, ordered: bool = True) -> None:
         self.ours, self.theirs, self._ordered = ours, theirs, ordered
         self.pairs: dict[str, str] = {}
         self.by_order: set[str] = set()
-        self.rivals: list[list[str]] = []
+        self.interchangeable: list[list[str]] = []
         """Sets of torch's layers that nothing but their order tells apart."""
         self._barred = {name for name, other in given.items() if other is None}
         self._taken: set[str] = set()
@@ -110,13 +125,23 @@ class Pairing:
         for scope, other in list(self.pairs.items()):
             self._by_position(scope, other)
 
+    def unsettled(self) -> tuple[list[str], list[str]] | None:
+        """Finds each side's layers of one shape whose order is a guess, as no numbers state it."""
+        for ours in self.interchangeable:
+            sides = (self.ours, ours), (self.theirs, [self.pairs[name] for name in ours])
+            kinds = min(len({tree.weighted[name] for name in names}) for tree, names in sides)
+            if kinds < len(ours) and not all(_is_numbered(names) for _, names in sides):
+                return ours, sides[1][1]
+        return None
+
     def _add(self, name: str, other: str, by_order: bool = False) -> None:
         self.pairs[name] = other
         self._taken.add(other)
-        self.by_order.update([name] if by_order else [])
+        if by_order:
+            self.by_order.add(name)
 
     def _tops(self) -> tuple[str, str]:
-        """One side may be wrapped, as in DataParallel's `module`."""
+        """Pairs the models themselves. One may be wrapped, as in DataParallel's `module`."""
 
         def shared(tops: tuple[str, str]) -> int:
             ours, theirs = (
@@ -133,6 +158,7 @@ class Pairing:
         return best
 
     def _by_name(self, scope: str, other_scope: str) -> None:
+        """Pairs the children of one name in two paired layers, and then theirs."""
         ours, theirs = self.ours, self.theirs
         mine, others = ours.children[scope], theirs.children[other_scope]
         # One layer more in a Sequential shifts every number after it.
@@ -152,6 +178,7 @@ class Pairing:
             self._by_name(name, other)
 
     def _by_shape(self, scope: str, other_scope: str) -> None:
+        """Pairs the weighted layers that are left in two paired ones: by shape, words and order."""
         mine = [n for n in self.ours.holds[scope] if n not in self.pairs and n not in self._barred]
         others = [name for name in self.theirs.holds[other_scope] if name not in self._taken]
         groups: dict[Shapes, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
@@ -167,12 +194,13 @@ class Pairing:
             even = [(mine, others)]
         for left, right in (each for group in even for each in _by_words(*group)):
             if self._ordered or len(_series(left)) == 1:
-                self.rivals += [left] if len(left) > 1 else []
+                if len(left) > 1:
+                    self.interchangeable.append(left)
                 for name, other in zip(left, right):
                     self._add(name, other, by_order=True)
 
     def _by_contents(self) -> None:
-        """Blocks that hold the same layers."""
+        """Pairs the blocks whose layers are paired with each other."""
         free = {
             frozenset(self.theirs.holds[name]): name
             for name in self.theirs.children
@@ -185,7 +213,7 @@ class Pairing:
                 self._by_name(name, self.pairs[name])
 
     def _by_position(self, scope: str, other_scope: str) -> None:
-        """Activations and pools have no shapes to go by."""
+        """Pairs by their order the children that have no weights, such as activations."""
         mine, others = (
             [name for name in tree.children[top].values() if not (tree.holds[name] or name in used)]
             for tree, top, used in (

@@ -20,22 +20,24 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 class Roles(NamedTuple):
+    """How the weights of two layers belong together."""
+
     pairs: dict[str, str]
     """From torch's name to Paddle's."""
     by_shape: set[str]
     """Those of torch's that only their shape has paired."""
-    rivals: tuple[list[str], list[str]]
+    ambiguous: tuple[list[str], list[str]]
     """Each side's weights that could be paired in several ways, and so are not."""
 
 
 def meaning(name: str) -> str:
-    """torch's own word for a role. An RNN's first layer has the weights of a lone cell."""
+    """Gives torch's word for a role. An RNN's first layer has the weights of a lone cell."""
     word = name.lower().lstrip("_").removesuffix("_l0")
     return _MEANINGS.get(word, word)
 
 
 def fits(ours: Sequence[int], theirs: Sequence[int]) -> bool:
-    """Paddle keeps some weights flat, or with axes of length 1."""
+    """Says whether two shapes agree. Paddle keeps some weights flat, or with axes of length 1."""
     left, right = ([length for length in shape if length != 1] for shape in (ours, theirs))
     return left == right or (1 in (len(ours), len(theirs)) and np.prod(left) == np.prod(right))
 
@@ -45,13 +47,13 @@ def _is_known(name: str) -> bool:
 
 
 def _sole(options: list[tuple[str, str]]) -> dict[str, str]:
-    """The pairs whose members are in no other."""
+    """Gives the pairs whose members are in no other."""
     ours, theirs = [a for a, _ in options], [b for _, b in options]
     return {a: b for a, b in options if ours.count(a) == theirs.count(b) == 1}
 
 
 def pair(ours: Shapes, theirs: Shapes) -> Roles:
-    """By name, then by meaning, and then by shape where that leaves no choice."""
+    """Pairs weights by name, then by meaning, and then by shape where that leaves no choice."""
     pairs = {name: name for name in ours if name in theirs}
 
     def free() -> list[tuple[str, str]]:
@@ -65,6 +67,6 @@ def pair(ours: Shapes, theirs: Shapes) -> Roles:
         and (meaning(a) == meaning(b) or not (_is_known(a) and _is_known(b)))
     ]
     by_shape = _sole(options)
-    open_ = [(a, b) for a, b in options if a not in by_shape]
-    rivals = sorted({a for a, _ in open_}), sorted({b for _, b in open_})
-    return Roles(pairs | by_shape, set(by_shape), rivals)
+    rest = [(a, b) for a, b in options if a not in by_shape]
+    ambiguous = sorted({a for a, _ in rest}), sorted({b for _, b in rest})
+    return Roles(pairs | by_shape, set(by_shape), ambiguous)

@@ -1,0 +1,244 @@
+"""The layer-by-layer check: each call of a layer by itself, on the reference's inputs.
+
+The port runs once, and at every boundary the reference's values take the place of its own. So what
+arrives at a boundary is the work of one layer's own code: its output, or what it passes to a layer
+that it calls.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.outcome import Difference, Doubt, Remark
+from ...core.record import Record
+from ..findings import difference, doubt, remark
+from ..verdicts import withdraw
+from . import experiments
+from .arrays import (
+    ArrayPair,
+    Compared,
+    amend,
+    compare_arrays,
+    difference_in_float64,
+    set_values_aside,
+    widest_gap,
+)
+from .evidence import Check, both, differing_settings, values_at
+from .matching import spelled
+from .recording import END_TO_END, LAYER_BY_LAYER, Boundary, CallId, Models, PairedWeight
+
+_LAYOUT_SETTINGS = ("batch_first", "channels_last")
+
+
+@dataclass
+class LayerCheck(Check):
+    """The check of one call."""
+
+    time: int = 0
+    """When its first wrong value was seen, or else when it returned."""
+    is_running_variance: bool = False
+    """Whether all that differs is BatchNorm's running variance, which no port can mend."""
+
+
+class LayerChecker:
+    """Checks calls in the order of `reached`, since a call may pass its fault on to its caller."""
+
+    def __init__(self, models: Models) -> None:
+        self._models, self._pairs = models, models.correspondence
+        self._reference, self._port = both(models, LAYER_BY_LAYER)
+        self._boundaries: dict[CallId, list[Boundary]] = defaultdict(list)
+        """For each call, those at which the work of its own code arrives."""
+        for call, (caller, _) in self._reference.calls.items():
+            self._boundaries[call].append(Boundary(call, "output"))
+            if caller:
+                self._boundaries[caller].insert(-1, Boundary(call, "input"))
+        self._weights: dict[str, list[PairedWeight]] = defaultdict(list)
+        for weight in self._pairs.weights:
+            self._weights[self._pairs.owner(weight.layer)].append(weight)
+        self._wrong_inputs: dict[CallId, list[experiments.WrongInput]] = defaultdict(list)
+        """By the call that passes them."""
+        self._unfilled, self._lone = self._unfilled_parameters(), self._lone_parameters()
+        self._swap: Doubt | None = None
+
+    def reached(self) -> list[CallId]:
+        """Gives the calls that the port came to, in the order in which they return."""
+        ends = (at.call for at in self._reference.crossings if at.end == "output")
+        return [call for call in ends if call in self._port.calls]
+
+    def check(self, call: CallId) -> LayerCheck:
+        """Compares what one call's own code gives, and finds whose fault a difference is."""
+        models, port_name = self._models, self._pairs.layers[call.layer]
+        layer = self._reference.settings[call.layer]
+        settings = differing_settings(layer, self._port.settings[port_name])
+        values = self._values(call, "")
+        record = self._compare(call, settings)
+        excused, remarks = self._excuse(call, _wrong_boundaries(record, values))
+        if excused:
+            record = self._compare(call, settings, excused)
+        record.outcomes[0].remarks += remarks
+        self._add_doubts(call, record)
+        amend(record, self._structural_faults(call))
+        record.labels.update(layer=call.layer, paddle=port_name, call=call.number)
+
+        if record.verdict == "same" or experiments.has_other_layout(models, call):
+            settings = {k: pair for k, pair in settings.items() if k not in _LAYOUT_SETTINGS}
+        causes = [remark("setting", name=k, left=a, right=b) for k, (a, b) in settings.items()]
+        is_variance = not settings and self._is_running_variance(call, record)
+        if is_variance:
+            causes.append(remark("running-variance"))
+
+        output = Boundary(call, "output")
+        figures = {
+            "kind": layer.kind,
+            "gap": widest_gap(pair for at, pair in values.values() if at and at not in excused),
+            "drift": widest_gap(values_at(models, output, END_TO_END).values()),
+        }
+        wrong = _wrong_boundaries(record, values)
+        wrong += [Boundary(each.call, "input") for each in self._wrong_inputs[call]]
+        time = min(self._reference.crossings[at].time for at in [*wrong, output])
+        return LayerCheck(record, figures, causes, time, is_variance)
+
+    def doubt_about_all_values(self) -> Doubt | None:
+        """Says why the values that come through all the layers show nothing, if that is so."""
+        if self._reference.random_calls:
+            return self._random()
+        if self._unfilled:
+            return doubt("unmatched", names=[k for keys in self._unfilled.values() for k in keys])
+        return self._swap if self._pairs.weights_are_copied else None
+
+    # Values
+
+    def _values(self, call: CallId, precision: str) -> dict[str, tuple[Boundary | None, ArrayPair]]:
+        """Gives by name each pair of values that is the call's work, with its boundary if any."""
+        run = LAYER_BY_LAYER._replace(precision=precision)
+        found: dict[str, tuple[Boundary | None, ArrayPair]] = {}
+        for at in self._boundaries[call]:
+            name = "output" if at.end == "output" else f"input of {at.call}"
+            pairs = values_at(self._models, at, run)
+            for keys, pair in pairs.items():
+                found[name + spelled(keys) if len(pairs) > 1 else name] = at, pair
+        reference, port = both(self._models, run)
+        is_last = CallId(call.layer, call.number + 1) not in reference.calls
+        is_cut_short = port.error and self._pairs.weights_are_copied
+        for weight in self._weights[call.layer] if is_last and not is_cut_short else ():
+            if weight.name in reference.weights and weight.name in port.weights:
+                pair = reference.weights[weight.name], port.weights[weight.name]
+                found[_name_within(weight, call)] = None, pair
+        return found
+
+    def _compare(
+        self, call: CallId, settings: dict[str, Any], without: Collection[Boundary] = ()
+    ) -> Record:
+        def source(precision: str) -> Compared:
+            values = self._values(call, precision).items()
+            arrays = {name: pair for name, (at, pair) in values if at not in without}
+            runs = both(self._models, LAYER_BY_LAYER._replace(precision=precision))
+            if precision:  # an error before the call returned leaves it with no second run
+                output = Boundary(call, "output")
+                return Compared(arrays, [None if e.values(output) else e.error for e in runs])
+            is_raised_here = runs[1].unfinished[-1:] == [call]
+            return Compared(arrays, (None, runs[1].error if is_raised_here else None))
+
+        code = f"model.{call.layer}(...)" if call.layer else "model(...)"
+        record = compare_arrays(source, code)
+        # A float setting that differs may move the values by less than float32 shows.
+        floats = {name for name, (value, _) in settings.items() if isinstance(value, float)}
+        if record.verdict == "same" and floats - {"momentum"}:
+            return difference_in_float64(source, code) or record
+        return record
+
+    def _excuse(self, call: CallId, wrong: list[Boundary]) -> tuple[set[Boundary], list[Remark]]:
+        """Finds the boundaries at which other values are no fault of this call, and says why."""
+        blocks = {at: experiments.block_that_makes_up(self._models, at) for at in sorted({*wrong})}
+        made_up = {at: block for at, block in blocks.items() if block}
+        output = Boundary(call, "output")
+        is_unexplained = output in wrong and not made_up
+        if is_unexplained and (found := experiments.wrong_input(self._models, call)):
+            self._wrong_inputs[found.culprit].append(found)
+            return {output}, []
+        return set(made_up), [
+            remark("rearranged", end=at.end, name=str(at.call), block=str(block))
+            for at, block in made_up.items()
+        ]
+
+    def _add_doubts(self, call: CallId, record: Record) -> None:
+        if call in self._reference.random_calls:
+            set_values_aside(record, self._random())
+        elif call.layer in self._unfilled:
+            set_values_aside(record, doubt("unmatched", names=self._unfilled[call.layer]))
+        elif record.verdict == "differs" and (pair := experiments.swappable(self._models, call)):
+            self._swap = doubt("paired-by-order", first=pair[0], second=pair[1])
+            withdraw(record.outcomes[0], self._swap)
+        if call in self._port.unfinished[:-1]:
+            amend(record, doubts=[doubt("cut-short")])
+
+    def _random(self) -> Doubt:
+        return doubt("random", sides=[self._models.conditions[0].framework])
+
+    # Weights
+
+    def _structural_faults(self, call: CallId) -> list[Difference]:
+        """Gives the faults that need no values to show: in what the call passes, and in weights."""
+        found = [
+            difference("value", each.reason, f"input of {each.call}", call=str(each.call))
+            for each in self._wrong_inputs[call]
+        ]
+        for weight in self._pairs.misshapen:
+            if self._pairs.owner(weight.layer) == call.layer:
+                left, right = map(list, weight.shapes)
+                name = _name_within(weight, call)
+                found.append(difference("shape", "pair", name, left=left, right=right))
+        if call.layer not in self._unfilled:
+            for side, key in self._lone[call.layer]:
+                found.append(difference("structure", "own-weight", side=side, name=key))
+        return found
+
+    def _unfilled_parameters(self) -> dict[str, list[str]]:
+        """Gives by layer the port's parameters that may be the reference's in another form."""
+        found = defaultdict(list)
+        if self._pairs.weights_are_copied and self._may_be_fused():
+            for weight in self._pairs.unpaired[1]:
+                if weight.is_parameter:
+                    found[self._pairs.owner(weight.layer, 1)].append(weight.key)
+        return found
+
+    def _may_be_fused(self) -> bool:
+        """Says whether both sides have parameters left over, as when one fuses two Linears."""
+        return all(any(each.is_parameter for each in side) for side in self._pairs.unpaired)
+
+    def _lone_parameters(self) -> dict[str, list[tuple[str, str]]]:
+        """Gives by layer the side and key of each parameter that only one side runs with.
+
+        It counts whatever its values are, since they may be zero only until it is trained.
+        """
+        found = defaultdict(list)
+        for side, recording in enumerate((self._reference, self._port)):
+            in_use = {pair[side] for pair in self._pairs.layers.items()}
+            if not self._may_be_fused():
+                in_use |= recording.other_layers
+            framework = self._models.conditions[side].framework
+            for weight in self._pairs.unpaired[side]:
+                if weight.is_learned and weight.layer in in_use and not weight.is_misshapen:
+                    found[self._pairs.owner(weight.layer, side)].append((framework, weight.key))
+        return found
+
+    def _is_running_variance(self, call: CallId, record: Record) -> bool:
+        """Says whether only a running variance differs, as Paddle's BatchNorm's always does."""
+        weights = self._weights[call.layer]
+        variances = {_name_within(each, call) for each in weights if each.role == "running_var"}
+        wrong = {each.path for each in record.differences if each.counts(False)}
+        return bool(wrong) and wrong <= variances and self._pairs.weights_are_copied
+
+
+def _wrong_boundaries(
+    record: Record, values: dict[str, tuple[Boundary | None, ArrayPair]]
+) -> list[Boundary]:
+    names = (each.path for each in record.differences if each.counts(False))
+    return [at for name in names if name in values and (at := values[name][0])]
+
+
+def _name_within(weight: PairedWeight, call: CallId) -> str:
+    return weight.name.removeprefix(f"{call.layer}.")
