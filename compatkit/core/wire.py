@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Callable
-from typing import IO, Any, TypedDict
+from typing import IO, Any, Literal, TypedDict
 
 from .messages import Report, Request, Step
 
@@ -35,6 +35,13 @@ ITEMSIZE = {
 }  # fmt: skip
 
 
+Checks = Literal["never", "sometimes", "always"]
+"""When a worker checks that its process is as it was.
+
+`sometimes` is after a case that may have changed it, now and then, and after the last.
+"""
+
+
 class Hello(TypedDict, total=False):
     """What a worker says once it has loaded, or has failed to."""
 
@@ -57,11 +64,7 @@ class Job(TypedDict, total=False):
     """The variables that the caller has set or removed since this process was started."""
     scratch: str
     """A folder, not yet made, for the files that the cases write."""
-    checks: str
-    """When to check that the process is as it was: `never`, `sometimes` or `always`.
-
-    `sometimes` is after a case that may have changed it, now and then, and after the last.
-    """
+    checks: Checks
     call: bytes
     """A module's name, a function's name and the arguments, pickled."""
 

@@ -13,7 +13,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from ..core.errors import UsageError
 from ..core.targets import Target
@@ -135,6 +135,17 @@ class _Closable(Protocol):
 _Kept = TypeVar("_Kept", bound=_Closable)
 
 
+class _Kind(NamedTuple):
+    """What the workers of one source have in common."""
+
+    framework: str
+    python: str | None
+    route: str = ""
+    device: str = "cpu"
+    checks_heap: bool = False
+    forks: bool = True
+
+
 class _Pool:
     """All that this process has started. A fork gets a new one."""
 
@@ -148,7 +159,7 @@ _pool = _Pool()
 
 
 def keep(key: Hashable, make: Callable[[], _Kept]) -> _Kept:
-    """Returns the pool's holder of workers for a key, which is made once and closed at shutdown."""
+    """Returns the pool's source or interpreter for a key. `shutdown` closes it."""
     with _pool.lock:
         if key not in _pool.kept:
             _pool.kept[key] = make()
@@ -164,13 +175,13 @@ def source(target: Target, checks_heap: bool = False) -> Source:
 
     def make() -> Source:
         made = Source(target, checks_heap, forks)
-        on_cpu = _pool.kept.get((target.framework, target.python, "", "cpu", False, True))
+        on_cpu = _pool.kept.get(_Kind(target.framework, target.python))
         if target.on_gpu and on_cpu and on_cpu.is_cpu_build():  # this saves loading it again
             made.why_no_gpu = f"no GPU: this {target.framework} is a CPU build"
         return made
 
-    key = target.framework, target.python, target.route, target.device, checks_heap, forks
-    return keep(key, make)
+    kind = _Kind(target.framework, target.python, target.route, target.device, checks_heap, forks)
+    return keep(kind, make)
 
 
 def _may_fork() -> bool:

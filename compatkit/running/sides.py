@@ -18,9 +18,10 @@ from ..core.errors import UsageError
 from ..core.messages import Json, Report, Request, Step
 from ..core.observation import Observation
 from ..core.targets import labels
+from ..core.wire import Checks
 from ..judge.fairness import Ask
 from ..preparing.inputs import needed_by
-from .pool import source
+from .pool import Source, source
 from .workers import Unavailable, Worker
 
 Tool = Callable[[Case, int], Json]
@@ -55,11 +56,10 @@ class _Attempt:
     done: list[int] = field(default_factory=list)
     death: Observation | None = None
     """How the worker died, if it did so before the last report."""
-
-    @property
-    def untrusted(self) -> list[int]:
-        """The finished runs that came after one which may have changed the process."""
-        return self.done[len(self.done) - self.worker.suspects + 1 :]
+    untrusted: list[int] = field(default_factory=list)
+    """The finished runs that came after one which may have changed the process."""
+    followed_others: bool = False
+    """Whether the worker had run another case before the one in which it died."""
 
 
 class Side:
@@ -90,49 +90,55 @@ class Side:
         A run may be yielded again, if it later turns out that its process was not as it should be.
         `careful` workers check their state after each case.
         """
-        todo, size, kills = deque(indices), len(indices), 0
+        todo, job_size, kills = deque(indices), len(indices), 0
         workers = source(self._target, checks_heap)
         while todo:
+            is_rerun = bool(self._asks[todo[0]].setup)
             try:
-                worker = workers.take(self._cancel, self._warm or bool(self._asks[todo[0]].setup))
+                worker = workers.take(self._cancel, used=self._warm or is_rerun)
             except Unavailable as reason:
                 for index in todo:
                     yield index, Observation(self._label, "unavailable", reason=str(reason))
                 return
-            attempt = _Attempt(worker, list(itertools.islice(todo, size)))
-            try:
-                self._send(attempt, careful)
-                yield None
-                yield from self._collect(attempt)
-            finally:
-                untrusted, is_used = attempt.untrusted, bool(attempt.done) or worker.jobs > 1
-                workers.give_back(worker)
+            attempt = _Attempt(worker, list(itertools.islice(todo, job_size)))
+            yield from self._run(attempt, workers, careful)
             for _ in attempt.done:
                 todo.popleft()
-            if untrusted:
-                yield from self.observe(untrusted, checks_heap, careful=True)
+            if attempt.untrusted:
+                yield from self.observe(attempt.untrusted, checks_heap, careful=True)
             if attempt.death:
                 kills += worker.was_killed
                 if worker.was_killed and kills < _ATTEMPTS:
                     continue
-                if is_used:
+                if attempt.followed_others:
                     yield from self._blame(attempt.done, todo.popleft(), checks_heap)
                 else:
                     yield todo.popleft(), attempt.death
             # A long job is not sent again and again to workers that soon end.
-            size = max(_SHORTEST_JOB, 4 * len(attempt.done))
+            job_size = max(_SHORTEST_JOB, 4 * len(attempt.done))
 
-    def _send(self, attempt: _Attempt, careful: bool) -> None:
+    def _run(self, attempt: _Attempt, workers: Source, careful: bool) -> Iterator[Item]:
+        """Sends the job, yields what comes of it, and gives the worker back."""
+        worker, done = attempt.worker, attempt.done
+        try:
+            requests = [self._request(self._asks[index]) for index in attempt.sent]
+            worker.send_cases(requests, self._cwd, self._checks(len(requests), careful))
+            yield None
+            yield from self._collect(attempt)
+            attempt.untrusted = done[len(done) - worker.suspects + 1 :]
+            attempt.followed_others = bool(done) or worker.jobs > 1
+        finally:
+            workers.give_back(worker)
+
+    def _checks(self, cases: int, careful: bool) -> Checks:
         if careful:
-            checks = "always"
-        elif len(attempt.sent) > 1 or self._source.reuses or self._warm:
-            checks = "sometimes"
-        else:  # the worker will most likely end after this one case
-            checks = "never"
-        requests = [self._request(self._asks[index]) for index in attempt.sent]
-        attempt.worker.send_cases(requests, self._cwd, checks)
+            return "always"
+        if cases > 1 or self._source.reuses or self._warm:
+            return "sometimes"
+        return "never"  # the worker will most likely end after this one case
 
     def _request(self, ask: Ask) -> Request:
+        """Writes down what this target's worker needs to know of a run."""
         case = ask.case
         by_hand = case.is_hand_written(self._target)
         code = case.code_for(self._target)
@@ -209,6 +215,7 @@ class Side:
         yield index, rerun
 
     def _observation(self, worker: Worker, report: Report) -> Observation:
+        """Completes a report with what the worker said of itself in its hello."""
         hello = worker.hello
         seen = Observation(self._label, **report, route=self._target.route)
         seen.version, seen.python, seen.numpy = hello["version"], hello["python"], hello["numpy"]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from ..core.messages import Request
-from ..core.wire import Hello, Job, Message
+from ..core.wire import Checks, Hello, Job, Message
 from .connection import Connection
 from .guard import Guard
 
@@ -110,7 +110,7 @@ class Worker:
         self._checks_itself = job.get("checks") != "never"
         self._connection.send(job)
 
-    def send_cases(self, requests: list[Request], cwd: str, checks: str) -> None:
+    def send_cases(self, requests: list[Request], cwd: str, checks: Checks) -> None:
         """Has it run cases, with the caller's present environment and in a private folder."""
         now = dict(os.environ)
         changes = {name: now.get(name) for name, _ in now.items() ^ self.environment.items()}

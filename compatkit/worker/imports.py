@@ -20,10 +20,12 @@ class UserModules:
 
     def __init__(self, cwd: str) -> None:
         self._cwd, self._folder = cwd, ""
-        self._path = sys.path[:]
+        self._path, self._entries = sys.path[:], frozenset(sys.path)
         self._shadowing: list[str] = []
         self._above: list[str] = []
         """The entries of the path that hold the user's folders."""
+        self._shadowed: list[str] = []
+        """The loaded modules that have those names, with their submodules."""
         self._hidden: dict[str, types.ModuleType] = {}
         self._module_count = 0
 
@@ -31,30 +33,40 @@ class UserModules:
         """Puts a script's folder first on the path, and hides the modules that it shadows."""
         if folder != self._folder:
             self._folder, self._shadowing = folder, _shadowing(folder)
+            self._shadowed = []
             self._above = [
                 each for each in self._path if folder.startswith(each) or self._cwd.startswith(each)
             ]
         if self._shadowing:
-            names = [name for name in sys.modules if name.partition(".")[0] in self._shadowing]
-            self._hidden = {name: sys.modules.pop(name) for name in names}
+            self._hide()
         # Python lists a folder again when its time changes, which a private folder's does not.
         for entry in self._above:
             sys.path_importer_cache.pop(entry, None)
         sys.path[:] = [folder, *self._path, self._cwd]
         self._module_count = len(sys.modules)
 
+    def _hide(self) -> None:
+        self._shadowed = self._shadowed or [
+            name for name in sys.modules if name.partition(".")[0] in self._shadowing
+        ]
+        self._hidden = {
+            each: sys.modules.pop(each) for each in self._shadowed if each in sys.modules
+        }
+
     def end(self) -> list[types.ModuleType]:
         """Undoes `begin`, and forgets the user's modules. Returns all that were newly imported."""
         imported = []
         if len(sys.modules) > self._module_count:
+            self._shadowed = []
             for name, module in list(sys.modules.items())[self._module_count :]:
                 if isinstance(module, types.ModuleType):
                     imported.append(module)
                     is_plain_folder = vars(module).get("__file__", "") is None
                     if is_plain_folder or is_users(module):
                         del sys.modules[name]
-        for entry in set(sys.path).difference(self._path):
-            sys.path_importer_cache.pop(entry, None)
+        for entry in sys.path:
+            if entry not in self._entries:
+                sys.path_importer_cache.pop(entry, None)
         sys.path[:] = self._path
         sys.modules.update(self._hidden)
         self._hidden = {}

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..core.messages import Node
+from ..core.tensors import digest
 from ..core.wire import MAX_BYTES
 from .adapters.base import Adapter
 from .files import FILES, TREE, formats
 from .output import Output
 from .patches import FOR_LIFE, Function
-from .values import Encoder, digest
+from .values import Encoder
 
 _MAX_TEXT = 2_000_000
 _PIECE_BYTES = 2**24
@@ -42,7 +43,7 @@ class Saved:
         """Watches `save`, as the frameworks' files differ in format and only contents can agree."""
         if self._adapter.lib is not np:
             FOR_LIFE.wrap(self._adapter.lib, "save", self._noting_checkpoints)
-        for kind in self._adapter.steering_types():
+        for kind in self._adapter.optimiser_types:
             FOR_LIFE.wrap(kind, "state_dict", self._noting_states)
 
     def begin(self, encoder: Encoder) -> None:
@@ -95,9 +96,11 @@ class Saved:
 
     def read(self) -> dict[str, Node]:
         """Returns a node for each file that the run changed, each doubtful program and figure."""
+        if not TREE.check_used() and _PYPLOT not in sys.modules:
+            return {}
         found = {name: self._file(path) for name, path in FILES.written().items()}
         for name in FILES.deleted():
-            found[name] = self._encoder.encode("deleted")
+            found[name] = {"kind": "deleted", "value": "deleted"}
         for program in FILES.doubtful_programs():
             found[f"what `{program}` did"] = {"kind": "opaque", "value": _DOUBTFUL}
         for number, figure in enumerate(_figures(), 1):

@@ -22,10 +22,11 @@ import numpy as np
 from ..core import wire
 from ..core.messages import Request
 from . import terminal
-from .execute import Instruments, Run
-from .files import FILES, TREE
+from .execute import Run
+from .files import FILES, TREE, caches
 from .forking import fork_on_request
 from .imports import UserModules
+from .instruments import Instruments
 from .state import State
 
 _CHECK_SECONDS = 0.5
@@ -67,6 +68,7 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
         python=platform.python_version(),
         gpu_build=instruments.adapter.has_gpu_build(),
     )
+    caches.look_up()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     state.remember()
     _limit_memory(int(memory) if device == "cpu" else 0)  # CUDA maps far more than it uses
@@ -177,6 +179,8 @@ class _Worker:
         """Reports on one case. Returns whether its code may have set an attribute."""
         folder = os.path.dirname(request["path"]) if request["path"] else job["cwd"]
         variables = _set_variables(job["environment"])
+        if variables:  # they may name other folders
+            caches.look_up.cache_clear()
         modules.begin(folder)
         FILES.begin(job["scratch"], job["cwd"], folder)
         if request["path"]:
@@ -186,6 +190,8 @@ class _Worker:
         report = run.observe()
         if text := terminal.take():
             report["terminal"] = text
+        if programs := FILES.doubtful_programs():
+            report["doubtful_programs"] = programs
         imported = modules.end()
         _set_variables(variables)
         if reason := FILES.refused:

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import functools
 import os
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
 from typing import IO
 
-from ..core.messages import Report
 from .files import programs
+from .files.landlock import LIBC
 
 _MAX_BYTES = 2_000_000
-_LIBC = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
-
-
-def install() -> None:
-    """Does nothing."""
 
 
 @functools.cache
@@ -41,7 +33,7 @@ def begin() -> None:
 def take() -> str:
     """Returns what has reached that descriptor since the last call."""
     file = _nameless_file(os.getpid())
-    _LIBC.fflush(None)
+    LIBC.fflush(None)
     if sys.__stdout__ and not sys.__stdout__.closed:
         sys.__stdout__.flush()
     if not (size := file.seek(0, os.SEEK_END)):
@@ -49,17 +41,6 @@ def take() -> str:
     text = _read(file, size)
     file.truncate(file.seek(0))
     return text
-
-
-@contextlib.contextmanager
-def listening(report: Report) -> Iterator[None]:
-    """Reports what reaches the descriptor of standard output meanwhile."""
-    begin()
-    try:
-        yield
-    finally:
-        if text := take():
-            report["terminal"] = text
 
 
 def _read(file: IO[bytes], size: int) -> str:

@@ -77,6 +77,8 @@ class Files:
     def __init__(self) -> None:
         self._scratch = self._cwd = self._temporary = self._kernels = ""
         self._variables: dict[str, str] = {}
+        self._environment: dict[Any, Any] = {}
+        """The whole environment, as it was when those had last been set."""
         self._library_names: set[str] = set()
         """The names that `tempfile` has given to libraries, whose files are no result."""
         self._numbers = itertools.count()
@@ -142,13 +144,15 @@ class Files:
             temporary = TREE.private(self._temporary)
             values = self._kernels, TREE.private(cwd), temporary, temporary, temporary
             self._cwd, self._variables = cwd, dict(zip(VARIABLES, values))
+            self._environment = {}
         self._numbers = itertools.count()
         programs.begin()
         TREE.begin(cwd, folder, self._temporary)
         tempfile.tempdir = self._variables["TMPDIR"]
-        for name, value in self._variables.items():
-            if os.environ.get(name) != value:
-                os.environ[name] = value
+        # Comparing the encoded form takes a tenth of the time of five look-ups.
+        if vars(os.environ)["_data"] != self._environment:
+            os.environ.update(self._variables)
+            self._environment = dict(vars(os.environ)["_data"])
 
     def begin_again(self) -> None:
         """Discards what the run has written, for native code that is about to run once more."""
@@ -177,8 +181,7 @@ class Files:
 
     def written(self) -> dict[str, str]:
         """Returns the private paths of those files, by the name that the user knows."""
-        if not TREE.check_used():
-            return {}
+        TREE.check_used()
         return {self._known_as(str(TREE.original(path))): path for path in sorted(self.stamps())}
 
     def deleted(self) -> list[str]:

@@ -7,19 +7,34 @@ do so: what the user's code saves there is private, as anywhere else.
 from __future__ import annotations
 
 import contextlib
+import functools
 import getpass
 import os
 import sys
 import tempfile
 import types
+from typing import NamedTuple
 
 _shared: dict[str, tuple[str, ...]] = {}
 """By folder, the modules that own it."""
 
 
+class _Cache(NamedTuple):
+    folder: str
+    real: str
+    """The same without links."""
+    owners: tuple[str, ...]
+    is_usual: bool
+
+
 def _setting(name: str, *default: str) -> str:
     """Returns the folder that an environment variable names, or else the default."""
     return os.path.abspath(os.path.expanduser(os.environ.get(name) or os.path.join(*default)))
+
+
+def _ended(folder: str) -> str:
+    """Ends a folder's path with a separator, so that only what is in it starts the same."""
+    return os.path.join(folder, "")
 
 
 def compiled_kernels() -> str:
@@ -30,8 +45,9 @@ def compiled_kernels() -> str:
     return _setting("TORCHINDUCTOR_CACHE_DIR", tempfile.gettempdir(), f"torchinductor_{user}")
 
 
-def share(cwd: str) -> list[str]:
-    """Chooses the folders. The usual ones are made now, as a run cannot make them."""
+@functools.cache
+def look_up() -> list[_Cache]:
+    """Finds where the environment puts each cache. A server does so once for all its forks."""
     cache = _setting("XDG_CACHE_HOME", "~/.cache")
     hugging_face = _setting("HF_HOME", cache, "huggingface")
     hub = _setting("HF_HUB_CACHE", _setting("HUGGINGFACE_HUB_CACHE", hugging_face, "hub"))
@@ -56,15 +72,23 @@ def share(cwd: str) -> list[str]:
         os.path.expanduser("~/.matplotlib"): ("matplotlib.font_manager",),
         os.path.expanduser("~/.nv"): (),  # the CUDA driver's, which is native code
     }
-    for folder, owners in {**usual, **others}.items():
-        if not os.path.isdir(folder):
-            if folder not in usual:
+    return [
+        _Cache(_ended(folder), _ended(os.path.realpath(folder)), owners, folder in usual)
+        for folder, owners in {**usual, **others}.items()
+    ]
+
+
+def share(cwd: str) -> list[str]:
+    """Chooses the folders. The usual ones are made now, as a run cannot make them."""
+    inside = _ended(cwd)
+    for cache in look_up():
+        if not os.path.isdir(cache.folder):
+            if not cache.is_usual:
                 continue
             with contextlib.suppress(OSError):
-                os.makedirs(folder)
-        real = os.path.join(os.path.realpath(folder), "")
-        if not os.path.join(cwd, "").startswith(real):
-            _shared[os.path.join(folder, "")] = _shared[real] = owners
+                os.makedirs(cache.folder)
+        if not inside.startswith(cache.real):
+            _shared[cache.folder] = _shared[cache.real] = cache.owners
     return list(_shared)
 
 
@@ -72,7 +96,7 @@ def add(folder: str) -> None:
     """Shares a folder of compatkit's own. This comes before the first run."""
     with contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
-    _shared[os.path.join(folder, "")] = ("",)
+    _shared[_ended(folder)] = ("",)
 
 
 def holds(path: str) -> bool:
