@@ -6,12 +6,13 @@ import functools
 from collections.abc import Iterator
 from html import escape
 
-from ..atlas import shipped
 from ..atlas.card import STATES
 from ..atlas.findings import Findings, known
-from ..atlas.lookup import spelt
-from ..atlas.webpage import SPELLINGS
-from ..views.table import badge
+from ..knowledge import shipped
+from ..knowledge.lookup import spelt
+from ..views.blocks import Badge
+from ..views.html import inline, to_html
+from ..views.table_page import SPELLINGS
 from .starter import notebook
 
 _SEARCH = """
@@ -53,7 +54,7 @@ def pages() -> Iterator[tuple[str, str]]:
     """Each file's name and text. They are too many to be Sphinx's."""
     for api, name in shipped.names().items():
         found, file, title = _known(api), file_name(api), escape(spelt(api))
-        body = found.card.html(lambda other: f"{file_name(other)}.html")
+        body = to_html(found.card.blocks(lambda other: f"{file_name(other)}.html"))
         if found or "exercise" in name:
             yield f"{file}.ipynb", notebook(found)
             body += f'<p><a href="{file}.ipynb" download>Download this as a notebook</a></p>'
@@ -73,7 +74,7 @@ def search() -> str:
         name, state = shipped.names()[api], _known(api).card.state
         words = escape(f"{api} {name['paddle'] or ''} {state}".lower())
         link = f'<a href="{file_name(api)}.html">{escape(spelt(api))}</a>'
-        lines.append(f'<li data-words="{words}">{link} {badge(STATES[state], state).html}</li>')
+        lines.append(f'<li data-words="{words}">{link} {inline(Badge(STATES[state], state))}</li>')
     return (
         '<input id="search" type="search" aria-label="Find an API" hidden '
         'placeholder="nn.LSTM, F.pad, x.view, silently" style="font:inherit;width:95%">'

@@ -21,7 +21,7 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
-from ..atlas.findings import page as atlas_page
+from ..atlas.findings import known
 from ..core.errors import UsageError
 from ..views.wording import count
 from . import api_pages
@@ -150,7 +150,7 @@ def _make(notebooks: dict[Path, Path], folder: Path, site: Path) -> int:
     for name, text in written.items():
         _write(site / "api" / name, text)
     links = api_pages.navigation("../" * atlas.count("/"))
-    _write(site / f"{atlas}.html", atlas_page().replace("<h1", f"{links}<h1", 1))
+    _write(site / f"{atlas}.html", known().to_html().replace("<h1", f"{links}<h1", 1))
     return len({*notebooks, Path("index.ipynb")}) + 2 + sum(n.endswith(".html") for n in written)
 
 

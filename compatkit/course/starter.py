@@ -11,10 +11,10 @@ from typing import Any
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, writes
 
 from ..atlas.findings import Findings
-from ..atlas.lookup import spelt
 from ..core.errors import UsageError
 from ..core.record import Record
 from ..core.storage import replacing
+from ..knowledge.lookup import spelt
 from ..views.export import quoted
 
 _MAX_FINDINGS = 5

@@ -46,14 +46,18 @@ def _clause(record: Record, outcome: Outcome, phrases: dict[str, str]) -> str:
     return f"{outcome.target} {wording.join(words)}"
 
 
+def clauses(record: Record, **phrases: str) -> str:
+    """Says what each candidate does, such as "paddle gives another shape"."""
+    outcomes = sorted(record.outcomes, key=lambda outcome: outcome.verdict != record.verdict)
+    return "; ".join(dict.fromkeys(_clause(record, each, _PHRASES | phrases) for each in outcomes))
+
+
 def headline(record: Record, **phrases: str) -> str:
     """The verdict as one line of plain words. `phrases` replaces the words for an aspect."""
     if record.verdict != "same":
-        outcomes = sorted(record.outcomes, key=lambda outcome: outcome.verdict != record.verdict)
-        clauses = "; ".join(
-            dict.fromkeys(_clause(record, each, _PHRASES | phrases) for each in outcomes)
+        return (
+            f"{record.verdict}{' silently' if record.silent else ''}: {clauses(record, **phrases)}"
         )
-        return f"{record.verdict}{' silently' if record.silent else ''}: {clauses}"
     first = record.observations[0]
     # That a rewrite agrees says nothing of the torch spelling, so the line must not seem to.
     names = wording.join(
