@@ -30,7 +30,7 @@ class Comparison(VerdictReport, Record):
     def _advised(self, shown: Picture) -> Picture:
         """Adds what is known of the cause, and how to ask for a fix."""
         if self._may_be_fixed():
-            from .atlas.matching import possible_cause
+            from .knowledge.matching import possible_cause
 
             if cause := possible_cause(self):
                 shown.findings.insert(0, ("possible cause", cause))

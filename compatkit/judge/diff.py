@@ -1,45 +1,50 @@
-"""What differs between two observations of one run, before any of it is confirmed."""
+"""Finds what differs between two observations of one run, before any of it is confirmed."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
 
+from ..core import paths
 from ..core.case import Case
+from ..core.inputs import imports_of
 from ..core.messages import Node, Setup
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, Outcome
 from ..core.record import Record
-from ..core.targets import Target
-from ..preparing.inputs import imports_of
-from ..views import wording
-from ..views.reasons import sentence
-from ..worker.values import holds_data
+from ..core.tensors import holds_data
 from . import assertions, training
-from .errors import Errors
-from .leaves import gradients
+from .errors import CANDIDATE, REFERENCE, ErrorPair
+from .findings import MAX_EXCERPT, remark
+from .gradients import compare_gradients
 from .trees import TreeDiff
 from .verdicts import decide
 
 NUMERIC = ("value", "grad", "mutation")
 """The aspects that other random numbers would explain."""
-_SILENCE: Node = {"kind": "text", "value": ""}
+_NO_OUTPUT: Node = {"kind": "text", "value": ""}
 
 
 class Pair:
-    """The reference, and the candidate `case.targets[at]`."""
+    """Compares the reference, `a`, with the candidate `case.targets[at]`, `b`.
+
+    The findings are in `trees`, where later runs may withdraw some. `outcome` gives the verdict.
+    """
 
     def __init__(
         self, case: Case, at: int, observations: Sequence[Observation], setup: Setup | None = None
     ) -> None:
         self.case, self.setup = case, setup or {}
         a, b = observations[0], observations[at]
-        self.a, self.b = a, b = assertions.aligned(a, b) if case.language == "cpp" else (a, b)
+        if case.language == "cpp":
+            a, b = assertions.aligned(a, b)
+        self.a, self.b = a, b
         self.targets = first, second = case.targets[0], case.targets[at]
+        self.returned = a.status == b.status == "returned"
         self.trees = TreeDiff(
-            (a.target, b.target),
-            case.rtol,
-            case.atol,
+            names=(a.target, b.target),
+            rtol=case.rtol,
+            atol=case.atol,
             arrays_are_tensors="numpy" in (first.framework, second.framework),
             same_code=case.code_for(first) == case.code_for(second) and a.code == b.code,
             same_device=first.on_gpu == second.on_gpu,
@@ -47,191 +52,274 @@ class Pair:
             shared_names=frozenset(a.tensors.keys() & b.tensors.keys()),
         )
         self.remarks: list[str] = []
-        self._judge()
+        self._compare()
         if case.language == "cpp":
             self.remarks += assertions.judge(self.trees, a, b)
 
     @property
-    def returned(self) -> bool:
-        return self.a.status == self.b.status == "returned"
+    def random_sides(self) -> list[str]:
+        """The labels of the sides that drew numbers which the other does not share."""
+        return [seen.target for seen in (self.a, self.b) if seen.random]
 
     def outcome(self) -> Outcome:
-        trees = self.trees
-        differs = any(d.counts(False) and "excuse" not in d.data for d in trees.found)
-        for difference in [each for each in trees.found if "excuse" in each.data]:
-            trees.found.remove(difference)
-            if not (differs and difference.data["excuse"] == "dropped"):
-                trees.doubt(difference.data["excuse"], name=difference.path)
-        outcome = decide(self.b.target, trees.found, trees.doubts, self.case.strict)
+        """Gives the verdict on the findings as they stand."""
+        if self.trees.found:
+            self._turn_excuses_into_doubts()
+        outcome = decide(self.b.target, self.trees.found, self.trees.doubts, self.case.strict)
         outcome.remarks = self.remarks
         return outcome
 
     def forget_values(self) -> None:
-        self.trees.found[:] = [d for d in self.trees.found if d.aspect not in NUMERIC]
+        """Withdraws all findings on values, since the sides did not start from the same numbers."""
+        self.trees.withdraw(lambda difference: difference.aspect in NUMERIC)
         self.trees.suspects.clear()
 
-    def _judge(self) -> None:
-        a, b, trees = self.a, self.b, self.trees
-        errors = Errors(self.case, self.targets, (a, b), trees)
-        for at, seen in enumerate((a, b)):
-            if found := _from_paddle(self.case, self.targets[at]):
-                trees.doubt("paddles-input", side=seen.target, name=found[0], source=found[1])
-            elif seen.status in ("unavailable", "unchecked"):
-                trees.doubt(seen.status, side=seen.target, why=seen.reason)
-            else:
-                errors.unusable(at)
-        if trees.doubts:
+    def _turn_excuses_into_doubts(self) -> None:
+        excused = [each for each in self.trees.found if "excuse" in each.data]
+        self.trees.withdraw(lambda difference: "excuse" in difference.data)
+        differs = self._differs()
+        for each in excused:
+            # A dropped value is only looked at for want of a better sign.
+            if not (differs and each.data["excuse"] == "dropped"):
+                self.trees.doubt(each.data["excuse"], name=each.path)
+
+    def _differs(self) -> bool:
+        return any(each.aspect in ASPECTS for each in self.trees.found)
+
+    # How the runs ended
+
+    def _compare(self) -> None:
+        a, b = self.a, self.b
+        errors = ErrorPair(self.case, self.targets, (a, b), self.trees)
+        self._check_usable(REFERENCE, errors)
+        self._check_usable(CANDIDATE, errors)
+        if self.trees.doubts:
             return
-        dead = [seen for seen in (a, b) if seen.status in ("crash", "hang")]
-        if len(dead) == 2:
-            trees.doubt("both-died", left=a.reason, right=b.reason)
-        elif a.status == "hang" and b.error:  # given time, it might have raised there too
-            trees.doubt("too-slow", left=a.reason, error=b.error["type"])
-        elif dead:
-            trees.report(dead[0].status, "died", side=dead[0].target, how=dead[0].reason)
+        for name in dict.fromkeys([*a.doubtful_programs, *b.doubtful_programs]):
+            self.trees.doubt("program", name=name)
+        if self.returned:
+            self._compare_returns()
+        elif dead := [seen for seen in (a, b) if seen.status in ("crash", "hang")]:
+            self._compare_deaths(dead)
         elif a.error and b.error:
-            errors.both(a.error, b.error)
-            if not any(each.counts(False) for each in trees.found):
-                self._output()
-        elif a.error or b.error:
-            errors.only_one(0 if a.error else 1)
+            errors.compare()
+            if not self._differs():
+                self._compare_output()
         else:
-            self._both_return()
+            errors.report_one(REFERENCE if a.error else CANDIDATE)
 
-    def _both_return(self) -> None:
-        a, b, trees = self.a, self.b, self.trees
-        consumed = self._results()
-        reshaped = any(d.aspect in ("shape", "structure") for d in trees.found)
-        if not consumed:
-            self._output()
-        self._named(a.files, b.files)
-        self._mutations()
-        for name in (each for each in a.dropped if each in b.dropped):
-            trees.as_doubts(a.dropped[name], b.dropped[name], name, "dropped")
-        if a.reshuffles != b.reshuffles:
-            trees.doubt("reshuffles", side=max(a, b, key=lambda seen: len(seen.reshuffles)).target)
-        if a.idle_copies and self.targets[0].framework != self.targets[1].framework:
-            trees.doubt("idle-copies")
-        # If a port agrees with code that has no layers, its own layers' start did not matter.
-        differs = trees.suspects or any(each.counts(False) for each in trees.found)
-        is_moot = not (a.weights or trees.same_code or differs)
-        unmatched = not is_moot and training.weights(trees, a, b)
-        if self.case.grad and not reshaped and trees.arrays_are_tensors:
-            trees.doubt("numpy-gradients")
-        elif self.case.grad and a.own_backward != b.own_backward and not trees.same_code:
-            trees.doubt("one-backward", side=(a if a.own_backward else b).target)
-            trees.found[:] = [d for d in trees.found if not d.path.startswith("grad of ")]
-        elif self.case.grad and not reshaped and all(d.reason != "no-value" for d in trees.doubts):
-            gradients(trees, a, b, self.setup.get("marks", "leaves"))
-        for target, seen in zip(self.targets, (a, b)):
-            stayed = "cpu" in seen.device and not seen.downloaded
-            if target.on_gpu and (stayed or not (seen.device or seen.used_gpu)):
-                trees.doubt("off-gpu", side=seen.target)
-        if any(weight.get("start") == "shared" for weight in a.weights.values()):
-            self.remarks.append(sentence("shared-weights", {}))
-        if unmatched:
+    def _check_usable(self, side: int, errors: ErrorPair) -> None:
+        """Doubts a run that says nothing about its framework."""
+        case, target, seen = self.case, self.targets[side], (self.a, self.b)[side]
+        if case.inputs and target.framework == "torch":
+            for name, module in imports_of("paddle", case.code_for(target), case.inputs):
+                self.trees.doubt("paddles-input", side=seen.target, name=name, source=module)
+                return
+        if seen.status in ("unavailable", "unchecked"):
+            self.trees.doubt(seen.status, side=seen.target, why=seen.reason)
+        elif seen.error:
+            errors.check_usable(side)
+
+    def _compare_deaths(self, dead: list[Observation]) -> None:
+        a, b = self.a, self.b
+        if len(dead) == 2:
+            self.trees.doubt("both-died", left=a.reason, right=b.reason)
+        elif a.status == "hang" and b.error:  # given time, it might have raised there too
+            self.trees.doubt("too-slow", left=a.reason, type=b.error["type"])
+        else:
+            self.trees.report(dead[0].status, "died", side=dead[0].target, how=dead[0].reason)
+
+    def _compare_returns(self) -> None:
+        a, b = self.a, self.b
+        output_was_the_result = self._compare_results()
+        is_reshaped = any(each.aspect in ("shape", "structure") for each in self.trees.found)
+        if not output_was_the_result:
+            self._compare_output()
+        self._compare_named(a.files, b.files)
+        self._compare_mutations()
+        self._compare_leniently(a.dropped, b.dropped, "dropped")
+        self._check_shared_draws()
+        has_unmatched_weights = self._compare_weights()
+        if self.case.grad:
+            self._compare_gradients(is_reshaped)
+        self._check_devices()
+        if has_unmatched_weights:
             self.forget_values()
-        elif any(d.aspect in NUMERIC for d in trees.found) and self._draw_apart():
-            trees.doubt("draws-apart")
+        elif any(each.aspect in NUMERIC for each in self.trees.found) and self._draw_apart():
+            self.trees.doubt("draws-apart")
             self.forget_values()
 
-    def _draw_apart(self) -> bool:
-        """Whether both sides drew shared numbers, but not the same ones."""
-        ours, theirs = self.a.draws, self.b.draws
-        if self.trees.same_code:  # only a library's own dropout can be laid out differently
-            ours, theirs = (
-                {k: v for k, v in each.items() if k == "mask"} for each in (ours, theirs)
-            )
-        both = ours.keys() & theirs.keys()
-        elsewhere = ours.keys() - both and theirs.keys() - both
-        return bool(elsewhere) or any(ours[name] != theirs[name] for name in both)
+    # What they gave
 
-    def _results(self) -> bool:
-        """True if what one side printed stood for its result."""
+    def _compare_results(self) -> bool:
+        """Compares last values and variables. Says whether printed text stood for a last value."""
         a, b, trees = self.a, self.b, self.trees
         assert a.result and b.result
-        alike = trees.same_code or a.has_value == b.has_value
-        if alike and (a.has_value or b.has_value):
-            trees.compare_final(a.result, b.result)
-        if (
-            a.variables is not None
-            and b.variables is not None
-            and (trees.same_code or not (a.has_value or b.has_value))
-        ):
-            self._named(a.variables, b.variables)
-            for name in a.private.keys() & b.private.keys() if trees.same_code else ():
-                trees.as_doubts(a.private[name], b.private[name], name, "private")
-            differentiated = any(grad["kind"] != "None" for grad in a.grads.values())
-            if not (a.computed or differentiated):
-                trees.doubt("no-assertion" if self.case.language == "cpp" else "nothing")
-        if alike:
-            return False
-        if (ours := _final(a)) and (theirs := _final(b)):
-            trees.compare_final(ours, theirs)
-            trees.found[:] = [d for d in trees.found if d.aspect in ASPECTS]
-            return not (a.last or b.last)
-        trees.doubt("no-value", side=(b if ours else a).target)
+        ours, theirs = a.has_value, b.has_value
+        if ours != theirs and not trees.same_code:
+            return self._compare_other_endings()
+        if ours or theirs:
+            trees.compare_result(a.result, b.result)
+        if trees.same_code or not ours:
+            self._compare_variables()
         return False
 
-    def _output(self) -> None:
-        a, b = self.a, self.b
-        if a.output or (b.output and self.trees.same_code):
-            self.trees.compare(a.output or _SILENCE, b.output or _SILENCE, "print")
-        if a.terminal != b.terminal and (a.terminal or self.trees.same_code):
-            lines = itertools.zip_longest(*(seen.terminal.split("\n") for seen in (a, b)))
-            left, right = next(pair for pair in lines if pair[0] != pair[1])
-            self.trees.doubt("terminal", left=(left or "")[:80], right=(right or "")[:80])
+    def _compare_other_endings(self) -> bool:
+        """Compares two texts of which one ends in a value, and the other assigns or prints it."""
+        ours, theirs = _last_value(self.a), _last_value(self.b)
+        if not (ours and theirs):
+            self.trees.doubt("no-value", side=(self.b if ours else self.a).target)
+            return False
+        self.trees.compare_result(ours, theirs)
+        self.trees.withdraw(lambda difference: difference.aspect not in ASPECTS)
+        return not (self.a.last or self.b.last)
 
-    def _named(self, left: dict[str, Node], right: dict[str, Node]) -> None:
-        trees = self.trees
+    def _compare_variables(self) -> None:
+        a, b = self.a, self.b
+        if a.variables is None or b.variables is None:
+            return
+        self._compare_named(a.variables, b.variables)
+        if self.trees.same_code:
+            self._compare_leniently(a.private, b.private, "private")
+        has_gradients = any(grad["kind"] != "None" for grad in a.grads.values())
+        if not (a.computed or has_gradients):
+            self.trees.doubt("no-assertion" if self.case.language == "cpp" else "nothing")
+
+    def _compare_output(self) -> None:
+        """Compares what was printed. A port may print where the reference does not."""
+        a, b, trees = self.a, self.b, self.trees
+        if a.output or (b.output and trees.same_code):
+            trees.compare(a.output or _NO_OUTPUT, b.output or _NO_OUTPUT, paths.PRINT)
+        if a.terminal != b.terminal and (a.terminal or trees.same_code):
+            lines = itertools.zip_longest(a.terminal.split("\n"), b.terminal.split("\n"))
+            left, right = next((x or "", y or "") for x, y in lines if x != y)
+            trees.doubt("terminal", left=left[:MAX_EXCERPT], right=right[:MAX_EXCERPT])
+
+    def _compare_named(self, left: dict[str, Node], right: dict[str, Node]) -> None:
+        """Compares variables or files. A port may have more of them than the reference."""
         for name in left:
             if name in right:
-                trees.compare(left[name], right[name], name)
-        if not trees.same_code:
-            return trees.lacking(n for n in left if n not in right and holds_data(left[n]))
-        for name in sorted(left.keys() ^ right.keys()):
-            words = ("set" if name in side else "unset" for side in (left, right))
-            trees.add("grad" if name.endswith(".grad") else "structure", name, *words)
+                self.trees.compare(left[name], right[name], name)
+        if left.keys() == right.keys():
+            return
+        if self.trees.same_code:
+            for name in sorted(left.keys() ^ right.keys()):
+                self._report_one_sided(name, left.get(name) or right[name], name in left)
+            return
+        absent = {name: node for name, node in left.items() if name not in right}
+        deleted = [name for name, node in absent.items() if node["kind"] == "deleted"]
+        for name in deleted:
+            self.trees.doubt("deleted", name=name, by_reference=True)
+            del absent[name]
+        self.trees.doubt_absent(name for name, node in absent.items() if holds_data(node))
 
-    def _mutations(self) -> None:
+    def _report_one_sided(self, name: str, node: Node, by_reference: bool) -> None:
+        aspect = "grad" if is_gradient(name) else "structure"
+        reason = "deleted" if node["kind"] == "deleted" else "unset"
+        self.trees.report(aspect, reason, name, name=name, by_reference=by_reference)
+
+    def _compare_leniently(
+        self, left: dict[str, Node], right: dict[str, Node], excuse: str
+    ) -> None:
+        for name in left:
+            if name in right:
+                self.trees.compare_leniently(left[name], right[name], name, excuse)
+
+    def _compare_mutations(self) -> None:
+        """Compares the tensors that the last statement wrote to, on either side."""
         trees = self.trees
         reported = {difference.path for difference in trees.found}
         for name, left in self.a.tensors.items():
             right = self.b.tensors.get(name)
             if right is None or not (left["changed"] or right["changed"]):
                 continue
-            alone = {left["changed"], right["changed"]} == {True, False}
-            found = trees.apart(left, right, name, "mutation" if alone else "")
-            if found and alone:
-                side = self.a if left["changed"] else self.b
-                changed = trees.report(
-                    "mutation", "changed-alone", name, name=name, side=side.target
-                )
-                changed.details = found[-1].details
+            is_one_sided = {left["changed"], right["changed"]} == {True, False}
+            found = trees.apart(left, right, name, "mutation" if is_one_sided else "")
+            if found and is_one_sided:
+                writer = self.a if left["changed"] else self.b
+                found[-1].reason = "changed-alone"
+                found[-1].data.update(name=name, side=writer.target)
+                trees.found.append(found[-1])
             elif name not in reported:
                 trees.found += found
 
+    def _compare_weights(self) -> bool:
+        """Compares the layers' weights. Says whether a random one was left without a partner."""
+        a, b, trees = self.a, self.b, self.trees
+        if not (a.weights or b.weights):
+            return False
+        if any(weight.get("start") == "shared" for weight in a.weights.values()):
+            self.remarks.append(remark("shared-weights"))
+        # If a port agrees with code that has no layers, its own layers' start did not matter.
+        if not (a.weights or trees.same_code or trees.suspects or self._differs()):
+            return False
+        return training.weights(trees, a, b)
 
-def _from_paddle(case: Case, target: Target) -> tuple[str, str] | None:
-    """An input that would have a torch target run Paddle's code, and the module behind it."""
-    if target.framework != "torch" or not case.inputs:
-        return None
-    return next(imports_of("paddle", case.code_for(target), case.inputs), None)
+    def _compare_gradients(self, is_reshaped: bool) -> None:
+        """Compares the gradients, if both sides took them of results that can be compared."""
+        a, b, trees = self.a, self.b, self.trees
+        if trees.arrays_are_tensors and not is_reshaped:
+            trees.doubt("numpy-gradients")
+        elif a.own_backward != b.own_backward and not trees.same_code:
+            trees.doubt("one-backward", side=(a if a.own_backward else b).target)
+            trees.withdraw(lambda difference: paths.gradient_owner(difference.path) is not None)
+        elif not is_reshaped and all(each.reason != "no-value" for each in trees.doubts):
+            compare_gradients(trees, a, b, self.setup.get("marks", "leaves"))
+
+    # Whether they ran as they were meant to
+
+    def _check_shared_draws(self) -> None:
+        """Doubts a run in which sharing the random numbers may have hidden a difference."""
+        a, b = self.a, self.b
+        if a.reshuffles != b.reshuffles:
+            repeats = a if len(a.reshuffles) >= len(b.reshuffles) else b
+            self.trees.doubt("reshuffles", side=repeats.target)
+        if a.idle_copies and self.targets[0].framework != self.targets[1].framework:
+            self.trees.doubt("idle-copies")
+
+    def _check_devices(self) -> None:
+        for target, seen in zip(self.targets, (self.a, self.b)):
+            if target.on_gpu and not _ran_on_the_gpu(seen):
+                self.trees.doubt("off-gpu", side=seen.target)
+
+    def _draw_apart(self) -> bool:
+        """Says whether both sides drew shared numbers, but not the same ones."""
+        ours, theirs = self.a.draws, self.b.draws
+        if self.trees.same_code:  # only a framework's own dropout can be laid out differently
+            return "mask" in ours and "mask" in theirs and ours["mask"] != theirs["mask"]
+        both = ours.keys() & theirs.keys()
+        use_other_streams = ours.keys() - both and theirs.keys() - both
+        return bool(use_other_streams) or any(ours[name] != theirs[name] for name in both)
 
 
-def _final(seen: Observation) -> Node | None:
-    """The last expression's value, or else the one value that the last statement set or printed."""
+def is_gradient(variable: str) -> bool:
+    """Says whether a variable of an observation is the `grad` attribute of another."""
+    return variable.endswith(".grad")
+
+
+def _ran_on_the_gpu(seen: Observation) -> bool:
+    stayed_on_the_cpu = "cpu" in seen.device and not seen.downloaded
+    return bool(seen.device or seen.used_gpu) and not stayed_on_the_cpu
+
+
+def _last_value(seen: Observation) -> Node | None:
+    """Gives the last expression's value, or the one that the last statement set or printed."""
     if seen.variables is None or seen.has_value:
         return seen.result
     printed = seen.output.get("values", []) if seen.output else []
     return seen.variables.get(seen.last) or (printed[0] if len(printed) == 1 else None)
 
 
+def pairs_of(case: Case, observations: list[Observation], setup: Setup | None = None) -> list[Pair]:
+    """Compares each candidate with the reference."""
+    return [Pair(case, at, observations, setup) for at in range(1, len(observations))]
+
+
 def at_first_sight(case: Case, observations: list[Observation]) -> Record:
-    """The verdict on one run, for observations that cannot be run again."""
-    pairs = [Pair(case, at, observations) for at in range(1, len(observations))]
+    """Gives the record, not yet worded, of observations that cannot be run again."""
+    pairs = pairs_of(case, observations)
     for pair in pairs:
-        if random := [seen.target for seen in (pair.a, pair.b) if seen.random and pair.returned]:
-            pair.trees.doubt("random", sides=wording.join(random))
+        if pair.returned and pair.random_sides:
+            pair.trees.doubt("random", sides=pair.random_sides)
             pair.forget_values()
     return Record(case, observations, [pair.outcome() for pair in pairs])

@@ -4,53 +4,170 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Generator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from ..core.case import Case
+from ..core.inputs import array_inputs, with_arrays
 from ..core.messages import PRINTED, Setup
 from ..core.observation import Observation
 from ..core.tensors import leaves
-from ..views import wording
-from ..views.reasons import sentence
-from ..worker.inputs import array_inputs, with_arrays
 from . import errors, training
+from .diff import is_gradient
+from .findings import remark
+from .reruns import Ask as Ask
+from .reruns import Asking
 
-_MAX_TRIES = 16
-
-
-class Ask(NamedTuple):
-    """A run that the judge wants. The answer has an observation for each of the case's targets."""
-
-    case: Case
-    setup: Setup
+_MAX_ARRAY_TRIES = 16
 
 
-Seen = list[Observation]
+def fair_run(case: Case, seen: list[Observation]) -> Asking[tuple[Case, Setup, list[Observation]]]:
+    """Gives the case, the setup and the observations by which the code should be judged."""
+    run = _Run(case, seen)
+    if case.inputs and (seen[0].error or seen[0].as_arrays):
+        yield from run.keep_arrays()
+    if case.grad:
+        yield from run.differentiate_what_is_compared()
+        yield from run.respect_own_marks()
+        yield from run.mark_without_errors()
+    if run.reference.weights:
+        yield from run.keep_own_initialisers()
+    if case.language == "python" and run.reference.error:
+        yield from run.locate_errors()
+    elif case.language == "python" and _says_little(run.reference):
+        yield from run.keep_dropped_values()
+    return run.case, run.setup, run.seen
 
 
-def fair_run(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Setup, Seen]]:
-    setup: Setup = {}
-    if case.inputs and (seen[0].error or seen[0].as_arrays) and array_inputs(case.inputs):
-        case, seen = yield from _arrays(case, seen)
-    if case.grad and (outputs := _outputs(case, seen)) is not None:
-        setup["outputs"] = outputs
-        seen = yield Ask(case, setup)
-    if case.grad and any(each.marked for each in seen):
-        seen = yield from _marks(case, setup, seen)
-    if own := _started_apart(seen):
-        setup["own_weights"] = own
-        seen = yield Ask(case, setup)
-    if case.language == "python" and seen[0].error:
-        seen = yield from _stops(case, setup, seen)
-    elif case.language == "python" and all(each.result for each in seen) and _says_little(seen[0]):
-        setup["dropped"] = True
-        seen = yield Ask(case, setup)
-    return case, setup, seen
+class _Run:
+    """The fairest run so far. Each public method replaces it, if a fairer one can be had."""
+
+    def __init__(self, case: Case, seen: list[Observation]) -> None:
+        self.case, self.seen = case, seen
+        self.setup: Setup = {}
+
+    @property
+    def reference(self) -> Observation:
+        return self.seen[0]
+
+    def _rerun(self, changes: Setup) -> Asking[None]:
+        self.setup = {**self.setup, **changes}
+        self.seen = yield Ask(self.case, self.setup)
+
+    def keep_arrays(self) -> Asking[None]:
+        """Passes an input as the NumPy array that it was, if the code uses it as one."""
+        case, first = self.case, self.reference
+        assert case.inputs
+        by_numpy = first.as_arrays or (first.error and first.error.get("by") == "other")
+        for names in _choices(array_inputs(case.inputs), first.as_arrays):
+            changed = case.replace(inputs=with_arrays(case.inputs, names))
+            (tried,) = yield Ask(changed.replace(targets=case.targets[:1], grad=False), {})
+            # Code that is wrong for a tensor may be right for an array, and then leave torch out.
+            if tried.result and not tried.as_arrays and (tried.touched or by_numpy):
+                note = remark("as-arrays", names=list(names))
+                self.case = changed.replace(remarks=(*case.remarks, note))
+                yield from self._rerun({})
+                return
+
+    def differentiate_what_is_compared(self) -> Asking[None]:
+        """Keeps a port's own variables, and its order of results, out of the gradients."""
+        if self.reference.result and any(map(self.case.is_hand_written, self.case.targets)):
+            outputs = _shared_outputs([each for each in self.seen if each.result])
+            if outputs is not None:
+                yield from self._rerun({"outputs": outputs})
+
+    def respect_own_marks(self) -> Asking[None]:
+        """Marks no leaf for a side that marks its own, as forgetting one is a port's fault."""
+        given = self.case.inputs["values"] if self.case.inputs else {}
+        reference = self.reference
+        hides_a_mark = False
+        for each in self.seen:
+            marked = set(each.marked).difference(given)
+            if marked and (each.own_leaves or (each.own_backward and reference.own_leaves)):
+                yield from self._rerun({"marks": "given"})
+                return
+            hides_a_mark |= any(name in reference.grads for name in marked - {*reference.marked})
+        if not hides_a_mark:
+            return
+        # We mark after each statement, so we may have come before a port's `stop_gradient = False`.
+        unmarked = yield Ask(self.case, {**self.setup, "marks": "given"})
+        if all(each.own_leaves for each in unmarked):
+            self.setup, self.seen = {**self.setup, "marks": "given"}, unmarked
+            return
+        for each, bare in zip(self.seen, unmarked):
+            each.marked = [name for name in each.marked if name in given or name not in bare.grads]
+
+    def mark_without_errors(self) -> Asking[None]:
+        """Marks the inputs in another way, or not at all, if marking may have broken the code."""
+        marked = [name for each in self.seen for name in each.marked]
+        if marked and any(each.error for each in self.seen):
+            yield from self._rerun({"marks": "inner"})
+            if any(each.error for each in self.seen):
+                yield from self._rerun({"marks": "none"})
+                untracked = list(dict.fromkeys(marked))
+                self.seen[0] = dataclasses.replace(self.reference, untracked=untracked)
+
+    def keep_own_initialisers(self) -> Asking[None]:
+        """Shares no weight that one side's code initialises and another leaves to its default."""
+        keys = {
+            key
+            for candidate in self.seen[1:]
+            for key, weights in training.paired(self.reference, candidate)[0].items()
+            if {weight.get("start") for weight in weights} == {"own", "shared"}
+        }
+        if keys:
+            yield from self._rerun({"own_weights": sorted(keys)})
+
+    def locate_errors(self) -> Asking[None]:
+        """Where two sides raise, finds out in which iteration, and in whose call."""
+        if not any(map(self._needs_watching, range(1, len(self.seen)))):
+            return
+        raised = [each.error for each in self.seen if each.error]
+        places = [place for error in raised for place in error.get("stack", ())]
+        watched = yield Ask(self.case, {**self.setup, "watch": places})
+        for before, now in zip(self.seen, watched):
+            if before.error and now.error and now.error["stack"] == before.error["stack"]:
+                before.error.update({"visits": now.error["visits"], "by": now.error["by"]})
+                if "call" in now.error:
+                    before.error["call"] = now.error["call"]
+            elif before.error:
+                before.error["vague"] = "unsteady"
+
+    def _needs_watching(self, at: int) -> bool:
+        case, first, second = self.case, self.reference.error, self.seen[at].error
+        same_text = case.code_for(case.targets[at]) == case.code_for(case.targets[0])
+        same_code = same_text and not self.seen[at].code
+        return bool(first and second and errors.needs_watching(first, second, same_code))
+
+    def keep_dropped_values(self) -> Asking[None]:
+        """Has the variables of the user's functions compared too."""
+        if all(each.result for each in self.seen):
+            yield from self._rerun({"dropped": True})
+
+
+def _choices(names: list[str], likeliest: list[str]) -> Iterator[tuple[str, ...]]:
+    """Gives the sets of inputs to try as arrays: those that were used so, then the smallest."""
+    sizes = range(1, len(names) + 1)
+    subsets = (each for size in sizes for each in itertools.combinations(names, size))
+    tries = itertools.chain([tuple(likeliest)] if names and likeliest else [], subsets)
+    return iter(dict.fromkeys(itertools.islice(tries, _MAX_ARRAY_TRIES)))
+
+
+def _shared_outputs(returned: list[Observation]) -> list[str] | None:
+    """Gives the `outputs` of a setup in which all sides differentiate alike; None if they do."""
+    if all(each.variables is None for each in returned):
+        results = (each.result for each in returned if each.result)
+        orders = {tuple(path for path, _ in leaves(result, "")) for result in results}
+        return [] if len(orders) > 1 else None
+    if any(each.has_value for each in returned):
+        return []
+    reference = returned[0]
+    names = (name for name in reference.variables or () if not is_gradient(name))
+    shared = [name for name in names if all(name in (each.variables or ()) for each in returned)]
+    return [*shared, PRINTED] if reference.output else shared
 
 
 def _says_little(seen: Observation) -> bool:
-    """Whether the run gave only words and numbers, which may have nothing to do with its work."""
+    """Says whether a run gave only words and numbers, which may not depend on its work."""
     if seen.variables is not None and not seen.computed:
         return bool(seen.output and seen.touched)
     if not (seen.result and seen.may_drop) or seen.files:
@@ -61,101 +178,3 @@ def _says_little(seen: Observation) -> bool:
     gradients = [*seen.grads.values(), *(each["grad"] for each in seen.weights.values())]
     shown = (leaf for node in (*printed, *gradients) for _, leaf in leaves(node, ""))
     return bool(seen.output or seen.has_value) and all(leaf["kind"] != "tensor" for leaf in shown)
-
-
-def _arrays(case: Case, seen: Seen) -> Generator[Ask, Seen, tuple[Case, Seen]]:
-    """An array arrives as a tensor. If the code uses it as an array, it stays one."""
-    assert case.inputs
-    names, used = array_inputs(case.inputs), seen[0].as_arrays
-    subsets = (
-        each for size in range(len(names)) for each in itertools.combinations(names, size + 1)
-    )
-    tries = itertools.chain([tuple(used)] if used else [], subsets)
-    for chosen in dict.fromkeys(itertools.islice(tries, _MAX_TRIES)):
-        changed = case.replace(inputs=with_arrays(case.inputs, chosen))
-        (reference,) = yield Ask(changed.replace(targets=case.targets[:1], grad=False), {})
-        # Code that is wrong for a tensor may be right for an array, and then leave torch out.
-        by_numpy = used or (seen[0].error and seen[0].error.get("by") == "other")
-        if reference.result and not reference.as_arrays and (reference.touched or by_numpy):
-            remark = sentence("as-arrays", {"names": wording.join(chosen)})
-            changed = changed.replace(remarks=(*case.remarks, remark))
-            return changed, (yield Ask(changed, {}))
-    return case, seen
-
-
-def _outputs(case: Case, seen: Seen) -> list[str] | None:
-    """A hand-written side has variables of its own. Only what is compared may be differentiated."""
-    returned = [each for each in seen if each.result]
-    if not (seen[0].result and any(map(case.is_hand_written, case.targets))):
-        return None
-    if all(each.variables is None for each in returned):
-        orders = {tuple(p for p, _ in leaves(each.result, "")) for each in seen if each.result}
-        return [] if len(orders) > 1 else None
-    if any(each.has_value for each in returned):
-        return []
-    names = (name for name in seen[0].variables or () if not name.endswith(".grad"))
-    shared = [name for name in names if all(name in (each.variables or ()) for each in returned)]
-    return shared + [PRINTED] * bool(seen[0].output)
-
-
-def _marks(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
-    """`grad=True` marks the inputs as it meets them, which must not break the code."""
-    given = case.inputs["values"] if case.inputs else {}
-    # A port that runs backward() and forgets to mark its leaves must not have that done for it.
-    own = (each for each in seen if each.own_leaves or (each.own_backward and seen[0].own_leaves))
-    ours, kept = seen[0].marked, seen[0].grads.keys()
-    if any(set(each.marked).difference(given) for each in own):
-        setup["marks"] = "given"
-        seen = yield Ask(case, setup)
-    elif any(set(each.marked).difference(given, ours) & kept for each in seen):
-        # A mark of ours hides a port's own, in the next statement. If it has any, it has said all.
-        again = yield Ask(case, {**setup, "marks": "given"})
-        if all(each.own_leaves for each in again):
-            setup["marks"], seen = "given", again
-        else:
-            for each, bare in zip(seen, again):
-                each.marked = [n for n in each.marked if n in given or n not in bare.grads]
-    if not any(each.error for each in seen) or not any(each.marked for each in seen):
-        return seen
-    marked = [name for each in seen for name in each.marked]
-    for setup["marks"] in ("inner", "none"):
-        seen = yield Ask(case, setup)
-        if not any(each.error for each in seen):
-            break
-    if setup["marks"] == "none":
-        seen[0] = dataclasses.replace(seen[0], untracked=list(dict.fromkeys(marked)))
-    return seen
-
-
-def _started_apart(seen: Seen) -> list[str]:
-    """The weights that one side's code initialises, and another leaves to its default."""
-    return sorted(
-        {
-            key
-            for candidate in (seen[1:] if seen[0].weights else ())
-            for key, pair in training.paired(seen[0], candidate)[0].items()
-            if {weight.get("start") for weight in pair} == {"own", "shared"}
-        }
-    )
-
-
-def _stops(case: Case, setup: Setup, seen: Seen) -> Generator[Ask, Seen, Seen]:
-    """Where two sides raise, finds out in which iteration, and in whose call."""
-    first = seen[0].error
-    assert first
-    same_code = (case.code_for(each) == case.code_for(case.targets[0]) for each in case.targets[1:])
-    if not any(
-        each.error and errors.needs_a_closer_look(first, each.error, same and not each.code)
-        for each, same in zip(seen[1:], same_code)
-    ):
-        return seen
-    places = [place for each in seen if each.error for place in each.error.get("stack", ())]
-    again = yield Ask(case, {**setup, "watch": places})
-    for before, now in zip(seen, again):
-        if before.error and now.error and now.error["stack"] == before.error["stack"]:
-            before.error.update({"visits": now.error["visits"], "by": now.error["by"]})
-            if "call" in now.error:
-                before.error["call"] = now.error["call"]
-        elif before.error:
-            before.error["vague"] = "not at one place in every run"
-    return seen

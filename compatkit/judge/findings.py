@@ -11,6 +11,9 @@ from typing import Any
 from ..core.messages import Error
 from ..core.outcome import Difference, Doubt, Remark
 
+MAX_EXCERPT = 200
+"""How many characters of a text, or keys of a dict, a finding keeps."""
+
 
 def difference(aspect: str, reason: str, path: str = "", **data: Any) -> Difference:
     """Makes a difference, or a note, about the value at `path`."""

@@ -7,12 +7,18 @@ import itertools
 import re
 from typing import NamedTuple
 
+from ..core import paths
 from ..core.messages import NONE, SLOT, Node
-from ..views.wording import shorten
+from .findings import MAX_EXCERPT
 
 _VALUE = re.compile(
-    rf"{SLOT}|\b(?:True|False)\b"
-    r"|(?<![\w.])[-+]?(?:nan\b|inf\b|\d{1,300}(?:\.(\d{0,300}))?(?:e([-+]?\d{1,3}))?(?!\.?\d))"
+    rf"""{SLOT}
+    | \b(?:True|False)\b
+    | (?<![\w.]) [-+]? (?:
+        nan\b | inf\b
+        | \d{{1,300}} (?:\.(?P<decimals>\d{{0,300}}))? (?:e(?P<exponent>[-+]?\d{{1,3}}))? (?!\.?\d)
+    )""",
+    re.VERBOSE,
 )
 _SPELLINGS = [
     (re.compile(r"(?<= at )0x[0-9a-fA-F]{9,}"), "address"),
@@ -22,23 +28,31 @@ _SPELLINGS = [
 ]
 """What the frameworks write differently, and mean the same by."""
 _GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:[,_]\d{3}){3,}(?![.,]?\d)")
-"""A long number, such as an address, in groups of three digits."""
+"""A long number in groups of three digits."""
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
+class Line(NamedTuple):
+    """A line that is not blank."""
+
+    written: str
+    template: str
+    """The line with a `SLOT` for each value, and without spaces."""
+    words: set[str]
+
+
 class Text(NamedTuple):
-    lines: list[str]
-    """As they were written."""
-    bare: list[str]
-    """With a slot for each value, and no spaces."""
-    words: list[set[str]]
+    """A text, taken apart."""
+
+    lines: list[Line]
     values: list[tuple[int, Node]]
     """Each with the number of its line."""
     users_words: set[str]
+    """The words that the user's code wrote itself."""
 
 
-class Parting(NamedTuple):
-    """The first lines whose words differ."""
+class Change(NamedTuple):
+    """The first lines of two texts whose words differ."""
 
     left: str
     right: str
@@ -48,66 +62,82 @@ class Parting(NamedTuple):
     """Whether the user's code chose other words, rather than a framework its own."""
 
 
+_NO_LINE = Line("", "", set())
+
+
+def read(node: Node, version: str) -> Text:
+    """Takes a text apart. `version` is that of the framework, which may be printed."""
+    formatted = iter(node.get("values", ()))
+    text = Text([], [], {"None", *node.get("words", ())})
+    for number, written in enumerate(node["value"].split("\n"), 1):
+        line = _normalised(written, version)
+        for found in _VALUE.finditer(line):
+            value = next(formatted, NONE) if found[0] == SLOT else _number(found)
+            text.values.append((number, value))
+        if template := _VALUE.sub(SLOT, line).strip():
+            words = set(_WORD.findall(template))
+            text.lines.append(Line(written, "".join(template.split()), words))
+    return text
+
+
+def _normalised(line: str, version: str) -> str:
+    if version:
+        line = line.replace(version, "version")
+    for pattern, replacement in _SPELLINGS:
+        line = pattern.sub(replacement, line)
+    return _GROUPED.sub(lambda found: re.sub("[,_]", "", found[0]), line)
+
+
 def _number(found: re.Match[str]) -> Node:
+    """Gives a number of a text as a node, with the size of its last digit as `step`."""
     if found[0] in ("True", "False"):
         return {"kind": "bool", "value": found[0] == "True", "step": 0}
     if found[0].lstrip("+-").isdigit():
         return {"kind": "int", "value": int(found[0]), "step": 0}
-    digit = int(found[2] or 0) - len(found[1] or "")
-    return {"kind": "float", "value": float(found[0]), "step": float(f"1e{digit}")}
-
-
-def read(node: Node, version: str) -> Text:
-    given = iter(node.get("values", ()))
-    text = Text([], [], [], [], {"None", *node.get("words", ())})
-    for number, line in enumerate(node["value"].split("\n"), 1):
-        plain = line.replace(version, "version") if version else line
-        for pattern, replacement in _SPELLINGS:
-            plain = pattern.sub(replacement, plain)
-        plain = _GROUPED.sub(lambda found: re.sub("[,_]", "", found[0]), plain)
-        for found in _VALUE.finditer(plain):
-            text.values.append((number, next(given, NONE) if found[0] == SLOT else _number(found)))
-        if bare := _VALUE.sub(SLOT, plain).strip():
-            text.lines.append(line)
-            text.bare.append("".join(bare.split()))
-            text.words.append(set(_WORD.findall(bare)))
-    return text
+    last_digit = int(found["exponent"] or 0) - len(found["decimals"] or "")
+    return {"kind": "float", "value": float(found[0]), "step": float(f"1e{last_digit}")}
 
 
 def numbered(path: str, values: list[tuple[int, Node]]) -> dict[str, Node]:
-    """A text's values by their paths: "print 3", and "print 3.2" for that line's second."""
+    """Gives a text's values by their paths."""
     counts, found = collections.Counter[int](), {}
     for line, node in values:
         counts[line] += 1
-        name = f"print {line}" if path == "print" else f"{path} line {line}"
-        found[name if counts[line] == 1 else f"{name}.{counts[line]}"] = node
+        found[paths.in_text(path, line, counts[line])] = node
     return found
 
 
-def parting(left: Text, right: Text) -> Parting | None:
-    """None if they differ in spacing and values alone; a long list may wrap at other places."""
-    if "".join(left.bare) == "".join(right.bare):
+def first_change(left: Text, right: Text) -> Change | None:
+    """Finds where the words of two texts first differ. Spacing and values do not count."""
+    if _template(left) == _template(right):  # a long list may wrap at other places
         return None
-    pairs = itertools.zip_longest(left.bare, right.bare)
-    at = next(at for at, (ours, theirs) in enumerate(pairs) if ours != theirs)
-    lines = [shorten("".join(t.lines[at : at + 1]).replace(SLOT, "…"), 80) for t in (left, right)]
-    words = [set[str]().union(*t.words[at : at + 1]) for t in (left, right)]
-    is_users = words[0] - words[1] <= left.users_words or words[1] - words[0] <= right.users_words
-    # One side may only have added a framework's words, or a notice of another package.
-    if not (words[0] - words[1] and words[1] - words[0]):
-        is_users = words[0] ^ words[1] <= left.users_words | right.users_words
-    return Parting(lines[0], lines[1], "".join(left.bare[:at]).count(SLOT), is_users)
+    values = 0
+    for ours, theirs in itertools.zip_longest(left.lines, right.lines, fillvalue=_NO_LINE):
+        if ours.template != theirs.template:
+            break
+        values += ours.template.count(SLOT)
+    only_ours, only_theirs = ours.words - theirs.words, theirs.words - ours.words
+    if only_ours and only_theirs:
+        is_users = only_ours <= left.users_words or only_theirs <= right.users_words
+    else:  # one side may only have added a framework's words, or a notice of another package
+        is_users = only_ours | only_theirs <= left.users_words | right.users_words
+    return Change(ours.written[:MAX_EXCERPT], theirs.written[:MAX_EXCERPT], values, is_users)
 
 
-def without_extras(text: Text, model: Text) -> Text:
-    """Without the lines of mere words that `model` lacks, if it then reads like `model`."""
-    known = set(model.bare)
-    kept = [line for line in text.bare if SLOT in line or line in known]
-    return text._replace(bare=kept) if kept == model.bare else text
+def _template(text: Text) -> str:
+    return "".join(line.template for line in text.lines)
 
 
-def rounds_to(a: Node, b: Node) -> bool:
-    """Whether two numbers that were written with other digits may be the same number."""
+def trimmed(port: Text, reference: Text) -> Text:
+    """Drops a port's own lines that have no values, if it then reads like the reference."""
+    wanted = [line.template for line in reference.lines]
+    known = set(wanted)
+    kept = [line for line in port.lines if SLOT in line.template or line.template in known]
+    return port._replace(lines=kept) if [line.template for line in kept] == wanted else port
+
+
+def differ_in_digits(a: Node, b: Node) -> bool:
+    """Says whether two floats of texts may be one number, rounded to other digits."""
     steps = a.get("step", 0), b.get("step", 0)
     if steps[0] == steps[1] or {a["kind"], b["kind"]} != {"float"}:
         return False

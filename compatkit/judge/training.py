@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ..core import paths
 from ..core.messages import Node, Weight
 from ..core.observation import Observation
 from ..core.tensors import to_array
@@ -23,7 +24,7 @@ def weights(trees: TreeDiff, a: Observation, b: Observation) -> bool:
     pairs, unmatched = paired(a, b)
     for ours, theirs in pairs.values():
         trees.found += trees.apart(ours["value"], theirs["value"], ours["label"])
-        gradient(trees, ours["grad"], theirs["grad"], f"grad of {ours['label']}")
+        gradient(trees, ours["grad"], theirs["grad"], paths.of_gradient(ours["label"]))
     if unmatched:
         trees.doubt("unmatched", names=list(dict.fromkeys(each["label"] for each in unmatched)))
     _note_other_initialisers(trees, pairs)
@@ -114,6 +115,4 @@ def _note_other_initialisers(trees: TreeDiff, pairs: WeightPairs) -> None:
     apart = [each for each in spreads if not math.isclose(each[1], each[2], rel_tol=_SAME_SPREAD)]
     if apart:
         name, left, right = apart[0]
-        more = len(apart) - 1
-        others = f"; likewise for {more} more weight{'s' if more > 1 else ''}" if more else ""
-        trees.report("init", "init", name=name, left=left, right=right, more=more, others=others)
+        trees.report("init", "init", name=name, left=left, right=right, more=len(apart) - 1)

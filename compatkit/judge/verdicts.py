@@ -1,26 +1,23 @@
-"""The only code that turns findings into a verdict."""
+"""Turns findings into a verdict. No other code does."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from ..core.case import Case
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES, VERDICTS, Difference, Doubt, Outcome
 from ..core.record import Record
-from ..views.reasons import sentence
+from . import findings
 
 _ORDER = {name: at for at, name in enumerate((*ASPECTS, *NOTES))}
 _MAX_DIFFERENCES, _MAX_DOUBTS = 200, 10
 
 
-def doubt(reason: str, names: tuple[str, str] = ("", ""), /, **data: Any) -> Doubt:
-    return Doubt(sentence(reason, data, names), reason, data)
-
-
 def decide(target: str, found: list[Difference], doubts: list[Doubt], strict: bool) -> Outcome:
-    """Nothing unchecked is ever `same`."""
+    """Gives the verdict on one candidate's findings. Nothing unchecked is ever `same`."""
+    if not (found or doubts):
+        return Outcome(target, "same")
     found = sorted(found, key=lambda difference: _ORDER[difference.aspect])
     if len(found) > _MAX_DIFFERENCES:  # keep some of every aspect
         found = [d for name in _ORDER for d in [d for d in found if d.aspect == name][:20]]
@@ -30,8 +27,8 @@ def decide(target: str, found: list[Difference], doubts: list[Doubt], strict: bo
 
 
 def unjudged(case: Case, observations: list[Observation], error: Exception) -> Record:
-    """The record of a case on which compatkit's own code failed."""
-    why = doubt("our-failure", error=f"{error!r:.300}")
+    """Gives the record of a case on which compatkit's own code failed."""
+    why = findings.doubt("our-failure", error=f"{error!r:.300}")
     outcomes = [decide(seen.target, [], [why], strict=False) for seen in observations[1:]]
     return Record(case, observations, outcomes)
 
@@ -43,17 +40,12 @@ def withdraw(outcome: Outcome, why: Doubt, which: Callable[[Difference], bool] =
     vars(outcome).update(vars(revised), remarks=outcome.remarks)
 
 
-def of_a_trace(whole: str, line_differs: bool, cut_short: bool) -> str:
-    """A line that differs counts even where the final results agree."""
-    found = {whole, "differs" if line_differs else "same", "inconclusive" if cut_short else "same"}
-    return together(found)
-
-
 def of_an_audit(verdicts: Iterable[str], is_whole: bool) -> str:
     """Calls that were skipped or never reached might differ."""
     return together([*verdicts, *["inconclusive"] * (not is_whole)])
 
 
 def together(verdicts: Iterable[str]) -> str:
+    """Gives the verdict that stands for several. That of none is `inconclusive`."""
     found = set(verdicts)
     return next((each for each in VERDICTS if each in found), "inconclusive")

@@ -15,8 +15,8 @@ from ..core.messages import Setup, Step
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import labels
-from ..judge.fairness import Ask
 from ..judge.inquiry import inquire
+from ..judge.reruns import Ask
 from ..judge.verdicts import unjudged
 from ..views.reasons import worded
 from .pool import source

@@ -14,7 +14,7 @@ from ..core.observation import Observation
 from ..core.syntax import parse
 from ..core.targets import DEFAULT, Targets
 from ..judge import float64, tracing
-from ..judge.fairness import Ask
+from ..judge.reruns import Ask
 from ..judge.tracing import SecondRuns
 from ..preparing.make import make_case
 from ..running.runner import run_in_step, settle

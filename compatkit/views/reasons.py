@@ -14,10 +14,13 @@ from __future__ import annotations
 
 import string
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar, cast
 
+from ..core import paths
+from ..core.messages import SLOT, Node
 from ..core.outcome import Difference, Statement
 from ..core.record import Record
+from ..core.tensors import NUMBERS
 from . import wording
 
 Facts = dict[str, Any]
@@ -25,32 +28,141 @@ Sentences = Mapping[str, str | Callable[[Facts], str]]
 _Record = TypeVar("_Record", bound=Record)
 _Text = TypeVar("_Text", bound=str)
 
-_PATHS = {"": "the outcome", "result": "the result", "print": "the printed text"}
+_PATHS = {"": "the outcome", paths.RESULT: "the result", paths.PRINT: "the printed text"}
+
+
+def _kind(outline: Facts) -> str:
+    """Describes a kind of value, such as "a tensor float32[2]" or "a tuple of 2"."""
+    kind = outline["kind"]
+    if "length" in outline:
+        return f"a {outline.get('container', 'dict')} of {outline['length']}"
+    if kind in NUMBERS:
+        return f"a Python {kind}"
+    words = wording.kind_of(cast(Node, outline))
+    if kind == "tensor":
+        return f"an array {words}" if outline.get("array") else f"a tensor {words}"
+    return words if kind == "None" else f"a {words}"
+
+
+def sample(summary: str | dict[str, float]) -> str:
+    """Describes one side of a `distribution` difference. Older files hold the words already."""
+    if isinstance(summary, str):
+        return summary
+    if "mean" in summary:
+        return f"mean {summary['mean']:.2g} and deviation {summary['deviation']:.2g}"
+    return f"from {summary['least']:.4g} to {summary['greatest']:.4g}"
+
 
 FORMS: dict[str, Callable[[Any], str]] = {
     "and": lambda names: names if isinstance(names, str) else wording.join(names),
     "or": lambda names: wording.join(names, last="or"),
     "error": lambda error: error if isinstance(error, str) else wording.error_sentence(error),
+    "short-error": lambda error: wording.shorten(wording.error_sentence(error), 160),
     "path": lambda path: _PATHS.get(path, path),
+    "line": lambda line: repr(wording.shorten(str(line).replace(SLOT, "…"), 80)),
+    "number": wording.number,
+    "plain": wording.plain,
+    "kind": _kind,
+    "sample": sample,
+    "keys": lambda keys: f"keys {wording.shorten(', '.join(keys), 80) or 'none'}",
+    "aliases": lambda names: f"shares memory with {wording.join(names)}" if names else "unshared",
 }
 
-_PAIR = "{subject}{left} in {a}, {right} in {b}"
-_GAP = " (off by {gap:.3g})"
-_ELEMENTS = "{subject}{count} of {size} {differ}; worst at {index}: {left} in {a}, {right} in {b}"
+
+def _both_sides(form: str = "") -> str:
+    return f"{{subject}}{{left:{form}}} in {{a}}, {{right:{form}}} in {{b}}"
+
+
+def _elements(facts: Facts) -> str:
+    left, right = (wording.number(facts[side], facts["digits"]) for side in ("left", "right"))
+    words = f"{left} in {{a}}, {right} in {{b}}"
+    if "gap" in facts:
+        words += " (off by {gap:.3g})"
+    if facts["index"]:
+        verb = "differs" if facts["count"] == 1 else "differ"
+        size = wording.count(facts["of"], "element")
+        words = f"{{count:,}} of {size} {verb}; worst at {{index}}: {words}"
+    return "{subject}" + words
+
+
+def _unset(facts: Facts) -> str:
+    left, right = ("set", "unset") if facts["by_reference"] else ("unset", "set")
+    return f"{{subject}}{left} in {{a}}, {right} in {{b}}"
+
+
+def _deleted(facts: Facts) -> str:
+    if facts["by_reference"]:
+        return "{name} is deleted in {a}, and not in {b}"
+    return "{name} is deleted in {b}, and not in {a}"
+
+
+def _rejection(start: str, end: str = "") -> Callable[[Facts], str]:
+    """Words one side's error, with its place if the other side raises too, but later."""
+
+    def template(facts: Facts) -> str:
+        if "both" not in facts:
+            return start + end
+        place = " ({place})" if "place" in facts else ""
+        how = "at different places" if facts["both"] == "places" else "in different iterations"
+        return f"{start}{place}{end}; both raise, but {how}"
+
+    return template
+
+
+def _own_error(verb: str) -> Callable[[Facts], str]:
+    """Words an error that is the code's, and no framework's."""
+
+    def template(facts: Facts) -> str:
+        whose = "the snippet" if facts["same_code"] else "the code for {side}"
+        return f"{whose} {verb}{{where}}: {{error:error}}"
+
+    return template
+
+
+def _vague(facts: Facts) -> str:
+    why = "not at one place in every run" if facts["why"] == "unsteady" else "{why}"
+    return f"both raise, but {why}, so perhaps not at the same call"
+
+
+def _rounding(facts: Facts) -> str:
+    size = {
+        "largest": "{size:.0e} of its largest element",
+        "elements": "{size:.0e} of its elements",
+        "noise": "noise around zero",
+    }[facts["measure"]]
+    others = f"; likewise {wording.count(facts['more'], 'more value')}" if facts["more"] else ""
+    return f"{{name:path}} is off by {size}, which vanishes in {{dtype}}{others}"
+
+
+def _init(facts: Facts) -> str:
+    words = "left to itself, {name} starts with a standard deviation of {left:.2g} in {a} "
+    words += "and {right:.2g} in {b}"
+    if facts["more"]:
+        words += f"; likewise for {wording.count(facts['more'], 'more weight')}"
+    return words
+
 
 SENTENCES: Sentences = {
     # Differences
-    "pair": _PAIR,
-    "number": _PAIR + _GAP,
-    "elements": _ELEMENTS,
-    "floats": _ELEMENTS + _GAP,
-    "text": "{subject}{left!r} in {a}, {right!r} in {b}",
-    "distribution": "{subject}another distribution: {left} in {a}, {right} in {b}",
+    "pair": _both_sides(),
+    "plain": _both_sides("plain"),
+    "numbers": _both_sides("number"),
+    "kinds": _both_sides("kind"),
+    "keys": _both_sides("keys"),
+    "aliases": _both_sides("aliases"),
+    "text": _both_sides("line"),
+    "containers": "{subject}a {left} in {a}, a {right} in {b}",
+    "digests": "{subject}some values in {a}, other values in {b}",
+    "elements": _elements,
+    "floats": _elements,
+    "unset": _unset,
+    "deleted": _deleted,
+    "distribution": "{subject}another distribution: {left:sample} in {a}, {right:sample} in {b}",
     "changed-alone": "the last statement changed {name} in {side} only",
     "died": "{side} {how}",
-    "accepts": "{a} rejects this{where} and {b} accepts it{both}",
-    "raises": "{b} rejects this{where} and {a} accepts it{both}",
-    "missing": "{b} lacks something that {a} has{where}{both}",
+    "accepts": _rejection("{a} rejects this", " and {b} accepts it"),
+    "raises": _rejection("{b} rejects this", " and {a} accepts it"),
+    "missing": _rejection("{b} lacks something that {a} has"),
     "backward-fails": "backward fails in {side}: {error:error}",
     "assertion": "the assertion at {place} fails in {b} only: {message}",
     # Added to the sentence of a difference
@@ -59,9 +171,8 @@ SENTENCES: Sentences = {
     "small-but-real": ". That is small, but it stays in another precision",
     "no-second-opinion": ". It could not be run in float64, to see whether that is rounding",
     # Notes
-    "rounding": "{name} is off by {size}, which vanishes in {dtype}{others}",
-    "init": "left to itself, {name} starts with a standard deviation of {left:.2g} in {a} "
-    "and {right:.2g} in {b}{others}",
+    "rounding": _rounding,
+    "init": _init,
     # Remarks
     "shared-weights": "every side's layers were started from the same weights",
     "shared-clock": "the code reads a clock, so every side was given the same made-up one",
@@ -75,43 +186,51 @@ SENTENCES: Sentences = {
     "paddles-input": "{name} comes from Paddle ({source}), so {side} would not be running torch. "
     "If a pasted fix has replaced it, run your torch import or definition of {name} again",
     "both-died": "{a} {left}, and {b} {right}",
-    "too-slow": "{b} raises {error:error}, and {a} {left}; give it a longer timeout",
+    "too-slow": "{b} raises {type}, and {a} {left}; give it a longer timeout",
     "memory": "{side} ran out of memory (COMPATKIT_MEMORY_GIB sets the limit)",
     "no-gpu": "the snippet asks {side} for a GPU, which needs an @gpu target, or cuda_as_cpu=True",
     "no-device": "the snippet asks {side} for a kind of device that it does not have here: "
     "{error:error}",
     "no-gpu-cpp": "the cell asks {side} for a GPU, and C++ cells run on the CPU",
     "off-gpu": "the result of {side} was not on the GPU",
-    "broken": "{whose} is broken{where}: {error:error}",
+    "broken": _own_error("is broken"),
     "wrong-expectation": "a wrong expectation: the test fails in {a} itself, {how}",
+    "fails-in-reference": "a wrong expectation: the test fails in {a} itself, "
+    "at {place}: {message}",
+    "throws-in-reference": "a wrong expectation: the test fails in {a} itself, with {error:error}",
+    "one-sided": "{b} was not checked: only one side has {name}, under an #if",
     "skipped": "the test skips itself in {side}: {why}",
     "no-assertion": "the test asserts, prints and writes nothing; try variables=True",
     # Doubts when both raise
     "reference-lacks": "the reference has no such name or keyword: {error:error}",
     "candidate-lacks": "{b} stopped at something it lacks, not at the same fault: {error:error}",
-    "own-failure": "{whose} fails by itself{where}: {error:error}",
-    "vague": "both raise, but {why}, so perhaps not at the same call",
-    "got-past": "{other} got past making {name}, where {side} stops{where}: {error:error}",
-    "other-objection": "the sides stop at calls with other arguments, so perhaps for "
-    "unrelated reasons. {a}: {left}; {b}: {right}",
-    "other-iteration": "{a} stops in iteration {left} of a loop, and {b} in iteration {right}",
+    "own-failure": _own_error("fails by itself"),
+    "vague": _vague,
+    "several-calls": "both raise, but {statement} makes several calls, "
+    "so perhaps not at the same call",
+    "two-errors": "both raise, but perhaps for unrelated reasons. "
+    "{a}: {left:short-error}; {b}: {right:short-error}",
     # Doubts about values
     "opaque": "{name} is a {kind}, which cannot be compared",
     "too-large": "{name} is too large to compare closely, and is not the same to the last bit",
     "internals": "{name} differs, which may be how each framework keeps it",
     "private": "the private variable {name} differs",
     "dropped": "{name} differs, and the code neither prints nor keeps it",
-    "terminal": "native code or a child process writes {left!r} in {a}, and {right!r} in {b}",
-    "noise": "{name} is off by {size:.0e} of its largest element, which vanishes in float64. "
-    "But {a}'s own rounding is about as large, so this precision cannot settle it",
+    "terminal": "native code or a child process writes {left:line} in {a}, and {right:line} in {b}",
+    "program": "the program `{name}` failed or was given an absolute path, "
+    "so it may have used files outside the private folder",
+    "noise": "{name:path} is off by {size:.0e} of its largest element, which vanishes in "
+    "float64. But {a}'s own rounding is about as large, so this precision cannot settle it",
+    "no-float64": "{name:path} is a little apart, and could not be run in float64 to see why",
     "reshuffles": "a seed makes the data loader repeat its order in {side} only: "
     "Paddle shuffles with np.random, and torch with its own generator",
     "idle-copies": "torch starts a Transformer stack with copies of one layer, and Paddle does "
     "not. The code never runs the stack, so shared weights may hide just what it asks about",
-    "wording": "{name} differs, which may be its wording alone: {left!r} in {a}, {right!r} in {b}",
+    "wording": "{name:path} differs, which may be its wording alone: "
+    "{left:line} in {a}, {right:line} in {b}",
     "digits": "{name} is written with other digits on each side",
-    "too-long": "{name} differs after the part that is compared closely",
-    "absent": "{b} has no {names:and}; end both sides with the expression to compare",
+    "too-long": "{name:path} differs after the part that is compared closely",
+    "absent": "{b} has no {names:or}; end both sides with the expression to compare",
     "no-value": "{side} does not end in a value; end both sides with the expression to compare",
     "nothing": "there is nothing to compare but inputs; end the snippet with an expression",
     "only-clock": "there is nothing to compare but the time",
@@ -122,7 +241,7 @@ SENTENCES: Sentences = {
     "are no sample of one distribution. Compare one column, or one sum for each block",
     "small-sample": "{name} has under {least:,} elements, too few to show that it is drawn alike",
     "draws-apart": "the sides draw their random numbers in other shapes, order or ways",
-    "unsteady": "{name} changes from run to run",
+    "unsteady": "{name:path} changes from run to run",
     "unmatched": "these weights could not be matched between the sides: {names:and}",
     # Doubts about gradients
     "numpy-gradients": "numpy has no gradients to compare",
@@ -134,28 +253,11 @@ SENTENCES: Sentences = {
     "not-marked": "{name} is trained in {side}, and not marked for training in {other}",
     "mask-leaf": "the gradient of {name} differs, but it may be only a mask; "
     "mark the inputs that count with requires_grad=True",
-    "other-halves": "the models cast to other half-precision dtypes: {left} against {right}",
-    "half-epsilon": "a model asks for a dtype's epsilon, which cannot be followed into float64",
     "untracked": "no gradient could be taken for {names:and}; "
     "write into a clone, or mark the inputs with requires_grad=True",
     "written": "no gradient could be taken for the use of {names:and} before a write in place; "
     "write into a clone, or mark the inputs with requires_grad=True",
     "no-gradient": "there is no gradient to compare; the result depends on no floating-point input",
-    # On whole models
-    "drift": "{name} drifts further than one layer may, and agrees in float64",
-    "own-weight": "{side} alone has the parameter {name}",
-    "wrong-layout": "{subject}its axes are in another order than that layer wants",
-    "rearranged": "the {end} of {name} is not torch's, and {block} makes up for it",
-    "running-variance": "in training, torch updates the running variance with the unbiased "
-    "variance of a batch, and Paddle with the biased one",
-    "cut-short": "the port raised an error before all of this could be checked",
-    "no-output": "the models return no tensor or number to compare",
-    "all-nan": "both sides have nothing but NaN in {names:and}",
-    "one-mask": "it is given a mask in {side} only",
-    "used-optimiser": "an optimiser keeps state from earlier steps, which may be why the values "
-    "part; pass new ones",
-    "interrupted": "the check was interrupted",
-    "no-float64": "{name} is a little apart, and could not be run in float64 to see why",
     # Doubts of the atlas
     "inputs-fail": "{side} cannot build the inputs",
     "lacks-constant": "{side} lacks the constant torch.{name}",
@@ -172,15 +274,6 @@ def tolerance(found: Difference) -> str:
         return ""
     rtol, atol = found.details["rtol"], found.details["atol"]
     return f"rtol {rtol:g}, atol {atol:.3g}" if rtol or atol else "exact"
-
-
-def sample(summary: str | dict[str, float]) -> str:
-    """Describes one side of a `distribution` difference. Older files hold the words already."""
-    if isinstance(summary, str):
-        return summary
-    if "mean" in summary:
-        return f"mean {summary['mean']:.2g} and deviation {summary['deviation']:.2g}"
-    return f"from {summary['least']:.4g} to {summary['greatest']:.4g}"
 
 
 class _Formatter(string.Formatter):
@@ -205,6 +298,10 @@ def worded(record: _Record, more: Sentences | None = None) -> _Record:
     The runner does this for the records that it returns. A feature that judges without the runner,
     or adds findings later, calls it itself, with `more` for reason codes of its own.
     """
+    if any(map(_lacks_words, record.case.remarks)):
+        writer = _Writer(record, "", more)
+        remarks = tuple(str(writer.statement(each)) for each in record.case.remarks)
+        record.case = record.case.replace(remarks=remarks)
     for outcome in record.outcomes:
         if not (outcome.differences or outcome.doubts or outcome.remarks):
             continue
@@ -214,6 +311,10 @@ def worded(record: _Record, more: Sentences | None = None) -> _Record:
         outcome.doubts = list(dict.fromkeys(map(writer.statement, outcome.doubts)))
         outcome.remarks = list(map(writer.statement, outcome.remarks))
     return record
+
+
+def _lacks_words(text: str) -> TypeGuard[Statement]:
+    return isinstance(text, Statement) and not text.is_worded
 
 
 class _Writer:
@@ -232,7 +333,11 @@ class _Writer:
         return sentence(reason, data, self._names, self._more)
 
     def difference(self, found: Difference) -> str:
-        subject = "" if found.path in ("", "result") else f"{found.path}: "
+        if "position" in found.details and "digits" not in found.details:
+            # The pictures show the values with as many digits as the sentence does.
+            numbers = found.data["left"], found.data["right"]
+            found.details["digits"] = wording.digits_to_tell(*numbers)
+        subject = "" if found.path in ("", paths.RESULT) else f"{found.path}: "
         facts = {"subject": subject, "path": found.path, **found.details, **found.data}
         text = self._sentence(found.reason, facts)
         if "second_run" in found.data:
@@ -240,6 +345,7 @@ class _Writer:
         return text
 
     def statement(self, found: _Text) -> _Text:
-        if not isinstance(found, Statement) or found.is_worded:
+        if not _lacks_words(found):
             return found
-        return type(found)(self._sentence(found.reason, found.data), found.reason, found.data)
+        words = self._sentence(found.reason, found.data)
+        return cast(_Text, type(found)(words, found.reason, found.data))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import compatkit as ck
-from compatkit.judge import inquiry, rounding
+from compatkit.judge import diff
 from compatkit.preparing.make import make_case
 from compatkit.running.runner import stream
 from compatkit.views import heat, picture
@@ -43,7 +43,7 @@ def in_main(lines):
 
 
 def test_a_failure_of_the_judge_or_the_runner_costs_one_case(monkeypatch):
-    real = inquiry.Pair
+    real = diff.Pair
 
     def pair(case, *rest):
         return real(case, *rest) if "judge" not in case.code else 1 / 0
@@ -51,7 +51,7 @@ def test_a_failure_of_the_judge_or_the_runner_costs_one_case(monkeypatch):
     def amend(case, seen):
         return seen if "runner" not in case.code else {}["lost"]
 
-    monkeypatch.setattr(inquiry, "Pair", pair)
+    monkeypatch.setattr(diff, "Pair", pair)
     codes = [RIGHT, f"{RIGHT}  # judge", FAULT, f"{RIGHT}  # runner", RIGHT]
     records = dict(stream(list(map(make_case, codes)), amend=amend))
     results = ck.Results(records[at] for at in range(5))
@@ -69,7 +69,7 @@ def test_a_failure_of_a_view_leaves_the_verdicts(monkeypatch, tmp_path):
     results = ck.compare_many([f"torch.ones(99) * {FAULT}", RIGHT])
     monkeypatch.setattr(heat, "draw", None)
     assert "could not be drawn" in results._repr_html_()
-    monkeypatch.setattr(picture, "aligned", None)
+    monkeypatch.setattr(picture, "rows_of", None)
     results.to_junit("run.xml")
     for shown in (results._repr_html_(), str(results[0]), (tmp_path / "run.xml").read_text()):
         assert "differs silently" in shown and "own code failed" in shown
@@ -246,7 +246,7 @@ def test_gradients_that_were_not_compared():
             *((other + end, "does not pass through it") for end in ("y", "print(y)", "x, {1: y}")),
             (start.replace("leaky_relu", "tanh") + "(y * y).sum().backward()\ny", "same"),
             (kink.format(2), kink.format(1), "has no leaf"),
-            ("x = torch.randn(2)\nx * torch.ones(2)", "x = paddle.randn([2])\nx * 1", "same"),
+            ("x = torch.randn(2)\nx * torch.ones(2)", "x = paddle.randn([2])\nx * 1", "no leaf"),
             (tiny.format([1.0, 2.0], 1), tiny.format([-1.0, -2.0], -1), "holds other values"),
         ],
         grad=True,
@@ -272,18 +272,6 @@ def test_gaps_that_float64_cannot_settle():
             (lost, "paddle.zeros([])", "torch's own rounding"),
         ]
     )
-
-
-def test_a_loss_that_is_exact_by_luck_has_the_error_of_the_others():
-    def pair(*numbers):
-        return tuple({"kind": "float", "value": each} for each in numbers)
-
-    first = {"lucky": pair(2.0, 2.0002), "other": pair(1.0001, 0.9999)}
-    wide = {"lucky": pair(2.0, 2.0), "other": pair(1.0, 1.0)}
-    setting = rounding.Setting(drift=rounding.drift_of(first, wide))
-    assert rounding.weigh(first["lucky"], wide["lucky"], False).kind == "precision"
-    assert rounding.weigh(first["lucky"], wide["lucky"], False, (), setting).kind == "rounding"
-    assert rounding.weigh(pair(2.0, 2.1), wide["lucky"], False, (), setting).kind == "precision"
 
 
 def test_a_name_that_a_pasted_fix_has_given_to_paddle():

@@ -112,6 +112,7 @@ def test_a_few_integers_on_the_edge_of_a_cast_are_rounding():
     "code",
     [
         "id(torch)",
+        "hex(id(torch))",
         "torch.ones(100_000).data_ptr()",
         "import os\nos.urandom(8)",
         "import datetime\ntorch.ones(1), datetime.datetime.now().timestamp()",

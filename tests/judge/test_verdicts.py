@@ -87,6 +87,7 @@ def test_a_broken_hand_written_side_is_no_verdict_on_paddle():
 
 
 REJECTED = "x = torch.ones(2)\nx.repeat(-1)"
+UNRELATED = "perhaps for unrelated reasons"
 
 
 @pytest.mark.parametrize(
@@ -96,12 +97,12 @@ REJECTED = "x = torch.ones(2)\nx.repeat(-1)"
         (REJECTED, "x = paddle.ones(2)\nx.tile(x.shape())", "not callable"),
         (REJECTED, "x = paddle.ones(2)\nx.tile([-1], nope=1)", "unexpected keyword"),
         (REJECTED, "x = paddle.ones(2)\nx.tile([x.shape[1]])", "index out of range"),
-        (REJECTED, "x = paddle.ones(2).reshape([3])\nx.tile([-1])", "torch got past making x"),
-        ("x = torch.ones(-2)\nx * 2", "x = paddle.ones(2)\nx.reshape([3])", "paddle got past"),
+        (REJECTED, "x = paddle.ones(2).reshape([3])\nx.tile([-1])", UNRELATED),
+        ("x = torch.ones(-2)\nx * 2", "x = paddle.ones(2)\nx.reshape([3])", UNRELATED),
         (
             "[torch.arange(6).split(n) for n in (4, 0)]",
             "[paddle.arange(6).split(n) for n in (4, 0)]",
-            "torch stops in iteration 2 of a loop, and paddle in iteration 1",
+            UNRELATED,
         ),
         ("{}['k']", "paddle.ones(2).reshape([3])", "torch fails by itself"),
     ],
