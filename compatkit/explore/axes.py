@@ -126,12 +126,14 @@ def bind(case: Case, values: Mapping[str, Any], labels: Mapping[str, Any] | None
     targets = case.targets
     if isinstance(values.get("device"), str):
         targets = tuple(t if t.framework == "numpy" else t.on(values["device"]) for t in targets)
+    code = prefixed(case.code, "")
+    sides = {name: prefixed(side, name) for name, side in case.sides.items()}
     return case.replace(
-        code=prefixed(case.code, ""),
-        sides={name: prefixed(code, name) for name, code in case.sides.items()},
+        code=code,
+        sides=sides,
         spans=spans,
         targets=targets,
-        inputs=pack(sent, onto=case.inputs),
+        inputs=pack(sent, onto=case.inputs, codes=[code, *sides.values()]),
         labels={**case.labels, **(labels or {name: label_of(v) for name, v in values.items()})},
     )
 

@@ -33,7 +33,8 @@ from ..views.blocks import (
     Text,
     tagged,
 )
-from ..views.picture import headline, picture
+from ..views.headline import headline
+from ..views.picture import picture
 from ..views.report import Report
 
 KINDS = {

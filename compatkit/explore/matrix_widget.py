@@ -8,7 +8,7 @@ import ipywidgets
 
 from ..core.record import Record
 from ..fix.widget import CaseView
-from ..views import listing
+from ..views import headline, listing
 from ..views.blocks import LEGEND, Code, Sentence, Span
 from ..views.html import to_html
 from ..views.markup import COLOURS
@@ -76,10 +76,10 @@ class MatrixView(Panel):
             widget.close()
 
     def _button(self, record: Record, line: int) -> ipywidgets.Button:
-        style = self._styles[listing.kind(record)]
+        style = self._styles[headline.kind(record)]
         words = listing.label(record)
         button = ipywidgets.Button(description=words, tooltip=words, style=style, layout=self._fit)
-        button.add_class(f"compatkit-{listing.kind(record)}")
+        button.add_class(f"compatkit-{headline.kind(record)}")
 
         def show(_: object) -> None:
             self.opened.layout.grid_area = f"{line + 1} / 1 / auto / -1"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..core.record import Record
-from ..views import listing, wording
+from ..views import headline, wording
 
 Axes = dict[str, list[Any]]
 Point = tuple[str, ...]
@@ -133,7 +133,7 @@ def sentences(axes: Axes, records: Sequence[Record], total: int, counts: bool = 
     """Says which cases differ. With `counts`, those that follow no short rule are counted."""
     if not records:
         return []
-    space, kinds = _Space(axes, records), [listing.kind(record) for record in records]
+    space, kinds = _Space(axes, records), [headline.kind(record) for record in records]
     interrupted = len(records) < total
     case = "case that ran" if interrupted else "case"
     # A case that was not judged may differ too, so then nothing differs "only" somewhere else.

@@ -5,14 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any
 
 from . import blocks as b
 from . import html_values
-from .markup import COLOURS as COLOURS
-from .markup import FAINT as FAINT
-from .markup import LEFT, WRAPPING, copyable, folded_text
-from .markup import pre as pre
+from .markup import COLOURS, FAINT, LEFT, WRAPPING, copyable, folded_text, pre
 from .text import plain
 
 _WIDEST = 60
@@ -197,50 +193,3 @@ def _listing(listing: b.Listing) -> str:
     if listing.whole:
         return copyable(body + folded_text("The whole script", listing.whole))
     return body
-
-
-def prose(text: str) -> str:
-    """A sentence of the kit's or a teacher's, in which backticks mark code."""
-    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))
-
-
-def fold(title: str, body: str, opened: bool = False) -> str:
-    """`body` is HTML."""
-    return f"<details{' open' * opened}><summary>{escape(title)}</summary>{body}</details>"
-
-
-def banner(verdict: str, text: str) -> str:
-    colour = COLOURS.get(verdict, COLOURS["inconclusive"])
-    return (
-        f'<div style="background-color:{colour};padding:5px 10px;border-radius:4px;margin:2px 0">'
-        f"<b>{b.GLYPHS.get(verdict, '')} {escape(text)}</b></div>"
-    )
-
-
-def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    """A left-aligned table; the cells are HTML."""
-    head = "".join(f'<th style="{LEFT}">{cell}</th>' for cell in header)
-    lines = ("".join(f'<td style="{LEFT}">{cell}</td>' for cell in row) for row in rows)
-    body = "".join(f"<tr>{line}</tr>" for line in lines)
-    return (
-        f'<table style="margin:4px 0"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
-    )
-
-
-def scrolling(body: str) -> str:
-    # JupyterLab's classes: its table style, inside widgets too, and no maths in users' `$`.
-    classes = "jp-RenderedHTMLCommon tex2jax_ignore mathjax_ignore"
-    style = "overflow-x:auto;overflow-wrap:break-word;line-height:1.35;padding-right:0"
-    return f'<div class="{classes}" style="{style}">{body}</div>'
-
-
-def sentences(pairs: list[tuple[str, str]]) -> str:
-    return "".join(f"<div><b>{escape(tag)}:</b> {escape(words)}</div>" for tag, words in pairs)
-
-
-def paint(picture: Any, drawings: bool = True, more: str = "") -> str:
-    return to_html(picture.blocks(drawings, [b.Drawing(lambda: more)] if more else []))
-
-
-def code(source: str, whole: str = "") -> str:
-    return to_html([b.Code(source, whole)])

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from ..core.record import Record
 from ..judge.verdicts import together
-from . import table, wording
-from .blocks import Badge, Banner, Block, Entries, Entry, Sentence, Span
-from .picture import kind as kind
+from . import wording
+from .blocks import KINDS, Badge, Banner, Block, Entries, Entry, Sentence, Span
+from .headline import kind as kind
 from .picture import picture
-from .table import KINDS as KINDS
 
 _MAX_ROWS, _MAX_PICTURES = 200, 12
 
@@ -19,12 +18,6 @@ _MAX_ROWS, _MAX_PICTURES = 200, 12
 def rank(record: Record) -> int:
     """A key that sorts silent differences first, and `same` last."""
     return list(KINDS).index(kind(record))
-
-
-def badge(record: Record, title: str = "") -> table.Cell:
-    agreed = "both raise" if record.observations[0].error else "same"
-    words = ", ".join(record.aspects) or (agreed if record.verdict == "same" else record.verdict)
-    return table.badge(kind(record), words, title)
 
 
 def label(record: Record) -> str:

@@ -9,15 +9,12 @@ from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES, Difference, Outcome
 from ..core.record import Record
 from . import wording
-from .blocks import GLYPHS as GLYPHS
-from .blocks import Banner, Block, Code, Fold, Panes, Sentence, Sides, Span, tagged
-from .blocks import Row as Row
+from .blocks import Banner, Block, Code, Fold, Panes, Row, Sentence, Sides, Span, tagged
 from .headline import headline as headline
-from .headline import kind as kind
+from .headline import kind
 from .panes import Pane
 from .places import where
 from .reasons import sentence
-from .rows import aligned as aligned
 from .rows import rows_of
 from .values import Values, item_differences
 

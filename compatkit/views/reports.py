@@ -20,7 +20,8 @@ from xml.sax.saxutils import escape, quoteattr
 from ..core.record import Record
 from ..core.storage import PathLike, replacing
 from . import wording
-from .picture import headline, picture
+from .headline import headline
+from .picture import picture
 from .text import to_text
 from .wording import one_line
 

@@ -10,7 +10,6 @@ from typing import Any
 import ipywidgets
 from IPython import get_ipython
 
-from ..running.latest import Latest as Latest
 from .blocks import GLYPHS, Banner
 from .html import to_html
 from .saving import REDRAWN, WIDGET_VIEW, static_form

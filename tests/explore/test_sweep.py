@@ -12,8 +12,9 @@ import pytest
 import compatkit as ck
 from compatkit.explore import sweep
 from compatkit.running import runner
-from compatkit.views import html, listing
+from compatkit.views import listing
 from compatkit.views.labels import label_of
+from compatkit.views.markup import COLOURS
 
 NARROW = "layout(torch.arange(6.).reshape(2, 3)).narrow(dim, 0, 2)"
 
@@ -143,7 +144,7 @@ def test_silent_and_raising_differences_have_their_own_colours(painted):
         swept = painted(glyphs, n=[1, 2])
         for page in (swept._repr_html_(), swept[:]._repr_html_()):
             banner = page.partition("2 cases")[0]
-            assert html.COLOURS[mine] in banner and html.COLOURS[other] not in banner
+            assert COLOURS[mine] in banner and COLOURS[other] not in banner
     copied = ck.sweep("x = torch.ones(1)\nx.expand(n)", n=[2], strict=True)
     assert copied[0].aspects == ["alias"] and copied.summary == "Every case differs silently."
 

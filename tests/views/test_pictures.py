@@ -13,7 +13,7 @@ from PIL import Image
 
 import compatkit as ck
 from compatkit.views.curves import outline
-from compatkit.views.html import COLOURS
+from compatkit.views.markup import COLOURS
 
 F = "import torch.nn.functional as F\n"
 STRIPES = F + "F.interpolate(torch.rand(1, 3, 16, 16), scale_factor=2.05)"

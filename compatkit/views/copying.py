@@ -1,1 +1,0 @@
-from .markup import copyable as copyable

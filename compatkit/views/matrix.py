@@ -1,5 +1,0 @@
-from . import table
-
-
-def legend() -> str:
-    return table.LEGEND.html
