@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ..core.case import Case
+from ..core.literals import literal
 from ..core.targets import Target
 from ..running.runner import run_many
-from ..views.source import literal
 
 _LONG = 400
 

@@ -1,91 +1,49 @@
-"""Groups differing cases into findings, shrinks each one's example, and confirms it alone."""
+"""Groups the cases that differ in one way, so that each way becomes one finding."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..calls.varying import VARIANTS
 from ..core.record import Record
-from ..knowledge.findings import DTYPES, error_messages, is_slight, kind, missing_keyword
-from ..running.runner import run, run_many
-from .samples import FORMS, VARIANTS, Trial
-from .vetting import is_lucky_crash, lacked_name, vet
+from ..judge.single_call import missing_name
+from ..knowledge.findings import (
+    DTYPES,
+    EXTRA_FORMS,
+    MISSING_API,
+    error_messages,
+    is_slight,
+    kind,
+    missing_keyword,
+)
+from .samples import Trial, Tried
 
-_ATTEMPTS = 3
-"""Examples of a finding that may fail to repeat before it is dropped."""
-_DEADLY = ("crash", "hang")
-_SMALL = 8
-_PATIENCE = 3
-"""A hang is confirmed with this many times the timeout, as a busy machine can fake one."""
+EXAMPLES = 3
+"""How many of a group's simplest cases are kept, as some may fail to repeat."""
 
-
-def _simplicity(trial: Trial) -> tuple[object, ...]:
-    """The one order of examples: ordinary before odd, a common dtype, then fewest elements."""
-    return (
-        trial.variant != "plain",
-        trial.sample.distribution,
-        trial.oddity,
-        trial.form != "function",
-        trial.form in FORMS or bool(trial.sample.when),
-        bool(trial.sample.side),
-        list(DTYPES).index(trial.sample.dtype),
-        trial.size,
-        len(trial.call),
-    )
+_VARIANT_WORDS = {"plain": "", "error": "on invalid input"}
+_VARIANT_WORDS |= {name: variant.words for name, variant in VARIANTS.items()}
+_ABSENT_WORDS = {"method": "as a method", "in place": "in place"}
 
 
-def _gist(record: Record) -> list[object]:
-    """What a smaller example must keep, to show the same fault and not another."""
-    infinite = any("rtol" in d.details and "gap" not in d.data for d in record.differences)
-    return [kind(record), infinite, is_slight(record), *error_messages(record)]
+class Key(NamedTuple):
+    """What the cases of one finding have in common."""
 
-
-@dataclass
-class Group:
-    """The cases of one op that differ in one way."""
-
+    op: str
     kind: str
-    when: str
-    """What it takes, such as "on an offset view"; empty if the plain call shows it."""
-    dtypes: set[str] = field(default_factory=set)
-    apis: set[str] = field(default_factory=set)
-    places: list[int] = field(default_factory=list)
-    examples: list[tuple[Trial, Record]] = field(default_factory=list)
-    finding: Record | None = None
-
-    def add(self, place: int, trial: Trial, record: Record) -> None:
-        self.dtypes.add(trial.sample.dtype)
-        self.apis.add(trial.api)
-        self.places.append(place)
-        ranked = sorted([*self.examples, (trial, record)], key=lambda pair: _simplicity(pair[0]))
-        self.examples = ranked[:_ATTEMPTS]
-
-    def accept(self, trial: Trial, record: Record) -> None:
-        when = self.when or ("" if self.kind == "missing API" else trial.oddity)
-        record.labels.update(
-            finding=" ".join(filter(None, [self.kind, when, _spelling(trial)])),
-            apis=" ".join(sorted(self.apis)),
-            dtypes=" ".join(each for each in DTYPES if each in self.dtypes),
-            cases=len(self.places),
-        )
-        self.finding = record
+    variant: str
+    how: str
+    """Words for the way of calling that it takes, such as "as a method"."""
+    spelling: str
+    """Words for the alias or the other names that it takes."""
+    details: tuple[str, ...] = ()
+    """What tells it from another finding that would have the same title."""
 
 
-def _spelling(trial: Trial) -> str:
-    alias = trial.sample.alias and f"as {trial.sample.alias.replace('nn.functional.', 'F.')}"
-    return " ".join(filter(None, [alias, "under Paddle's names" if trial.sample.side else ""]))
-
-
-def is_absent(trial: Trial, record: Record) -> bool:
-    """Whether every candidate lacks the very name that the case is about."""
-    names = trial.api.split(".")
-    return not trial.sample.side and all(lacked_name(s) in names for s in record.observations[1:])
-
-
-class Plain(NamedTuple):
-    """How the simplest case of a sample differs."""
+class Baseline(NamedTuple):
+    """How a sample differs as it is. Its variants may show no more than that."""
 
     aspects: frozenset[str]
     kind: str
@@ -93,86 +51,109 @@ class Plain(NamedTuple):
     is_slight: bool
 
     @classmethod
-    def of(cls, trial: Trial, record: Record) -> Plain:
+    def of(cls, trial: Trial, record: Record) -> Baseline:
         return cls(frozenset(record.aspects), kind(record), trial.sample.when, is_slight(record))
 
     def explains(self, record: Record) -> bool:
-        """Wrong values have wrong gradients."""
+        """Whether a variant has no further aspect. Wrong values have wrong gradients."""
         follows = {"grad"} if "value" in self.aspects and not self.is_slight else set()
-        return self.aspects | follows >= {*record.aspects}
+        return self.aspects | follows >= set(record.aspects)
 
 
-def key(trial: Trial, record: Record, plain: Plain | None) -> tuple[str, ...]:
-    """The op, kind and circumstance. `plain` is that of the same sample, if it differs.
+def is_absent(trial: Trial, record: Record) -> bool:
+    """Whether every candidate lacks the very name that the case is about."""
+    names = trial.api.split(".")
+    return not trial.sample.side and all(missing_name(s) in names for s in record.observations[1:])
 
-    Wrong values have many causes, so they are also told apart by op_db's entry and dtype family.
-    """
-    sample, words = trial.sample, kind(record)
-    is_second = trial.form != next(iter(sample.calls))
-    how = FORMS.get(trial.form) or sample.when or ("as a method" if is_second else "")
+
+def _how(trial: Trial) -> str:
+    sample = trial.sample
     if trial.form == "operator" and trial.api != f"Tensor.{sample.op}":
-        how = "as an operator"
-    when = " ".join(filter(None, [VARIANTS[trial.variant], how]))
-    rest = [_spelling(trial), missing_keyword(record) or ""]
-    if is_slight(record):
-        return sample.op, words, "in the last digits", *rest
+        return "as an operator"
+    if words := EXTRA_FORMS.get(trial.form) or sample.when:
+        return words
+    return "" if trial.form == sample.first_form else "as a method"
+
+
+def _spelling(trial: Trial) -> str:
+    words = []
+    if trial.sample.alias:
+        words.append(f"as {trial.sample.alias.replace('nn.functional.', 'F.')}")
+    if trial.sample.side:
+        words.append("under Paddle's names")
+    return " ".join(words)
+
+
+def key(trial: Trial, record: Record, baseline: Baseline | None) -> Key:
+    """The group of a case that differs. `baseline` is that of its sample, if that differs too."""
+    sample, keyword = trial.sample, missing_keyword(record) or ""
+    found = Key(sample.op, kind(record), trial.variant, _how(trial), _spelling(trial), (keyword,))
+    if is_slight(record):  # it must not stand in for a gross fault
+        return found._replace(variant="plain", how="in the last digits")
     if is_absent(trial, record):
-        when = {"method": "as a method", "in place": "in place"}.get(trial.form, "")
-    elif plain and trial.variant != "error" and plain.explains(record):
-        when = when if plain.is_slight else plain.when
-        words = plain.kind if "grad" in record.aspects else words
+        found = found._replace(variant="plain", how=_ABSENT_WORDS.get(trial.form, ""))
+    elif baseline and trial.variant != "error" and baseline.explains(record):
+        if not baseline.is_slight:
+            found = found._replace(variant="plain", how=baseline.when)
+        if "grad" in record.aspects:
+            found = found._replace(kind=baseline.kind)
     if trial.form in ("own", "layer") and not record.silent:  # its message tells it apart
-        rest += error_messages(record) or [trial.form]
-        return sample.op, words, when.removesuffix(how).strip(), *rest
-    if words == "value" and when in ("", FORMS["sizes"]):
-        rest += re.findall("float|int|bool|complex", sample.dtype)[0], sample.name.partition("#")[0]
-    return sample.op, words, when, *rest
+        return found._replace(how="", details=(keyword, *(error_messages(record) or [trial.form])))
+    is_ordinary = found.variant == "plain" and found.how in ("", EXTRA_FORMS["sizes"])
+    if found.kind == "value" and is_ordinary:  # wrong values have many causes
+        family = re.findall("float|int|bool|complex", sample.dtype)[0]
+        op_db_entry = sample.name.partition("#")[0]
+        return found._replace(details=(keyword, family, op_db_entry))
+    return found
 
 
-def _smaller(trial: Trial, record: Record) -> list[Trial]:
-    may_shrink = trial.size > _SMALL and kind(record) not in _DEADLY and not trial.sample.is_drawn
-    return trial.smaller(thorough=record.silent) if may_shrink else []
+def _simplicity(tried: Tried) -> tuple[object, ...]:
+    """The one order of examples: ordinary before odd, a common dtype, then fewest elements."""
+    trial, _ = tried
+    return (
+        trial.variant != "plain",
+        trial.sample.distribution,
+        trial.odd_shape,
+        trial.form != "function",
+        trial.form in EXTRA_FORMS or bool(trial.sample.when),
+        bool(trial.sample.side),
+        list(DTYPES).index(trial.sample.dtype),
+        trial.call.size,
+        len(trial.call.code),
+    )
 
 
-def _self_contained(trial: Trial, record: Record) -> list[Trial]:
-    starts = {weight.get("start") for weight in record.observations[0].weights.values()}
-    is_needed = "shared" in starts and not {"value", "grad"}.isdisjoint(record.aspects)
-    return [trial.with_fixed_weights()] if is_needed and "state_dict" not in trial.call else []
+@dataclass
+class Group:
+    """The cases of one op that differ in one way."""
 
+    key: Key
+    dtypes: set[str] = field(default_factory=set)
+    apis: set[str] = field(default_factory=set)
+    places: list[int] = field(default_factory=list)
+    """The index of each case among those of the survey."""
+    examples: list[Tried] = field(default_factory=list)
+    """The simplest first."""
+    finding: Record | None = None
 
-def _simplify(groups: Sequence[Group], simpler: Callable[[Trial, Record], list[Trial]]) -> None:
-    """Puts first the first of an example's `simpler` forms that shows the same."""
-    tries = [
-        (group, each, record)
-        for group in groups
-        for trial, record in group.examples[:1]
-        for each in simpler(trial, record)
-    ]
-    records = run_many([trial.case(original.case, packed=True) for _, trial, original in tries])
-    for (group, trial, original), record in zip(tries, records):
-        if group.examples[0][1] is original and _gist(record) == _gist(original):
-            group.examples.insert(0, (trial, record))
+    def add(self, place: int, trial: Trial, record: Record) -> None:
+        self.dtypes.add(trial.sample.dtype)
+        self.apis.add(trial.api)
+        self.places.append(place)
+        self.examples = sorted([*self.examples, (trial, record)], key=_simplicity)[:EXAMPLES]
 
+    def _title(self, example: Trial) -> str:
+        when = [_VARIANT_WORDS[self.key.variant], self.key.how]
+        if not any(when) and self.key.kind != MISSING_API:
+            when = [example.odd_shape]
+        return " ".join(filter(None, [self.key.kind, *when, self.key.spelling]))
 
-def confirm(groups: Sequence[Group]) -> None:
-    """Gives each group its `finding`: an example that differs alike in a fresh process.
-
-    Each has a process to itself, except that the examples of what is missing share one.
-    """
-    _simplify(groups, _smaller)
-    _simplify(groups, _self_contained)
-    for attempt in range(_ATTEMPTS + 2):
-        waiting = [group for group in groups if not group.finding and group.examples[attempt:]]
-        trials, cases = [], []
-        for group in waiting:
-            trial, record = group.examples[attempt]
-            timeout = record.case.timeout * (_PATIENCE if group.kind == "hang" else 1)
-            trials.append(trial)
-            cases.append(trial.case(record.case.replace(timeout=timeout)))
-        missing = [at for at, group in enumerate(waiting) if group.kind.startswith("missing ")]
-        shared = dict(zip(missing, run_many([cases[at] for at in missing])))
-        pairs = [(trial, shared.get(at) or run(cases[at])) for at, trial in enumerate(trials)]
-        vet(pairs)
-        for group, (trial, record) in zip(waiting, pairs):
-            if kind(record) == group.kind and not is_lucky_crash(record):
-                group.accept(trial, record)
+    def accept(self, trial: Trial, record: Record) -> None:
+        """Makes a confirmed example the group's finding."""
+        record.labels.update(
+            finding=self._title(trial),
+            apis=" ".join(sorted(self.apis)),
+            dtypes=" ".join(each for each in DTYPES if each in self.dtypes),
+            cases=len(self.places),
+        )
+        self.finding = record

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import difflib
 import functools
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 from ..core.case import Case
@@ -18,9 +16,10 @@ from ..core.targets import DEFAULT, Targets
 from ..knowledge import lookup, shipped
 from ..knowledge.findings import DTYPES
 from ..preparing.make import make_case
-from ..running.parallel import Died, Remote
+from ..running.functions import Died, call
+from ..running.workers import Unavailable
 from ..views import wording
-from .probes.op_db_messages import Catalog, Entry, Samples
+from .probes.messages import Catalog, Entry, Samples
 from .samples import Sample
 from .written import written
 
@@ -33,27 +32,21 @@ _PREFIX = re.compile(r"^(torch\.|paddle\.)?(Tensor\.)?")
 
 
 class Batch(NamedTuple):
+    """Some samples, how many op_db has, and by reason how many were left out."""
+
     samples: list[Sample]
     total: int
     left_out: dict[str, int]
 
 
-@functools.cache
-def _reader(python: str, pid: int) -> Remote:
-    """By process id, as a fork must not share its parent's pipes."""
-    reader = Remote(python)
-    atexit.register(reader.close)
-    return reader
-
-
 def _ask(python: str, function: str, *arguments: Any) -> Any:
+    """Calls a function of `probes/op_db.py`, in a process of its own that stays."""
     try:
-        reader = _reader(python, os.getpid())
-        return reader.call("_compatkit.atlas.probes.op_db", function, *arguments)
+        return call("_compatkit.atlas.probes.op_db", function, *arguments, python=python)
     except Died:
         raise
-    except OSError as error:
-        raise UsageError(f"cannot start {python} to read op_db: {error}") from None
+    except Unavailable as error:
+        raise UsageError(f"cannot read op_db: {error}") from None
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and "torch.testing" not in str(error):
             raise UsageError(
@@ -78,10 +71,11 @@ def _catalog(python: str) -> Catalog:
 
 
 def listed(names: Names, what: str) -> list[Any]:
+    """An argument that names one thing or several, as a list. `what` is for an error's message."""
     if isinstance(names, str):
         names = names.replace(",", " ").split()
-    is_many = isinstance(names, Iterable) and not callable(names)
-    if not (found := [*names] if is_many else [names]):  # type: ignore[misc]
+    found = list(names) if isinstance(names, Iterable) and not callable(names) else [names]
+    if not found:
         raise UsageError(f"{what} is empty; leave it out to take the default")
     return found
 
@@ -127,18 +121,27 @@ def _find_dtypes(names: Names) -> tuple[str, ...]:
     return tuple(name for name in DTYPES if name in wanted)
 
 
+def _untracked(sample: Sample) -> Sample:
+    tensors = {name: each.replace(tracked=False) for name, each in sample.tensors.items()}
+    return sample.replace(tensors=tensors)
+
+
 @dataclass(frozen=True)
 class Plan:
+    """How to run each op of an atlas, and the source of its samples."""
+
     template: Case
     """The targets, tolerances and timeout that every case has."""
     dtypes: tuple[str, ...]
     limit: int | None
+    """The most samples for each of op_db's entries and dtypes."""
     grad: bool
 
     @classmethod
     def of(
         cls, dtypes: Names, limit: int | None, grad: bool, targets: Targets, **options: Any
     ) -> Plan:
+        """From the arguments of `atlas`. Raises UsageError for one that is wrong."""
         if limit is not None and (type(limit) is not int or limit < 1):
             raise UsageError(f"samples must be a whole number, 1 or more, not {limit!r}")
         template = make_case("", targets, **{"timeout": TIMEOUT, **options})
@@ -157,29 +160,29 @@ class Plan:
     def dtypes_of(self, entry: Entry) -> list[str]:
         return [] if entry["reason"] else [each for each in self.dtypes if each in entry["dtypes"]]
 
-    def _read(self, *call: Any) -> Batch:
+    def _read(self, function: str, *arguments: Any) -> Batch:
         try:
-            got: Samples = _ask(self._python, *call)
+            got: Samples = _ask(self._python, function, *arguments)
         except Died:
-            try:  # it may have been killed from outside
-                got = _ask(self._python, *call)
-            except Died:
-                return Batch([], 0, {"torch crashed while making its samples": 1})
+            return Batch([], 0, {"torch crashed while making its samples": 1})
         return Batch(list(map(Sample.of, got["samples"])), got["total"], got["left_out"])
 
     def samples(self, op: str, dtype: str) -> Batch:
+        """The valid samples of an op in one dtype: op_db's, their other spellings, and our own."""
         found, total, left_out = self._read("samples", op, dtype, self.limit, self.grad)
         if dtype in _SPELT_OTHERWISE:
             more = self._read("other_spellings", op, dtype, self.limit, self.grad)
             found, left_out = found + more.samples, left_out | more.left_out
         own = written().get(op, []) if dtype == "float32" else []
-        found += [each if self.grad else replace(each, leaves=[]) for each in own[: self.limit]]
+        found += [each if self.grad else _untracked(each) for each in own[: self.limit]]
         return Batch(found, total + len(own), left_out)
 
     def count(self, op: str, dtypes: Iterable[str]) -> int:
+        """How many samples op_db has. None of them is written."""
         return sum(self._read("samples", op, dtype, 0, False).total for dtype in dtypes)
 
     def errors(self, op: str) -> Batch:
+        """The samples that torch must reject."""
         batch = self._read("errors", op)
         wanted = [sample for sample in batch.samples if sample.dtype in self.dtypes]
         return Batch(wanted, batch.total - len(batch.samples) + len(wanted), batch.left_out)
@@ -202,9 +205,11 @@ def atlas_cases(
     catalog = plan.catalog()["ops"]
 
     def of_op(op: str) -> Iterator[Sample]:
-        for dtype in (wanted := plan.dtypes_of(catalog[op])):
+        wanted = plan.dtypes_of(catalog[op])
+        for dtype in wanted:
             yield from plan.samples(op, dtype).samples
-        yield from plan.errors(op).samples if wanted else ()
+        if wanted:
+            yield from plan.errors(op).samples
 
     return (
         trial.case(plan.template)

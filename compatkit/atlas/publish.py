@@ -22,7 +22,16 @@ from ..core.record import Record
 from ..core.targets import DEFAULT, Target
 from ..fix.porter import fix
 from ..knowledge import renames, shipped
-from ..knowledge.findings import concerning, dtypes_of, missing_keyword
+from ..knowledge.findings import (
+    EXTRA_FORMS,
+    MISSING,
+    MISSING_API,
+    MISSING_KERNEL,
+    concerning,
+    dtypes_of,
+    kind,
+    missing_keyword,
+)
 from ..knowledge.shipped import SHIPPED, Name
 from ..running import parallel
 from ..running.runner import run
@@ -30,7 +39,6 @@ from ..views import wording
 from . import memory
 from .exercises import exercises
 from .plan import Plan
-from .samples import FORMS, Trial
 
 SCOPES = (
     "", "Tensor", "nn", "nn.functional", "nn.init", "nn.Module", "nn.utils", "nn.utils.rnn",
@@ -50,18 +58,17 @@ def cause_key(finding: Record) -> str:
 
 
 def plain_cause(finding: Record, names: dict[str, Name]) -> str | None:
-    """For what is missing, which the error says in full."""
-    kind, error = finding.labels["finding"], finding.observations[1].error
-    api = finding.labels["api"]
-    if not (kind.startswith("missing") and error):
+    """The cause of a finding that something is missing, which needs no explaining."""
+    missing, error, api = kind(finding), finding.observations[1].error, finding.labels["api"]
+    if missing not in MISSING or not error:
         return None
     if keyword := missing_keyword(finding):
         return f"Paddle has no keyword `{keyword}` here."
-    if kind.startswith("missing API") and not finding.case.sides and api in names:
+    if missing == MISSING_API and not finding.case.sides and api in names:
         other = names[api]["paddle"]
         if other != api:
             return f"Paddle calls it `paddle.{other}`." if other else "Paddle does not have it."
-    if kind.startswith("missing kernel") and "kernel" in error["message"]:
+    if missing == MISSING_KERNEL and "kernel" in error["message"]:
         return f"Paddle has no CPU kernel for it in {wording.join(dtypes_of(finding), 20)}."
     return None
 
@@ -134,10 +141,12 @@ def _examples(names: dict[str, Name], by_op: dict[str, list[Record]]) -> dict[st
         samples = (
             s for dtype in plan.dtypes_of(entry)[:2] for s in plan.samples(op, dtype).samples
         )
-        trials = [Trial(sample, form, "plain") for sample in samples for form in sample.calls]
-        for trial in sorted(trials, key=lambda t: (t.size < 2, t.form in FORMS, t.size)):
+        trials = [trial for sample in samples for trial in sample.plain_trials()]
+        for trial in sorted(
+            trials, key=lambda t: (t.call.size < 2, t.form in EXTRA_FORMS, t.call.size)
+        ):
             if trial.api in found and len(found[trial.api]) < 6:
-                found[trial.api].append(trial.case(plan.template).code)
+                found[trial.api].append(trial.call.source())
     return found
 
 

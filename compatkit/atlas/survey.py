@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,32 +11,36 @@ from typing import NamedTuple
 from ..core import storage
 from ..core.messages import Json
 from ..core.record import Record
-from ..judge.findings import doubt
-from ..judge.verdicts import withdraw
+from ..judge.single_call import withdraw_unconfirmed
 from ..knowledge import renames
+from ..knowledge.findings import EXTRA_FORMS
 from ..running.runner import stream
-from ..views import listing
 from ..views.reasons import worded
 from . import grouping
+from .confirming import confirm
 from .plan import Batch, Plan
-from .probes.op_db_messages import Entry
+from .probes.messages import Entry
 from .rewriting import renamed, rewrite
-from .samples import FORMS, Sample, Trial
+from .samples import Sample, Trial, Tried
 from .table import Summary
-from .vetting import vet
+from .tally import Tally
 
 _CHUNK = 1000
-_DEATHS = {"crash": 1, "hang": 2}
-"""What each costs. An op, dtype, variant and oddity that has cost 2 is sampled no further."""
+_STRIKES, _MOST_STRIKES = {"crash": 1, "hang": 2}, 2
+"""Two crashes or one hang end the sampling of a family of trials, as each takes long."""
 
 
 class Task(NamedTuple):
+    """Some ops to survey."""
+
     plan: Plan
     ops: dict[str, Entry]
     """Their entries in the catalog."""
 
 
 class Surveyed(NamedTuple):
+    """What a task gives back, as plain data."""
+
     lines: list[str]
     """Every case, as a line of a results file."""
     ops: dict[str, Summary]
@@ -45,8 +48,8 @@ class Surveyed(NamedTuple):
     """Each as `Record.to_dict` gives it."""
 
 
-def _slim(record: Record) -> Record:
-    """Without the inputs that nothing changed, which the snippet spells out."""
+def _without_unchanged_inputs(record: Record) -> Record:
+    """Drops the observed inputs that nothing changed, which the snippet spells out."""
     changed = {
         name for seen in record.observations for name, n in seen.tensors.items() if n["changed"]
     }
@@ -55,90 +58,103 @@ def _slim(record: Record) -> Record:
     return record
 
 
-def _plainest(sample: Sample) -> tuple[object, ...]:
-    trial = next(sample.trials())
+def _plainness(sample: Sample) -> tuple[object, ...]:
+    """A key that sorts first the sample that is likeliest to be valid."""
+    trial = sample.trial(sample.first_form)
     if trial.form == "own":  # they come in order, and after op_db's
         return True, sample.distribution
-    return False, trial.form in FORMS or bool(sample.when), trial.oddity, trial.size
+    return False, trial.form in EXTRA_FORMS or bool(sample.when), trial.odd_shape, trial.call.size
+
+
+def _family(trial: Trial) -> tuple[str, ...]:
+    """What the trials share that are likely to crash alike."""
+    form = trial.form if trial.form in EXTRA_FORMS or trial.form == "own" else ""
+    return trial.sample.op, trial.sample.dtype, trial.variant, trial.odd_shape, form
+
+
+def _identity(sample: Sample) -> tuple[object, ...]:
+    """What a sample shares with its other forms."""
+    return sample.op, sample.dtype, sample.name, sample.alias, sample.rewritten, bool(sample.side)
 
 
 class _Survey:
+    """One task, while it runs."""
+
     def __init__(self, task: Task) -> None:
         self.plan, self.catalog = task
-        self.lines: list[str] = []
-        self.groups: dict[tuple[str, ...], grouping.Group] = {}
-        self.tally: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-        self.left_out: dict[str, Counter[str]] = defaultdict(Counter)
-        self.doubts: dict[str, Counter[str]] = defaultdict(Counter)
-        self.totals: Counter[str] = Counter()
-        self.absent: dict[str, set[str]] = defaultdict(set)
-        self.by_api: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-        self.plain: dict[tuple[object, ...], grouping.Plain] = {}
         self.renames = renames.for_targets(self.plan.template.targets[1:])
-        self.gone: set[str] = set()
-        """The ops that are absent in every form."""
-        self.deaths: Counter[tuple[str, ...]] = Counter()
+        self.lines: list[str] = []
+        self.tallies = {op: Tally(entry) for op, entry in self.catalog.items()}
+        self.groups: dict[grouping.Key, grouping.Group] = {}
+        self.baselines: dict[tuple[object, ...], grouping.Baseline] = {}
+        self.absent_apis: dict[str, set[str]] = defaultdict(set)
+        """By op."""
+        self.strikes: Counter[tuple[str, ...]] = Counter()
+        """By family."""
 
     def run(self) -> Surveyed:
-        wanted = {
-            op: dtypes for op, e in self.catalog.items() if (dtypes := self.plan.dtypes_of(e))
-        }
-        first = {op: self.plan.samples(op, dtypes[0]) for op, dtypes in wanted.items()}
+        dtypes = {op: self.plan.dtypes_of(entry) for op, entry in self.catalog.items()}
+        ops = [op for op in dtypes if dtypes[op]]
+        first = {op: self.plan.samples(op, dtypes[op][0]) for op in ops}
         self._find_absent(first.values())
-        self._compare(s for op in wanted for s in self._samples(op, wanted[op], first.pop(op)))
+        self._compare(s for op in ops for s in self._samples(op, first.pop(op), dtypes[op][1:]))
         # Last and apart, as invalid input is what most often damages a process.
-        rest = (op for op in wanted if op not in self.gone)
-        self._compare(s for op in rest for s in self._present(op, self.plan.errors(op)))
-        groups = list(self.groups.values())
-        grouping.confirm(groups)
-        for group in groups:
-            for place in () if group.finding else group.places:
-                self._retract(place)
-        findings = [_slim(group.finding).to_dict() for group in groups if group.finding]
-        return Surveyed(self.lines, {op: self._summary(op) for op in self.catalog}, findings)
+        present = (op for op in ops if not self.tallies[op].is_absent)
+        self._compare(s for op in present for s in self._runnable(op, self.plan.errors(op)))
+        findings = self._findings()
+        for op, entry in self.catalog.items():
+            if entry["reason"]:
+                self.tallies[op].samples = self.plan.count(op, self.plan.dtypes)
+        summaries = {op: tally.summary() for op, tally in self.tallies.items()}
+        return Surveyed(self.lines, summaries, findings)
 
     def _find_absent(self, batches: Iterable[Batch]) -> None:
-        """One case shows that a name is absent. The others run under Paddle's name, if any."""
-        probes: dict[tuple[str, str], Trial] = {}
+        """Tries one case of each API, which is enough to show that its name is absent."""
+        plainest: dict[tuple[str, str], Trial] = {}
         for batch in batches:
-            for sample in sorted(batch.samples, key=_plainest):
-                for trial in (Trial(sample, form, "plain") for form in sample.calls):
-                    probes.setdefault((sample.op, trial.api), trial)
-        seen = self._observe(list(probes.values()))
-        self.deaths.clear()  # the other probes are run again, and count then
-        for trial, record in (pair for pair in seen if grouping.is_absent(*pair)):
-            self.absent[trial.sample.op].add(trial.api)
-            self._keep(trial, record, None)
+            for sample in sorted(batch.samples, key=_plainness):
+                for trial in sample.plain_trials():
+                    plainest.setdefault((sample.op, trial.api), trial)
+        for trial, record in self._observe(list(plainest.values())):
+            if grouping.is_absent(trial, record):
+                self.absent_apis[trial.sample.op].add(trial.api)
+                self._keep(trial, record, None)
+        self.strikes.clear()  # the other cases are run again, and count then
         if self.renames:
-            self.renames.look_up(api for apis in self.absent.values() for api in apis)
-        there = (
-            op
-            for op, api in probes
-            if api not in self.absent.get(op, ()) or (self.renames and self.renames.other_name(api))
+            self.renames.look_up(api for apis in self.absent_apis.values() for api in apis)
+        present = {op for op, api in plainest if self._has_some_name(op, api)}
+        for op in self.absent_apis.keys() - present:
+            self.tallies[op].is_absent = True
+
+    def _has_some_name(self, op: str, api: str) -> bool:
+        return api not in self.absent_apis[op] or bool(
+            self.renames and self.renames.other_name(api)
         )
-        self.gone = {*self.absent} - {*there}
 
-    def _samples(self, op: str, dtypes: list[str], first: Batch) -> Iterator[Sample]:
-        if op in self.gone:
-            self.totals[op] = first.total + self.plan.count(op, dtypes[1:])
+    def _samples(self, op: str, first: Batch, other_dtypes: list[str]) -> Iterator[Sample]:
+        if self.tallies[op].is_absent:
+            self.tallies[op].samples = first.total + self.plan.count(op, other_dtypes)
             return
-        yield from self._present(op, first)
-        for dtype in dtypes[1:]:
-            yield from self._present(op, self.plan.samples(op, dtype))
+        yield from self._runnable(op, first)
+        for dtype in other_dtypes:
+            yield from self._runnable(op, self.plan.samples(op, dtype))
 
-    def _present(self, op: str, batch: Batch) -> Iterator[Sample]:
-        self.totals[op] += batch.total
-        self.left_out[op].update(batch.left_out)
+    def _runnable(self, op: str, batch: Batch) -> Iterator[Sample]:
+        """The samples of a batch. A form that is absent runs under Paddle's name, or not at all."""
+        tally = self.tallies[op]
+        tally.samples += batch.total
+        tally.left_out.update(batch.left_out)
         for sample in batch.samples:
-            absent = [k for k in sample.calls if sample.apis.get(k, op) in self.absent.get(op, ())]
-            calls = {form: text for form, text in sample.calls.items() if form not in absent}
-            found = [dataclasses.replace(sample, calls=calls)] if calls else []
+            absent = [form for form in sample.forms if sample.api(form) in self.absent_apis[op]]
+            forms = {form: code for form, code in sample.forms.items() if form not in absent}
+            found = [sample.replace(forms=forms)] if forms else []
             found += filter(None, (renamed(sample, form, self.renames) for form in absent))
             if not found:
-                self.left_out[op]["it only has a form that is absent"] += 1
+                tally.left_out["it only has a form that is absent"] += 1
             yield from found
 
     def _compare(self, samples: Iterable[Sample]) -> None:
+        """Runs the samples' trials a chunk at a time, so that memory stays bounded."""
         trials: list[Trial] = []
         for sample in samples:
             trials += sample.trials()
@@ -148,90 +164,77 @@ class _Survey:
         self._compare_chunk(trials)
 
     def _compare_chunk(self, trials: list[Trial]) -> None:
-        pairs = self._observe(trials)
-        pairs += rewrite(pairs, self._observe, self.renames)
-        vet(pairs)
-        for trial, record in pairs:
-            s = trial.sample
-            origin = s.op, s.dtype, s.name, s.alias, s.rewritten, bool(s.side)
-            self._keep(trial, record, self.plain.get(origin))
-            is_first = (trial.form, trial.variant) == (next(iter(s.calls)), "plain")
-            if is_first and trial.form not in FORMS and record.verdict == "differs":
-                self.plain.setdefault(origin, grouping.Plain.of(trial, record))
+        tried = self._observe(trials)
+        tried += rewrite(tried, self._observe, self.renames)
+        for trial, record in tried:
+            trial.review(record)
+            identity = _identity(trial.sample)
+            self._keep(trial, record, self.baselines.get(identity))
+            if record.verdict == "differs" and trial.is_baseline and trial.form not in EXTRA_FORMS:
+                self.baselines.setdefault(identity, grouping.Baseline.of(trial, record))
 
-    def _observe(self, trials: Sequence[Trial]) -> list[tuple[Trial, Record]]:
-        def strand(trial: Trial) -> tuple[str, ...]:
-            form = trial.form if trial.form in (*FORMS, "own") else ""
-            return trial.sample.op, trial.sample.dtype, trial.variant, trial.oddity, form
+    def _is_given_up(self, trial: Trial) -> bool:
+        return bool(self.strikes) and self.strikes[_family(trial)] >= _MOST_STRIKES
 
+    def _strike(self, trial: Trial, record: Record) -> bool:
+        """Counts a crash or a hang against the trial's family. Says whether that ends it."""
+        strikes = max(_STRIKES.get(seen.status, 0) for seen in record.observations)
+        if not strikes or trial.variant == "error":  # each invalid input has a cause of its own
+            return False
+        self.strikes[_family(trial)] += strikes
+        return self._is_given_up(trial)
+
+    def _observe(self, trials: Sequence[Trial]) -> list[Tried]:
+        """Runs the trials, except for those of a family that has been given up."""
         cases = [trial.case(self.plan.template, packed=True) for trial in trials]
         records: dict[int, Record] = {}
         while todo := [
-            at for at, t in enumerate(trials) if at not in records and self.deaths[strand(t)] < 2
+            at
+            for at, each in enumerate(trials)
+            if at not in records and not self._is_given_up(each)
         ]:
             with contextlib.closing(stream([cases[at] for at in todo])) as results:
                 for index, record in results:
-                    trial, records[todo[index]] = trials[todo[index]], record
-                    cost = max(_DEATHS.get(seen.status, 0) for seen in record.observations)
-                    if cost and trial.variant != "error":  # those have a cause each
-                        self.deaths[strand(trial)] += cost
-                    if cost and self.deaths[strand(trial)] >= 2 and todo[index] == max(records):
+                    at = todo[index]
+                    records[at] = record
+                    if self._strike(trials[at], record) and at == max(records):
                         break
-        for at in set(range(len(trials))) - records.keys():
-            self.left_out[trials[at].sample.op]["cases like it had crashed or hung"] += 1
-        for at, record in records.items():
-            record.case = trials[at].case(self.plan.template)
+        for at, trial in enumerate(trials):
+            if at in records:
+                records[at].case = trial.case(self.plan.template)
+            else:
+                self.tallies[trial.sample.op].left_out["cases like it had crashed or hung"] += 1
         return [(trials[at], records[at]) for at in sorted(records)]
 
-    def _keep(self, trial: Trial, record: Record, plain: grouping.Plain | None) -> None:
+    def _keep(self, trial: Trial, record: Record, baseline: grouping.Baseline | None) -> None:
         if record.verdict == "differs":
-            key = grouping.key(trial, record, plain)
-            group = self.groups.setdefault(key, grouping.Group(key[1], key[2]))
-            group.add(len(self.lines), trial, record)
-        self._count(record, 1)
-        self.lines.append(storage.line(_slim(record)))
+            key = grouping.key(trial, record, baseline)
+            self.groups.setdefault(key, grouping.Group(key)).add(len(self.lines), trial, record)
+        self.tallies[trial.sample.op].add(record)
+        self.lines.append(storage.line(_without_unchanged_inputs(record)))
 
-    def _count(self, record: Record, step: int) -> None:
-        op, kind = record.labels["op"], listing.kind(record)
-        if kind == "same" and record.observations[0].error:
-            kind = "both raise"
-        elif kind == "differs" and not record.silent:  # the backward pass fails
-            kind = "loud"
-        self.tally[op][record.labels["dtype"]][kind] += step
-        self.by_api[op][record.labels["api"]][kind] += step
-        if record.verdict == "inconclusive":
-            self.doubts[op][next(d for each in record.outcomes for d in each.doubts)] += 1
+    def _findings(self) -> list[Json]:
+        """Confirms each group, and retracts the cases of those that do not repeat."""
+        confirm(list(self.groups.values()))
+        findings = []
+        for group in self.groups.values():
+            if group.finding:
+                findings.append(_without_unchanged_inputs(group.finding).to_dict())
+            else:
+                for place in group.places:
+                    self._retract(place)
+        return findings
 
     def _retract(self, place: int) -> None:
         record = Record.from_dict(json.loads(self.lines[place]))
-        self._count(record, -1)
-        for outcome in record.outcomes:
-            if outcome.verdict == "differs":
-                withdraw(outcome, doubt("unconfirmed"))
-        self._count(worded(record), 1)
-        self.tally[record.labels["op"]][record.labels["dtype"]]["unconfirmed"] = 1
+        tally = self.tallies[record.labels["op"]]
+        tally.add(record, -1)
+        withdraw_unconfirmed(record)
+        tally.add(worded(record))
+        tally.mark_unconfirmed(record.labels["dtype"])
         self.lines[place] = storage.line(record)
-
-    def _summary(self, op: str) -> Summary:
-        entry, tally = self.catalog[op], self.tally[op]
-        if entry["reason"]:
-            self.totals[op] = self.plan.count(op, self.plan.dtypes)
-        status, reason = "absent" if op in self.gone else "compared", ""
-        if not any(
-            counts[kind] for counts in tally.values() for kind in ("differs", "loud", "same")
-        ):
-            causes = self.doubts[op] or self.left_out[op] or ["it has no samples in these dtypes"]
-            status, reason = "skipped", entry["reason"] or next(iter(causes))
-        return {
-            "status": status,
-            "reason": reason,
-            "aliases": entry["aliases"],
-            "samples": self.totals[op],
-            "left_out": dict(self.left_out[op]),
-            "cases": {dtype: dict(+counts) for dtype, counts in tally.items()},
-            "apis": {api: dict(+counts) for api, counts in self.by_api[op].items()},
-        }
 
 
 def survey(task: Task) -> Surveyed:
+    """Runs every case of some ops, and gives their findings."""
     return _Survey(task).run()

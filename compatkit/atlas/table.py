@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from ..core.record import Record
 from ..knowledge import lookup, shipped
@@ -27,7 +27,7 @@ STATES = {
 class Summary(TypedDict):
     """What became of one op. docs/atlas.md describes the fields."""
 
-    status: str
+    status: Literal["compared", "absent", "skipped"]
     reason: str
     aliases: list[str]
     samples: int

@@ -32,7 +32,7 @@ def _corner(operand: Operand, cut: Cut) -> Operand:
         return operand
     first, middle, last = cut
     ends = [first, *[middle] * (rank - 2), last][-rank:]
-    return operand.replace(values=operand.values[tuple(map(slice, ends))])
+    return operand.replace(values=operand.values[tuple(map(slice, ends))], around=None)
 
 
 def corners(tensors: Mapping[str, Operand], thorough: bool) -> list[dict[str, Operand]]:

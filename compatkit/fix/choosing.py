@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import numpy as np
-
-from ..atlas.samples import VARIANTS, Sample, Trial
-from ..atlas.vetting import vet
+from ..calls.call import Call
+from ..calls.operand import Operand
+from ..calls.varying import VARIANTS
 from ..core.case import Case
 from ..core.messages import Error
 from ..core.record import Record
+from ..judge import ports
+from ..judge.single_call import review
 from ..knowledge.renames import Renames
 from ..running.runner import stream
+from ..views.reasons import worded
 from . import options
 from .catalogue import catalogue
 from .options import Option, Options
-from .probes.messages import Operands as Call
+from .probes.messages import Operands
 from .sites import Site
 
 SHORT = 12
@@ -33,21 +34,34 @@ _NOT_REPLAYED = re.compile(
     r"|Tensor\.or|(optim|utils|distributions|autograd|cuda|amp|jit|backends)\..*|Generator|compile|autocast"
 )
 """These work on state that a recorded call does not have."""
-REAL = ""
-_RESIZED = "at another size"
-_MAY_BE_ROUNDING = "precision", "no-second-opinion"
+_LAYER = re.compile(r"nn\.[A-Z]\w*")
 _WRITES = re.compile(r"(?<!requires_grad)(?<!_)_\(|\bin_place\(|\b(out|inplace)=")
-_RARE = VARIANTS["nan"], VARIANTS["inf"], "on large values", "with a label of -100"
+
+REAL, EVALUATING = "real", "evaluating"
+"""Beside those of `VARIANTS`: a call as it was recorded, and the same in evaluation mode."""
+
+
+class Trial(NamedTuple):
+    """A call on which to try a site's options."""
+
+    variant: str
+    call: Call
+    operands: Operands
+    """What fills the placeholders of an option."""
+    before: str
+    after: str
+    """The code around the site's own."""
 
 
 @dataclass(eq=False)
 class Choice:
+    """The options at one site, how each has fared, and the best so far."""
+
     site: Site
     options: Options
-    trials: list[tuple[str, Trial]] = field(default_factory=list)
-    """Each with the words for how it departs from a real call."""
+    trials: list[Trial] = field(default_factory=list)
     tried: dict[Option, dict[str, Record]] = field(default_factory=dict)
-    """By those words, the trials in which it differs."""
+    """For each option that was tried, by variant, the trial in which it differs."""
     chosen: Option = Option("")
     further: list[Option] | None = None
     is_informed: bool = False
@@ -62,8 +76,8 @@ class Choice:
         seen, is_asked = self.site.seen, re.search("inplace=[T_]", self.site.form)
         if not (seen and is_asked) or "inplace=" in option.text:
             return False
-        given = [v for call in seen["fed"] or seen["calls"] for _, v in _tensors(call).values()]
-        return bool(given) and not any((values < 0).any() for values in given)
+        given = [t for call in seen["fed"] or seen["calls"] for t in call["tensors"].values()]
+        return bool(given) and not any((Operand.of(each).values < 0).any() for each in given)
 
     def is_lucky(self, option: Option) -> bool:
         """Whether it matches here, and gives wrong values without an error at another size.
@@ -71,10 +85,9 @@ class Choice:
         Such a spelling computes something else, and may read past the end of a tensor.
         """
         failed = self.tried.get(option, {})
-        if REAL in failed or _RESIZED not in failed:
-            return False
-        gaps = (each for each in failed[_RESIZED].differences if each.aspect == "value")
-        return any(each.data.get("second_run") not in _MAY_BE_ROUNDING for each in gaps)
+        return (
+            REAL not in failed and "resized" in failed and ports.has_wrong_values(failed["resized"])
+        )
 
     def writes_through_a_view(self, option: Option) -> bool:
         """Whether it does so under autograd. In Paddle, the base's gradient misses such a write."""
@@ -84,14 +97,15 @@ class Choice:
         return writes and "tracked view" in site.words
 
     def score(self, option: Option) -> tuple[int, ...]:
+        """A key that sorts the best of the tried options first."""
         failed = self.tried[option]
-        grave = sum(map(_is_grave, failed.items()))
+        grave = sum(record.silent and not _is_rare(variant) for variant, record in failed.items())
         wrong = 2 if REAL in failed else int(self.is_lucky(option))
         return wrong, grave, option.cost > SHORT, len(failed)
 
 
-def _is_grave(failure: tuple[str, Record]) -> bool:
-    return failure[1].silent and failure[0] not in _RARE
+def _is_rare(variant: str) -> bool:
+    return variant in VARIANTS and VARIANTS[variant].is_rare
 
 
 def _is_for_values(option: Option, chosen: Option) -> bool:
@@ -100,9 +114,9 @@ def _is_for_values(option: Option, chosen: Option) -> bool:
     return any(r.name == options.CAST or (r.wraps and ("*" in r.apis or r.when)) for r in added)
 
 
-def _filled(text: str, site: Site, call: Call) -> str:
-    """With the operands as they came."""
-    given = iter(call["texts"])
+def _filled(text: str, site: Site, operands: Operands) -> str:
+    """An option's text, with the operands that came to the site for its placeholders."""
+    given = iter(operands["texts"])
     texts = [next(given) if operand else "" for operand in site.operands]
     return re.sub(r"\b_(\d+)\b", lambda found: _atom(texts[int(found[1])]), text)
 
@@ -111,156 +125,90 @@ def _atom(text: str) -> str:
     return f"({text})" if text[:1] == "-" else text
 
 
-def _tensors(call: Call) -> dict[str, tuple[str, np.ndarray]]:
-    items = call["tensors"].items()
-    return {
-        name: (t["dtype"], np.frombuffer(t["data"], t["carrier"]).reshape(t["shape"]))
-        for name, t in items
-    }
+def _recorded_trials(choice: Choice, grad: bool) -> Iterator[Trial]:
+    """The site's own calls. With `grad`, every float tensor is tracked."""
+    site, seen = choice.site, choice.site.seen
+    if not seen or site.owner not in ("torch", "Tensor") or _NOT_REPLAYED.fullmatch(site.api):
+        return
+
+    def trial(variant: str, operands: Operands, given: Operands, before: str, after: str) -> Trial:
+        tensors = {name: Operand.of(each) for name, each in given["tensors"].items()}
+        if grad:
+            tensors = {name: t.replace(tracked="float" in t.dtype) for name, t in tensors.items()}
+        code = before + _filled(choice.options.form, site, operands) + after
+        call = Call(code, tensors, api=site.api.removeprefix("Tensor."))
+        return Trial(variant, call, operands, before, after)
+
+    if not _LAYER.fullmatch(site.api):
+        after = "\nx" if site.kind in ("store", "augment") else ""
+        yield from (trial(REAL, each, each, "", after) for each in seen["calls"])
+    elif seen["calls"] and not seen["calls"][0]["tensors"]:
+        for fed in seen["fed"]:
+            made, line = seen["calls"][0], f"\nlayer({', '.join(fed['texts'])})"
+            yield trial(REAL, made, fed, "layer = ", line)
+            yield trial(EVALUATING, made, fed, "layer = ", f"\nlayer.eval(){line}")
 
 
-def _others(sample: Sample) -> Iterator[tuple[str, Sample]]:
-    """Ordinary inputs that the program did not happen to have."""
-
-    def changed(change: Callable[[int, np.ndarray], np.ndarray]) -> Sample:
-        tensors = {
-            k: (d, np.asarray(change(at, v)))
-            for at, (k, (d, v)) in enumerate(sample.tensors.items())
-        }
-        return dataclasses.replace(sample, tensors=tensors, varied=False)
-
-    dtype, first = next(iter(sample.tensors.values()))
-    if "float" in dtype:
-        draw = np.random.default_rng(0).normal
-        yield "on other values", changed(lambda at, v: v if at else draw(0, 2, v.shape).round())
-        yield _RARE[2], changed(lambda at, v: v if at else draw(0, 200, v.shape).round())
-    elif dtype.startswith("int"):
-        yield "on other values", changed(lambda at, v: v if at else -np.flip(v))
-    named = re.search(r"ignore_index(?:=\(?|\W: )(-?\d+)", sample.calls["call"])
-    if named or re.search("cross_?entropy", sample.op, re.IGNORECASE):
-
-        def ignoring(at: int, v: np.ndarray) -> np.ndarray:
-            is_first = np.arange(v.size).reshape(v.shape) == 0
-            return np.where(is_first & (v.dtype == np.int64), int(named[1]) if named else -100, v)
-
-        yield "with an ignored label" if named else _RARE[3], changed(ignoring)
-    for axis in dict.fromkeys([0, first.ndim - 1]) if first.ndim and first.size else ():
-        length = first.shape[axis]
-        # The length may recur by chance, or because a matrix must stay square.
-        for axes in dict.fromkeys([(axis,), _axes_of(first, length)]):
-            yield _RESIZED, changed(functools.partial(_resized, length, axes))
-
-
-def _axes_of(values: np.ndarray, length: int) -> tuple[int, ...]:
-    return tuple(axis for axis, own in enumerate(values.shape) if own == length)
-
-
-def _resized(length: int, axes: tuple[int, ...], place: int, values: np.ndarray) -> np.ndarray:
-    """Changes a length by one: on `axes` in the first tensor, and wherever the others have it."""
-    kept = np.arange(length - 1 if length > 2 else length + 1) % length
-    size = values.size
-    for axis in _axes_of(values, length) if place else axes:
-        values = values.take(kept, axis)
-    if values.size > size and values.dtype.kind in "fc":  # a repeated row would make it singular
-        np.atleast_2d(values)[..., -1, -1] /= 2
-    return values
+def _trials(choice: Choice, grad: bool) -> Iterator[Trial]:
+    """The site's own calls, each followed by its variants."""
+    for trial in _recorded_trials(choice, grad):
+        yield trial
+        if trial.variant == REAL:
+            for variant, call in trial.call.variants():
+                yield trial._replace(variant=variant, call=call)
 
 
 class Chooser:
+    """Runs options against torch on each site's trials, and remembers every run."""
+
     def __init__(
         self, template: Case, renames: Renames, error: Error | None, cancel: threading.Event | None
     ) -> None:
         """`error` is the one with which the program ends on torch."""
         self._template, self._renames, self._error, self._cancel = template, renames, error, cancel
-        self._shapes: dict[int, tuple[Call, str]] = {}
-        """By the id of a trial: the site's operands, and the lines around the call."""
         self._records: dict[object, Record] = {}
 
-    def _add_trials(self, choice: Choice) -> None:
-        site = choice.site
-        if (
-            not site.seen
-            or site.owner not in ("torch", "Tensor")
-            or _NOT_REPLAYED.fullmatch(site.api)
-        ):
-            return
-        is_layer = bool(re.fullmatch(r"nn\.[A-Z]\w*", site.api))
-        ending = "\nx" if site.kind in ("store", "augment") else ""
-        plans = [(call, call, f"\0{ending}", REAL) for call in site.seen["calls"] if not is_layer]
-        for made in (each for each in site.seen["calls"][:1] if is_layer and not each["tensors"]):
-            for fed in site.seen["fed"]:
-                line = f"layer({', '.join(fed['texts'])})"
-                plans.append((made, fed, f"layer = \0\n{line}", REAL))
-                plans.append((made, fed, f"layer = \0\nlayer.eval()\n{line}", "in evaluation mode"))
-        op = site.api.removeprefix("Tensor.")
-        for operands, given, around, words in plans:
-            tensors = _tensors(given)
-            code = around.replace("\0", _filled(choice.options.form, site, operands))
-            dtype = next((dtype for dtype, _ in tensors.values()), "float32")
-            leaves = (
-                [k for k, (d, _) in tensors.items() if "float" in d]
-                if self._template.grad
-                else [k for k, t in given["tensors"].items() if t["tracked"]]
-            )
-            is_varied = bool(tensors) and not words
-            sample = Sample(op, "", dtype, tensors, {"call": code}, varied=is_varied, leaves=leaves)
-            found = [(VARIANTS[each.variant] or words, each) for each in sample.trials()]
-            found += (
-                (how, Trial(each, "call", "plain"))
-                for how, each in (_others(sample) if is_varied else ())
-            )
-            for how, trial in found:
-                self._shapes[id(trial)] = operands, around
-                choice.trials.append((how, trial))
-
     def _case(self, choice: Choice, option: Option, trial: Trial) -> Case:
-        operands, around = self._shapes[id(trial)]
         helpers = catalogue().source(option.names).values()
-        text = around.replace("\0", _filled(option.text, choice.site, operands)).replace(
-            "torch.", "paddle."
-        )
-        sample = dataclasses.replace(trial.sample, side="\n".join([*helpers, text]))
-        return Trial(sample, "call", trial.variant).case(self._template, packed=True)
+        code = trial.before + _filled(option.text, choice.site, trial.operands) + trial.after
+        side = "\n".join([*helpers, code.replace("torch.", "paddle.")])
+        return trial.call.replace(side=side).case(self._template, packed=True)
 
-    def _fails(self, choice: Choice, option: Option, how: str, record: Record) -> bool | None:
-        """None if the trial says nothing."""
-        ours, theirs = record.observations
-        if ours.status != "returned":
-            if not (how == REAL and ours.error and self._error):
-                return None
-            if ours.error["message"] != self._error["message"]:
-                return None
-            is_alike = not (option.cost and theirs.error) or _is_deliberate(
-                ours.error, theirs.error
-            )
-            return record.verdict != "same" or not is_alike
-        is_layer = choice.site.api[3:4].isupper()
-        counted = {*record.aspects} - ({"mutation"} if is_layer else set())
-        return bool(counted or theirs.error)
+    def _run(self, runs: Sequence[tuple[Choice, Option, Trial]]) -> list[Record]:
+        """The record of each trial. One that has run before is not run again."""
+        cases = [self._case(*each) for each in runs]
+        keys = [(c.code, c.sides["paddle"], str(c.inputs), c.grad) for c in cases]
+        new = list({key: at for at, key in enumerate(keys) if key not in self._records}.values())
+        records = dict(stream([cases[at] for at in new], self._cancel))
+        for index, at in enumerate(new):
+            record, (_, _, trial) = records[index], runs[at]
+            if not any(seen.error for seen in record.observations):
+                review(record, trial.call)
+            self._records[keys[at]] = worded(record)
+        return [self._records[key] for key in keys]
 
     def _try(self, wanted: Sequence[tuple[Choice, Option]], only_real: bool = False) -> None:
+        """Runs each option on its site's trials, and notes in `tried` where it differs."""
         runs = [
-            (choice, option, how, trial)
+            (choice, option, trial)
             for choice, option in wanted
-            for how, trial in choice.trials
-            if how == REAL or not only_real
+            for trial in choice.trials
+            if trial.variant == REAL or not only_real
         ]
-        cases = [self._case(choice, option, trial) for choice, option, _, trial in runs]
-        keys = [(c.code, c.sides["paddle"], str(c.inputs), c.grad) for c in cases]
-        new = {key: at for at, key in enumerate(keys) if key not in self._records}
-        records = dict(stream([cases[at] for at in new.values()], self._cancel))
-        for index, (key, at) in enumerate(new.items()):
-            self._records[key] = record = records[index]
-            if not any(seen.error for seen in record.observations):
-                vet([(runs[at][3], record)])
         for choice, option in wanted:
             choice.tried[option] = {}
-        for (choice, option, how, _), key in zip(runs, keys):
-            fails = self._fails(choice, option, how, self._records[key])
-            choice.is_informed |= how == REAL and fails is not None
-            failed = choice.tried[option]
-            if fails and not (how in failed and failed[how].silent):  # the worst of its kind
-                failed[how] = self._records[key]
+        for (choice, option, trial), record in zip(runs, self._run(runs)):
+            is_real, failed = trial.variant == REAL, choice.tried[option]
+            fails = ports.call_fails(
+                record,
+                expected=self._error if is_real else None,
+                uses_helper=option.cost > 0,
+                is_layer=bool(_LAYER.fullmatch(choice.site.api)),
+            )
+            choice.is_informed |= is_real and fails is not None
+            has_worse = trial.variant in failed and failed[trial.variant].silent
+            if fails and not has_worse:
+                failed[trial.variant] = record
 
     def _work_through(self, waiting: dict[int, tuple[Choice, list[Option]]]) -> None:
         """Tries each site's options in order, until one is good enough."""
@@ -326,7 +274,7 @@ class Chooser:
         )
         choices = [Choice(site, Options(site, self._renames)) for site in sites]
         for choice in choices:
-            self._add_trials(choice)
+            choice.trials = list(_trials(choice, self._template.grad))
         testable = [each for each in choices if each.trials]
         self._work_through({id(c): (c, [*c.options.native]) for c in testable})
         unsettled = [c for c in testable if c.failures or not c.chosen.text]
@@ -383,10 +331,3 @@ class Chooser:
             found += known.renamed if site.kind != "method" else []
             found += [*converted, *helpers, *known.renamed]
         choice.chosen = next(iter([*found, *known.plain]), Option(""))
-
-
-def _is_deliberate(ours: Error, theirs: Error) -> bool:
-    """An error inside a helper must be of torch's type, and not for want of a kernel."""
-    return theirs["type"] == ours["type"] and (
-        theirs.get("by") == "user" or theirs["kind"] == "rejected"
-    )

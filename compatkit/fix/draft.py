@@ -7,8 +7,11 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from ..core.messages import Error
 from ..core.record import Record
+from ..judge.ports import program_matches
 from ..worker.frames import SNIPPET
 from .catalogue import Remedy
 from .options import Option
@@ -19,6 +22,7 @@ _CONTEXT = 2
 
 
 def plain(line: str) -> str:
+    """A line with `paddle` for `torch`, and no other change."""
     return re.sub(r"\btorch\b", "paddle", line)
 
 
@@ -33,8 +37,19 @@ def _paired(
             yield range(start + a1, start + b1), range(first + c1, first + d1)
 
 
+def _frames(error: Error) -> list[list[Any]]:
+    """The file and line of each of the user's frames, the innermost last."""
+    return error.get("stack") or [[SNIPPET, error["line"] or 0]]
+
+
+def _is_file(path: str, name_in_a_frame: str) -> bool:
+    return (path or SNIPPET).endswith(name_in_a_frame)
+
+
 @dataclass
 class Draft:
+    """A port of each file, the options that it was written with, and the run that tried it."""
+
     originals: dict[str, str]
     """By path. The snippet's is ""."""
     ports: dict[str, Ported]
@@ -55,9 +70,8 @@ class Draft:
     def stop(self) -> tuple[str, list[int]] | None:
         """The file and the lines of the original at which the port raises."""
         error = self.proof.observations[1].error
-        frames = (error.get("stack") or [[SNIPPET, error["line"] or 0]]) if error else []
-        for name, line, *_ in reversed(frames):
-            for file in (each for each in self.ports if (each or SNIPPET).endswith(name)):
+        for name, line, *_ in reversed(_frames(error) if error else []):
+            for file in (each for each in self.ports if _is_file(each, name)):
                 pairs, first = self._pairs(file)
                 text = self.ports[file].code.split("\n")[line - 1 : line]
                 is_helper = line <= first and not "".join(text).startswith(("import ", "from "))
@@ -66,26 +80,22 @@ class Draft:
                         return file, [at + 1 for at in old]
         return None
 
+    def _stops_alike(self) -> bool:
+        """Whether both sides raise, and the port does so in the lines that stand for torch's."""
+        ours, theirs = (seen.error for seen in self.proof.observations)
+        if not (ours and theirs):
+            return False
+        name, line, *_ = _frames(ours)[-1]
+        if name.startswith("<input "):  # code from `inputs=` has no lines in the original
+            return ours["type"] == theirs["type"]
+        file, lines = self.stop() or ("", [])
+        if name == SNIPPET:
+            line += self.added
+        return _is_file(file, name) and line in lines
+
     @functools.cached_property
     def matches(self) -> bool:
-        """The judge cannot tell whether two texts stop at the same line, but the rewrite can."""
-        ours, theirs = (seen.error for seen in self.proof.observations)
-        if self.proof.verdict != "same" or not (ours and theirs):
-            return self.proof.verdict == "same"
-        name, line, *_ = (ours.get("stack") or [[SNIPPET, ours["line"] or 0]])[-1]
-        if name.startswith("<input "):
-            return ours["type"] == theirs["type"]
-        stop = self.stop()
-        return bool(stop and line + (self.added if name == SNIPPET else 0) in stop[1])
-
-    @property
-    def may_improve(self) -> bool:
-        """Not if the program is at fault, or draws numbers that cannot be shared."""
-        ours, theirs = self.proof.observations
-        reasons = {doubt.reason for doubt in self.proof.outcomes[0].doubts}
-        return ours.status in ("returned", "raised") and not (
-            ours.random or "broken" in reasons and not theirs.error
-        )
+        return program_matches(self.proof, self._stops_alike())
 
     def rows(self, file: str) -> Iterator[tuple[str, str, list[Remedy]]]:
         """Each line of the diff: its sign, its text, and the reasons for it.

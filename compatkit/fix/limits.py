@@ -6,16 +6,19 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
+from ..calls.varying import VARIANTS
 from ..views import wording
-from .choosing import REAL, Choice
+from .choosing import EVALUATING, REAL, Choice
 from .draft import Draft
 from .options import Option
+
+_WORDS = {EVALUATING: "in evaluation mode"} | {name: each.words for name, each in VARIANTS.items()}
 
 
 def _of_a_site(choice: Choice, option: Option) -> Iterator[str]:
     site, failed = choice.site, choice.tried.get(option, {})
     if failed and REAL not in failed and not choice.is_lucky(option):
-        yield f"{site.api} differs {wording.join(failed)}"
+        yield f"{site.api} differs {wording.join(_WORDS[variant] for variant in failed)}"
     if choice.hides_a_write(option):
         yield f"{site.api} no longer changes its input, which may be read again"
     if site.api == "Tensor.or" and any(re.match("dtype (int|b?float)", w) for w in site.words):
@@ -43,7 +46,7 @@ def _end(block: list[ast.stmt]) -> int:
 
 
 def limits(draft: Draft, choices: Sequence[Choice]) -> Iterator[tuple[str, int, str]]:
-    """Each with its file and line in the original, and why."""
+    """The limits of a port: each with its file and line in the original, and why."""
     for choice in choices:
         site = choice.site
         yield from ((site.file, site.line, why) for why in _of_a_site(choice, draft.chosen[site]))

@@ -9,9 +9,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+from ..core.syntax import parse
 from ..knowledge import shipped
 from ..knowledge.renames import Renames
-from ..preparing.snippets import parse
 from . import translator
 from .catalogue import Remedy, catalogue
 from .native import spellings_of
@@ -28,6 +28,8 @@ _CAST = "Paddle does not cast to one dtype by itself, as torch does."
 
 
 class Option(NamedTuple):
+    """One thing that a port could say at a site, and the remedies that it uses."""
+
     text: str
     """Source, with the site's placeholders."""
     remedies: tuple[Remedy, ...] = ()
@@ -78,6 +80,8 @@ def _plain(form: str) -> str:
 
 
 class Options:
+    """Lists what a port could say at one site."""
+
     def __init__(self, site: Site, renames: Renames) -> None:
         self.site, self._renames = site, renames
         self.form = site.form

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import UsageError
+from ..core.inputs import needed_by
 from ..core.record import Record
 from ..core.storage import replacing
+from ..core.syntax import free_names
 from ..core.targets import Target
+from ..judge.ports import is_verified
 from ..knowledge.renames import REMARK
-from ..preparing.inputs import needed_by
-from ..preparing.snippets import free_names
 from ..views import blocks as b
 from ..views import export, wording
 from ..views.headline import headline
@@ -125,8 +126,7 @@ class Fix(Report):
             for c in choices
             if c.is_lucky(draft.chosen[c.site])
         ]
-        stops = bool(self.proof.observations[0].error)
-        self.verified = draft.matches and not (stops and wrong) and not lucky
+        self.verified = is_verified(self.proof, draft.matches, bool(wrong), bool(lucky))
         if self.proof.case.grad and not compared.case.grad:
             views = (c.site for c in choices if c.writes_through_a_view(draft.chosen[c.site]))
             wrong += (self._line(site, f"{_THROUGH_A_VIEW}: {_told(self.proof)}") for site in views)

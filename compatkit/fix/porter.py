@@ -13,9 +13,10 @@ from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.messages import Error
 from ..core.record import Record
+from ..core.syntax import parse
 from ..core.targets import Target
+from ..judge.ports import has_no_gradient, may_be_mended
 from ..knowledge import renames
-from ..preparing.snippets import parse
 from ..running.runner import run
 from . import program, rewrite
 from .choosing import REAL, Choice, Chooser
@@ -82,7 +83,7 @@ class _Porter:
         is_at_risk = any(each.writes_through_a_view(chosen[each.site]) for each in self.choices)
         if is_at_risk and not (case.grad or case.distribution):
             draft = proved(case.replace(targets=(reference, _eager(case.targets[1])), grad=True))
-            if {doubt.reason for doubt in draft.proof.outcomes[0].doubts} != {"no-gradient"}:
+            if not has_no_gradient(draft.proof):
                 yield draft
 
     def _attempt(self, chosen: Chosen) -> Draft:
@@ -127,7 +128,7 @@ class _Porter:
         choices = self.choices = chooser.choose(torch_sites(sites))
         chosen = {each.site: each.chosen for each in choices}
         draft = self._attempt(chosen)
-        if not draft.matches and draft.may_improve:
+        if not draft.matches and may_be_mended(draft.proof):
             left = chooser.alternatives(choices)
             is_hopeless = any(REAL in each.failures for each in choices)
             changes = _changes(

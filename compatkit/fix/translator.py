@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import ast
-import atexit
 import contextlib
-import functools
 import os
 from collections.abc import Sequence
 
-from ..running.parallel import Died, Remote
+from ..running.functions import Died, call
 
 
 def _converted(form: str) -> str | None:
-    """None unless it is one expression: its other lines would have to be placed, and could not
-    stand in a lambda or a comprehension."""
+    """PaConvert's text for a call, if it is one expression, which can stand where the call did."""
     from paconvert.converter import Converter
     from paconvert.utils import UtilsFileHelper
 
@@ -34,15 +31,8 @@ def convert_all(forms: Sequence[str]) -> list[str | None]:
     return list(map(_converted, forms))
 
 
-@functools.cache
-def _process(pid: int) -> Remote:
-    """By process id, as a fork must not share its parent's pipes."""
-    remote = Remote()
-    atexit.register(remote.close)
-    return remote
-
-
 def convert(forms: Sequence[str]) -> list[str | None]:
+    """PaConvert's text for each call, or None where it has none."""
     with contextlib.suppress(Died):
-        return _process(os.getpid()).call(__name__, "convert_all", list(forms)) if forms else []
+        return call(__name__, "convert_all", list(forms)) if forms else []
     return [None] * len(forms)

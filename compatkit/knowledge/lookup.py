@@ -9,14 +9,11 @@ from types import ModuleType
 from typing import Any
 
 from ..core.errors import UsageError
+from ..core.operators import NAME_OF
 from ..views import wording
 from . import shipped
 
-OPERATORS = {
-    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
-    "@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift", "~": "invert",
-    "==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "[]": "getitem",
-}  # fmt: skip
+_OPERATORS = {**NAME_OF, "[]": "getitem"}
 _SHORT = {
     "F": "nn.functional", "functional": "nn.functional", "init": "nn.init", "D": "distributions",
     "lr_scheduler": "optim.lr_scheduler", "data": "utils.data", "tensor": "Tensor", "": "Tensor",
@@ -108,10 +105,10 @@ def _dotted(name: str) -> Iterator[str]:
 
 def _candidates(text: str) -> Iterator[str]:
     if symbol := re.fullmatch(r"(?:\w+ ?)?([^\w\s.()]+)(?: ?\w+)?", text):
-        if symbol[1] in OPERATORS:
-            yield f"Tensor.__{OPERATORS[symbol[1]]}__"
-        elif symbol[1][-1] == "=" and symbol[1][:-1] in OPERATORS:
-            yield f"Tensor.__i{OPERATORS[symbol[1][:-1]]}__"
+        if symbol[1] in _OPERATORS:
+            yield f"Tensor.__{_OPERATORS[symbol[1]]}__"
+        elif symbol[1][-1] == "=" and symbol[1][:-1] in _OPERATORS:
+            yield f"Tensor.__i{_OPERATORS[symbol[1][:-1]]}__"
     if indexed := re.fullmatch(r"\w+\[.*\]( ?=.*)?", text):
         yield "Tensor.__setitem__" if indexed[1] else "Tensor.__getitem__"
     root, _, rest = text.removeprefix("@").partition(".")

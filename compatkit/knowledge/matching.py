@@ -13,12 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.messages import Node
+from ..core.operators import NAME_OF
 from ..core.record import Record
+from ..core.syntax import parse
 from ..core.tensors import leaves, to_array, widen
-from ..preparing.snippets import parse, torch_aliases
+from ..preparing.snippets import torch_aliases
 from . import shipped
 from .findings import concerning, dtypes_of, error_messages, is_slight
-from .lookup import OPERATORS, spelt
+from .lookup import spelt
 
 _MAKES_INPUTS = re.compile(
     r"tensor|arange|linspace|ones|zeros|full|eye|randn?|randint|manual_seed|Tensor\.(float|reshape)"
@@ -55,7 +57,7 @@ def _use(node: Any, aliases: dict[str, str]) -> _Use | None:
     if isinstance(node, ast.BinOp | ast.AugAssign):
         sign = ast.unparse(ast.BinOp(ast.Name("a"), node.op, ast.Name("b")))[2:-2]
         in_place = "i" if isinstance(node, ast.AugAssign) else ""
-        return _Use(f"Tensor.__{in_place}{OPERATORS[sign]}__", 2, frozenset())
+        return _Use(f"Tensor.__{in_place}{NAME_OF[sign]}__", 2, frozenset())
     if not isinstance(node, ast.Call):
         return None
     root, *rest = ast.unparse(node.func).split(".")

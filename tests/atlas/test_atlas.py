@@ -142,9 +142,9 @@ def test_it_finds_what_breaks_real_ports_by_itself():
 
 def test_torch_takes_every_sample_of_our_own():
     template = Case("", (TORCH,))
-    trials = [next(each.trials()) for samples in written().values() for each in samples]
+    trials = [each.trials()[0] for samples in written().values() for each in samples]
     seen = (each.observations[0] for each in run_many([t.case(template) for t in trials]))
-    errors = {(t.call, each.error["type"]) for t, each in zip(trials, seen) if each.error}
+    errors = {(t.call.code, each.error["type"]) for t, each in zip(trials, seen) if each.error}
     assert {kind for _, kind in errors} <= {"NotImplementedError"}, errors
 
 

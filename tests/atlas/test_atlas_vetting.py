@@ -6,8 +6,8 @@ import pytest
 import compatkit as ck
 from compatkit.atlas import survey
 from compatkit.atlas.plan import Batch, Plan
-from compatkit.atlas.samples import Sample, Trial
-from compatkit.atlas.vetting import vet
+from compatkit.atlas.samples import Sample
+from compatkit.calls.operand import Operand
 from compatkit.core.record import Record
 from compatkit.preparing.make import make_case
 from compatkit.running.runner import run
@@ -16,7 +16,7 @@ TEMPLATE = make_case("", timeout=5)
 
 
 def sample(op, call, x, dtype="float32", name="#0"):
-    return Sample(op, name, dtype, {"x": (dtype, np.array(x, float))}, {"function": call})
+    return Sample(op, name, dtype, {"x": Operand(dtype, np.array(x, float))}, {"function": call})
 
 
 def floats(values):
@@ -77,18 +77,18 @@ POOL = "nn.functional.max_pool1d"
     ],
 )
 def test_only_an_equally_right_answer_is_excused(op, arguments, x, answer, excused):
-    trial = Trial(sample(op, f"torch.{op}(x{arguments})", x), "function", "plain")
+    trial = sample(op, f"torch.{op}(x{arguments})", x).trial("function")
     case = trial.case(TEMPLATE)
-    record = run(case.replace(sides={"paddle": case.code.replace(trial.call, answer)}))
+    record = run(case.replace(sides={"paddle": case.code.replace(trial.call.code, answer)}))
     assert record.aspects == ["value"]
-    vet([(trial, record)])
+    trial.review(record)
     assert record.verdict == ("inconclusive" if excused else "differs")
 
 
 def test_other_inputs_from_the_same_literals_are_not_blamed_on_the_op():
-    trial = Trial(sample("neg", "torch.neg(x)", [1.5]), "function", "plain")
+    trial = sample("neg", "torch.neg(x)", [1.5]).trial("function")
     record = run(trial.case(TEMPLATE).replace(sides={"paddle": f"x = {floats([2.5])}\n-x"}))
-    vet([(trial, record)])
+    trial.review(record)
     assert record.outcomes[0].doubts == ["paddle builds other inputs from the same literals"]
 
 
@@ -139,22 +139,6 @@ def test_an_example_in_which_torch_returns_uninitialised_memory_is_not_used():
     assert set(Record.from_dict(found).observations[0].value.flat) <= set(range(1, 26))
 
 
-@pytest.mark.parametrize("variant", ["plain", "offset", "strided"])
-def test_packed_tensors_are_the_literals_bit_for_bit(variant):
-    odd = [0.0, -0.0, np.nan, np.inf, -np.inf, 1e-40, 0.1, -3.0, 1e30, 2.5, 7.0, 8.0]
-    arrays = [
-        ("float32", odd), ("bfloat16", odd), ("float64", np.negative(odd)),
-        ("int8", np.arange(-6, 6, dtype="int8")), ("bool", np.arange(12) % 3 == 0),
-        ("complex64", np.arange(1, 13) * (1 - 2j)), ("complex128", np.arange(12) * -1j),
-    ]  # fmt: skip
-    tensors = {f"x{at}": (d, np.reshape(v, (3, 4))) for at, (d, v) in enumerate(arrays)}
-    trial = Trial(Sample("op", "#0", "float32", tensors, {"function": "0"}), "function", variant)
-    literal, packed = (run(trial.case(TEMPLATE, each)) for each in (False, True))
-    assert literal.case.inputs is None and len(packed.case.inputs["values"]) == 5
-    for a, b in zip(literal.observations, packed.observations):
-        assert len(a.tensors) == len(arrays) and a.tensors == b.tensors
-
-
 def test_a_crash_that_a_plain_script_survives_is_no_finding():
     crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} and '__step__' in dir() else x"
     (line,), ops, findings = surveyed([crash])
@@ -165,7 +149,7 @@ def test_a_crash_that_a_plain_script_survives_is_no_finding():
 def test_rounding_in_16_bits_is_no_finding():
     call = 'torch.nn.functional.interpolate(x, (7, 7), mode="bicubic")'
     x = np.rint(np.sin(np.arange(32)) * 64).reshape(1, 2, 4, 4) / 8
-    trial = Trial(sample("interpolate", call, x, "float16"), "function", "plain")
+    trial = sample("interpolate", call, x, "float16").trial("function")
     record = run(trial.case(TEMPLATE))
     assert (record.verdict, record.notes) == ("same", ["rounding"])
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 import collections
 import functools
 import inspect
-import types
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from .op_db_calls import Call, Unwritable, seed
-from .op_db_messages import PlainSample, Samples
+from ...calls.probes.writing import Unwritable
+from .messages import PlainSample, Samples
+from .writing import NOT_ASKED_FOR, REJECTED, SampleWriter, seed
 
-_VARIED = 3
+_MOST_VARIED = 3
 _STEPS = """\
 weight = torch.nn.Parameter(x.clone())
 optimizer = torch.{op}({arguments})
@@ -35,7 +34,7 @@ _KEYS = "{name: list(value.shape) for name, value in layer.state_dict().items()}
 
 @functools.cache
 def entries() -> dict[str, Any]:
-    """To be called after op_db has been loaded, which prepares the process."""
+    """The layers and optimisers, by name. Loading op_db must come first, as it sets up."""
     from torch.testing._internal.common_modules import module_db
     from torch.testing._internal.common_optimizers import optim_db
 
@@ -43,79 +42,93 @@ def entries() -> dict[str, Any]:
     return layers | {f"optim.{each.optim_cls.__name__}": each for each in optim_db}
 
 
-def _call(first: Any, *args: Any, **kwargs: Any) -> Call:
-    return Call(types.SimpleNamespace(input=first, args=args, kwargs=kwargs), rounded=True)
-
-
-def _run(call: Call, text: str) -> dict[str, Any]:
-    names = {"torch": torch, **call.build()}
+def _run(writer: SampleWriter, code: str) -> dict[str, Any]:
+    """Runs a sample on torch, and gives its variables."""
+    variables = {"torch": torch, **writer.build()}
     try:
-        exec(text, names)
+        exec(code, variables)
     except Exception:
-        raise Unwritable("torch rejects it once its tensors are literals") from None
-    return names
+        raise Unwritable(REJECTED) from None
+    return variables
 
 
-def _of_a_layer(op: str, given: Any, name: str, training: bool) -> Iterator[PlainSample]:
+def _of_a_layer(
+    op: str, given: Any, name: str, training: bool, varied: bool, grad: bool
+) -> list[PlainSample]:
+    """A call of the layer. One that is `varied` also shows the layer's state_dict."""
     built, fed = given.constructor_input, given.forward_input
     if not (fed and fed.args):
         raise Unwritable("it has no input")
-    call = _call(*fed.args, **fed.kwargs)
-    lines = [f"layer = torch.{op}({call.arguments(built.args, built.kwargs)})"]
-    lines += [] if training else ["layer.eval()"]
-    text = "\n".join([*lines, f"layer({call.arguments(fed.args, fed.kwargs)})"])
-    layer = _run(call, text)["layer"]
-    when = "" if training else "in evaluation mode"
-    floats = [key for key, (dtype, _) in call.tensors.items() if "float" in dtype]
-    yield {**call.plain(op, name, {"layer": text}), "when": when, "leaves": floats[:1]}
-    if training and layer.state_dict() and "Lazy" not in op:
-        keys = call.plain(op, f"keys {name}", {"layer": f"{lines[0]}\n{_KEYS}"})
-        yield {**keys, "when": "in its state_dict"}
+    writer = SampleWriter(fed.args, fed.kwargs)
+    making = f"layer = torch.{op}({writer.arguments(built.args, built.kwargs)})"
+    lines = [making] if training else [making, "layer.eval()"]
+    code = "\n".join([*lines, f"layer({writer.arguments(fed.args, fed.kwargs)})"])
+    layer = _run(writer, code)["layer"]
+    floats = [variable for variable, each in writer.values.items() if "float" in each.dtype]
+    call = writer.sample(op, name, {"layer": code}, tracked=floats[:1] if grad else [])
+    found: list[PlainSample] = [
+        {**call, "when": "" if training else "in evaluation mode", "varied": varied}
+    ]
+    if varied and training and layer.state_dict() and "Lazy" not in op:
+        keys = writer.sample(op, f"keys {name}", {"layer": f"{making}\n{_KEYS}"})
+        found.append({**keys, "when": "in its state_dict"})
+    return found
 
 
-def _of_an_optimiser(op: str, entry: Any, given: Any, name: str) -> Iterator[PlainSample]:
+def _of_an_optimiser(op: str, given: Any, name: str) -> PlainSample:
+    """A few steps of the optimiser on one weight."""
     if any(map(torch.is_tensor, given.kwargs.values())):
         raise Unwritable("a setting is a tensor")
-    call = _call(torch.randn(2, 3), torch.randn(2, 3))
+    entry, writer = entries()[op], SampleWriter((torch.randn(2, 3), torch.randn(2, 3)), {})
     # Some of Paddle's have no default rate, which must not hide what their other settings do.
     rate = {"lr": inspect.signature(entry.optim_cls).parameters["lr"].default}
-    settings = call.arguments((), given.kwargs and rate | given.kwargs)
-    arguments = f"[weight], {settings}".removesuffix(", ")
-    text = (_CLOSURE if entry.step_requires_closure else _STEPS).format(op=op, arguments=arguments)
+    settings = writer.keywords(rate | given.kwargs) if given.kwargs else []
+    steps = _CLOSURE if entry.step_requires_closure else _STEPS
+    code = steps.format(op=op, arguments=", ".join(["[weight]", *settings]))
     if entry.only_supports_sparse_grads:
-        text = text.replace("y * scale + weight.detach()", "(y * scale).to_sparse()")
-    _run(call, text)
-    yield call.plain(op, name, {"steps": text})
+        code = code.replace("y * scale + weight.detach()", "(y * scale).to_sparse()")
+    _run(writer, code)
+    return writer.sample(op, name, {"steps": code})
+
+
+def _layer_inputs(op: str) -> list[dict[bool, Any]]:
+    """Each of a layer's inputs, by whether it is for training. Few layers have the other mode."""
+    entry, by_mode = entries()[op], {}
+    for training in [True, False] if entry.train_and_eval_differ else [True]:
+        seed(op)
+        by_mode[training] = entry.module_inputs_func(entry, "cpu", torch.float32, False, training)
+    return [
+        {training: inputs[at] for training, inputs in by_mode.items() if at < len(inputs)}
+        for at in range(len(by_mode[True]))
+    ]
 
 
 def samples(op: str, limit: int | None, grad: bool) -> Samples:
-    """In float32. Of a layer's, a few get variants, and those with another state_dict show it."""
-    entry, chance = entries()[op], seed(op)
-    makers: list[Any] = []
-    if op.startswith("optim."):
-        given = entry.optim_inputs_func(device="cpu", dtype=torch.float32)
-        makers = [[_of_an_optimiser(op, entry, each, f"#{at}")] for at, each in enumerate(given)]
-    for training in (True, False)[: 1 + entry.train_and_eval_differ] if not makers else ():
-        seed(op)
-        given = entry.module_inputs_func(entry, "cpu", torch.float32, False, training)
-        makers = makers or [[] for _ in given]
-        for at, (each, modes) in enumerate(zip(given, makers)):
-            modes.append(_of_a_layer(op, each, f"#{at}", training))
-    left_out = collections.Counter[str]()
+    """The samples of a layer or an optimiser, in float32, from at most `limit` of its inputs."""
+    chance, is_optimiser = seed(op), op.startswith("optim.")
+    if is_optimiser:
+        inputs = entries()[op].optim_inputs_func(device="cpu", dtype=torch.float32)
+    else:
+        inputs = _layer_inputs(op)
     kept: dict[int, list[PlainSample]] = {}
-    for tried, at in enumerate(chance.sample(range(len(makers)), len(makers))):
+
+    def written(at: int) -> list[PlainSample]:
         if len(kept) == limit:
-            left_out["it is beyond the number of samples asked for"] += len(makers) - tried
-            break
+            raise Unwritable(NOT_ASKED_FOR)
+        if is_optimiser:
+            return [_of_an_optimiser(op, inputs[at], f"#{at}")]
+        varied = len(kept) < (_MOST_VARIED if limit is None else 1)
+        return [
+            sample
+            for training, given in inputs[at].items()
+            for sample in _of_a_layer(op, given, f"#{at}", training, varied, grad)
+        ]
+
+    left_out = collections.Counter[str]()
+    for at in chance.sample(range(len(inputs)), len(inputs)):
         try:
-            kept[at] = [sample for maker in makers[at] for sample in maker]
+            kept[at] = written(at)
         except Unwritable as reason:
             left_out[str(reason)] += 1
-            continue
-        is_varied = len(kept) <= (_VARIED if limit is None else 1)
-        kept[at] = [each for each in kept[at] if is_varied or "keys" not in each["name"]]
-        for each in kept[at]:
-            each["varied"] = is_varied and "leaves" in each
-            each["leaves"] = each.get("leaves", []) if grad else []
     found = [sample for at in sorted(kept) for sample in kept[at]]
-    return {"samples": found, "total": len(makers), "left_out": dict(left_out)}
+    return {"samples": found, "total": len(inputs), "left_out": dict(left_out)}

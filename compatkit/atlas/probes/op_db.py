@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import gc
+import itertools
 import re
 import sys
 import unittest
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from . import module_db, op_db_forms
-from .op_db_calls import Call, Unwritable, alike, dtype_name, function_of, method_of, seed
-from .op_db_messages import Catalog, Entry, PlainSample, Samples
+from ...calls.probes.writing import Unwritable, dtype_name
+from . import module_db
+from .forms import Guess, guesses
+from .messages import Catalog, Entry, PlainSample, Samples
+from .writing import NOT_ASKED_FOR, REJECTED, SampleWriter, alike, function_of, method_of, seed
 
 _USED = (
     "name", "variant_test_name", "aliases", "op", "supported_dtypes", "sample_inputs_func",
@@ -26,15 +30,17 @@ _USED = (
 _SEED = 42
 """The one that op_db's `wrapper_set_seed` uses, so that a random op can be reproduced."""
 _FRESH = torch.Generator().manual_seed(_SEED).get_state()
-_VARIED, _RANDOM = 6, 3
-"""Of each entry and dtype: the samples that get variants, and the random ones that are kept."""
+_MOST_VARIED, _MOST_RANDOM, _MOST_IN_OTHER_FORMS = 6, 3, 8
+"""Of each entry and dtype: the samples that get variants, the random ones, and those that are also
+called in other ways."""
+_VARIED_ALIASES = 2
 _NONE: Samples = {"samples": [], "total": 0, "left_out": {}}
-_FORMED = 8
-"""Of each entry and dtype, the samples that are also called in other ways."""
-_ELSEWHERE = "its snippet does not reproduce torch's own result"
+_NOT_REPRODUCED = "its snippet does not reproduce torch's own result"
 
 
 def _zeroed(make: Any) -> Any:
+    """A factory of uninitialised tensors, made to give zeros."""
+
     def zeroed(*args: Any, **kwargs: Any) -> Any:
         tensor = make(*args, **kwargs)
         if tensor.layout is torch.strided and not tensor.is_meta:
@@ -46,6 +52,7 @@ def _zeroed(make: Any) -> Any:
 
 @functools.cache
 def _entries() -> dict[str, list[Any]]:
+    """Loads op_db, and gives its entries by op. An op has one for each of its variants."""
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     torch.set_num_threads(1)
@@ -85,8 +92,24 @@ def catalog() -> Catalog:
     return {"version": str(torch.__version__), "ops": ops}
 
 
-def _plain(entry: Any, call: Call, calls: dict[str, str], name: str, *rest: Any) -> PlainSample:
-    return call.plain(entry.name, f"{entry.variant_test_name} {name}".strip(), calls, *rest)
+def _entries_in(op: str, dtype: str) -> list[Any]:
+    wanted = getattr(torch, dtype, None)
+    return [entry for entry in _entries().get(op, ()) if wanted in entry.supported_dtypes("cpu")]
+
+
+def _shuffled_inputs(entry: Any, dtype: str) -> list[tuple[int, Any]]:
+    """An entry's sample inputs with their positions, in an order that every run repeats."""
+    chance = seed(entry.name, entry.variant_test_name, dtype)
+    given = list(entry.sample_inputs_func(entry, "cpu", getattr(torch, dtype), False))
+    return [(at, given[at]) for at in chance.sample(range(len(given)), len(given))]
+
+
+def _writer(given: Any, rounded: bool = True) -> SampleWriter:
+    return SampleWriter((given.input, *given.args), given.kwargs, rounded)
+
+
+def _name(entry: Any, place: str) -> str:
+    return f"{entry.variant_test_name} {place}".strip()
 
 
 def _is_unspecified(entry: Any) -> bool:
@@ -94,172 +117,218 @@ def _is_unspecified(entry: Any) -> bool:
     return bool(getattr(entry, "has_nondeterministic_output", "empty" in entry.name))
 
 
-def _reproduced(entry: Any, sample: Any, name: str) -> tuple[Call, dict[str, str], bool]:
-    """The spellings that give what op_db's callable gives, and whether that is random."""
-    generator = torch.default_generator
+def _has_drawn() -> bool:
+    """Whether random numbers were drawn since the generator was seeded with `_SEED`."""
+    return not torch.equal(_FRESH, torch.default_generator.get_state())
+
+
+def _expected(entry: Any, given: Any) -> tuple[SampleWriter, Any]:
+    """Writes a sample input, and gives what op_db's own callable makes of its literals."""
     for rounded in (True, False):  # rounding can leave the op's domain
-        call = Call(sample, rounded)
+        writer = _writer(given, rounded)
+        torch.default_generator.manual_seed(_SEED)
+        with contextlib.suppress(Exception):
+            return writer, writer.apply(entry.op)
+    raise Unwritable(REJECTED)
+
+
+class _Written(NamedTuple):
+    """A sample input, in the forms that give what op_db's own callable gives."""
+
+    entry: Any
+    name: str
+    dtype: str
+    writer: SampleWriter
+    forms: dict[str, str]
+    is_random: bool
+
+    @classmethod
+    def of(cls, entry: Any, at: int, given: Any, dtype: str, spelling: str) -> _Written:
+        """`spelling` is the op's name, or an alias. Raises Unwritable if no form will do."""
+        writer, expected = _expected(entry, given)
+        forms, is_random = {}, _is_unspecified(entry)
+        for form, code in writer.forms(spelling).items():
+            torch.default_generator.manual_seed(_SEED)
+            with contextlib.suppress(Exception):
+                if alike(expected, writer.evaluate(code), values=not _is_unspecified(entry)):
+                    forms[form] = code
+                    is_random = is_random or _has_drawn()
+        if not forms:
+            raise Unwritable(_NOT_REPRODUCED)
+        return cls(entry, _name(entry, f"#{at}"), dtype, writer, forms, is_random)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [each.values.size for each in self.writer.values.values()]
+
+    @property
+    def pattern(self) -> str:
+        """Its code and shapes, without their numbers."""
+        shapes = [each.values.shape for each in self.writer.values.values()]
+        return re.sub(r"-?\d+", "0", str([self.forms, shapes]))
+
+    def sample(self, varied: bool, grad: bool) -> PlainSample:
+        is_tracked = grad and varied and self.entry.supports_autograd
+        tracked = self.writer.differentiable(next(iter(self.forms.values()))) if is_tracked else []
+        plain = self.writer.sample(self.entry.name, self.name, self.forms, self.dtype, tracked)
+        return {**plain, "random": self.is_random, "varied": varied}
+
+    def in_other_forms(self, spelling: str) -> Iterator[PlainSample]:
+        """The sample in those of the forms that op_db lacks which torch takes."""
+        writer, tried = self.writer, set(self.forms.values())
+        for alternatives in guesses(writer, self.forms, spelling, self.dtype):
+            guess = next((each for each in alternatives if _takes(writer, each)), None)
+            if not guess:
+                continue
+            if (guess.changed or guess.code not in tried) and not _has_drawn():
+                forms = {guess.form: guess.code}
+                plain = writer.sample(
+                    self.entry.name, self.name, forms, self.dtype, (), guess.changed
+                )
+                yield {**plain, "apis": {guess.form: guess.api}} if guess.api else plain
+            tried.add(guess.code)
+
+
+def _takes(writer: SampleWriter, guess: Guess) -> bool:
+    torch.default_generator.manual_seed(_SEED)
+    try:
+        writer.evaluate(guess.code, writer.build(guess.changed))
+    except Exception:
+        return False
+    return True
+
+
+def _samples_of(entry: Any, dtype: str, limit: int | None, grad: bool) -> Samples:
+    try:
+        inputs = _shuffled_inputs(entry, dtype)
+    except Exception as error:
+        return {**_NONE, "left_out": {f"op_db cannot make its samples ({type(error).__name__})": 1}}
+    most_varied = min(max(limit // 3, 1), _MOST_VARIED) if limit else _MOST_VARIED
+    kept: dict[int, PlainSample] = {}
+    left_out = collections.Counter[str]()
+    for at, given in inputs:
         try:
-            generator.manual_seed(_SEED)
-            expected = call.by_op_db(entry)
-            break
-        except Exception:
+            if len(kept) == limit:
+                raise Unwritable(NOT_ASKED_FOR)
+            written = _Written.of(entry, at, given, dtype, entry.name)
+            if written.is_random and sum(e["random"] for e in kept.values()) == _MOST_RANDOM:
+                raise Unwritable(f"it is random, and {_MOST_RANDOM} such samples are enough")
+        except Unwritable as reason:
+            left_out[str(reason)] += 1
             continue
-    else:
-        raise Unwritable("torch rejects it once its tensors are literals")
-    calls, is_random = {}, _is_unspecified(entry)
-    for form, text in call.spellings(name).items():
-        generator.manual_seed(_SEED)
-        try:
-            if alike(expected, call.evaluate(text), not _is_unspecified(entry)):
-                calls[form] = text
-                is_random |= not torch.equal(_FRESH, generator.get_state())
-        except Exception:
-            continue
-    if not calls:
-        raise Unwritable(_ELSEWHERE)
-    return call, calls, is_random
+        can_vary = max(written.sizes, default=0) > 1 and not written.is_random
+        varied = can_vary and sum(each["varied"] for each in kept.values()) < most_varied
+        kept[at] = written.sample(varied, grad)
+    found = [kept[at] for at in sorted(kept)]
+    return {"samples": found, "total": len(inputs), "left_out": dict(left_out)}
+
+
+def _together(parts: Iterable[Samples]) -> Samples:
+    found: list[PlainSample] = []
+    total, left_out = 0, collections.Counter[str]()
+    for part in parts:
+        found += part["samples"]
+        total += part["total"]
+        left_out.update(part["left_out"])
+    return {"samples": found, "total": total, "left_out": dict(left_out)}
 
 
 def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
     """An op's samples in one dtype, at most `limit` for each of its entries in op_db."""
-    if op not in _entries():
-        is_wanted = dtype == "float32" and op in module_db.entries()
-        return module_db.samples(op, limit, grad) if is_wanted else _NONE
-    found: list[PlainSample] = []
-    most_varied = min(max(limit // 3, 1), _VARIED) if limit else _VARIED
-    total, left_out = 0, collections.Counter[str]()
-    for entry in _entries()[op]:
-        if getattr(torch, dtype, None) not in entry.supported_dtypes("cpu"):
-            continue
-        chance = seed(op, entry.variant_test_name, dtype)
-        try:
-            given = list(entry.sample_inputs_func(entry, "cpu", getattr(torch, dtype), False))
-        except Exception as error:
-            left_out[f"op_db cannot make its samples ({type(error).__name__})"] += 1
-            continue
-        total += len(given)
-        kept: dict[int, PlainSample] = {}
-        varied = drawn = 0
-        for tried, at in enumerate(chance.sample(range(len(given)), len(given))):
-            if len(kept) == limit:
-                left_out["it is beyond the number of samples asked for"] += len(given) - tried
-                break
-            try:
-                call, calls, is_random = _reproduced(entry, given[at], op)
-                if is_random and (drawn := drawn + 1) > _RANDOM:
-                    raise Unwritable(f"it is random, and {_RANDOM} such samples are enough")
-            except Unwritable as reason:
-                left_out[str(reason)] += 1
-                continue
-            roomy = any(values.size > 1 for _, values in call.tensors.values())
-            vary = roomy and not is_random and (varied := varied + 1) <= most_varied
-            wanted = grad and vary and entry.supports_autograd
-            leaves = call.differentiable(next(iter(calls.values()))) if wanted else []
-            plain = _plain(entry, call, calls, f"#{at}", dtype)
-            kept[at] = {**plain, "random": is_random, "varied": vary, "leaves": leaves}
-        found += [kept[at] for at in sorted(kept)]
-    return {"samples": found, "total": total, "left_out": dict(left_out)}
+    if op in _entries():
+        return _together(_samples_of(each, dtype, limit, grad) for each in _entries_in(op, dtype))
+    if dtype == "float32" and op in module_db.entries():
+        return module_db.samples(op, limit, grad)
+    return _NONE
 
 
 def _aliases(entry: Any) -> list[str]:
-    """Paddle may have another function under each, or none."""
+    """The op's other names. Paddle may have another function under each, or none."""
     names = [alias.name.removeprefix("torch.") for alias in entry.aliases]
     bare = entry.name.removeprefix("nn.functional.")
-    is_twin = bare not in _entries() and (function_of(bare) or method_of(bare))
-    return list(dict.fromkeys([*names, bare] if is_twin else names))
+    if bare not in _entries() and (function_of(bare) or method_of(bare)):
+        names.append(bare)
+    return list(dict.fromkeys(names))
 
 
-def _in_other_forms(
-    entry: Any, call: Call, calls: dict[str, str], name: str, spelling: str, dtype: str
+def _distinct(entry: Any, inputs: list[Any], dtype: str, spelling: str) -> Iterator[_Written]:
+    """The ordinary samples among `inputs`, one of each pattern."""
+    patterns = set()
+    for at, given in inputs:
+        try:
+            written = _Written.of(entry, at, given, dtype, spelling)
+        except Unwritable:
+            continue
+        is_ordinary = all(written.sizes) and max(written.sizes, default=2) > 1
+        if is_ordinary and not written.is_random and written.pattern not in patterns:
+            patterns.add(written.pattern)
+            yield written
+
+
+def _other_spellings_of(
+    entry: Any, dtype: str, limit: int | None, grad: bool
 ) -> Iterator[PlainSample]:
-    tried = set(calls.values())
-    for options in op_db_forms.guesses(call, calls, spelling, dtype):
-        for form in options:
-            torch.default_generator.manual_seed(_SEED)
-            try:
-                call.evaluate(form.text, call.build(form.tensors))
-            except Exception:
-                continue
-            is_new = form.tensors or form.text not in tried
-            tried.add(form.text)
-            if is_new and torch.equal(_FRESH, torch.default_generator.get_state()):
-                plain = _plain(entry, call, {form.name: form.text}, name, dtype, form.tensors)
-                yield {**plain, "apis": {form.name: form.api}} if form.api else plain
-            break
+    try:
+        inputs = _shuffled_inputs(entry, dtype)[:limit]
+    except Exception:  # `samples` has said so
+        return
+    most = max(limit // 5, 1) if limit else _MOST_IN_OTHER_FORMS
+    for written in itertools.islice(_distinct(entry, inputs, dtype, entry.name), most):
+        yield from written.in_other_forms(entry.name)
+    for alias in _aliases(entry):
+        for at, written in enumerate(
+            itertools.islice(_distinct(entry, inputs, dtype, alias), most)
+        ):
+            made = [written.sample(at < _VARIED_ALIASES, grad), *written.in_other_forms(alias)]
+            yield from ({**each, "alias": alias} for each in made)
 
 
 def other_spellings(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
     """Some of the op's samples under its aliases, and in the forms that op_db lacks."""
-    found: list[PlainSample] = []
-    most = max(limit // 5, 1) if limit else _FORMED
-    for entry in _entries().get(op, ()):
-        if getattr(torch, dtype) not in entry.supported_dtypes("cpu") or _is_unspecified(entry):
-            continue
-        chance = seed(op, entry.variant_test_name, dtype)
-        try:
-            given = list(entry.sample_inputs_func(entry, "cpu", getattr(torch, dtype), False))
-        except Exception:  # `samples` has said so
-            continue
-        order = chance.sample(range(len(given)), len(given))[:limit]
-        for spelling in (op, *_aliases(entry)):
-            patterns: set[object] = set()
-            for at in order:
-                try:
-                    call, calls, is_random = _reproduced(entry, given[at], spelling)
-                except Unwritable:
-                    continue
-                shapes = [values.shape for _, values in call.tensors.values()]
-                pattern = re.sub(r"-?\d+", "0", str([calls, shapes]))
-                is_roomy = all(map(all, shapes)) and max(map(np.prod, shapes), default=2) > 1
-                if is_random or pattern in patterns or not is_roomy:
-                    continue
-                patterns.add(pattern)
-                made = list(_in_other_forms(entry, call, calls, f"#{at}", spelling, dtype))
-                if spelling != op:
-                    is_varied = len(patterns) <= 2
-                    wanted = grad and is_varied and entry.supports_autograd
-                    leaves = call.differentiable(next(iter(calls.values()))) if wanted else []
-                    plain = _plain(entry, call, calls, f"#{at}", dtype)
-                    made.insert(0, {**plain, "varied": is_varied, "leaves": leaves})
-                    made = [{**each, "alias": spelling} for each in made]
-                found += made
-                if len(patterns) == most:
-                    break
+    entries = [entry for entry in _entries_in(op, dtype) if not _is_unspecified(entry)]
+    found = [each for entry in entries for each in _other_spellings_of(entry, dtype, limit, grad)]
     return {**_NONE, "samples": found}
 
 
-def _rejects(call: Call, text: str, expected: Any) -> bool:
+def _rejects(writer: SampleWriter, code: str, expected: Any) -> bool:
+    """Whether the code raises the error that op_db expects."""
     try:
-        call.evaluate(text)
+        writer.evaluate(code)
     except Exception as error:
         pattern = expected.error_regex or ""
         return isinstance(error, expected.error_type) and bool(re.search(pattern, str(error)))
     return False
 
 
+def _invalid_sample(entry: Any, at: int, expected: Any) -> PlainSample:
+    writer = _writer(expected.sample_input)
+    forms = writer.forms(entry.name)
+    forms = {form: code for form, code in forms.items() if _rejects(writer, code, expected)}
+    if not forms:
+        raise Unwritable(_NOT_REPRODUCED)
+    dtype = next((each.dtype for each in writer.values.values()), "float32")
+    return {
+        **writer.sample(entry.name, _name(entry, f"error #{at}"), forms, dtype),
+        "invalid": True,
+    }
+
+
+def _errors_of(entry: Any) -> Samples:
+    seed(entry.name, entry.variant_test_name)
+    try:
+        inputs = list(entry.error_inputs_func(entry, "cpu")) if entry.error_inputs_func else []
+    except Exception as error:
+        why = f"op_db cannot make its error inputs ({type(error).__name__})"
+        return {**_NONE, "left_out": {why: 1}}
+    found, left_out = [], collections.Counter[str]()
+    for at, expected in enumerate(inputs):
+        try:
+            found.append(_invalid_sample(entry, at, expected))
+        except Unwritable as reason:
+            left_out[str(reason)] += 1
+    return {"samples": found, "total": len(inputs), "left_out": dict(left_out)}
+
+
 def errors(op: str) -> Samples:
     """As `samples`, for the inputs that torch must reject."""
-    found: list[PlainSample] = []
-    total, left_out = 0, collections.Counter[str]()
-    for entry in _entries().get(op, ()):
-        seed(op, entry.variant_test_name)
-        try:
-            given = list(entry.error_inputs_func(entry, "cpu")) if entry.error_inputs_func else []
-        except Exception as error:
-            left_out[f"op_db cannot make its error inputs ({type(error).__name__})"] += 1
-            continue
-        total += len(given)
-        for at, expected in enumerate(given):
-            try:
-                call = Call(expected.sample_input, rounded=True)
-                spellings = call.spellings(op).items()
-                calls = {form: text for form, text in spellings if _rejects(call, text, expected)}
-                if not calls:
-                    raise Unwritable(_ELSEWHERE)
-            except Unwritable as reason:
-                left_out[str(reason)] += 1
-                continue
-            dtype = next((dtype for dtype, _ in call.tensors.values()), "float32")
-            found.append({**_plain(entry, call, calls, f"error #{at}", dtype), "invalid": True})
-    return {"samples": found, "total": total, "left_out": dict(left_out)}
+    return _together(map(_errors_of, _entries().get(op, ())))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 
 from ..samples import Sample
@@ -11,10 +10,10 @@ from . import chance, layers, tensors, training
 
 @functools.cache
 def written() -> dict[str, list[Sample]]:
-    """By op."""
+    """All of them, by op, each named by its place among the op's."""
     found: dict[str, list[Sample]] = {}
     for topic in (layers, training, chance, tensors):
         for sample in topic.samples():
             own = found.setdefault(sample.op, [])
-            own.append(dataclasses.replace(sample, name=f"own #{len(own)}"))
+            own.append(sample.replace(name=f"own #{len(own)}"))
     return found

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from ...knowledge.lookup import OPERATORS
+from ...core.operators import NAME_OF
 from ..samples import Sample
 from .making import sample
 
@@ -35,11 +34,11 @@ _ON_A_MATRIX = {
     "Tensor.__setitem__": "x[0] = 5; x * 1 | x[x > 0] = 0; x * 1 | x[:, [0, 0]] = 1; x * 1"
     " | x[[0, 1], [2, 0]] = x[0, :2] * 2; x * 1 | x[:, ::2] = x[0, :2] * 2; x * 1",
     **{
-        f"Tensor.__i{name}__": f"y = x; x {sign}= 2; y * 1 | x[0] {sign}= 2; x * 1"
-        for name, sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/"}.items()
+        f"Tensor.__i{NAME_OF[sign]}__": f"y = x; x {sign}= 2; y * 1 | x[0] {sign}= 2; x * 1"
+        for sign in ("+", "-", "*", "/")
     },
     **{
-        f"Tensor.__i{OPERATORS[sign]}__": f"y = z = x.long() + 7; z {sign}= z * 0 + 5; y * 1"
+        f"Tensor.__i{NAME_OF[sign]}__": f"y = z = x.long() + 7; z {sign}= z * 0 + 5; y * 1"
         for sign in ("&", "|", "^", "//", "%", "**", "<<", ">>")
     },
     "tensor": "torch.tensor([1, 2.5]) | torch.tensor(np.ones(2)) | torch.tensor([np.float64(1)])"
@@ -80,14 +79,14 @@ def _ways_of_calling() -> Iterator[Sample]:
     for call in _VIEWS:
         op, code = call.partition("(")[0], f"y = x.{call}\nx[0, 0] = 9\ny * 1"
         view = sample(op, code, "once its input is written to", x=(2, 3))
-        yield dataclasses.replace(view, apis={"own": f"Tensor.{op}"})
+        yield view.replace(apis={"own": f"Tensor.{op}"})
     for op, making in {
         "dsplit": "y = x[..., None].dsplit(1)[0]",
         "contiguous": "x = x.t()\ny = x.contiguous()",
         "nn.Dropout": "layer = torch.nn.Dropout()\nlayer.eval()\ny = layer(x.t())",
     }.items():
         view = sample(op, f"{making}\nx[0, 0] = 9\ny * 1", "once its input is written to", x=(2, 3))
-        yield dataclasses.replace(view, apis={} if "." in op else {"own": f"Tensor.{op}"})
+        yield view.replace(apis={} if "." in op else {"own": f"Tensor.{op}"})
     for name, rest in _IN_PLACE.items():
         code = f"{_F}.{name}(x, {rest}True)"
         yield sample(f"nn.functional.{name}", code, "with inplace by position", x=(2, 3))
@@ -105,7 +104,7 @@ def samples() -> Iterator[Sample]:
     yield from _ways_of_calling()
     low = sample("log_softmax", f"{_F}.log_softmax(x, 0)", "far below the maximum", x=[0.0, 99.0])
     api = "nn.functional.log_softmax"
-    yield dataclasses.replace(low, alias=api, apis={"own": api})
+    yield low.replace(alias=api, apis={"own": api})
     yield sample("repeat_interleave", "x.repeat_interleave(0)", x=(2,))
     code, when = f"{_F}.cross_entropy(x, y)", "with a target of -100"
     yield sample("nn.functional.cross_entropy", code, when, x=(2, 2), y=[1, -100])

@@ -111,11 +111,13 @@ class Writer:
     def _is_spelt_out(self, items: Any) -> bool:
         return len(items) <= self.longest or isinstance(items[0], torch.Tensor)
 
+    def keywords(self, kwargs: Mapping[str, Any]) -> list[str]:
+        """Source for each keyword with its argument."""
+        return [f"{keyword}={self.text(value)}" for keyword, value in kwargs.items()]
+
     def arguments(self, args: Iterable[Any], kwargs: Mapping[str, Any]) -> str:
         """What stands between a call's parentheses."""
-        by_position = [self.text(value) for value in args]
-        by_keyword = [f"{keyword}={self.text(value)}" for keyword, value in kwargs.items()]
-        return ", ".join(by_position + by_keyword)
+        return ", ".join([*map(self.text, args), *self.keywords(kwargs)])
 
     def index(self, index: Any) -> str:
         """What stands between the brackets of `x[...]`."""

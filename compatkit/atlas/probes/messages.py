@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ...calls.probes.messages import PlainTensor
+
 
 class Entry(TypedDict):
+    """What op_db says of one op."""
+
     dtypes: list[str]
     aliases: list[str]
     reason: str
@@ -13,6 +17,8 @@ class Entry(TypedDict):
 
 
 class Catalog(TypedDict):
+    """Every op of one version of torch."""
+
     version: str
     ops: dict[str, Entry]
 
@@ -23,19 +29,19 @@ class PlainSample(TypedDict, total=False):
     op: str
     name: str
     dtype: str
-    tensors: dict[str, tuple[str, str, tuple[int, ...], bytes]]
-    """Each variable's dtype, and the NumPy dtype, shape and bytes of its values."""
-    calls: dict[str, str]
+    tensors: dict[str, PlainTensor]
+    forms: dict[str, str]
     apis: dict[str, str]
     alias: str
     when: str
     random: bool
     invalid: bool
     varied: bool
-    leaves: list[str]
 
 
 class Samples(TypedDict):
+    """An op's samples, and how many could not be written."""
+
     samples: list[PlainSample]
     total: int
     """How many op_db has."""
