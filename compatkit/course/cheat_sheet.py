@@ -13,10 +13,11 @@ from urllib.parse import quote
 from ..comparison import Comparison, compare
 from ..core.errors import VerdictError
 from ..core.messages import Node
+from ..core.paths import gradient_owner
 from ..core.tensors import to_array, widen
 from ..preparing.snippets import split_sides
 from ..results import compare_many
-from ..views import wording
+from ..views import reasons, wording
 from ..views.blocks import Block, Columns, Either, Fold, Gap, Sentence, Span, Verbatim, tagged
 from ..views.report import Report
 from ..worker.probes.gradients import cotangent
@@ -54,7 +55,7 @@ def _summed(code: str) -> str:
 
 def _gradients(entry: _Trap, trap: Comparison) -> list[str]:
     """Each side's gradient as `backward()` gives it, without the weights of `grad=True`."""
-    name, how, weight = trap.differences[0].path.removeprefix("grad of "), "", 1.0
+    name, how, weight = gradient_owner(trap.differences[0].path) or "", "", 1.0
     if not trap.observations[0].own_backward:
         trap = compare(_summed(entry.code), paddle=entry.plain and _summed(entry.plain), grad=True)
         if trap.aspects != ["grad"]:
@@ -68,7 +69,7 @@ def _brief(at: int, trap: Comparison) -> str:
     """What one side gave, as far as it shows the difference."""
     seen, first = trap.observations[at], trap.differences[0]
     if first.reason == "distribution":
-        return str(first.data["right" if at else "left"])
+        return reasons.sample(first.data["right" if at else "left"])
     if not seen.result:
         return "raises"
     with_dtype = "dtype" in trap.aspects or (

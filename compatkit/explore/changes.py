@@ -35,6 +35,7 @@ from ..views.blocks import (
 )
 from ..views.headline import headline
 from ..views.picture import picture
+from ..views.reasons import worded
 from ..views.report import Report
 
 KINDS = {
@@ -230,9 +231,8 @@ def _drift(record: Record, before: _Digest, now: _Digest) -> str:
             pair = [dataclasses.replace(old, target="old"), dataclasses.replace(new, target="new")]
             if not (old.numpy and new.numpy):  # release 0.1 wrote no such version
                 pair = list(map(_without_output, pair))
-            (outcome,) = at_first_sight(
-                record.case.replace(targets=(target, target)), pair
-            ).outcomes
+            case = record.case.replace(targets=(target, target))
+            (outcome,) = worded(at_first_sight(case, pair)).outcomes
             if outcome.verdict == "differs":
                 return outcome.differences[0].text
     return ""

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core.errors import UsageError
 from ..core.observation import Observation
+from ..core.paths import PRINT, in_text
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array
@@ -52,7 +53,10 @@ def _outputs(seen: Observation) -> dict[str, np.ndarray]:
     trees = {"": seen.result} if seen.result else {}
     if seen.variables is not None:
         printed = seen.output.get("values", []) if seen.output else []
-        trees = {**seen.variables, **{f"print {at}": node for at, node in enumerate(printed, 1)}}
+        trees = {
+            **seen.variables,
+            **{in_text(PRINT, at): node for at, node in enumerate(printed, 1)},
+        }
     found = (leaf for name, tree in trees.items() for leaf in leaves(tree, name))
     return {path: to_array(node) for path, node in found if node["kind"] == "tensor"}
 

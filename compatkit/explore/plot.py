@@ -13,6 +13,7 @@ from ..comparison import Comparison
 from ..core.errors import UsageError
 from ..core.messages import Node
 from ..core.outcome import ASPECTS
+from ..core.paths import of_gradient
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import marks, to_array, widen
 from ..core.wire import is_inexact
@@ -109,7 +110,7 @@ class Plot(Comparison):
         name, _, points = self._input()
         paths = {"result": [seen.result for seen in self.observations]}
         if self.case.grad and not self.observations[0].own_leaves:
-            paths[f"grad of {name}"] = [seen.grads.get(name) for seen in self.observations]
+            paths[of_gradient(name)] = [seen.grads.get(name) for seen in self.observations]
         found = {}
         for path, nodes in paths.items():
             sides = [_numbers(node, len(points)) for node in nodes]

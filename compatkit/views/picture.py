@@ -14,7 +14,7 @@ from .headline import headline as headline
 from .headline import kind
 from .panes import Pane
 from .places import where
-from .reasons import sentence
+from .reasons import sentence, tolerance
 from .rows import rows_of
 from .values import Values, item_differences
 
@@ -126,7 +126,7 @@ def _capped(sentences: list[tuple[str, str]]) -> list[tuple[str, str]]:
 def _without_a_gpu(record: Record) -> Picture | None:
     """One line, if nothing else is to be said."""
     idle = record.observations[1:]
-    if record.verdict != "inconclusive" or not all(s.reason.startswith("no GPU:") for s in idle):
+    if record.verdict != "inconclusive" or not all(s.lacks_gpu for s in idle):
         return None
     title = f"inconclusive: no GPU here, so {wording.join(s.target for s in idle)} did not run"
     return Picture("inconclusive", title, [(s.target, "") for s in record.observations], [], [])
@@ -169,6 +169,6 @@ def _whole_picture(record: Record) -> Picture:
     )
     if hidden:
         shown.notes.append(("not shown", wording.count(hidden, "more value")))
-    if rules := dict.fromkeys(d.data["rule"] for d in record.differences if "rule" in d.data):
+    if rules := dict.fromkeys(filter(None, map(tolerance, record.differences))):
         shown.small_print.append(("tolerance", "; ".join(list(rules)[:4])))
     return shown

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS
+from ..core.paths import PRINT, RESULT, of_gradient
 from ..core.record import Record
 from ..core.tensors import leaves, members
 from ..judge.text import numbered
@@ -35,21 +36,21 @@ def _sections(record: Record, seen: Observation) -> dict[str, Node]:
     by_variables = all(each.variables is not None for each in record.observations if each.result)
     shown = dict(seen.variables or {}) if by_variables else {}
     if seen.has_value or not by_variables:
-        shown["result"] = seen.result
+        shown[RESULT] = seen.result
     differing = {
         difference.path for difference in record.differences if difference.aspect in ASPECTS
     }
     shown.update({name: node for name, node in seen.tensors.items() if name in differing})
     shown.update({name: node for name, node in seen.files.items() if _differs_in(name, differing)})
     values = read_text(seen.output, seen.version).values if seen.output else []
-    for path, node in numbered("print", values).items():
+    for path, node in numbered(PRINT, values).items():
         if "data" in node and (by_variables or path in differing):
             shown[path] = node
     compared = record.observations[0].grads or seen.grads
-    shown.update({f"grad of {name}": node for name, node in seen.grads.items() if name in compared})
+    shown.update({of_gradient(name): node for name, node in seen.grads.items() if name in compared})
     for key, weight in seen.weights.items():
         label = record.observations[0].weights.get(key, weight)["label"]
-        for path, node in ((label, weight["value"]), (f"grad of {label}", weight["grad"])):
+        for path, node in ((label, weight["value"]), (of_gradient(label), weight["grad"])):
             if path in differing:
                 shown[path] = node
     return shown
@@ -110,7 +111,7 @@ def _row(record: Record, path: str, nodes: list[Node | None], budget: int) -> Ro
             sides.append([value_pane(node, mine, budget)])
         if sides[-1]:
             sides[-1][0].marked = any(d.aspect in ("shape", "dtype", "structure") for d in mine)
-    return Row("" if path == "result" else wording.shorten(path, 80), sides, drawn)
+    return Row("" if path == RESULT else wording.shorten(path, 80), sides, drawn)
 
 
 def _failure(record: Record, at: int) -> list[Pane]:
