@@ -11,7 +11,7 @@ from ..judge import tracing
 from ..judge.tracing import Parting
 from ..views import wording
 from ..views.blocks import Banner, Block, Gap, Line, Listing, Sentence
-from ..views.headline import headline
+from ..views.headline import clauses, headline
 from ..views.panes import value_pane
 from ..views.picture import Picture, picture
 from ..views.reasons import worded
@@ -144,7 +144,7 @@ class Trace(VerdictReport):
                 places = zip(sides, map(self._place, data["lines"]))
                 return ", ".join(f"{side} goes on to {place}" for side, place in places)
             case "error":
-                return headline(self.comparison).partition(": ")[2]
+                return clauses(self.comparison)
         return "one side goes on after the other has ended"
 
     def _why_stopped(self, stop: Stop) -> str:
