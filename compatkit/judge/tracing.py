@@ -17,7 +17,6 @@ import numpy as np
 from ..core.case import Case
 from ..core.messages import NONE, Node
 from ..core.observation import Observation
-from ..core.outcome import Difference
 from ..core.record import Record
 from ..core.tensors import Tolerance, comparable, largest, mismatch, to_array, transposed, widen
 from ..core.wire import is_inexact
@@ -45,13 +44,15 @@ class Deviation(NamedTuple):
 
 
 class SecondRuns(NamedTuple):
-    """What is known of the runs that are traced beside the two plain ones."""
+    """Which runs are traced beside the two plain ones, and what is known of them."""
 
     in_float64: bool = False
-    """Whether both sides have been run in float64, if only to fail there."""
+    """Whether both sides run in float64."""
     repeated: bool = False
-    """Whether the reference has been run once more, with other addresses and entropy."""
-    halves: tuple[Sequence[str], Sequence[str]] = ((), ())
+    """Whether the reference runs once more, with other addresses and entropy."""
+    is_void: bool = False
+    """Whether the float64 runs have turned out to be those of another program."""
+    halves: tuple[Sequence[str], Sequence[str]] = ([], [])
     """The half-precision dtypes that each side's code asks for."""
 
 
@@ -104,8 +105,10 @@ def are_zero_and_none(a: Node, b: Node) -> bool:
     return {a["kind"], b["kind"]} == {"None", "tensor"} and not any(data or b"")
 
 
-def rule_on_value(case: Case, value: Value, runs: SecondRuns, given: Deviation) -> Deviation | None:
-    """Marks a value, or gives None if that takes a run which has not been made yet.
+def rule_on_value(
+    case: Case, value: Value, runs: SecondRuns, given: Deviation
+) -> Deviation | SecondRuns:
+    """Marks a value, or gives the runs that this takes if they have not all been made.
 
     `given` is the worst of what its line has read.
     """
@@ -113,30 +116,25 @@ def rule_on_value(case: Case, value: Value, runs: SecondRuns, given: Deviation) 
     found = [each for each in trees.found if each.counts(case.strict) and "excuse" not in each.data]
     if not (found or trees.suspects):
         return Deviation("same", *_distance(trees)[:2])
-    if not runs.in_float64:
-        return None
     if value.repeated and differ(value.reference, value.repeated, 0, 0):  # it comes by chance
         return Deviation()
-
-    wide = _compared(case, *value.in_float64).pairs if value.in_float64 else {}
-    reruns = float64.Reruns(wide, halves=runs.halves, is_repeatable=True)
-    gaps = float64.rule_by_reruns(case, trees, reruns, float64.worst_positions([trees]))
-    # No line is blamed for a gap that may be rounding.
-    faults = [gap for gap in gaps if gap.verdict == "differs"]
-    ruled = {id(each) for gap in gaps for each in gap.differences}
-    others = [each for each in found if id(each) not in ruled]
-    if not (faults or others):
-        return Deviation("same", *_distance(trees)[:2])
-    if given.mark in ("jump", "inherited"):
+    if given.mark in ("jump", "inherited"):  # its line gets no blame, so no run is spent on it
         return Deviation("inherited", math.inf, math.inf)
-    is_steady = all(gap.is_steady for gap in faults)
-    if not (runs.repeated or (is_steady and all(_is_steady(d, trees, wide) for d in others))):
-        return None
+
+    in_gaps = {id(each) for gap in float64.find_gaps(trees).values() for each in gap}
+    certain = [each for each in found if id(each) not in in_gaps]
+    if not (certain or runs.in_float64):
+        return runs._replace(in_float64=True)
+    faults = [] if certain else _faults(case, trees, value, runs)
+    if not (certain or faults):
+        return Deviation("same", *_distance(trees)[:2])
+    if not runs.repeated and (certain or not all(gap.is_steady for gap in faults)):
+        return runs._replace(repeated=True)
     if not all("rtol" in each.details for each in found):  # more than floats are apart
         return Deviation("jump", math.inf, math.inf)
 
     relative, absolute, epsilon = _distance(trees)
-    loses_precision = not others and all(gap.reason == "precision" for gap in faults)
+    loses_precision = {gap.reason for gap in faults} == {"precision"}
     is_drift = loses_precision or _only_widens(given, relative, absolute, epsilon)
     return Deviation("drift" if is_drift else "jump", relative, absolute)
 
@@ -147,12 +145,12 @@ def _compared(case: Case, a: Node, b: Node) -> TreeDiff:
     return trees
 
 
-def _is_steady(difference: Difference, trees: TreeDiff, wide: float64.Values) -> bool:
-    """Whether the reference's float64 run gave this value again, so that chance is no cause."""
-    path = difference.path
-    if "rtol" in difference.details or path not in wide:
-        return False
-    return differ(trees.pairs[path][0], wide[path][0]) <= {"dtype"}
+def _faults(case: Case, trees: TreeDiff, value: Value, runs: SecondRuns) -> list[float64.Gap]:
+    """Gives the gaps that are no rounding. No line is blamed for one that may be."""
+    wide = _compared(case, *value.in_float64).pairs if value.in_float64 else {}
+    reruns = float64.Reruns(wide, halves=runs.halves, is_repeatable=True)
+    gaps = float64.rule_by_reruns(case, trees, reruns, float64.worst_positions([trees]))
+    return [gap for gap in gaps if gap.verdict == "differs"]
 
 
 def _only_widens(given: Deviation, relative: float, absolute: float, epsilon: float) -> bool:
@@ -199,6 +197,20 @@ def in_layout_of(reference: Node, node: Node) -> Node:
 
 
 # The whole program
+
+
+def runs_needed(asked: SecondRuns, wide: Sequence[Observation], has_parted: bool) -> SecondRuns:
+    """Adds to the runs that the values have `asked` for what only a run's end can show.
+
+    `wide` has the observations of the float64 runs, if they have been made.
+    """
+    if not wide:  # they would have shown whether the flow parts by chance
+        return asked._replace(repeated=True) if has_parted else asked
+    return asked._replace(
+        repeated=asked.repeated or any(seen.entropy for seen in wide),
+        is_void=any(seen.status == "unchecked" for seen in wide),
+        halves=float64.halves_of(*wide),
+    )
 
 
 def with_the_ending(

@@ -66,8 +66,8 @@ class Follower:
         self.ended: Parting | None = None
         """Where one side went on after the other's steps had ended."""
         self.stop: Stop | None = None
-        self.needs_more_runs = False
-        """Whether it has given up at a value that only another run can settle."""
+        self.asked = second_runs
+        """The runs that it needs. It gives up at the first value that takes one more."""
         self._runs: list[_Run] = []
         self._deviations: dict[Key, Deviation] = {}
         """Of the present values on which the sides are not identical."""
@@ -82,7 +82,7 @@ class Follower:
     def follow(self, runs: Sequence[Iterator[Step]]) -> None:
         """Reads the steps of both sides, both in float64, and the repeated reference."""
         self._runs = [_Run(steps) for steps in runs]
-        while not (self.stop or self.needs_more_runs or "flow" in self.partings):
+        while not (self.stop or self.asked != self._second_runs or "flow" in self.partings):
             a, b = (next(run.steps, None) for run in self._runs[:2])
             if a is None or b is None:
                 if step := a or b:
@@ -227,11 +227,11 @@ class Follower:
             if is_transposed and in_float64:
                 in_float64 = in_float64[0], tracing.in_layout_of(*in_float64)
             value = tracing.Value(*pairs[key], in_float64, repeated)
-            deviation = tracing.rule_on_value(self._case, value, self._second_runs, given)
-            if deviation is None:
-                self.needs_more_runs = True
+            ruling = tracing.rule_on_value(self._case, value, self._second_runs, given)
+            if isinstance(ruling, SecondRuns):
+                self.asked = ruling
                 return {}
-            made[key] = deviation._replace(is_transposed=is_transposed)
+            made[key] = ruling._replace(is_transposed=is_transposed)
         return made
 
     def _in_second_runs(self, key: Key) -> tuple[tuple[Node, Node] | None, Node | None]:

@@ -69,7 +69,7 @@ class _TracedRun:
 
     def __init__(self, case: Case, side: int, setup: Setup) -> None:
         self.ask, self.side = Ask(case, setup), side
-        self.seen: Observation
+        self.seen: Observation | None = None
         self.kept: list[Step] | None = None
 
     def keeping(self, steps: Iterator[Any]) -> Iterator[Step]:
@@ -92,26 +92,24 @@ def _follow(
     """
     setup = {**setup, "clock": True}
     plain = [_TracedRun(case, side, setup) for side in (0, 1)]
-    follower = _play(Follower(case, sites, SecondRuns()), [*plain, None, None, None])
-    observations = [run.seen for run in plain]
-    if not (follower.needs_more_runs or follower.partings):
-        return follower, observations, []
-
-    # With other addresses and entropy too, these runs mostly rule out chance as well as rounding.
     wide = [_TracedRun(case, side, {**setup, **float64.SETUP}) for side in (0, 1)]
-    follower = _play(Follower(case, sites, SecondRuns(in_float64=True)), [*plain, *wide, None])
-    second = [run.seen for run in wide]
-    is_void = any(seen.status == "unchecked" for seen in second)
-    if follower.needs_more_runs or is_void or any(s.entropy or s.halves for s in second):
-        repeated = _TracedRun(case, 0, {**setup, "salt": 1})
-        known = SecondRuns(True, True, float64.halves_of(*second))
-        runs = [*plain, *((None, None) if is_void else wide), repeated]
-        follower = _play(Follower(case, sites, known), runs)
-        second.append(repeated.seen)
-    return follower, observations, second
+    repeated = _TracedRun(case, 0, {**setup, "salt": 1})
+    runs = SecondRuns()
+    while True:
+        follower = Follower(case, sites, runs)
+        in_float64 = wide if runs.in_float64 and not runs.is_void else [None, None]
+        _play(follower, [*plain, *in_float64, repeated if runs.repeated else None])
+        needed = tracing.runs_needed(follower.asked, _seen(wide), bool(follower.partings))
+        if needed == runs:
+            return follower, _seen(plain), _seen([*wide, repeated])
+        runs = needed
 
 
-def _play(follower: Follower, runs: Sequence[_TracedRun | None]) -> Follower:
+def _seen(runs: list[_TracedRun]) -> list[Observation]:
+    return [run.seen for run in runs if run.seen]
+
+
+def _play(follower: Follower, runs: Sequence[_TracedRun | None]) -> None:
     """Gives the follower each run's steps: kept ones, or those of a run that starts now."""
     starting = [run for run in runs if run and run.kept is None]
 
@@ -127,4 +125,3 @@ def _play(follower: Follower, runs: Sequence[_TracedRun | None]) -> Follower:
     observations = run_in_step([(run.ask, run.side) for run in starting], tool, follow)
     for run, seen in zip(starting, observations):
         run.seen = seen
-    return follower

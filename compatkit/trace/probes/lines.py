@@ -63,6 +63,8 @@ class _Tracer:
         step: Step = {"site": number}
         if site.kind == "branch":
             value = step["taken"] = bool(value)
+        profiler = sys.getprofile()  # it watches the snippet, and would double the cost of a step
+        sys.setprofile(None)
         try:
             if time.monotonic() > self._deadline:
                 raise Unchecked("tracing ran out of time (raise timeout)")
@@ -72,6 +74,7 @@ class _Tracer:
         except Exception as reason:  # it must not become the snippet's error
             step["stop"], self._has_stopped = str(reason), True
         self._send(step)
+        sys.setprofile(profiler)
         return value
 
     def _send(self, step: Step) -> None:
