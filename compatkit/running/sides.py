@@ -97,8 +97,7 @@ class Side:
             try:
                 worker = workers.take(self._cancel, used=self._warm or is_rerun)
             except Unavailable as reason:
-                for index in todo:
-                    yield index, Observation(self._label, "unavailable", reason=str(reason))
+                yield from ((index, self._unavailable(reason)) for index in todo)
                 return
             attempt = _Attempt(worker, list(itertools.islice(todo, job_size)))
             yield from self._run(attempt, workers, careful)
@@ -213,6 +212,11 @@ class Side:
                     item[1].reason = "corrupted the heap (caught by the checking allocator)"
                 yield item
         yield index, rerun
+
+    def _unavailable(self, reason: Unavailable) -> Observation:
+        return Observation(
+            self._label, "unavailable", reason=str(reason), lacks_gpu=reason.lacks_gpu
+        )
 
     def _observation(self, worker: Worker, report: Report) -> Observation:
         """Completes a report with what the worker said of itself in its hello."""

@@ -16,6 +16,7 @@ import compatkit as ck
 from compatkit.core.observation import Observation
 from compatkit.judge.diff import at_first_sight
 from compatkit.preparing.make import make_case
+from compatkit.running.pool import source
 from compatkit.running.runner import run, run_many, run_warm
 from compatkit.running.workers import Worker, ending
 
@@ -152,7 +153,8 @@ def test_an_overrun_shows_wherever_it_is_in_a_batch():
 def spawning(monkeypatch):
     monkeypatch.setenv("COMPATKIT_START", "spawn")
     yield
-    ck.shutdown()
+    for name in ("torch", "paddle", "numpy"):  # the fork servers stay, as they take seconds to load
+        source(ck.Target(name)).close()
 
 
 def test_without_fork_a_worker_is_reused_until_a_case_changes_it(spawning, tmp_path, monkeypatch):
@@ -233,13 +235,21 @@ def test_threads():
         assert list(pool.map(work, range(24))) == list(range(24))
 
 
-def test_the_next_call_works_after_every_worker_is_killed():
-    ck.compare("1")
-    for child in psutil.Process().children(recursive=True):
+def test_the_next_call_works_after_a_server_and_its_workers_are_killed():
+    code, targets = "import os\nos.getppid()", ["numpy", "numpy"]
+    server = psutil.Process(ck.compare(code, targets)[0].value)
+    for process in (*server.children(), server):
         with contextlib.suppress(psutil.NoSuchProcess):
-            if "boot.py" in " ".join(child.cmdline()):
-                child.kill()
-    ck.compare(FAULT).expect("value")
+            process.kill()
+    assert ck.compare(code, targets).expect("same")[0].value != server.pid
+
+
+def test_a_module_of_the_users_shadows_a_loaded_one_for_each_case(tmp_path, monkeypatch):
+    (tmp_path / "platform.py").write_text("MINE = 1")
+    monkeypatch.chdir(tmp_path)
+    codes = ["1", "import platform\nplatform.MINE"] * 2
+    results = ck.compare_many(codes, ["numpy", "numpy"])
+    assert [result[0].value for result in results] == [1] * 4
 
 
 def test_the_snippet_runs_in_the_callers_folder(tmp_path, monkeypatch):
@@ -287,13 +297,26 @@ def test_no_work_goes_on_after_a_kill_or_an_interrupt(tmp_path, method, how):
         wait_until(lambda: not any(map(alive, everyone)))
 
 
-def test_the_spawn_path_that_macos_and_windows_take(monkeypatch):
-    monkeypatch.setenv("COMPATKIT_START", "spawn")
-    codes = [FAULT, "import os\nos.getppid()"]
-    results = ck.compare_many([*codes, "1"], paddle=[None, None, "import os\nos.abort()"])
-    assert [result.aspects for result in results] == [["value"], [], ["crash"]]
-    assert results[1]["paddle"].value == os.getpid()
-    ck.shutdown()
+def test_the_spawn_path_that_macos_and_windows_take(spawning):
+    fault, parent = ck.compare_many([FAULT, "import os\nos.getppid()"])
+    assert (fault.aspects, parent.aspects, parent["paddle"].value) == (["value"], [], os.getpid())
+    # A crash costs several new workers, so it is NumPy's that have it.
+    sides = ["1", "2", "import os\nos.abort()"]
+    results = ck.compare_many(["1", "2", "3"], ["torch", "numpy"], numpy=sides)
+    assert [result.aspects for result in results] == [[], [], ["crash"]]
+
+
+def test_shutdown_ends_every_worker_and_the_next_call_starts_more():
+    script = (
+        "import compatkit as ck\n"
+        "for _ in range(2):\n"
+        "    print(ck.compare('import os\\nos.getppid()', ['numpy'] * 2)[0].value, flush=True)\n"
+        "    ck.shutdown(), input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as parent:
+        server = int(parent.stdout.readline())
+        wait_until(lambda: not psutil.pid_exists(server))
+        assert int(parent.communicate(b"\n\n")[0]) != server
 
 
 def test_an_interpreter_that_is_not_there():

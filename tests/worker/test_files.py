@@ -321,8 +321,9 @@ def test_record_and_check_keep_a_notebooks_files_only_if_asked(project, is_enfor
     stored = nbformat.read("saves.ipynb", 4).cells
     assert [cell.outputs[0].data["text/plain"] for cell in stored[:2]] == [f"'{project}'", "[2]"]
     assert (project / "plain.npy").read_text() == "mine"
-    assert main(["check", "--keep-files", "saves.ipynb"]) == 0
-    assert np.load("plain.npy").tolist() == [2]
+    if not is_enforced:  # once is enough, as nothing is enforced when files are kept
+        assert main(["check", "--keep-files", "saves.ipynb"]) == 0
+        assert np.load("plain.npy").tolist() == [2]
 
 
 def test_a_notebooks_shell_commands_change_no_file(project, is_enforced):
@@ -384,7 +385,17 @@ def test_a_command_that_is_not_found_may_have_missed_a_private_file(project, req
     require(landlock.version(), "this kernel has no Landlock")
     step = "open(path, 'w').write(f'echo {y}'), os.chmod(path, 0o700), os.system(path)"
     result = ck.compare(saving(f"{step}\nos.remove(path)", project / "tool", FAULT))
-    assert "what `tool` did" in str(result.expect("inconclusive"))
+    assert "`tool`" in str(result.expect("inconclusive"))
+
+
+def test_a_refused_command_is_a_doubt_on_one_side_and_before_an_error(project, is_enforced):
+    before = contents(project)
+    command = f"import os\nos.system('echo 1 > {project}/shell.txt')\n"
+    codes = ["torch.ones(1) + 1", command + "torch.ones(2) + torch.ones(3)"]
+    for result in ck.compare_many(codes, paddle=[command + "paddle.ones(1) + 1", None]):
+        assert ("`echo`" if is_enforced else "starts a program") in str(result)
+        result.expect("inconclusive")
+    assert contents(project) == before
 
 
 @pytest.mark.parametrize(
@@ -441,12 +452,12 @@ def test_an_audited_program_that_crashes_leaves_its_caller_alive():
     assert "aborted" in str(found)
 
 
-@pytest.mark.parametrize("command", ["compare", "audit"])
+@pytest.mark.parametrize("command", ["compare -t numpy,numpy", "audit"])
 def test_a_killed_command_leaves_no_private_copy(command, tmp_path):
     (temporary := tmp_path / "temp").mkdir()
     Path("slow.py").write_text("import time\nopen('model.pt', 'a').write('!')\ntime.sleep(99)")
     env = {**os.environ, "TMPDIR": str(temporary)}
-    words = [sys.executable, "-m", "compatkit", command, "--timeout", "99", "slow.py"]
+    words = [sys.executable, "-m", "compatkit", *command.split(), "--timeout", "99", "slow.py"]
     with subprocess.Popen(words, env=env, start_new_session=True) as process:
         wait_until(lambda: list(temporary.rglob("model.pt")))
         os.killpg(process.pid, signal.SIGKILL)
