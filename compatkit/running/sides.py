@@ -19,7 +19,7 @@ from ..core.messages import Json, Report, Request, Step
 from ..core.observation import Observation
 from ..core.targets import labels
 from ..core.wire import Checks
-from ..judge.fairness import Ask
+from ..judge.reruns import Ask
 from ..preparing.inputs import needed_by
 from .pool import Source, source
 from .workers import Unavailable, Worker

@@ -22,7 +22,6 @@ from .values import Encoder
 _MAX_TEXT = 2_000_000
 _PIECE_BYTES = 2**24
 _STATES_KEPT = 20
-_DOUBTFUL = "possible use of files outside the private folder"
 _PYPLOT = "matplotlib._pylab_helpers"
 _BUFFERS = re.compile(r"(?<!\w)_(mean|var)(?:iance)?$")
 """Paddle's names for BatchNorm's running statistics."""
@@ -95,14 +94,12 @@ class Saved:
         return (stamps, drawn) if stamps or drawn else None
 
     def read(self) -> dict[str, Node]:
-        """Returns a node for each file that the run changed, each doubtful program and figure."""
+        """Returns a node for each file that the run changed, and for each open figure."""
         if not TREE.check_used() and _PYPLOT not in sys.modules:
             return {}
         found = {name: self._file(path) for name, path in FILES.written().items()}
         for name in FILES.deleted():
             found[name] = {"kind": "deleted", "value": "deleted"}
-        for program in FILES.doubtful_programs():
-            found[f"what `{program}` did"] = {"kind": "opaque", "value": _DOUBTFUL}
         for number, figure in enumerate(_figures(), 1):
             found[f"figure {number}"] = _picture(figure)
         return found

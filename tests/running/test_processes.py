@@ -168,9 +168,8 @@ def test_without_fork_a_worker_is_reused_until_a_case_changes_it(spawning, tmp_p
         (tmp_path / "edited.py").write_text(f"VALUE = {value}")
         assert observed("import edited\nedited.VALUE").value == value
     assert observed("import os\nos.getpid()").value == first
-    for leak in (LEAKS[0], LEAKS[6], LEAKS[12]):
-        observed(leak)
-        assert observed(PROBE) == clean
+    observed(LEAKS[6])  # one is enough, as the same check meets them all in a warm run above
+    assert observed(PROBE) == clean
 
 
 def test_a_batch_of_imports_shares_a_worker():

@@ -83,10 +83,6 @@ def install() -> None:
     FOR_LIFE.wrap(ctypes.CDLL, "__init__", redirected(_loading, 1, "name"))
 
 
-def redirect(name: str, module: types.ModuleType) -> None:
-    """Does nothing, as a framework is redirected when it is imported."""
-
-
 def _redirect(name: str, module: types.ModuleType) -> None:
     """Wraps the module's functions that take a path."""
     for dotted, lead, position, keyword in _PATH_ARGUMENTS.get(name, ()):
