@@ -49,7 +49,6 @@ class Hello(TypedDict, total=False):
     version: str
     python: str
     numpy: str
-    gpu_build: bool
     unavailable: str
     """Why it could not load. It then has no `pid`."""
     lacks_gpu: bool

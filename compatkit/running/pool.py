@@ -13,7 +13,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from ..core.errors import UsageError
 from ..core.targets import Target
@@ -28,11 +28,11 @@ _GPU_IDLE_SECONDS = 60
 class Source:
     """Hands out clean workers for one target, and keeps the next one ready."""
 
-    def __init__(self, target: Target, checks_heap: bool, forks: bool) -> None:
-        self._target, self._checks_heap = target, checks_heap
+    def __init__(self, target: Target, forks: bool) -> None:
+        self._target = target
         self.reuses = not forks
         """Whether a used worker serves for any job, as a new one would take seconds."""
-        self.why_no_gpu = ""
+        self._why_no_gpu = ""
         self._lock = threading.RLock()
         self._server: ForkServer | None = None
         self._spare: Worker | None = None
@@ -43,20 +43,20 @@ class Source:
     def prepare(self) -> None:
         """Starts loading, without waiting, so that several frameworks load at once."""
         with self._lock, contextlib.suppress(Unavailable):
-            if not (self._spare or self.why_no_gpu or (self._used and self._target.on_gpu)):
+            if not (self._spare or self._why_no_gpu or (self._used and self._target.on_gpu)):
                 self._spare = self._start()
 
     def _start(self) -> Worker:
         if self.reuses:
-            return spawn_for(self._target, self._checks_heap, guard())
-        self._server = self._server or ForkServer(self._target, self._checks_heap, guard())
+            return spawn_for(self._target, guard())
+        self._server = self._server or ForkServer(self._target, guard())
         return self._server.fork()
 
     def take(self, cancel: threading.Event | None = None, used: bool = False) -> Worker:
         """Returns a clean worker, or raises Unavailable. With `used`, it need not be a new one."""
         with self._lock:
-            if self.why_no_gpu:
-                raise Unavailable(self.why_no_gpu, lacks_gpu=True)
+            if self._why_no_gpu:
+                raise Unavailable(self._why_no_gpu, lacks_gpu=True)
             if not (used or self.reuses):
                 self.forget_used()
             try:
@@ -67,7 +67,7 @@ class Source:
                 if has_lost_server:  # it had loaded, so it has been killed since
                     return self.take(cancel)
                 if reason.lacks_gpu:  # the one reason that trying again cannot mend
-                    self.why_no_gpu = str(reason)
+                    self._why_no_gpu = str(reason)
                 raise
 
     def _take_used(self) -> Worker | None:
@@ -113,10 +113,6 @@ class Source:
             while self._used:
                 self._used.pop().close()
 
-    def is_cpu_build(self) -> bool:
-        """Whether the framework has been loaded, and has no support for a GPU."""
-        return bool(self._server and self._server.process.hello.get("gpu_build") is False)
-
     def close(self) -> None:
         """Ends the server and all idle workers."""
         with self._lock:
@@ -133,17 +129,6 @@ class _Closable(Protocol):
 
 
 _Kept = TypeVar("_Kept", bound=_Closable)
-
-
-class _Kind(NamedTuple):
-    """What the workers of one source have in common."""
-
-    framework: str
-    python: str | None
-    route: str = ""
-    device: str = "cpu"
-    checks_heap: bool = False
-    forks: bool = True
 
 
 class _Pool:
@@ -166,22 +151,11 @@ def keep(key: Hashable, make: Callable[[], _Kept]) -> _Kept:
         return cast(_Kept, _pool.kept[key])
 
 
-def source(target: Target, checks_heap: bool = False) -> Source:
-    """Returns the source of a target's workers.
-
-    With `checks_heap` they run under glibc's checking allocator, which aborts on an overrun.
-    """
+def source(target: Target) -> Source:
+    """Returns the source of a target's workers."""
     forks = _may_fork() and not target.on_gpu
-
-    def make() -> Source:
-        made = Source(target, checks_heap, forks)
-        on_cpu = _pool.kept.get(_Kind(target.framework, target.python))
-        if target.on_gpu and on_cpu and on_cpu.is_cpu_build():  # this saves loading it again
-            made.why_no_gpu = f"no GPU: this {target.framework} is a CPU build"
-        return made
-
-    kind = _Kind(target.framework, target.python, target.route, target.device, checks_heap, forks)
-    return keep(kind, make)
+    key = target.framework, target.python, target.route, target.device, forks
+    return keep(key, lambda: Source(target, forks))
 
 
 def _may_fork() -> bool:

@@ -21,7 +21,7 @@ from ..core.targets import labels
 from ..core.wire import Checks
 from ..judge.reruns import Ask
 from ..preparing.inputs import needed_by
-from .pool import Source, source
+from .pool import source
 from .workers import Unavailable, Worker
 
 Tool = Callable[[Case, int], Json]
@@ -82,41 +82,39 @@ class Side:
         self._source = source(self._target)
         self._source.prepare()
 
-    def observe(
-        self, indices: Sequence[int], checks_heap: bool = False, careful: bool = False
-    ) -> Generator[Item]:
+    def observe(self, indices: Sequence[int], careful: bool = False) -> Generator[Item]:
         """Yields None once work is under way, then each run's observation.
 
         A run may be yielded again, if it later turns out that its process was not as it should be.
         `careful` workers check their state after each case.
         """
         todo, job_size, kills = deque(indices), len(indices), 0
-        workers = source(self._target, checks_heap)
         while todo:
             is_rerun = bool(self._asks[todo[0]].setup)
             try:
-                worker = workers.take(self._cancel, used=self._warm or is_rerun)
+                worker = self._source.take(self._cancel, used=self._warm or is_rerun)
             except Unavailable as reason:
                 yield from ((index, self._unavailable(reason)) for index in todo)
                 return
             attempt = _Attempt(worker, list(itertools.islice(todo, job_size)))
-            yield from self._run(attempt, workers, careful)
+            yield from self._run(attempt, careful)
             for _ in attempt.done:
                 todo.popleft()
             if attempt.untrusted:
-                yield from self.observe(attempt.untrusted, checks_heap, careful=True)
+                yield from self.observe(attempt.untrusted, careful=True)
             if attempt.death:
                 kills += worker.was_killed
                 if worker.was_killed and kills < _ATTEMPTS:
                     continue
-                if attempt.followed_others:
-                    yield from self._blame(attempt.done, todo.popleft(), checks_heap)
+                if attempt.followed_others:  # they may be to blame, so it gets a new worker
+                    self._source.forget_used()
+                    yield from self.observe([todo.popleft()])
                 else:
                     yield todo.popleft(), attempt.death
             # A long job is not sent again and again to workers that soon end.
             job_size = max(_SHORTEST_JOB, 4 * len(attempt.done))
 
-    def _run(self, attempt: _Attempt, workers: Source, careful: bool) -> Iterator[Item]:
+    def _run(self, attempt: _Attempt, careful: bool) -> Iterator[Item]:
         """Sends the job, yields what comes of it, and gives the worker back."""
         worker, done = attempt.worker, attempt.done
         try:
@@ -127,7 +125,7 @@ class Side:
             attempt.untrusted = done[len(done) - worker.suspects + 1 :]
             attempt.followed_others = bool(done) or worker.jobs > 1
         finally:
-            workers.give_back(worker)
+            self._source.give_back(worker)
 
     def _checks(self, cases: int, careful: bool) -> Checks:
         if careful:
@@ -197,21 +195,6 @@ class Side:
         if len(attempt.done) < len(attempt.sent):
             report: Report = {"status": status, "reason": reason, "log": log}
             attempt.death = self._observation(attempt.worker, report)
-
-    def _blame(self, before: Sequence[int], index: int, checks_heap: bool) -> Iterator[Item]:
-        """Reruns a case that died in a used worker. If it lives, seeks the culprit before it."""
-        source(self._target, checks_heap).forget_used()
-        for item in self.observe([index], checks_heap):
-            if isinstance(item, tuple):
-                rerun = item[1]
-            else:
-                yield item
-        if rerun.status not in ("crash", "hang") and not checks_heap and not self._target.on_gpu:
-            for item in self.observe(before, checks_heap=True):
-                if isinstance(item, tuple) and item[1].status == "crash":
-                    item[1].reason = "corrupted the heap (caught by the checking allocator)"
-                yield item
-        yield index, rerun
 
     def _unavailable(self, reason: Unavailable) -> Observation:
         return Observation(

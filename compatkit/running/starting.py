@@ -50,7 +50,7 @@ def spawn(
     )
 
 
-def spawn_for(target: Target, checks_heap: bool, guard: Guard, *control: int) -> Worker:
+def spawn_for(target: Target, guard: Guard, *control: int) -> Worker:
     """Starts a worker for a target's cases. Given a `control` socket, it is a server instead."""
     environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "GLOG_minloglevel": "2"}
     if control:  # a heap in huge pages forks in half the time
@@ -61,7 +61,7 @@ def spawn_for(target: Target, checks_heap: bool, guard: Guard, *control: int) ->
     else:
         environment["CUDA_VISIBLE_DEVICES"] = ""
         # Some of Paddle's kernels write out of bounds, which otherwise shows only by luck.
-        if sys.platform == "linux" and (checks_heap or target.framework == "paddle"):
+        if sys.platform == "linux" and target.framework == "paddle":
             environment["LD_PRELOAD"] = "libc_malloc_debug.so.0"
             environment["GLIBC_TUNABLES"] = f"glibc.malloc.check=3:{_HUGE_PAGES}"
     arguments = "cases", target.framework, target.route, target.device, _memory_limit(), *control
@@ -82,14 +82,14 @@ def _memory_limit() -> int:
 class ForkServer:
     """A process that has loaded a framework, and forks workers. See `worker/forking.py`."""
 
-    def __init__(self, target: Target, checks_heap: bool, guard: Guard) -> None:
+    def __init__(self, target: Target, guard: Guard) -> None:
         self._guard, self._lock = guard, threading.Lock()
         self._unreaped: list[int] = []
         """Killed children. They are reaped after the next fork, which must not wait for them."""
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.callback(self._control.close)
-            self.process = spawn_for(target, checks_heap, guard, theirs.fileno())
+            self.process = spawn_for(target, guard, theirs.fileno())
             on_failure.pop_all()
 
     def fork(self) -> Worker:

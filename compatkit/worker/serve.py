@@ -66,7 +66,6 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
         numpy=np.__version__,
         version=str(instruments.adapter.lib.__version__),
         python=platform.python_version(),
-        gpu_build=instruments.adapter.has_gpu_build(),
     )
     caches.look_up()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
