@@ -130,11 +130,9 @@ def _reruns_from(wide: Pair) -> Reruns:
 
 def _needs_float32(trees: TreeDiff, reruns: Reruns, focus: Sequence[int]) -> bool:
     """Whether there is a tiny gap in a value that was in float64 from the start."""
-    return any(
-        rounding.weigh(trees.pairs[path], reruns.float64.get(path), True, focus).kind == "unchanged"
-        for path, differences in find_gaps(trees).items()
-        if not differences
-    )
+    paths = (path for path, differences in find_gaps(trees).items() if not differences)
+    values = (rounding.measure(trees.pairs[p], reruns.float64.get(p), True, focus) for p in paths)
+    return any(map(rounding.was_float64_already, values))
 
 
 def rule_by_reruns(
@@ -144,28 +142,22 @@ def rule_by_reruns(
     if not (gaps := find_gaps(trees)):
         return []
     ours, theirs = reruns.halves
-    setting = rounding.Setting(
-        rounding.noise_of(case.inputs),
-        rounding.scale_of(trees.pairs.values()),
-        bool(ours),
-        not trees.same_code and ours != theirs,
-        rounding.drift_of(trees.pairs, reruns.float64),
+    context = rounding.Context(
+        input_noise=rounding.input_noise(case.inputs),
+        error_of_single_numbers=rounding.error_of_single_numbers(trees.pairs, reruns.float64),
+        casts_to_half=bool(ours),
+        port_has_other_halves=not trees.same_code and ours != theirs,
     )
     ruled = []
     for path, differences in gaps.items():
-        first, within = trees.pairs[path], not differences
-        kind, size, steady = rounding.weigh(first, reruns.float64.get(path), within, focus, setting)
-        vanishes_in = "float64"
-        if kind == "unchanged" and within:
-            kind = rounding.weigh_double(first, (reruns.float32 or {}).get(path), focus)
-            vanishes_in = "exact arithmetic"
-        verdict, reason = {
-            "rounding": ("same", "rounding"),
-            "noise": ("inconclusive", "noise"),
-            "unsure": ("inconclusive", "no-float64"),
-            "precision": ("differs", "precision"),
-            "unknown": ("differs", "no-second-opinion" if size <= rounding.LARGEST else ""),
-        }.get(kind, ("differs", "small-but-real" if within else ""))
-        steady = steady and reruns.is_repeatable
-        ruled.append(Gap(path, differences, verdict, reason, size, vanishes_in, steady))
+        plain = trees.pairs[path]
+        value = rounding.measure(plain, reruns.float64.get(path), not differences, focus)
+        if value.is_within_tolerance and rounding.was_float64_already(value):
+            narrow = (reruns.float32 or {}).get(path)
+            ruling, vanishes_in = rounding.rule_by_float32(plain, narrow, focus), "exact arithmetic"
+        else:
+            ruling, vanishes_in = rounding.rule(value, context), "float64"
+        size = value.share_off if value.is_integer else value.size
+        is_steady = reruns.is_repeatable and rounding.is_steady(value)
+        ruled.append(Gap(path, differences, *ruling, size, vanishes_in, is_steady))
     return ruled

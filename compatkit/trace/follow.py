@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..core import paths
 from ..core.case import Case
 from ..core.messages import Node
 from ..core.tensors import comparable
@@ -273,4 +274,4 @@ def _name(key: Key, node: Node) -> str:
     depth, variable, member = key
     if depth != WEIGHTS:
         return variable + member
-    return f"grad of {node['label']}" if member == GRAD else node["label"]
+    return paths.of_gradient(node["label"]) if member == GRAD else node["label"]
