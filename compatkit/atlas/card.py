@@ -15,7 +15,7 @@ from ..knowledge.findings import DTYPES, dtypes_of
 from ..knowledge.lookup import spelt
 from ..knowledge.shipped import Name
 from ..views import blocks as b
-from ..views import listing, wording
+from ..views import headline, wording
 from ..views.report import Report
 from .report import and_more, call_of, dtype_names, finding_fold
 from .table import Summary
@@ -181,7 +181,7 @@ class Card(Report):
         causes = self._by_cause()
         for (at, finding), *rest in causes[:_MAX_CAUSES_IN_TEXT]:
             labels = finding.labels
-            badge = b.Badge(listing.kind(finding), labels["finding"])
+            badge = b.Badge(headline.kind(finding), labels["finding"])
             more = f", and {len(rest)} more like it" if rest else ""
             inside = [b.Sentence(labels["cause"]), b.Sentence(call_of(finding), "example")]
             if "instead" in labels:
@@ -214,8 +214,3 @@ class Card(Report):
         yield b.Gap()
         yield b.Sentence(self._what_was_tried())
         yield from self._see_also(link)
-
-    def html(self, link: Callable[[str], str]) -> str:
-        from ..views.html import to_html
-
-        return to_html(self.blocks(link))

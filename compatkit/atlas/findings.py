@@ -148,7 +148,3 @@ def known(op: Any = None) -> Findings:
         return _of_one(op)
     given = listed(op, "the list of ops")
     return _of_one(given[0]) if len(given) == 1 else _of_several(given)
-
-
-def page(results: Any = None) -> str:
-    return str((known() if results is None else results).to_html())

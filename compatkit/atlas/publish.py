@@ -74,7 +74,7 @@ def plain_cause(finding: Record, names: dict[str, Name]) -> str | None:
 
 
 def _defaults(api: str, ours: list[str], theirs: list[str]) -> Iterator[str]:
-    """A default of None in Paddle stands for whatever is usual, so it says nothing."""
+    """A sentence for each default that differs. Paddle's None says nothing, so it never does."""
     has = {name: text for name, _, text in (each.partition("=") for each in theirs)}
     for name, _, default in (each.partition("=") for each in ours):
         other = renames.counterpart(api, name, list(has))
@@ -88,7 +88,7 @@ def _defaults(api: str, ours: list[str], theirs: list[str]) -> Iterator[str]:
 
 
 def _add_rejected(names: dict[str, Name]) -> None:
-    """Samples give most arguments by position, and leave rare ones out."""
+    """Notes the keywords that Paddle rejects. Samples miss them, as they mostly go by position."""
 
     def keywords(parameters: list[str] | None) -> list[str]:
         found = (each.partition("=")[0] for each in parameters or ())
@@ -106,6 +106,7 @@ def _add_rejected(names: dict[str, Name]) -> None:
 
 
 def _names(about: dict[str, Any]) -> dict[str, Any]:
+    """Every public API of torch, with Paddle's name for it and both signatures."""
     measured = {api: op for op, summary in about["ops"].items() for api in summary["apis"]}
     measured |= {op: op for op in about["ops"] if op in measured}
     listed = renames.read_names(Target("torch"), scopes=[*SCOPES], names=[*measured, *about["ops"]])
@@ -117,8 +118,8 @@ def _names(about: dict[str, Any]) -> dict[str, Any]:
         own, theirs = ours.get(api), paddle.signatures.get(other or "")
         defaults = list(_defaults(api, own or [], theirs or []))
         names[api] = Name(paddle=other, signatures=[own, theirs], defaults=defaults)
-        twin = api.removeprefix("Tensor.")
-        if op := measured.get(api) or next((e for e in (api, twin) if e in about["ops"]), None):
+        namesakes = (each for each in (api, api.removeprefix("Tensor.")) if each in about["ops"])
+        if op := measured.get(api) or next(namesakes, None):
             names[api]["op"] = op
     for api, near in paddle.built_on(n for n in names if not names[n]["paddle"]).items():
         names[api]["near"] = near
@@ -173,13 +174,19 @@ def _add_what_takes_runs(
 
 
 def _fixed(lines: list[dict[str, Any]]) -> list[dict[str, str]]:
-    """A port must match a second time, as it may have matched stray memory once."""
-    ports = (fix(Record.from_dict(each)) for each in lines)
-    ports = (p if p and run(p.proof.case).verdict == "same" else None for p in ports)
-    return [{"paddle": port.code, "instead": port.changed} if port else {} for port in ports]
+    """For each finding, the labels that hold its port. They are empty if there is none."""
+    labels: list[dict[str, str]] = []
+    for line in lines:
+        port = fix(Record.from_dict(line))
+        if port and run(port.proof.case).verdict == "same":  # it may have matched stray memory once
+            labels.append({"paddle": port.code, "instead": port.changed})
+        else:
+            labels.append({})
+    return labels
 
 
 def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
+    """Writes the shipped file from these files of findings."""
     about: dict[str, Any] = {"ops": {}}
     by_op: dict[str, list[Record]] = {}
     remade: set[str] = set()

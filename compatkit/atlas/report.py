@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..core.record import Record
 from ..knowledge.findings import DTYPES, dtypes_of
 from ..views import blocks as b
-from ..views import listing, table_page, wording
+from ..views import headline, table_page, wording
 from ..views.picture import picture
 from .table import STATES, Row, Table
 
@@ -75,7 +75,7 @@ def finding_fold(
     cause = finding.labels.get("cause", "") if with_cause else ""
     title: list[b.Text] = [
         prefix,
-        b.Badge(listing.kind(finding), finding.labels["finding"]),
+        b.Badge(headline.kind(finding), finding.labels["finding"]),
         b.Span(f" {dtype_names(finding)} ", "faint"),
         b.Span(cause, "prose") if cause else b.Span(call_of(finding), "code"),
     ]
@@ -102,7 +102,7 @@ def _grid(table: Table) -> b.Table:
 def _finding_lines(table: Table) -> Iterator[b.Block]:
     for at, each in enumerate(table.findings[:_MAX_FINDINGS]):
         op = f"{each.labels['op']}: " if len(table.rows) > 1 else ""
-        badge = b.Badge(listing.kind(each), op + each.labels["finding"])
+        badge = b.Badge(headline.kind(each), op + each.labels["finding"])
         yield b.Sentence([f"[{at}] ", badge, f" ({dtype_names(each)})"])
         yield b.Code(call_of(each), indent=6)
     yield from and_more(len(table.findings), _MAX_FINDINGS, "finding")

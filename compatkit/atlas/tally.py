@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from ..core.record import Record
-from ..views import listing
+from ..views import headline
 from .probes.messages import Entry
 from .table import Summary
 
 
 def _outcome(record: Record) -> str:
     """A kind of verdict, or "both raise"."""
-    kind = listing.kind(record)
+    kind = headline.kind(record)
     if kind == "same" and record.observations[0].error:
         return "both raise"
     if kind == "differs" and not record.silent:  # the backward pass fails

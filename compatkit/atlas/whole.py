@@ -30,7 +30,7 @@ max(os.path.getmtime(path) for path in paths if not path.endswith(".pyc"))"""
 
 
 def _check_not_stale(path: PathLike | None, plan: Plan) -> None:
-    """A framework that is built from source changes without a new version number."""
+    """Refuses to resume a file that is older than a framework, whose version a rebuild keeps."""
     if path is None or not (file := Path(path).expanduser()).is_file() or not file.stat().st_size:
         return
     for target in plan.template.targets:

@@ -11,7 +11,7 @@ import ipywidgets
 from ..core.record import Record
 from ..fix.widget import CaseView
 from ..knowledge.findings import DTYPES
-from ..views import listing
+from ..views import headline
 from ..views.blocks import GLYPHS, LEGEND, Badge, Block, Sentence, Span
 from ..views.html import to_html
 from ..views.markup import COLOURS
@@ -108,7 +108,7 @@ class AtlasView(Panel):
         """Lists the findings to choose from, and shows the first."""
         self._sentence, self._offered = sentence, findings
         self.findings.options = [
-            (str(Badge(listing.kind(each), each.labels["finding"])), at)
+            (str(Badge(headline.kind(each), each.labels["finding"])), at)
             for at, each in enumerate(findings)
         ]
         self.findings.index = 0 if findings else None

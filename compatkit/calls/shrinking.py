@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.inputs import as_array
 from ..core.messages import InputNode, Inputs
 from ..core.tensors import to_array, widen
 from ..core.wire import is_inexact
 from ..views.source import PERIOD
-from ..worker.inputs import as_array
 from .operand import Operand
 
 Cut = tuple[int | None, int | None, int | None]
@@ -62,7 +62,7 @@ def _telling_elements(node: InputNode, storages: list[bytes]) -> np.ndarray:
     raw = as_array(node, storages).reshape(-1)
     if not raw.size:
         return raw
-    flat = to_array({"dtype": node["dtype"], "shape": [raw.size], "data": raw.tobytes()})
+    flat = to_array({**node, "shape": [raw.size], "data": raw.tobytes()})
     values = widen(flat).real
     is_nan = values != values
     numbers = np.where(is_nan, 0, values)

@@ -30,7 +30,7 @@ from ..core.targets import DEFAULT, Targets
 from ..preparing.make import make_case
 from ..running.runner import run, stream
 from ..views import wording
-from ..views.picture import headline
+from ..views.headline import headline
 from ..views.progress import progress
 from .axes import MAX_CASES, bind, check_used, split_keywords
 from .found import Found, say_none
@@ -93,16 +93,21 @@ def _elements(values: Values) -> int:
 
 
 class _Search:
+    """One search: its examples, their records, and the time that hangs and crashes have cost."""
+
     def __init__(self, base: Case, aspects: list[str]) -> None:
         self.base, self.aspects = base, aspects
         self.examples: dict[str, Values] = {}
         self.records: dict[str, Record] = {}
         self.fresh: set[str] = set()
+        """The keys of the records that come from a fresh process."""
         self.built: dict[str, Record] = {}
+        """The records of the cases that only build inputs."""
         self.lost = 0.0
         self.gave_up = False
 
     def collect(self, values: Values) -> bool:
+        """Notes an example, and tells Hypothesis to go on."""
         self.examples.setdefault(_key(bind(self.base, values)), values)
         return False
 
@@ -202,6 +207,7 @@ class _Search:
 
 
 def _checked(record: Record) -> bool:
+    """Whether the values of all sides were compared."""
     returned = all(seen.status == "returned" for seen in record.observations)
     doubted = any(outcome.doubts for outcome in record.outcomes)
     return returned and not doubted and "shape" not in record.aspects

@@ -20,6 +20,8 @@ _SHORT_DOCSTRING = re.compile(r'(.*:)\n    """(.*)"""\n+(?=    )')
 
 @dataclass(frozen=True)
 class Remedy:
+    """One way to mend some APIs, with the reason that a port gives for it."""
+
     name: str
     """A definition of the catalogue, a dotted name in Paddle, or a spelling's name."""
     apis: tuple[str, ...]
@@ -95,6 +97,8 @@ def _as_emitted(source: str) -> tuple[str, list[str]]:
 
 @dataclass
 class Catalogue:
+    """Every remedy, and the source of the helpers that a port may copy."""
+
     remedies: list[Remedy]
     definitions: dict[str, str]
     """Each top-level name's source."""

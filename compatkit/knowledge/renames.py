@@ -156,6 +156,8 @@ def counterpart(api: str, keyword: str, parameters: list[str]) -> str | None:
 
 
 class Renames:
+    """Paddle's names and keywords for torch's, checked against one installed Paddle."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
         self._asked: set[str] = set()

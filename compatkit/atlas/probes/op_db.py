@@ -280,7 +280,8 @@ def _other_spellings_of(
             itertools.islice(_distinct(entry, inputs, dtype, alias), most)
         ):
             made = [written.sample(at < _VARIED_ALIASES, grad), *written.in_other_forms(alias)]
-            yield from ({**each, "alias": alias} for each in made)
+            for each in made:
+                yield {**each, "alias": alias}
 
 
 def other_spellings(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:

@@ -1,1 +1,0 @@
-from ..knowledge.lookup import spelt as spelt

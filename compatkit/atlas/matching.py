@@ -1,1 +1,0 @@
-from ..knowledge.matching import possible_cause as possible_cause

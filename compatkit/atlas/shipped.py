@@ -1,1 +1,0 @@
-from ..knowledge.shipped import names as names

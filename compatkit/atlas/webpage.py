@@ -1,1 +1,0 @@
-from ..views.table_page import SPELLINGS as SPELLINGS
