@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import re
 import sys
@@ -18,7 +17,6 @@ from ..knowledge.findings import DTYPES
 from ..preparing.make import make_case
 from ..running.functions import Died, call
 from ..running.workers import Unavailable
-from ..views import wording
 from .probes.messages import Catalog, Entry, Samples
 from .samples import Sample
 from .written import written
@@ -80,11 +78,6 @@ def listed(names: Names, what: str) -> list[Any]:
     return found
 
 
-def _suggest(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(dict.fromkeys(known)), 4)
-    return f" Did you mean {wording.join(map(repr, close), last='or')}?" if close else ""
-
-
 def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
     """op_db's names for what people write: "narrow", "F.relu", "torch.clip", "conv1d"."""
     if names is None:
@@ -101,10 +94,8 @@ def find_ops(names: Names, ops: Mapping[str, Entry]) -> list[str]:
             or [op for op in [shipped.op_of(lookup.find(given) or "")] if op in ops]
         )
         if not matches:
-            spellings = [
-                each for op in ops for each in (op.rpartition(".")[2], *ops[op]["aliases"])
-            ]
-            hint = _suggest(name.rpartition(".")[2], spellings)
+            aliases = (alias for entry in ops.values() for alias in entry["aliases"])
+            hint = lookup.did_you_mean(name, [*ops, *aliases])
             raise UsageError(f"torch's op_db has no op {given!r}.{hint}")
         found += matches
     return list(dict.fromkeys(found))
@@ -116,7 +107,7 @@ def _find_dtypes(names: Names) -> tuple[str, ...]:
     wanted = [_PREFIX.sub("", str(name).strip()) for name in listed(names, "the list of dtypes")]
     for name in wanted:
         if name not in DTYPES:
-            hint = _suggest(name, DTYPES) or f" There are: {', '.join(DTYPES)}."
+            hint = lookup.did_you_mean(name, DTYPES) or f" There are: {', '.join(DTYPES)}."
             raise UsageError(f"unknown dtype {name!r}.{hint}")
     return tuple(name for name in DTYPES if name in wanted)
 

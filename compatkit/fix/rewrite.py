@@ -36,6 +36,8 @@ _PARENTHESES = {"lpar": [cst.LeftParen()], "rpar": [cst.RightParen()]}
 
 
 class Ported(NamedTuple):
+    """The port of one file."""
+
     code: str
     body: str
     """Without the opening imports and the helpers."""

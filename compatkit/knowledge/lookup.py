@@ -32,6 +32,7 @@ _VARIABLE = re.compile(r"\w*|[\w.]+\.(data|grad|weight|bias)")
 
 
 def spelt(api: str) -> str:
+    """An API as people write it, such as "F.pad" or "torch.nn.LSTM"."""
     return api if api.startswith("Tensor.") else f"torch.{api}".replace("torch.nn.functional", "F")
 
 
@@ -130,19 +131,25 @@ def _candidates(text: str) -> Iterator[str]:
 
 
 def find(given: Any) -> str | None:
-    """A name in a part of torch that is not listed is taken on trust."""
+    """The API that a name or an object stands for. A name in an unlisted module is trusted."""
     return next(_candidates(re.sub(r"\(.*", "", _text(given).strip(" `\t\r\n"))), None)
 
 
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, if the last part of `name` is like some that are known."""
+    last_parts = {each.rpartition(".")[2] for each in known}
+    close = difflib.get_close_matches(name.rpartition(".")[2][:100], last_parts, 4)
+    return f" Did you mean {wording.join(map(repr, close), last='or')}?" if close else ""
+
+
 def require(given: Any) -> str:
+    """As `find`, but raises UsageError in place of None."""
     if api := find(given):
         return api
     scope = _text(given).removeprefix("torch").lstrip(".")
     if _text(given) and scope in shipped.about()["scopes"]:
         raise UsageError(f"{_text(given)} is a module. Name a function or class in it.")
-    last = {api.rpartition(".")[2]: None for api in shipped.names()}
-    close = difflib.get_close_matches(_text(given).rpartition(".")[2][:100], last, 4)
-    hint = f" Did you mean {wording.join(map(repr, close), last='or')}?" if close else ""
+    hint = did_you_mean(_text(given), shipped.names())
     version = shipped.about()["op_db"].partition("+")[0]
     raise UsageError(f"torch {version} has no public API {_text(given)[:100]!r}.{hint}")
 

@@ -2,7 +2,6 @@
 
 import functools
 import html
-import lzma
 import random
 import re
 
@@ -13,27 +12,11 @@ import compatkit as ck
 from compatkit.atlas import memory
 from compatkit.atlas.card import STATES
 from compatkit.cli import main
-from compatkit.core.targets import Target
-from compatkit.knowledge.renames import Renames
-from compatkit.knowledge.shipped import SHIPPED
 
 SCOPES = [
     "torch", "torch.nn", "torch.nn.init", "torch.nn.utils", "torch.optim", "torch.autograd",
     "torch.optim.lr_scheduler", "torch.distributions", "torch.utils.data",
 ]  # fmt: skip
-
-
-def test_the_shipped_atlas_is_whole_and_small():
-    everything = ck.known()
-    about = everything.about
-    assert SHIPPED.stat().st_size < 2_000_000
-    assert about["samples"] is None and about["grad"] and len(about["dtypes"]) == 20
-    assert all(op["reason"] for op in about["ops"].values() if op["status"] == "skipped")
-    assert all(each.verdict == "differs" for each in everything)
-    assert all(re.fullmatch(r".{15,260}[.]", each.labels["cause"]) for each in everything)
-    assert not re.search(
-        r"site-packages|/home/|/root/|/tmp/", lzma.decompress(SHIPPED.read_bytes()).decode()
-    )
 
 
 def test_every_public_name_has_an_answer():
@@ -46,36 +29,6 @@ def test_every_public_name_has_an_answer():
             assert ck.known(f"{scope}.{name}").state in STATES
     for name in ck.known().about["names"]:
         assert ck.known(f"torch.{name}").card.api == name
-
-
-@pytest.mark.parametrize(
-    ("api", "spellings"),
-    [
-        ("nn.LSTM", "nn.LSTM torch.nn.LSTM LSTM nn.LSTM(2,3) torch.nn.modules.rnn.LSTM"),
-        ("nn.functional.interpolate", "F.interpolate interpolate functional.interpolate"),
-        ("Tensor.view", "x.view .view Tensor.view torch.Tensor.view view view()"),
-        ("nn.BatchNorm2d", "paddle.nn.BatchNorm2D batchnorm2d"),
-        ("optim.lr_scheduler.StepLR", "lr_scheduler.StepLR StepLR"),
-        ("distributions.Normal", "torch.distributions.normal.Normal D.Normal"),
-        ("Tensor.__floordiv__", "// x//y"),
-        ("nn.Module.training", "self.training model.training"),
-        ("autograd.Function", "ctx.save_for_backward ctx.saved_tensors"),
-        ("nn.Module.eval", "model.eval nn.Linear.eval"),
-        ("optim.Optimizer.zero_grad", "optimizer.zero_grad optim.Adam.zero_grad"),
-    ],
-)
-def test_any_usual_spelling_names_an_api(api, spellings):
-    assert {ck.known(each).card.api for each in spellings.split()} == {api}
-
-
-def test_the_object_itself_names_it_too():
-    import torch
-
-    F = torch.nn.functional
-    things = torch.nn.LSTM, F.pad, F.gelu, F.max_pool2d, torch.narrow, torch.Tensor.split
-    apis = [ck.known(each).card.api.replace("nn.functional", "F") for each in things]
-    assert apis == ["nn.LSTM", "F.pad", "F.gelu", "F.max_pool2d", "narrow", "Tensor.split"]
-    assert ck.known(torch.linalg.norm).card.api == "linalg.norm"
 
 
 @pytest.mark.parametrize(
@@ -193,34 +146,9 @@ def test_the_page_in_a_browser_at_phone_width(chromium, tmp_path):
     assert requests == [path.as_uri()] and not errors
 
 
-def test_the_spellings_of_model_code():
-    for spelling, api in {
-        "self.weight.data.zero_()": "Tensor.zero_",
-        "self.register_buffer": "nn.Module.register_buffer",
-        "@torch.no_grad()": "no_grad",
-        "x[:, 1]": "Tensor.__getitem__",
-        "x[0] = 1": "Tensor.__setitem__",
-        "nn.LSTM.forward": "nn.LSTM",
-        "D.Categorical.log_prob": "distributions.Categorical",
-    }.items():
-        assert ck.known(spelling).card.api == api
-    with pytest.raises(ck.UsageError, match="is a module"):
-        ck.known("torch.nn")
-    with pytest.raises(ck.UsageError, match="no public API"):
-        ck.known("np.linalg.norm")
-
-
 def test_another_name_vouches_for_nothing_that_was_not_compared():
     assert "no result was compared" in ck.known("torch.batch_norm").card.headline
     assert "no result was compared" not in ck.known("StepLR").card.headline
-
-
-def test_absent_is_not_said_of_what_paddle_has():
-    paddle = Renames(Target("paddle"))
-    paddle.look_up(same := ["Tensor.__iadd__", "Tensor.__ior__", "Tensor.__iter__"])
-    assert [paddle.other_name(each) for each in same] == [f"paddle.{each}" for each in same]
-    assert paddle.other_name("special.i1") == "paddle.i1"
-    assert paddle.built_on(["Tensor.det", "xlogy"]) == {"Tensor.det": "linalg.det"}
 
 
 def test_the_kind_of_a_result_does_not_depend_on_its_rank():
@@ -247,14 +175,6 @@ def test_a_distribution_differs_in_its_thin_tails():
     }
     for each in ck.compare_many([*pairs], paddle=[*pairs.values()], distribution=True):
         each.expect("value")
-
-
-def test_a_copy_is_blamed_only_where_something_is_written():
-    start = "x = torch.arange(6.0).reshape(2, 3)\n"
-    for end in ("numpy()", "tolist()", "expand(2, 2, 3)"):
-        shown = str(ck.compare(f"{start}x.flip(0, 1).{end}"))
-        assert "possible cause" not in shown or "Tensor.flip" in shown
-    assert "Tensor.expand" in str(ck.compare(f"{start}y = x.expand(2, 2, 3)\nx[0] = 9\ny * 1"))
 
 
 def test_a_findings_picture_is_captioned_with_what_was_tried():

@@ -1,5 +1,6 @@
 """fix(): what it mends, what it emits, and when it refuses."""
 
+import dataclasses
 import importlib.util
 import json
 import runpy
@@ -286,6 +287,13 @@ def test_no_fix_unless_running_showed_the_same(code):
 def test_a_port_raises_what_torch_raises(code):
     theirs, ours = (seen.error for seen in ck.compare(code).fix().proof.observations)
     assert ours["type"] == theirs["type"]
+
+
+def test_a_port_that_raises_on_the_same_line_of_another_file_does_not_match():
+    draft = ck.compare("torch.ones(2) + torch.ones(3)").fix()._draft
+    assert draft.matches
+    draft.proof["torch"].error["stack"] = [["other.py", 1, 0]]
+    assert not dataclasses.replace(draft).matches
 
 
 def test_code_that_crashes_is_never_its_own_fix():

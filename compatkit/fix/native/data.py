@@ -1,4 +1,4 @@
-"""Samplers and batches."""
+"""Spells samplers and batches in Paddle's own words."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Functions of nn.functional and linalg."""
+"""Spells the functions of `nn.functional` and `linalg` in Paddle's own words."""
 
 from __future__ import annotations
 

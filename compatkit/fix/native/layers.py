@@ -1,4 +1,4 @@
-"""Layers."""
+"""Spells torch's layers as Paddle's own, where their arguments allow it."""
 
 from __future__ import annotations
 

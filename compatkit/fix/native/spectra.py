@@ -1,4 +1,4 @@
-"""Fourier transforms and window functions."""
+"""Spells Fourier transforms and window functions in Paddle's own words."""
 
 from __future__ import annotations
 

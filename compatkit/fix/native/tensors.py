@@ -1,4 +1,4 @@
-"""Functions and methods."""
+"""Spells common functions and methods of tensors in Paddle's own words."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Optimisers, schedulers, loading data, and distributions."""
+"""Spells optimisers, schedulers, data loading and distributions in Paddle's own words."""
 
 from __future__ import annotations
 

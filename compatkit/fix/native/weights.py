@@ -1,4 +1,4 @@
-"""Initialising weights, and taking gradients."""
+"""Spells initialisers, and the taking of gradients, in Paddle's own words."""
 
 from __future__ import annotations
 

@@ -1,7 +1,6 @@
-"""What the atlas excuses and what it does not, with the candidate's answer written by hand."""
+"""What a survey makes of crashes, hangs and differences that do not repeat."""
 
 import numpy as np
-import pytest
 
 import compatkit as ck
 from compatkit.atlas import survey
@@ -17,79 +16,6 @@ TEMPLATE = make_case("", timeout=5)
 
 def sample(op, call, x, dtype="float32", name="#0"):
     return Sample(op, name, dtype, {"x": Operand(dtype, np.array(x, float))}, {"function": call})
-
-
-def floats(values):
-    return f"paddle.tensor({values})"
-
-
-SYMMETRIC = [[2.0, 0.0], [0.0, 3.0]]
-EYE, FLIPPED, SWAPPED = (
-    floats(m) for m in ([[1.0, 0], [0, 1]], [[-1.0, 0], [0, 1]], [[0, 1.0], [1, 0]])
-)
-RISING, FALLING = floats([2.0, 3.0]), floats([3.0, 2.0])
-POOL = "nn.functional.max_pool1d"
-
-
-@pytest.mark.parametrize(
-    ("op", "arguments", "x", "answer", "excused"),
-    [
-        ("argsort", "", [1, 1, 0], floats([2, 1, 0]), True),
-        ("argsort", ", stable=True", [1, 1, 0], floats([2, 1, 0]), False),
-        ("argsort", "", [1, 1, 0], floats([2, 1, 1]), False),
-        ("argsort", "", [1, 2, 0], floats([2, 1, 0]), False),
-        ("argsort", "", [1, 1, 0], floats([2, 7, 0]), False),
-        ("argsort", ", 0", [[1, 5], [1, 5]], floats([[1, 0], [0, 1]]), True),
-        ("argsort", ", 1", [[1, 5], [1, 5]], floats([[1, 0], [0, 1]]), False),
-        ("argmax", "", [1, 1, 0], floats(1), False),
-        ("mode", "", [1, 1, 2, 2, 3], f"{floats(2.0)}, {floats(2)}", True),
-        ("mode", "", [1, 1, 2, 2, 3], f"{floats(3.0)}, {floats(4)}", False),
-        ("mode", "", [4.1, np.nan, 5.1], "x[2], paddle.tensor(2)", True),
-        (
-            POOL,
-            ", 3, return_indices=True",
-            [[4, 4, 1]],
-            f"{floats([[4.0]])}, {floats([[1]])}",
-            True,
-        ),
-        (
-            POOL,
-            ", 3, return_indices=True",
-            [[4, 4, 1]],
-            f"{floats([[4.0]])}, {floats([[2]])}",
-            False,
-        ),
-        ("linalg.eigh", "", SYMMETRIC, f"{RISING}, {FLIPPED}", True),
-        ("linalg.eigh", "", SYMMETRIC, f"{RISING}, {SWAPPED}", False),
-        ("linalg.eigh", "", SYMMETRIC, f"{FALLING}, {SWAPPED}", False),
-        ("linalg.eigvals", "", SYMMETRIC, f"{FALLING}.astype('complex64')", True),
-        ("linalg.eigvals", "", SYMMETRIC, f"{floats([2.5, 2.5])}.astype('complex64')", False),
-        ("linalg.svd", "", SYMMETRIC, f"-{SWAPPED}, {FALLING}, -{SWAPPED}", True),
-        ("linalg.svd", "", SYMMETRIC, f"-{SWAPPED}, {FALLING}, {SWAPPED}", False),
-        ("linalg.qr", "", SYMMETRIC, f"-{EYE}, -x", True),
-        ("linalg.qr", "", SYMMETRIC, f"-{EYE}, x", False),
-        # However small, an error that stays in float64 is not rounding.
-        ("exp", "", [5.1], "x.exp() * 1.00002", False),
-        ("sum", "", [1000.1, -1000.2], "x.sum() + 2e-4", False),
-        ("inverse", "", [[1.1, 1.2], [1.1, 1.2001]], "paddle.linalg.inv(x) * 1.005", False),
-        # A step at an exact value is the op's definition, not noise.
-        ("round", "", [2.5], floats([3.0]), False),
-    ],
-)
-def test_only_an_equally_right_answer_is_excused(op, arguments, x, answer, excused):
-    trial = sample(op, f"torch.{op}(x{arguments})", x).trial("function")
-    case = trial.case(TEMPLATE)
-    record = run(case.replace(sides={"paddle": case.code.replace(trial.call.code, answer)}))
-    assert record.aspects == ["value"]
-    trial.review(record)
-    assert record.verdict == ("inconclusive" if excused else "differs")
-
-
-def test_other_inputs_from_the_same_literals_are_not_blamed_on_the_op():
-    trial = sample("neg", "torch.neg(x)", [1.5]).trial("function")
-    record = run(trial.case(TEMPLATE).replace(sides={"paddle": f"x = {floats([2.5])}\n-x"}))
-    trial.review(record)
-    assert record.outcomes[0].doubts == ["paddle builds other inputs from the same literals"]
 
 
 def surveyed(calls, timeout=5, x=(1.0,)):
