@@ -18,8 +18,9 @@ from IPython import get_ipython
 from IPython.core.error import UsageError as MagicError
 
 from ..core.errors import UsageError
+from ..core.syntax import parse
 from ..preparing import notebooks
-from ..preparing.snippets import clean, parse
+from ..preparing.snippets import clean
 from ..views import wording
 
 if TYPE_CHECKING:

@@ -15,11 +15,12 @@ from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
+from ..core.syntax import free_names
 from ..core.targets import DEFAULT, Target, Targets
 from ..explore.axes import product, split_keywords
 from ..preparing import sources
 from ..preparing.make import make_case
-from ..preparing.snippets import clean, free_names
+from ..preparing.snippets import clean
 from ..preparing.sources import Code
 from ..running.runner import stream
 from ..views import wording

@@ -10,7 +10,7 @@ from typing import TypeVar
 from ..core.case import Case
 from ..core.messages import Node
 from ..core.observation import Observation
-from ..preparing.snippets import parse
+from ..core.syntax import parse
 
 _T = TypeVar("_T")
 
