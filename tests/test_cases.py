@@ -1,8 +1,11 @@
 """The labelled cases: model-written snippets, labelled by running them in fresh processes."""
 
 import ast
+import builtins
 import json
 import random
+import re
+import symtable
 import textwrap
 import zlib
 from pathlib import Path
@@ -22,6 +25,7 @@ CASES = [
 REAL = json.loads((FOLDER / "real_code.json").read_text())
 DEFAULTS = json.loads((FOLDER / "defaults.json").read_text())
 TIMEOUT = 4
+DEFINITION = ast.FunctionDef | ast.ClassDef
 
 
 def check(case, result):
@@ -122,28 +126,124 @@ def moved(code):
     return f"from {name} import run\nrun()"
 
 
+def documented(code):
+    """Gives the code and each of its functions a docstring, and ends it with a remark."""
+    words = "True, nan, 1.5, torch.randn, print, time.time(), RuntimeError or ValueError"
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | DEFINITION):
+            node.body.insert(0, ast.Expr(ast.Constant(words)))
+    return f"{ast.unparse(tree)}\n{words!r}"
+
+
+def globals_of(statement):
+    """The global names that a function or class uses, beside its own and the built-in ones."""
+    tables = [symtable.symtable(ast.unparse(statement), "helper", "exec")]
+    for table in tables:
+        tables += table.get_children()
+    names = {each.get_name() for t in tables for each in t.get_symbols() if each.is_global()}
+    return names - {statement.name, *vars(builtins)}
+
+
+def with_helpers_in_a_module(code):
+    """Moves each function and class that needs only imports and other helpers into a module."""
+    header, known, kept = ["import numpy as np", "import torch"], {"np", "torch"}, []
+    helpers, module = [], f"helpers_{zlib.crc32(code.encode())}"
+    for statement in ast.parse(code).body:
+        line = ast.unparse(statement)
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            header.append(line)
+            known |= {(each.asname or each.name).partition(".")[0] for each in statement.names}
+        elif isinstance(statement, DEFINITION) and globals_of(statement) <= known:
+            helpers.append(line)
+            known.add(statement.name)
+            line = f"from {module} import {statement.name}"
+        kept.append(line)
+    if not helpers:
+        return code
+    Path(f"{module}.py").write_text("\n".join([*header, *helpers]))
+    return "\n".join(kept)
+
+
 def is_steady_expression(case):
     is_steady = "unstable" not in case and case["aspect"] not in ("crash", "hang", "mutation")
     return is_steady and isinstance(ast.parse(case["code"]).body[-1], ast.Expr)
 
 
-@settings(
-    derandomize=True,
-    max_examples=100,
-    deadline=None,
-    database=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
+CHANGES = (renamed, printed, moved, documented, commented)
+
+
+def seeded(examples):
+    return settings(
+        derandomize=True,
+        max_examples=examples,
+        deadline=None,
+        database=None,
+        suppress_health_check=[HealthCheck.function_scoped_fixture],
+    )
+
+
+@seeded(100)
 @given(
     case=strategies.sampled_from(list(filter(is_steady_expression, CASES))),
-    chosen=strategies.sets(
-        strategies.sampled_from([renamed, printed, moved, commented]), min_size=1
-    ),
+    chosen=strategies.sets(strategies.sampled_from(CHANGES), min_size=1),
 )
 def test_how_code_is_written_never_turns_a_verdict_round(case, chosen, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = case["code"]
-    for change in (renamed, printed, moved, commented):
+    for change in CHANGES:
         code = change(code) if change in chosen else code
     result = ck.compare(code, timeout=TIMEOUT)
     assert result.verdict == case["verdict"], result
+
+
+def has_helpers(case):
+    return bool(re.search(r"(?m)^(def|class) ", case["code"])) and "%" not in case["code"]
+
+
+@seeded(30)
+@given(
+    case=strategies.sampled_from(list(filter(has_helpers, REAL))),
+    chosen=strategies.sets(
+        strategies.sampled_from([documented, with_helpers_in_a_module]), min_size=1
+    ),
+)
+def test_docstrings_and_modules_change_no_verdict_of_real_code(case, chosen, tmp_path, monkeypatch):
+    lay_out([case], tmp_path, monkeypatch)
+    code, port = case["code"], case.get("paddle")
+    for change in (documented, with_helpers_in_a_module):
+        if change in chosen:
+            code, port = change(code), port and change(port)
+    check_real(case, ck.compare(code, paddle=port, **options_of(case)))
+
+
+FAULT, RIGHT = "torch.arange(6.)[2:].narrow(0, 1, 2)", "torch.arange(6.)[3:5]"
+LABEL = "def label(y):\n    return 'good' if y.sum() == 7 else 'bad'\n"
+CATCH = "def f():\n    try:\n        torch.ones(2).reshape(3)\n    except Exception as error:\n"
+WITH_HELPERS = {
+    f"{LABEL}print(label({FAULT}))": "differs",
+    f"{LABEL}print(label({RIGHT}))": "same",
+    f"{CATCH}        print(type(error).__name__)\nf()\ntorch.ones(1)": "inconclusive",
+    f"x = torch.ones(2)\ny = x + {RIGHT}\ndef unused(a):\n    return torch.relu(a)": "same",
+    f"def f():\n    y = {FAULT}\n    print('done')\nf()": "inconclusive",
+    f"class Box:\n    def forward(self, x):\n        self.kept = x\n"
+    f"box = Box()\nbox.forward({FAULT})": "differs",
+}
+
+
+@pytest.mark.parametrize("change", [str, documented, with_helpers_in_a_module])
+def test_a_helper_counts_alike_wherever_it_is_written(change, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = ck.compare_many(list(map(change, WITH_HELPERS)))
+    assert dict(zip(WITH_HELPERS, (each.verdict for each in results))) == WITH_HELPERS
+
+
+def test_the_name_of_a_layers_class_changes_nothing():
+    code = """class {}(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = torch.nn.Parameter(torch.ones(2))
+layer = {}()
+layer.scale * 2"""
+    for result in ck.compare_many([code.format(name, name) for name in ("Gain", "RMSNorm")]):
+        assert list(result.expect("same")["paddle"].weights) == ["layer.scale"]

@@ -230,29 +230,6 @@ class Request(TypedDict):
     """How this run departs from a plain one."""
 
 
-class Job(TypedDict):
-    cwd: str
-    environment: dict[str, str | None]
-    """The variables that the caller has set or removed since this process was started."""
-    scratch: str
-    """A folder, not yet made, for the files that the cases write."""
-    requests: list[Request]
-    """Without any, the job only asks for a check."""
-    checks: bool
-    """Whether to check, now and then and at the end, that the process is as it was."""
-    careful: bool
-    """Whether to check that after every case."""
-
-
-class Hello(TypedDict, total=False):
-    version: str
-    python: str
-    numpy: str
-    gpu_build: bool
-    pid: int
-    unavailable: str
-
-
 Report = dict[str, Any]
 """What a worker saw, by the names of the fields of `observation.Observation`."""
 
@@ -268,19 +245,6 @@ class Step(TypedDict, total=False):
     changes: list[tuple[int, str, Node]]
     """A frame's depth (-1 for modules' weights), a name, and its new value."""
     value: Node
-
-
-class Message(TypedDict, total=False):
-    """What a worker sends during a job."""
-
-    phase: str
-    """A death from now on is not the snippet's doing; "" takes that back."""
-    steps: list[Step]
-    report: Report
-    clean: bool
-    """Whether the cases since the last such message left the process as it was."""
-    just_the_last: bool
-    """If they did not: whether it is known that only the last of them changed it."""
 
 
 InputNode = dict[str, Any]

@@ -11,14 +11,14 @@ import io
 import itertools
 import sys
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from . import bytecode
 from .adapters.base import Adapter
-from .frames import FRAMEWORKS, is_users, owner
+from .frames import FRAMEWORKS, is_users, is_users_module, owner
 from .objects import own_attributes
 from .values import children, find
 
@@ -83,13 +83,22 @@ class Evidence:
             self._stamps = self._stamp_variables(self._namespace)
         elif len(self._namespace) > _NEWEST:
             self._stamps.update(self._stamp_variables(self._names))
-        reached = _values_named(self._names, self._namespace)
+        reached = self._values_named(self._names, self._namespace)
         if len(reached) == 1 and reached[0] is self._adapter.lib:  # as in most small snippets
             self.uses, reached = True, []
         else:
             self._note_reach(reached)
         if _imports_beyond_frameworks(statement) or any(map(self._may_run_users_code, reached)):
             sys.setprofile(self._on_call)
+
+    def _values_named(self, names: Iterable[str], namespace: dict[str, Any]) -> list[Any]:
+        """What these names stand for in a namespace, and in the user's modules that it holds."""
+        values = []
+        for name in namespace.keys() & names:
+            values.append(value := namespace[name])
+            if value is not self._adapter.lib and is_users_module(value):
+                values += [vars(value)[each] for each in vars(value).keys() & names]
+        return values
 
     def _may_run_users_code(self, value: Any) -> bool:
         if isinstance(value, types.ModuleType):
@@ -102,7 +111,7 @@ class Evidence:
 
     def _holds_tensors(self, value: Any) -> bool:
         kinds = (*self._adapter.tensor_types, *self._adapter.module_types)
-        return any(find(kinds, vars(value) if _is_users_module(value) else value))
+        return any(find(kinds, vars(value) if is_users_module(value) else value))
 
     def _note_reach(self, values: Iterable[Any]) -> bool:
         """Notes whether these values give access to the framework, and to existing tensors."""
@@ -122,7 +131,7 @@ class Evidence:
             return
         if frame.f_locals is self._namespace:
             return
-        values = [*frame.f_locals.values(), *_values_named(code.co_names, frame.f_globals)]
+        values = [*frame.f_locals.values(), *self._values_named(code.co_names, frame.f_globals)]
         imported = {name.partition(".")[0] for name in bytecode.imports(code)}
         if self._note_reach(values) or not imported.isdisjoint(FRAMEWORKS):
             self.uses = self._in_function = True
@@ -202,20 +211,6 @@ def public_variables(
     return found
 
 
-def _is_users_module(value: Any) -> bool:
-    return isinstance(value, types.ModuleType) and is_users(value)
-
-
-def _values_named(names: Sequence[str], namespace: dict[str, Any]) -> list[Any]:
-    """What these names stand for in a namespace, and in the user's modules that it holds."""
-    values = []
-    for name in namespace.keys() & names:
-        values.append(value := namespace[name])
-        if name not in FRAMEWORKS and _is_users_module(value):
-            values += [vars(value)[each] for each in vars(value).keys() & names]
-    return values
-
-
 def _imports_beyond_frameworks(code: types.CodeType) -> bool:
     imported = bytecode.imports(code)
     return bool(imported) and any(n.split(".")[0] not in (*FRAMEWORKS, "numpy") for n in imported)
@@ -237,7 +232,7 @@ def _stamp(value: Any, adapter: Adapter, depth: int = 0) -> object:
         return id(value), adapter.version_of(value), adapter.grad_of(value) is None
     if isinstance(value, io.StringIO):
         return id(value), value.closed or value.tell()
-    if depth == 0 and _is_users_module(value):
+    if depth == 0 and is_users_module(value):
         public = (each for name, each in vars(value).items() if name[0] != "_")
         return id(value), [_stamp(each, adapter, 2) for each in public]
     if isinstance(value, _CODE):

@@ -15,12 +15,18 @@ from typing import Any
 from ..core.messages import Call, Error
 from . import bytecode
 from .adapters.base import Adapter
-from .bytecode import sites
 from .files import FILES
-from .frames import OURS, SNIPPET, is_ours, is_wrapper, owner, wraps_the_framework
+from .frames import (
+    OURS,
+    SNIPPET,
+    framework_classes,
+    is_layer_class,
+    is_ours,
+    is_wrapper,
+    owner,
+    wraps_the_framework,
+)
 from .values import find
-
-__all__ = ["sites"]
 
 COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 """Before Python 3.12 these have frames of their own."""
@@ -301,8 +307,8 @@ def _name_and_arguments(frame: types.FrameType) -> tuple[str, list[Any]]:
     given = [variables.get(name) for name in names]
     given += variables.get(varargs or "", ())
     given += variables.get(keywords or "", {}).values()
-    if given and hasattr(type(given[0]), "forward"):
-        return type(given[0]).__name__, given
+    if given and is_layer_class(kind := type(given[0])):
+        return framework_classes(kind)[0].__name__, given
     closure = (variables.get(name) for name in frame.f_code.co_freevars if is_wrapper(frame))
     wrapped = next(filter(inspect.isroutine, closure), None)
     return getattr(wrapped, "__name__", frame.f_code.co_name), given

@@ -63,9 +63,18 @@ def is_users(thing: object) -> bool:
     return isinstance(file, str) and owner_of(file, thing.__name__) == "user"
 
 
+def is_users_module(value: object) -> bool:
+    return isinstance(value, types.ModuleType) and is_users(value)
+
+
 def framework_classes(kind: type) -> list[type]:
     """Those of a class and its bases that a framework defines, the nearest first."""
     return [each for each in kind.__mro__ if str(each.__module__).partition(".")[0] in FRAMEWORKS]
+
+
+def is_layer_class(kind: type) -> bool:
+    """Whether it inherits from either framework's base class of layers."""
+    return any("forward" in vars(each) for each in framework_classes(kind))
 
 
 def wrapper(value: _Value) -> _Value:

@@ -1,4 +1,4 @@
-"""The data inside an object that is neither a tensor nor a container."""
+"""Finds the data inside an object that is neither a tensor nor a container."""
 
 from __future__ import annotations
 
@@ -10,16 +10,15 @@ import io
 import os
 import re
 import subprocess
+import sys
 import threading
 import types
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-import numpy as np
-
 from .adapters.base import Adapter
 from .files.python import Builtin
-from .frames import is_users
+from .frames import FRAMEWORKS, is_layer_class, is_users
 
 _MACHINERY = re.compile(
     r"(logging|argparse|_?thread(ing)?|unittest|contextlib|tempfile|typing|weakref|tqdm|_?random"
@@ -35,13 +34,22 @@ _DESCRIPTORS = (property, staticmethod, classmethod, types.GetSetDescriptorType,
 
 
 def is_frameworks(value: Any) -> bool:
-    return type(value).__module__.partition(".")[0] in ("torch", "paddle")
+    return type(value).__module__.partition(".")[0] in FRAMEWORKS
+
+
+def figure_of(value: Any) -> Any:
+    """The matplotlib figure that a value is, or is a part of. None for anything else."""
+    artists = sys.modules.get("matplotlib.artist")
+    return value.figure if artists and isinstance(value, artists.Artist) else None
 
 
 def is_machinery(value: Any) -> bool:
+    """Whether it steers a program and holds none of its results, as a logger or a file does."""
     kind = type(value)
-    steers = _MACHINERY.match(f"{kind.__module__}.{kind.__name__}") or isinstance(value, _TASKS)
-    return bool(steers) and kind is not argparse.Namespace
+    if isinstance(value, _TASKS):
+        return True
+    is_listed = _MACHINERY.match(f"{kind.__module__}.{kind.__name__}")
+    return bool(is_listed) and kind is not argparse.Namespace and not is_users(kind)
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -56,13 +64,13 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def own_attributes(value: Any) -> dict[str, Any]:
-    """Those of a dataclass, a namespace, or an object of the user's own class that is no layer."""
+    """The attributes of a dataclass, a namespace, or a user's object that is no layer."""
     kind = type(value)
     if kind.__module__ == "builtins" or isinstance(value, (*_CODE, enum.Enum)):
         return {}
     if isinstance(value, (types.SimpleNamespace, argparse.Namespace)):
         return dict(vars(value))
-    own = (is_users(kind) or dataclasses.is_dataclass(kind)) and not hasattr(kind, "forward")
+    own = (is_users(kind) or dataclasses.is_dataclass(kind)) and not is_layer_class(kind)
     found = _attributes(value) if own else {}
     if isinstance(value, _TASKS):  # the user's subclass also has their private state
         return {name: each for name, each in found.items() if not name.startswith("_")}
@@ -70,9 +78,7 @@ def own_attributes(value: Any) -> dict[str, Any]:
 
 
 def contents(value: Any, adapter: Adapter) -> dict[str, Any] | None:
-    """Its data by name, which is empty if it has none. None if it cannot be read."""
-    kind = type(value)
-    package = kind.__module__.partition(".")[0]
+    """An object's data by name, which is empty if it has none. None if it cannot be read."""
     if isinstance(value, _CODE):
         return _of_code(value) if is_users(value) else {}
     if isinstance(value, adapter.module_types):
@@ -89,19 +95,31 @@ def contents(value: Any, adapter: Adapter) -> dict[str, Any] | None:
         return {}
     if is_frameworks(value):
         return _of_framework(value, adapter)
-    if package in ("matplotlib", "mpl_toolkits"):
-        return _of_plot(value)
-    if package == "pandas" and hasattr(value, "index"):
-        columns = value.items() if value.ndim == 2 else [("values", value)]
-        named = {f"{at} {name}": each.to_numpy() for at, (name, each) in enumerate(columns)}
-        return {"index": value.index.to_numpy(), **named}
-    with contextlib.suppress(Exception):  # what pickle would save
-        reduced = value.__reduce_ex__(4)
-        parts = () if isinstance(reduced, str) else reduced[1:5]
-        parts = [list(each) if at > 1 and each else each for at, each in enumerate(parts)]
-        named = dict(zip(("arguments", "state", "items", "pairs"), parts))
-        return {name: part for name, part in named.items() if part is not None}
+    if type(value).__module__.partition(".")[0] == "pandas" and hasattr(value, "index"):
+        return _of_table(value)
+    with contextlib.suppress(Exception):
+        return _as_pickled(value)
     return None
+
+
+def _of_table(table: Any) -> dict[str, Any]:
+    """The index and columns of a DataFrame or a Series."""
+    columns = table.items() if table.ndim == 2 else [("values", table)]
+    named = {f"{at} {name}": each.to_numpy() for at, (name, each) in enumerate(columns)}
+    return {"index": table.index.to_numpy(), **named}
+
+
+def _as_pickled(value: Any) -> dict[str, Any]:
+    """What pickle would save of an object."""
+    reduced = value.__reduce_ex__(4)
+    if isinstance(reduced, str):  # it is saved by its name
+        return {}
+    parts = zip(("arguments", "state", "items", "pairs"), reduced[1:])
+    return {
+        name: list(part) if name in ("items", "pairs") else part
+        for name, part in parts
+        if part is not None
+    }
 
 
 def _of_code(value: Any) -> dict[str, Any]:
@@ -141,20 +159,3 @@ def _of_framework(value: Any, adapter: Adapter) -> dict[str, Any]:
         for name, each in inside
         if not name.startswith("_") and (is_data(each) or name in ("dataset", "base_dist"))
     }
-
-
-def _of_plot(artist: Any) -> dict[str, Any]:
-    """The numbers and words that a matplotlib figure, or a part of one, was given to draw."""
-    getters = ("get_xydata", "get_array", "get_offsets", "get_height", "get_text", "get_title")
-    found: dict[str, Any] = {}
-    for getter in getters:
-        with contextlib.suppress(AttributeError, TypeError):
-            if (data := getattr(artist, getter)()) is not None:
-                found[getter[4:]] = np.asarray(data) if hasattr(data, "shape") else data
-    if hasattr(artist, "get_paths"):
-        found["paths"] = [each.vertices for each in artist.get_paths()]
-    groups = ("lines", "images", "collections", "patches", "texts")
-    for name in ("axes",) if hasattr(artist, "savefig") else groups:
-        if parts := list(getattr(artist, name, ())):
-            found[name] = parts
-    return found

@@ -22,11 +22,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..core.messages import SLOT, Node, Report
+from ..core.tensors import holds_data
 from .adapters.base import Adapter
-from .frames import SNIPPET, caller, is_ours, is_users, owner
+from .frames import SNIPPET, caller, is_ours, is_users, is_users_module, owner
 from .patches import FOR_LIFE, Function
 from .program import input_sources, string_literals
-from .values import Encoder, find, holds_data, inert
+from .values import Encoder, find, inert
 
 _MAX_SHOWN, _MAX_TEXT, _MAX_VALUES, _MAX_WARNINGS = 10_000, 2_000_000, 20_000, 10
 _WORD = re.compile(r"[^\W\d]\w*")
@@ -245,7 +246,7 @@ class Output:
             self._modules_read = self._modules_before
         if len(sys.modules) > self._modules_read:
             modules = list(sys.modules.values())[self._modules_read :]
-            sources += [_source_of(each) for each in modules if _is_users_module(each)]
+            sources += [_source_of(each) for each in modules if is_users_module(each)]
             self._modules_read = len(sys.modules)
         for source in sources:
             self.add_literals(string_literals(source))
@@ -254,10 +255,6 @@ class Output:
 class _Literals:
     def __init__(self, output: Output) -> None:
         self.add = lambda code: output.add_literals(code.co_consts[:1])
-
-
-def _is_users_module(module: object) -> bool:
-    return isinstance(module, types.ModuleType) and is_users(module)
 
 
 def _source_of(module: Any) -> str:

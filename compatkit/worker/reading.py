@@ -8,10 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core.messages import LATER, Node, Report, Weight
+from ..core.tensors import digest, holds_data
 from ..core.wire import ITEMSIZE, MAX_BYTES, Unchecked
 from .adapters.base import Adapter
 from .output import Output
-from .values import Encoder, byte_size, digest, find, holds_data, inert
+from .values import Encoder, byte_size, find, inert
 from .weights import Held, Weights
 
 RESULT_FIELDS = ("result", "variables", "private", "tensors", "weights", "grads", "files")

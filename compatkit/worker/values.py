@@ -6,13 +6,13 @@ import collections
 import contextlib
 import math
 import types
-import zlib
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..core.messages import Node
+from ..core.tensors import digest, holds_data, sampled, transposed
 from ..core.wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked
 from . import objects
 from .adapters.base import NUMPY, Adapter
@@ -22,8 +22,8 @@ _HOLD_NO_TENSORS = (*_SCALARS, types.ModuleType, type(None))
 _MAX_DEPTH = 40
 _MAX_ALIASES = 100
 """Of the named tensors that share one memory, only this many are listed."""
-_SAMPLE = 2**18
-"""About this many elements stand for a larger tensor in a second run."""
+_SAMPLE_BYTES = 2**21
+"""About the most that is left of a tensor once it is `sampled`."""
 
 
 def children(value: Any) -> list[tuple[Any, Any]] | None:
@@ -51,7 +51,8 @@ def find(
         if id(value) in seen:
             return
         seen.add(id(value))
-        members = children(value)
+        # A list is not copied, as many callers want only the first that is found.
+        members = enumerate(value) if type(value) is list else children(value)
         step = "{}.{}" if members is None else "{}[{!r}]"
         for key, member in objects.own_attributes(value).items() if members is None else members:
             if not isinstance(member, _SCALARS):
@@ -62,44 +63,9 @@ def byte_size(node: Node) -> int:
     return int(math.prod(node["shape"]) * ITEMSIZE.get(node["dtype"], 1))
 
 
-def digest(data: bytes) -> int:
-    return zlib.crc32(data) << 32 | zlib.adler32(data)
-
-
-def _elements(node: Node) -> np.ndarray:
-    """A tensor's elements as raw items, which serves for every dtype."""
-    return np.frombuffer(node["data"], f"V{ITEMSIZE[node['dtype']]}")
-
-
-def sampled(node: Node, focus: Sequence[int]) -> Node:
-    """A large tensor as a vector of some of its elements, which include those at `focus`."""
-    count = math.prod(node.get("shape", ()))
-    if "data" not in node or count <= 4 * _SAMPLE:
-        return node
-    positions = np.append(np.arange(0, count, count // _SAMPLE | 1), np.array(focus, int) % count)
-    items = _elements(node)[positions]
-    return {**node, "shape": [len(items)], "strides": [1], "offset": 0, "data": items.tobytes()}
-
-
-def transposed(node: Node) -> Node:
-    """A tensor with its axes reversed."""
-    data = _elements(node).reshape(node["shape"]).T.tobytes()
-    result: Node = {**node, "data": data, "shape": node["shape"][::-1]}
-    result.pop("strides", None)
-    result.pop("offset", None)
-    return result
-
-
 def inert(name: str) -> Node:
     """The node of something that holds no data, such as a function."""
     return {"kind": "opaque", "value": name, "inert": True}
-
-
-def holds_data(node: Node) -> bool:
-    """False for a function, an optimiser, or a container of nothing else."""
-    if node.get("items"):
-        return any(map(holds_data, node["items"]))
-    return not node.get("inert")
 
 
 def _attributes_node(nodes: dict[str, Node]) -> Node:
@@ -140,6 +106,7 @@ class Encoder:
         self.spent = self._nodes = 0
         self._names_by_memory: dict[int, list[str]] | None = None
         self._open_objects: set[int] = set()
+        self._pictures: dict[Any, Node] = {}
 
     def encode(self, value: Any, depth: int = 0) -> Node:
         self._count()
@@ -156,8 +123,6 @@ class Encoder:
         if tensor is None:
             return self.encode(None)
         return self._tensor(self.adapter, tensor, is_transposed)
-
-    upright = weight
 
     def look_for_aliases_among(self, named: dict[str, Any]) -> None:
         """From now on, a tensor's node lists those of these tensors whose memory it shares."""
@@ -198,7 +163,7 @@ class Encoder:
         size, is_sparse = byte_size(node), "sparse" in node
         if self.digests and self.spent + size > MAX_BYTES and not is_sparse:
             return {**node, "digest": digest(adapter.read(tensor))}
-        self._spend(size if self.focus is None else min(size, 8 * _SAMPLE))
+        self._spend(size if self.focus is None else min(size, _SAMPLE_BYTES))
         if is_sparse:
             self.phase("converting a sparse result")
         node["data"] = adapter.read(tensor)
@@ -255,11 +220,22 @@ class Encoder:
             return f"torch.{self.adapter.dtype_name(key)}"
         return repr(tuple(key) if isinstance(key, tuple) else key)
 
+    def _picture(self, figure: Any) -> Node:
+        """A node that agrees with another only if their figures have the same pixels."""
+        if figure not in self._pictures:
+            node = self._pictures[figure] = {"kind": "opaque", "value": "picture"}
+            with contextlib.suppress(Exception):  # it has no canvas that draws pixels
+                figure.canvas.draw()
+                node["digest"] = digest(bytes(figure.canvas.buffer_rgba()))
+        return self._pictures[figure]
+
     def _object(self, value: Any, depth: int) -> Node:
         """Its attributes that hold data. One that leads back to the object holds none."""
         name = type(value).__name__
         if id(value) in self._open_objects:
             return inert(name)
+        if figure := objects.figure_of(value):
+            return self._picture(figure)
         if (contents := objects.contents(value, self.adapter)) is None:
             return {"kind": "opaque", "value": name}
         self._open_objects.add(id(value))

@@ -15,7 +15,7 @@ import itertools
 import math
 import re
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,8 +99,10 @@ class Weights:
         self._slots: list[_Slot] = []
         self._known: dict[int, tuple[Any, list[_Slot]]] = {}
         """By its id, each tensor that a layer was built with, and the slots that it fills."""
-        self._by_memory: dict[int, list[Any]] | None = None
-        """Those tensors, once the code has ended and they can no longer move."""
+        self._by_memory: dict[int, list[Any]] = collections.defaultdict(list)
+        """Those tensors, by where they were when they were last indexed."""
+        self._may_move = True
+        """Whether the code is still running, and so can give a weight other memory."""
         self._counts: collections.Counter[str] = collections.Counter()
         self._unused_stacks: list[Any] = []
         """The Transformer stacks that have not been run, and whose copies were drawn afresh."""
@@ -116,7 +118,7 @@ class Weights:
 
     def begin(self, keep_default: Sequence[str]) -> None:
         """The weights with these keys are to keep what their default initialiser draws."""
-        self._keep_default, self._by_memory = keep_default, None
+        self._keep_default, self._may_move = keep_default, True
 
     def note_given(self) -> None:
         """Says that the layers built so far were given their weights by the user."""
@@ -134,7 +136,8 @@ class Weights:
 
     def release(self) -> None:
         if self._slots:
-            self._slots, self._known, self._unused_stacks, self._by_memory = [], {}, [], None
+            self._slots, self._known, self._unused_stacks = [], {}, []
+            self._by_memory.clear()
             self._counts.clear()
 
     # Building a layer
@@ -176,7 +179,7 @@ class Weights:
             self._known.pop(id(self._tensor(slot)), None)
         for slot in moved:
             slot.layer = copies[id(slot.layer)]
-            self._index(slot)
+            self._index(self._tensor(slot), [slot])
         afresh = any(slot.drawn for slot in moved) and all(slot.start != "own" for slot in moved)
         if afresh and len(stack.layers) > 1:
             self._unused_stacks.append(stack)
@@ -193,7 +196,7 @@ class Weights:
                     for role, part in roles(family, name)
                 ]
                 self._slots += slots
-                self._known[id(tensor)] = tensor, slots
+                self._index(tensor, slots)
                 if drew and "norm" not in family and family != "prelu":
                     self._share_start(slots, family)
 
@@ -213,9 +216,11 @@ class Weights:
         key = f"{family} {self._counts[kind]}.{role}"
         return _Slot(layer, name, part, key, self._randomness.next_seed(kind))
 
-    def _index(self, slot: _Slot) -> None:
-        tensor = self._tensor(slot)
-        self._known.setdefault(id(tensor), (tensor, []))[1].append(slot)
+    def _index(self, tensor: Any, slots: list[_Slot]) -> None:
+        if id(tensor) not in self._known:
+            self._known[id(tensor)] = tensor, []
+            self._by_memory[self._adapter.memory_of(tensor)].append(tensor)
+        self._known[id(tensor)][1].extend(slots)
 
     def _weight(self, layer: Any, wanted: str) -> tuple[Any, bool]:
         """A layer's weight, or None, and whether torch stores it the other way round."""
@@ -292,16 +297,14 @@ class Weights:
     # Recognising a weight
 
     def freeze(self) -> None:
-        """Says that the code has ended, so that weights can be looked up by their memory."""
+        """Says that the code has ended, and indexes the weights as it has left them."""
         if not self._slots:
             return
-        built, self._known = self._known, {}
+        built, self._known, self._may_move = self._known, {}, False
+        self._by_memory.clear()
         for slot in self._slots:  # the code may have tied two weights, or replaced one
-            if id(self._tensor(slot)) in built:
-                self._index(slot)
-        self._by_memory = {}
-        for tensor, _ in self._known.values():
-            self._by_memory.setdefault(self._adapter.memory_of(tensor), []).append(tensor)
+            if id(tensor := self._tensor(slot)) in built:
+                self._index(tensor, [slot])
 
     def _slots_of(self, value: Any) -> list[_Slot]:
         """Those whose tensor is `value`, or has it as its `.data`."""
@@ -317,10 +320,9 @@ class Weights:
         adapter = self._adapter
         if not (memory := adapter.memory_of(value)):
             return None
-        if self._by_memory is None:
-            candidates = [tensor for tensor, _ in self._known.values()]
-        else:
-            candidates = self._by_memory.get(memory, [])
+        candidates: Iterable[Any] = self._by_memory.get(memory, ())
+        if self._may_move and adapter.is_leaf(value):
+            candidates = itertools.chain(candidates, (tensor for tensor, _ in self._known.values()))
         shape = value.shape
         for each in candidates:
             if each.shape != shape or adapter.memory_of(each) != memory:

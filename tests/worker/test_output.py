@@ -46,11 +46,21 @@ def both_ways(code, wrong="differs"):
         "(p / 'y').write_text(f'{y}')",
         "np.savez('out', y=y.numpy())",
         "torch.save({'y': y, 'net': torch.nn.Linear(2, 3).state_dict()}, 'model.pt')",
-        "import matplotlib.pyplot as plt; plt.plot(y.numpy()); plt.show()",
     ],
 )
 def test_output_is_compared_however_it_is_made(lines):
     both_ways(in_main(lines))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        in_main("plt.plot(y.numpy()); plt.show()"),
+        "x = torch.zeros(1)\nfig, ax = plt.subplots()\nax.plot((x + VALUE).numpy())\nplt.close()",
+    ],
+)
+def test_figures_agree_by_their_pixels_or_are_a_doubt(code):
+    both_ways(f"import matplotlib.pyplot as plt\n{code}", wrong="inconclusive")
 
 
 def test_the_users_own_words_differ_and_a_frameworks_are_a_doubt():
@@ -168,11 +178,17 @@ def test_a_deleted_working_directory_is_named(tmp_path):
         "import warnings\nwarnings.warn(f'loss {VALUE.sum().item()}')\ntorch.ones(1)",
         "from tqdm import tqdm\ns = 0\nfor i in tqdm(range(3)):\n    s = s + VALUE\ns",
         "import os\nos.mkdir('out'); os.chdir('out')\nnp.save('y', VALUE.numpy())\n"
-        "os.symlink('y.npy', 'last')\nnp.load('../out/last')",
+        "np.load('../out/y.npy')",
     ],
 )
 def test_nothing_hides_behind_the_end_of_a_script(code, tmp_path):
     both_ways(code)
+    assert not list(tmp_path.iterdir())
+
+
+def test_making_a_link_is_a_doubt(tmp_path):
+    code = f"import os\nnp.save('y', {RIGHT}.numpy())\nos.symlink('y.npy', 'last')\nnp.load('last')"
+    assert "makes the link" in str(ck.compare(code).expect("inconclusive"))
     assert not list(tmp_path.iterdir())
 
 

@@ -200,9 +200,6 @@ class Adapter:
         """Whether two tensors are views of one memory."""
         return self.memory_of(a) == self.memory_of(b) != 0
 
-    def steering_types(self) -> list[type]:
-        return list(self.optimiser_types)
-
     def version_of(self, tensor: Any) -> int:
         """A counter that in-place writes raise."""
         return 0

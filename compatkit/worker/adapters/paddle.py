@@ -15,8 +15,8 @@ import numpy as np
 import paddle
 
 from ...core.messages import Node, Report, Request
-from ...core.wire import ITEMSIZE, Unchecked
-from ..frames import OURS
+from ...core.wire import ITEMSIZE, NoGpu, Unchecked
+from ..frames import OURS, framework_classes
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
 from . import cuda_as_cpu
@@ -25,6 +25,7 @@ from .base import NO_CONTEXT, Adapter
 _CPU_GENERATOR = paddle.base.core.default_cpu_generator()
 _seed_every_device = paddle.framework.random.seed  # which `draws` does not wrap
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
+_LINEAR_WEIGHTS = ("weight", "weight_v", "weight_orig")
 _UNSIGNED = ("uint16", "uint32", "uint64")
 """Paddle can hold these, but has no kernel to make or view them."""
 
@@ -142,9 +143,9 @@ class Paddle(Adapter):
         if device != "cpu":
             index = int(device.partition(":")[2] or 0)
             if not self.has_gpu_build():
-                raise Unchecked("no GPU: this paddle is a CPU build")
+                raise NoGpu("no GPU: this paddle is a CPU build")
             if index >= (count := paddle.device.cuda.device_count()):
-                raise Unchecked(f"no GPU number {index}: paddle sees {count}")
+                raise NoGpu(f"no GPU number {index}: paddle sees {count}")
             self.device = f"gpu:{index}"
         paddle.set_device(self.device)
         self.provide_torch()
@@ -324,15 +325,11 @@ class Paddle(Adapter):
 
     def own_weights(self, module: Any) -> list[tuple[str, Any, bool]]:
         names = _TORCH_NAMES if type(module).__module__.startswith("paddle.") else {}
-        if "Norm" in "".join(kind.__name__ for kind in type(module).__mro__):
+        if any("Norm" in kind.__name__ for kind in framework_classes(type(module))):
             names = {**_TORCH_NAMES, "scale": "weight"}
-        linear = isinstance(module, paddle.nn.layer.common.Linear)
+        transposed = _LINEAR_WEIGHTS if isinstance(module, paddle.nn.layer.common.Linear) else ()
         return [
-            (
-                names.get(name, name),
-                tensor,
-                linear and name in ("weight", "weight_v", "weight_orig"),
-            )
+            (names.get(name, name), tensor, name in transposed)
             for name, tensor in (*module._parameters.items(), *module._buffers.items())
             # An RNN's scratch space, and a weight that weight_norm computes from its parts.
             if tensor is not None and name != "_dropout_state" and not hasattr(module, f"{name}_g")

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from ...core.messages import Node, Report, Request
-from ...core.wire import ITEMSIZE, Unchecked
+from ...core.wire import ITEMSIZE, NoGpu, Unchecked
 from ..numbers import Draw
 from ..patches import FOR_LIFE, Function
 from . import cuda_as_cpu
@@ -102,9 +102,9 @@ class Torch(Adapter):
             return
         index = int(device.partition(":")[2] or 0)
         if not self.has_gpu_build():
-            raise Unchecked("no GPU: this torch is a CPU build")
+            raise NoGpu("no GPU: this torch is a CPU build")
         if index >= torch.cuda.device_count():
-            raise Unchecked(f"no GPU number {index}: torch sees {torch.cuda.device_count()}")
+            raise NoGpu(f"no GPU number {index}: torch sees {torch.cuda.device_count()}")
         self._placement = OnDevice(index)
         self.device = str(self._placement.device)
         torch.cuda.set_device(index)
