@@ -96,8 +96,6 @@ def wrapper(value: _Value) -> _Value:
 
 def is_wrapper(frame: types.FrameType) -> bool:
     """Whether the frame runs a function that `wrapper` has marked."""
-    if frame.f_code.co_name == "relay" and owner(frame) == "kit":  # not all are marked yet
-        return True
     return _id(frame.f_code) in _WRAPPERS
 
 

@@ -1,4 +1,4 @@
-"""The numbers that every side is given in place of its own random ones."""
+"""Draws the numbers that every side is given in place of its own random ones."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ class Draw(NamedTuple):
     """A distribution: `a` and `b` are its bounds, or its mean and standard deviation."""
 
     kind: str
+    """normal, uniform, integers, permutation, bernoulli, multinomial, orthogonal or empty."""
     a: Any = 0
     b: Any = 1
     bounds: tuple[float, float] | None = None
@@ -26,6 +27,7 @@ class Draw(NamedTuple):
         return [float(self.a), float(self.b)]
 
     def numbers(self, rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        """A sample for a tensor of this shape and dtype."""
         if self.kind == "permutation":
             return rng.permutation(math.prod(shape))
         if self.kind == "integers":
@@ -50,8 +52,10 @@ class Draw(NamedTuple):
             return self.a + (self.b - self.a) * np.floor(rng.random(shape) * steps) / steps
         spread = self.b * (0.5**0.5 if "complex" in dtype else 1)
         values = self.a + spread * rng.standard_normal(shape)
-        low, high = self.bounds or (-np.inf, np.inf)
-        for _ in range(200 if self.bounds else 0):
+        if not self.bounds:
+            return values
+        low, high = self.bounds
+        for _ in range(200):  # what falls outside is drawn again
             if not (outside := (values < low) | (values > high)).any():
                 break
             values = np.where(outside, self.a + spread * rng.standard_normal(shape), values)
@@ -61,6 +65,7 @@ class Draw(NamedTuple):
 def _choices(
     rng: np.random.Generator, weights: np.ndarray, shape: tuple[int, ...], replace: bool
 ) -> np.ndarray:
+    """Picks positions in each row of `weights`, with chances in proportion to them."""
     rows = weights.reshape(-1, weights.shape[-1])
     if replace:
         totals = rows.cumsum(1)
@@ -68,6 +73,7 @@ def _choices(
             np.searchsorted(each, rng.random(shape[-1]) * each[-1], "right") for each in totals
         ]
         return np.reshape(picked, shape)
+    # Sorting by weight over an exponential draw samples without replacement.
     race = -rows / rng.exponential(size=rows.shape)
     return np.argsort(race, 1, kind="stable")[:, : shape[-1]].reshape(shape)
 

@@ -80,7 +80,7 @@ class State:
     def remember(self) -> None:
         """Takes the present state as the one to keep."""
         self.changed = self._must_compare_all = False
-        self._quick_settings, self._slow_settings = self._adapter.state(), self._settings()
+        self._quick_settings, self._slow_settings = self._adapter.settings(), self._settings()
         classes = (kind for kind in self._adapter.classes() if isinstance(kind, type))
         self._main_copies: list[_Copy] = list(map(_copy, classes))
         self._other_copies: list[_Copy] = []
@@ -104,7 +104,7 @@ class State:
             np.get_printoptions(),
             len(sys.meta_path),
             threading.active_count(),
-            self._adapter.hooks(),
+            self._adapter.slow_settings(),
         )
 
     def after_case(self, imported: list[types.ModuleType], code: list[types.CodeType]) -> bool:
@@ -118,7 +118,7 @@ class State:
             self.changed |= is_unseen or any(map(_is_third_party, libraries))
             self._copy_modules(libraries)
         try:
-            self.changed |= self._adapter.state() != self._quick_settings
+            self.changed |= self._adapter.settings() != self._quick_settings
         except Exception:  # a GPU that no longer answers
             self.changed = True
         return may_write

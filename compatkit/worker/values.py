@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import io
 import math
 import types
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
@@ -224,9 +225,9 @@ class Encoder:
         """A node that agrees with another only if their figures have the same pixels."""
         if figure not in self._pictures:
             node = self._pictures[figure] = {"kind": "opaque", "value": "picture"}
-            with contextlib.suppress(Exception):  # it has no canvas that draws pixels
-                figure.canvas.draw()
-                node["digest"] = digest(bytes(figure.canvas.buffer_rgba()))
+            with contextlib.suppress(Exception):  # it cannot be drawn
+                figure.savefig(pixels := io.BytesIO(), format="rgba")
+                node["digest"] = digest(pixels.getvalue())
         return self._pictures[figure]
 
     def _object(self, value: Any, depth: int) -> Node:

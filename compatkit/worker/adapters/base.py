@@ -1,4 +1,4 @@
-"""What a worker needs from a framework. The base class is the adapter for NumPy."""
+"""Declares what a worker needs from a framework. The base class is the adapter for NumPy."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Adapter:
     # The process
 
     def start(self, device: str) -> None:
-        """Take over this process for `device`, or raise Unchecked with the reason."""
+        """Takes over this process for `device`, or raises Unchecked with the reason."""
 
     def has_gpu_build(self) -> bool:
         return False
@@ -62,7 +62,7 @@ class Adapter:
         return NO_CONTEXT
 
     def settle(self, tensors: Sequence[Any]) -> None:
-        """Finish pending work, so that `tensors` can be read and late errors surface."""
+        """Finishes pending work, so that `tensors` can be read and late errors surface."""
 
     def release(self) -> None:
         """Gives back the GPU memory that the framework keeps for later."""
@@ -73,6 +73,7 @@ class Adapter:
 
     @contextlib.contextmanager
     def default_dtype(self, dtype: str) -> Iterator[None]:
+        """Makes new floats have this dtype meanwhile."""
         if self.lib is np:
             raise Unchecked("NumPy has no default dtype")
         before = self.lib.get_default_dtype()
@@ -100,16 +101,16 @@ class Adapter:
             return []
         return [*self.tensor_types, *self.module_types, *vars(self.lib.nn).values()]
 
-    def hooks(self) -> object:
+    def slow_settings(self) -> object:
         """The settings that are too slow to read after every case."""
         return None
 
-    def state(self) -> object:
-        """The global settings; a process in which they changed takes no further case."""
+    def settings(self) -> object:
+        """The global settings. A process in which they changed takes no further case."""
         return None
 
     def seed(self, seed: int) -> None:
-        """Seed the framework's own generators, and remember their state."""
+        """Seeds the framework's own generators, and remembers their state."""
 
     def drew(self) -> bool:
         """Whether those generators were used since `seed`."""
@@ -121,9 +122,11 @@ class Adapter:
         return isinstance(value, self.tensor_types)
 
     def dtype_name(self, dtype: Any) -> str:
+        """The name that all frameworks share for one of this framework's dtypes."""
         return str(np.dtype(dtype).name)
 
     def dtype(self, name: str) -> Any:
+        """The inverse of `dtype_name`. Raises Unchecked if the framework has no such dtype."""
         if name not in np.sctypeDict:
             with contextlib.suppress(ImportError):
                 __import__("ml_dtypes")  # registers bfloat16 and the 8-bit floats by name
@@ -175,6 +178,7 @@ class Adapter:
         return owner.ctypes.data, raw[: length * array.itemsize].view(array.dtype)
 
     def build(self, dtype: str, shape: Sequence[int], data: bytes) -> Any:
+        """A new tensor with these elements, which are in row-major order."""
         return np.frombuffer(data, self.dtype(dtype)).reshape(shape).copy()
 
     def carrier(self, dtype: str) -> str:
@@ -182,14 +186,16 @@ class Adapter:
         return dtype
 
     def reinterpret(self, tensor: Any, dtype: str) -> Any:
+        """The bytes of a tensor that was built in `carrier(dtype)`, as that dtype."""
         return tensor
 
     def view(self, base: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+        """A view of the memory of `base`. Strides and offset count elements."""
         steps = [stride * base.itemsize for stride in strides]
         return np.ndarray(shape, base.dtype, base.view(np.uint8), offset * base.itemsize, steps)
 
     def fill(self, tensor: Any, values: np.ndarray) -> Any:
-        """Overwrite `tensor` outside autograd. Returns the tensor to use from now on."""
+        """Overwrites `tensor` outside autograd. Returns the tensor to use from now on."""
         raise NotImplementedError
 
     def memory_of(self, tensor: Any) -> int:
@@ -218,7 +224,7 @@ class Adapter:
     # Gradients and modules
 
     def require_grad(self, tensor: Any) -> None:
-        """Make a floating-point leaf differentiable."""
+        """Makes a floating-point leaf differentiable."""
 
     def requires_grad(self, tensor: Any) -> bool:
         return False
@@ -239,6 +245,7 @@ class Adapter:
         return []
 
     def gradients(self, outputs: list[Any], leaves: list[Any], weights: list[Any]) -> list[Any]:
+        """For each leaf, the gradient of the weighted sum of the outputs, or None."""
         raise NotImplementedError
 
     def submodules(self, module: Any) -> list[tuple[str, Any]]:
@@ -251,6 +258,7 @@ class Adapter:
 
 
 def _owner(array: np.ndarray) -> np.ndarray:
+    """The array whose memory a view is of."""
     base: Any = array
     while (base := getattr(base, "base", None)) is not None:
         if isinstance(base, np.ndarray):

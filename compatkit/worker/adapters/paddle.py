@@ -1,4 +1,4 @@
-"""The adapter for Paddle's eager mode, with `torch` as another name for `paddle`."""
+"""Adapts Paddle's eager mode to what a worker needs."""
 
 from __future__ import annotations
 
@@ -121,6 +121,8 @@ class _TorchIsPaddle:
 
 
 class Paddle(Adapter):
+    """Paddle in eager mode, with `torch` as another name for `paddle`."""
+
     name = "paddle"
     lib = paddle
     tensor_types: tuple[type, ...] = (paddle.Tensor,)
@@ -151,6 +153,7 @@ class Paddle(Adapter):
         self.provide_torch()
 
     def provide_torch(self) -> None:
+        """Decides what `import torch` gives. Each route has its own way."""
         sys.modules["torch"] = paddle
         sys.meta_path.insert(0, _TorchIsPaddle())
 
@@ -192,7 +195,7 @@ class Paddle(Adapter):
     def settings_modules(self) -> list[Any]:
         return [paddle, paddle.device, paddle.base.core, paddle.nn.initializer]
 
-    def state(self) -> object:
+    def settings(self) -> object:
         Paddle.settle(self, ())  # raises for ever after a device-side assert
         return paddle.get_default_dtype(), paddle.is_grad_enabled(), paddle.in_dynamic_mode()
 
@@ -299,10 +302,9 @@ class Paddle(Adapter):
         # Training calls backward(), which has faults that paddle.grad lacks.
         roots: dict[int, tuple[Any, Any]] = {}  # it refuses a tensor that is listed twice
         for output, weight in zip(outputs, weights):
-            roots[id(output)] = (
-                output,
-                roots[id(output)][1] + weight if id(output) in roots else weight,
-            )
+            if id(output) in roots:
+                weight = roots[id(output)][1] + weight
+            roots[id(output)] = output, weight
         before = self._take_gradients(leaves)
         try:
             paddle.autograd.backward(*map(list, zip(*roots.values())))

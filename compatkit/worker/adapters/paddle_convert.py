@@ -1,4 +1,4 @@
-"""The convert route: Paddle runs what PaConvert makes of the text."""
+"""Adapts the convert route."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _UNCONVERTED = ">>>>>>"
 
 
 class Convert(Paddle):
+    """Paddle runs what PaConvert makes of the text."""
+
     def provide_torch(self) -> None:
         try:
             from paconvert.converter import Converter
@@ -30,10 +32,10 @@ class Convert(Paddle):
     def bindings(self, native: bool) -> dict[str, Any]:
         return {"np": np, "paddle": self.lib}
 
-    def state(self) -> object:
+    def settings(self) -> object:
         # PaConvert writes its helpers into the first output path that a process gave it, and they
         # patch paddle.Tensor. So each conversion uses up its process.
-        return super().state(), self._conversions
+        return super().settings(), self._conversions
 
     def translate(self, code: str, inputs: Json) -> str:
         tree = ast.parse(code, "<snippet>")
@@ -44,22 +46,22 @@ class Convert(Paddle):
             f"import {n['value']} as {name}" for name, n in inputs.items() if n["kind"] == "module"
         ]
         body = [n for n in tree.body if getattr(n, "module", "") != "__future__"]
+        try:
+            converted = self._convert("\n".join([*imports, *map(ast.unparse, body)]) + "\n")
+        except Exception as error:
+            raise Unchecked(f"PaConvert failed: {error!r:.300}") from None
+        lines = [line for line in converted.split("\n") if not line.startswith("#" * 10)]
+        if left := next((line for line in lines if line.startswith(_UNCONVERTED)), None):
+            message = f"PaConvert could not convert {left.removeprefix(_UNCONVERTED).strip()}"
+            lines = [f"raise NotImplementedError({message!r})", *(f"# {line}" for line in lines)]
+        return "\n".join(lines)
+
+    def _convert(self, text: str) -> str:
+        """Runs PaConvert, which works on files and prints a log."""
         with tempfile.TemporaryDirectory() as folder:
             source, converted = Path(folder, "torch_code.py"), Path(folder, "paddle_code.py")
-            source.write_text("\n".join([*imports, *map(ast.unparse, body)]) + "\n", "utf-8")
-            try:
-                with (
-                    contextlib.redirect_stdout(io.StringIO()),
-                    contextlib.redirect_stderr(io.StringIO()),
-                ):
-                    self._converter(log_dir="disable").run(str(source), str(converted))
-                text = converted.read_text("utf-8")
-            except Exception as error:
-                raise Unchecked(f"PaConvert failed: {error!r:.300}") from None
-        lines = [line for line in text.split("\n") if not line.startswith("#" * 10)]
-        if left := [
-            line[len(_UNCONVERTED) :].strip() for line in lines if line.startswith(_UNCONVERTED)
-        ]:
-            refusal = f"raise NotImplementedError({'PaConvert could not convert ' + left[0]!r})"
-            lines = [refusal, *(f"# {line}" for line in lines)]
-        return "\n".join(lines)
+            source.write_text(text, "utf-8")
+            log = io.StringIO()
+            with contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
+                self._converter(log_dir="disable").run(str(source), str(converted))
+            return converted.read_text("utf-8")

@@ -1,4 +1,4 @@
-"""The other ways into Paddle: a static program, and Paddle's own torch proxy."""
+"""Adapts two more routes into Paddle: a static program, and Paddle's own torch proxy."""
 
 from __future__ import annotations
 

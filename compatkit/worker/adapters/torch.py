@@ -1,4 +1,4 @@
-"""The adapter for PyTorch."""
+"""Adapts PyTorch to what a worker needs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _DTYPE_NAMES = {getattr(torch, name): name for name in ITEMSIZE if hasattr(torch
 
 
 def _state_of(generator: Any) -> bytes:
-    """Bytes compare several times faster than tensors do."""
+    """A generator's state as bytes, which compare several times faster than tensors do."""
     state = generator.get_state()
     return ctypes.string_at(_address_of(state), state.nbytes)
 
@@ -41,24 +41,23 @@ def _orthogonal(tensor: Any, gain: float = 1, generator: Any = None) -> Draw:
 
 
 def _watched_generator(randomness: Any) -> type:
-    """Draws from a private generator leave no other trace."""
-    real = torch.Generator
+    """A class for `torch.Generator` that tells `randomness` of draws, which leave no other sign."""
+    original = torch.Generator
 
-    class Kind(type(real)):  # type: ignore[misc]
+    class Kind(type(original)):  # type: ignore[misc]
         def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, real)
+            return isinstance(value, original)
 
-    class Generator(real, metaclass=Kind):  # type: ignore[misc,valid-type]
+    class Generator(original, metaclass=Kind):  # type: ignore[misc,valid-type]
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            self._seed = 0
-            self.manual_seed(real.initial_seed(self))
+            self.manual_seed(original.initial_seed(self))
             if not randomness.is_paused:
                 randomness.generators.append(self)
 
         def manual_seed(self, seed: int) -> Generator:
             if self in randomness.generators:
                 randomness.unshared()
-            real.manual_seed(self, seed + randomness.salt)
+            original.manual_seed(self, seed + randomness.salt)
             self._seed = seed
             self.remember_state()
             return self
@@ -76,6 +75,8 @@ def _watched_generator(randomness: Any) -> type:
 
 
 class Torch(Adapter):
+    """PyTorch in eager mode, on the CPU or one GPU."""
+
     name = "torch"
     lib = torch
     tensor_types = (torch.Tensor,)
@@ -173,11 +174,11 @@ class Torch(Adapter):
         modules = [torch, torch._C, torch.autograd, torch.serialization, torch.nn.modules.module]
         return [*modules, *(getattr(sys.modules[name], "m", sys.modules[name]) for name in names)]
 
-    def hooks(self) -> object:
+    def slow_settings(self) -> object:
         tables = vars(torch.nn.modules.module).items()
         return [len(table) for name, table in tables if name.endswith("_hooks")]
 
-    def state(self) -> object:
+    def settings(self) -> object:
         self.settle(())  # raises for ever after a device-side assert
         return (
             torch.get_default_dtype(),
@@ -295,12 +296,12 @@ class Torch(Adapter):
         return list(module.named_modules())
 
     def own_weights(self, module: Any) -> list[tuple[str, Any, bool]]:
+        if isinstance(module, torch.nn.utils.parametrize.ParametrizationList):
+            return []  # its tensors are listed with the layer that has it
         # Paddle makes a buffer of every tensor that is assigned to a layer.
-        own = not type(module).__module__.startswith("torch.")
-        plain = {k: v for k, v in vars(module).items() if own and isinstance(v, torch.Tensor)}
-        named = {**module._parameters, **module._buffers, **plain}
-        if type(module).__name__ == "ParametrizationList":
-            return []
+        named = {**module._parameters, **module._buffers}
+        if not type(module).__module__.startswith("torch."):
+            named.update({k: v for k, v in vars(module).items() if isinstance(v, torch.Tensor)})
         for name, parts in getattr(module, "parametrizations", {}).items():
             roles = {"original": "_orig", "original0": "_g", "original1": "_v"}
             named.update({name + roles.get(k, k): v for k, v in parts._parameters.items()})

@@ -18,14 +18,14 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ...core.wire import Unchecked
-from ..frames import is_wrapper, owner
+from ..frames import is_ours, is_wrapper, owner, wraps_the_framework
 
 WRAPS_THE_FRAMEWORK = True
 KIND = "cuda"
 
 _TO_NUMPY = ("numpy", "__array__")
 _ON_THE_CPU = ("_pack_padded_sequence", "tensor_split")
-"""Their second argument, of lengths or positions, must be there."""
+"""The functions whose second argument, of lengths or positions, must be on the CPU."""
 _COPIES = (
     "to", "type", "float", "double", "half", "long", "int", "bool", "clone", "contiguous", "detach",
     "reshape", "requires_grad_", "__getitem__", "stack", "cat", "tensor", "as_tensor",
@@ -38,10 +38,12 @@ def _by_the_user() -> bool:
     frame = sys._getframe(2)
     while frame.f_back and (owner(frame) == "framework" or is_wrapper(frame)):
         frame = frame.f_back
-    return owner(frame) != "kit" or "WRAPS_THE_FRAMEWORK" in frame.f_globals
+    return not is_ours(frame) or wraps_the_framework(frame)
 
 
 class OnDevice(TorchFunctionMode):
+    """The mode through which all of torch's calls pass on a GPU target."""
+
     def __init__(self, index: int) -> None:
         super().__init__()
         self.device = torch.device(KIND, index)
@@ -62,17 +64,15 @@ class OnDevice(TorchFunctionMode):
         if name == "__get__" or not _by_the_user():
             return call(*args, **kwargs)
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
-        left_behind = [each for each in tensors if each.is_cpu]
-        on_device = len(left_behind) < len(tensors)
+        on_cpu = [each for each in tensors if each.is_cpu]
+        on_device = len(on_cpu) < len(tensors)
         if on_device or not (tensors or str(kwargs.get("device")).startswith("cpu")):
             self._move_generator(kwargs)
-        computed = any(each in self._computed for each in left_behind)
+        computed = any(each in self._computed for each in on_cpu)
         if not on_device:
             result = call(*args, **kwargs)
-            for each in tree_leaves(result) if tensors else ():
-                is_cpu = isinstance(each, torch.Tensor) and each.is_cpu
-                if is_cpu and (computed or not (name in _COPIES or each._is_view())):
-                    self._computed[each] = True
+            if tensors:
+                self._note_computed(result, name, computed)
             return result
         self.used = True
         if name in _TO_NUMPY:
@@ -82,7 +82,7 @@ class OnDevice(TorchFunctionMode):
         try:
             result = call(*args, **kwargs)
         except (RuntimeError, TypeError):
-            if not left_behind:
+            if not on_cpu:
                 raise
             result = self._with_copies(call, args, kwargs)
             if computed:
@@ -90,6 +90,13 @@ class OnDevice(TorchFunctionMode):
         came_back = isinstance(result, torch.Tensor) and result.is_cpu
         self.downloaded |= came_back or name in _TO_NUMPY
         return result
+
+    def _note_computed(self, result: Any, name: str, from_computed: bool) -> None:
+        """Notes the results of a call on the CPU, unless they are mere copies of inputs."""
+        for each in tree_leaves(result):
+            is_cpu = isinstance(each, torch.Tensor) and each.is_cpu
+            if is_cpu and (from_computed or not (name in _COPIES or each._is_view())):
+                self._computed[each] = True
 
     def _move_generator(self, kwargs: dict[str, Any]) -> None:
         """Seeds one on the device from the CPU's, so that equal seeds still give equal draws."""
