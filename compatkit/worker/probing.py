@@ -6,9 +6,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from ..core.inputs import array_inputs
 from ..core.messages import PRINTED, Error, Report, Request
 from . import failures
-from .inputs import Convert, array_inputs
+from .inputs import Convert
 from .instruments import Instruments
 from .patches import Patches
 from .probes import arrays, chance

@@ -45,7 +45,10 @@ _MAIN_MODULES = re.compile(
     r"builtins|numpy(\.random)?|(torch|paddle)(\.(nn(\.functional)?|linalg|fft))?"
 )
 """These are always compared. The others only after code that imports, or sets an attribute."""
-_UNWATCHED = ("__main__", "sys", "tempfile", "warnings", "threading", "linecache")
+_UNWATCHED = (
+    "__main__", "sys", "tempfile", "warnings", "threading", "linecache", "paddle.base.unique_name",
+)  # fmt: skip
+"""The modules whose members we replace ourselves for each case."""
 _BOOKKEEPING = ("__warningregistry__", "__slotnames__", "__spec__", "__annotations__", "_abc_impl")
 
 _Copy = tuple[Any, dict[str, Any]]
