@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import inspect
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 
 from ...calls.probes.writing import Unwritable
 from .messages import PlainSample, Samples
-from .writing import NOT_ASKED_FOR, REJECTED, SampleWriter, seed
+from .writing import REJECTED, SampleWriter, collect, seed, shuffled
 
 _MOST_VARIED = 3
 _STEPS = """\
@@ -105,30 +104,18 @@ def _layer_inputs(op: str) -> list[dict[bool, Any]]:
 
 def samples(op: str, limit: int | None, grad: bool) -> Samples:
     """The samples of a layer or an optimiser, in float32, from at most `limit` of its inputs."""
-    chance, is_optimiser = seed(op), op.startswith("optim.")
-    if is_optimiser:
-        inputs = entries()[op].optim_inputs_func(device="cpu", dtype=torch.float32)
-    else:
-        inputs = _layer_inputs(op)
-    kept: dict[int, list[PlainSample]] = {}
+    chance = seed(op)
+    if op.startswith("optim."):
+        given = entries()[op].optim_inputs_func(device="cpu", dtype=torch.float32)
+        inputs = shuffled(given, chance)
+        return collect(inputs, lambda at, each, _: [_of_an_optimiser(op, each, f"#{at}")], limit)
 
-    def written(at: int) -> list[PlainSample]:
-        if len(kept) == limit:
-            raise Unwritable(NOT_ASKED_FOR)
-        if is_optimiser:
-            return [_of_an_optimiser(op, inputs[at], f"#{at}")]
-        varied = len(kept) < (_MOST_VARIED if limit is None else 1)
+    def write(at: int, modes: dict[bool, Any], before: list[PlainSample]) -> list[PlainSample]:
+        varied = len(before) < (_MOST_VARIED if limit is None else 1)
         return [
             sample
-            for training, given in inputs[at].items()
+            for training, given in modes.items()
             for sample in _of_a_layer(op, given, f"#{at}", training, varied, grad)
         ]
 
-    left_out = collections.Counter[str]()
-    for at in chance.sample(range(len(inputs)), len(inputs)):
-        try:
-            kept[at] = written(at)
-        except Unwritable as reason:
-            left_out[str(reason)] += 1
-    found = [sample for at in sorted(kept) for sample in kept[at]]
-    return {"samples": found, "total": len(inputs), "left_out": dict(left_out)}
+    return collect(shuffled(_layer_inputs(op), chance), write, limit)

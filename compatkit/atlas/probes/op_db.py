@@ -21,7 +21,7 @@ from ...calls.probes.writing import Unwritable, dtype_name
 from . import module_db
 from .forms import Guess, guesses
 from .messages import Catalog, Entry, PlainSample, Samples
-from .writing import NOT_ASKED_FOR, REJECTED, SampleWriter, alike, function_of, method_of, seed
+from .writing import REJECTED, SampleWriter, alike, collect, function_of, method_of, seed, shuffled
 
 _USED = (
     "name", "variant_test_name", "aliases", "op", "supported_dtypes", "sample_inputs_func",
@@ -100,8 +100,7 @@ def _entries_in(op: str, dtype: str) -> list[Any]:
 def _shuffled_inputs(entry: Any, dtype: str) -> list[tuple[int, Any]]:
     """An entry's sample inputs with their positions, in an order that every run repeats."""
     chance = seed(entry.name, entry.variant_test_name, dtype)
-    given = list(entry.sample_inputs_func(entry, "cpu", getattr(torch, dtype), False))
-    return [(at, given[at]) for at in chance.sample(range(len(given)), len(given))]
+    return shuffled(entry.sample_inputs_func(entry, "cpu", getattr(torch, dtype), False), chance)
 
 
 def _writer(given: Any, rounded: bool = True) -> SampleWriter:
@@ -204,23 +203,16 @@ def _samples_of(entry: Any, dtype: str, limit: int | None, grad: bool) -> Sample
     except Exception as error:
         return {**_NONE, "left_out": {f"op_db cannot make its samples ({type(error).__name__})": 1}}
     most_varied = min(max(limit // 3, 1), _MOST_VARIED) if limit else _MOST_VARIED
-    kept: dict[int, PlainSample] = {}
-    left_out = collections.Counter[str]()
-    for at, given in inputs:
-        try:
-            if len(kept) == limit:
-                raise Unwritable(NOT_ASKED_FOR)
-            written = _Written.of(entry, at, given, dtype, entry.name)
-            if written.is_random and sum(e["random"] for e in kept.values()) == _MOST_RANDOM:
-                raise Unwritable(f"it is random, and {_MOST_RANDOM} such samples are enough")
-        except Unwritable as reason:
-            left_out[str(reason)] += 1
-            continue
+
+    def write(at: int, given: Any, before: list[PlainSample]) -> list[PlainSample]:
+        written = _Written.of(entry, at, given, dtype, entry.name)
+        if written.is_random and sum(each["random"] for each in before) == _MOST_RANDOM:
+            raise Unwritable(f"it is random, and {_MOST_RANDOM} such samples are enough")
         can_vary = max(written.sizes, default=0) > 1 and not written.is_random
-        varied = can_vary and sum(each["varied"] for each in kept.values()) < most_varied
-        kept[at] = written.sample(varied, grad)
-    found = [kept[at] for at in sorted(kept)]
-    return {"samples": found, "total": len(inputs), "left_out": dict(left_out)}
+        varied = can_vary and sum(each["varied"] for each in before) < most_varied
+        return [written.sample(varied, grad)]
+
+    return collect(inputs, write, limit)
 
 
 def _together(parts: Iterable[Samples]) -> Samples:
@@ -321,13 +313,7 @@ def _errors_of(entry: Any) -> Samples:
     except Exception as error:
         why = f"op_db cannot make its error inputs ({type(error).__name__})"
         return {**_NONE, "left_out": {why: 1}}
-    found, left_out = [], collections.Counter[str]()
-    for at, expected in enumerate(inputs):
-        try:
-            found.append(_invalid_sample(entry, at, expected))
-        except Unwritable as reason:
-            left_out[str(reason)] += 1
-    return {"samples": found, "total": len(inputs), "left_out": dict(left_out)}
+    return collect(list(enumerate(inputs)), lambda at, each, _: [_invalid_sample(entry, at, each)])
 
 
 def errors(op: str) -> Samples:

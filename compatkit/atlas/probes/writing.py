@@ -8,7 +8,8 @@ import re
 import sys
 import types
 import zlib
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,9 @@ import torch
 
 from ...calls.probes.writing import Unwritable, Writer, dtype_name, plain_tensor, values_of
 from ...core.operators import ARITHMETIC
-from .messages import PlainSample
+from .messages import PlainSample, Samples
 
 REJECTED = "torch rejects it once its tensors are literals"
-NOT_ASKED_FOR = "it is beyond the number of samples asked for"
 
 _MAX_ELEMENTS, _MAX_TENSORS, _MAX_RANK = 2000, 26, 32
 """Beyond these a sample's literals are no longer a snippet that anyone reads."""
@@ -52,6 +52,34 @@ def seed(*words: str) -> random.Random:
     random.seed(number)
     np.random.seed(number)
     return random.Random(number)
+
+
+def shuffled(inputs: Iterable[Any], chance: random.Random) -> list[tuple[int, Any]]:
+    """The inputs with their positions, in a random order."""
+    numbered = list(enumerate(inputs))
+    return chance.sample(numbered, len(numbered))
+
+
+def collect(
+    inputs: Collection[tuple[int, Any]],
+    write: Callable[[int, Any, list[PlainSample]], list[PlainSample]],
+    limit: int | None = None,
+) -> Samples:
+    """The samples of the first `limit` inputs that can be written, in the order of their positions.
+
+    `write` gets a position, its input, and the first sample of each input so far.
+    """
+    kept: dict[int, list[PlainSample]] = {}
+    left_out = Counter[str]()
+    for at, given in inputs:
+        try:
+            if len(kept) == limit:
+                raise Unwritable("it is beyond the number of samples asked for")
+            kept[at] = write(at, given, [each[0] for each in kept.values()])
+        except Unwritable as reason:
+            left_out[str(reason)] += 1
+    found = [sample for at in sorted(kept) for sample in kept[at]]
+    return {"samples": found, "total": len(inputs), "left_out": dict(left_out)}
 
 
 @functools.lru_cache(1024)
