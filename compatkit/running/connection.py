@@ -66,7 +66,7 @@ class Connection:
 
     def _listen(self, on_hello: Callable[[wire.Hello], None]) -> None:
         with io.BufferedReader(self._reader, _READ_BYTES) as reader:
-            on_hello(_next_message(reader) or {})
+            on_hello(_next_message(reader) or wire.Hello())
             while (message := _next_message(reader)) is not None:
                 if "report" in message:
                     self._reader.reports_owed -= 1

@@ -15,12 +15,12 @@ from dataclasses import dataclass, field
 
 from ..core.case import Case
 from ..core.errors import UsageError
+from ..core.inputs import needed_by
 from ..core.messages import Json, Report, Request, Step
 from ..core.observation import Observation
 from ..core.targets import labels
 from ..core.wire import Checks
 from ..judge.reruns import Ask
-from ..preparing.inputs import needed_by
 from .pool import source
 from .workers import Unavailable, Worker
 
