@@ -24,8 +24,6 @@ _IN_FLIGHT = 64
 _BATCH = 200
 """The most cases in one task."""
 
-Remote = Interpreter
-
 
 class _Processes(ThreadPoolExecutor):
     """Runs module-level functions in workers. A task whose worker is killed runs once more."""
