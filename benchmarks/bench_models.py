@@ -88,7 +88,7 @@ def main():
         )
     ratios = (results["compatkit"][at] / results["padiff"][at] for at in (0, 2))
     print("{:.2f}x PaDiff's time forward, and {:.2f}x with gradients".format(*ratios))
-    print(f"the five plain forward passes alone: {floor / results['padiff'][0]:.2f}x")
+    print(f"the five plain forward passes by themselves: {floor / results['padiff'][0]:.2f}x")
 
 
 if __name__ == "__main__":

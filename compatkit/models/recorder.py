@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..judge.models.recording import (
+    MODEL,
     MODEL_OUTPUT,
     Arrays,
     Boundary,
@@ -58,22 +59,16 @@ class Recorder:
             elif name and not run.compiled:
                 vars(layer)["forward"] = self._noted(name, layer.forward)
         args, kwargs = original.copy_inputs(run.precision)
-        recording.inputs_before = _arrays(_by_key(args, kwargs), numbers.Number)
         with running(original, run, grad):
             try:
                 self.result = dict(flatten(self._recorded("", self.model)(*args, **kwargs)))
             except Exception as error:
                 recording.error = failures.describe(error)
-        recording.inputs_after = _arrays(_by_key(args, kwargs), numbers.Number)
-        self._note_other_results()
-
-    def _note_other_results(self) -> None:
+        recording.inputs_after = _arrays(_by_key(args, kwargs), with_numbers=True)
         ignored = *self._adapter.dtype_types, *self._adapter.device_types
         for keys, value in self.result.items():
-            if isinstance(value, str):
-                self.recording.texts[keys] = value
-            elif keys not in self.recording.values(MODEL_OUTPUT) and not isinstance(value, ignored):
-                self.recording.unreadable.append(type(value).__name__)
+            if keys not in recording.values(MODEL_OUTPUT) and not isinstance(value, ignored):
+                recording.unreadable.append(type(value).__name__)
 
     def _noted(self, name: str, forward: Function) -> Function:
         @functools.wraps(forward)
@@ -115,8 +110,7 @@ class Recorder:
     def _cross(self, at: Boundary, value: Any) -> Any:
         """Records a value at a boundary, and gives the one that is to go on."""
         crossings = self.recording.crossings
-        others = (numbers.Number, np.ndarray) if at == MODEL_OUTPUT else ()
-        crossings[at] = Crossing(len(crossings), _arrays(value, others))
+        crossings[at] = Crossing(len(crossings), _arrays(value, with_numbers=at.call == MODEL))
         if not self._visit:
             return value
         tensors = {keys: each for keys, each in flatten(value) if is_tensor(each)}
@@ -128,8 +122,9 @@ def _by_key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Any, Any]:
     return {**dict(enumerate(args)), **kwargs}
 
 
-def _arrays(value: Any, others: Any) -> Arrays:
-    """Copies the tensors in a value, and whatever has one of the `others` for its type."""
+def _arrays(value: Any, with_numbers: bool) -> Arrays:
+    """Copies the tensors in a value, and if asked its numbers and NumPy arrays too."""
+    others = (numbers.Number, np.ndarray) if with_numbers else ()
     found = {k: each for k, each in flatten(value) if is_tensor(each) or isinstance(each, others)}
     distinct = {id(each): each for each in found.values()}
     arrays = {

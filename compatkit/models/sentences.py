@@ -20,7 +20,6 @@ SENTENCES: Sentences = {
     "other-outputs": "{subject}{left:and} in {a}, {right:and} in {b}",
     "wrong-layout": "{subject}its axes are in another order than that layer wants",
     "mask-left-out": "{call} is given a mask in {a} only",
-    "mask-added": "{call} is given a mask in {b} only",
     "mask-inverted": "the mask of {call} is inverted in {b}",
     "drift": "{path} drifts further than one layer may, and agrees in float64",
     # Remarks and causes
@@ -29,6 +28,7 @@ SENTENCES: Sentences = {
     "optimiser-setting": _BOTH,
     "running-variance": "in training, torch updates the running variance with the unbiased "
     "variance of a batch, and Paddle with the biased one",
+    "one-mask": "it is given a mask in {side} only",
     "agrees-uncompiled": "the models agree without {compilers:and}",
     # Doubts
     "cut-short": "the port raised an error before all of this could be checked",

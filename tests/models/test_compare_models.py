@@ -9,7 +9,7 @@ import paddle.nn.functional as PF
 import pytest
 import torch
 from paddle import nn as pnn
-from ported_models import EncoderPort, encoders, evaluating, resnets, taggers
+from ported_models import EncoderPort, chain, encoders, optimizers, resnets, small_models, taggers
 from torch import nn
 
 import compatkit as ck
@@ -48,22 +48,9 @@ def conv(**settings):
 
 
 FAULTS = [
-    (resnets, "layer2.0.bn1._epsilon", 1e-3, "layer2.0.bn1", "eps is 1e-05 in torch and 0.001"),
     (resnets, "layer4.1.bn2._epsilon", 1e-6, "layer4.1.bn2", "eps is"),
-    (resnets, "layer1.1.conv2", conv(padding=2, dilation=2), "layer1.1.conv2", "dilation is"),
     (resnets, "layer1.0.conv1", conv(padding=0), "layer1.0.conv1", "padding is 1 in torch and 0"),
-    (
-        resnets,
-        "layer1.0.conv2",
-        conv(padding=1, padding_mode="reflect"),
-        "layer1.0.conv2",
-        "reflect",
-    ),
-    (resnets, "maxpool", pnn.AvgPool2D(3, 2, 1), "maxpool", "AvgPool2D"),
     (resnets, "maxpool.ceil_mode", True, "maxpool", "ceil_mode"),
-    (resnets, "layer2.1.relu", pnn.LeakyReLU(), "layer2.1.relu", "LeakyReLU"),
-    (resnets, "layer3.0.bn2.training", True, "layer3.0.bn2", "training is False"),
-    (resnets, "fc", pnn.Linear(512, 1000, bias_attr=False), "fc", "fc.bias"),
     (resnets, "fc", pnn.Linear(256, 1000), "fc", "raises"),
     (resnets, no_shortcut, None, "layer3.1", "input of layer3.1.relu (call 2)"),
     (encoders, "encoder.layers.1.norm2._epsilon", 1e-12, "encoder.layers.1.norm2", "eps is"),
@@ -84,11 +71,28 @@ def test_a_planted_fault_is_named(make, where, value, layer, words):
     assert words in str(found)
 
 
-def test_drift_hides_no_later_fault_and_blames_no_right_layer():
+def test_each_of_many_faults_is_named_and_no_right_layer_is_blamed():
     ours, theirs, x = resnets()
-    theirs.bn1._epsilon = theirs.layer4[0].bn2._epsilon = 0.1
-    frame = ck.compare_models(ours, theirs, x).to_frame()
-    assert list(frame[frame.verdict == "differs"].layer.dropna()) == ["bn1", "layer4.0.bn2"]
+    faults = {
+        "maxpool": ("", pnn.AvgPool2D(3, 2, 1), "AvgPool2D"),
+        "layer1.0.conv2": ("", conv(padding=1, padding_mode="reflect"), "reflect"),
+        "layer1.1.conv2": ("", conv(padding=2, dilation=2), "dilation is"),
+        "layer2.0.bn1": ("._epsilon", 1e-3, "eps is 1e-05 in torch and 0.001"),
+        "layer2.1.relu": ("", pnn.LeakyReLU(), "LeakyReLU"),
+        "layer3.0.bn2": (".training", True, "training is False"),
+        "layer4.0.bn2": ("._epsilon", 0.1, "eps is"),
+        "fc": ("", pnn.Linear(512, 1000, bias_attr=False), "only torch has the parameter fc.bias"),
+    }
+    for layer, (setting, value, _) in faults.items():
+        put(theirs, layer + setting, value)
+    found = ck.compare_models(ours, theirs, x).expect("differs")
+    assert found.layer == "maxpool" and "AvgPool2D" in str(found)
+    frame = found.to_frame()
+    blamed = frame[frame.verdict != "same"].dropna(subset="layer")
+    assert list(blamed.layer.unique()) == list(faults)
+    for layer, cause in zip(blamed.layer, blamed.cause):
+        told = [cause, *(each.text for each in found.where(layer=layer)[0].differences)]
+        assert faults[layer][2] in " ".join(told), layer
 
 
 def test_axes_of_equal_length_get_no_parent_blamed():
@@ -117,31 +121,8 @@ def test_dropout_is_compared_in_training():
     assert ck.compare_models(ours, theirs, ids, train=True).layer == "encoder.layers.1.dropout2"
 
 
-def twins(ours, theirs=None, **more):
-    """Two small models whose forward is `ours` and `theirs`, each given the model, x and its F."""
-
-    def kind(base, layers, forward, F):
-        class Model(base):
-            def __init__(self):
-                super().__init__()
-                self.a, self.b, self.c = (layers.Linear(4, 4) for _ in range(3))
-
-            def forward(self, x):
-                return forward(self, x, F)
-
-        return Model()
-
-    torch.manual_seed(0)
-    models = kind(nn.Module, nn, ours, nn.functional), kind(pnn.Layer, pnn, theirs or ours, PF)
-    return *evaluating(*models), torch.randn(4, 4)
-
-
-def chain(m, x, F):
-    return m.c(F.relu(m.b(m.a(x))))
-
-
 def test_a_fault_between_layers_is_the_parents():
-    found = ck.compare_models(*twins(chain, lambda m, x, F: m.c(F.gelu(m.b(m.a(x))))))
+    found = ck.compare_models(*small_models(chain, lambda m, x, F: m.c(F.gelu(m.b(m.a(x))))))
     assert found.layer == "" and "input of c" in str(found)
 
 
@@ -149,11 +130,13 @@ def test_a_port_may_get_there_another_way():
     def scaled_later(m, x, F):
         return m.c(m.b(m.a(x)) * 2 - m.b.bias)
 
-    ck.compare_models(*twins(lambda m, x, F: m.c(m.b(m.a(x) * 2)), scaled_later)).expect("same")
+    ck.compare_models(*small_models(lambda m, x, F: m.c(m.b(m.a(x) * 2)), scaled_later)).expect(
+        "same"
+    )
 
 
 def test_a_branch_that_is_scaled_by_zero_is_still_checked():
-    models = twins(
+    models = small_models(
         lambda m, x, F: x + 0 * m.b(F.relu(m.a(x))), lambda m, x, F: x + 0 * m.b(F.gelu(m.a(x)))
     )
     assert ck.compare_models(*models).layer == ""
@@ -163,31 +146,31 @@ def test_a_faint_branch_makes_up_for_nothing():
     def faint(activation):
         return lambda m, x, F: x + 1e-3 * m.b(1e-3 * getattr(F, activation)(m.a(x)))
 
-    assert ck.compare_models(*twins(faint("relu"), faint("gelu"))).layer == ""
+    assert ck.compare_models(*small_models(faint("relu"), faint("gelu"))).layer == ""
 
 
 def test_a_loss_of_precision_is_a_fault():
     def halved(m, x, F):
         return m.b(m.a(x).astype("float16").astype("float32"))
 
-    assert ck.compare_models(*twins(lambda m, x, F: m.b(m.a(x)), halved)).layer == ""
+    assert ck.compare_models(*small_models(lambda m, x, F: m.b(m.a(x)), halved)).layer == ""
 
 
 @pytest.mark.parametrize("x", [torch.full((2, 4), torch.nan), torch.zeros(0, 4)])
 def test_agreeing_on_no_numbers_proves_nothing(x):
-    models = twins(lambda m, x, F: x.tanh(), lambda m, x, F: x.sin())[:2]
+    models = small_models(lambda m, x, F: x.tanh(), lambda m, x, F: x.sin())[:2]
     ck.compare_models(*models, x).expect("inconclusive")
 
 
 def test_some_nan_is_no_obstacle():
-    ours, theirs, x = twins(lambda m, x, F: m.a(x))
+    ours, theirs, x = small_models(lambda m, x, F: m.a(x))
     x[0, 0] = torch.nan
     ck.compare_models(ours, theirs, x).expect("same")
 
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_forgotten_layer_counts_though_it_is_zero_as_yet(frozen):
-    ours, theirs, x = twins(lambda m, x, F: m.a(x) + m.c(x), lambda m, x, F: m.a(x))
+    ours, theirs, x = small_models(lambda m, x, F: m.a(x) + m.c(x), lambda m, x, F: m.a(x))
     del theirs.b, theirs.c
     for weight in ours.c.parameters():
         nn.init.zeros_(weight)
@@ -202,14 +185,14 @@ def test_parameters_that_a_forward_pass_writes_to():
             m.a.weight.data.mul_(0.9) if F is not PF else m.a.weight.set_value(m.a.weight * rate)
             return y
 
-        return twins(forward)
+        return small_models(forward)
 
     ck.compare_models(*decaying(0.9), train=True).expect("same")
     assert ck.compare_models(*decaying(0.5), train=True).layer == "a"
 
 
 def test_a_table_that_torchs_replaced_is_named():
-    ours, theirs, x = twins(lambda m, x, F: m.a(x + m.table))
+    ours, theirs, x = small_models(lambda m, x, F: m.a(x + m.table))
     ours.register_buffer("table", torch.arange(4.0).sin())
     theirs.register_buffer("table", paddle.arange(4.0).cos())
     assert "replaced other ones in the port's table" in str(ck.compare_models(ours, theirs, x))
@@ -220,14 +203,14 @@ def test_inputs_in_objects_are_converted_and_never_changed():
         batch.cache.append(1)
         return m.a(batch.x) * len(batch.cache)
 
-    ours, theirs, x = twins(caching)
+    ours, theirs, x = small_models(caching)
     batch = types.SimpleNamespace(x=x, cache=[])
     ck.compare_models(ours, theirs, batch).expect("same")
     assert batch.cache == []
 
 
 def test_the_callers_modes_do_not_reach_the_models():
-    models = twins(chain)
+    models = small_models(chain)
     with torch.inference_mode():
         ck.compare_models(*models, grad=True).expect("same")
         assert torch.is_inference_mode_enabled()
@@ -238,7 +221,7 @@ def test_the_callers_modes_do_not_reach_the_models():
 
 @pytest.mark.filterwarnings("ignore")
 def test_compiled_models():
-    ours, theirs, x = twins(chain)
+    ours, theirs, x = small_models(chain)
     ck.compare_models(ours, paddle.jit.to_static(theirs), x).expect("same")
     with pytest.raises(ck.UsageError, match="TorchScript"):
         ck.compare_models(torch.jit.trace(ours, x), theirs, x)
@@ -267,6 +250,17 @@ def test_a_forgotten_mask_is_the_cause():
     assert found.layer == "encoder.layers.0.self_attn"
 
 
+def test_a_layer_that_differs_and_has_a_mask_on_one_side_says_so():
+    class Scores(nn.Module):
+        def forward(self, x, mask):
+            return x.masked_fill(mask, -9).softmax(-1)
+
+    ours, theirs, x = small_models(lambda m, x, F: m.s(x, x > 0), lambda m, x, F: m.s(x))
+    ours.s, theirs.s = Scores(), pnn.Softmax()
+    found = ck.compare_models(ours, theirs, x)
+    assert found.layer == "s" and "cause: it is given a mask in torch only" in str(found)
+
+
 def test_swapped_axes_are_the_callers_fault():
     class Port(pnn.Sequential):
         def forward(self, x):
@@ -289,7 +283,7 @@ def test_swapped_axes_are_the_callers_fault():
     ],
 )
 def test_every_output_counts(port):
-    found = ck.compare_models(*twins(lambda m, x, F: (chain(m, x, F), x), port))
+    found = ck.compare_models(*small_models(lambda m, x, F: (chain(m, x, F), x), port))
     assert (found.verdict, found.layer) == ("differs", "")
 
 
@@ -298,31 +292,31 @@ def test_every_output_counts(port):
     [
         (lambda y: {"mean": y}, lambda y: {"scale": y}, "differs"),
         (lambda y: (None, y), lambda y: (y, None), "differs"),
-        (lambda y: dict(y=y, a="p", b="q"), lambda y: dict(y=y, b="p", a="q"), "differs"),
+        (lambda y: dict(y=y, a="p", b="q"), lambda y: dict(y=y, b="p", a="q"), "inconclusive"),
         (lambda y: (y,), lambda y: (y, object()), "inconclusive"),
         (lambda y: {"loss": None, "logits": y}, lambda y: (y,), "same"),
     ],
 )
 def test_where_an_output_is_counts(ours, theirs, verdict):
-    models = twins(lambda m, x, F: ours(m.a(x)), lambda m, x, F: theirs(m.a(x)))
+    models = small_models(lambda m, x, F: ours(m.a(x)), lambda m, x, F: theirs(m.a(x)))
     ck.compare_models(*models).expect(verdict)
 
 
-def test_a_fault_in_the_gradients_alone_is_named():
-    models = twins(chain, lambda m, x, F: m.c(F.relu(m.b(m.a(x).detach()))))
+def test_a_fault_in_the_gradients_only_is_named():
+    models = small_models(chain, lambda m, x, F: m.c(F.relu(m.b(m.a(x).detach()))))
     ck.compare_models(*models).expect("same")
-    assert ck.compare_models(*models, grad=True).layer == ""
+    assert ck.compare_models(*models, grad=True).expect("grad").layer == ""
     ours, theirs, x = resnets()
     theirs.layer2[1].conv1.weight.stop_gradient = True
     assert ck.compare_models(ours, theirs, x, grad=True).layer == "layer2.1.conv1"
 
 
 def test_random_numbers_and_empty_results_are_inconclusive():
-    noisy = twins(
+    noisy = small_models(
         lambda m, x, F: m.a(x + torch.randn(4, 4)), lambda m, x, F: m.a(x + paddle.randn([4, 4]))
     )
     ck.compare_models(*noisy).expect("inconclusive")
-    ck.compare_models(*twins(lambda m, x, F: None)).expect("inconclusive")
+    ck.compare_models(*small_models(lambda m, x, F: None)).expect("inconclusive")
 
 
 @pytest.mark.parametrize("frozen", [False, True])
@@ -341,7 +335,7 @@ def test_weights_that_cannot_be_paired_are_listed_and_prove_nothing(frozen):
 
 
 def test_a_map_pairs_layers():
-    models = twins(lambda m, x, F: m.b(m.a(x)), lambda m, x, F: m.a(m.b(x)))
+    models = small_models(lambda m, x, F: m.b(m.a(x)), lambda m, x, F: m.a(m.b(x)))
     ck.compare_models(*models).expect("differs")
     ck.compare_models(*models, layers={"a": "b", "b": "a"}).expect("same")
 
@@ -352,13 +346,6 @@ def test_the_ports_own_weights():
     ck.compare_models(ours, theirs, ids, weights="own").expect("same")
     theirs.head.weight.set_value(theirs.head.weight.T.clone().contiguous())
     assert ck.compare_models(ours, theirs, ids, weights="own").layer == "head"
-
-
-def optimizers(ours, theirs, **settings):
-    return (
-        torch.optim.AdamW(ours.parameters(), 0.01),
-        paddle.optimizer.AdamW(0.01, parameters=theirs.parameters(), **settings),
-    )
 
 
 @pytest.mark.parametrize("make", [encoders, taggers])
@@ -372,7 +359,7 @@ def test_training_steps(make):
 
 
 def test_an_optimisers_past_is_no_fault_of_the_port():
-    ours, theirs, x = twins(chain)
+    ours, theirs, x = small_models(chain)
     pair = optimizers(ours, theirs)
     ours(x).sum().backward()
     pair[0].step()
@@ -410,12 +397,12 @@ def test_an_interrupt_keeps_what_is_done_and_is_never_the_same():
             raise KeyboardInterrupt
         return chain(m, x, F)
 
-    found = ck.compare_models(*twins(stops_going_back, chain), grad=True)
+    found = ck.compare_models(*small_models(stops_going_back, chain), grad=True)
     assert found.verdict == "inconclusive" and len(found.where(verdict="same")) == 4
 
 
 def test_bad_arguments_are_named():
-    ours, theirs, x = twins(chain)
+    ours, theirs, x = small_models(chain)
     for args, options, words in [
         ((theirs, ours, x), {}, "first model must be a torch"),
         ((ours, ours, x), {}, "second model must be a paddle"),
@@ -425,7 +412,11 @@ def test_bad_arguments_are_named():
         ((ours, theirs, x.to_sparse()), {}, "input is sparse"),
         ((ours, theirs, x), {"weights": True}, '"copy" or "own"'),
         ((ours, theirs, x), {"optimizers": optimizers(ours, theirs)[::-1]}, "torch's optimiser"),
-        ((ours, theirs, x), {"optimizers": optimizers(*twins(chain)[:2])}, "holds no parameter"),
+        (
+            (ours, theirs, x),
+            {"optimizers": optimizers(*small_models(chain)[:2])},
+            "holds no parameter",
+        ),
     ]:
         with pytest.raises(ck.UsageError, match=words):
             ck.compare_models(*args, **options)

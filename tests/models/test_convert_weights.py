@@ -112,6 +112,49 @@ def test_layers_of_one_shape_follow_their_words_before_their_order():
     assert [renamed[f"{name}_proj.bias"] for name in "qkvo"] == [f"{n}.bias" for n in ours]
 
 
+def linears(layers, names):
+    holder = nn.ModuleDict if layers is nn else pnn.LayerDict
+    return holder({name: layers.Linear(3, 3) for name in names})
+
+
+@pytest.mark.parametrize(
+    "names, port_names",
+    [
+        (["gate", "up"], ["w3", "w1"]),
+        (["gate", "up"], ["w1", "w2"]),
+        (["fc1", "fc2"], ["mean", "scale"]),
+        (["fc1", "fc2"], ["linear2", "linear1"]),
+    ],
+)
+def test_layers_that_only_their_order_pairs_are_refused_until_it_is_vouched_for(names, port_names):
+    ours, theirs = linears(nn, names), linears(pnn, port_names)
+    for source in (ours, ours.state_dict()):
+        with pytest.raises(ck.UsageError, match=f"{' and '.join(port_names)} belong.*by_order"):
+            ck.convert_weights(source, theirs)
+    with pytest.warns(UserWarning, match="4 guessed"):
+        renamed = ck.convert_weights(ours, theirs, by_order=True).renamed
+    assert [renamed[f"{name}.bias"] for name in port_names] == [f"{n}.bias" for n in names]
+    renamed = ck.convert_weights(ours, theirs, dict(zip(names, reversed(port_names)))).renamed
+    assert renamed[f"{port_names[0]}.bias"] == f"{names[1]}.bias"
+
+
+def test_numbers_in_the_names_state_an_order(tmp_path):
+    ours = nn.Sequential(*(each for _ in range(6) for each in (nn.Linear(3, 3), nn.Identity())))
+    save_file(ours.state_dict(), tmp_path / "a.safetensors")
+    named = [(f"fc{number}", pnn.Linear(3, 3)) for number in range(1, 7)]
+    for theirs in (pnn.Sequential(*named), pnn.Sequential(*(layer for _, layer in named))):
+        for source in (ours, tmp_path / "a.safetensors"):
+            with pytest.warns(UserWarning, match="guessed"):
+                weights = ck.convert_weights(source, theirs)
+            assert_loads(weights, ours, theirs, torch.randn(2, 3))
+
+
+def test_a_file_that_keeps_no_order_is_never_paired_by_it(tmp_path):
+    save_file(linears(nn, ["up", "gate"]).state_dict(), tmp_path / "a.safetensors")
+    with pytest.warns(UserWarning, match="4 missing, 4 left over"):
+        ck.convert_weights(tmp_path / "a.safetensors", linears(pnn, "xy"), by_order=True)
+
+
 def test_tied_weights_fill_an_untied_port():
     ours = nn.Sequential(nn.Embedding(6, 6), nn.Linear(6, 6, bias=False))
     ours[1].weight = ours[0].weight

@@ -1,5 +1,7 @@
 """`compare_models` claims only what it ran, though it runs copies and watches their layers."""
 
+import io
+import pickle
 import random
 
 import numpy as np
@@ -7,10 +9,12 @@ import paddle
 import pytest
 import torch
 from paddle import nn as pnn
-from test_compare_models import chain, optimizers, twins
+from ported_models import chain, optimizers, small_models
 from torch import nn
 
 import compatkit as ck
+from compatkit.judge.models.recording import END_TO_END, LAYER_BY_LAYER
+from compatkit.models.live import LiveModels
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -62,13 +66,13 @@ def test_a_static_function_that_the_port_calls_counts_however_small_its_part():
         h.add_(h * 1e-4)
         return h
 
-    ours, theirs, x = twins(lambda m, x, F: nudged(m.a(x)), lambda m, x, F: m.step(m.a(x)))
+    ours, theirs, x = small_models(lambda m, x, F: nudged(m.a(x)), lambda m, x, F: m.step(m.a(x)))
     theirs.step = static(nudged)
     ck.compare_models(ours, theirs, x).expect("differs")
 
 
 def test_a_right_compiled_port_is_the_same_backward_too():
-    ours, theirs, x = twins(chain)
+    ours, theirs, x = small_models(chain)
     pair = optimizers(ours, theirs)
     found = ck.compare_models(ours, static(theirs), x, train=True, grad=True, optimizers=pair)
     checks = [row.labels["check"] for row in found.expect("same")[-3:]]
@@ -82,7 +86,7 @@ def test_torchs_compiler_runs_too():
         return lambda *args: [each * factor for each in graph(*args)]
 
     for factor, verdict in [(1, "same"), (1 + 2e-7, "same"), (2, "differs")]:  # noqa: B007
-        ours, theirs, x = twins(chain)
+        ours, theirs, x = small_models(chain)
         ck.compare_models(torch.compile(ours, backend=backend), theirs, x).expect(verdict)
     ours.compile(backend=backend)
     assert "model.compile()" in str(ck.compare_models(ours, theirs, x).expect("inconclusive"))
@@ -93,20 +97,22 @@ def test_a_dropped_autocast_is_never_the_same():
         with torch.autocast("cpu"):
             return x + 1e-2 * (x @ x).float()
 
-    ck.compare_models(*twins(halved, lambda m, x, F: x + 1e-2 * (x @ x))).expect("inconclusive")
+    ck.compare_models(*small_models(halved, lambda m, x, F: x + 1e-2 * (x @ x))).expect(
+        "inconclusive"
+    )
 
 
 def test_another_device_is_not_vouched_for():
     class Elsewhere(nn.Parameter):
         device = torch.device("cuda:0")
 
-    ours, theirs, x = twins(chain)
+    ours, theirs, x = small_models(chain)
     ours.a.weight = Elsewhere(ours.a.weight.detach())
     assert "torch on cuda:0" in str(ck.compare_models(ours, theirs, x).expect("inconclusive"))
 
 
 def test_a_lacking_half_precision_kernel_is_no_fault_of_the_port():
-    ours, theirs, x = twins(chain)
+    ours, theirs, x = small_models(chain)
     theirs.to(dtype="bfloat16")
     found = ck.compare_models(ours.bfloat16(), theirs, x.bfloat16()).expect("inconclusive")
     assert found.layer is None and "float32" in str(found)
@@ -114,21 +120,21 @@ def test_a_lacking_half_precision_kernel_is_no_fault_of_the_port():
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_a_parameters_hook_is_not_vouched_for(side):
-    models = twins(chain)
+    models = small_models(chain)
     for _ in range(2):
         ck.compare_models(*models, grad=True).expect("same")
     models[side].b.weight.register_hook(lambda gradient: gradient * 2)
     assert "hook" in str(ck.compare_models(*models, grad=True).expect("inconclusive"))
 
 
-def test_hooks_work_on_the_copies_and_leave_the_models_alone():
-    def tapped(model, register):
+def test_hooks_work_on_the_copies_and_change_no_model():
+    def hooked(model, register):
         model.seen = []
         register(lambda layer, inputs, output: model.seen.append(output))
 
-    ours, theirs, x = twins(lambda m, x, F: m.b(m.a(x)) + m.seen[-1])
-    tapped(ours, ours.a.register_forward_hook)
-    tapped(theirs, theirs.a.register_forward_post_hook)
+    ours, theirs, x = small_models(lambda m, x, F: m.b(m.a(x)) + m.seen[-1])
+    hooked(ours, ours.a.register_forward_hook)
+    hooked(theirs, theirs.a.register_forward_post_hook)
     ck.compare_models(ours, theirs, x).expect("same")
     assert ours.seen == theirs.seen == []
 
@@ -137,18 +143,18 @@ def test_writes_to_the_inputs_are_compared():
     def in_place(m, x, F):
         return m.a(x.add_(x))
 
-    ours, theirs, x = twins(in_place)
+    ours, theirs, x = small_models(in_place)
     before = x.clone()
     ck.compare_models(ours, theirs, x).expect("same")
-    found = ck.compare_models(*twins(in_place, lambda m, x, F: m.a(x + x))).expect("differs")
+    found = ck.compare_models(*small_models(in_place, lambda m, x, F: m.a(x + x))).expect("differs")
     assert "mutation: input[0] afterwards" in str(found) and x.equal(before)
 
     def caching(m, batch, F):
         batch.append(m.b(batch[0]))
         return m.a(batch[0])
 
-    ck.compare_models(*twins(caching)[:2], [x]).expect("same")
-    forgets = twins(caching, lambda m, batch, F: (m.b(batch[0]), m.a(batch[0]))[1])
+    ck.compare_models(*small_models(caching)[:2], [x]).expect("same")
+    forgets = small_models(caching, lambda m, batch, F: (m.b(batch[0]), m.a(batch[0]))[1])
     ck.compare_models(*forgets[:2], [x]).expect("differs")
 
 
@@ -162,7 +168,7 @@ def test_a_layer_that_writes_to_its_input_is_no_fault():
         m.act(h)
         return m.b(h)
 
-    ours, theirs, x = twins(forward)
+    ours, theirs, x = small_models(forward)
     ours.act, theirs.act = nn.ReLU(inplace=True), Relu()
     ck.compare_models(ours, theirs, x).expect("same")
 
@@ -175,14 +181,14 @@ def test_whole_numbers_may_have_any_dtype_inside():
     class JoinPort(pnn.Layer):
         forward = Join.forward
 
-    ours, theirs, x = twins(lambda m, x, F: m.join(x, F.one_hot(x.argmax(1), 4)))
+    ours, theirs, x = small_models(lambda m, x, F: m.join(x, F.one_hot(x.argmax(1), 4)))
     ours.join, theirs.join = Join(), JoinPort()
     ck.compare_models(ours, theirs, x).expect("same")
 
 
 def renamed(ours, theirs):
     """The port's layers are x, y and z, for a, b and c."""
-    model, port, inputs = twins(ours, theirs)
+    model, port, inputs = small_models(ours, theirs)
     port.x, port.y, port.z = port.a, port.b, port.c
     del port.a, port.b, port.c
     return model, port, inputs
@@ -203,7 +209,7 @@ def test_layers_that_could_run_in_any_order_are_not_blamed_on_a_guess():
 
 
 def test_gradients_generators_and_settings_are_left_as_they_were():
-    ours, theirs, x = twins(chain)
+    ours, theirs, x = small_models(chain)
     ours(x.requires_grad_()).sum().backward()
     theirs(paddle.ones([2, 4])).sum().backward()
 
@@ -222,3 +228,19 @@ def test_gradients_generators_and_settings_are_left_as_they_were():
     before = state()
     ck.compare_models(ours, static(theirs), x, grad=True, optimizers=optimizers(ours, theirs))
     assert state() == before
+
+
+def test_a_run_is_recorded_as_plain_data():
+    ours, theirs, x = small_models(chain)
+    models = LiveModels((ours, theirs), ((x,), {}), None, None, copies_weights=True)
+    recorded = models.port(LAYER_BY_LAYER), *models.backward(END_TO_END, at_every_layer=True)
+    assert [list(each.counts()) for each in recorded] == [["", "a", "b", "c"]] * 3
+    needed = set()
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            needed.add(module.partition(".")[0])
+            return super().find_class(module, name)
+
+    Reader(io.BytesIO(pickle.dumps((recorded, models.correspondence, models.conditions)))).load()
+    assert needed - {"builtins"} == {"compatkit", "numpy"}

@@ -1,6 +1,7 @@
 """torch models, and right Paddle ports of them, for the tests and the benchmark to break."""
 
 import paddle
+import paddle.nn.functional as PF
 import torch
 from paddle import nn as pnn
 from torch import nn
@@ -121,3 +122,33 @@ class TaggerPort(pnn.Layer):
 def taggers(**settings):
     torch.manual_seed(0)
     return *evaluating(Tagger(), TaggerPort(**settings)), torch.randint(0, 20, (4, 4))
+
+
+def small_models(ours, theirs=None):
+    """Two small models whose forward is `ours` and `theirs`, each given the model, x and its F."""
+
+    def kind(base, layers, forward, F):
+        class Model(base):
+            def __init__(self):
+                super().__init__()
+                self.a, self.b, self.c = (layers.Linear(4, 4) for _ in range(3))
+
+            def forward(self, x):
+                return forward(self, x, F)
+
+        return Model()
+
+    torch.manual_seed(0)
+    models = kind(nn.Module, nn, ours, nn.functional), kind(pnn.Layer, pnn, theirs or ours, PF)
+    return *evaluating(*models), torch.randn(4, 4)
+
+
+def chain(m, x, F):
+    return m.c(F.relu(m.b(m.a(x))))
+
+
+def optimizers(ours, theirs, **settings):
+    return (
+        torch.optim.AdamW(ours.parameters(), 0.01),
+        paddle.optimizer.AdamW(0.01, parameters=theirs.parameters(), **settings),
+    )

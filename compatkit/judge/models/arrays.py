@@ -36,7 +36,6 @@ class Compared(NamedTuple):
 Source = Callable[[str], Compared]
 """Gives what is to be compared, in a precision, or in the models' own for ""."""
 
-_FEW = 1024
 _FLOAT64_TOLERANCE = 1e-10
 """Far above float64's rounding, and below what a wrong epsilon does."""
 _COMPILER_ROUNDINGS, _RESOLUTION = 10, 1e-6
@@ -50,15 +49,11 @@ def compare_arrays(source: Source, code: str = "", *, may_drift: bool = False) -
     gap that vanishes in float64 then passes.
     """
     source = functools.cache(source)
-    case = _case(code)
-    record = _inquire(case, _cut_down(source))
-    if record.verdict == "same":
-        record.observations = _observations(case, source(""))
-    else:  # again on all the elements, for their count and positions
-        record = _inquire(case, source)
+    record = _inquire(_case(code), source)
     for each in record.differences:
         if may_drift and each.data.get("second_run") == "precision":
-            each.aspect, each.reason, each.text, each.data = "rounding", "drift", "", {}
+            each.aspect, each.reason = "rounding", "drift"
+            del each.data["second_run"]
         elif each.data.get("second_run") == "no-second-opinion":
             record.outcomes[0].differences.remove(each)
             record.outcomes[0].doubts.append(doubt("no-float64", name=each.path))
@@ -188,42 +183,6 @@ def _inquire(case: Case, source: Source) -> Record:
 def _sampled(seen: Observation, focus: Sequence[int]) -> Observation:
     variables = seen.variables and {k: sampled(v, focus) for k, v in seen.variables.items()}
     return dataclasses.replace(seen, variables=variables)
-
-
-def _cut_down(source: Source) -> Source:
-    """Gives the same source, with a few elements of each large array, and those that decide.
-
-    A network has millions of activations, and the rule rests on the largest element and gaps.
-    """
-    first, places = source("").arrays, {}
-    for name, pair in first.items():
-        if pair[0].size >= 4 * _FEW and is_float(pair[0]) and not identical(*pair):
-            places[name] = _deciding_places(pair, source("float64").arrays.get(name))
-
-    def cut(name: str, pair: ArrayPair) -> ArrayPair:
-        at = places.get(name)
-        if at is None or any(each.shape != first[name][0].shape for each in pair):
-            return pair
-        return pair[0].flat[at], pair[1].flat[at]
-
-    def cut_source(precision: str) -> Compared:
-        arrays, errors = source(precision)
-        return Compared({name: cut(name, pair) for name, pair in arrays.items()}, errors)
-
-    return cut_source
-
-
-def _deciding_places(pair: ArrayPair, wide: ArrayPair | None) -> np.ndarray | None:
-    """Gives an even spread of positions, and those of the largest element and the largest gaps."""
-    a, b = pair
-    if not wide or any(e.shape != a.shape or e.dtype.kind != "f" for e in (*pair, *wide)):
-        return None
-    with np.errstate(all="ignore"):
-        sizes = [np.abs(each).reshape(-1) for each in (a, a - b, wide[0] - wide[1])]
-    worst = [size.argmax() for size in sizes]
-    if not all(np.isfinite(size[at]) for size, at in zip(sizes, worst)):
-        return None
-    return np.append(np.arange(0, a.size, a.size // _FEW | 1), worst)
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> float:

@@ -8,7 +8,7 @@ that it calls.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,8 +39,11 @@ class LayerCheck(Check):
 
     time: int = 0
     """When its first wrong value was seen, or else when it returned."""
-    is_running_variance: bool = False
-    """Whether all that differs is BatchNorm's running variance, which no port can mend."""
+
+    @property
+    def is_running_variance(self) -> bool:
+        """Whether all that differs is BatchNorm's running variance, which no port can mend."""
+        return any(cause.reason == "running-variance" for cause in self.causes)
 
 
 class LayerChecker:
@@ -70,9 +73,9 @@ class LayerChecker:
 
     def check(self, call: CallId) -> LayerCheck:
         """Compares what one call's own code gives, and finds whose fault a difference is."""
-        models, port_name = self._models, self._pairs.layers[call.layer]
+        port_name, output = self._pairs.layers[call.layer], Boundary(call, "output")
         layer = self._reference.settings[call.layer]
-        settings = differing_settings(layer, self._port.settings[port_name])
+        settings = differing_settings(layer, self._port.settings[port_name], "the kind of layer")
         values = self._values(call, "")
         record = self._compare(call, settings)
         excused, remarks = self._excuse(call, _wrong_boundaries(record, values))
@@ -82,24 +85,15 @@ class LayerChecker:
         self._add_doubts(call, record)
         amend(record, self._structural_faults(call))
         record.labels.update(layer=call.layer, paddle=port_name, call=call.number)
-
-        if record.verdict == "same" or experiments.has_other_layout(models, call):
-            settings = {k: pair for k, pair in settings.items() if k not in _LAYOUT_SETTINGS}
-        causes = [remark("setting", name=k, left=a, right=b) for k, (a, b) in settings.items()]
-        is_variance = not settings and self._is_running_variance(call, record)
-        if is_variance:
-            causes.append(remark("running-variance"))
-
-        output = Boundary(call, "output")
         figures = {
             "kind": layer.kind,
             "gap": widest_gap(pair for at, pair in values.values() if at and at not in excused),
-            "drift": widest_gap(values_at(models, output, END_TO_END).values()),
+            "drift": widest_gap(values_at(self._models, output, END_TO_END).values()),
         }
         wrong = _wrong_boundaries(record, values)
         wrong += [Boundary(each.call, "input") for each in self._wrong_inputs[call]]
         time = min(self._reference.crossings[at].time for at in [*wrong, output])
-        return LayerCheck(record, figures, causes, time, is_variance)
+        return LayerCheck(record, figures, list(self._causes(call, record, settings)), time)
 
     def doubt_about_all_values(self) -> Doubt | None:
         """Says why the values that come through all the layers show nothing, if that is so."""
@@ -224,6 +218,20 @@ class LayerChecker:
                 if weight.is_learned and weight.layer in in_use and not weight.is_misshapen:
                     found[self._pairs.owner(weight.layer, side)].append((framework, weight.key))
         return found
+
+    # Causes
+
+    def _causes(self, call: CallId, record: Record, settings: dict[str, Any]) -> Iterator[Remark]:
+        """Yields what may explain a difference, or would make one with other inputs."""
+        if record.verdict == "same" or experiments.has_other_layout(self._models, call):
+            settings = {k: pair for k, pair in settings.items() if k not in _LAYOUT_SETTINGS}
+        for name, (left, right) in settings.items():
+            yield remark("setting", name=name, left=left, right=right)
+        if not settings and self._is_running_variance(call, record):
+            yield remark("running-variance")
+        masks = experiments.masks_given(self._models, call)
+        if record.verdict == "differs" and masks[0] != masks[1]:
+            yield remark("one-mask", side=self._models.conditions[masks.index(True)].framework)
 
     def _is_running_variance(self, call: CallId, record: Record) -> bool:
         """Says whether only a running variance differs, as Paddle's BatchNorm's always does."""

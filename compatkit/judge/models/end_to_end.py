@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 
+from ...core import paths
 from ...core.outcome import Difference
 from ...core.record import Record
 from ..findings import difference, doubt, error_data, remark
@@ -27,6 +28,7 @@ from .recording import (
     END_TO_END,
     LAYER_BY_LAYER,
     MODEL,
+    MODEL_INPUT,
     MODEL_OUTPUT,
     Boundary,
     CallId,
@@ -90,7 +92,7 @@ def _written_inputs(reference: Recording, port: Recording) -> dict[str, ArrayPai
     """Gives the inputs that either model has written to, as they were left."""
 
     def is_written(run: Recording, keys: Keys) -> bool:
-        before = run.inputs_before.get(keys)
+        before = run.values(MODEL_INPUT).get(keys)
         return before is None or not identical(before, run.inputs_after[keys])
 
     return {
@@ -101,7 +103,7 @@ def _written_inputs(reference: Recording, port: Recording) -> dict[str, ArrayPai
 
 
 def _other_structure(reference: Recording, port: Recording) -> Iterator[Difference]:
-    """Finds what only one side returns or leaves in its inputs, and texts that differ."""
+    """Finds what only one side returns or leaves in its inputs."""
     runs = reference, port
     if lone := reference.inputs_after.keys() ^ port.inputs_after.keys():
         keys = min(lone, key=spelled)
@@ -114,11 +116,6 @@ def _other_structure(reference: Recording, port: Recording) -> Iterator[Differen
     if is_moved or not len(matches) == len(names[0]) == len(names[1]):
         ours, theirs = (each or ["nothing"] for each in names)
         yield difference("structure", "other-outputs", "the result", left=ours, right=theirs)
-
-    order = reference.texts if reference.texts.keys() == port.texts.keys() else port.texts
-    texts = list(reference.texts.values()), [port.texts[keys] for keys in order]
-    if texts[0] != texts[1]:
-        yield difference("value", "pair", "text", left=str(texts[0]), right=str(texts[1]))
 
 
 def _is_moved(ours: Keys, theirs: Keys) -> bool:
@@ -177,7 +174,7 @@ class GradientCheck:
         pairs, arrays = self._models.correspondence, {}
         for weight in pairs.weights:
             if weight.name in reference.gradients:
-                name, layer = f"grad of {weight.name}", pairs.owner(weight.layer)
+                name, layer = paths.of_gradient(weight.name), pairs.owner(weight.layer)
                 arrays[name] = reference.gradients[weight.name], port.gradients[weight.name]
                 self._origins[name] = Boundary(CallId(layer, 1), "input"), layer
         for at, ours in reference.crossings.items():
@@ -186,7 +183,7 @@ class GradientCheck:
                 continue
             for keys, match in Matcher().match(at, ours.values, theirs.values).items():
                 if match.is_near and keys in ours.gradients and match.keys in theirs.gradients:
-                    name = f"grad of {at.end}{spelled(keys)} of {at.call}"
+                    name = paths.of_gradient(f"{at.end}{spelled(keys)} of {at.call}")
                     arrays[name] = ours.gradients[keys], match.pick(theirs.gradients)
                     source = at.call if at.end == "input" else self._calls[at.call].caller or MODEL
                     self._origins[name] = at, source.layer
@@ -214,7 +211,8 @@ def check_training(models: Models, run: Run) -> Check:
         set_values_aside(record, doubt("random", sides=[models.conditions[0].framework]))
     elif record.verdict == "differs" and is_unfair:
         set_values_aside(record, doubt("used-optimiser"))
-    settings = differing_settings(*filter(None, (side.optimiser for side in models.conditions)))
+    ours, theirs = filter(None, (side.optimiser for side in models.conditions))
+    settings = differing_settings(ours, theirs, "the optimiser")
     causes = [
         remark("optimiser-setting", name=name, left=a, right=b) for name, (a, b) in settings.items()
     ]

@@ -58,15 +58,15 @@ def _dtype_is_free(a: np.ndarray, b: np.ndarray) -> bool:
     return not (is_float(a) and is_float(b)) and np.array_equal(a, b)
 
 
-def differing_settings(reference: Settings, port: Settings) -> dict[str, tuple[Any, Any]]:
-    """Gives the settings that both have, with other values. `class` stands for another kind."""
+def differing_settings(reference: Settings, port: Settings, kind: str) -> dict[str, Any]:
+    """Gives the settings that both have, with other values. `kind` is what to call a class."""
     found = {
         name: (value, port.values[name])
         for name, value in reference.values.items()
         if name in port.values and not _is_equal(value, port.values[name])
     }
     if reference.family and port.family and reference.family != port.family:
-        found["class"] = reference.kind, port.kind
+        found[kind] = reference.kind, port.kind
     return found
 
 

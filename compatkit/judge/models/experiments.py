@@ -27,7 +27,7 @@ class WrongInput(NamedTuple):
     reason: str
 
 
-def _masks_given(models: Models, call: CallId) -> list[bool]:
+def masks_given(models: Models, call: CallId) -> list[bool]:
     """Says for each side whether this call is given a mask."""
     given = (each.values(Boundary(call, "input")) for each in both(models, LAYER_BY_LAYER))
     return [any(map(is_mask, each.values())) for each in given]
@@ -51,13 +51,11 @@ def wrong_input(models: Models, call: CallId) -> WrongInput | None:
         if _outputs_agree(models, call, END_TO_END, run):
             return WrongInput(call, caller, "wrong-layout")
 
-    in_reference, in_port = _masks_given(models, call)
+    in_reference, in_port = masks_given(models, call)
     reference, port = END_TO_END, LAYER_BY_LAYER
     if in_reference and not in_port:
         reason, reference = "mask-left-out", Run(changed=(call, "drop-masks"))
-    elif in_port and not in_reference:
-        reason, port = "mask-added", port._replace(changed=(call, "drop-masks"))
-    elif in_port and _is_paddles_own(models, call):  # the user's own may take either convention
+    elif in_reference and _is_paddles_own(models, call):  # a user's may take either convention
         reason, port = "mask-inverted", port._replace(changed=(call, "invert-masks"))
     else:
         return None
@@ -74,7 +72,7 @@ def _is_paddles_own(models: Models, call: CallId) -> bool:
 
 
 def _only_hands_masks_on(models: Models, call: CallId) -> bool:
-    in_reference, in_port = _masks_given(models, call)
+    in_reference, in_port = masks_given(models, call)
     return in_reference != in_port or _is_paddles_own(models, call)
 
 

@@ -113,12 +113,10 @@ class Recording:
     error: Error | None = None
     unfinished: list[CallId] = field(default_factory=list)
     """The calls that did not return. The error was raised in the last one."""
-    texts: dict[Keys, str] = field(default_factory=dict)
-    """The strings in the model's result."""
     unreadable: list[str] = field(default_factory=list)
-    """The types of whatever else the result holds that cannot be compared."""
-    inputs_before: Arrays = field(default_factory=dict)
+    """The types of what the model's result holds beside arrays and numbers."""
     inputs_after: Arrays = field(default_factory=dict)
+    """The model's inputs as it left them."""
     weights: dict[str, np.ndarray] = field(default_factory=dict)
     """Those that may differ after the run. These and the gradients have the reference's names and
     layout."""
