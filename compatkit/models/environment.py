@@ -93,7 +93,7 @@ def _watch_autocast(patches: Patches, conditions: Conditions) -> None:
     real = torch.autocast.__enter__
 
     def enter(region: Any) -> Any:
-        entered = real(region)  # type: ignore[no-untyped-call]
+        entered = real(region)
         if torch.is_autocast_enabled("cpu"):
             conditions.half_dtypes.add(TORCH.dtype_name(torch.get_autocast_dtype("cpu")))
         return entered

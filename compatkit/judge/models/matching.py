@@ -127,7 +127,8 @@ def _distances(reference: np.ndarray, port: np.ndarray) -> dict[tuple[int, ...],
     places[0] = reference.argmax()  # or a sample of sparse values would be all zeros
 
     def sample(array: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(as_real(array.flat[places]), posinf=0, neginf=0).clip(-1e300, 1e300)
+        values = np.nan_to_num(as_real(array.flat[places]), posinf=0, neginf=0)
+        return np.asarray(values.clip(-1e300, 1e300))  # so that their sum is finite
 
     wanted = sample(reference)
 
