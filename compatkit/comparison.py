@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .core.observation import Observation
 from .core.record import Record
 from .core.targets import DEFAULT, Targets
+from .judge.verdicts import paddle_differs_from_torch
 from .preparing.make import make_case
 from .preparing.sources import Code
 from .running.runner import run
@@ -29,7 +30,7 @@ class Comparison(VerdictReport, Record):
 
     def _advised(self, shown: Picture) -> Picture:
         """Adds what is known of the cause, and how to ask for a fix."""
-        if self._may_be_fixed():
+        if paddle_differs_from_torch(self) and not self.case.sides:
             from .knowledge.matching import possible_cause
 
             if cause := possible_cause(self):
@@ -37,15 +38,6 @@ class Comparison(VerdictReport, Record):
             words = "looks for Paddle code that matches, and verifies it by running"
             shown.small_print.append(("fix", f".fix() or --fix {words}"))
         return shown
-
-    def _may_be_fixed(self) -> bool:
-        case = self.case
-        differs = any(
-            target.framework == "paddle" and outcome.verdict == "differs"
-            for target, outcome in zip(case.targets[1:], self.outcomes)
-        )
-        is_torch = case.language == "python" and case.targets[0].framework == "torch"
-        return differs and is_torch and not case.sides
 
     def blocks(self) -> Iterable[Block]:
         return self._picture().blocks()
@@ -83,9 +75,8 @@ class Comparison(VerdictReport, Record):
         """A script that needs no compatkit: for one side, or one that runs and prints them all."""
         if target is None:
             return export.script(self)
-        return export.side_script(
-            self, [seen is self[target] for seen in self.observations].index(True)
-        )
+        labels = [seen.target for seen in self.observations]
+        return export.side_script(self, labels.index(self[target].target))
 
     def to_pytest(self) -> str:
         """A test that passes for as long as the verdict stays what it is now."""

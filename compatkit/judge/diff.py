@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
+import operator
 from collections.abc import Sequence
 
 from ..core import paths
@@ -23,6 +25,29 @@ from .verdicts import decide
 NUMERIC = ("value", "grad", "mutation")
 """The aspects that other random numbers would explain."""
 _NO_OUTPUT: Node = {"kind": "text", "value": ""}
+_HARMLESS = {
+    "target", "status", "result", "tensors", "touched", "draws", "warnings",
+    "version", "python", "numpy", "route", "device",
+}  # fmt: skip
+_all_else = operator.attrgetter(*{f.name for f in dataclasses.fields(Observation)} - _HARMLESS)
+
+
+def are_plainly_same(case: Case, observations: list[Observation]) -> bool:
+    """Says whether every side returned one tensor, equal to the last bit, and did nothing else.
+
+    Most cases of a batch do. A `Pair` would find nothing in them, and takes several times as long.
+    """
+    result = observations[0].result
+    if case.grad or case.inputs or case.cuda_as_cpu or not result or "data" not in result:
+        return False
+    for target, seen in zip(case.targets, observations):
+        if seen.result != result or seen.status != "returned" or target.on_gpu:
+            return False
+        if seen.variables is not None or any(_all_else(seen)):
+            return False
+        if seen.tensors and any(node["changed"] for node in seen.tensors.values()):
+            return False
+    return True
 
 
 class Pair:

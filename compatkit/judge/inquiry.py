@@ -13,10 +13,10 @@ from __future__ import annotations
 from ..core.case import Case
 from ..core.messages import Setup
 from ..core.observation import Observation
-from ..core.outcome import Difference
+from ..core.outcome import Difference, Outcome
 from ..core.record import Record
 from . import chance, distributions, fairness, float64, rounding
-from .diff import Pair, at_first_sight
+from .diff import Pair, are_plainly_same, at_first_sight
 from .findings import remark
 from .reruns import Ask, Asking, ReadsTheClock, Trial
 from .trees import TreeDiff, differ
@@ -30,6 +30,9 @@ def inquire(case: Case, observations: list[Observation]) -> Asking[tuple[Record,
         own_draws: Setup = {"own_draws": True}
         observations = yield Ask(case, own_draws)
         return distributions.judged(case, observations), own_draws
+    if are_plainly_same(case, observations):
+        outcomes = [Outcome(seen.target, "same") for seen in observations[1:]]
+        return Record(case, observations, outcomes), {}
     if case.language != "python" and any(seen.random for seen in observations):
         return at_first_sight(case, observations), {}
 

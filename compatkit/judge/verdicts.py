@@ -16,8 +16,6 @@ _MAX_DIFFERENCES, _MAX_DOUBTS = 200, 10
 
 def decide(target: str, found: list[Difference], doubts: list[Doubt], strict: bool) -> Outcome:
     """Gives the verdict on one candidate's findings. Nothing unchecked is ever `same`."""
-    if not (found or doubts):
-        return Outcome(target, "same")
     found = sorted(found, key=lambda difference: _ORDER[difference.aspect])
     if len(found) > _MAX_DIFFERENCES:  # keep some of every aspect
         found = [d for name in _ORDER for d in [d for d in found if d.aspect == name][:20]]
@@ -40,9 +38,13 @@ def withdraw(outcome: Outcome, why: Doubt, which: Callable[[Difference], bool] =
     vars(outcome).update(vars(revised), remarks=outcome.remarks)
 
 
-def of_an_audit(verdicts: Iterable[str], is_whole: bool) -> str:
-    """Calls that were skipped or never reached might differ."""
-    return together([*verdicts, *["inconclusive"] * (not is_whole)])
+def paddle_differs_from_torch(record: Record) -> bool:
+    """Says whether a record has the kind of difference that a fix is for."""
+    reference, *candidates = record.case.targets
+    return (record.case.language, reference.framework) == ("python", "torch") and any(
+        target.framework == "paddle" and outcome.verdict == "differs"
+        for target, outcome in zip(candidates, record.outcomes)
+    )
 
 
 def together(verdicts: Iterable[str]) -> str:

@@ -8,8 +8,9 @@ from hypothesis.extra import numpy as arrays
 import compatkit as ck
 from compatkit.core.observation import Observation
 from compatkit.core.tensors import TOLERANCES, mismatch
-from compatkit.judge.diff import at_first_sight
+from compatkit.judge.diff import are_plainly_same, at_first_sight
 from compatkit.preparing.make import make_case
+from compatkit.views.reasons import worded
 
 FAULT = "torch.arange(6.)[2:].narrow(0, 0, 2)"
 
@@ -351,3 +352,32 @@ def test_a_thrown_error_is_weighed_against_one_from_the_compiler():
     ]
     record = at_first_sight(make_case("\n\nx.narrow(y);", None, language="cpp"), seen)
     assert record.aspects == ["missing"]
+
+
+def test_the_shortcut_for_equal_tensors_passes_nothing_that_a_pair_would_not():
+    plain = ["torch.ones(2) * 2", "x = torch.randn(2)\nx[1:]"]
+    more = ["x = torch.ones(2)\nx.add_(1)", f"print({FAULT})\ntorch.ones(1)", "torch.ones(1), 2"]
+    for result in ck.compare_many(plain + more):
+        is_plain = are_plainly_same(result.case, result.observations)
+        assert is_plain == (result.code in plain)
+        assert at_first_sight(result.case, result.observations).verdict == result.verdict
+
+
+def test_a_deleted_file_is_worded_as_deleted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.txt").write_text("1")
+    code = "import os\nif torch.arange(4.).median() < 1.2:\n    os.remove('old.txt')\n"
+    kept, rewritten = code + "torch.ones(1)", code + "else:\n    print(2, file=open('old.txt', 'w'))"
+    results = ck.compare_many([kept, rewritten, kept], paddle=[None, None, "paddle.ones([1])"])
+    assert [each.verdict for each in results] == ["differs", "differs", "inconclusive"]
+    assert all("old.txt is deleted in torch, and not in paddle" in str(each) for each in results)
+    assert (tmp_path / "old.txt").read_text() == "1"
+
+
+def test_findings_leave_the_judge_without_words():
+    ran = ck.compare(f"{FAULT}, object()")
+    record = at_first_sight(ran.case, ran.observations)
+    (difference,), (doubt,) = record.differences, record.outcomes[0].doubts
+    assert (difference.text, difference.reason, difference.data["left"]) == ("", "floats", 2.0)
+    assert (doubt.is_worded, doubt.reason, doubt.data["name"]) == (False, "opaque", "result[1]")
+    assert worded(record).outcomes == ran.outcomes
