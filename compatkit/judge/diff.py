@@ -77,6 +77,7 @@ class Pair:
             shared_names=frozenset(a.tensors.keys() & b.tensors.keys()),
         )
         self.remarks: list[str] = []
+        self._result_paths: set[str] = set()
         self._compare()
         if case.language == "cpp":
             self.remarks += assertions.judge(self.trees, a, b)
@@ -160,7 +161,7 @@ class Pair:
         is_reshaped = any(each.aspect in ("shape", "structure") for each in self.trees.found)
         if not output_was_the_result:
             self._compare_output()
-        self._compare_named(a.files, b.files)
+        self._compare_named(self._files(a), self._files(b))
         self._compare_mutations()
         self._compare_leniently(a.dropped, b.dropped, "dropped")
         self._check_shared_draws()
@@ -184,10 +185,24 @@ class Pair:
         if ours != theirs and not trees.same_code:
             return self._compare_other_endings()
         if ours or theirs:
-            trees.compare_result(a.result, b.result)
+            self._compare_last_values(a.result, b.result)
         if trees.same_code or not ours:
             self._compare_variables()
         return False
+
+    def _compare_last_values(self, ours: Node, theirs: Node) -> None:
+        self.trees.compare_result(ours, theirs)
+        self._result_paths = set(self.trees.pairs)
+
+    def _by_path(self, variables: dict[str, Node]) -> dict[str, Node]:
+        """Gives variables by their paths. One that is called `result` is not the last value."""
+        taken = self._result_paths
+        return {f"variable {k}" if k in taken else k: node for k, node in variables.items()}
+
+    def _files(self, seen: Observation) -> dict[str, Node]:
+        """Gives files by their paths, which must not be those of variables."""
+        taken = {*self.trees.pairs, *self.a.tensors, *self.a.dropped} if seen.files else ()
+        return {f"file {k}" if k in taken else k: node for k, node in seen.files.items()}
 
     def _compare_other_endings(self) -> bool:
         """Compares two texts of which one ends in a value, and the other assigns or prints it."""
@@ -195,7 +210,7 @@ class Pair:
         if not (ours and theirs):
             self.trees.doubt("no-value", side=(self.b if ours else self.a).target)
             return False
-        self.trees.compare_result(ours, theirs)
+        self._compare_last_values(ours, theirs)
         self.trees.withdraw(lambda difference: difference.aspect not in ASPECTS)
         return not (self.a.last or self.b.last)
 
@@ -203,7 +218,7 @@ class Pair:
         a, b = self.a, self.b
         if a.variables is None or b.variables is None:
             return
-        self._compare_named(a.variables, b.variables)
+        self._compare_named(self._by_path(a.variables), self._by_path(b.variables))
         if self.trees.same_code:
             self._compare_leniently(a.private, b.private, "private")
         has_gradients = any(grad["kind"] != "None" for grad in a.grads.values())
@@ -254,8 +269,9 @@ class Pair:
         """Compares the tensors that the last statement wrote to, on either side."""
         trees = self.trees
         reported = {difference.path for difference in trees.found}
-        for name, left in self.a.tensors.items():
-            right = self.b.tensors.get(name)
+        theirs = self._by_path(self.b.tensors)
+        for name, left in self._by_path(self.a.tensors).items():
+            right = theirs.get(name)
             if right is None or not (left["changed"] or right["changed"]):
                 continue
             is_one_sided = {left["changed"], right["changed"]} == {True, False}

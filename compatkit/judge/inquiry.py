@@ -127,5 +127,5 @@ def _note_rounding(trees: TreeDiff, passed: list[float64.Gap]) -> None:
             measure = "elements"
         else:
             measure = "largest" if measurable else "noise"
-        data = {"size": gap.size, "measure": measure, "dtype": precision, "more": len(gaps) - 1}
-        trees.report("rounding", "rounding", name=gap.path, **data)
+        note = trees.report("rounding", "rounding", name=gap.path, size=gap.size, measure=measure)
+        note.data.update(dtype=precision, more=len(gaps) - 1)

@@ -71,7 +71,7 @@ def test_a_write_to_a_tensor_from_numpy_keeps_the_second_run():
 
 def test_code_that_does_something_else_in_float64_is_not_noise():
     code = "x = torch.ones(2)\nx * float(x.element_size() == 4)"
-    ck.compare(code, paddle="paddle.zeros(2)").expect("value")
+    ck.compare(code, paddle="paddle.zeros(2)").expect("inconclusive")
     code = "x = torch.ones(2)\ny = x.double()\ny[0] = 1.01\nx"  # there, a cast makes no copy
     ck.compare(code, paddle=code.replace("x.double()", "x")).expect("value")
 
@@ -303,9 +303,11 @@ def test_the_error_of_a_cast_is_not_noise(cast, scale):
     ck.compare(code).expect("value")
 
 
-def test_the_references_own_noise_passes_beside_larger_values():
+def test_the_references_own_noise_is_no_difference():
     code = "x = torch.tensor([1000.0, 0.01])\nx, (x.sum() - x[0] - x[1]) * 1000"
-    ck.compare(code, paddle="paddle.tensor([1000.0, 0.01]), paddle.zeros([])").expect()
+    ck.compare(code, paddle="paddle.tensor([1000.0, 0.01]), paddle.zeros([])").expect(
+        "inconclusive"
+    )
 
 
 @pytest.mark.parametrize("wrong", ["a * a + b", "a + 2 * b"])

@@ -367,7 +367,10 @@ def test_a_deleted_file_is_worded_as_deleted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "old.txt").write_text("1")
     code = "import os\nif torch.arange(4.).median() < 1.2:\n    os.remove('old.txt')\n"
-    kept, rewritten = code + "torch.ones(1)", code + "else:\n    print(2, file=open('old.txt', 'w'))"
+    kept, rewritten = (
+        code + "torch.ones(1)",
+        code + "else:\n    print(2, file=open('old.txt', 'w'))",
+    )
     results = ck.compare_many([kept, rewritten, kept], paddle=[None, None, "paddle.ones([1])"])
     assert [each.verdict for each in results] == ["differs", "differs", "inconclusive"]
     assert all("old.txt is deleted in torch, and not in paddle" in str(each) for each in results)
@@ -381,3 +384,16 @@ def test_findings_leave_the_judge_without_words():
     assert (difference.text, difference.reason, difference.data["left"]) == ("", "floats", 2.0)
     assert (doubt.is_worded, doubt.reason, doubt.data["name"]) == (False, "opaque", "result[1]")
     assert worded(record).outcomes == ran.outcomes
+
+
+@pytest.mark.parametrize("name", ["x", "result"])
+def test_a_variable_or_a_file_may_have_the_name_of_another_value(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    written = f"{name} = torch.ones(2)\n{name}.add_(1).sum() * FACTOR"
+    saved = f"{name} = torch.ones(2) * FACTOR\nprint('ok', file=open('{name}', 'w'))"
+    cases = [(code, factor) for code in (written, saved) for factor in ("1", "1.00005")]
+    results = ck.compare_many(
+        [code.replace("FACTOR", "1") for code, _ in cases],
+        paddle=[code.replace("FACTOR", factor) for code, factor in cases],
+    )
+    assert [each.verdict for each in results] == ["same", "differs"] * 2
