@@ -201,7 +201,7 @@ class Pair:
 
     def _files(self, seen: Observation) -> dict[str, Node]:
         """Gives files by their paths, which must not be those of variables."""
-        taken = {*self.trees.pairs, *self.a.tensors, *self.a.dropped} if seen.files else ()
+        taken = {*self.trees.pairs, *self.a.tensors} if seen.files else ()
         return {f"file {k}" if k in taken else k: node for k, node in seen.files.items()}
 
     def _compare_other_endings(self) -> bool:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import compatkit as ck
+from compatkit.preparing.make import make_case
+from compatkit.running.runner import run_many
 
 PRODUCT = "torch.randn(200, 300) @ torch.randn(300, 200)"
 
@@ -254,8 +256,9 @@ def test_a_clock_that_a_framework_reads_for_itself_is_left_alone():
 def test_inputs_that_cancel_leave_only_noise():
     """The exact sum of centred float32 values is not zero, but it is as small as its error."""
     rows = np.random.default_rng(0).standard_normal((60, 1000)).astype("float32")
-    for row in rows - rows.mean(1, keepdims=True):
-        ck.assert_same("x.sum(), x.mean()", inputs={"x": row})
+    rows -= rows.mean(1, keepdims=True)
+    cases = [make_case("x.sum(), x.mean()", inputs={"x": row}) for row in rows]
+    assert {record.verdict for record in run_many(cases)} == {"same"}
     tiny = {"x": np.full(4, 1e-8, "float32")}
     ck.compare("torch.expm1(x)", paddle="paddle.exp(x) - 1", inputs=tiny).expect("value")
 

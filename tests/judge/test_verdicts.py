@@ -389,7 +389,7 @@ def test_findings_leave_the_judge_without_words():
 @pytest.mark.parametrize("name", ["x", "result"])
 def test_a_variable_or_a_file_may_have_the_name_of_another_value(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    written = f"{name} = torch.ones(2)\n{name}.add_(1).sum() * FACTOR"
+    written = f"{name} = torch.ones(2)\n{name}.add_({name}).sum() * FACTOR"
     saved = f"{name} = torch.ones(2) * FACTOR\nprint('ok', file=open('{name}', 'w'))"
     cases = [(code, factor) for code in (written, saved) for factor in ("1", "1.00005")]
     results = ck.compare_many(
