@@ -14,8 +14,7 @@ from ..core.tensors import leaves
 from . import errors, training
 from .diff import is_gradient
 from .findings import remark
-from .reruns import Ask as Ask
-from .reruns import Asking
+from .reruns import Ask, Asking
 
 _MAX_ARRAY_TRIES = 16
 
