@@ -13,6 +13,7 @@ _NEVER_SHADOWED = {
     *sys.builtin_module_names,
 }  # fmt: skip
 """The frameworks, and what Python has loaded before it looks beside a script."""
+_OURS = __name__.partition(".")[0] + "."
 
 
 class UserModules:
@@ -54,12 +55,12 @@ class UserModules:
         }
 
     def end(self) -> list[types.ModuleType]:
-        """Undoes `begin`, and forgets the user's modules. Returns all that were newly imported."""
+        """Undoes `begin`, and forgets the user's modules. Returns what the case imported."""
         imported = []
         if len(sys.modules) > self._module_count:
             self._shadowed = []
             for name, module in list(sys.modules.items())[self._module_count :]:
-                if isinstance(module, types.ModuleType):
+                if isinstance(module, types.ModuleType) and not name.startswith(_OURS):
                     imported.append(module)
                     is_plain_folder = vars(module).get("__file__", "") is None
                     if is_plain_folder or is_users(module):
