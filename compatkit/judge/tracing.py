@@ -41,6 +41,8 @@ class Deviation(NamedTuple):
     absolute: float = 0.0
     is_transposed: bool = False
     """Whether the value comes from a weight that one side stores transposed."""
+    is_in_doubt: bool = False
+    """Whether it is a little apart, and the float64 run could not say why."""
 
 
 class SecondRuns(NamedTuple):
@@ -88,8 +90,8 @@ class Parting:
 
 def worst(deviations: Iterable[Deviation]) -> Deviation:
     """Gives the highest mark and the widest gaps of several values."""
-    marks, relative, absolute, turned = zip(Deviation(), *deviations)
-    return Deviation(max(marks, key=MARKS.index), max(relative), max(absolute), any(turned))
+    marks, *others = zip(Deviation(), *deviations)
+    return Deviation(max(marks, key=MARKS.index), *map(max, others))
 
 
 def are_identical(a: Node, b: Node) -> bool:
@@ -125,9 +127,11 @@ def rule_on_value(
     certain = [each for each in found if id(each) not in in_gaps]
     if not (certain or runs.in_float64):
         return runs._replace(in_float64=True)
-    faults = [] if certain else _faults(case, trees, value, runs)
-    if not (certain or faults):
-        return Deviation("same", *_distance(trees)[:2])
+    gaps = [] if certain else _gaps(case, trees, value, runs)
+    faults = [gap for gap in gaps if gap.verdict == "differs"]
+    if not (certain or faults):  # no line is blamed for what may be rounding
+        is_in_doubt = not value.in_float64 and any(gap.verdict != "same" for gap in gaps)
+        return Deviation("same", *_distance(trees)[:2], is_in_doubt=is_in_doubt)
     if not runs.repeated and (certain or not all(gap.is_steady for gap in faults)):
         return runs._replace(repeated=True)
     if not all("rtol" in each.details for each in found):  # more than floats are apart
@@ -145,12 +149,10 @@ def _compared(case: Case, a: Node, b: Node) -> TreeDiff:
     return trees
 
 
-def _faults(case: Case, trees: TreeDiff, value: Value, runs: SecondRuns) -> list[float64.Gap]:
-    """Gives the gaps that are no rounding. No line is blamed for one that may be."""
+def _gaps(case: Case, trees: TreeDiff, value: Value, runs: SecondRuns) -> list[float64.Gap]:
     wide = _compared(case, *value.in_float64).pairs if value.in_float64 else {}
     reruns = float64.Reruns(wide, halves=runs.halves, is_repeatable=True)
-    gaps = float64.rule_by_reruns(case, trees, reruns, float64.worst_positions([trees]))
-    return [gap for gap in gaps if gap.verdict == "differs"]
+    return float64.rule_by_reruns(case, trees, reruns, float64.worst_positions([trees]))
 
 
 def _only_widens(given: Deviation, relative: float, absolute: float, epsilon: float) -> bool:

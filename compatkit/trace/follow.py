@@ -33,10 +33,10 @@ class Iteration(NamedTuple):
 
 
 class Stop(NamedTuple):
-    """Why the rest of a program was not traced."""
+    """Why a trace does not vouch for the rest of a program."""
 
     reason: str
-    """tracer (which says why), weights (that could not be matched) or chance."""
+    """tracer (which says why), weights (that could not be matched), chance or no-float64."""
     data: dict[str, Any]
 
 
@@ -67,6 +67,8 @@ class Follower:
         self.ended: Parting | None = None
         """Where one side went on after the other's steps had ended."""
         self.stop: Stop | None = None
+        self.line_in_doubt: int | None = None
+        """The first line with a gap that could not be settled."""
         self.asked = second_runs
         """The runs that it needs. It gives up at the first value that takes one more."""
         self._runs: list[_Run] = []
@@ -163,6 +165,8 @@ class Follower:
             given = tracing.worst([*filter(None, read), *from_calls])
             made = self._deviations_of(apart, maker, given, is_result="value" in a and not depth)
         worst = tracing.worst(made.values())
+        if worst.is_in_doubt and not self.line_in_doubt:
+            self.line_in_doubt = maker.line
         if depth:
             earlier = self._from_calls.get(depth - 1, Deviation())
             self._from_calls[depth - 1] = tracing.worst([worst, earlier])

@@ -150,9 +150,12 @@ class Trace(VerdictReport):
     def _why_stopped(self, stop: Stop) -> str:
         if stop.reason == "weights":
             return f"these weights could not be matched: {wording.join(stop.data['names'])}"
+        place = self._place(stop.data["line"])
         if stop.reason == "chance":
-            return f"the sides part at {self._place(stop.data['line'])}, but chance may be why"
-        return f"not traced from {self._place(stop.data['line'])} on: {stop.data['why']}"
+            return f"the sides part at {place}, but chance may be why"
+        if stop.reason == "no-float64":
+            return f"the sides are a little apart at {place}, and float64 could not show why"
+        return f"not traced from {place} on: {stop.data['why']}"
 
     # Pictures
 

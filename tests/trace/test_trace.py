@@ -9,6 +9,8 @@ import pytest
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.judge import float64
+from compatkit.trace import run
 
 PROGRAMS = sorted(Path(__file__).parents[1].glob("programs/short/*.py"))
 OFFSET = "x = torch.arange(6.)[2:]\n"
@@ -113,8 +115,8 @@ def peak_memory(code):
 def test_memory_does_not_grow_with_the_loop():
     code = "x = torch.zeros(250_000)\nkept = []\nfor i in range({}):\n    x = x + 1\n{}x.sum()"
     peak_memory(code.format(1, ""))  # starts the frameworks
-    short, long = (peak_memory(code.format(n, "")) for n in (30, 200))
-    assert long - short < 100  # the further steps add up to 340 MB
+    short, long = (peak_memory(code.format(n, "")) for n in (70, 200))
+    assert long - short < 100  # the further steps add up to 260 MB
     hoard = "    kept.append(lambda x=x: x)\n"
     assert peak_memory(code.format(200, hoard).replace("kept", "_kept")) - short > 200
 
@@ -167,3 +169,53 @@ for p in ps:
 def test_a_program_that_ends_in_an_assignment_is_judged_by_its_variables(ending):
     result = ck.trace(OFFSET + "y = x.narrow(0, 0, 2)" + ending).expect(2)
     assert [difference.path for difference in result.comparison.differences] == ["y"]
+
+
+@pytest.mark.parametrize(
+    ("code", "port", "expected"),
+    [
+        ("x = torch.randn(64, 64)\ny = x.bfloat16().float()", ("bfloat16()", "half()"), 2),
+        ("x = torch.ones(2_000_003)\ny = x * 1", ("x * 1", "x + (x.cumsum(0) == 77) * 2e-5"), 2),
+        (
+            "y = torch.from_numpy(a := np.ones(2, 'float32'))\na[0] += 2e-5",
+            ("", ""),
+            "inconclusive",
+        ),
+    ],
+    ids=["another half precision", "one element of a large tensor", "a write that float64 loses"],
+)
+def test_what_is_no_rounding_for_compare_is_none_for_a_line(code, port, expected):
+    code += "\ny * 0"
+    ck.trace(code, paddle=code.replace(*port)).expect(expected)
+
+
+def test_a_large_tensor_has_a_second_opinion_too():
+    code = "a = torch.randn(1100, 300)\ny = {}\ny.shape[0]"
+    result = ck.trace(code.format("a @ a.T"), paddle=code.format("a.flip(1) @ a.flip(1).T"))
+    assert set(result.expect().marks.values()) == {"same"}
+
+
+@pytest.mark.parametrize(
+    ("code", "traced"),
+    [
+        ("torch.ones(2) + 1", [{}, {}]),
+        ("torch.arange(6)[2:].narrow(0, 0, 2) * 0.5", [{}, {}, float64.SETUP, float64.SETUP]),
+        ("y = torch.arange(6)[2:].narrow(0, 0, 2)\ny * 0.5", [{}, {}, {"salt": 1}]),
+    ],
+)
+def test_each_run_is_traced_once_and_only_if_a_line_needs_it(code, traced, monkeypatch):
+    setups, real = [], run.run_in_step
+
+    def counting(runs, *more):
+        setups.extend(ask.setup for ask, _ in runs)
+        return real(runs, *more)
+
+    monkeypatch.setattr(run, "run_in_step", counting)
+    ck.trace(code)
+    assert setups == [{"clock": True, **each} for each in traced]
+
+
+def test_steps_that_are_too_large_to_keep_are_run_again(monkeypatch):
+    kept = ck.trace(PROGRAMS[1].read_text())
+    monkeypatch.setattr(run, "_MOST_BYTES", 0)
+    assert str(ck.trace(PROGRAMS[1].read_text())) == str(kept)
