@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import json
 import os
@@ -17,19 +16,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..core.messages import Error
-from ..running.guard import Guard, kill
+from ..running import pool
 from ..running.workers import Cancelled, Unavailable
 from . import cache, diagnostics
 from .cell import Cell, translation_unit
-from .probes.library import COLUMNS, Build
+from .probes.messages import COLUMNS, Build
 from .toolchain import Toolchain
 
 _SECONDS = 900
 """The longest that one run of the compiler may take."""
-
-_guard = Guard()
-atexit.register(_guard.finish)
-
 
 Entry = dict[str, Any]
 """A build's file in the cache: the name and `size` of its `library`, or its `error`."""
@@ -51,6 +46,7 @@ class Builder:
         self._held: set[Path] = set()
 
     def build(self, texts: Iterable[str]) -> dict[str, Build]:
+        """What becomes of each cell, by its text."""
         keys: dict[str, str] = {}
         groups: dict[str, dict[str, Cell]] = {}
         for text in dict.fromkeys(texts):
@@ -66,6 +62,7 @@ class Builder:
         return {text: self._built[key] for text, key in keys.items()}
 
     def _recall(self, key: str) -> Entry | None:
+        """The cache's entry, if it is whole. Its library is then kept for this run."""
         path = self.lease.folder / f"{key}.json"
         try:
             entry: Entry = json.loads(path.read_bytes())
@@ -123,6 +120,7 @@ class Builder:
                 self._built[key] = self._as_build(entry, f"cell_{key}")
 
     def _assemble(self, name: str, *arguments: str | Path) -> str | None:
+        """Compiles to the assembly file `name`, or returns what the compiler said."""
         if (failure := self._run(*self.tools.compile, *arguments, "-S", "-o", name)) is None:
             # addr2line reports no columns, so they are folded into the line numbers.
             places, path = re.compile(rb"(\n\t\.loc \d+) (\d{1,5}) (\d+)"), self._scratch / name
@@ -181,8 +179,7 @@ class Builder:
                 env={**os.environ, "LC_ALL": "C", "TMPDIR": str(self._scratch)},
                 start_new_session=True,
             )  # fmt: skip
-        try:
-            _guard.watch(process.pid)
+        with process, pool.guard().watching(process.pid):
             assert process.stdin
             with process.stdin:
                 process.stdin.write(b"\n")
@@ -190,11 +187,6 @@ class Builder:
                 self._pause(0.01)
                 if time.monotonic() > deadline:
                     raise Unavailable(f"the compiler did not finish in {_SECONDS} s")
-        finally:
-            if process.returncode is None:
-                kill(process.pid)
-                process.wait()
-            _guard.forget(process.pid)
         if not process.returncode:
             return None
         said = log.read_text("utf-8", errors="replace").replace(f"{self._scratch}/", "")
@@ -210,5 +202,6 @@ def _fold(place: re.Match[bytes]) -> bytes:
 
 
 def gist(output: str) -> str:
+    """The line of a compiler's output that says the most."""
     lines = output.strip().splitlines() or [""]
     return next((line for line in lines if "error" in line), lines[-1])[-300:]

@@ -26,6 +26,8 @@ def _blanked(found: re.Match[str]) -> str:
 
 @dataclass(frozen=True)
 class Cell:
+    """The text of a C++ cell or file, with what can be read from it without a compiler."""
+
     text: str
     bare: str
     """The text with comments and literals blanked, so that offsets stay."""
@@ -56,7 +58,7 @@ class Cell:
     def lead(self) -> str:
         """What goes above the function. Cells share a file only if this is equal."""
         # Not precompiled, as it would slow down every cell that does not need it.
-        types = "#include <torch/types.h>\n" * bool(re.search(r"\btorch\s*(::|;)", self.bare))
+        types = "#include <torch/types.h>\n" if re.search(r"\btorch\s*(::|;)", self.bare) else ""
         if self.asserts:
             types += "#define COMPATKIT_CELLS\n#include <assertions.h>\n"
         return f'{types}#line 1 "lead"\n{self.text[: self.start]}\n'
@@ -96,7 +98,7 @@ class Cell:
         return {self._place(at): self._place(end) for at, end in pairs.items()}
 
     def offset(self, line: int, column: int) -> int:
-        """The inverse of `_place`."""
+        """The offset in the text of a place as the compiler gives it."""
         *before, own = self.text.split("\n")[:line]
         start = own.encode(errors="replace")[: max(column - 1, 0)].decode(errors="ignore")
         return sum(len(each) + 1 for each in before) + len(start)

@@ -12,19 +12,20 @@ from typing import Any, TypeVar
 from ..comparison import Comparison
 from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.messages import Error, Json
+from ..core.messages import Json
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, Target, Targets, parse_targets
+from ..judge.builds import blame_build
 from ..preparing.make import make_case
 from ..results import Results
 from ..running.pool import source
 from ..running.runner import stream
 from ..running.workers import Unavailable
-from . import cache, diagnostics, throws, toolchain
+from . import cache, throws, toolchain
 from .build import Builder
 from .cell import Cell
-from .probes.library import COLUMNS, Build, Tool
+from .probes.messages import Build, Tool
 
 _Built = TypeVar("_Built")
 _OPTIONS = ("rtol", "atol", "strict", "timeout")
@@ -80,13 +81,15 @@ def compare_cpp_many(
 
 
 def check(targets: tuple[Target, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """Returns the options that apply to C++. Raises UsageError for a target or one that cannot."""
     for target in targets:
         if target.spec not in ("torch", "paddle"):
             raise UsageError(
                 f"C++ cells run on the targets torch and paddle, on the CPU; not on {target.spec}"
             )
-        for folder in (each for each in target.include if not os.path.isdir(each)):
-            raise UsageError(f"{target}'s include= takes folders, and {folder} is none")
+        for folder in target.include:
+            if not os.path.isdir(folder):
+                raise UsageError(f"{target}'s include= takes folders, and {folder} is none")
     for name, value in options.items():
         if name in _PYTHON_ONLY and value is not None and value is not False:
             raise UsageError(f"{name} does not apply to C++ cells: {_PYTHON_ONLY[name]}")
@@ -141,13 +144,7 @@ def _run(cases: list[Case]) -> list[Record]:
             ]
 
         def tool(case: Case, at: int) -> Json:
-            cell = Cell.of(case.code_for(targets[at]))
-            about = Tool(
-                name="cpp.probes.library", code="result", bare=cell.bare, calls=cell.calls()
-            )
-            if cell.asserts:
-                about.update({"strings": cell.text, "by_order": bool(case.sides)})
-            return {**about, **builds(case)[at], "columns": COLUMNS}
+            return {**_tool(case, targets[at]), **builds(case)[at]}
 
         def amend(case: Case, observations: list[Observation]) -> list[Observation]:
             return _with_failures(case, _placed(case, observations), builds(case))
@@ -157,15 +154,26 @@ def _run(cases: list[Case]) -> list[Record]:
     return [records[at] for at in range(len(cases))]
 
 
+def _tool(case: Case, target: Target) -> Tool:
+    cell = Cell.of(case.code_for(target))
+    return Tool(
+        name="cpp.probes.library",
+        code="result",
+        text=cell.text,
+        bare=cell.bare,
+        asserts=cell.asserts,
+        by_order=bool(case.sides),
+        calls=cell.calls(),
+    )
+
+
 def _placed(case: Case, observations: list[Observation]) -> list[Observation]:
-    """With what only the text tells about the sides' exceptions."""
+    """Adds what only the text tells about the sides' exceptions."""
     for target, seen in zip(case.targets, observations):
         cell = Cell.of(case.code_for(target))
         throws.note_loops(seen, lambda _, cell=cell: cell)  # type: ignore[misc]
         if seen.error:
             seen.error = throws.placed(seen.error, cell)
-        elif seen.result:
-            seen.result = throws.without_messages(seen.result, cell)
     return observations
 
 
@@ -181,15 +189,5 @@ def _with_failures(
         if "unavailable" in build:
             seen.status, seen.reason = "unavailable", build["unavailable"]
         else:
-            failed_build(seen, build["error"], at, texts[at] in sound)
+            blame_build(seen, build["error"], at == 0, builds_elsewhere=texts[at] in sound)
     return observations
-
-
-def failed_build(seen: Observation, error: Error, at: int, builds_elsewhere: bool) -> None:
-    """Text that builds elsewhere lacks something here, whatever the compiler calls it.
-
-    Without that evidence, only a candidate is believed to lack a name.
-    """
-    kind = "absent" if builds_elsewhere else error["kind"] if at else "broken"
-    kind = "broken" if diagnostics.lacks_standard_header(error) else kind
-    seen.status, seen.reason, seen.error = "raised", "", {**error, "kind": kind}

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..core.messages import Error
+from ..judge.builds import FORGOT_INCLUDE
 from .cell import Cell
 
 _PLACE = re.compile(r"\b(?:cell_([0-9a-f]{32})|(?<![\w/.-])lead):(\d+)")
@@ -28,6 +29,8 @@ _PRIVATE = re.compile(r"(cell|body)_[0-9a-f]{32}|(?<![^\s:'(])[^\s:'(]*/(?:site|
 
 
 def _error(kind: str, message: str, line: int | None, cell: Cell | None, details: str) -> Error:
+    """A build's error, without our own names and paths."""
+
     def public(text: str) -> str:
         return _PRIVATE.sub(lambda found: "cell" if found[1] else "", text)
 
@@ -38,14 +41,16 @@ def _error(kind: str, message: str, line: int | None, cell: Cell | None, details
         "traceback": public(details)[:4000],
         "line": line and min(line, last),
         "sites": [[0]],  # before anything that can happen at run time
-        "kind": "absent" if _ABSENT.search(message) else "broken",
+        "kind": _kind(message, details[:4000]),
         "in_snippet": True,
     }
 
 
-def lacks_standard_header(error: Error) -> bool:
-    """Whether the cell forgot an #include, which one framework's headers may happen to bring."""
-    return bool(_STANDARD.search(error["traceback"]))
+def _kind(message: str, details: str) -> str:
+    """What the compiler's words suggest. `judge.builds` has the last word."""
+    if _STANDARD.search(details):
+        return FORGOT_INCLUDE
+    return "absent" if _ABSENT.search(message) else "broken"
 
 
 def lacks_only_python(output: str) -> bool:
@@ -67,6 +72,12 @@ def is_about_code(output: str) -> bool:
     return bool(_ERROR.search(output) or _UNDEFINED.search(output))
 
 
+def _with_notes(lines: list[str], at: int) -> str:
+    """The error on the line `at` of the output, and the notes that follow it."""
+    later = itertools.takewhile(lambda text: not _ERROR.search(text), lines[at + 1 : at + 40])
+    return "".join(f"{text}\n" for text in (lines[at], *(n for n in later if " note: " in n)))
+
+
 def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Error]:
     """The first error of each cell that the output blames. A lone cell takes any blame."""
     errors: dict[str, Error] = {}
@@ -82,15 +93,11 @@ def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Error]:
         if not (error := _ERROR.search(text)):
             continue
         blamed = ([place[1]] if place[1] else list(cells)) if place else lone
-        notes = [text.replace("lead:", "cell:")]
-        for later in lines[at + 1 : at + 40]:
-            if _ERROR.search(later):
-                break
-            notes += [later] * (" note: " in later)
+        details = _with_notes(lines, at).replace("lead:", "cell:", 1)
         for key in set(blamed) & cells.keys():
             if key in errors and not _is_the_cause(error[1] or "", errors[key], cells[key]):
                 continue
-            line, details = place and int(place[2]), "\n".join(notes) + "\n"
+            line = place and int(place[2])
             errors[key] = _error("CompileError", error[1] or error[2], line, cells[key], details)
         place = None
     return errors
@@ -105,11 +112,12 @@ def _undefined(symbol: str, cell: Cell) -> Error:
 
 
 def undefined(output: str) -> list[str]:
+    """The symbols that the linker did not find."""
     return _UNDEFINED.findall(output)
 
 
 def link_error(words: str, whole: bool = False) -> Error:
-    """`words` are a symbol, or the `whole` message."""
+    """The error for a symbol that is not defined or, with `whole`, for a linker's message."""
     message = words if whole else f"undefined reference to '{words}'"
     return _error("LinkError", message, None, None, "")
 
@@ -126,7 +134,10 @@ class Found(NamedTuple):
 
 
 def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
-    """A template's error is blamed on the call that needs it, and a header's on its #include."""
+    """Each error of the output, with its place in the user's `files`.
+
+    A template's error is blamed on the call that needs it, and a header's on its #include.
+    """
     ours = re.compile(rf"(?:^|from )({'|'.join(map(re.escape, files))}):(\d+)(?::(\d+))?[:,]")
     lines, led, included, typed = output.splitlines(), None, None, None
     for at, text in enumerate(lines):
@@ -143,12 +154,7 @@ def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
         elif error := _ERROR.search(text):
             blamed = led or place or included
             file, line, column = blamed.groups("1") if blamed else ("", "0", "0")
-            notes = itertools.takewhile(
-                lambda later: not _ERROR.search(later), lines[at + 1 : at + 40]
-            )
-            details = "".join(
-                f"{each}\n" for each in [text, *notes] if each is text or " note: " in each
-            )
+            details = _with_notes(lines, at)
             details = details.replace(f"{os.path.dirname(file)}/", "") if file else details
             found = _error("CompileError", error[1] or error[2], int(line) or None, None, details)
             only_if = f"std::is_same_v<{typed[1]}, {typed[2]}>" if typed else ""

@@ -15,15 +15,15 @@ from ..core.errors import UsageError
 from ..core.messages import Error, Json
 from ..core.observation import Observation
 from ..core.targets import DEFAULT, Target, Targets, labels, parse_targets
+from ..judge.builds import blame_build
 from ..preparing.make import make_case
 from ..results import Results
 from ..running.runner import stream
 from ..views import wording
 from . import cache, throws, toolchain
 from .cell import Cell
-from .compare import built_at_once, check, failed_build
+from .compare import built_at_once, check
 from .outline import TEST, Outline
-from .probes.library import COLUMNS
 from .suite import Suite, SuiteBuild, SuiteBuilder, read
 
 PathLike = str | os.PathLike[str]
@@ -40,6 +40,7 @@ class _Test(NamedTuple):
 
 
 def has_tests(text: str) -> bool:
+    """Whether C++ text is a file of googletest tests, and not the body of a function."""
     return bool(TEST.search(Cell.of(text).bare))
 
 
@@ -81,11 +82,12 @@ def compare_tests(
     variables: bool = False,
     **options: Any,
 ) -> Results:
-    """For text that need not be in a file at `path`."""
+    """Does what `compare_gtest` does, for text that need not be in the file at `path`."""
     targets, folders = parse_targets(DEFAULT if targets is None else targets), _paths(include)
     template = make_case("", targets, language="cpp", **check(targets, options))
-    for folder in (each for each in folders if not each.is_dir()):
-        raise UsageError(f"include= takes folders, and {folder} is none")
+    for folder in folders:
+        if not folder.is_dir():
+            raise UsageError(f"include= takes folders, and {folder} is none")
     units = {path: text} | {each: read(each) for each in _paths(sources) if each != path}
     suite = Suite(units, (*folders, Path.cwd()))
     if variables:
@@ -106,11 +108,11 @@ def compare_tests(
 
 
 class _Run:
+    """Lists the tests of a file that has been built, and runs each as a case."""
+
     def __init__(self, template: Case, texts: dict[Path, str], builds: list[SuiteBuild]) -> None:
-        self.template, self.builds = (
-            template.replace(remarks=tuple(_remarks(template, builds))),
-            builds,
-        )
+        self.template = template.replace(remarks=tuple(_remarks(template, builds)))
+        self.builds = builds
         self.outlines = {str(path): Outline(text) for path, text in texts.items()}
         self.tests: dict[str, _Test] = {}
         self.listed: list[Observation] = []
@@ -122,9 +124,10 @@ class _Run:
             "name": "cpp.probes.library",
             "code": "result",
             "bare": "\n".join(each.bare for each in outlines),
-            "strings": "\n".join(each.text for each in outlines),
+            "asserts": True,
+            "by_order": False,
+            "text": "\n".join(each.text for each in outlines),
             "calls": {},
-            "columns": COLUMNS,
             "branches": {file: each.branches for file, each in self.outlines.items()},
             "test": test.name if test else "",
             "file": test.file if test else "",
@@ -132,31 +135,37 @@ class _Run:
         }
 
     def _list(self) -> None:
-        """Only the built file knows its tests, as they may have parameters or come from macros."""
+        """Asks each build for its tests, as they may have parameters or come from macros."""
         for at, target in enumerate(self.template.targets):
-            alone = [self.template.replace(targets=(target,))]
-            record = dict(stream(alone, tool=lambda case, _, at=at: self._tool(case, at)))[0]  # type: ignore[misc]
+            listing = self.template.replace(targets=(target,))
+            record = dict(stream([listing], tool=lambda case, _, at=at: self._tool(case, at)))[0]  # type: ignore[misc]
             self.listed += record.observations
         found = [
             _Test(*each) for seen in self.listed for each in (seen.extra or {}).get("tests", ())
         ]
         known = {(each.file, each.line) for each in found}
-        makers = _MAKER.findall("\n".join(each.cell.bare for each in self.outlines.values()))
-        calls = re.compile("|".join([TEST.pattern, *(rf"\b{m}\s*\([^()]*\)" for m in makers)]))
-        for file, outline in self.outlines.items():
-            for test in calls.finditer(outline.bare):
-                place = file, outline.line(test.start())
-                is_lost = all(
-                    _gap(build, *place) or "gaps" not in build or "error" in build
-                    for build in self.builds
-                )
-                if place not in known and (is_lost or not found):
-                    found.append(_Test(f"{test[1]}.{test[2]}" if test[1] else test[0], *place))
+        for test in self._tests_in_the_text():
+            if (test.file, test.line) not in known and (self._is_in_no_build(test) or not found):
+                found.append(test)
         found.sort(key=lambda each: (each.file != self.template.path, each.file, each.line))
         self.tests = {t.name: t for t in found if not re.search(_NO_TEST, t.name)}
 
+    def _tests_in_the_text(self) -> Iterator[_Test]:
+        makers = _MAKER.findall("\n".join(each.cell.bare for each in self.outlines.values()))
+        calls = re.compile("|".join([TEST.pattern, *(rf"\b{m}\s*\([^()]*\)" for m in makers)]))
+        for file, outline in self.outlines.items():
+            for call in calls.finditer(outline.bare):
+                name = f"{call[1]}.{call[2]}" if call[1] else call[0]
+                yield _Test(name, file, outline.line(call.start()))
+
+    def _is_in_no_build(self, test: _Test) -> bool:
+        return all(
+            _gap(build, test.file, test.line) or "gaps" not in build or "error" in build
+            for build in self.builds
+        )
+
     def _case(self, test: _Test) -> Case:
-        """Its code is the test's own, at the lines that it has in the file."""
+        """The case for a test. Its code is the test's own, at the lines that it has in the file."""
         code, outline = "", self.outlines.get(test.file)
         if outline and (part := outline.at(test.line)):
             code = "\n" * (outline.line(part.start) - 1) + outline.text[part.start : part.end]
@@ -166,6 +175,7 @@ class _Run:
         return self.template.replace(code=code, labels={"test": test.name})
 
     def _amend(self, case: Case, observations: list[Observation]) -> list[Observation]:
+        """Puts what the builds know of a test in place of what running it showed."""
         test = self.tests[case.labels["test"]]
         errors = [self._error(test, at, seen) for at, seen in enumerate(observations)]
         for at, (seen, error) in enumerate(zip(observations, errors)):
@@ -174,7 +184,7 @@ class _Run:
                 seen.status, seen.reason = "unavailable", self.builds[at]["unavailable"]
             elif error:
                 vars(seen).update(result=None, variables=None, output=None, printed="", files={})
-                failed_build(seen, error, at, builds_elsewhere=not all(errors))
+                blame_build(seen, error, at == 0, builds_elsewhere=not all(errors))
             elif why := _unsure(self.builds[at], test):
                 seen.status, seen.reason, seen.error = "unchecked", why, None
             if seen.error:
@@ -184,8 +194,9 @@ class _Run:
     def _error(self, test: _Test, at: int, seen: Observation) -> Error | None:
         """The build error that kept the test from running through."""
         build, listed = self.builds[at], self.listed[at].extra or {}
-        for lacks in (each["lacks"] for each in (seen.extra or {}, listed) if "lacks" in each):
-            return build["gaps"][int(lacks)]["error"]
+        for checks in (seen.extra or {}, listed):
+            if "lacks" in checks:
+                return build["gaps"][int(checks["lacks"])]["error"]
         if "error" in build or any(name == test.name for name, *_ in listed.get("tests", ())):
             return build.get("error")
         lines = [test.line]  # its own, and those that give its suite parameters
@@ -207,6 +218,7 @@ class _Run:
 
 
 def _gap(build: SuiteBuild, file: str, line: int) -> Error | None:
+    """The error for which this line was left out of the build, if it was."""
     gaps = (each for each in build.get("gaps", ()) if each["file"] == file)
     return next((g["error"] for g in gaps if g["lines"][0] <= line <= g["lines"][1]), None)
 
@@ -228,6 +240,7 @@ def _placed(error: Error, case: Case, test: _Test) -> Error:
 
 
 def _remarks(case: Case, builds: list[SuiteBuild]) -> Iterator[str]:
+    """A sentence for each header that some side was built without."""
     lacking: dict[str, list[str]] = {}
     names = [name for name, build in zip(labels(case.targets), builds) if "gaps" in build]
     for name, build in zip(labels(case.targets), builds):

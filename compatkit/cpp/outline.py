@@ -37,6 +37,8 @@ _FURTHER = re.compile(r",\s*(\w+)\s*(?=[=;])")
 
 
 class Declaration(NamedTuple):
+    """The offsets of a function, a class or a statement outside any function."""
+
     start: int
     end: int
     body: int | None = None
@@ -46,10 +48,13 @@ class Declaration(NamedTuple):
 
 
 def blanked(text: str) -> str:
+    """Spaces in place of all but the line ends."""
     return re.sub(r"[^\n]", " ", text)
 
 
 class Outline:
+    """A C++ file's declarations, and the branches of its #if directives."""
+
     def __init__(self, text: str) -> None:
         self.text, self.cell = text, Cell.of(text)
         self.bare = _DIRECTIVE.sub(lambda found: blanked(found[0]), self.cell.bare)
@@ -62,7 +67,8 @@ class Outline:
                 self.branches.append((self.line(start), self.line(end)))
                 if are_odd and last[1].startswith("el"):  # each branch may open the same block
                     self.bare = self.bare[:start] + blanked(self.bare[start:end]) + self.bare[end:]
-            opened += [each] * each[1].startswith(("if", "el"))
+            if each[1].startswith(("if", "el")):
+                opened.append(each)
         self._pairs = Cell(text, self.bare, 0).closers() or {}
 
     def hollow(self, start: int, end: int) -> str:
@@ -104,6 +110,7 @@ class Outline:
         return list(self._declarations(0, len(self.bare), "")) if self._pairs else []
 
     def at(self, line: int, column: int | None = None) -> Declaration | None:
+        """The innermost declaration at this place."""
         if column:
             offset = self.cell.offset(line, column)
             found = (each for each in self.declarations if each.start <= offset < each.end)

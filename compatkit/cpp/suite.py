@@ -23,13 +23,14 @@ from . import cache, diagnostics
 from .build import Builder, gist
 from .cell import INCLUDE
 from .outline import TEST, Declaration, Outline
-from .probes.library import Build
+from .probes.messages import Build
 
 _MAX_HEADERS = 200
 _LACKS = "::compatkit::lacks"
 
 
 def read(path: Path) -> str:
+    """A source file's text, with one kind of line end."""
     return re.sub(r"\r\n?", "\n", decode(read_bytes(path), str(path)))
 
 
@@ -42,7 +43,7 @@ class Suite:
     """Where headers are looked for."""
 
     def texts(self) -> dict[Path, str]:
-        """With every header of the user's that they include."""
+        """The units, and every header of the user's that they include."""
         found, waiting = dict(self.units), list(self.units)
         while waiting and len(found) < _MAX_HEADERS:
             path = waiting.pop()
@@ -78,13 +79,17 @@ class Unsure(TypedDict):
 
 
 class SuiteBuild(Build, total=False):
+    """A built file of tests, and what was left out of it."""
+
     gaps: list[Gap]
     unsure: list[Unsure]
 
 
 class SuiteBuilder(Builder):
+    """Builds a file of tests, again and again, until what is left of it compiles."""
+
     def build_suite(self, suite: Suite) -> SuiteBuild:
-        """It has an `error` if nothing could be built."""
+        """Builds the suite, or finds it in the cache. It has an `error` if nothing builds."""
         texts = suite.texts()
         is_hidden = len(texts) >= _MAX_HEADERS or any(
             re.search(r"#\s*include\s+\w", text) for text in texts.values()
@@ -117,15 +122,21 @@ class SuiteBuilder(Builder):
                         yield Unsure(file=file, line=outline.line(part.start), why=why)
 
     def _mirror(self, path: Path) -> Path:
+        """Where the edited copy of a file of the user's is."""
         return self._scratch / "tree" / path.relative_to(path.anchor)
 
     def _compile_all(self, suite: Suite, texts: dict[Path, str], is_hidden: bool) -> Error | None:
-        """`is_hidden` says that there may be other headers of the user's than the `texts`."""
+        """Compiles each unit, leaving what fails out of `texts`. Returns an error that stays.
+
+        `is_hidden` says that there may be other headers of the user's than the `texts`.
+        """
         flags: list[str | Path] = ["-include", self._prelude, "-include", "assertions.h"]
         flags += ["-DUSE_PADDLE_API=1"] if "with_paddle" in self.tools.prelude else []
         flags += ["-fdiagnostics-column-unit=byte", "-fno-diagnostics-show-caret"]
         for folder in suite.folders:
-            flags += ["-I", self._mirror(folder), *[f"-idirafter{folder}"] * is_hidden]
+            flags += ["-I", self._mirror(folder)]
+            if is_hidden:
+                flags.append(f"-idirafter{folder}")
         for number, unit in enumerate(suite.units):
             while True:
                 for path, text in texts.items():
@@ -143,7 +154,7 @@ class SuiteBuilder(Builder):
         return None
 
     def _leave_out(self, found: list[diagnostics.Found], texts: dict[Path, str]) -> bool:
-        """False if there is nothing left that the errors could be blamed on."""
+        """Edits out of `texts` what the errors are blamed on. False if there is no such part."""
         outlines = {
             path: Outline(texts[path]) for path in {Path(each.file) for each in found if each.file}
         }
@@ -205,6 +216,7 @@ class SuiteBuilder(Builder):
         return Gap(file=found.file, lines=lines, error=cause, include=include)
 
     def _link_all(self, count: int) -> Error | None:
+        """Links the units. A function that is nowhere defined gets a body that says so."""
         inputs = [*(f"{number}.o" for number in range(count)), self.tools.gtest]
         for number in range(count):
             if failure := self._run("-c", f"{number}.s"):

@@ -1,17 +1,16 @@
-"""What a cell's text says about where it threw: how early that runs, and whether it is one call."""
+"""Adds to an exception what only the text tells: how early its place runs, and if in a loop."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
 
-from ..core.messages import Error, Node
+from ..core.messages import Error
 from ..core.observation import Observation
 from .cell import Cell
 
 _LOOP = re.compile(r"\b(?:for|while)\s*(?=\()|\bdo\s*(?=\{)")
 _MACRO = re.compile(r"#\s*define\s+(\w+)\(")
-_MESSAGE = re.compile(r"\bwhat\w*\s*\(")
 _FRAMEWORK_NAME = re.compile(r"\b(at|c10|torch|paddle)::.")
 
 
@@ -25,7 +24,7 @@ def _skip(cell: Cell, pairs: dict[int, int], start: int, stop: int) -> list[int]
 
 
 def _order(cell: Cell, pairs: dict[int, int], offset: int) -> list[int]:
-    """Sorts as g++ runs: from left to right, except among a call's arguments."""
+    """A key that sorts places as g++ runs them: from left to right, but arguments in reverse."""
     key = []
     for start, end in sorted(pairs.items()):
         if start < offset < end:
@@ -54,6 +53,7 @@ def _ends_in_framework_name(text: str) -> bool:
 
 
 def _vagueness(cell: Cell, pairs: dict[int, int], offsets: list[int]) -> str:
+    """Why the innermost place may stand for several calls, or empty if it cannot."""
     if any(_is_in_loop(cell, pairs, offset) for offset in offsets):
         return "inside a loop"
     # The compiler places all of a macro at its name, and a call at its bracket.
@@ -77,19 +77,8 @@ def placed(error: Error, cell: Cell) -> Error:
     return {**error, "order": order, "vague": _vagueness(cell, pairs, offsets)}
 
 
-def without_messages(result: Node, cell: Cell) -> Node:
-    """In a cell that reads an exception's message, text not its own may be that message."""
-    if not _MESSAGE.search(cell.bare):
-        return result
-    if "items" in result:
-        return {**result, "items": [without_messages(each, cell) for each in result["items"]]}
-    if result["kind"] == "str" and result["value"] not in cell.text:
-        return {"kind": "opaque", "value": "text that may be an exception's message"}
-    return result
-
-
 def note_loops(seen: Observation, text_of: Callable[[str], Cell | None]) -> None:
-    """An expected exception that comes from a helper's loop may come from any iteration."""
+    """Forgets which call an expected exception came from, if that is in a helper's loop."""
     for origin in (seen.extra or {}).get("origins", {}).values():
         for file, line, column in origin["helpers"]:
             cell = text_of(file)

@@ -51,6 +51,8 @@ _INSTALL = "install g++ 11 or later (apt install g++, or conda install gxx), or 
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The compiler, with the flags and libraries that build against one target."""
+
     root: str
     """The framework's package folder."""
     compile: tuple[str, ...]
@@ -108,6 +110,7 @@ class Toolchain:
 
 
 def compiler() -> tuple[str, ...]:
+    """The compiler's command. Raises Unavailable without one."""
     if sys.platform != "linux":
         raise Unavailable("C++ cells need Linux")
     given = os.environ.get("CXX", "").strip() or "g++"
@@ -160,7 +163,7 @@ def _headers(folder: Path) -> Path:
 
 
 def find(target: Target) -> Toolchain:
-    """Raises Unavailable, with what to do about it. Imports no framework."""
+    """The toolchain for a target, found without importing it. Raises Unavailable, with advice."""
     command, name = compiler(), target.framework
     try:
         version = _ask((*command, "--version"), _stamp(command[0]))

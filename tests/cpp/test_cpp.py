@@ -77,6 +77,12 @@ CASES = {
         None,
         "inconclusive",
     ),
+    "its message, through a helper": (
+        X + f"try {{ {BOTH}; }} catch (std::exception& e) {{\n"
+        "return std::mem_fn(&std::exception::what)(e); }\nreturn 1;",
+        None,
+        "inconclusive",
+    ),
     "in a loop": (f"for (double STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;", None, "inconclusive"),
     "in a loop, by hand": (
         f"for (double STEP : {{0.25, 0.}}) {THROWS};\nreturn 1;",

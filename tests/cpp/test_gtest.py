@@ -146,6 +146,24 @@ def test_a_global_stream_and_a_checkout_as_the_working_directory(tmp_path, monke
     assert not Path("out.txt").exists()
 
 
+@pytest.mark.parametrize("landlock", ["1", "0"])
+def test_a_result_at_an_absolute_path_is_compared_and_private(tmp_path, monkeypatch, landlock):
+    monkeypatch.setenv("COMPATKIT_LANDLOCK", landlock)
+    monkeypatch.setenv("RESULTS", str(tmp_path / "results"))
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/old.txt").write_text("mine")
+    (tmp_path / "t.cpp").write_text(
+        "#include <filesystem>\n#include <fstream>\n"
+        'TEST(A, B) { std::string folder = getenv("RESULTS");\n'
+        'std::filesystem::remove(folder + "/old.txt"); std::ofstream(folder + "/new.txt") << 7; }'
+    )
+    ck.shutdown()  # a worker reads the variable when it starts
+    (result,) = ck.compare_gtest(tmp_path / "t.cpp", PADDLES)
+    ck.shutdown()
+    assert any(name.endswith("new.txt") for name in result.expect("same")[1].files)
+    assert {p.name: p.read_text() for p in tmp_path.glob("results/*")} == {"old.txt": "mine"}
+
+
 def test_a_global_that_is_left_out_may_have_had_side_effects(tmp_path):
     (tmp_path / "t.cpp").write_text(
         "static int mode = 0;\nstatic bool is_set = (mode = at::no_such_function());\n"

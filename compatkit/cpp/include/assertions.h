@@ -1,4 +1,4 @@
-// googletest, with assertions that also tell worker/probes/assertions.py what they saw.
+// googletest, with assertions that also tell probes/assertions.py what they saw.
 #pragma once
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-// What surrounds a cell: it hands the returned value, or the exception, to worker/cpp.py.
+// What surrounds a cell: it hands the returned value, or the exception, to probes/library.py.
 // with_torch.h or with_paddle.h includes this, after defining what differs between the two.
 #pragma once
 
@@ -125,6 +125,7 @@ inline int64_t run(Result (*cell)(), Sink given) {
   try {
     prepare();
     id = cell().id;
+    if (thrown_depth) sink("caught", nullptr, 0);
   } catch (...) {
     sink("stack", thrown_from, thrown_depth * sizeof(void*));
     send_type("thrown", *abi::__cxa_current_exception_type());

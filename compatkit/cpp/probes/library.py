@@ -1,4 +1,4 @@
-"""The worker tool that calls one C++ cell in a library built by `compatkit.cpp`.
+"""The probe that calls one C++ cell or test in a library built by `compatkit.cpp`.
 
 The library loads into a process that has imported its own framework and no other, so the two
 sides' `at::` symbols never meet. Its tensors come out as that framework's Python tensors, and
@@ -7,33 +7,27 @@ are read like any others.
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import ctypes
-import functools
 import io
 import os
 import re
 import select
 import struct
-import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Any, TypedDict, cast
+from collections.abc import Iterator
+from typing import Any, cast
 
-from ...core.messages import Error, Node
+from ...core.messages import NONE, Node
 from ...core.wire import ITEMSIZE, Unchecked
 from ...worker.execute import Run
 from ...worker.files import FILES
-from ...worker.frames import SNIPPET
 from ...worker.program import Program
 from ...worker.values import Encoder
+from . import native_files, stack
 from .assertions import EVENTS, Assertions
-from .native_files import NativeFiles, home_of
-
-COLUMNS = 10_000
-"""A line number in a cell's library is `line * COLUMNS + column`."""
+from .messages import Tool
 
 _SINK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
 _NUMBERS = {"bool": "?", "int": "q", "unsigned": "Q", "float": "d"}
@@ -42,47 +36,12 @@ _DTYPES = {
     "Half": "float16", "Float": "float32", "Double": "float64",
     "ComplexHalf": "complex32", "ComplexFloat": "complex64", "ComplexDouble": "complex128",
 }  # fmt: skip
-_UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
-_CHECK = re.compile(r"(?=[A-Z0-9_]+\s*\()[A-Z0-9_]*(CHECK|ASSERT|ENFORCE|THROW|ERROR)[A-Z_]*")
+_MAY_BE_UNINITIALISED = re.compile(r"\b(new_)?empty\w*\s*\(\s*[^\s)]|\bresize_")
+"""Code that is called twice, to see whether it reads memory that it has not written."""
 _VOID = "void (the cell ended without a return statement)"
 _M_PERTURB = -6
 _POISON = 0x7E, 0xC5
 """Bytes that read as far from zero, and from each other, in every dtype."""
-_WHERE = re.compile(r"\s?\[[^\s\[\]]+:\d+\]|\n(Exception raised from|frame #0).*", re.S)
-"""The file and line that Paddle adds to a message, and the native stack that torch adds."""
-
-
-class Build(TypedDict, total=False):
-    """What became of a cell: a `library` with its `symbol`, an `error`, or `unavailable`."""
-
-    library: str
-    symbol: str
-    error: Error
-    unavailable: str
-    root: str
-    """The folder of the framework that it was built against."""
-
-
-class _Tests(Build, total=False):
-    strings: str
-    """The whole text, if it has assertions."""
-    by_order: bool
-    test: str
-    """In a file of tests, the one to run; empty to list them."""
-    branches: dict[str, list[tuple[int, int]]]
-    """The lines around each branch of an #if, by file."""
-    file: str
-    lines: tuple[int, int]
-    """The test's first and last."""
-
-
-class Tool(_Tests):
-    name: str
-    code: str
-    bare: str
-    """The cell without its comments and literals."""
-    calls: dict[tuple[int, int], tuple[int, int]]
-    """The line and column of each ")" by those of its "("."""
 
 
 class _Encoded:
@@ -93,19 +52,28 @@ class _Encoded:
 
 
 class _Encoder(Encoder):
+    """Also takes values that are nodes already."""
+
     def other(self, value: Any, depth: int) -> Node:
         return value.node if isinstance(value, _Encoded) else super().other(value, depth)
 
 
 class _Receiver:
-    """The other end of `sink` in cell.h."""
+    """Collects what one call of the library sends. It is the other end of `sink` in cell.h."""
 
     def __init__(self, run: Run, tool: Tool) -> None:
-        self.run, self.nodes, library = run, list[Node](), tool["library"]
+        self.run, library = run, tool["library"]
+        run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
+        self.nodes: list[Node] = []
+        """Every value that was sent. The library refers to one by its position."""
+        self.has_caught = False
+        """Whether the code has caught an exception."""
         self.asserted = Assertions(tool)
         self._lock = threading.Lock()
         self.thrown: dict[str, bytes] = {}
+        """The type, the message and the stack of an exception that ended the call."""
         self.failure: BaseException | None = None
+        """What went wrong on our side."""
         self._wrap = ctypes.PyDLL(library).compatkit_wrap  # this call keeps the GIL
         self._wrap.argtypes, self._wrap.restype = [ctypes.c_void_p], ctypes.py_object
 
@@ -118,6 +86,8 @@ class _Receiver:
             data = ctypes.string_at(address, size) if size else b""
             if name in ("stack", "thrown", "what"):
                 self.thrown[name] = data
+            elif name == "caught":
+                self.has_caught = True
             elif name in EVENTS and not self.failure:
                 self.asserted.hear(name, data, self.nodes)
             elif not self.failure:
@@ -158,75 +128,91 @@ def attach(run: Run, program: Program) -> None:
     """Runs the cell, and leaves its value for the snippet, which is just `result`."""
     tool = cast(Tool, run.request["tool"])
     run.leaky = True
+    library, receiver = _load(run, tool)
+    cell = getattr(library, tool["symbol"])
+    may_vary = bool(_MAY_BE_UNINITIALISED.search(tool["bare"]))
+    os.environ["COMPATKIT_TEST"] = tool.get("test") or "-*"
+    returned = _call(cell, receiver, _POISON[0] if may_vary else None)
+    can_call_again = "lacks" not in receiver.asserted.checks
+    if can_call_again and "test" in tool and native_files.are_open():
+        library.compatkit_end()  # a static stream writes the rest as it ends
+        can_call_again = False
+    if tool["asserts"]:
+        _report_assertions(run, tool, receiver.asserted)
+    _raise_any_error(receiver, tool)
+    if may_vary and can_call_again and not _repeats(cell, receiver, tool):
+        run.instruments.randomness.give_up()
+    if "random_device" in tool["bare"]:  # its values may repeat by luck
+        run.instruments.randomness.give_up()
+    if tool.get("test") and not (receiver.asserted.ran or receiver.thrown):
+        raise Unchecked("it does not have this test")
+    run.namespace["result"] = _Encoded(_result(receiver, returned, tool))
+
+
+def _load(run: Run, tool: Tool) -> tuple[ctypes.CDLL, _Receiver]:
+    """Loads the library, with the files that it opens kept private."""
     if "library" not in tool:
         raise Unchecked("it was not built")
     if not os.path.samefile(tool["root"], os.path.dirname(run.adapter.lib.__file__)):
         raise Unchecked(f"it was built for another {run.adapter.name} than the one that is loaded")
-    run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
-    files = NativeFiles()
+    native_files.redirect_standard_library()  # first, as a global stream opens its file on loading
     run.phase("loading the build")
     try:
-        # Without the GIL, which torch's backward() insists on.
-        cell = getattr(library := ctypes.CDLL(tool["library"]), tool["symbol"])
+        library = ctypes.CDLL(tool["library"])  # it is called without the GIL, as backward() needs
+        cell = getattr(library, tool["symbol"])
         receiver = _Receiver(run, tool)
     except (OSError, AttributeError) as error:
         why = str(error).replace(tool["library"], "the library")
         raise Unchecked(f"its build does not load ({why}); try `compatkit cache --clear`") from None
     run.phase("")
     cell.restype = ctypes.c_int64
-    poison: tuple[int | None, ...] = _POISON if _UNINITIALISED.search(tool["bare"]) else (None,)
-    os.environ["COMPATKIT_TEST"] = tool.get("test") or "-*"
-    files.watch(cell)
-    returned = _call(cell, receiver, poison[0])
-    if "lacks" in receiver.asserted.checks:
-        poison = poison[:1]
-    elif "test" in tool and files.are_open():  # a static stream writes the rest as it ends
-        library.compatkit_end()
-        poison = poison[:1]
-    if "strings" in tool:
-        _report(run, tool, receiver.asserted)
+    native_files.redirect_library_of(cell)
+    return library, receiver
+
+
+def _raise_any_error(receiver: _Receiver, tool: Tool) -> None:
     if receiver.thrown and receiver.thrown["thrown"] != b"compatkit::Stopped":
-        bare = "" if "test" in tool else tool["bare"]
-        _throw(receiver.thrown, _sites(receiver.thrown["stack"], tool), bare)
+        stack.raise_in_python(receiver.thrown, tool)
     if isinstance(receiver.failure, Unchecked):
         raise receiver.failure
     if receiver.failure:
         raise Unchecked(f"its result could not be read: {receiver.failure!r:.300}")
-    for byte in poison[1:]:  # a result that changes with the poison was computed from it
-        run.reader.encoder = _Encoder(run.adapter, run.phase, run.setup.get("focus"))
-        again = _Receiver(run, tool)
-        FILES.begin_again()
-        with contextlib.redirect_stdout(io.StringIO()):
-            _call(cell, again, byte)
-        if list(map(_content, again.nodes)) != list(map(_content, receiver.nodes)):
-            run.kit.randomness.give_up()
-    if "random_device" in tool["bare"]:
-        run.kit.randomness.give_up()
-    if tool.get("test") and not (receiver.asserted.ran or receiver.thrown):
-        raise Unchecked("it does not have this test")
-    last = receiver.nodes[returned] if returned >= 0 else None
-    is_void = last is None or (
-        "strings" in tool
-        and last.get("value") in (None, _VOID)
-        and last["kind"] in ("None", "opaque")
-    )
-    run.namespace["result"] = _Encoded(
-        {"kind": "None", "value": None} if is_void else cast(Node, last)
-    )
 
 
-def _written(run: Run) -> dict[str, Node]:
+def _repeats(cell: Any, first: _Receiver, tool: Tool) -> bool:
+    """Whether a second call, with other bytes in fresh memory, sends the same values."""
+    again = _Receiver(first.run, tool)
+    FILES.begin_again()
+    with contextlib.redirect_stdout(io.StringIO()):
+        _call(cell, again, _POISON[1])
+    return list(map(_content, again.nodes)) == list(map(_content, first.nodes))
+
+
+def _result(receiver: _Receiver, returned: int, tool: Tool) -> Node:
+    """The value that the call returned. Code with assertions need not return one."""
+    node = receiver.nodes[returned] if returned >= 0 else NONE
+    if tool["asserts"] and node.get("value") == _VOID:
+        return NONE
+    return _without_messages(node, tool["text"]) if receiver.has_caught else node
+
+
+def _without_messages(node: Node, text: str) -> Node:
+    """Hides each string that is not in the user's `text`, as it may be an exception's message."""
+    if "items" in node:
+        return {**node, "items": [_without_messages(each, text) for each in node["items"]]}
+    if node["kind"] == "str" and node["value"] not in text:
+        return {"kind": "opaque", "value": "text that may be an exception's message"}
+    return node
+
+
+def _report_assertions(run: Run, tool: Tool, asserted: Assertions) -> None:
+    """Reports what the assertions saw as the run's variables, with the files that it wrote."""
+    report, checks, output = run.report, asserted.checks, run.instruments.output
+    output.add_literals(tool["text"])  # other words may be a framework's
     ctypes.CDLL(None).fflush(None)
-    return run.kit.saved.read()
-
-
-def _report(run: Run, tool: Tool, asserted: Assertions) -> None:
-    report, checks = run.report, asserted.checks
-    # Other words than the code's own may be a framework's wording.
-    run.kit.output.code.add(compile(repr(tool["strings"]), SNIPPET, "eval"))
-    written = _written(run)
+    written = run.instruments.saved.read()
     report["extra"] = checks if tool.get("test", True) else {**checks, "tests": asserted.tests}
-    has_seen = bool(checks["count"] or written or run.kit.output.shown)
+    has_seen = bool(checks["count"] or written or output.shown)
 
     def finish() -> None:
         if report["status"] == "returned":
@@ -240,7 +226,7 @@ def _content(node: Node) -> object:
 
 
 def _call(cell: Any, receiver: _Receiver, poison: int | None) -> int:
-    """With `poison` in every byte of fresh memory."""
+    """Calls the cell, with `poison` in every byte of fresh memory. Returns its value's position."""
     libc = ctypes.CDLL(None)
     libc.srand(1)
     if poison:
@@ -267,72 +253,3 @@ def _printing(receiver: _Receiver) -> Iterator[None]:
             sys.stdout.write(os.read(reader, 2**16).decode(errors="replace"))
         for descriptor in (reader, writer, saved):
             os.close(descriptor)
-
-
-def _sites(stack: bytes, tool: Tool) -> list[tuple[int, int]]:
-    """Where the cell's own calls on that stack end, the outermost first."""
-    offsets = []
-    for (address,) in struct.iter_unpack("P", stack):
-        file, base = home_of(address)
-        if file == tool["library"]:
-            offsets.append(address - base - 1)  # a return address is just past its call
-    if "test" in tool:  # only the test's own line is wanted
-        own = tool["lines"]
-        return [(line, 0) for _, (line, _) in _places(offsets, tool) if own[0] <= line <= own[1]][
-            -1:
-        ]
-    lines = tool["bare"].encode(errors="replace").split(b"\n")
-
-    def is_brace(line: int, column: int) -> bool:
-        return line > len(lines) or lines[line - 1][column - 1 : column] == b"}"
-
-    sites = []
-    for offset, start in reversed(_places(offsets, tool)):
-        # g++ puts a call whose result goes into a braced list at the end of the function.
-        # The code after it tells the line; column 0 says that the call is not known.
-        if is_brace(*start):
-            later = _places(range(offset, offset + 4096, 4), tool)
-            start = next((each for _, each in later if not is_brace(*each)), start)[0], 0
-        sites.append(tool["calls"].get(start, start))
-    return sites
-
-
-def _places(offsets: Sequence[int], tool: Tool) -> list[tuple[int, tuple[int, int]]]:
-    """Those offsets in the library that are in the cell's own code, with their line and column."""
-    try:
-        command = ["addr2line", "-e", tool["library"], *map(hex, offsets)]
-        said = subprocess.check_output(command, stdin=subprocess.DEVNULL).decode(errors="replace")
-    except (OSError, subprocess.CalledProcessError):
-        raise Unchecked("it throws, and finding where needs addr2line (install binutils)") from None
-    file = re.escape(tool.get("file", tool["symbol"]))
-    found = (re.search(rf"{file}:(\d+)", line) for line in said.splitlines())
-    return [(at, divmod(int(each[1]), COLUMNS)) for at, each in zip(offsets, found) if each]
-
-
-def _throw(thrown: dict[str, bytes], sites: list[tuple[int, int]], bare: str) -> None:
-    """Raises the C++ exception in Python, under frames that stand at the cell's own calls.
-
-    It is then described like any other, so two sides that throw at different calls differ.
-    """
-    message = thrown.get("what", b"").decode(errors="replace")
-    message = _WHERE.sub("", message)
-    name = thrown["thrown"].decode()
-    for line, column in sites[-1:]:
-        # Each framework words a failed check its own way, which must not read as "both reject".
-        if column and (
-            check := _CHECK.match("".join(bare.split("\n")[line - 1 : line]), column - 1)
-        ):
-            print(message)
-            name, message = "AssertionError", f"the cell's own {check[0]} failed"
-
-    def throw() -> None:
-        raise type(name, (Exception,), {})(message)
-
-    call: Any = throw
-    for line, column in reversed(sites):
-        tree = ast.parse("call()", mode="eval")
-        for node in ast.walk(tree):
-            vars(node).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=column)
-        code = compile(tree, SNIPPET, "eval").replace(co_name="cell")
-        call = functools.partial(eval, code, {"call": call})
-    call()
