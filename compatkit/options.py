@@ -19,6 +19,7 @@ _PASSED = (
     "distribution",
     "repeats",
 )
+"""The flags that become keyword arguments of the same name."""
 
 
 def add_options(parser: argparse.ArgumentParser, audit: bool = False) -> None:

@@ -12,18 +12,29 @@ from .targets import Target
 
 @dataclass(frozen=True)
 class Case:
+    """What to run, where, and how closely the results must agree. `make_case` makes one."""
+
     code: str
+    """The snippet, in torch's spelling."""
     targets: tuple[Target, ...]
+    """The reference, and then the candidates."""
     sides: dict[str, str] = field(default_factory=dict)
-    """Hand-written code, by framework."""
+    """Hand-written code that a framework runs in place of the snippet, by its name."""
     inputs: Inputs | None = None
+    """The caller's values, packed for a worker."""
     rtol: float | None = None
+    """With `atol`, the tolerance for floats. None is the default for each dtype."""
     atol: float | None = None
     grad: bool = False
+    """Whether to compare gradients too."""
     strict: bool = False
+    """Whether notes count as differences."""
     timeout: float = 20
+    """The seconds after which a side counts as hanging."""
     tf32: bool = False
+    """Whether a GPU may use TF32."""
     language: str = "python"
+    """`python` or `cpp`."""
     labels: dict[str, Any] = field(default_factory=dict)
     """Where the case stands in a sweep or the atlas. Plain values; they change nothing."""
     path: str | None = None
@@ -33,7 +44,9 @@ class Case:
     spans: dict[str, lines.Spans] = field(default_factory=dict)
     """Where the lines of `code` (under "") and of `sides` stand in the user's editor."""
     cuda_as_cpu: bool = False
+    """Whether to run on the CPU what the code puts on a GPU."""
     distribution: bool = False
+    """Whether the results are compared as samples of a distribution."""
 
     def _spans_for(self, target: Target | None) -> lines.Spans:
         side = target.framework if target and self.is_hand_written(target) else ""
@@ -44,18 +57,19 @@ class Case:
         return lines.place(self._spans_for(target), line)
 
     def shown_line(self, line: int, target: Target | None = None) -> int:
-        """Its number for a listing: within its cell in a notebook, and 0 if compatkit put it in."""
+        """The number that the editor shows for a line, or 0 if compatkit put the line in."""
         return lines.locate(self._spans_for(target), line)[1]
 
     def is_hand_written(self, target: Target) -> bool:
-        """The compat and convert routes exist to run torch's text, so they always do."""
+        """Whether the target runs one of `sides`. The compat and convert routes never do."""
         return target.framework in self.sides and target.route in ("", "static")
 
     def code_for(self, target: Target) -> str:
+        """The code that this target runs."""
         return self.sides[target.framework] if self.is_hand_written(target) else self.code
 
     def replace(self, **changes: Any) -> Case:
-        """Spans go with the text that they describe, unless new ones are given."""
+        """A copy with these fields changed. New code loses the spans of the old."""
         kept = {
             side: spans
             for side, spans in self.spans.items()

@@ -39,6 +39,7 @@ class Journal(Sequence[Record]):
 
     def __init__(self, path: PathLike | None, about: dict[str, Any]) -> None:
         self.done: list[Any] = []
+        """What closed each batch."""
         self._starts, self._end = array.array("q"), 0
         self._lock = threading.Lock()
         self._path = None if path is None else Path(path).expanduser()
@@ -65,6 +66,7 @@ class Journal(Sequence[Record]):
         return self._path.open("a+b", 0) if self._path else tempfile.TemporaryFile(buffering=0)
 
     def _hold(self, exclusive: bool) -> None:
+        """Takes or gives up the lock that keeps a second run from writing the file."""
         try:
             with self._lock:
                 _set_lock(self._file, exclusive)
@@ -79,6 +81,7 @@ class Journal(Sequence[Record]):
         self._hold(False)
 
     def _resume(self, path: Path, about: dict[str, Any]) -> None:
+        """Takes over the closed batches of an earlier run with the same `about`."""
         found = read_header(path)
         if other := [key for key in {**about, **found} if found.get(key) != about.get(key)]:
             was, now = (json.dumps(each.get(other[0]))[:200] for each in (found, about))
@@ -86,6 +89,13 @@ class Journal(Sequence[Record]):
                 f"{path} is from another run, so it cannot be resumed: it has {other[0]} = {was}, "
                 f"and this run has {now}. Give another file name, or delete it."
             )
+        self._read_batches(path)
+        self._file.truncate(self._end)
+        if not self._end:
+            self._write(header(about).encode())
+
+    def _read_batches(self, path: Path) -> None:
+        """Notes where each record of a closed batch starts, and where the last batch ends."""
         marker, at, pending = header({})[:-2].encode(), 0, array.array("q")
         with path.open("rb") as file:
             for number, text in enumerate(file, 1):
@@ -103,12 +113,10 @@ class Journal(Sequence[Record]):
                         f"{path} is damaged at line {number} ({error}), so it cannot be resumed. "
                         "Its whole records still load; give another file name."
                     ) from None
-                self.done += [data["done"]] if "done" in data else []
+                if "done" in data:
+                    self.done.append(data["done"])
                 self._starts += pending
                 self._end, pending = at, array.array("q")
-        self._file.truncate(self._end)
-        if not self._end:
-            self._write(header(about).encode())
 
     def _write(self, data: bytes) -> None:
         try:

@@ -11,12 +11,13 @@ each line has its own number.
 
 
 def locate(spans: Spans, line: int) -> tuple[int, int]:
-    """The cell and the number in it."""
+    """The cell that a line of the code is in, and its number there."""
     start, cell, shown = next((span for span in reversed(spans) if span[0] <= line), (1, 0, 1))
     return cell, shown + line - start if shown else 0
 
 
 def place(spans: Spans, line: int) -> str:
+    """Names a line of the code for the user, as in "cell 2, line 5"."""
     cell, shown = locate(spans, line)
     if not shown:
         return "the setup before line 1"

@@ -51,6 +51,7 @@ class Record:
 
     @property
     def differences(self) -> list[Difference]:
+        """Those of every candidate, with the notes."""
         return [difference for outcome in self.outcomes for difference in outcome.differences]
 
     def _found(self, names: tuple[str, ...]) -> list[str]:
@@ -78,6 +79,7 @@ class Record:
 
     @property
     def labels(self) -> dict[str, Any]:
+        """Where the case stands in a sweep, an audit or the atlas."""
         return self.case.labels
 
     def to_dict(self) -> Json:

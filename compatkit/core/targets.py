@@ -16,10 +16,29 @@ DEFAULT = ("torch", "paddle")
 _Path = str | os.PathLike[str]
 
 
+def _parse_spec(spec: str) -> tuple[str, str, str]:
+    """The framework, route and device in text such as `paddle:static@gpu`."""
+    kind, at, device = spec.strip().lower().partition("@")
+    if kind not in NAMES:
+        close = difflib.get_close_matches(kind, NAMES, 1)
+        raise UsageError(
+            f"unknown target {spec!r}. {f'Did you mean {close[0]!r}? ' if close else ''}"
+            f"Valid targets: {', '.join(NAMES)}; add @gpu or @gpu:1 for a GPU."
+        )
+    device = device.replace("cuda", "gpu") if at else "cpu"
+    if not re.fullmatch(r"cpu|gpu(:\d+)?", device):
+        raise UsageError(f"unknown device in {spec!r}. Valid devices: cpu, gpu, cuda, gpu:1.")
+    if kind == "numpy" and device != "cpu":
+        raise UsageError("numpy runs on the CPU only")
+    framework, _, route = kind.partition(":")
+    return framework, route, device
+
+
 @dataclass(frozen=True, init=False, repr=False)
 class Target:
-    """`Target("paddle@gpu", python="/env/bin/python")`, or the text `paddle@gpu=/env/bin/python`.
+    """A framework, with the route, device and interpreter on which it runs.
 
+    Write `Target("paddle@gpu", python="/env/bin/python")`, or just `paddle@gpu=/env/bin/python`.
     `name` replaces the label that pictures show. For C++, `include` puts one or more folders of
     headers ahead of the wheel's.
     """
@@ -43,20 +62,8 @@ class Target:
         if not isinstance(name, str | None):
             raise UsageError(f"a target's name is text, not {name!r}")
         spec, _, interpreter = spec.partition("=")
-        kind, at, device = spec.strip().lower().partition("@")
-        if kind not in NAMES:
-            close = difflib.get_close_matches(kind, NAMES, 1)
-            raise UsageError(
-                f"unknown target {spec!r}. {f'Did you mean {close[0]!r}? ' if close else ''}"
-                f"Valid targets: {', '.join(NAMES)}; add @gpu or @gpu:1 for a GPU."
-            )
-        device = device.replace("cuda", "gpu") if at else "cpu"
-        if not re.fullmatch(r"cpu|gpu(:\d+)?", device):
-            raise UsageError(f"unknown device in {spec!r}. Valid devices: cpu, gpu, cuda, gpu:1.")
-        if kind == "numpy" and device != "cpu":
-            raise UsageError("numpy runs on the CPU only")
+        framework, route, device = _parse_spec(spec)
         path = os.path.expanduser(python or interpreter.strip())
-        framework, _, route = kind.partition(":")
         # Not resolved: a virtual environment's python is a link out of the environment.
         found = os.path.abspath(shutil.which(path) or path) if path else None
         fields = dict(framework=framework, route=route, device=device, python=found, name=name)
@@ -66,6 +73,7 @@ class Target:
 
     @property
     def spec(self) -> str:
+        """The framework, route and device as text, such as `paddle:static@gpu`."""
         route = f":{self.route}" if self.route else ""
         return f"{self.framework}{route}{'' if self.device == 'cpu' else '@' + self.device}"
 
@@ -74,6 +82,7 @@ class Target:
         return self.device != "cpu"
 
     def on(self, device: str) -> Target:
+        """The same target on another device."""
         return Target(
             f"{self.spec.partition('@')[0]}@{device}", self.python, self.name, self.include
         )

@@ -26,15 +26,18 @@ _ENTRY = re.compile(r"[0-9a-f]{32}\.(json|so|gch|lock|tmp)")
 
 
 def key(*parts: object) -> str:
+    """A file name that changes with any of the parts."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def folder() -> Path:
+    """Where the cache is."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "compatkit")
     return Path(os.environ.get("COMPATKIT_CACHE") or home, "cpp").expanduser().absolute()
 
 
 def limit() -> int:
+    """The most bytes that it keeps."""
     text = os.environ.get("COMPATKIT_CACHE_GIB", "2")
     with contextlib.suppress(ValueError):
         if 0 <= float(text) < math.inf:
@@ -111,6 +114,7 @@ class Lease(contextlib.ExitStack):
         return True
 
     def scratch(self) -> Path:
+        """Makes a folder to build in, which goes when the lease ends."""
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._grew = True
         while True:  # a trim elsewhere may take the folder before it is held

@@ -17,7 +17,7 @@ from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import DEFAULT, Target, Targets, parse_targets
 from ..judge.builds import blame_build
-from ..preparing.make import make_case
+from ..preparing.make import make_cases
 from ..results import Results
 from ..running.pool import source
 from ..running.runner import stream
@@ -66,17 +66,8 @@ def compare_cpp_many(
     """
     if isinstance(codes, (str, bytes)):
         raise UsageError("compare_cpp_many takes a list of bodies; for one, use compare_cpp")
-    codes = list(codes)
-    if paddle is not None and (isinstance(paddle, str) or len(paddle) != len(codes)):
-        raise UsageError(
-            f"paddle= must be a list with one entry for each of the {len(codes)} bodies"
-        )
     targets = parse_targets(DEFAULT if targets is None else targets)
-    options = check(targets, options)
-    cases = [
-        make_case(code, targets, by_hand, language="cpp", **options)
-        for code, by_hand in zip(codes, paddle or [None] * len(codes))
-    ]
+    cases = make_cases(codes, targets, paddle, language="cpp", **check(targets, options))
     return Results(_run(cases) if cases else ())
 
 

@@ -36,6 +36,8 @@ _TOKEN = re.compile(
 
 
 class Escape(NamedTuple):
+    """A magic or a command that was taken out of the code."""
+
     line: int
     text: str
     unwrapped: bool
@@ -59,6 +61,7 @@ def _statement_end(code: str, start: int) -> tuple[int, str]:
 
 
 def _after_flags(code: str, start: int, magic: str) -> int:
+    """Where the Python begins that follows a magic and its flags."""
     valued = rf"-[a-z]*?[{flags}][ \t]*+\S++|" if (flags := _WRAPPERS[magic]) else ""
     plain = r"--no-raise-error" if magic == "time" else r"-[a-z]++(?!\S)"
     found = re.compile(rf"(?:[ \t]++(?:{valued}{plain}))*+[ \t]*+(?:\\\n[ \t]*+)?")

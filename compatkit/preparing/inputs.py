@@ -47,7 +47,7 @@ class NotebookInputs(dict[str, Any]):
 
 
 def _adapter_for(value: Any) -> Adapter:
-    """Imports a framework's adapter only for a value that came from that framework."""
+    """The adapter of the framework that `value` is from. No other one is imported."""
     for kind in type(value).__mro__:
         name = package(kind.__module__)
         if name in ("torch", "paddle") and name in sys.modules:
@@ -65,6 +65,7 @@ def _is_literal(value: Any) -> bool:
 
 
 def _built(expression: str) -> InputNode:
+    """The node of a value that is an expression in the variables of the steps."""
     return {"kind": "built", "value": expression}
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..core.errors import UsageError
+from ..core.syntax import free_names
+from .carry.variables import PREBOUND
 from .inputs import NotebookInputs, pack
-from .snippets import clean, free_names
-
-_BOUND = ("torch", "paddle", "np")
+from .snippets import clean
 
 
 def _can_send(name: str, value: Any) -> bool:
@@ -25,7 +25,7 @@ def notebook_inputs(namespace: dict[str, Any], codes: Iterable[str]) -> Notebook
     inputs = NotebookInputs({}, namespace)
     for code in codes:
         for name, rebound in free_names(clean(code)).items():
-            given = name in namespace and name not in _BOUND and not name.startswith("__")
+            given = name in namespace and name not in PREBOUND and not name.startswith("__")
             # A name that the cell binds itself, such as a loop's, may be anything out here.
             if given and (not rebound or _can_send(name, namespace[name])):
                 inputs[name] = namespace[name]

@@ -36,6 +36,7 @@ def loads(data: bytes, name: object) -> dict[str, Any]:
 
 
 def code_cells(data: bytes, name: object) -> Cells:
+    """The code cells of a notebook file that are not empty. `name` is for errors."""
     cells = {
         number: normalise(cell["source"])
         for number, cell in enumerate(loads(data, name)["cells"], 1)

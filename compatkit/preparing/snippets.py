@@ -13,11 +13,12 @@ from ..core.syntax import free_names as free_names
 from ..core.syntax import parse as parse
 from .escapes import Escape, unescape
 
-_DECORATED = re.compile(r"[\t\xa0\u3000\u200b\ufeff%!?]|>>>|```|~~~|In \[|pip |conda ")
+_MAY_BE_PASTED = re.compile(r"[\t\xa0\u3000\u200b\ufeff%!?]|>>>|```|~~~|In \[|pip |conda ")
+"""Text without any of these is plain Python already, and need not be parsed."""
 _FENCE = re.compile(r"\s*(```|~~~)")
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.:?|In \[\d*\]:)( |$)")
 _DIVIDER = re.compile(r"[ \t]*+(?:#|//)?[ \t]*+---++[ \t]*+(paddle|numpy)[ \t-]*+", re.I)
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
 )  # fmt: skip
@@ -25,7 +26,9 @@ _MARKS = (
 
 def decode(data: bytes, name: str = "the snippet") -> str:
     """A file's text, by its byte-order mark, its coding line, or UTF-8."""
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+    encoding = next(
+        (encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)), None
+    )
     try:
         lines = io.BytesIO(data.replace(b"\r", b"\n") if b"\n" not in data else data)
         return data.decode(encoding or tokenize.detect_encoding(lines.readline)[0])
@@ -90,14 +93,15 @@ def split_sides(text: str | bytes) -> tuple[str, dict[str, str]]:
 
 
 def clean(code: str | bytes) -> str:
+    """The code as plain Python, without prompts, fences, magics or an indent of the whole."""
     return tidy(code)[0]
 
 
 def tidy(code: str | bytes) -> tuple[str, list[Escape]]:
-    """Plain Python, and the magics taken out. What parses is never changed, so strings are safe."""
+    """What `clean` gives, and the magics that it took out. Code that parses is never changed."""
     code = normalise(code)
     first = _first_statement(code.split("\n"))
-    if not _DECORATED.search(code) and not first.startswith(" "):
+    if not _MAY_BE_PASTED.search(code) and not first.startswith(" "):
         return code, []
     if not _PROMPT.match(first):  # `In [1]: x = 1` parses, as an annotated assignment
         if parse(code):
@@ -105,6 +109,11 @@ def tidy(code: str | bytes) -> tuple[str, list[Escape]]:
         plain, escapes = unescape(code)
         if escapes and parse(plain):
             return plain, escapes
+    return _tidy_pasted(code)
+
+
+def _tidy_pasted(code: str) -> tuple[str, list[Escape]]:
+    """Undoes what a web page or a terminal has done to the code, no more than it takes to parse."""
     lines = unfence(code.split("\n"))
     if _PROMPT.match(_first_statement(lines)):  # a transcript: the other lines are its output
         lines = [line[m.end() :] if (m := _PROMPT.match(line)) else "" for line in lines]

@@ -18,13 +18,16 @@ _MAX_LISTED, _MAX_WIDTH = 6, 40
 
 
 class Source(NamedTuple):
+    """The code for one side, and where it came from."""
+
     code: str
     spans: Spans
     escapes: list[tuple[int, Escape]]
-    """Each with its cell."""
+    """The magics and commands that were taken out, each after the number of its cell."""
 
 
 def read_bytes(path: os.PathLike[str]) -> bytes:
+    """A file's content. Raises UsageError if it cannot be read."""
     try:
         return Path(path).expanduser().read_bytes()
     except OSError as error:
@@ -39,7 +42,7 @@ def _text(text: str | bytes, language: str) -> Source:
 
 
 def _notebook(path: os.PathLike[str]) -> dict[str, Source]:
-    """A divider counts for its cell alone. The cells without one are common to all sides."""
+    """Reads a notebook. A `# ---` line divides only its own cell; other cells are common."""
     cells = notebooks.code_cells(read_bytes(path), path)
     split = {number: split_sides(text) for number, text in cells.items()}
     names = dict.fromkeys(["", *(name for _, sides in split.values() for name in sides)])
@@ -62,6 +65,7 @@ def read(code: Code, language: str) -> dict[str, Source]:
 
 
 def read_side(code: Code, framework: str, language: str) -> Source:
+    """The hand-written code for a framework. Of a file with several sides, it is that side."""
     if isinstance(code, os.PathLike):
         found = read(code, language)
         return found.get(framework, found[""])
@@ -70,6 +74,8 @@ def read_side(code: Code, framework: str, language: str) -> Source:
 
 def remarks(sources: dict[str, Source]) -> tuple[str, ...]:
     """Sentences on the magics and commands that did not run."""
+    if not any(source.escapes for source in sources.values()):
+        return ()
     groups: dict[bool, list[str]] = {False: [], True: []}
     common = set(sources[""].escapes)
     for name, source in sources.items():

@@ -1,4 +1,4 @@
-"""A record as a stand-alone script, a pytest test or a bug report."""
+"""Writes a record as a stand-alone script, a pytest test or a bug report."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.inputs import needed_by
 from ..core.literals import dict_source
+from ..core.observation import Observation
 from ..core.record import Record
 from ..core.syntax import free_names, hoist_futures, parse
 from . import text, wording
@@ -66,7 +67,8 @@ def deciles(value):
 
 
 result = deciles(result)"""
-_BACKWARD = """
+_BACKWARD = """\
+output = result[0] if isinstance(result, (tuple, list)) else result
 at = np.arange(np.prod(list(output.shape), dtype=int))
 weights = ((at * 7 + (at // 31) ** 2 + at // 31**2) % 31 + 1) / 8
 weights = weights + 1j * weights[::-1] if output.is_complex() else weights
@@ -120,6 +122,7 @@ def for_paddle(code: str) -> str:
 
 
 def _header(record: Record, at: int) -> list[str]:
+    """The lines that import and set up the framework of one side."""
     target = record.case.targets[at]
     if target.framework == "numpy":
         return ["import numpy as np"]
@@ -183,7 +186,7 @@ def _endings(statement: ast.stmt) -> list[ast.stmt]:
 
 
 def _binds(statement: ast.stmt, leaf: str) -> bool:
-    """`leaf` is a variable, or a path into one such as "batch['x']"."""
+    """Whether the statement assigns `leaf`: a variable, or a path into one."""
     root = re.split(r"[.\[]", leaf)[0]
     return any(
         isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == root
@@ -192,6 +195,7 @@ def _binds(statement: ast.stmt, leaf: str) -> bool:
 
 
 def _after(statement: ast.stmt, text: str, lines: list[bytes]) -> _Insert:
+    """The insert that puts the statement `text` right after another."""
     line, column = statement.end_lineno or 0, statement.end_col_offset or 0
     indent = lines[statement.lineno - 1][: statement.col_offset].decode()
     rest = lines[line - 1][column:].strip()
@@ -226,52 +230,67 @@ def _marks(
     return inserts, grads
 
 
-def _body(record: Record, at: int) -> tuple[str, str]:
-    """The side's code with its last expression kept as `result`, and what to print."""
+def _program(record: Record, at: int) -> str:
+    """The lines that make a side's inputs, and its code."""
     case, target, seen = record.case, record.case.targets[at], record.observations[at]
     own = case.code_for(target)
     inputs = needed_by(own, case.inputs) if case.is_hand_written(target) else case.inputs
     code = "\n".join([*input_lines(inputs, target.framework), seen.code or own])
-    if target.framework == "paddle" and target.route != "compat":
-        code = for_paddle(code)
+    return for_paddle(code) if target.framework == "paddle" and target.route != "compat" else code
+
+
+def _with_inserts(lines: list[bytes], inserts: list[_Insert]) -> str:
+    lines = list(lines)
+    for line, column, words in sorted(inserts, reverse=True):
+        lines[line - 1] = lines[line - 1][:column] + words.encode() + lines[line - 1][column:]
+    return b"\n".join(lines).decode()
+
+
+def _others_that_differ(record: Record, seen: Observation) -> list[str]:
+    """Expressions for the tensors and weights that differ, and that `result` does not hold."""
+    paths = [difference.path for difference in record.differences]
+    found = [path for path in paths if path in seen.tensors and path not in (seen.variables or ())]
+    weights = {weight["label"] for weight in seen.weights.values()}
+    owners = (path.partition(".")[0] for path in paths if path in weights)
+    found += [f"{name}.state_dict()" for name in owners if name.isidentifier()]
+    return [each for each in found if parse(f"({each})")]  # a key's repr may be no source
+
+
+def _body(record: Record, at: int) -> tuple[str, str]:
+    """The side's code with its last expression kept as `result`, and what to print."""
+    code, seen = _program(record, at), record.observations[at]
     tree = parse(code)
     if not tree or not tree.body:
         return code, "None"
     raw = code.encode().split(b"\n")
     inserts, grads = _marks(record, tree, raw)
-    names = [name for name in seen.variables or () if name.isidentifier()]
+    parts = [_KEEP] if any("keep_leaf" in words for *_, words in inserts) else []
     values = [each for each in _endings(tree.body[-1]) if isinstance(each, ast.Expr)]
     gives_value = bool(values) and (seen.variables is None or seen.has_value)
     if gives_value:
         inserts += [(each.lineno, each.col_offset, "result = ") for each in values]
-    for line, column, words in sorted(inserts, reverse=True):
-        raw[line - 1] = raw[line - 1][:column] + words.encode() + raw[line - 1][column:]
-    lines = [b"\n".join(raw).decode()]
-    if any("keep_leaf" in each for *_, each in inserts):
-        lines.insert(0, _KEEP)
+    parts.append(_with_inserts(raw, inserts))
     if not gives_value:
-        lines.append(f"result = {{{', '.join(f'{name!r}: {name}' for name in names)}}}")
-    if case.distribution and gives_value and not {"shape", "dtype"} & {*record.aspects}:
-        lines.append(_DECILES)
-    elif target.route == "static":
-        lines.append(_STATIC)
+        names = filter(str.isidentifier, seen.variables or ())
+        parts.append(f"result = {dict_source((repr(name), name) for name in names)}")
+    is_static = record.case.targets[at].route == "static"
+    if record.case.distribution and gives_value and not {"shape", "dtype"} & {*record.aspects}:
+        parts.append(_DECILES)
+    elif is_static:
+        parts.append(_STATIC)
     elif grads and ".backward(" not in code and gives_value:
-        lines += ["output = result[0] if isinstance(result, (tuple, list)) else result" + _BACKWARD]
+        parts.append(_BACKWARD)
     if unshown := [name for name in record.observations[0].grads if f"{name}.grad" not in grads]:
-        lines.append(f"# Not shown: the gradient of {_one_line(wording.join(unshown))}.")
-    extras = [d.path for d in record.differences if d.path in seen.tensors and d.path not in names]
-    weights = {weight["label"] for weight in seen.weights.values()}
-    owners = (d.path.partition(".")[0] for d in record.differences if d.path in weights)
-    extras += [f"{name}.state_dict()" for name in owners if name.isidentifier()]
-    extras = [name for name in extras if parse(f"({name})")]  # a key's repr may be no source
-    sources = {name: name for name in ("result", *extras)}
-    if target.route != "static":
-        sources |= grads
-    shown = ", ".join(f"{title!r}: {source}" for title, source in sources.items())
-    return "\n".join(lines).strip("\n"), f"{{{shown}}}" if len(sources) > 1 else "result"
+        parts.append(f"# Not shown: the gradient of {_one_line(wording.join(unshown))}.")
+    printed = {each: each for each in ("result", *_others_that_differ(record, seen))}
+    if not is_static:
+        printed |= grads
+    shown = dict_source((repr(title), source) for title, source in printed.items())
+    return "\n".join(parts).strip("\n"), shown if len(printed) > 1 else "result"
 
 
 def side_script(record: Record, at: int) -> str:
+    """A script that runs one side without compatkit, and prints its result."""
     if record.case.language != "python":
         raise UsageError("only Python snippets export as scripts; try to_pytest() or to_markdown()")
     body, shown = _body(record, at)
@@ -292,6 +311,7 @@ def _one_line(words: str) -> str:
 
 
 def script(record: Record) -> str:
+    """A script that runs every side, each in a process of its own."""
     sides = "".join(
         f"    {seen.target!r}: ({repr(target.python) if target.python else 'sys.executable'}, "
         f"{quoted(side_script(record, at))}),\n"
@@ -358,6 +378,7 @@ def _code_span(words: str) -> str:
 
 
 def bug_report(record: Record) -> str:
+    """Markdown with the code, the picture, the versions and a script for each side."""
     case = record.case
     versions = "\n".join(
         f"{seen.target}: {seen.version or 'not available'}, Python {seen.python or '?'}, "
@@ -367,7 +388,7 @@ def bug_report(record: Record) -> str:
     title = re.sub(r"([\\`*_<>\[\]&|~$#])", r"\\\1", _one_line(headline(record)))
     parts = [f"## {title}", _fenced(case.code, case.language), "### What happens"]
     parts += [
-        _fenced(text.paint(picture(record)), "text"),
+        _fenced(text.to_text(picture(record)), "text"),
         "### Versions",
         _fenced(versions, "text"),
     ]

@@ -20,7 +20,7 @@ import numpy as np
 
 from ...core.syntax import parse
 
-_PREBOUND = {"torch": "torch", "paddle": "paddle", "np": "numpy"}
+PREBOUND = {"torch": "torch", "paddle": "paddle", "np": "numpy"}
 """The names that every snippet starts with, and their modules."""
 
 
@@ -45,7 +45,7 @@ class Variables:
     @functools.cached_property
     def _owners(self) -> dict[str, object]:
         """Starts with the names that mean something to the snippet. None owns those it assigns."""
-        modules = {name: sys.modules.get(module) for name, module in _PREBOUND.items()}
+        modules = {name: sys.modules.get(module) for name, module in PREBOUND.items()}
         known = {**vars(builtins), **modules, **self._inputs}
         owners: dict[str, object] = {name: id(value) for name, value in known.items()}
         owners |= dict.fromkeys(name for code in self._codes for name in _assigned_names(code))
