@@ -388,7 +388,7 @@ def bug_report(record: Record) -> str:
     title = re.sub(r"([\\`*_<>\[\]&|~$#])", r"\\\1", _one_line(headline(record)))
     parts = [f"## {title}", _fenced(case.code, case.language), "### What happens"]
     parts += [
-        _fenced(text.to_text(picture(record)), "text"),
+        _fenced(text.to_text(picture(record).blocks()), "text"),
         "### Versions",
         _fenced(versions, "text"),
     ]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import compatkit as ck
+from compatkit.preparing.make import make_case, make_cases
 
 DTYPES = [*ck.DTYPES, "uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2"]
 LAYOUTS = {
@@ -21,6 +22,12 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+def test_a_batch_packs_its_inputs_once():
+    first, second = make_cases(["x", "x + 1"], inputs={"x": np.arange(3)})
+    assert first.inputs is second.inputs
+    assert first == make_case("x", inputs={"x": np.arange(3)})
+
+
 def test_bits_and_layout_survive(dtype):
     size = np.dtype(str(dtype)).itemsize
     bits = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 256, 24 * size, "uint8")
