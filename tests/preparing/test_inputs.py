@@ -22,12 +22,6 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_a_batch_packs_its_inputs_once():
-    first, second = make_cases(["x", "x + 1"], inputs={"x": np.arange(3)})
-    assert first.inputs is second.inputs
-    assert first == make_case("x", inputs={"x": np.arange(3)})
-
-
 def test_bits_and_layout_survive(dtype):
     size = np.dtype(str(dtype)).itemsize
     bits = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 256, 24 * size, "uint8")
@@ -90,3 +84,9 @@ assert seen.value[1:3] == (True, "int8") and seen.value[3] == 1 - 2j
 @pytest.mark.parametrize("framework", ["torch", "paddle"])
 def test_tensors_of_either_framework(framework):
     subprocess.run([sys.executable, "-c", FROM_A_FRAMEWORK.format(framework)], check=True)
+
+
+def test_a_batch_packs_its_inputs_once():
+    first, second = make_cases(["x", "x + 1"], inputs={"x": np.arange(3)})
+    assert first.inputs is second.inputs
+    assert first == make_case("x", inputs={"x": np.arange(3)})
