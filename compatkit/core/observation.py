@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import paths
 from .messages import Error, Node, Start, Weight
 from .tensors import leaves, to_python
 
@@ -134,22 +135,25 @@ class Observation:
         if self.variables is None or self.has_value:
             return to_python(self.result) if self.result else None
         printed = self.output.get("values", []) if self.output else []
-        nodes = {**self.variables, **{f"print {at}": n for at, n in enumerate(printed, 1)}}
+        nodes = {
+            **self.variables,
+            **{paths.in_text(paths.PRINT, at): n for at, n in enumerate(printed, 1)},
+        }
         return {name: to_python(node) for name, node in nodes.items()}
 
     def named_values(self) -> Iterator[tuple[str, Node]]:
         """Every value that it holds, each under the path that a difference in it would have."""
         if self.result is not None:
-            yield "result", self.result
+            yield paths.RESULT, self.result
         if self.output is not None:
             yield "output", self.output
         for group in (self.variables or {}, self.private, self.dropped, self.tensors, self.files):
             yield from group.items()
         for name, node in self.grads.items():
-            yield f"grad of {name}", node
+            yield paths.of_gradient(name), node
         for weight in self.weights.values():
             yield weight["label"], weight["value"]
-            yield f"grad of {weight['label']}", weight["grad"]
+            yield paths.of_gradient(weight["label"]), weight["grad"]
 
     def returned_tensors(self) -> list[Node]:
         """The framework's tensors among the result, the variables and what was printed."""

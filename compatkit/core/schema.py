@@ -138,35 +138,3 @@ def _read_place(difference: Difference, reference: Observation) -> None:
     if len(nodes) == 1 and nodes[0].get("shape"):
         np.unravel_index(details["position"], nodes[0]["shape"])
         np.ravel_multi_index(details["index"], nodes[0]["shape"])
-
-
-def each(member: Any, container: type = list) -> Any:
-    """Makes a check of a list's or a dict's members."""
-
-    def run(value: Any) -> None:
-        check(value, container)
-        for item in value.values() if container is dict else value:
-            _apply(member, item)
-
-    return run
-
-
-def one_of(values: Any) -> Any:
-    """Makes a check that a value is one of these."""
-    return lambda value: require(value in tuple(values), "has an unknown value")
-
-
-def fields(needed: Any, **optional: Any) -> Any:
-    """Makes a check of a dict's fields."""
-
-    def run(value: Any) -> None:
-        require(type(value) is dict and needed.keys() <= value.keys(), "lacks a field")
-        for name, member in (needed | optional).items():
-            if name in value:
-                _apply(member, value[name])
-
-    return run
-
-
-def _apply(member: Any, value: Any) -> None:
-    check(value, member) if isinstance(member, type) else member(value)

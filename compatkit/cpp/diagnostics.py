@@ -12,7 +12,6 @@ from ..core.messages import Error
 from ..judge.builds import FORGOT_INCLUDE
 from .cell import Cell
 
-_PLACE = re.compile(r"\b(?:cell_([0-9a-f]{32})|(?<![\w/.-])lead):(\d+)")
 # Other fatal errors, such as a full disk, are not the cell's fault and must not be remembered.
 _ERROR = re.compile(r":\d+: (?:error: (.*)|fatal error: (.*: No such file or directory))")
 _UNDEFINED = re.compile(r"undefined reference to [`'](?!_?Py[A-Z_])(.*)'")
@@ -25,21 +24,22 @@ _ABSENT = re.compile(
     r"|^(ATen|c10|torch|paddle)/.*No such file|^undefined reference"
 )
 _TYPED = re.compile(r"::(?:TestBody|SetUp|TearDown)\(\) \[with (\w+) = ([^;\]]+)")
-_PRIVATE = re.compile(r"(cell|body)_[0-9a-f]{32}|(?<![^\s:'(])[^\s:'(]*/(?:site|dist)-packages/")
+_PRIVATE = re.compile(
+    r"((?:cell|body)_[0-9a-f]{32}|^lead(?=:))|(?<![^\s:'(])[^\s:'(]*/(?:site|dist)-packages/"
+)
 
 
-def _error(kind: str, message: str, line: int | None, cell: Cell | None, details: str) -> Error:
+def _error(kind: str, message: str, line: int | None, details: str) -> Error:
     """A build's error, without our own names and paths."""
 
     def public(text: str) -> str:
         return _PRIVATE.sub(lambda found: "cell" if found[1] else "", text)
 
-    last = cell.text.rstrip().count("\n") + 1 if cell else line or 0
     return {
         "type": kind,
         "message": public(message.partition("; did you mean")[0])[:2000],
         "traceback": public(details)[:4000],
-        "line": line and min(line, last),
+        "line": line,
         "sites": [[0]],  # before anything that can happen at run time
         "kind": _kind(message, details[:4000]),
         "in_snippet": True,
@@ -72,34 +72,19 @@ def is_about_code(output: str) -> bool:
     return bool(_ERROR.search(output) or _UNDEFINED.search(output))
 
 
-def _with_notes(lines: list[str], at: int) -> str:
-    """The error on the line `at` of the output, and the notes that follow it."""
-    later = itertools.takewhile(lambda text: not _ERROR.search(text), lines[at + 1 : at + 40])
-    return "".join(f"{text}\n" for text in (lines[at], *(n for n in later if " note: " in n)))
-
-
 def first_errors(output: str, cells: Mapping[str, Cell]) -> dict[str, Error]:
     """The first error of each cell that the output blames. A lone cell takes any blame."""
-    errors: dict[str, Error] = {}
     lone = list(cells) if len(cells) == 1 else []
-    if not _ERROR.search(output) or _UNDEFINED.search(output):
-        found = _UNDEFINED.search(output)
-        return {key: _undefined(found[1], cells[key]) for key in lone if found}
-    lines = output.splitlines()
-    place = None  # an error inside a template or a header comes after the line that led there
-    for at, text in enumerate(lines):
-        if " note: " not in text:
-            place = _PLACE.search(text) or place
-        if not (error := _ERROR.search(text)):
-            continue
-        blamed = ([place[1]] if place[1] else list(cells)) if place else lone
-        details = _with_notes(lines, at).replace("lead:", "cell:", 1)
-        for key in set(blamed) & cells.keys():
-            if key in errors and not _is_the_cause(error[1] or "", errors[key], cells[key]):
-                continue
-            line = place and int(place[2])
-            errors[key] = _error("CompileError", error[1] or error[2], line, cells[key], details)
-        place = None
+    if symbol := _UNDEFINED.search(output):
+        return {key: _undefined(symbol[1], cells[key]) for key in lone}
+    blamed = {"": lone, "lead": list(cells), **{f"cell_{key}": [key] for key in cells}}
+    errors: dict[str, Error] = {}
+    for file, line, _, error, _ in errors_in(output, filter(None, blamed)):
+        for key in blamed[file]:
+            if key not in errors or _is_the_cause(error["message"], errors[key], cells[key]):
+                last = cells[key].text.rstrip().count("\n") + 1  # we close its function after that
+                errors[key] = {**error, "line": min(line, last) or None}
+                errors[key].pop("source", None)
     return errors
 
 
@@ -108,7 +93,7 @@ def _undefined(symbol: str, cell: Cell) -> Error:
     name = re.findall(r"\w+", re.split(r"[<(\[]", symbol)[0])[-1:]
     used = re.search(rf"\b{name[0]}\b", cell.bare[cell.start :]) if name else None
     line = cell.bare.count("\n", 0, cell.start + used.start()) + 1 if used else None
-    return _error("LinkError", f"undefined reference to '{symbol}'", line, cell, "")
+    return _error("LinkError", f"undefined reference to '{symbol}'", line, "")
 
 
 def undefined(output: str) -> list[str]:
@@ -119,7 +104,7 @@ def undefined(output: str) -> list[str]:
 def link_error(words: str, whole: bool = False) -> Error:
     """The error for a symbol that is not defined or, with `whole`, for a linker's message."""
     message = words if whole else f"undefined reference to '{words}'"
-    return _error("LinkError", message, None, None, "")
+    return _error("LinkError", message, None, "")
 
 
 class Found(NamedTuple):
@@ -131,6 +116,12 @@ class Found(NamedTuple):
     error: Error
     only_if: str = ""
     """In a typed test or its fixture, a C++ condition that holds for the type at fault."""
+
+
+def _with_notes(lines: list[str], at: int) -> str:
+    """The error on the line `at` of the output, and the notes that follow it."""
+    later = itertools.takewhile(lambda text: not _ERROR.search(text), lines[at + 1 : at + 40])
+    return "".join(f"{text}\n" for text in (lines[at], *(n for n in later if " note: " in n)))
 
 
 def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
@@ -155,8 +146,9 @@ def errors_in(output: str, files: Iterable[str]) -> Iterator[Found]:
             blamed = led or place or included
             file, line, column = blamed.groups("1") if blamed else ("", "0", "0")
             details = _with_notes(lines, at)
-            details = details.replace(f"{os.path.dirname(file)}/", "") if file else details
-            found = _error("CompileError", error[1] or error[2], int(line) or None, None, details)
+            if folder := os.path.dirname(file):
+                details = details.replace(f"{folder}/", "")
+            found = _error("CompileError", error[1] or error[2], int(line) or None, details)
             only_if = f"std::is_same_v<{typed[1]}, {typed[2]}>" if typed else ""
             found = {**found, "source": file} if file else found
             yield Found(file, int(line), int(column), found, only_if.replace("{anonymous}::", ""))

@@ -16,7 +16,8 @@ from ..core.observation import Observation
 from ..core.record import Record
 from ..core.syntax import free_names, hoist_futures, parse
 from . import text, wording
-from .picture import headline, picture
+from .headline import headline
+from .picture import picture
 from .reports import printable
 from .source import input_lines
 
