@@ -35,7 +35,7 @@ from .carry.steps import Refused, Steps, inside, is_variable_name
 from .carry.variables import Variables
 
 _SCALARS = (bool, int, float, complex, str, bytes)
-_UNNAMED = {types.CellType: "CellType", types.MethodType: "MethodType", type(None): "NoneType"}
+_UNNAMED = {types.MethodType: "MethodType", type(None): "NoneType"}
 
 
 class NotebookInputs(dict[str, Any]):

@@ -195,8 +195,11 @@ class Mode(enum.Enum):
     FAST = 1
     SLOW = 2
 
+    def __init__(self, value):
+        self.twofold = value * 2
+
     def double(self):
-        return self.value * 2
+        return self.twofold
 
 
 class Pair(typing.NamedTuple):

@@ -84,12 +84,7 @@ def _enum_lines(steps: Steps, kind: Any) -> list[str]:
         return []
     if is_users_method(vars(kind).get("__new_member__")):
         raise Refused(f"the enum {kind.__name__} has a __new__ of its own")
-    return [
-        f"    {name} = {steps.text(member.value)}"
-        if is_variable_name(name)
-        else f"    vars()[{name!r}] = {steps.text(member.value)}"
-        for name, member in kind.__members__.items()
-    ]
+    return [f"    {name} = {steps.text(each.value)}" for name, each in kind.__members__.items()]
 
 
 def _dataclass_fields(kind: Any) -> dict[str, Any]:
@@ -177,6 +172,3 @@ def _complete(steps: Steps, kind: Any, name: str, attributes: dict[str, Any]) ->
         steps.add(name, f"{name}._put_aside = vars({name})['__init_subclass__']")
         steps.add(name, f"del {name}.__init_subclass__")
         steps.final.append((name, f"{name}.__init_subclass__ = vars({name})['_put_aside']"))
-    for key, member in kind.__members__.items() if issubclass(kind, enum.Enum) else ():
-        if own := {k: v for k, v in vars(member).items() if not k.startswith("_")}:
-            steps.add(name, f"vars({name}[{key!r}]).update({steps.text(own)})")
