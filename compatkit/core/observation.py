@@ -11,7 +11,7 @@ from .messages import Error, Node, Start, Weight
 from .tensors import leaves, to_python
 
 
-@dataclass
+@dataclass(slots=True)
 class Observation:
     """The result or the error of one run, and all else that was seen of it.
 

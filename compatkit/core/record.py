@@ -6,7 +6,7 @@ import base64
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from .case import Case
@@ -16,7 +16,7 @@ from .outcome import ASPECTS, NOTES, SILENT, STRICT, VERDICTS, Difference, Doubt
 from .targets import Target
 
 _MAX_DEPTH = 120
-_DEFAULTS = vars(Observation("", ""))
+_DEFAULTS = asdict(Observation("", ""))
 _PLAIN_TYPES = {str, bool, type(None)}
 _CONTAINER_TYPES = {dict, list}
 _DECODERS: dict[str, Callable[[str], Any]] = {
@@ -131,7 +131,9 @@ def _loaded_target(stored: Json) -> Target:
 
 def _stored_observation(seen: Observation) -> Json:
     """Leaves out the fields that have their default."""
-    stored = {key: value for key, value in vars(seen).items() if value != _DEFAULTS[key]}
+    stored = {
+        key: getattr(seen, key) for key, empty in _DEFAULTS.items() if getattr(seen, key) != empty
+    }
     stored.update(stored.pop("other_fields", ()))
     return stored
 

@@ -183,7 +183,8 @@ class _Run:
             if "unavailable" in self.builds[at]:
                 seen.status, seen.reason = "unavailable", self.builds[at]["unavailable"]
             elif error:
-                vars(seen).update(result=None, variables=None, output=None, printed="", files={})
+                seen.result = seen.variables = seen.output = None
+                seen.printed, seen.files = "", {}
                 blame_build(seen, error, at == 0, builds_elsewhere=not all(errors))
             elif why := _unsure(self.builds[at], test):
                 seen.status, seen.reason, seen.error = "unchecked", why, None

@@ -15,6 +15,7 @@ from .escapes import Escape, unescape
 
 _MAY_BE_PASTED = re.compile(r"[\t\xa0\u3000\u200b\ufeff%!?]|>>>|```|~~~|In \[|pip |conda ")
 """Text without any of these is plain Python already, and need not be parsed."""
+_STATEMENT = re.compile(r"^[^\S\n]*+[^\s#].*", re.M)
 _FENCE = re.compile(r"\s*(```|~~~)")
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.:?|In \[\d*\]:)( |$)")
 _DIVIDER = re.compile(r"[ \t]*+(?:#|//)?[ \t]*+---++[ \t]*+(paddle|numpy)[ \t-]*+", re.I)
@@ -100,7 +101,7 @@ def clean(code: str | bytes) -> str:
 def tidy(code: str | bytes) -> tuple[str, list[Escape]]:
     """What `clean` gives, and the magics that it took out. Code that parses is never changed."""
     code = normalise(code)
-    first = _first_statement(code.split("\n"))
+    first = _first_statement(code)
     if not _MAY_BE_PASTED.search(code) and not first.startswith(" "):
         return code, []
     if not _PROMPT.match(first):  # `In [1]: x = 1` parses, as an annotated assignment
@@ -115,7 +116,9 @@ def tidy(code: str | bytes) -> tuple[str, list[Escape]]:
 def _tidy_pasted(code: str) -> tuple[str, list[Escape]]:
     """Undoes what a web page or a terminal has done to the code, no more than it takes to parse."""
     lines = unfence(code.split("\n"))
-    if _PROMPT.match(_first_statement(lines)):  # a transcript: the other lines are its output
+    if _PROMPT.match(
+        _first_statement("\n".join(lines))
+    ):  # a transcript: the other lines are its output
         lines = [line[m.end() :] if (m := _PROMPT.match(line)) else "" for line in lines]
     text = "\n".join(lines)
     spaced = re.sub("[\xa0\u3000]", " ", re.sub("[\u200b\ufeff]", "", text))
@@ -124,8 +127,10 @@ def _tidy_pasted(code: str) -> tuple[str, list[Escape]]:
     return next((attempt for attempt in attempts if parse(attempt[0])), attempts[1])
 
 
-def _first_statement(lines: list[str]) -> str:
-    return next((line for line in lines if line.strip() and line.strip()[0] != "#"), "")
+def _first_statement(text: str) -> str:
+    """The first line that is neither blank nor a comment."""
+    found = _STATEMENT.search(text)
+    return found[0] if found else ""
 
 
 def _expand_tabs(text: str, width: int) -> str:
@@ -133,8 +138,7 @@ def _expand_tabs(text: str, width: int) -> str:
 
 
 def _dedent(text: str) -> str:
-    lines = text.split("\n")
-    first = _first_statement(lines)
+    lines, first = text.split("\n"), _first_statement(text)
     margin = first[: len(first) - len(first.lstrip(" \t"))]
     return "\n".join(line.removeprefix(margin) for line in lines)
 

@@ -8,6 +8,7 @@ import pytest
 
 import compatkit as ck
 from compatkit.core import storage
+from compatkit.knowledge.shipped import SHIPPED
 
 HEADER, *LINES = (Path(__file__).parents[1] / "data" / "results-v1.jsonl").read_text().splitlines()
 GONE = object()
@@ -109,7 +110,7 @@ def test_a_sweep_comes_back(tmp_path):
 
 
 def test_findings_come_back_and_lost_ones_never_read_as_agreement(tmp_path):
-    assert_alike(ck.load(Path(ck.__file__).parent / "atlas" / "findings.jsonl.xz"), ck.known())
+    assert_alike(ck.load(SHIPPED), ck.known())
     ck.known("narrow").save(file := tmp_path / "found.jsonl")
     file.write_text(file.read_text().splitlines()[0])
     with pytest.warns(UserWarning, match="lacks some findings"):
