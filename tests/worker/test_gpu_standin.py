@@ -19,8 +19,6 @@ def stand_in():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(HERE / "standin"), prepend=os.pathsep)
         ck.shutdown()
-        # Once a CPU worker has shown that torch is a CPU build, no GPU worker is started.
-        patch.setattr("compatkit.running.pool.Source.is_cpu_build", lambda source: False)
         yield
     ck.shutdown()
 
