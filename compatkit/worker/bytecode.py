@@ -36,11 +36,11 @@ def is_def(code: CodeType) -> bool:
     return code.co_name.isidentifier() and bool(code.co_flags & inspect.CO_OPTIMIZED)
 
 
-def names_outside_defs(code: CodeType) -> list[str]:
+def names_outside_defs(code: CodeType) -> tuple[str, ...]:
     """The globals and attributes that `code` names, but for those in the bodies of its `def`s."""
-    names = list(code.co_names)
-    for each in inner(code):
-        if not is_def(each):
+    names = code.co_names
+    for each in code.co_consts:
+        if type(each) is CodeType and not is_def(each):
             names += names_outside_defs(each)
     return names
 

@@ -83,12 +83,14 @@ class Evidence:
             self._stamps = self._stamp_variables(self._namespace)
         elif len(self._namespace) > _NEWEST:
             self._stamps.update(self._stamp_variables(self._names))
-        reached = self._values_named(self._names, self._namespace)
-        if len(reached) == 1 and reached[0] is self._adapter.lib:  # as in most small snippets
-            self.uses, reached = True, []
-        else:
-            self._note_reach(reached)
-        if _imports_beyond_frameworks(statement) or any(map(self._may_run_users_code, reached)):
+        may_run_users_code = _imports_beyond_frameworks(statement)
+        for value in self._values_named(self._names, self._namespace):
+            if value is self._adapter.lib:
+                self.uses = True
+            else:
+                self._note_reach([value])
+                may_run_users_code = may_run_users_code or self._may_run_users_code(value)
+        if may_run_users_code:
             sys.setprofile(self._on_call)
 
     def _values_named(self, names: Iterable[str], namespace: dict[str, Any]) -> list[Any]:

@@ -21,6 +21,7 @@ from .objects import is_machinery
 from .probing import Probes
 from .program import RESULT, STEP, Program, input_sources
 from .reading import RESULT_FIELDS, Reader
+from .weights import Held
 
 __all__ = ["Instruments", "Run"]
 
@@ -39,6 +40,8 @@ class Run:
         self.instruments, self.request, self.send = instruments, request, send
         self.kit = instruments
         self.adapter, self.setup = instruments.adapter, request["setup"]
+        self.phase: Callable[[str], None] = lambda name: send({"phase": name})
+        """Says that a death from now on is not the snippet's doing; "" takes that back."""
         self.report: Report = {"status": "returned"}
         self.reader = Reader(
             self.adapter,
@@ -61,10 +64,6 @@ class Run:
         """How many of the statements have run to their end."""
         self._result: Any = None
         self._has_exited = False
-
-    def phase(self, name: str) -> None:
-        """Says that a death from now on is not the snippet's doing; "" takes that back."""
-        self.send({"phase": name})
 
     def variables(self, private: bool = False) -> dict[str, Any]:
         """The snippet's public variables, or those whose name starts with one underscore."""
@@ -90,7 +89,9 @@ class Run:
             instruments.output.stop()
         for finish in self.at_end:
             finish()
-        report["touched"], report["may_drop"] = self._evidence.touched, self._evidence.may_drop
+        report["touched"] = self._evidence.touched
+        if self._evidence.may_drop:
+            report["may_drop"] = True
         self.leaky |= instruments.exit.had_tasks
         instruments.end(self.request, report)
         # Freeing memory shows an overrun, for which this case must get the blame.
@@ -126,8 +127,6 @@ class Run:
         sys.argv = [request["path"] or ""]
         namespace.update(adapter.bindings(request["native"]))
         namespace["__file__"] = request["path"] or f"{os.getcwd()}{os.sep}snippet.py"
-        namespace[STEP] = lambda number: self._before_statement(program.inner[number])
-        namespace[RESULT] = lambda value: setattr(self, "_result", value)
         return program
 
     def _build_inputs(self, probes: Probes) -> None:
@@ -144,6 +143,9 @@ class Run:
         if tool := self.request["tool"]:
             importlib.import_module(f"..{tool['name']}", __package__).attach(self, program)
         *first, last = self._statements = program.compile()
+        if program.inner:
+            self.namespace[STEP] = lambda number: self._before_statement(program.inner[number])
+            self.namespace[RESULT] = lambda value: setattr(self, "_result", value)
         if self._probes and self._probes.gradients:
             self._probes.gradients.collect(self.variables(), given=True)
         try:
@@ -206,8 +208,7 @@ class Run:
             report["computed"], report["last"] = self._has_left_a_result(), self._evidence.last
         self._evidence.stop()
         variables = self.variables()
-        name = "the result" if "result" in variables else "result"
-        weights = self.instruments.weights.held({**variables, name: result})
+        weights = self._weights_in(variables)
         grads: dict[str, Any] = {}
         if probes and probes.gradients:
             outputs = result
@@ -224,11 +225,18 @@ class Run:
             if probes and probes.dropped:
                 report["dropped"] = reader.variables(probes.dropped.values())
             report["result"] = reader.result(result, bool(weights))
-            report["files"] = self.instruments.saved.read()
+            if files := self.instruments.saved.read():
+                report["files"] = files
         except Unchecked:
             raise
         except Exception as error:
             raise Unchecked(f"its result could not be read: {error!r:.300}") from None
+
+    def _weights_in(self, variables: dict[str, Any]) -> list[Held]:
+        if not isinstance(self._result, self.adapter.tensor_types):  # it may hold a layer
+            name = "the result" if "result" in variables else "result"
+            variables = {**variables, name: self._result}
+        return self.instruments.weights.held(variables)
 
     # Failing
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import functools
 import linecache
 import re
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from ..core.messages import Request
 from .frames import INPUT, SNIPPET
 
 STEP, RESULT = "__step__", "__result__"
@@ -17,7 +20,7 @@ STEP, RESULT = "__step__", "__result__"
 
 _BLOCKS = (ast.If, ast.With, ast.Try)
 _FUTURE = sum(getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
-_MAX_LINES = 20
+_MAX_LINES, _AHEAD = 20, 50
 _NEEDS_A_TREE = re.compile(r"__future__|;|^(if|with|try)\b|^[ \t]|\\$", re.MULTILINE)
 
 
@@ -101,6 +104,21 @@ def _parse(source: str) -> ast.Module:
     return tree
 
 
+def compiled_ahead(requests: list[Request]) -> Iterator[Request]:
+    """Yields the requests, having compiled a few at a time.
+
+    The compiler and a framework push each other out of the processor's caches, so that taking
+    turns with every small case makes both a third slower.
+    """
+    for start in range(0, len(requests), _AHEAD):
+        some = requests[start : start + _AHEAD]
+        for request in some[1:]:
+            with contextlib.suppress(Exception):  # it will fail again in its own run
+                _compile_by_line(request["code"])
+        yield from some
+
+
+@functools.lru_cache(2 * _AHEAD)
 def _compile_by_line(source: str) -> list[CodeType] | None:
     """The same pieces as from a tree, if each line is a statement and the last an expression.
 

@@ -25,39 +25,40 @@ from .numbers import Draw
 _default_rng, _seed_numpy = np.random.default_rng, np.random.seed  # before `draws` wraps them
 _SEED_STEP = 1000
 """The framework gets a new seed, this much larger, each time that its draws are forgotten."""
+_MT19937_BYTES = 625 * 4
+"""The size of a Mersenne Twister's state and position."""
 _FIRST = 6
 """The shapes of this many draws are reported."""
 
 
 class _GlobalGenerators:
-    """Python's and NumPy's own, which are alike on every side once they are seeded."""
+    """Python's and NumPy's own generators, which are alike on every side once they are seeded.
 
-    _MT19937_BYTES = 624 * 4 + 4
+    Seeding them costs as much as a small case, so their memory is watched for whether they need it.
+    """
 
     def __init__(self) -> None:
-        # NumPy's state is read in place, as seeding it or copying it costs as much as a small case.
-        self._bits = np.random.mtrand._rand._bit_generator
-        self._address = self._bits.ctypes.state_address
-        random.seed(0)
-        _seed_numpy(0)
-        self._unused = self._state()
+        pythons, numpys = vars(random)["_inst"], np.random.mtrand._rand._bit_generator
+        state = ctypes.c_char * _MT19937_BYTES
+        self._pythons = state.from_address(id(pythons) + object.__basicsize__)
+        self._numpys = state.from_address(numpys.ctypes.state_address)
+        self._generators = pythons, numpys  # keeps that memory alive
+        self._seeded = b"", b""
 
-    def _numpy_state(self) -> bytes:
-        return ctypes.string_at(self._address, self._MT19937_BYTES)
-
-    def _state(self) -> tuple[float, bytes]:
-        return random.random(), self._numpy_state()
+    def _are_used(self) -> bool:
+        return (self._pythons.raw, self._numpys.raw) != self._seeded
 
     def seed(self) -> None:
-        random.seed(0)
-        if self._numpy_state() != self._unused[1]:
+        if self._are_used():
+            random.seed(0)
             _seed_numpy(0)
+            self._seeded = self._pythons.raw, self._numpys.raw
 
     def checksum(self) -> int | None:
         """Of what they give next. None if they have not been used since `seed`."""
-        if (state := self._state()) == self._unused:
+        if not self._are_used():
             return None
-        return zlib.crc32(repr((state[0], np.random.random())).encode())
+        return zlib.crc32(repr((random.random(), np.random.random())).encode())
 
 
 class Randomness:

@@ -52,8 +52,10 @@ class Reader:
     def settle(self, values: list[Any]) -> None:
         """Has the framework finish its work on these values."""
         adapter = self._adapter
-        found = () if adapter.eager else find(adapter.tensor_types, [values, self._named])
-        adapter.settle([tensor for _, tensor in found])
+        if adapter.eager:
+            adapter.settle(())
+        else:
+            adapter.settle([each for _, each in find(adapter.tensor_types, [values, self._named])])
         self.weights.freeze()
 
     def _fingerprint(self, tensor: Any) -> tuple[object, Node | None]:

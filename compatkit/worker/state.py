@@ -112,10 +112,11 @@ class State:
 
     def after_case(self, imported: list[types.ModuleType], code: list[types.CodeType]) -> bool:
         """The quick check. True if the case's code may have set an attribute."""
-        users = [each for each in imported if is_users(each)]
+        users = list(filter(is_users, imported))
         may_write = self._search(code, users)
         self._must_compare_all |= may_write or bool(imported)
-        if libraries := [each for each in imported if each not in users]:
+        if len(imported) > len(users):
+            libraries = [each for each in imported if each not in users]
             # What a case did to a module that it was the first to import cannot be seen.
             is_unseen = may_write or not self._adapter.imports_freely
             self.changed |= is_unseen or any(map(_is_third_party, libraries))
@@ -128,22 +129,23 @@ class State:
 
     def _search(self, code: list[types.CodeType], users: list[Any]) -> bool:
         """Searches the case's code and the user's modules. True if they may set an attribute."""
-        own_packages = set()
+        code, own_packages = list(code), set()
         for module in users:
             own_packages.update(module.__name__.split("."))
             try:
-                code = [*code, module.__loader__.get_code(module.__name__)]
+                code += filter(None, [module.__loader__.get_code(module.__name__)])
             except Exception:  # its file has gone, or was never Python
                 self.changed = True
         may_write = False
-        for each in (inner for outer in code if outer for inner in bytecode.nested(outer)):
-            names, imports = each.co_names, bytecode.imports(each)
-            if not _WRITERS.isdisjoint(names) or bytecode.sets_attributes(each):
-                may_write = True
+        for each in code:  # which grows as the code inside it is met
+            code += bytecode.inner(each)
+            names_a_writer, switches = _suspect_names(each.co_names)
+            may_write = may_write or names_a_writer or bytecode.sets_attributes(each)
+            imports = bytecode.imports(each)
             for name in imports:
                 if name.partition(".")[0] not in own_packages and not _STATELESS.fullmatch(name):
                     self.changed = True
-            if set(filter(_is_switch, names)).difference(imports):
+            if not switches.issubset(imports):
                 self.changed = True
         return may_write
 
@@ -160,7 +162,10 @@ class State:
             return False
 
 
-_is_switch = functools.lru_cache(4096)(_SWITCH.fullmatch)
+@functools.lru_cache(1024)
+def _suspect_names(names: tuple[str, ...]) -> tuple[bool, frozenset[str]]:
+    """Whether any of these names can set an attribute, and those that may flip a switch."""
+    return not _WRITERS.isdisjoint(names), frozenset(filter(_SWITCH.fullmatch, names))
 
 
 def _copy(module_or_class: Any) -> _Copy:

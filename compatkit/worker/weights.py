@@ -127,6 +127,9 @@ class Weights:
         self._unused_stacks.clear()
 
     def add_to(self, report: Report) -> None:
+        """Ends a case."""
+        if not self._slots:
+            return
         filled = [slot for slot in self._slots if slot.last_element is not None]
         if filled and all(slot.last_element == self._last_element(slot) for slot in filled):
             # The code has put no numbers of its own into them.
@@ -350,6 +353,8 @@ class Weights:
 
     def held(self, variables: dict[str, Any]) -> list[Held]:
         """The parameters and buffers of the layers built, and of the modules in `variables`."""
+        if not (variables or self._slots):
+            return []
         named, found = self._named_layers(variables), []
         for slot in self._slots:
             tensor, transposed = self._weight(slot.layer, slot.name)
@@ -357,8 +362,6 @@ class Weights:
             label = f"{named[id(slot.layer)][0]}.{role}" if id(slot.layer) in named else slot.key
             if tensor is not None:
                 found.append(Held(slot.key, label, tensor, transposed, slot))
-        if not (named or self._slots):
-            return found
         listed = {id(each.tensor) for each in found}
         unnamed = {id(s.layer): (s.key.partition(".")[0], s.layer) for s in self._slots}
         for path, layer in {**unnamed, **named}.values():
