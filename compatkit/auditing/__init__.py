@@ -1,7 +1,7 @@
 """`audit`: runs a program on real torch, and checks each of its calls on Paddle.
 
-recorder (which calls) -> spelling, writing (as snippets) -> ledger (on disk) -> replay -> report.
-Only the first three need torch, in the process that runs the program, and they are imported there.
+`recording/` writes the calls into a `log`, `replay` runs them, and `report` shows the result. Only
+`recording/` needs torch, and it is imported by the process that runs the program.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from ..core.targets import DEFAULT, Targets
 from ..preparing.make import make_case
 from ..preparing.sources import Code
 from ..running.pool import source
-from .ledger import Ledger
+from .log import Log
 from .process import Program, recorded
 from .report import Audit
 
@@ -49,8 +49,8 @@ def audit(
             if their sizes differ, and always one with a new dtype, layout, NaN or infinity.
         targets, rtol, atol, strict, timeout: As for `compare`, for each call.
     """
-    model = make_case("None", targets, rtol=rtol, atol=atol, strict=strict, timeout=timeout)
-    if model.targets[0].framework != "torch" or "numpy" in (t.framework for t in model.targets):
+    template = make_case("None", targets, rtol=rtol, atol=atol, strict=strict, timeout=timeout)
+    if template.targets[0].framework != "torch" or "numpy" in (t.framework for t in template.targets):
         raise UsageError("an audit needs torch as its first target, and cannot take numpy")
     if repeats != "all" and (type(repeats) is not int or repeats < 1):
         raise UsageError(f'repeats must be a whole number, 1 or more, or "all", not {repeats!r}')
@@ -65,16 +65,21 @@ def audit(
         )
     if namespace is not None and (module is not None or isinstance(code, os.PathLike)):
         raise UsageError("a script, notebook or module runs in its own process, without namespace=")
-    for target in model.targets:  # they load while torch does, and while the program runs
+    for target in template.targets:  # they load while torch does, and while the program runs
         source(target).prepare()
-    most, args = math.inf if repeats == "all" else int(repeats), list(map(str, args))
-    if module is not None or (code is not None and namespace is None):
-        with recorded(Program(code, module, args, most, keep_files)) as recording:
-            return recording.check(model, Audit())
-    from . import program, session
+    most = math.inf if repeats == "all" else int(repeats)
+    args = list(map(str, args))
+    from .replay import check  # the process that only records has no use for it
 
+    if module is not None or (code is not None and namespace is None):
+        with recorded(Program(code, module, args, most, keep_files)) as log:
+            return check(log, template, Audit())
     if code is None:
-        return session.Block(model, most)
-    return session.record(*program.of_code(code, args, namespace), Ledger(most)).check(
-        model, Audit()
-    )
+        from .recording.block import Block
+
+        return Block(template, most)
+    from .recording import program
+
+    log = Log()
+    program.record(program.of_code(code, args, namespace, log), log, most)
+    return check(log, template, Audit())

@@ -22,8 +22,7 @@ from ..running.sides import working_directory
 from ..running.workers import ending
 from ..views import wording
 from ..worker.files import FILES
-from .ledger import Ledger
-from .recording import Recording, one_at_a_time
+from .log import Log
 
 _START = """
 import sys
@@ -36,6 +35,7 @@ main(scratch)
 """
 _MOST_NAMES = 3
 _KEEP = "keep_files=True (--keep-files)"
+_RUNNING = threading.Lock()
 
 
 @dataclass
@@ -50,24 +50,38 @@ class Program:
 
 
 @contextlib.contextmanager
-def recorded(program: Program) -> Iterator[Recording]:
-    """Runs the program. Its recording can be read until the block ends."""
+def one_at_a_time() -> Iterator[None]:
+    """Raises UsageError if this process is recording a program already."""
+    if not _RUNNING.acquire(blocking=False):
+        raise UsageError("an audit is running already, and they cannot be nested")
+    try:
+        yield
+    finally:
+        _RUNNING.release()
+
+
+@contextlib.contextmanager
+def recorded(program: Program) -> Iterator[Log]:
+    """Runs the program. Its log can be read until the block ends."""
     with pool.guard().private_folder() as scratch:
         Path(scratch, "program").write_bytes(pickle.dumps(program))
         with one_at_a_time():
-            code = _run(scratch, "kept" if program.keep_files else "private")
-        yield _read(Path(scratch), code)
+            exit_code = _run(scratch, "kept" if program.keep_files else "private")
+        yield _read(Path(scratch), exit_code)
 
 
-def _read(scratch: Path, code: int) -> Recording:
-    if not (scratch / "recording").exists():
-        stop = f"The program's process ended ({ending(code)}), and its calls were lost with it."
-        return Recording(Ledger(1), [], [], [stop])
-    recording: Recording | UsageError = pickle.loads((scratch / "recording").read_bytes())
-    if isinstance(recording, UsageError):
-        raise recording
-    recording.ledger.file = (scratch / "calls").open("rb")
-    return recording
+def _read(scratch: Path, exit_code: int) -> Log:
+    if not (scratch / "log").exists():
+        lost = Log()
+        lost.stops.append(
+            f"The program's process ended ({ending(exit_code)}), and its calls were lost with it."
+        )
+        return lost
+    log: Log | UsageError = pickle.loads((scratch / "log").read_bytes())
+    if isinstance(log, UsageError):
+        raise log
+    log.file = (scratch / "snippets").open("rb")
+    return log
 
 
 def _run(scratch: str, files: str) -> int:
@@ -111,42 +125,42 @@ def _relay(pipe: Any, stream: TextIO) -> None:
 
 
 def main(scratch: str) -> None:
-    """The other end of `recorded`."""
+    """Runs in the program's process, and leaves what `recorded` reads."""
     program = pickle.loads(Path(scratch, "program").read_bytes())
-    answer: Recording | UsageError
+    answer: Log | UsageError
     try:
         answer = _record(program, scratch)
     except UsageError as error:
         answer = error
     Path(scratch, "draft").write_bytes(pickle.dumps(answer))
-    os.replace(Path(scratch, "draft"), Path(scratch, "recording"))
+    os.replace(Path(scratch, "draft"), Path(scratch, "log"))
 
 
-def _record(program: Program, scratch: str) -> Recording:
-    from . import program as programs
-    from .session import record
+def _record(program: Program, scratch: str) -> Log:
+    from .recording.program import of_code, of_module, record
 
     sys.dont_write_bytecode = True
-    if program.code is None:
-        run, remarks = programs.of_module(str(program.module), program.args), list[str]()
-    else:
-        run, remarks = programs.of_code(program.code, program.args, None)
-    with open(os.path.join(scratch, "calls"), "wb") as calls:
-        recording = record(run, remarks, Ledger(program.repeats, calls))
+    with open(os.path.join(scratch, "snippets"), "wb") as file:
+        log = Log(file)
+        if program.code is None:
+            run = of_module(str(program.module), program.args)
+        else:
+            run = of_code(program.code, program.args, None, log)
+        record(run, log, program.repeats)
     if not program.keep_files:
-        _note_private_files(recording)
-    return recording
+        _note_private_files(log)
+    return log
 
 
-def _note_private_files(recording: Recording) -> None:
+def _note_private_files(log: Log) -> None:
     """Says what the program wrote, and where keeping that private may have changed its course."""
     if FILES.refused:
-        recording.stops.append(f"The program was stopped: {FILES.refused}. {_KEEP} lets it.")
+        log.stops.append(f"The program was stopped: {FILES.refused}. {_KEEP} lets it.")
     if programs := [f"`{each}`" for each in FILES.doubtful_programs()]:
-        recording.stops.append(
+        log.stops.append(
             f"It started {wording.join(programs, _MOST_NAMES)}, which failed or may have missed a "
             f"private file. {_KEEP} lets it use the real files."
         )
     if names := list(FILES.written()):
         listed = wording.join(names, _MOST_NAMES)
-        recording.remarks.append(f"What it wrote was discarded: {listed}. {_KEEP} keeps it.")
+        log.remarks.append(f"What it wrote was discarded: {listed}. {_KEEP} keeps it.")

@@ -17,7 +17,7 @@ class Advice(NamedTuple):
 
 
 class Row(NamedTuple):
-    """Goes with one record that is not `same`."""
+    """Says where a record that is not `same` came from, and what to write instead."""
 
     place: Place
     api: str
@@ -29,6 +29,8 @@ class Row(NamedTuple):
 
 
 class Listed(NamedTuple):
+    """An API on a line that is no finding, with how many calls the words are about."""
+
     place: Place
     api: str
     times: int
@@ -36,6 +38,8 @@ class Listed(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """An audit's counts of calls, its findings' rows, and its lists of all other calls."""
+
     calls: int
     checked: int
     kinds: dict[str, int]
@@ -61,6 +65,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Summary:
+        """Reads what a results file has stored."""
         rows = [
             Row(Place(*place), api, via and Place(*via), ran, advice and Advice(*advice), at)
             for place, api, via, ran, advice, at in data["rows"]

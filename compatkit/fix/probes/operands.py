@@ -1,8 +1,6 @@
-"""Records what flows into each site, while a program that `File.watched` has rewritten runs.
+"""Records what flows into each site, while a program that `fix.watching` has rewritten runs.
 
-Only a run tells `x.split(2)` on a tensor from `x.split(2)` on a string. The audit sees calls from
-inside torch, which would not do here: torch reports neither that string's call, nor most methods
-of layers and optimisers, nor which expression an argument came from.
+Only a run tells `x.split(2)` on a tensor from `x.split(2)` on a string.
 """
 
 from __future__ import annotations
@@ -11,15 +9,13 @@ import builtins
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
-from ...calls.probes.sampling import Sampler, coarse_kind
+from ...calls.probes.recorder import Recorder, coarse_kind, tensors_in
 from ...calls.probes.writing import Unwritable, Writer, dtype_name
-from ...worker.values import find
 from .messages import WATCHER, Operands, Seen
 from .porting import serve_files
 
@@ -55,8 +51,11 @@ class _PortableWriter(Writer):
         return super().text(tuple(value) if isinstance(value, torch.Size) else value)
 
 
-def _tensors(value: Any) -> list[Any]:
-    return [each for _, each in find((torch.Tensor,), value)]
+def _written(args: Any, kwargs: dict[str, Any]) -> Operands:
+    writer = _PortableWriter()
+    texts = [writer.text(each) for each in args]
+    texts += (f"{name}={writer.text(each)}" for name, each in kwargs.items())
+    return Operands(texts=texts, tensors=writer.plain_tensors())
 
 
 def _owner(value: Any) -> str:
@@ -70,7 +69,7 @@ def _words(value: Any) -> Iterator[str]:
         yield f"python {type(value).__name__}"
     if isinstance(value, list) and any(type(each) is dict and "lr" in each for each in value):
         yield "rates"
-    for tensor in _tensors(value):
+    for tensor in tensors_in(value):
         yield f"dtype {dtype_name(tensor.dtype)}"
         if not torch.nn.parameter.is_lazy(tensor):  # it has no shape yet
             yield f"{tensor.ndim}-d"
@@ -81,11 +80,9 @@ class _Watcher:
 
     def __init__(self) -> None:
         self.sites: dict[int, Seen] = {}
-        self._sampler = Sampler(repeats=1, most=_MOST_CALLS)
+        self._recorder = Recorder(repeats=1, most=_MOST_CALLS)
         self._pending: dict[int, dict[int, Any]] = defaultdict(dict)
         """By site and position, the operands that have been evaluated so far."""
-        self._written_bases = WeakIdKeyDictionary()
-        """By a view's base, the site of the last `+=` on that view."""
 
     def operand(self, site: int, at: int, count: int, value: Any, *target: Any) -> Any:
         """Passes on one of `count` operands. `target` is the left side of a `+=`."""
@@ -125,15 +122,14 @@ class _Watcher:
         seen = self._seen(site)
         seen["words"] = sorted({*seen["words"], *words})
 
-    def _record(self, site: int, field: str, args: Any, kwargs: dict[str, Any]) -> None:
-        seen = self._seen(site)
+    def _record(
+        self, site: int, field: Literal["calls", "fed"], args: Any, kwargs: dict[str, Any]
+    ) -> None:
+        recorded = self._seen(site)[field]
         with contextlib.suppress(Exception):  # the program goes on if an operand cannot be written
-            if self._sampler.wants((site, field), coarse_kind(_tensors((args, kwargs)))):
-                writer = _PortableWriter()
-                texts = [writer.text(each) for each in args]
-                texts += (f"{name}={writer.text(each)}" for name, each in kwargs.items())
-                recorded = seen["calls"] if field == "calls" else seen["fed"]
-                recorded.append(Operands(texts=texts, tensors=writer.plain_tensors()))
+            kind = coarse_kind(tensors_in((args, kwargs)))
+            if call := self._recorder.record((site, field), kind, lambda: _written(args, kwargs)):
+                recorded.append(call)
 
     def _note_sharing(self, site: int, values: list[Any], is_augmented: bool) -> None:
         """Notes what makes a write to the first operand matter beyond that tensor.
@@ -141,14 +137,14 @@ class _Watcher:
         "shared": it is a `+=` on a parameter, or on a view whose base is used afterwards.
         "tracked view": it is a view, and autograd records the call.
         """
-        first, tensors = values[0], _tensors(values)
-        for base in (each for each in tensors if each in self._written_bases):
-            self._describe(self._written_bases.pop(base), "shared")
+        first, tensors = values[0], tensors_in(values)
+        for writing_site in self._recorder.note_read(tensors):
+            self._describe(writing_site, "shared")
         if is_augmented and isinstance(first, torch.nn.Parameter):
             self._describe(site, "shared")
         elif torch.is_tensor(first) and first._base is not None:
             if is_augmented:
-                self._written_bases[first._base] = site
+                self._recorder.await_read(first._base, site)
             if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
                 self._describe(site, "tracked view")
 

@@ -1,18 +1,30 @@
-"""Decides which of a program's calls to record, since a loop may make millions at one site.
+"""The recorder of a program's calls, by their site: a position in the source.
 
-Calls are of one *kind* if they would take the same path through an op. A few of each kind are
-recorded. The audit and the fixer both sample so, and differ in how finely they tell kinds apart.
+A loop may make millions of calls at one site. Calls are of one *kind* if they would take the same
+path through an op, and a few of each kind are written down.
+
+The audit and the fixer tell the recorder of calls in different ways, and neither way would do for
+the other. The audit hooks into torch, because it watches installed packages and code that is
+running already. The fixer rewrites the user's files, because it needs each operand as it was
+written, also where torch reports nothing: `text.split(",")`, `optimizer.param_groups`.
 """
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ...worker.values import find
+from .writing import Unwritable
+
+_Written = TypeVar("_Written")
 
 _SIZES_A_REPEAT = 4
 _LONG = 64
@@ -21,8 +33,8 @@ _FEW = 6
 """Of a longer list of other things, only the distinct kinds count."""
 
 
-class Sampler:
-    """Counts the calls that have been recorded, by site and kind."""
+class Recorder:
+    """Chooses the calls to write down, and notices who reads the memory that one wrote into."""
 
     def __init__(self, repeats: float, most: float = math.inf) -> None:
         """`repeats` calls of each kind are wanted, and at `most` so many of one site."""
@@ -30,10 +42,35 @@ class Sampler:
         self._by_site: Counter[Hashable] = Counter()
         self._by_kind: Counter[Hashable] = Counter()
         self._sizes: dict[Hashable, set[Hashable]] = defaultdict(set)
+        self._failures: dict[Hashable, Unwritable] = {}
+        """By site and kind, why the latest call that was wanted could not be written."""
+        self._awaited = WeakIdKeyDictionary()
+        """By tensor, the tags that `await_read` was given."""
 
-    def wants(self, site: Hashable, kind: Hashable, sizes: Hashable = ()) -> bool:
-        """Whether to record this call. Four times the repeats are allowed if their sizes differ."""
+    def record(
+        self, site: Hashable, kind: Hashable, write: Callable[[], _Written], sizes: Hashable = ()
+    ) -> _Written | None:
+        """Returns what `write` makes of a call, or None if enough of its kind are recorded.
+
+        Four times the repeats are recorded if their `sizes` differ. Raises Unwritable if `write`
+        fails in any way, and also for the repeats of such a call.
+        """
         key = site, kind
+        if self._wants(site, key, sizes):
+            try:
+                written = write()
+            except Unwritable as error:
+                self._failures[key] = copy.copy(error)  # its traceback would keep tensors alive
+            except Exception as error:
+                self._failures[key] = Unwritable(f"{error!r:.120}")
+            else:
+                self._failures.pop(key, None)
+                return written
+        if self._failures and key in self._failures:
+            raise copy.copy(self._failures[key])
+        return None
+
+    def _wants(self, site: Hashable, key: Hashable, sizes: Hashable) -> bool:
         known = self._sizes[key]
         has_new_sizes = sizes not in known and len(known) < _SIZES_A_REPEAT * self._repeats
         is_wanted = has_new_sizes or self._by_kind[key] < self._repeats
@@ -43,6 +80,28 @@ class Sampler:
         self._by_kind[key] += 1
         known.add(sizes)
         return True
+
+    def await_read(self, tensor: Any, tag: Any) -> None:
+        """Has `note_read` give `tag` when the tensor is next used. It is not kept alive."""
+        self._awaited.setdefault(tensor, set()).add(tag)
+
+    @property
+    def awaits_reads(self) -> bool:
+        """Whether `note_read` could give anything."""
+        return bool(self._awaited)
+
+    def note_read(self, tensors: Iterable[Any]) -> list[Any]:
+        """Is told of a call's tensors. Returns the tags that were awaiting any of them."""
+        return [tag for each in tensors if each in self._awaited for tag in self._awaited.pop(each)]
+
+    def unread(self) -> list[Any]:
+        """Returns the tags of the awaited tensors that are alive, and so may yet be read."""
+        return [tag for tags in list(self._awaited.values()) for tag in tags]
+
+
+def tensors_in(value: Any) -> list[Any]:
+    """The tensors among a call's arguments, also those inside containers."""
+    return [each for _, each in find((torch.Tensor,), value)]
 
 
 def coarse_kind(tensors: Iterable[Any]) -> Hashable:
