@@ -50,7 +50,9 @@ def audit(
         targets, rtol, atol, strict, timeout: As for `compare`, for each call.
     """
     template = make_case("None", targets, rtol=rtol, atol=atol, strict=strict, timeout=timeout)
-    if template.targets[0].framework != "torch" or "numpy" in (t.framework for t in template.targets):
+    if template.targets[0].framework != "torch" or "numpy" in (
+        t.framework for t in template.targets
+    ):
         raise UsageError("an audit needs torch as its first target, and cannot take numpy")
     if repeats != "all" and (type(repeats) is not int or repeats < 1):
         raise UsageError(f'repeats must be a whole number, 1 or more, or "all", not {repeats!r}')

@@ -123,6 +123,6 @@ def _what_is_known(api: str, is_absent: bool) -> str:
         found = known(api)
     except UsageError:  # it is newer than the atlas, or no API of torch's
         return " ".join(said)
-    said.append(f"In the atlas: {found.card.headline.partition(': ')[2]}.")
+    said.append(f"In the atlas: {found.card.answer}.")
     causes = [each.labels["cause"] for each in found if each.silent]
     return " ".join([*said, *causes[:1]])

@@ -41,26 +41,28 @@ def unchecked(found):
 # Writes. Each program leaves what it can still see in `seen`, and is also run whole on Paddle.
 
 WRITES = {
+    "into a view": "seen = torch.ones(6)\nx = seen.view(2, 3)\nx[0] = 2.0",
+    "into a copy of a temporary": (
+        "def f():\n    x = torch.ones(1, 3).expand(1, 3)\n    x[0] = 2.0\n    return x * 1\n"
+        "seen = f()"
+    ),
+    "into each of many rows": "seen = torch.ones(20, 2)\nfor row in seen:\n    row[0] = 2.0",
     "into a result": "h = torch.nn.Linear(3, 3)(torch.ones(2, 2, 3))\nh *= 0\nseen = h.abs()",
-    "into a view of a temporary": "x = torch.ones(6).view(2, 3)\nx += 1\nseen = x",
-    "into a copy of a temporary": "x = torch.ones(1, 3).expand(1, 3)\nx[0] = 2.0\nseen = x",
+    "stored back in a list": "box = [torch.ones(3)]\nbox[0] += 1\nseen = box[0]",
+    "in a function": (
+        "def f(h):\n    h = 2 * h\n    torch.nn.functional.softmax(h, -1)\n    h *= 2\n"
+        "    h = h.view(-1)\n    h += 1\n    return h * 1\nseen = f(torch.ones(2, 2))"
+    ),
+    "a running total": "seen = 0\nfor n in range(4):\n    seen += torch.ones(2) * n",
     "stored back in an index": "x = torch.ones(2, 3)\nx[0] += 1\nx[:, 1] *= 2\nseen = x",
     "stored back as a power": "x = torch.ones(2, 3) * 2\nx[0] **= 2\nseen = x",
     "stored back in data": "x = torch.ones(3)\nx.data -= 1\nseen = x",
-    "stored back in a list": "box = [torch.ones(3)]\nbox[0] += 1\nseen = box[0]",
-    "beside a sibling": "a, b = torch.ones(4).chunk(2)\na += 1\nseen = a + b",
-    "in a function": (
-        "def f(h):\n    h = 2 * h\n    torch.nn.functional.softmax(h, -1)\n    h *= 2\n"
-        "    h = h.view(-1)\n    h += 1\n    return h\nseen = f(torch.ones(2, 2))"
-    ),
 }
 LOST_WRITES = {
-    "a view": "seen = torch.ones(6)\nx = seen.view(2, 3)\nx += 1",
-    "a base": "x = torch.ones(6)\nseen = x.view(2, 3)\nx += 1",
-    "a copy on Paddle": "seen = torch.ones(1, 3)\nx = seen.expand(1, 3)\nx[0] = 2.0",
-    "a second name": "seen = torch.ones(3)\nx = seen\nx += 1",
-    "a power": "seen = torch.ones(3) * 2\nx = seen\nx **= 2",
-    "an argument": "def f(x):\n    x += 1\nseen = torch.ones(3)\nf(seen)",
+    "a view": "base = torch.ones(6)\nx = base.view(2, 3)\nx += 1\nseen = base * 1",
+    "a base": "x = torch.ones(6)\nview = x.view(2, 3)\nx += 1\nseen = view * 1",
+    "a view in a list": "x = torch.ones(2, 3)\nbox = [x[0]]\nbox[0] += 1\nseen = x * 1",
+    "a copy on Paddle": "row = torch.ones(1, 3)\nx = row.expand(1, 3)\nx[0] = 2.0\nseen = row * 1",
     "a step by hand": (
         "seen = torch.ones(3, requires_grad=True)\n(seen * seen).sum().backward()\n"
         "with torch.no_grad():\n    for p in [seen]:\n        p -= 0.1 * p.grad"
@@ -74,12 +76,31 @@ LOST_WRITES = {
         "g = w.grad\ng /= 2\nseen = w.grad"
     ),
 }
+UNSEEN_LOSSES = {
+    "a view that is left unread": "seen = torch.ones(6)\nx = seen.view(2, 3)\nx += 1",
+    "a copy that is left unread": "seen = torch.ones(1, 3)\nx = seen.expand(1, 3)\nx[0] = 2.0",
+    "a second name": "seen = torch.ones(3)\nx = seen\nx += 1",
+    "a power": "seen = torch.ones(3) * 2\nx = seen\nx **= 2",
+    "an attribute": (
+        "class Box: pass\nbox = Box()\nbox.x = x = torch.ones(3)\nx += 1\nseen = box.x * 1"
+    ),
+    "a name that comes late": (
+        "x, kept = torch.ones(3), []\nfor n in range(20):\n    if n == 15:\n        kept.append(x)\n"
+        "    x += 1\nseen = kept[0]"
+    ),
+    "an argument": "def f(x):\n    x += 1\nseen = torch.ones(3)\nf(seen)",
+}
+UNSEEN_SUCCESSES = {
+    "into a view of a temporary": "x = torch.ones(6).view(2, 3)\nx += 1\nseen = x",
+    "beside a sibling": "a, b = torch.ones(4).chunk(2)\na += 1\nseen = a + b",
+}
+DOUBTED_WRITES = UNSEEN_LOSSES | UNSEEN_SUCCESSES
 
 
 @pytest.fixture(scope="module")
 def really_differs():
     """By program, whether `seen` differs when the whole of it runs on each framework."""
-    programs = [*WRITES.values(), *LOST_WRITES.values()]
+    programs = [*WRITES.values(), *LOST_WRITES.values(), *DOUBTED_WRITES.values()]
     sides = [
         run_forked(name, [f"import {name} as torch\n{p}\nprint(seen.tolist())" for p in programs])
         for name in ("torch", "paddle")
@@ -97,8 +118,20 @@ def test_a_write_that_nothing_misses_is_no_finding(program, really_differs):
 @pytest.mark.parametrize("program", LOST_WRITES.values(), ids=LOST_WRITES)
 def test_a_write_that_paddle_loses_is_a_silent_finding(program, really_differs):
     assert really_differs[program]
-    (finding,) = here(program).findings
-    assert finding.silent and " = " in finding.code
+    found = here(program)
+    (finding,) = found.findings
+    assert finding.silent and " = " in finding.code and not found.summary.unchecked
+
+
+@pytest.mark.parametrize("program", DOUBTED_WRITES.values(), ids=DOUBTED_WRITES)
+def test_a_write_that_another_name_may_miss_is_unchecked(program, really_differs):
+    assert really_differs[program] == (program in UNSEEN_LOSSES.values())
+    (listed,) = here(program).expect("inconclusive").summary.unchecked
+    assert "any other name or view" in listed.words
+
+
+def test_a_write_that_every_name_sees_on_both_targets_is_the_same():
+    ck.audit("x = torch.ones(3)\nx += 1", namespace={}, targets=["torch", "torch"]).expect("same")
 
 
 def test_a_write_is_judged_alike_under_a_default_device():
@@ -106,10 +139,11 @@ def test_a_write_is_judged_alike_under_a_default_device():
         x = torch.ones(2, 2)
         with torch.device("cpu"):
             x[0] += 1
-            y = x
+            y = x[0]
             y += 1
+            x.sum()
     """)
-    assert by_line(found) == {(5, "Tensor.__iadd__", "value")}
+    assert by_line(found) == {(5, "Tensor.__iadd__", "value")} and not unchecked(found)
 
 
 # One program with many kinds of call
@@ -418,8 +452,9 @@ def test_the_magic_shares_the_notebooks_variables():
         ("a = np.zeros(4)\nx = torch.as_tensor(data=a[:2])\nx.zero_()", "inconclusive"),
         ("x = torch.ones(3)\na, b = x.numpy(), x.numpy().copy()\nx.zero_()", "inconclusive"),
         ("f = torch.nn.LayerNorm(2)\nf.bias.data.numpy()[0] = 1\nf(torch.eye(2))", "inconclusive"),
-        ("x = torch.from_numpy(np.zeros(4)[1:])\nx[0] = 1", "same"),
-        ("x = torch.from_numpy(np.zeros(3))\nx[0] = 1\nx.sum()", "same"),
+        ("x = torch.from_numpy(np.zeros(4)[1:])\nx[0] = 1", "inconclusive"),
+        ("a = np.zeros(3)\nx = torch.from_numpy(a)\na[0] = 1\nx.sum()\na[0] = 0", "inconclusive"),
+        ("a = np.zeros(3)\ntorch.from_numpy(a).sum()\na[0] = 1", "same"),
         ("x = torch.zeros(3)\nx.numpy().sum()\nx[0] = 1\nx.sum()", "same"),
         ("a = torch.zeros(3).numpy()\na[0] = 1\ntorch.from_numpy(a).sum()", "same"),
         ("a = np.zeros(3)\nx = torch.tensor(a)\na[0] = 1\nx.sum()", "same"),

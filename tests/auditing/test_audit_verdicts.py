@@ -16,9 +16,8 @@ from torch import LongTensor
 
 import compatkit as ck
 from compatkit.auditing import places
-from compatkit.auditing.ledger import Ledger
-from compatkit.auditing.recorder import Recorder
-from compatkit.auditing.unseen import Coverage
+from compatkit.auditing.log import Log
+from compatkit.auditing.recording.watching import watching
 
 START = (
     "import copy, io, pickle, numpy as np, torch, torch.nn as nn, torch.nn.functional as F; "
@@ -46,7 +45,6 @@ DIFFERS = {
     "class G(torch.autograd.Function):\n"
     "    forward = staticmethod(lambda ctx, t: t * len(ctx.needs_input_grad))\n"
     "G.apply(y)": "ctx.needs_input_grad",
-    "def f(c):\n    d = c\n    d += 1\n    return c.sum()\nf(torch.ones(2))": "Tensor.__iadd__",
 }
 """Programs, each with the API of a finding."""
 
@@ -65,9 +63,11 @@ DOUBTED = {
     "w.sum().backward()": "NumPy array",
     "t = torch.ones(2); b = t.numpy(); b[0] = 5; torch.save(t, io.BytesIO())": "NumPy array",
     "c = m.bias.detach().numpy(); m.load_state_dict(nn.Linear(3, 3).state_dict())": "NumPy array",
-    "def f(t):\n    t += 1\n    return t\nu = torch.ones(2)\nu = f(u)\nu.sum()": "not seen to be",
+    "def f(c):\n    d = c\n    d += 1\n    return c.sum()\nf(torch.ones(2))": "any other name",
+    "def f(t):\n    t += 1\n    return t\nu = torch.ones(2)\nu = f(u)\nu.sum()": "any other name",
+    "big = torch.zeros(2**23); big[:2][0] = 1.0": "too large",
     "def g():\n    a = torch.ones(4)\n    b = a.view(2, 2)\n    b += 1\n    return b.sum()\ng()": (
-        "not seen to be read"
+        "any other name"
     ),
 }
 """Programs, each with words of the reason why it is unchecked."""
@@ -216,8 +216,8 @@ def test_a_recording_holds_nothing_of_torchs_and_leaves_torch_as_it_was():
         fields = vars(torch.dtype)["itemsize"], vars(torch.return_types.cummax)["values"]
         return fields, type(torch), type(torch.backends.cudnn), torch.nn.Module.__getattribute__
 
-    before, ledger, coverage = state(), Ledger(2), Coverage()
-    with Recorder(ledger).watching(), coverage.watching(None):
+    before, log = state(), Log()
+    with watching(log, 2, None):
         exec("\n".join([START, *DIFFERS]), {})
     assert state() == before
 
@@ -226,9 +226,9 @@ def test_a_recording_holds_nothing_of_torchs_and_leaves_torch_as_it_was():
             assert module.partition(".")[0] != "torch"
             return super().find_class(module, name)
 
-    recording = ledger.entries, list(ledger.batches(100, 2**24)), list(coverage.calls())
-    assert WithoutTorch(io.BytesIO(pickle.dumps(recording))).load()[0] == ledger.entries
-    ledger.close()
+    with log.file:
+        stored = pickle.dumps((log, list(log.batches(100, 2**24))))
+    assert WithoutTorch(io.BytesIO(stored)).load()[0].usages == log.usages
 
 
 def test_a_cell_is_named_on_ipython_7(monkeypatch):

@@ -187,7 +187,9 @@ class Attributes:
         if name in _REPLAYED or not _may_be_torchs(kind, name) or not self._session.is_on:
             return
         state = vars(owner)
-        hides_a_method = hasattr(kind, name) and (name in state or name in state.get("_modules", ()))
+        hides_a_method = hasattr(kind, name) and (
+            name in state or name in state.get("_modules", ())
+        )
         if hides_a_method or not is_read:
             self._programs_own.setdefault(owner, set()).add(name)
         is_setting = name in state and name not in _OF_ANY_LAYER and _is_plain(state[name])

@@ -20,7 +20,7 @@ from .arrays import Arrays
 from .attributes import Attributes
 from .constructors import built_at
 from .session import Session, Skip, reason_of
-from .views import Views
+from .views import Views, has_other_names
 from .weights import Weights
 from .writing import Spelling, autocast_dtype, is_query
 
@@ -164,29 +164,27 @@ class Calls(torch.overrides.TorchFunctionMode):
             call = call._replace(is_statement=True)
         may_be_shared = is_write and owner is None and not self._views.is_stored_back(call, caller)
 
-        def write() -> list[Snippet]:
-            is_tracked = any(each.requires_grad for each in tensors)
-            snippet = snippets.write(usage.site, call, self._weights, is_tracked)
-            return [snippet, *(self._shared_write(usage, call) if may_be_shared else ())]
-
         sizes: list[Any] = []
         kind = (
             call.template,
             fine_kind(given, sizes, by_values=not call.is_query),
             layer or self._weights.layouts(tensors),
             (torch.is_grad_enabled(), autocast_dtype(), torch.get_default_dtype()),
-            (call.is_statement, may_be_shared, is_write and call.target._base is None),
+            is_write and (call.is_statement, may_be_shared, call.target._base is None),
+            # A `+=` is no repeat of an earlier one if its tensor has gained a name since.
+            call.is_augmenting and sys.getrefcount(call.target),
         )
+
+        def write() -> list[Snippet]:
+            is_tracked = any(each.requires_grad for each in tensors)
+            written = [snippets.write(usage.site, call, self._weights, is_tracked)]
+            if may_be_shared:
+                is_named_twice = call.is_augmenting and has_other_names(call.args, caller, tensors)
+                written += self._views.write(usage, call, is_named_twice)
+            return written
+
         recorder = self._session.recorder
         return recorder.record(usage.site, kind, write, () if call.is_query else tuple(sizes)) or []
-
-    def _shared_write(self, usage: Usage, call: Spelling) -> list[Snippet]:
-        try:
-            snippet = self._views.write(usage.site, call)
-        except Skip as skip:  # the call itself can still be checked
-            usage.doubts.add(reason_of(skip))
-            return []
-        return [snippet] if snippet else []
 
     def _after(self, running: _Running, func: Any, args: Any, kwargs: Any, result: Any) -> None:
         """Keeps the snippets, and tells the other watchers of the result."""

@@ -17,7 +17,7 @@ from .session import Session
 
 
 class Constructor(NamedTuple):
-    """A constructor call as it was written, without an optimiser's or scheduler's first argument."""
+    """A constructor call as written, without an optimiser's or scheduler's first argument."""
 
     place: Place
     args: tuple[Any, ...]

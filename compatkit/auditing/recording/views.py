@@ -6,7 +6,9 @@ makes a new tensor, so any other name for the same tensor misses that too.
 
 from __future__ import annotations
 
+import gc
 import itertools
+import traceback
 import weakref
 from types import FrameType
 from typing import Any, NamedTuple
@@ -15,15 +17,13 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ...calls.probes.recorder import tensors_in
-from ...core.operators import ARITHMETIC
-from ..log import OTHER_NAME, Site, Snippet
+from ..log import OTHER_NAME, Snippet, Usage
 from ..places import Place
 from . import frames
-from .session import Session, Skip
+from .session import Session, Skip, reason_of
 from .writing import Spelling, Writer, default_dtype_lines, span, under_autocast
 
 _MAX_STEPS, _MAX_OTHERS, _MAX_BYTES = 6, 8, 2**24
-_AUGMENTING = {f"__i{name}__" for name in ARITHMETIC}
 _FETCHING = ("Tensor.__getitem__", "Tensor.data", "Tensor.grad")
 
 
@@ -45,6 +45,22 @@ def _may_overlap(a: Any, b: Any) -> bool:
     return bool(torch._C._is_alias_of(a, b)) and (
         span(a).start < span(b).stop and span(b).start < span(a).stop
     )
+
+
+def has_other_names(args: tuple[Any, ...], caller: FrameType, ours: list[Any]) -> bool:
+    """Whether more than one variable, attribute or container holds a call's first argument.
+
+    It looks through the whole heap, which takes tens of milliseconds. `ours` is left out.
+    """
+    variables = [frame.f_locals for frame, _ in traceback.walk_stack(caller)]
+    places = {id(each): each for each in (*variables, *gc.get_referrers(args[0]))}
+    for each in (args, ours):
+        places.pop(id(each), None)
+    contents = (
+        each.values() if any(each is scope for scope in variables) else gc.get_referents(each)
+        for each in places.values()
+    )
+    return sum(value is args[0] for values in contents for value in values) > 1
 
 
 class Views:
@@ -106,30 +122,34 @@ class Views:
     def is_stored_back(self, spelling: Spelling, caller: FrameType) -> bool:
         """Whether this is `x[i] += y` or `x.data -= y`, which go on to assign their result."""
         return (
-            spelling.name in _AUGMENTING
+            spelling.is_augmenting
             and frames.next_operation(caller) == "SWAP"
             and self._fetched.get(spelling.target) == frames.place_of(caller)
         )
 
-    def write(self, site: Site, spelling: Spelling) -> Snippet | None:
-        """The snippet of a write, but for its last line; None if nothing else could show it."""
+    def write(self, usage: Usage, spelling: Spelling, is_named_twice: bool) -> list[Snippet]:
+        """The snippet of a write, but for its last line; none if nothing else could show it."""
         writer, target = Writer(), spelling.target
-        lines, aliases = self._set_up(writer, target)
-        is_augmenting = spelling.name in _AUGMENTING
-        if is_augmenting:
+        try:
+            lines, aliases = self._set_up(writer, target)
+        except Skip as skip:  # the call itself can still be checked
+            usage.doubts.add(reason_of(skip))
+            return []
+        is_rebound = spelling.is_augmenting and (is_named_twice or self._is_autograds(target))
+        if is_rebound:
             lines.append(f"{OTHER_NAME} = {writer.text(target)}")
         elif not aliases:
-            return None
+            return []
         call = writer.call(*default_dtype_lines(), *lines, *under_autocast(writer.fill(spelling)))
         number = next(self._numbers)
         is_read = self._session.log.aliases[number] = {}
-        if is_augmenting:  # there is no telling by which name a tensor is read
+        if is_rebound:  # there is no telling by which name a tensor is read
             is_read[OTHER_NAME] = self._is_autograds(target)
         for name, tensor in aliases:
             if self._is_autograds(tensor):
                 is_read[name] = True
             self._session.recorder.await_read(tensor, (number, name))
-        return Snippet(site, call, "write", write=number)
+        return [Snippet(usage.site, call, "write", write=number)]
 
     def _set_up(self, writer: Writer, target: Any) -> tuple[list[str], list[tuple[str, Any]]]:
         """The lines that make the target from its base, and its living aliases by variable."""

@@ -11,6 +11,7 @@ from ...calls.call import Call
 from ...calls.probes import writing
 from ...core.errors import UsageError
 from ...core.messages import Inputs
+from ...core.operators import ARITHMETIC
 from ...core.wire import MAX_BYTES
 from ...preparing.inputs import pack
 from ..log import LOADER
@@ -19,6 +20,7 @@ from .session import Skip
 
 _MAX_OFFSET, _MAX_SPAN = 2**16, 2**22
 """In elements, how much memory before a view goes with it, and how much between its elements."""
+_AUGMENTING = {f"__i{name}__" for name in ARITHMETIC}
 _QUERIES = re.compile(r"shape|size|n?dim|numel|dtype|device|is_(?!nonzero|cont)\w+|__len__")
 _LOADER_CODE = """\
 def {name}(layer, weights=_given0):
@@ -41,7 +43,7 @@ class Spelling(NamedTuple):
     template: str = ""
     """Source with the arguments as {0}, {1}, {all}, {rest} or {index}; "" if there is none."""
     args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] = {}  # noqa: RUF012
+    kwargs: dict[str, Any] = {}
     owner: Any = None
     """The layer or optimiser whose call it is."""
     is_statement: bool = False
@@ -55,6 +57,11 @@ class Spelling(NamedTuple):
     @property
     def is_query(self) -> bool:
         return self.api.startswith("Tensor.") and is_query(self.name)
+
+    @property
+    def is_augmenting(self) -> bool:
+        """Whether it is `+=` or the like."""
+        return self.name in _AUGMENTING
 
     @property
     def first(self) -> Any:
