@@ -6,12 +6,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..core.case import Case
 from ..core.errors import UsageError
 from ..core.targets import DEFAULT, Targets
 from ..preparing.make import make_case
@@ -35,7 +37,7 @@ def audit(
     atol: float | None = None,
     strict: bool = False,
     timeout: float = 20,
-) -> Audit | AbstractContextManager[Audit]:
+) -> Audit | contextlib.AbstractContextManager[Audit]:
     """Finds every call that will differ on Paddle. Without code, use `with audit() as found:`.
 
     Args:
@@ -77,11 +79,25 @@ def audit(
         with recorded(Program(code, module, args, most, keep_files)) as log:
             return check(log, template, Audit())
     if code is None:
-        from .recording.block import Block
-
-        return Block(template, most)
+        return _block(template, most)
     from .recording import program
 
     log = Log()
     program.record(program.of_code(code, args, namespace, log), log, most)
     return check(log, template, Audit())
+
+
+@contextlib.contextmanager
+def _block(template: Case, repeats: float) -> Iterator[Audit]:
+    """Records the calls of a `with` block, and checks them when it ends."""
+    from .recording.watching import note_stop, watching
+    from .replay import check
+
+    found, log = Audit(), Log()
+    with contextlib.ExitStack() as at_end, watching(log, repeats, block=sys._getframe(2)):
+        at_end.callback(check, log, template, found)
+        try:
+            yield found
+        except BaseException as error:
+            note_stop(log, error)
+            raise

@@ -42,18 +42,17 @@ def unchecked(found):
 
 WRITES = {
     "into a view": "seen = torch.ones(6)\nx = seen.view(2, 3)\nx[0] = 2.0",
-    "into a copy of a temporary": (
-        "def f():\n    x = torch.ones(1, 3).expand(1, 3)\n    x[0] = 2.0\n    return x * 1\n"
-        "seen = f()"
-    ),
+    "into a copy of a temporary": "x = torch.ones(1, 3).expand(1, 3)\nx[0] = 2.0\nseen = x",
     "into each of many rows": "seen = torch.ones(20, 2)\nfor row in seen:\n    row[0] = 2.0",
     "into a result": "h = torch.nn.Linear(3, 3)(torch.ones(2, 2, 3))\nh *= 0\nseen = h.abs()",
     "stored back in a list": "box = [torch.ones(3)]\nbox[0] += 1\nseen = box[0]",
     "in a function": (
         "def f(h):\n    h = 2 * h\n    torch.nn.functional.softmax(h, -1)\n    h *= 2\n"
-        "    h = h.view(-1)\n    h += 1\n    return h * 1\nseen = f(torch.ones(2, 2))"
+        "    h = h.view(-1)\n    h += 1\n    return h\nseen = f(torch.ones(2, 2))"
     ),
     "a running total": "seen = 0\nfor n in range(4):\n    seen += torch.ones(2) * n",
+    "into a view of a temporary": "x = torch.ones(6).view(2, 3)\nx += 1\nseen = x",
+    "beside a sibling": "a, b = torch.ones(4).chunk(2)\na += 1\nseen = a + b",
     "stored back in an index": "x = torch.ones(2, 3)\nx[0] += 1\nx[:, 1] *= 2\nseen = x",
     "stored back as a power": "x = torch.ones(2, 3) * 2\nx[0] **= 2\nseen = x",
     "stored back in data": "x = torch.ones(3)\nx.data -= 1\nseen = x",
@@ -76,7 +75,7 @@ LOST_WRITES = {
         "g = w.grad\ng /= 2\nseen = w.grad"
     ),
 }
-UNSEEN_LOSSES = {
+DOUBTED_WRITES = {
     "a view that is left unread": "seen = torch.ones(6)\nx = seen.view(2, 3)\nx += 1",
     "a copy that is left unread": "seen = torch.ones(1, 3)\nx = seen.expand(1, 3)\nx[0] = 2.0",
     "a second name": "seen = torch.ones(3)\nx = seen\nx += 1",
@@ -85,16 +84,11 @@ UNSEEN_LOSSES = {
         "class Box: pass\nbox = Box()\nbox.x = x = torch.ones(3)\nx += 1\nseen = box.x * 1"
     ),
     "a name that comes late": (
-        "x, kept = torch.ones(3), []\nfor n in range(20):\n    if n == 15:\n        kept.append(x)\n"
-        "    x += 1\nseen = kept[0]"
+        "x, kept = torch.ones(3), []\nfor n in range(20):\n    if n == 15:\n"
+        "        kept.append(x)\n    x += 1\nseen = kept[0]"
     ),
     "an argument": "def f(x):\n    x += 1\nseen = torch.ones(3)\nf(seen)",
 }
-UNSEEN_SUCCESSES = {
-    "into a view of a temporary": "x = torch.ones(6).view(2, 3)\nx += 1\nseen = x",
-    "beside a sibling": "a, b = torch.ones(4).chunk(2)\na += 1\nseen = a + b",
-}
-DOUBTED_WRITES = UNSEEN_LOSSES | UNSEEN_SUCCESSES
 
 
 @pytest.fixture(scope="module")
@@ -125,13 +119,14 @@ def test_a_write_that_paddle_loses_is_a_silent_finding(program, really_differs):
 
 @pytest.mark.parametrize("program", DOUBTED_WRITES.values(), ids=DOUBTED_WRITES)
 def test_a_write_that_another_name_may_miss_is_unchecked(program, really_differs):
-    assert really_differs[program] == (program in UNSEEN_LOSSES.values())
+    assert really_differs[program]
     (listed,) = here(program).expect("inconclusive").summary.unchecked
     assert "any other name or view" in listed.words
 
 
 def test_a_write_that_every_name_sees_on_both_targets_is_the_same():
-    ck.audit("x = torch.ones(3)\nx += 1", namespace={}, targets=["torch", "torch"]).expect("same")
+    code = DOUBTED_WRITES["a second name"]
+    ck.audit(code, namespace={}, targets=["torch", "torch"]).expect("same")
 
 
 def test_a_write_is_judged_alike_under_a_default_device():

@@ -49,25 +49,13 @@ def watch(session: Session) -> None:
 
         return wrapped
 
-    def starting_process(start: Function) -> Function:
-        def wrapped(process: Any) -> Any:
-            if session.is_on and (caller := frames.split(sys._getframe(1))[0]):
-                session.skip(caller, "multiprocessing.Process", "process")
-            return start(process)
+    def before_process(_: Any) -> None:
+        if session.is_on and (caller := next(frames.stack(), None)):
+            session.skip(caller, "multiprocessing.Process", "process")
 
-        return wrapped
-
-    def calling_script(call: Function) -> Function:
-        def wrapped(*args: Any, **kwargs: Any) -> Any:
-            if not session.is_on:
-                return call(*args, **kwargs)
-            caller, inside = frames.split(sys._getframe(1))
-            if caller and not inside:
-                session.skip(caller, "torch.jit.script", "torchscript")
-            with session.paused():
-                return call(*args, **kwargs)
-
-        return wrapped
+    def after_script(script: Any, args: Any, kwargs: Any, caller: Any, is_direct: bool) -> None:
+        if is_direct:
+            session.skip(caller, "torch.jit.script", "torchscript")
 
     def before_layer(layer: Any, args: Any) -> None:
         """This hook also runs in threads that are older than the audit."""
@@ -80,8 +68,8 @@ def watch(session: Session) -> None:
     patches = session.patches
     patches.wrap(threading.Thread, "_bootstrap_inner", in_thread)
     patches.wrap(concurrent.futures.thread._WorkItem, "run", in_thread)  # its thread may be older
-    patches.wrap(multiprocessing.process.BaseProcess, "start", starting_process)
-    patches.wrap(torch._C.ScriptFunction, "__call__", calling_script)
-    patches.wrap(torch._C.ScriptMethod, "__call__", calling_script)
+    session.before(multiprocessing.process.BaseProcess, "start", before_process)
+    session.as_one_call(torch._C.ScriptFunction, "__call__", after_script)
+    session.as_one_call(torch._C.ScriptMethod, "__call__", after_script)
     hook = torch.nn.modules.module.register_module_forward_pre_hook(before_layer)
     session.at_end.enter_context(hook)

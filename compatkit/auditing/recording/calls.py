@@ -20,7 +20,7 @@ from .arrays import Arrays
 from .attributes import Attributes
 from .constructors import built_at
 from .session import Session, Skip, reason_of
-from .views import Views, has_other_names
+from .views import Views, count_names
 from .weights import Weights
 from .writing import Spelling, autocast_dtype, is_query
 
@@ -99,7 +99,7 @@ class Calls(torch.overrides.TorchFunctionMode):
             session.skip(caller, "torch.jit.trace", "torchscript")
             return func(*args, **kwargs)
         with DisableTorchFunction():
-            if self._arrays or session.recorder.awaits_reads:
+            if self._arrays or session.recorder.awaited:
                 self._note_reads(func, tensors_in((args, kwargs)))
             running = self._before(func, args, kwargs, caller, inside)
         try:
@@ -179,8 +179,8 @@ class Calls(torch.overrides.TorchFunctionMode):
             is_tracked = any(each.requires_grad for each in tensors)
             written = [snippets.write(usage.site, call, self._weights, is_tracked)]
             if may_be_shared:
-                is_named_twice = call.is_augmenting and has_other_names(call.args, caller, tensors)
-                written += self._views.write(usage, call, is_named_twice)
+                names = count_names(call.target, call.args, tensors) if call.is_augmenting else 0
+                written += self._views.write(usage, call, is_named_twice=names > 1)
             return written
 
         recorder = self._session.recorder

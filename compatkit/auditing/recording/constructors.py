@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ...worker.patches import Function, subclasses
+from ...worker.patches import subclasses
 from ..places import Place
 from . import frames
 from .session import Session
@@ -35,25 +35,16 @@ def built_at(owner: Any) -> Place | None:
 
 def watch(session: Session) -> None:
     """Fills `BUILT`. The calls that a constructor makes itself are not recorded."""
-
-    def noting(constructor: Function) -> Function:
-        def wrapped(owner: Any, *args: Any, **kwargs: Any) -> None:
-            if not session.is_on:
-                constructor(owner, *args, **kwargs)
-                return
-            with session.paused():
-                constructor(owner, *args, **kwargs)
-            caller, inside = frames.split(sys._getframe(1))
-            if caller and not inside:
-                if not isinstance(owner, torch.nn.Module):
-                    args = args[1:]
-                    kwargs = {k: v for k, v in kwargs.items() if k not in ("params", "optimizer")}
-                BUILT[owner] = Constructor(frames.place_of(caller), args, kwargs)
-
-        return wrapped
-
     kinds = *subclasses(torch.nn.Module), *subclasses(Optimizer), *subclasses(LRScheduler)
     for kind in (*kinds, LRScheduler):
         is_library = kind.__module__.startswith(("torch.nn.modules", "torch.optim"))
         if is_library and "__init__" in vars(kind):
-            session.patches.wrap(kind, "__init__", noting)
+            session.as_one_call(kind, "__init__", _note)
+
+
+def _note(owner: Any, args: Any, kwargs: Any, caller: FrameType, is_direct: bool) -> None:
+    if not isinstance(owner, torch.nn.Module):
+        args = args[1:]
+        kwargs = {k: v for k, v in kwargs.items() if k not in ("params", "optimizer")}
+    if is_direct:
+        BUILT[owner] = Constructor(frames.place_of(caller), args, kwargs)

@@ -14,17 +14,19 @@ import torch
 
 from ...judge.audit import Reason
 from ...preparing.snippets import torch_aliases
-from ..log import Log, Mention, Site
+from ..log import Mention, Site
 from ..places import is_own, place
 from . import apis, frames
 from .names import UNREPORTED, Names
+from .session import Session
 
 
 class Coverage:
     """Traces the user's own lines, and adds what their source mentions to the log."""
 
-    def __init__(self, log: Log, names: Names) -> None:
-        self._log, self._names = log, names
+    def __init__(self, session: Session) -> None:
+        session.at_end.callback(self._finish)  # once torch's modules are no longer watched
+        self._log, self._names = session.log, Names(session)
         self._has_lines = not sys.gettrace()
         """Not so if a debugger or a coverage tool has Python's one trace function."""
         self._ran: set[tuple[str, int]] = set()
@@ -64,7 +66,6 @@ class Coverage:
                 set_hook(None)
             else:
                 self._note_lost_hook()
-            self._finish()
 
     def _note_lost_hook(self) -> None:
         self._has_lines = False

@@ -8,7 +8,9 @@ import functools
 import itertools
 import linecache
 import sys
+import traceback
 from collections import defaultdict
+from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
@@ -47,6 +49,11 @@ def is_programs(frame: FrameType) -> bool:
     if filename != "<string>" and frame.f_code.co_name not in _DISPATCH:  # these may be anyone's
         NOT_PROGRAMS.add(filename)
     return False
+
+
+def stack() -> Iterator[FrameType]:
+    """The program's frames that are running, the innermost first."""
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe()) if is_programs(frame))
 
 
 def split(frame: Any) -> tuple[FrameType | None, list[FrameType]]:

@@ -25,24 +25,22 @@ from ...worker.files import TREE
 from ...worker.frames import OURS
 from ..log import Log
 from ..places import SHOWN_AS, place
-from .watching import describe_stop, watching
+from .watching import note_stop, watching
 
 _NUMBERS = itertools.count(1)
 
 
 def record(run: Callable[[], None], log: Log, repeats: float) -> None:
     """Runs a program, and fills the log. If it fails, its traceback is printed as Python would."""
-    error = None
     with watching(log, repeats, block=None):
         try:
             run()
-        except BaseException as raised:
-            error = raised
-    if isinstance(error, Exception):
-        shown = traceback.TracebackException.from_exception(error)
-        shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(OURS)]
-        shown.print()
-    log.stops += describe_stop(error)
+        except BaseException as error:
+            note_stop(log, error)
+            if isinstance(error, Exception):
+                shown = traceback.TracebackException.from_exception(error)
+                shown.stack[:] = [at for at in shown.stack if not at.filename.startswith(OURS)]
+                shown.print()
 
 
 @contextlib.contextmanager

@@ -6,16 +6,20 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
 from ...calls.probes.recorder import Recorder
 from ...calls.probes.writing import Unwritable
 from ...judge.audit import Reason
-from ...worker.patches import Patches
+from ...worker.patches import Function, Patches
 from ..log import Log, Site, Usage
 from . import frames
+
+OnMethod = Callable[[Any, Any, Any, FrameType, bool], None]
+"""Is given the object, the arguments, the keywords, the program's frame, and whether that made the
+call itself and not through torch."""
 
 
 class Skip(Unwritable):
@@ -58,6 +62,36 @@ class Session:
         finally:
             self.is_paused = False
 
+    def before(self, owner: Any, name: str, hook: Function) -> None:
+        """Has a function call `hook` with its arguments first, until the audit ends."""
+
+        def around(real: Function) -> Function:
+            def wrapped(*args: Any, **kwargs: Any) -> Any:
+                hook(*args, **kwargs)
+                return real(*args, **kwargs)
+
+            return wrapped
+
+        self.patches.wrap(owner, name, around)
+
+    def as_one_call(self, kind: type, name: str, hook: OnMethod) -> None:
+        """Tells `hook` of each call of a method once it ends, and records none that it makes."""
+
+        def around(real: Function) -> Function:
+            def wrapped(owner: Any, *args: Any, **kwargs: Any) -> Any:
+                if not self.is_on:
+                    return real(owner, *args, **kwargs)
+                caller, inside = frames.split(sys._getframe(1))
+                with self.paused():
+                    result = real(owner, *args, **kwargs)
+                    if caller:
+                        hook(owner, args, kwargs, caller, not inside)
+                return result
+
+            return wrapped
+
+        self.patches.wrap(kind, name, around)
+
     def usage(self, caller: FrameType, api: str) -> Usage:
         """The counts of an API on the frame's present line."""
         site = Site(frames.place_of(caller), api)
@@ -78,8 +112,5 @@ class Session:
 
     def doubt(self, api: str, reason: Reason) -> None:
         """Lists the program's present line as unchecked."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame and not frames.is_programs(frame):
-            frame = frame.f_back
-        if frame and not self.is_paused:
+        if (frame := next(frames.stack(), None)) and not self.is_paused:
             self.usage(frame, api).doubts.add(reason)

@@ -15,9 +15,8 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ...judge.audit import Setup
-from ...worker.patches import Function, subclasses
+from ...worker.patches import subclasses
 from ..log import Snippet, Usage
-from . import frames
 from .apis import is_torchs, public_name, torchs_class
 from .constructors import BUILT, built_at
 from .session import Session, Skip, reason_of
@@ -143,21 +142,10 @@ class Schedulers:
         """By scheduler, what each `step` was given: a metric, or None."""
         for kind in (LRScheduler, *subclasses(LRScheduler)):
             if is_torchs(kind) and "step" in vars(kind):
-                session.patches.wrap(kind, "step", self._noting)
+                session.as_one_call(kind, "step", self._note)
 
-    def _noting(self, step: Function) -> Function:
-        def wrapped(scheduler: Any, *args: Any, **kwargs: Any) -> None:
-            if not self._session.is_on:
-                step(scheduler, *args, **kwargs)
-                return
-            with self._session.paused():
-                step(scheduler, *args, **kwargs)
-                if caller := frames.split(sys._getframe(1))[0]:
-                    self._note(scheduler, next(iter((*args, *kwargs.values())), None), caller)
-
-        return wrapped
-
-    def _note(self, scheduler: Any, metric: Any, caller: FrameType) -> None:
+    def _note(self, scheduler: Any, args: Any, kwargs: Any, caller: FrameType, _: bool) -> None:
+        metric = next(iter((*args, *kwargs.values())), None)
         usage = self._session.count(caller, public_name(torchs_class(scheduler)))
         try:
             if scheduler not in self._steps:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import gc
 import itertools
-import traceback
 import weakref
 from types import FrameType
 from typing import Any, NamedTuple
@@ -47,20 +46,17 @@ def _may_overlap(a: Any, b: Any) -> bool:
     )
 
 
-def has_other_names(args: tuple[Any, ...], caller: FrameType, ours: list[Any]) -> bool:
-    """Whether more than one variable, attribute or container holds a call's first argument.
+def count_names(tensor: Any, *ours: Any) -> int:
+    """How many variables, attributes and containers hold a tensor, but for the containers `ours`.
 
-    It looks through the whole heap, which takes tens of milliseconds. `ours` is left out.
+    It looks through the whole heap, so it is only asked for a call that is being recorded.
     """
-    variables = [frame.f_locals for frame, _ in traceback.walk_stack(caller)]
-    places = {id(each): each for each in (*variables, *gc.get_referrers(args[0]))}
-    for each in (args, ours):
-        places.pop(id(each), None)
-    contents = (
-        each.values() if any(each is scope for scope in variables) else gc.get_referents(each)
-        for each in places.values()
-    )
-    return sum(value is args[0] for values in contents for value in values) > 1
+    scopes = {id(scope): scope for scope in (frame.f_locals for frame in frames.stack())}
+    values = [value for scope in scopes.values() for value in scope.values()]
+    for holder in gc.get_referrers(tensor):
+        if id(holder) not in scopes and not any(holder is each for each in (values, *ours)):
+            values += gc.get_referents(holder)
+    return list(map(id, values)).count(id(tensor))
 
 
 class Views:
@@ -111,9 +107,12 @@ class Views:
             self._session.log.aliases[write][name] = True
 
     def _note_unread(self) -> None:
-        """What is still alive may be read after the audit."""
-        for write, name in self._session.recorder.unread():
-            self._session.log.aliases[write].setdefault(name, False)
+        """What the program still holds may be read after the audit."""
+        recorder = self._session.recorder
+        tensors = recorder.awaited
+        for tensor in tensors:
+            for write, name in recorder.note_read([tensor]) if count_names(tensor, tensors) else ():
+                self._session.log.aliases[write].setdefault(name, False)
 
     def _is_autograds(self, tensor: Any) -> bool:
         """Whether autograd goes on using this very tensor, as it does a weight or its gradient."""

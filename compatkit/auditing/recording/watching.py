@@ -15,7 +15,6 @@ from . import blind_spots, constructors
 from .attributes import Attributes
 from .calls import Calls
 from .coverage import Coverage
-from .names import Names
 from .session import Session
 from .training import Schedulers
 from .weights import Weights
@@ -33,17 +32,16 @@ def watching(log: Log, repeats: float, block: FrameType | None) -> Iterator[None
         Schedulers(session)
         stack.enter_context(torch.compiler.set_stance("force_eager"))  # or it makes no calls
         stack.enter_context(Calls(session, attributes, weights))
-        stack.enter_context(Coverage(log, Names(session)).watching(block))
+        stack.enter_context(Coverage(session).watching(block))
         yield
 
 
-def describe_stop(error: BaseException | None) -> list[str]:
-    """The sentence for `Log.stops`, unless the program ended well."""
-    if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
-        return []
-    if isinstance(error, KeyboardInterrupt):
-        return ["The program was interrupted. Its calls until then were checked."]
+def note_stop(log: Log, error: BaseException) -> None:
+    """Tells the log of what the program raised, unless it has ended well by that."""
+    if isinstance(error, SystemExit) and error.code in (0, None):
+        return
     words = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
-    return [
-        f"The program stopped with {words[:200].rstrip('.: ')}. Its calls until then were checked."
-    ]
+    ending = f"stopped with {words[:200].rstrip('.: ')}"
+    if isinstance(error, KeyboardInterrupt):
+        ending = "was interrupted"
+    log.stops.append(f"The program {ending}. Its calls until then were checked.")

@@ -84,11 +84,11 @@ class Weights:
                 self._mark_layer(each)
         for kind in _LAYERS:
             session.patches.wrap(kind, "__getattr__", self._marking_attribute)
-            self._before(kind, "_save_to_state_dict", self._on_export)
-        self._before(nn.Module, "named_parameters", self._on_listing)
-        self._before(nn.Module, "_load_from_state_dict", self._on_import)
+            session.before(kind, "_save_to_state_dict", self._on_export)
+        session.before(nn.Module, "named_parameters", self._on_listing)
+        session.before(nn.Module, "_load_from_state_dict", self._on_import)
         for prefix in ("", "_legacy"):
-            self._before(torch.serialization, f"{prefix}_save", self._on_save)
+            session.before(torch.serialization, f"{prefix}_save", self._on_save)
             session.patches.wrap(torch.serialization, f"{prefix}_load", self._marking_loaded)
 
     def layout(self, tensor: Any) -> str:
@@ -106,18 +106,6 @@ class Weights:
             self._layouts.setdefault(storage, {})[view] = layout
 
     # The ways in which a program gets at a weight
-
-    def _before(self, owner: Any, name: str, hook: Function) -> None:
-        """Has a function of torch's call `hook` with its arguments first."""
-
-        def around(real: Function) -> Function:
-            def wrapped(*args: Any, **kwargs: Any) -> Any:
-                hook(*args, **kwargs)
-                return real(*args, **kwargs)
-
-            return wrapped
-
-        self._session.patches.wrap(owner, name, around)
 
     def _mark_layer(self, layer: Any) -> None:
         for name, weight in vars(layer).get("_parameters", {}).items():

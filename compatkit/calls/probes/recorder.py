@@ -86,17 +86,13 @@ class Recorder:
         self._awaited.setdefault(tensor, set()).add(tag)
 
     @property
-    def awaits_reads(self) -> bool:
-        """Whether `note_read` could give anything."""
-        return bool(self._awaited)
+    def awaited(self) -> list[Any]:
+        """The tensors that are alive, and whose read is still awaited."""
+        return list(self._awaited.keys()) if self._awaited else []
 
     def note_read(self, tensors: Iterable[Any]) -> list[Any]:
         """Is told of a call's tensors. Returns the tags that were awaiting any of them."""
         return [tag for each in tensors if each in self._awaited for tag in self._awaited.pop(each)]
-
-    def unread(self) -> list[Any]:
-        """Returns the tags of the awaited tensors that are alive, and so may yet be read."""
-        return [tag for tags in list(self._awaited.values()) for tag in tags]
 
 
 def tensors_in(value: Any) -> list[Any]:
