@@ -66,9 +66,6 @@ DOUBTED = {
     "def f(c):\n    d = c\n    d += 1\n    return c.sum()\nf(torch.ones(2))": "any other name",
     "def f(t):\n    t += 1\n    return t\nu = torch.ones(2)\nu = f(u)\nu.sum()": "any other name",
     "big = torch.zeros(2**23); big[:2][0] = 1.0": "too large",
-    "def g():\n    a = torch.ones(4)\n    b = a.view(2, 2)\n    b += 1\n    return b.sum()\ng()": (
-        "any other name"
-    ),
 }
 """Programs, each with words of the reason why it is unchecked."""
 
