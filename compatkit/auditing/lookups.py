@@ -55,7 +55,8 @@ class Lookups:
     def check_calls(self, not_run: list[Mention]) -> list[Listed]:
         """Looks up the calls that were not replayed. Returns what is known of those `not_run`."""
         usages = [usage for usage in self._log.usages.values() if usage.by_name]
-        modules = {each.site.api: each.module for each in (*not_run, *usages)}
+        modules = {mention.site.api: mention.module for mention in not_run}
+        modules |= {usage.site.api: usage.module for usage in usages}
         absent = {api: each for api, each in self._ask(modules).items() if rules.is_absent(each)}
         for usage in usages:
             api = usage.site.api

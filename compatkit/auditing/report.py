@@ -124,10 +124,8 @@ class Audit(VerdictReport, Results):
         """The text has the small example. The HTML has room for the real call."""
         badge = listing.verdict_badge(record)
         api = f"{row.api} under Paddle's name" if record.case.sides else row.api
-        title = [
-            badge, " ", Span(api, "bold"), " ", Span(_where(row), "faint"),
-            " ", Span(row.place.source, "code"),
-        ]  # fmt: skip
+        source = Span(row.place.source, "code")
+        title = badge, " ", Span(api, "bold"), " ", Span(_where(row), "faint"), " ", source
         return Either(
             text=[Fold([badge, f": {api}"], _in_text(record, row), in_text="everything")],
             html=[Fold(title, self._in_html(place, record, row), opened=place == 0)],

@@ -183,7 +183,7 @@ class _Finder(cst.CSTVisitor):
         text = re.sub(r"[\s\\]", "", text_of(node))
         if not re.fullmatch(r"[\w.]+", text):
             return None
-        root = node
+        root: Any = node
         while isinstance(root, cst.Attribute):
             root = root.value
         names = [each.name for each in self.get_metadata(metadata.QualifiedNameProvider, root, ())]

@@ -51,7 +51,7 @@ WRITES = {
         "    h = h.view(-1)\n    h += 1\n    return h\nseen = f(torch.ones(2, 2))"
     ),
     "beside a base that is dropped unread": (
-        "def f():\n    a = torch.ones(4)\n    b = a.view(2, 2)\n    b += 1\n    return b\nseen = f()"
+        "def f():\n    a = torch.ones(4)\n    b = a[1:]\n    b += 1\n    return b\nseen = f()"
     ),
     "a running total": "seen = 0\nfor n in range(4):\n    seen += torch.ones(2) * n",
     "into a view of a temporary": "x = torch.ones(6).view(2, 3)\nx += 1\nseen = x",

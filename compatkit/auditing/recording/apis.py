@@ -20,7 +20,12 @@ def is_torchs(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).partition(".")[0] == "torch"
 
 
-def torchs_class(owner: Any) -> type:
+def is_definition(thing: Any) -> bool:
+    """Whether it is a class or a function, and so may have a `public_name`."""
+    return inspect.isclass(thing) or inspect.isroutine(thing)
+
+
+def torchs_class(owner: Any) -> Any:
     """An object's class, or the one of torch's that the user's own is derived from."""
     return next(filter(is_torchs, type(owner).__mro__))
 
@@ -47,11 +52,11 @@ def written_name(node: Any, scope: Mapping[str, Any]) -> str:
     path: list[str] = []
     while isinstance(node, ast.Attribute):
         path, node = [node.attr, *path], node.value
-    root = scope.get(node.id) if isinstance(node, ast.Name) else None
+    root: Any = scope.get(node.id) if isinstance(node, ast.Name) else None
     name = ""
     if isinstance(root, ModuleType):
         name = root.__name__
-    elif inspect.isclass(root) or inspect.isroutine(root):
+    elif is_definition(root):
         name = public_name(root)
     return ".".join([name, *path]) if name.partition(".")[0] == "torch" else ""
 

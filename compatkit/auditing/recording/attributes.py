@@ -181,7 +181,8 @@ class Attributes:
         return wrapped
 
     def _on_object(self, owner: Any, name: str, frame: FrameType, value: Any) -> None:
-        kind, is_read = type(owner), value is access.READ
+        kind: Any = type(owner)
+        is_read = value is access.READ
         if not is_read and isinstance(owner, nn.Module):
             self._weights.check_assignment("torch.nn.Linear.weight", owner, name, value)
         if name in _REPLAYED or not _may_be_torchs(kind, name) or not self._session.is_on:

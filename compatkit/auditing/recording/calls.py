@@ -150,7 +150,7 @@ class Calls(torch.overrides.TorchFunctionMode):
 
     def _record(self, usage: Usage, call: Spelling, caller: FrameType) -> list[Snippet]:
         """The call's snippets, unless enough of its kind have been recorded."""
-        given, layer = [call.args, list(call.kwargs.items())], ()
+        given, layer = [call.args, list(call.kwargs.items())], None
         if isinstance(owner := call.owner, torch.nn.Module):
             given.append([*owner.parameters(), *owner.buffers()])
             layer = repr(owner), owner.training, built_at(owner)

@@ -14,6 +14,7 @@ import torch
 
 from ...judge.audit import Reason
 from ...preparing.snippets import torch_aliases
+from ...worker.patches import Function
 from ..log import Mention, Site
 from ..places import is_own, place
 from . import apis, frames
@@ -48,7 +49,8 @@ class Coverage:
     @contextlib.contextmanager
     def watching(self, block: FrameType | None) -> Iterator[None]:
         """`block` is the frame that is entering `with audit()`."""
-        get_hook, set_hook = sys.gettrace, sys.settrace
+        get_hook: Function = sys.gettrace
+        set_hook: Function = sys.settrace
         if not self._has_lines:  # the profile function still tells which functions begin
             get_hook, set_hook = sys.getprofile, sys.setprofile
         if block:

@@ -130,7 +130,7 @@ def _api_of(frame: FrameType) -> str:
     """Such as "torch.save" or "torch.nn.Module.to"."""
     first, *rest = frame.f_code.co_qualname.split(".")
     thing = frame.f_globals.get(first)
-    public = (inspect.isclass(thing) or inspect.isroutine(thing)) and apis.public_name(thing)
+    public = apis.is_definition(thing) and apis.public_name(thing)
     return ".".join([public or f"{frames.module_name(frame)}.{first}", *rest])
 
 
@@ -180,7 +180,7 @@ def _tensor_is_on_the_right(caller: FrameType) -> bool:
             for side, is_right in ((left, False), (right, True)):
                 if isinstance(side, ast.Name):
                     value = caller.f_locals.get(side.id, caller.f_globals.get(side.id))
-                    return torch.is_tensor(value) == is_right
+                    return isinstance(value, torch.Tensor) == is_right
             return isinstance(getattr(left, "operand", left), ast.Constant)
     return False
 

@@ -126,10 +126,10 @@ def new_scheduler(writer: Writer, scheduler: Any) -> list[str]:
             shown["milestones"] = list(shown["milestones"].elements())
         args, kwargs = (), _settings(scheduler, shown)
     group = scheduler.optimizer.param_groups[0]
-    rate = float(group.get("initial_lr", group["lr"]))
+    api, rate = public_name(torchs_class(scheduler)), float(group.get("initial_lr", group["lr"]))
     return [
         f"optimizer = torch.optim.SGD({_A_WEIGHT}, lr={rate!r})",
-        f"scheduler = {public_name(type(scheduler))}(optimizer, {writer.arguments(args, kwargs)})",
+        f"scheduler = {api}(optimizer, {writer.arguments(args, kwargs)})",
     ]
 
 
@@ -159,11 +159,11 @@ class Schedulers:
         session, writer = self._session, Writer()
         lines = session.recorder.record(
             usage.site,
-            type(scheduler),
+            scheduler.__class__,
             lambda: new_scheduler(writer, scheduler),
             sizes=repr(BUILT.get(scheduler)),
         )
-        steps = self._steps[scheduler] = []
+        steps = self._steps[scheduler] = list[Any]()
         if lines:
             session.at_end.callback(self._keep, usage, writer, lines, steps, built_at(scheduler))
 

@@ -105,7 +105,7 @@ def coarse_kind(tensors: Iterable[Any]) -> Hashable:
     return tuple((each.dtype, each.ndim, each.requires_grad) for each in tensors)
 
 
-def fine_kind(value: Any, sizes: list[Any], by_values: bool = True) -> Hashable:
+def fine_kind(value: Any, sizes: list[Any], by_values: bool = True) -> Any:
     """A kind that also tells apart layouts, settings, signs and, `by_values`, NaN and infinity.
 
     Shapes, lengths and numbers make no new kind. They are appended to `sizes`.
@@ -131,8 +131,7 @@ def fine_kind(value: Any, sizes: list[Any], by_values: bool = True) -> Hashable:
         sizes.append(value)
         return type(value), value > 0, value < 0, value == 0, abs(value) == math.inf
     is_setting = isinstance(value, (str, bool)) or type(value).__module__ == "torch"
-    kind: Hashable = value if is_setting else type(value)
-    return kind
+    return value if is_setting else type(value)
 
 
 def _layout(tensor: Any) -> tuple[bool, ...]:
