@@ -56,7 +56,7 @@ class Probes:
             stack.callback(self._report_gradients)
             stack.callback(patches.undo)
             if salt := setup.get("salt"):
-                stack.enter_context(chance.shaken(adapter, salt, patches, report))
+                stack.enter_context(chance.varied(adapter, salt, patches, report))
             if salt or setup.get("clock"):
                 chance.share_the_clock(patches, report)
             if dtype := setup.get("precision"):

@@ -17,7 +17,10 @@ WRAPS_THE_FRAMEWORK = True
 """Tells `failures` that an error from native code below this module is the framework's."""
 
 Hook = Callable[[Function, str, tuple[Any, ...], dict[str, Any], bool], Any]
-"""Is given what to call, its name, its arguments, and whether a framework is calling itself."""
+"""Is given what to call, its name, its arguments, and whether a framework is calling itself.
+
+A hook passes on somebody else's call, so it must be marked as a `frames.wrapper`.
+"""
 
 _SUBMODULES = ("", ".nn.functional", ".linalg", ".fft", ".special")
 _LAYER_CASTS = ("to", "float", "double", "half", "bfloat16")
@@ -36,7 +39,7 @@ class Calls:
 
     def set_hooks(self, hooks: list[Hook] | None) -> None:
         """Sets the hooks, the outermost first. None takes the wrappers away as well."""
-        self._hooks = [wrapper(hook) for hook in hooks or ()]
+        self._hooks = hooks or []
         if hooks is None:
             self._patches.undo()
         elif not self._patches and self._adapter.module_types:

@@ -66,7 +66,7 @@ def _is_for_the_user(frame: types.FrameType) -> bool:
 
 
 @contextlib.contextmanager
-def shaken(adapter: Adapter, seed: int, patches: Patches, report: Report) -> Iterator[None]:
+def varied(adapter: Adapter, seed: int, patches: Patches, report: Report) -> Iterator[None]:
     """Varies, by `seed`, all that a program may get by chance, so that a value made of it moves."""
     _seed_the_unseeded(seed, patches, report)
     _reorder_sets(adapter, seed, patches)

@@ -17,7 +17,7 @@ from ..frames import caller, is_outside, owner
 from ..output import Output
 from ..patches import Function, Patches
 from ..values import find
-from .tracing import tracing
+from .frame_hooks import on_each_frame
 
 _COMPARISONS = ("equal", "allclose")
 _READERS = (
@@ -56,7 +56,8 @@ class Dropped:
         return note_and_read
 
     def watching(self) -> AbstractContextManager[None]:
-        return tracing(self._called)
+        """Keeps each function's variables as it returns, while the block runs."""
+        return on_each_frame(self._called)
 
     def _called(self, frame: types.FrameType) -> Any:
         is_def = not frame.f_code.co_name.startswith("<")  # no lambda, comprehension or module

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import bytecode, failures
 from ..frames import owner
-from .tracing import tracing
+from .frame_hooks import on_each_frame
 
 
 class _Visits:
@@ -46,8 +46,9 @@ class Stops:
         return {offset: place for place, offset in found.items() if place in self._watched}
 
     def watching(self) -> AbstractContextManager[None]:
+        """Counts the visits while the block runs."""
         sys._getframe().f_trace_opcodes = True  # Python 3.12 traces none unless one frame asks
-        return tracing(self._called)
+        return on_each_frame(self._called)
 
     def _called(self, frame: types.FrameType) -> Any:
         """Gives a new frame its counts. A comprehension shares those of the frame around it."""

@@ -10,7 +10,7 @@ from typing import Any
 
 
 @contextlib.contextmanager
-def tracing(on_call: Callable[[types.FrameType], Any]) -> Iterator[None]:
+def on_each_frame(on_call: Callable[[types.FrameType], Any]) -> Iterator[None]:
     """Gives each new frame to `on_call`, which returns that frame's trace function or None."""
     sys.settrace(lambda frame, event, argument: on_call(frame))
     try:
