@@ -113,8 +113,8 @@ def test_layers_of_one_shape_follow_their_words_before_their_order():
 
 
 def linears(layers, names):
-    holder = nn.ModuleDict if layers is nn else pnn.LayerDict
-    return holder({name: layers.Linear(3, 3) for name in names})
+    container = nn.ModuleDict if layers is nn else pnn.LayerDict
+    return container({name: layers.Linear(3, 3) for name in names})
 
 
 @pytest.mark.parametrize(

@@ -229,9 +229,10 @@ class LayerChecker:
             yield remark("setting", name=name, left=left, right=right)
         if not settings and self._is_running_variance(call, record):
             yield remark("running-variance")
-        masks = experiments.masks_given(self._models, call)
-        if record.verdict == "differs" and masks[0] != masks[1]:
-            yield remark("one-mask", side=self._models.conditions[masks.index(True)].framework)
+        if record.verdict == "differs":
+            masks = experiments.masks_given(self._models, call)
+            if masks[0] != masks[1]:
+                yield remark("one-mask", side=self._models.conditions[masks.index(True)].framework)
 
     def _is_running_variance(self, call: CallId, record: Record) -> bool:
         """Says whether only a running variance differs, as Paddle's BatchNorm's always does."""
