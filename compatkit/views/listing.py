@@ -9,7 +9,7 @@ from ..core.record import Record
 from ..judge.verdicts import together
 from . import wording
 from .blocks import KINDS, Badge, Banner, Block, Entries, Entry, Sentence, Span
-from .headline import kind as kind
+from .headline import kind
 from .picture import picture
 
 _MAX_ROWS, _MAX_PICTURES = 200, 12

@@ -10,8 +10,7 @@ from ..core.outcome import ASPECTS, NOTES, Difference, Outcome
 from ..core.record import Record
 from . import wording
 from .blocks import Banner, Block, Code, Fold, Panes, Row, Sentence, Sides, Span, tagged
-from .headline import headline as headline
-from .headline import kind
+from .headline import headline, kind
 from .panes import Pane
 from .places import where
 from .reasons import sentence, tolerance

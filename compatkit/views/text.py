@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from . import blocks as b
 from .grids import Grid
@@ -116,7 +115,3 @@ def _sides(block: b.Sides) -> Iterator[str]:
             if side:
                 yield f"-- {title} in {name}" if title else f"-- {name}"
                 yield from side
-
-
-def paint(picture: Any, more: Sequence[str] = ()) -> str:
-    return to_text(picture.blocks(more=map(b.Verbatim, more)))
