@@ -14,8 +14,8 @@ from .core.errors import UsageError
 from .core.journal import Journal
 from .core.outcome import ASPECTS, NOTES, VERDICTS
 from .core.record import Record
-from .core.targets import DEFAULT, Targets, parse_targets
-from .preparing.make import make_case
+from .core.targets import DEFAULT, Targets
+from .preparing.make import make_cases
 from .running.parallel import run_spread
 from .views import listing
 from .views.blocks import Block
@@ -164,16 +164,5 @@ def compare_many(
     """
     if isinstance(codes, (str, bytes)):
         raise UsageError("compare_many takes a list of snippets; for one, use compare")
-    codes = list(codes)
-    for name, side in (("paddle", paddle), ("numpy", numpy)):
-        if side is not None and (isinstance(side, str) or len(side) != len(codes)):
-            raise UsageError(
-                f"{name}= must be a list with one entry for each of the {len(codes)} snippets"
-            )
-    nothing = [None] * len(codes)
-    targets = parse_targets(targets)
-    cases = [
-        make_case(code, targets, by_paddle, by_numpy, **options)
-        for code, by_paddle, by_numpy in zip(codes, paddle or nothing, numpy or nothing)
-    ]
+    cases = make_cases(codes, targets, paddle, numpy, **options)
     return Results(run_spread(cases, jobs, executor))

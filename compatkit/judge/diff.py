@@ -67,7 +67,6 @@ class Pair:
         self.targets = first, second = case.targets[0], case.targets[at]
         self.returned = a.status == b.status == "returned"
         self.trees = TreeDiff(
-            names=(a.target, b.target),
             rtol=case.rtol,
             atol=case.atol,
             arrays_are_tensors="numpy" in (first.framework, second.framework),

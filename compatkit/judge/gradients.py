@@ -62,7 +62,8 @@ class _LeafPairs:
         a, b = self._a, self._b
         names = [name for name in a.grads if name not in a.refused]
         partners = self._pair_by_values([name for name in names if self._may_be_elsewhere(name)])
-        for name in names:
+        constants = self._spelt_as_numbers(partners)
+        for name in (each for each in names if each not in constants):
             partner = partners.get(name, name)
             if partner is not None and partner in b.grads:
                 self._compare_leaves(name, partner)
@@ -113,6 +114,16 @@ class _LeafPairs:
         if in_step or not is_nameless:
             return name
         return None if alike else ""
+
+    def _spelt_as_numbers(self, partners: dict[str, str | None]) -> set[str]:
+        """Gives the constants that need no partner, as in `x * torch.ones(2)` against `x * 1`."""
+        a, b = self._a, self._b
+        unpaired = (name for name, partner in partners.items() if partner == "")
+        constants = {name for name in unpaired if name in a.starts and not a.starts[name]["range"]}
+        # A tensor of the port's that is left over may be such a constant, in another shape.
+        has_spare = _nameless_shapes(b).keys() - partners.values()
+        has_others = a.weights or any(a.grads[name] != NONE for name in a.grads.keys() - constants)
+        return constants if has_others and not has_spare else set()
 
     def _compare_leaves(self, name: str, partner: str) -> None:
         trees, a, b = self._trees, self._a, self._b

@@ -46,8 +46,6 @@ class Suspect(NamedTuple):
 class TreeDiff:
     """Collects what differs between the trees given to `compare`, and what cannot be known."""
 
-    names: tuple[str, str] = ("", "")
-    """The labels of the two targets."""
     rtol: float | None = None
     atol: float | None = None
     arrays_are_tensors: bool = False

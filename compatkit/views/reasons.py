@@ -194,7 +194,6 @@ SENTENCES: Sentences = {
     "no-gpu-cpp": "the cell asks {side} for a GPU, and C++ cells run on the CPU",
     "off-gpu": "the result of {side} was not on the GPU",
     "broken": _own_error("is broken"),
-    "wrong-expectation": "a wrong expectation: the test fails in {a} itself, {how}",
     "fails-in-reference": "a wrong expectation: the test fails in {a} itself, "
     "at {place}: {message}",
     "throws-in-reference": "a wrong expectation: the test fails in {a} itself, with {error:error}",

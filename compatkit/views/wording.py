@@ -18,6 +18,7 @@ _NOISE = re.compile(
 
 
 def number(value: Any, digits: int = DIGITS) -> str:
+    """Writes a number to so many significant digits. A float always reads as one."""
     if isinstance(value, complex):
         imaginary = number(value.imag, digits).removesuffix(".0")
         sign = "" if imaginary.startswith("-") else "+"
@@ -41,6 +42,7 @@ def digits_to_tell(a: Any, b: Any) -> int:
 
 
 def shorten(text: str, width: int) -> str:
+    """Cuts a text to this width, with an ellipsis."""
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
@@ -51,6 +53,7 @@ def one_line(code: str, width: int = 100) -> str:
 
 
 def join(words: Iterable[str], most: int = 6, last: str = "and") -> str:
+    """Lists words as "a, b and c", and only counts those beyond `most`."""
     *rest, final = listed = list(words)
     if len(listed) > most:
         return f"{', '.join(listed[:most])} {last} {len(listed) - most} more"
@@ -58,11 +61,12 @@ def join(words: Iterable[str], most: int = 6, last: str = "and") -> str:
 
 
 def count(amount: int, noun: str) -> str:
+    """Writes "1 case" or "1,200 cases"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def kind_of(node: Node) -> str:
-    """Such as "float32[2, 3]", "tuple of 2" or "int"."""
+    """Names a value's kind, such as "float32[2, 3]", "tuple of 2" or "int"."""
     kind = node["kind"]
     if kind == "tensor":
         return f"{node['sparse'] + ' ' if 'sparse' in node else ''}{node['dtype']}{node['shape']}"

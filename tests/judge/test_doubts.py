@@ -246,7 +246,7 @@ def test_gradients_that_were_not_compared():
             *((other + end, "does not pass through it") for end in ("y", "print(y)", "x, {1: y}")),
             (start.replace("leaky_relu", "tanh") + "(y * y).sum().backward()\ny", "same"),
             (kink.format(2), kink.format(1), "has no leaf"),
-            ("x = torch.randn(2)\nx * torch.ones(2)", "x = paddle.randn([2])\nx * 1", "no leaf"),
+            ("x = torch.randn(2)\nx * torch.ones(2)", "x = paddle.randn([2])\nx * 1", "same"),
             (tiny.format([1.0, 2.0], 1), tiny.format([-1.0, -2.0], -1), "holds other values"),
         ],
         grad=True,
