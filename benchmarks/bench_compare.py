@@ -1,4 +1,4 @@
-"""The core's speed: a batch against a bare loop, a warm compare, and the import."""
+"""The core's speed: a batch against a bare loop, a warm compare, the import, and growth."""
 
 import os
 import statistics
@@ -16,6 +16,16 @@ FORMS = [
     "torch.linspace(0, 1, {n}).exp()",
 ]
 SNIPPETS = [form.format(n=n) for n in range(2, 102) for form in FORMS]
+
+GROWING = {
+    "tensors in a list": lambda n: f"h = [x * i for i in range({n})]; h",
+    "statements": lambda n: "h = []\n" + "h.append(x + 1)\n" * n,
+    "variables": lambda n: "".join(f"v{i} = x + {i}\n" for i in range(n)),
+    "prints": lambda n: f"for i in range({n}):\n    print(f'step {{i}}: {{x * i}}')",
+    "draws": lambda n: f"[torch.randn(3) for i in range({n})]",
+    "layers": lambda n: f"[torch.randn_like(torch.nn.Linear(3, 2)(x)) for i in range({n})]",
+}
+"""Code that does something `n` times with a tensor `x`."""
 
 BARE_LOOP = """
 import sys, time, numpy as np, torch, paddle
@@ -35,6 +45,15 @@ def seconds(work):
     return time.perf_counter() - start
 
 
+def growth(code_for):
+    """How much longer 4,000 take than 400. Ten is in proportion."""
+    small, large = (f"x = torch.ones(3)\n{code_for(n)}" for n in (400, 4000))
+    times = {small: [], large: []}
+    for code in (small, large) * 3:
+        times[code].append(seconds(lambda c=code: ck.compare(c, timeout=120).expect()))
+    return min(times[large]) / min(times[small])
+
+
 def main():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     env = {**os.environ, "OMP_NUM_THREADS": "1"}
@@ -52,6 +71,9 @@ def main():
 
     warm = statistics.median(seconds(lambda c=code: ck.compare(c)) for code in SNIPPETS[:100])
     print(f"warm compare, back to back: {warm * 1000:.1f} ms")
+
+    for name, code_for in GROWING.items():
+        print(f"4,000 {name} against 400: {growth(code_for):.1f}x")
 
     for code in ("pass", "import compatkit", "from compatkit import compare"):
         runs = [seconds(lambda c=code: subprocess.run([sys.executable, "-c", c])) for _ in range(5)]

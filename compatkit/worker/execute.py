@@ -23,8 +23,6 @@ from .program import RESULT, STEP, Program, input_sources
 from .reading import RESULT_FIELDS, Reader
 from .weights import Held
 
-__all__ = ["Instruments", "Run"]
-
 
 class Run:
     """One case in this process.
@@ -38,7 +36,6 @@ class Run:
         self, instruments: Instruments, request: Request, send: Callable[[Any], None]
     ) -> None:
         self.instruments, self.request, self.send = instruments, request, send
-        self.kit = instruments
         self.adapter, self.setup = instruments.adapter, request["setup"]
         self.phase: Callable[[str], None] = lambda name: send({"phase": name})
         """Says that a death from now on is not the snippet's doing; "" takes that back."""

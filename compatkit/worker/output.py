@@ -68,7 +68,6 @@ class Output:
         self._warnings: dict[str, None] = {}
         self._own_words: set[str] = set()
         self._modules_read = 0
-        self.code = _Literals(self)
         self.tensors: list[Any] = []
         """The latest tensors printed that have a gradient function, which count as results."""
         self.figures = 0
@@ -250,11 +249,6 @@ class Output:
             self._modules_read = len(sys.modules)
         for source in sources:
             self.add_literals(string_literals(source))
-
-
-class _Literals:
-    def __init__(self, output: Output) -> None:
-        self.add = lambda code: output.add_literals(code.co_consts[:1])
 
 
 def _source_of(module: Any) -> str:

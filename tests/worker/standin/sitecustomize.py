@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-if sys.orig_argv[2:5] == ["torch", "", "gpu"]:
+if sys.orig_argv[2:6] == ["cases", "torch", "", "gpu"]:
     import_module = importlib.import_module
 
     def with_stand_in(name, package=None):
