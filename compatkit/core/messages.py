@@ -1,4 +1,4 @@
-"""Declares what a worker is sent and what it answers.
+"""Declares what a worker is asked to run, and the values and errors that it reports.
 
 Values, weights, errors, inputs and checks are stored in results files, so the names of their fields
 are a format. Workers run on Python 3.9, where a type's required fields need a base class.
@@ -180,25 +180,25 @@ class Setup(TypedDict, total=False):
     """How a run departs from a plain one. The judge asks for these, to settle a question."""
 
     salt: int
-    """Other draws, addresses and uninitialised memory. Shared random numbers stay."""
+    """A seed for all that comes by chance, such as addresses. Shared random numbers stay."""
     clock: bool
-    """A made-up clock, which reads alike on every side."""
+    """Whether to use a made-up clock, which reads alike on every side."""
     precision: str
     """The dtype for all floats."""
     limits: str
     """With `precision`, the dtype whose epsilon and range the code is told, if it asks."""
     focus: list[int]
-    """Send only a sample of a large tensor, which includes these positions."""
+    """If given, a large tensor is sent as a sample, which includes these positions."""
     watch: list[list[Any]]
-    """Count the visits to these places of a `stack`, and see whose call fails."""
+    """Places of an error's `stack`. Visits to them are counted, and the failing call is read."""
     dropped: bool
-    """Keep the variables of the user's functions, and see whether the code reads a tensor."""
+    """Whether to report the variables that the user's functions hold when they return."""
     order: list[int]
     """For each of the first draws, the position of the draw whose numbers it gets."""
     own_weights: list[str]
     """The weights that keep their framework's default initialiser."""
     own_draws: bool
-    """Share no random numbers and no weights."""
+    """Whether each side keeps its own random numbers and weights."""
     marks: str
     """How to make inputs differentiable: `leaves` (the default), `inner`, `given` or `none`."""
     outputs: list[str]
@@ -209,7 +209,7 @@ class Request(TypedDict):
     """One case for a worker to run."""
 
     code: str
-    """The text that this side runs."""
+    """The source that this side runs."""
     path: str | None
     """The file that it came from."""
     inputs: Any
@@ -221,7 +221,7 @@ class Request(TypedDict):
     cuda_as_cpu: bool
     """Whether to run on the CPU what the code puts on a GPU."""
     native: bool
-    """Whether the name `paddle` is bound."""
+    """Whether the code may be written in Paddle's own API, so that `paddle` must be bound."""
     rewritten: bool
     """Whether any side of the case is hand-written."""
     tool: Json | None
@@ -234,19 +234,8 @@ Report = dict[str, Any]
 """What a worker saw, by the names of the fields of `observation.Observation`."""
 
 
-class Step(TypedDict, total=False):
-    """What a traced program had done when it reached a probe."""
-
-    site: int
-    taken: bool
-    stop: str
-    kept: int
-    stack: list[tuple[str, int]]
-    changes: list[tuple[int, str, Node]]
-    """A frame's depth (-1 for modules' weights), a name, and its new value."""
-    value: Node
-
-
+Step = Json
+"""What a tool sends while the code runs, such as the values at one line of a trace."""
 InputNode = dict[str, Any]
 """One input value; `kind` says which, and so what other keys it has."""
 
