@@ -11,6 +11,7 @@ import numpy as np
 
 from ..comparison import Comparison
 from ..core.errors import UsageError
+from ..core.inputs import as_array
 from ..core.messages import Node
 from ..core.outcome import ASPECTS
 from ..core.paths import of_gradient
@@ -25,7 +26,6 @@ from ..views.curves import Curves, chart
 from ..views.labels import label_of
 from ..views.picture import findings, notes, picture
 from ..worker.adapters.base import NUMPY
-from ..worker.inputs import as_array
 from ..worker.probes.gradients import cotangent
 from .axes import check_used, named_dtype, split_keywords
 
