@@ -9,6 +9,7 @@ import ipywidgets
 
 from ..core.errors import UsageError
 from ..core.record import Record
+from ..judge.verdicts import paddle_differs_from_torch
 from ..running.latest import Latest
 from ..views import export
 from ..views.blocks import Banner, Code, Sentence
@@ -29,13 +30,7 @@ _EXPORTS = {
 }
 
 
-def can_fix(record: Record) -> bool:
-    """Whether Paddle differs from torch. A fix of any other pair would be for other targets."""
-    reference, *others = record.case.targets
-    return (record.case.language, reference.framework) == ("python", "torch") and any(
-        target.framework == "paddle" and outcome.verdict == "differs"
-        for target, outcome in zip(others, record.outcomes)
-    )
+can_fix = paddle_differs_from_torch
 
 
 def fix_html(record: Record, cancel: threading.Event) -> str:
@@ -70,7 +65,7 @@ class CaseView(ipywidgets.VBox):
             self._latest.cancel()
         self._scroller.value = ""
         self._bar.layout.display = None if record else "none"
-        self.buttons["Show a fix"].disabled = not (record and can_fix(record))
+        self.buttons["Show a fix"].disabled = not (record and paddle_differs_from_torch(record))
 
     def reveal(self) -> None:
         """Has the browser scroll no further than it takes to see the case."""

@@ -1,1 +1,0 @@
-from ..knowledge.renames import *  # noqa: F403
