@@ -106,7 +106,7 @@ def input_lines(inputs: Inputs | None, framework: str) -> list[str]:
     if not inputs:
         return []
     writer, steps = _Writer(inputs, framework), inputs.get("steps", [])
-    imports, body = [], []
+    imports, body = list[str](), list[str]()
     for step in steps:
         is_library_import = step["kind"] != "code" and imported_module(step)
         (imports if is_library_import else body).append(writer.statement(step))

@@ -59,7 +59,7 @@ class Variables:
 
     def suggestion(self, value: Any) -> str | None:
         """The input or variable that holds `value`, if the program may use its name."""
-        name = self._suggested.get(id(value))
+        name: str | None = self._suggested.get(id(value))
         if name and (name in self.read_by_functions or self._owners[name] == id(value)):
             return name
         return None
