@@ -19,8 +19,6 @@ import numpy as np
 from ..core.arrays import storage_length
 from ..core.errors import UsageError
 from ..core.inputs import imported_module
-from ..core.inputs import imports_of as imports_of
-from ..core.inputs import needed_by as needed_by
 from ..core.messages import InputNode, Inputs
 from ..core.syntax import package
 from ..core.wire import ITEMSIZE, MAX_BYTES, MAX_NODES, Unchecked

@@ -9,8 +9,7 @@ import re
 import tokenize
 
 from ..core.errors import UsageError
-from ..core.syntax import free_names as free_names
-from ..core.syntax import parse as parse
+from ..core.syntax import parse
 from .escapes import Escape, unescape
 
 _MAY_BE_PASTED = re.compile(r"[\t\xa0\u3000\u200b\ufeff%!?]|>>>|```|~~~|In \[|pip |conda ")

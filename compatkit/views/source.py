@@ -7,8 +7,7 @@ import inspect
 import re
 
 from ..core.inputs import all_nodes, as_array, imported_module
-from ..core.literals import dict_source, list_source, tuple_source
-from ..core.literals import literal as literal
+from ..core.literals import dict_source, list_source, literal, tuple_source
 from ..core.messages import InputNode, Inputs, InputStep, Node
 from ..core.syntax import package
 from ..core.tensors import to_array, widen

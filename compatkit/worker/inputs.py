@@ -8,9 +8,7 @@ import linecache
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..core.inputs import array_inputs as array_inputs
 from ..core.inputs import as_array
-from ..core.inputs import with_arrays as with_arrays
 from ..core.messages import InputNode, Inputs, InputStep
 from ..core.wire import ITEMSIZE, Unchecked
 from . import snapshots

@@ -24,6 +24,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from plain_scripts import run_forked
 from torch import nn
 from torch.nn.functional import gelu
+from torch.nn.modules.utils import _pair
 
 import compatkit as ck
 from compatkit.core.inputs import needed_by
@@ -180,6 +181,7 @@ def test_imported_names_get_their_public_spelling():
         "from torch.linalg import norm",
         "from torch import exp",
     ]
+    assert pack({"_pair": _pair})["steps"][0]["code"].endswith(" import _pair")
     agrees("add(relu(x), x)", relu=F.relu, add=torch.Tensor.add, x=torch.tensor([-1.0, 2]))
     ck.compare("layer(2)", inputs={"layer": nn.BatchNorm2d}).expect("missing")
 

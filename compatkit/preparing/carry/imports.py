@@ -95,11 +95,12 @@ def _homes(value: Any) -> Iterator[str]:
 def carry_import(steps: Steps, value: Any) -> str | None:
     """An expression for `value`, if a module holds it under some name."""
     own, *path = str(getattr(value, "__qualname__", "")).split(".")
+    title = getattr(value, "__name__", "")
     for home in _homes(value):
         members = getattr(sys.modules.get(home), "__dict__", {})
         names = [name for name, member in list(members.items()) if member is value]
-        names.sort(key=lambda name: (name != getattr(value, "__name__", ""), name[0] == "_"))
-        if names and (names[0][0] != "_" or names[0] == own):
+        names.sort(key=lambda name: (name != title, name[0] == "_"))
+        if names and (names[0][0] != "_" or names[0] in (own, title)):
             return _import(steps, value, home, names[0])
         holder = members.get("Tensor" if home == "torch" and own == "TensorBase" else own)
         for name in path[:-1]:
