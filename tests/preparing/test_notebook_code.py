@@ -217,6 +217,7 @@ class Config:
     width: int = 8
     heads: int = 2
     mode: Mode = Mode.SLOW
+    field: str = "f"
     sizes: list[int] = dataclasses.field(default_factory=lambda: [1, 2])
     kind: typing.ClassVar[str] = "gpt"
 

@@ -115,7 +115,10 @@ def _field_line(steps: Steps, field: Any) -> str:
         options["metadata"] = steps.text(dict(field.metadata))
     if options.keys() == {"default"}:
         return f"{line} = {options['default']}"
-    return f"{line} = {_call(steps.text(dataclasses.field), options)}" if options else line
+    if not options:
+        return line
+    # By its module, as an earlier field may be named `field`.
+    return f"{line} = {steps.text(dataclasses)}.{_call('field', options)}"
 
 
 def _header(steps: Steps, kind: Any, name: str, bases: list[str]) -> list[str]:

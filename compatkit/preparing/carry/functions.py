@@ -22,6 +22,8 @@ def undecorated(value: Any) -> Any:
     """What a decorator of Python's or torch's has wrapped in `value`, or else None."""
     if type(value) in (staticmethod, classmethod):
         return value.__func__
+    if inspect.ismethod(value):  # it only shows its function's attributes
+        return None
     if type(value) is property:
         return None if value.fset or value.fdel else value.fget
     home = getattr(value, "__globals__", {}).get("__name__", type(value).__module__)
