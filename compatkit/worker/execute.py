@@ -1,4 +1,10 @@
-"""Runs one snippet, a statement at a time, and reports what happened."""
+"""Runs one snippet, a statement at a time, and reports what happened.
+
+`Run.observe` is the whole story. It resets the `Instruments`, which watch output, files, draws and
+weights. It runs each statement of the `Program`, while `Evidence` notes what that leaves behind.
+Then a `Reader` turns the result into plain data, or `failures` describes the error. `Probes` take
+part only if there are inputs or gradients, or if the judge has asked for a second run.
+"""
 
 from __future__ import annotations
 
@@ -137,6 +143,7 @@ class Run:
         self.instruments.weights.note_given()
 
     def _execute(self, program: Program) -> None:
+        """Runs the statements, and then what Python would run at the end of a script."""
         if tool := self.request["tool"]:
             importlib.import_module(f"..{tool['name']}", __package__).attach(self, program)
         *first, last = self._statements = program.compile()
@@ -160,6 +167,7 @@ class Run:
         self.instruments.exit.run()
 
     def _before_statement(self, statement: types.CodeType, is_last: bool = False) -> None:
+        """Takes stock of the statement before, and starts to watch this one."""
         gradients = self._probes and self._probes.gradients
         self._evidence.end()
         if gradients:
@@ -177,24 +185,24 @@ class Run:
 
         `loss.backward()` gives None, `model.eval()` a layer, and `file.write(text)` a count.
         """
-        result = self._result
         if self._has_exited or not program.ends_in_expression:
             return False
-        if self._evidence.uses and isinstance(result, self.adapter.tensor_types):
-            return True
-        if isinstance(result, self.adapter.module_types):
+        if isinstance(self._result, self.adapter.module_types):
             return False
-        if self._evidence.uses and result is not None and not is_machinery(result):
+        return (self._evidence.uses and self._has_value()) or not program.ends_in_call()
+
+    def _has_value(self) -> bool:
+        if isinstance(self._result, self.adapter.tensor_types):
             return True
-        return not program.ends_in_call()
+        return self._result is not None and not is_machinery(self._result)
 
     def _has_left_a_result(self) -> bool:
+        """Whether code that does not end in its result has left more than its inputs."""
         evidence, dropped = self._evidence, self._probes and self._probes.dropped
         if evidence.computed or (dropped and dropped.printed_after_reading):
             return True
         # A plain value is all that code without the framework has to give.
-        has_value = self._result is not None and not is_machinery(self._result)
-        return has_value and (evidence.uses or not evidence.touched)
+        return self._has_value() and (evidence.uses or not evidence.touched)
 
     def _read(self, program: Program) -> None:
         """Reports what the code has given, once it has returned."""
@@ -240,7 +248,7 @@ class Run:
     def _report_failure(self, error: BaseException) -> None:
         report = self.report
         for name in RESULT_FIELDS:
-            report.pop(name, None)  # type: ignore[misc]
+            report.pop(name, None)
         if isinstance(error, Unchecked):
             report["status"], report["reason"] = "unchecked", str(error)
         elif failures.is_our_fault(error):

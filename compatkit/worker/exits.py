@@ -26,6 +26,7 @@ class Exit:
         """Whether a thread or process outlived the last statement."""
 
     def run(self) -> None:
+        """Comes after the last statement."""
         if threading.active_count() > self._threads or multiprocessing.active_children():
             self.had_tasks = True
             _wait_for_tasks()

@@ -15,6 +15,8 @@ from .weights import Weights
 
 
 class Instruments:
+    """The watchers of one process. Making it wraps the framework's functions for good."""
+
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.randomness = Randomness(adapter)

@@ -207,6 +207,7 @@ class Output:
 
     @property
     def position(self) -> tuple[int, int]:
+        """How much text and how many values have been kept so far."""
         return self._text.tell(), len(self._values)
 
     def since(self, position: tuple[int, int] = (0, 0)) -> Node | None:

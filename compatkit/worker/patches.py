@@ -33,6 +33,7 @@ class Patches:
             self.set(owner, name, functools.wraps(original)(around(original)))
 
     def undo(self) -> None:
+        """Puts back what was there, the latest first."""
         while self._undo:
             owner, name, old = self._undo.pop()
             if old is _INHERITED:
@@ -41,10 +42,11 @@ class Patches:
                 setattr(owner, name, old)
 
 
-def subclasses(kind: type) -> list[type]:
+def subclasses(kind: Any) -> list[type]:
     """Every class that inherits from `kind`, at any remove, once each."""
     found: dict[type, None] = {}
-    for child in type.__subclasses__(kind):
+    children: list[type] = type.__subclasses__(kind)  # which also works for a metaclass
+    for child in children:
         found.update(dict.fromkeys([child, *subclasses(child)]))
     return list(found)
 

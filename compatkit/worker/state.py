@@ -64,6 +64,7 @@ class State:
         """Whether it is known already that the process must take no further case."""
 
     def install(self) -> None:
+        """Wraps the functions that change a setting."""
         for module in (np, sys, *self._adapter.settings_modules()):
             for name, value in list(vars(module).items()):
                 is_function = isinstance(value, (types.FunctionType, types.BuiltinFunctionType))

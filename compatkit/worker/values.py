@@ -61,6 +61,7 @@ def find(
 
 
 def byte_size(node: Node) -> int:
+    """The size of a tensor's elements."""
     return int(math.prod(node["shape"]) * ITEMSIZE.get(node["dtype"], 1))
 
 
@@ -110,6 +111,7 @@ class Encoder:
         self._pictures: dict[Any, Node] = {}
 
     def encode(self, value: Any, depth: int = 0) -> Node:
+        """The node for any value."""
         self._count()
         if depth > _MAX_DEPTH:
             raise Unchecked(f"the result is nested over {_MAX_DEPTH} deep, or contains itself")

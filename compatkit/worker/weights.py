@@ -10,7 +10,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-import functools
 import itertools
 import math
 import re
@@ -75,11 +74,10 @@ class Held(NamedTuple):
         return tensor.chunk(3)[self.slot.part]
 
 
-@functools.lru_cache(256)
-def _family(kind: type) -> str:
+def _family(layer: Any) -> str:
     """A name for a kind of layer that both frameworks share, such as "conv" for Conv2D."""
-    name = re.sub(r"\dd|nondynamicallyquantizable", "", framework_classes(kind)[0].__name__.lower())
-    return name.replace("simplernn", "rnn")
+    name = framework_classes(type(layer))[0].__name__.lower()
+    return re.sub(r"\dd|nondynamicallyquantizable", "", name).replace("simplernn", "rnn")
 
 
 def roles(family: str, name: str) -> list[tuple[str, int | None]]:
@@ -154,7 +152,7 @@ class Weights:
                 original(module, *args, **kwargs)
                 drew = self._adapter.drew()
             with self._randomness.or_give_up():
-                if _family(type(module)) in _STACKS:
+                if _family(module) in _STACKS:
                     drew |= self._follow_copies(module, [*args, *kwargs.values()])
                 self._add_slots(module, drew)
 
@@ -208,9 +206,9 @@ class Weights:
         layers = dict(self._adapter.submodules(module))
         for path, layer in layers.items():
             parent, _, name = path.rpartition(".")
-            if path and _family(type(layers[parent])) == "multiheadattention":
+            if path and _family(layers[parent]) == "multiheadattention":
                 yield layer, "multiheadattention", f"{name}."
-            elif (family := _family(type(layer))) not in _CONTAINERS:
+            elif (family := _family(layer)) not in _CONTAINERS:
                 yield layer, family, ""
 
     def _new_slot(self, layer: Any, name: str, family: str, role: str, part: int | None) -> _Slot:
