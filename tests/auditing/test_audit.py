@@ -53,6 +53,10 @@ WRITES = {
     "beside a base that is dropped unread": (
         "def f():\n    a = torch.ones(4)\n    b = a[1:]\n    b += 1\n    return b\nseen = f()"
     ),
+    "into a variable of a closure": (
+        "def f():\n    x = torch.ones(2)\n    all(x[n] for n in (0, 1))\n    x += 1\n    return x\n"
+        "seen = f()"
+    ),
     "a running total": "seen = 0\nfor n in range(4):\n    seen += torch.ones(2) * n",
     "into a view of a temporary": "x = torch.ones(6).view(2, 3)\nx += 1\nseen = x",
     "beside a sibling": "a, b = torch.ones(4).chunk(2)\na += 1\nseen = a + b",

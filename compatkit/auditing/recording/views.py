@@ -51,8 +51,12 @@ def count_names(tensor: Any, *ours: Any) -> int:
 
     It looks through the whole heap, so it is only asked for a call that is being recorded.
     """
-    scopes = {id(scope): scope for scope in (frame.f_locals for frame in frames.stack())}
-    values = [value for scope in scopes.values() for value in scope.values()]
+    scopes, values = {}, []
+    for frame in frames.stack():  # the garbage collector does not know a running frame's variables
+        scope, cells = frame.f_locals, frame.f_code.co_cellvars + frame.f_code.co_freevars
+        if id(scope) not in scopes:
+            scopes[id(scope)] = scope
+            values += [value for name, value in scope.items() if name not in cells]
     for holder in gc.get_referrers(tensor):
         if id(holder) not in scopes and not any(holder is each for each in (values, *ours)):
             values += gc.get_referents(holder)
