@@ -62,7 +62,9 @@ def _telling_elements(node: InputNode, storages: list[bytes]) -> np.ndarray:
     raw = as_array(node, storages).reshape(-1)
     if not raw.size:
         return raw
-    flat = to_array({**node, "shape": [raw.size], "data": raw.tobytes()})
+    flat = to_array(
+        {"kind": "tensor", "dtype": node["dtype"], "shape": [raw.size], "data": raw.tobytes()}
+    )
     values = widen(flat).real
     is_nan = values != values
     numbers = np.where(is_nan, 0, values)

@@ -34,9 +34,7 @@ from ..views.headline import headline
 from ..views.progress import progress
 from .axes import MAX_CASES, bind, check_used, split_keywords
 from .found import Found, say_none
-from .strategies import Generated, as_strategy, tensors, whole_number, written
-
-__all__ = ["search", "tensors"]
+from .strategies import Generated, as_strategy, whole_number, written
 
 _TIMEOUT = 5
 _PATIENCE, _CRASH_COST = 10, 0.25

@@ -170,13 +170,13 @@ class Options:
                     functools.reduce(lambda t, w: f"{w.name}({t})", chosen, text),
                     (*used, *chosen),
                 )
-        twin = api.replace("__i", "__") if api.endswith("__") else api.removesuffix("_")
+        plain_api = api.replace("__i", "__") if api.endswith("__") else api.removesuffix("_")
         for remedy in (each for each in catalogue().remedies if each.name == "in_place"):
             is_write = self.site.kind == "augment" or re.search("[^_]_$", api)
-            if twin != api and is_write and not api.startswith("nn.init"):
+            if plain_api != api and is_write and not api.startswith("nn.init"):
                 out_of_place = own.replace("operator.i", "operator.").removesuffix("_")
                 out_of_place += "_" if out_of_place.endswith((".and", ".or")) else ""
-                for text, used in self._callees(twin, out_of_place):
+                for text, used in self._callees(plain_api, out_of_place):
                     yield f"in_place({text})", (*used, remedy)
 
     def _exists(self, api: str) -> bool:

@@ -90,13 +90,13 @@ def _laid_out_as(old: Any, new: Any) -> Any:
     gap = old.args[0].comma if len(old.args) > 1 else cst.MaybeSentinel.DEFAULT
     gap = cst.MaybeSentinel.DEFAULT if isinstance(gap, cst.Comma) and _comments(gap) else gap
     for arg in new.args:
-        twin = next((each for each in free if text_of(each.value) == text_of(arg.value)), None)
+        before = next((each for each in free if text_of(each.value) == text_of(arg.value)), None)
         is_last = arg is new.args[-1]
-        twin = old.args[-1] if is_last else None if twin is old.args[-1] else twin
-        free = [each for each in free if each is not twin]
+        before = old.args[-1] if is_last else None if before is old.args[-1] else before
+        free = [each for each in free if each is not before]
         layout = (
-            {"comma": twin.comma, "whitespace_after_arg": twin.whitespace_after_arg}
-            if twin
+            {"comma": before.comma, "whitespace_after_arg": before.whitespace_after_arg}
+            if before
             else {"comma": gap}
         )
         args.append(arg.with_changes(**layout))

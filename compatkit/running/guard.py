@@ -19,8 +19,6 @@ from ..core.wire import SCRATCH_PREFIX
 from . import cleaner
 from .cleaner import kill
 
-__all__ = ["Guard", "kill"]
-
 
 class Guard:
     """Keeps the cleaner told of what is alive. It starts one when there is something to tell."""

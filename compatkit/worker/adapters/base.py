@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import numpy_dtype
 from ...core.messages import Json, Node, Report, Request
 from ...core.wire import ITEMSIZE, Unchecked
 
@@ -127,13 +128,7 @@ class Adapter:
 
     def dtype(self, name: str) -> Any:
         """The inverse of `dtype_name`. Raises Unchecked if the framework has no such dtype."""
-        if name not in np.sctypeDict:
-            with contextlib.suppress(ImportError):
-                __import__("ml_dtypes")  # registers bfloat16 and the 8-bit floats by name
-        try:
-            return np.dtype(name)
-        except TypeError:
-            raise Unchecked(f"numpy has no dtype {name}") from None
+        return numpy_dtype(name)
 
     def describe(self, tensor: Any) -> Node:
         """Everything about a tensor but its data. Strides and offset count elements."""
