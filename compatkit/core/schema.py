@@ -29,6 +29,7 @@ _VALUE_TYPES: dict[str, Any] = {
     "literal": str, "opaque": str,
 }  # fmt: skip
 """By kind, the type of a node's `value`."""
+_STATUSES = ("returned", "raised", "crash", "hang", "unavailable", "unchecked")
 
 
 class Damaged(ValueError):
@@ -102,6 +103,7 @@ def _read_inputs(inputs: Inputs) -> None:
 
 
 def _read_observation(seen: Observation, where: str) -> None:
+    require(seen.status in _STATUSES, "has a status that is unknown", where)
     for name, root in seen.named_values():
         with _reading(f"{where}: {name}"):
             _read_value(root)

@@ -33,6 +33,7 @@ def surveyed(calls, timeout=5, x=(1.0,)):
 
 
 IN_PADDLE = "hasattr(x, 'place')"
+IN_A_WORKER = "'_compatkit' in __import__('sys').modules"
 
 
 def test_a_crash_is_pinned_on_its_case_and_sampling_stops():
@@ -66,7 +67,7 @@ def test_an_example_in_which_torch_returns_uninitialised_memory_is_not_used():
 
 
 def test_a_crash_that_a_plain_script_survives_is_no_finding():
-    crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} and '__step__' in dir() else x"
+    crash = f"np.ctypeslib.ctypes.string_at(0) if {IN_PADDLE} and {IN_A_WORKER} else x"
     (line,), ops, findings = surveyed([crash])
     assert "did not repeat" in line and line.startswith('{"verdict":"inconclusive"')
     assert not findings and ops["op"]["cases"]["float32"]["unconfirmed"]

@@ -68,6 +68,7 @@ def test_a_damaged_record_is_refused_or_can_be_shown_diffed_and_exported(
         (("observations", 0, "result", "dtype"), "float33", "has a dtype that is unknown"),
         (("observations", 0, "result", "shape"), "2", r"`array`.*observations\[0\].result.shape"),
         (("outcomes", 0, "differences", 0, "details", "position"), 99, "the place of a difference"),
+        (("observations", 1, "status"), "", r"observations\[1\] has a status that is unknown"),
         (("outcomes", 0, "verdict"), "same", "belie its verdict"),
         (("labels", "dim"), json.loads("[" * 300 + "]" * 300), "nested too deeply"),
         (("code",), GONE, "missing required field `code`"),

@@ -52,7 +52,7 @@ def test_a_failure_of_the_judge_or_the_runner_costs_one_case(monkeypatch):
         return seen if "runner" not in case.code else {}["lost"]
 
     monkeypatch.setattr(diff, "Pair", pair)
-    codes = [RIGHT, f"{RIGHT}  # judge", FAULT, f"{RIGHT}  # runner", RIGHT]
+    codes = [RIGHT, f"[{RIGHT}]  # judge", FAULT, f"{RIGHT}  # runner", RIGHT]
     records = dict(stream(list(map(make_case, codes)), amend=amend))
     results = ck.Results(records[at] for at in range(5))
     verdicts = ["same", "inconclusive", "differs", "inconclusive", "same"]
