@@ -27,6 +27,7 @@ from .files import FILES, TREE, caches
 from .forking import fork_on_request
 from .imports import UserModules
 from .instruments import Instruments
+from .program import compiled_ahead
 from .state import State
 
 _CHECK_SECONDS = 0.5
@@ -159,7 +160,7 @@ class _Worker:
         """Reports on each case, and checks the process as the job asks. False if a check fails."""
         modules = UserModules(job["cwd"])
         last_check = time.monotonic()
-        for request in job["requests"]:
+        for request in compiled_ahead(job["requests"]):
             may_have_written = self._run_case(job, request, modules)
             is_due = (
                 job["checks"] == "always"
