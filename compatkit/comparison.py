@@ -103,7 +103,7 @@ def compare(
     cuda_as_cpu: bool = False,
     distribution: bool = False,
 ) -> Comparison:
-    """Runs `code` on each target in a fresh process, and compares the rest with the first.
+    """Runs `code` on each target in a clean process, and compares the rest with the first.
 
     Args:
         code: A few lines of torch. `torch` and `np` are bound. The result is the last

@@ -19,7 +19,7 @@ class Case:
     targets: tuple[Target, ...]
     """The reference, and then the candidates."""
     sides: dict[str, str] = field(default_factory=dict)
-    """Hand-written code that a framework runs in place of the snippet, by its name."""
+    """The ports: hand-written code that a framework runs in place of the snippet, by its name."""
     inputs: Inputs | None = None
     """The caller's values, packed for a worker."""
     rtol: float | None = None

@@ -200,7 +200,8 @@ class Setup(TypedDict, total=False):
     own_draws: bool
     """Whether each side keeps its own random numbers and weights."""
     marks: str
-    """How to make inputs differentiable: `leaves` (the default), `inner`, `given` or `none`."""
+    """Where to set `requires_grad`: on every input (`leaves`, the default); likewise, but so that
+    the code may write into it (`inner`); only on the `inputs=` (`given`); or nowhere (`none`)."""
     outputs: list[str]
     """The variables to differentiate, or `PRINTED`, in code without a value. If empty, the last."""
 
@@ -299,7 +300,7 @@ class Origin(TypedDict):
     """Whether the statement makes no other call."""
 
 
-class Checks(TypedDict, total=False):
+class AssertionResults(TypedDict, total=False):
     """An observation's `extra`, where the code has assertions."""
 
     failures: list[Failure]

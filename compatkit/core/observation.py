@@ -75,17 +75,17 @@ class Observation:
     touched: bool = False
     """Whether the code reached the framework at all."""
     marked: list[str] = field(default_factory=list)
-    """The inputs that `grad=True` made differentiable."""
+    """The inputs on which `grad=True` set `requires_grad`."""
     starts: dict[str, Start] = field(default_factory=dict)
-    """Beside a hand-written side, what each of them held."""
+    """If a side is hand-written, a summary of the values of each input in `marked`."""
     own_leaves: bool = False
-    """Whether the code marked leaves of its own."""
+    """Whether the code set `requires_grad` on any tensor itself."""
     own_backward: bool = False
     """With `grad=True`, whether the code called `backward()` itself."""
     refused: list[str] = field(default_factory=list)
     """The marked inputs that the framework has no derivative for."""
     draws: dict[str, int] = field(default_factory=dict)
-    """For each stream of shared random numbers, a checksum of the shapes that were drawn."""
+    """For each kind of random tensor that we give every side alike, a checksum of the shapes."""
     clock: bool = False
     """Whether it read the made-up clock."""
     entropy: bool = False
@@ -109,11 +109,11 @@ class Observation:
     bypassed: bool = False
     """Whether a result came before the code's own `backward()`, which did not pass through it."""
     first_draws: list[list[int]] = field(default_factory=list)
-    """Beside a hand-written side, the shapes of the first shared draws."""
+    """If a side is hand-written, the shapes of the first shared draws."""
     reshuffles: list[int] = field(default_factory=list)
     """The shuffles of a data loader that a seed would have made repeat an earlier one."""
     idle_copies: bool = False
-    """Whether it never ran a Transformer stack whose copies of a layer we drew afresh."""
+    """Whether we reinitialised the layers of a Transformer stack, and the code never ran it."""
     doubtful_programs: list[str] = field(default_factory=list)
     """The programs that it started which failed, or were given a path outside its own folder."""
     lacks_gpu: bool = False

@@ -5,6 +5,7 @@ The judge gives each finding a reason code and data. `views.reasons.worded` adds
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -12,10 +13,19 @@ VERDICTS = ("differs", "inconclusive", "same")
 """Of several verdicts together, the first of these that occurs stands for all."""
 
 SILENT = ("value", "shape", "dtype", "structure", "mutation", "grad", "accepts")
+"""The aspects that come with no error. `accepts` is a call that only the reference rejects."""
 ASPECTS = (*SILENT, "raises", "missing", "crash", "hang")
+"""The categories of difference that make a verdict `differs`. docs/verdicts.md describes each."""
 STRICT = ("container", "alias", "requires_grad", "error-type", "rounding")
 """The notes that `strict=True` counts as differences."""
 NOTES = (*STRICT, "init")
+"""The minor differences, which leave the verdict `same` by default."""
+
+
+def together(verdicts: Iterable[str]) -> str:
+    """Gives the verdict that stands for several. That of none is `inconclusive`."""
+    found = set(verdicts)
+    return next((each for each in VERDICTS if each in found), "inconclusive")
 
 
 @dataclass

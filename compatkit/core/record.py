@@ -12,7 +12,7 @@ from typing import Any, Self
 from .case import Case
 from .messages import Json
 from .observation import Observation
-from .outcome import ASPECTS, NOTES, SILENT, STRICT, VERDICTS, Difference, Doubt, Outcome
+from .outcome import ASPECTS, NOTES, SILENT, STRICT, Difference, Doubt, Outcome, together
 from .targets import Target
 
 _MAX_DEPTH = 120
@@ -46,8 +46,7 @@ class Record:
     @property
     def verdict(self) -> str:
         """`differs` if any candidate does, else `inconclusive` if any is, else `same`."""
-        verdicts = {outcome.verdict for outcome in self.outcomes}
-        return next(each for each in VERDICTS if each in verdicts)
+        return together(outcome.verdict for outcome in self.outcomes)
 
     @property
     def differences(self) -> list[Difference]:

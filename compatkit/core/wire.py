@@ -35,7 +35,7 @@ ITEMSIZE = {
 }  # fmt: skip
 
 
-Checks = Literal["never", "sometimes", "always"]
+CheckPolicy = Literal["never", "sometimes", "always"]
 """When a worker checks that its process is as it was.
 
 `sometimes` is after a case that may have changed it, now and then, and after the last.
@@ -63,7 +63,7 @@ class Job(TypedDict, total=False):
     """The variables that the caller has set or removed since this process was started."""
     scratch: str
     """A folder, not yet made, for the files that the cases write."""
-    checks: Checks
+    checks: CheckPolicy
     call: bytes
     """A module's name, a function's name and the arguments, pickled."""
 
@@ -75,7 +75,7 @@ class Message(TypedDict, total=False):
     """A death from now on is not the snippet's doing; "" takes that back."""
     steps: list[Step]
     report: Report
-    suspects: int
+    unchecked_cases: int
     """A check's result: how many of the latest cases may have changed the process."""
     answer: bytes
     """A call's value and exception, pickled."""

@@ -18,7 +18,7 @@ from ..core import storage
 from ..core.errors import UsageError
 from ..core.observation import Observation
 from ..core.record import Record
-from ..judge.diff import at_first_sight
+from ..judge.diff import judge_without_reruns
 from ..views import listing, wording
 from ..views.blocks import (
     Badge,
@@ -232,7 +232,7 @@ def _drift(record: Record, before: _Digest, now: _Digest) -> str:
             if not (old.numpy and new.numpy):  # release 0.1 wrote no such version
                 pair = list(map(_without_output, pair))
             case = record.case.replace(targets=(target, target))
-            (outcome,) = worded(at_first_sight(case, pair)).outcomes
+            (outcome,) = worded(judge_without_reruns(case, pair)).outcomes
             if outcome.verdict == "differs":
                 return outcome.differences[0].text
     return ""

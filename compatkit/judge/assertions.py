@@ -5,18 +5,22 @@ from __future__ import annotations
 import dataclasses
 from typing import cast
 
-from ..core.messages import NONE, THROWS, Checks, Origin
+from ..core.messages import NONE, THROWS, AssertionResults, Origin
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, Remark
 from . import findings
 from .trees import TreeDiff
 
 
-def _checks(seen: Observation) -> Checks:
-    return cast(Checks, seen.extra) if seen.extra and "failures" in seen.extra else Checks()
+def _checks(seen: Observation) -> AssertionResults:
+    return (
+        cast(AssertionResults, seen.extra)
+        if seen.extra and "failures" in seen.extra
+        else AssertionResults()
+    )
 
 
-def _ended_early(checks: Checks) -> bool:
+def _ended_early(checks: AssertionResults) -> bool:
     return "skipped" in checks or any(each["fatal"] for each in checks.get("failures", ()))
 
 
@@ -35,22 +39,22 @@ def aligned(a: Observation, b: Observation) -> tuple[Observation, Observation]:
     return cut(a), cut(b)
 
 
-def judge(trees: TreeDiff, a: Observation, b: Observation) -> list[Remark]:
+def judge(diff: TreeDiff, a: Observation, b: Observation) -> list[Remark]:
     """Adds what the assertions show to what the values have shown. Returns remarks."""
     ours, theirs = _checks(a), _checks(b)
-    if not trees.same_code and a.variables and b.variables and (a.has_value or b.has_value):
+    if not diff.same_code and a.variables and b.variables and (a.has_value or b.has_value):
         for name in (each for each in a.variables if each in b.variables):
-            trees.compare(a.variables[name], b.variables[name], name)
-    for each in trees.found:
+            diff.compare(a.variables[name], b.variables[name], name)
+    for each in diff.found:
         if each.path.endswith(THROWS) and each.aspect == "value":
-            each.aspect = "accepts" if trees.pairs[each.path][0]["value"] else "raises"
-    _doubt_exceptions_apart(trees, ours, theirs)
+            each.aspect = "accepts" if diff.compared[each.path][0]["value"] else "raises"
+    _doubt_exceptions_apart(diff, ours, theirs)
     if not (ours.get("failures") or theirs.get("failures")):
-        _doubt_messages(trees, ours, theirs)
-    _doubt_wrong_expectation(trees, a)
-    _doubt_skips(trees, a, b)
-    _doubt_one_sided(trees, a, b)
-    return [] if b.error else _report_failure(trees, ours, theirs)
+        _doubt_messages(diff, ours, theirs)
+    _doubt_wrong_expectation(diff, a)
+    _doubt_skips(diff, a, b)
+    _doubt_one_sided(diff, a, b)
+    return [] if b.error else _report_failure(diff, ours, theirs)
 
 
 def _is_one_call(ours: Origin, theirs: Origin, same_code: bool) -> bool:
@@ -63,44 +67,46 @@ def _is_one_call(ours: Origin, theirs: Origin, same_code: bool) -> bool:
     return ours["callee"] is not None and ours["callee"] == theirs["callee"]
 
 
-def _doubt_exceptions_apart(trees: TreeDiff, ours: Checks, theirs: Checks) -> None:
+def _doubt_exceptions_apart(
+    diff: TreeDiff, ours: AssertionResults, theirs: AssertionResults
+) -> None:
     """Doubts an expected exception that each side may have thrown from another call."""
     for name, origin in ours.get("origins", {}).items():
         other = theirs.get("origins", {}).get(name)
-        if other and not _is_one_call(origin, other, trees.same_code):
-            trees.doubt("several-calls", statement=name.removesuffix(THROWS))
+        if other and not _is_one_call(origin, other, diff.same_code):
+            diff.doubt("several-calls", statement=name.removesuffix(THROWS))
 
 
-def _doubt_messages(trees: TreeDiff, ours: Checks, theirs: Checks) -> None:
+def _doubt_messages(diff: TreeDiff, ours: AssertionResults, theirs: AssertionResults) -> None:
     """Turns into a doubt each difference that may come from the wording of an exception."""
     names = {*ours.get("after_a_throw", ())} & {*theirs.get("after_a_throw", ())}
-    for each in trees.found:
+    for each in diff.found:
         if each.path in names:
-            left, right = (node.get("value") for node in trees.pairs[each.path])
-            trees.doubt("wording", name=each.path, left=left, right=right)
-    trees.withdraw(lambda each: each.path in names)
+            left, right = (node.get("value") for node in diff.compared[each.path])
+            diff.doubt("wording", name=each.path, left=left, right=right)
+    diff.withdraw(lambda each: each.path in names)
 
 
-def _doubt_wrong_expectation(trees: TreeDiff, reference: Observation) -> None:
+def _doubt_wrong_expectation(diff: TreeDiff, reference: Observation) -> None:
     """Says, in place of any other doubt, that the test fails on the reference."""
     checks, error = _checks(reference), reference.error
     if failures := checks.get("failures"):
-        trees.doubts.clear()
+        diff.doubts.clear()
         place, message = failures[0]["place"], failures[0]["message"]
-        trees.doubt("fails-in-reference", place=place, message=message)
+        diff.doubt("fails-in-reference", place=place, message=message)
     elif checks.get("is_test") and error and error["kind"] != "broken" and "lacks" not in checks:
-        trees.doubts.clear()
-        trees.doubt("throws-in-reference", error=findings.error_data(error))
+        diff.doubts.clear()
+        diff.doubt("throws-in-reference", error=findings.error_data(error))
 
 
-def _doubt_skips(trees: TreeDiff, *sides: Observation) -> None:
+def _doubt_skips(diff: TreeDiff, *sides: Observation) -> None:
     for seen in sides:
         if (why := _checks(seen).get("skipped")) is not None:
-            trees.doubts[:] = [each for each in trees.doubts if each.reason != "no-assertion"]
-            trees.doubt("skipped", side=seen.target, why=why or "no reason given")
+            diff.doubts[:] = [each for each in diff.doubts if each.reason != "no-assertion"]
+            diff.doubt("skipped", side=seen.target, why=why or "no reason given")
 
 
-def _doubt_one_sided(trees: TreeDiff, a: Observation, b: Observation) -> None:
+def _doubt_one_sided(diff: TreeDiff, a: Observation, b: Observation) -> None:
     """Doubts the values that an #if gives to only one side."""
     names = [
         name
@@ -109,21 +115,23 @@ def _doubt_one_sided(trees: TreeDiff, a: Observation, b: Observation) -> None:
         if other.variables is not None and name not in other.variables
     ]
     if names:
-        trees.withdraw(lambda each: each.path in names)
-        trees.doubt("one-sided", name=names[0])
+        diff.withdraw(lambda each: each.path in names)
+        diff.doubt("one-sided", name=names[0])
 
 
-def _report_failure(trees: TreeDiff, ours: Checks, theirs: Checks) -> list[Remark]:
+def _report_failure(
+    diff: TreeDiff, ours: AssertionResults, theirs: AssertionResults
+) -> list[Remark]:
     """Reports the first assertion that only the candidate fails, unless a value explains it."""
     places = {each["place"] for each in ours.get("failures", ())}
     own = [each for each in theirs.get("failures", ()) if each["place"] not in places]
     if not own or any(each["fatal"] for each in ours.get("failures", ())):
         return []
     failure = own[0]
-    if any(each.aspect in ASPECTS for each in trees.found):
+    if any(each.aspect in ASPECTS for each in diff.found):
         return [findings.remark("assertion", **failure)]
     is_about_throwing = any(
-        name.startswith(f"{failure['place']}:") and name.endswith(THROWS) for name in trees.pairs
+        name.startswith(f"{failure['place']}:") and name.endswith(THROWS) for name in diff.compared
     )
-    trees.report("raises" if is_about_throwing else "value", "assertion", "assertion", **failure)
+    diff.report("raises" if is_about_throwing else "value", "assertion", "assertion", **failure)
     return []

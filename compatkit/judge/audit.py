@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from ..core.messages import Error
+from ..core.outcome import together
 from ..core.record import Record
-from .verdicts import together
 
 
 class Reason(NamedTuple):

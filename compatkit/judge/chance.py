@@ -39,12 +39,12 @@ def rule_out_chance(trial: Trial, confirmed: Iterable[Difference] = ()) -> Askin
 
 
 def _needs_a_rerun(trial: Trial, pair: Pair, confirmed: Collection[int]) -> bool:
-    may_agree_by_luck = trial.is_random and pair.returned and not pair.trees.doubts
+    may_agree_by_luck = trial.is_random and pair.returned and not pair.diff.doubts
     return may_agree_by_luck or any(id(each) not in confirmed for each in _open_to_chance(pair))
 
 
 def _open_to_chance(pair: Pair) -> list[Difference]:
-    return [d for d in pair.trees.found if d.aspect in ASPECTS and d.aspect not in _CERTAIN]
+    return [d for d in pair.diff.found if d.aspect in ASPECTS and d.aspect not in _CERTAIN]
 
 
 class _Rerun:
@@ -52,22 +52,22 @@ class _Rerun:
 
     def __init__(self, first: Pair, again: Pair, focus: Sequence[int]) -> None:
         self._first, self._again, self._focus = first, again, focus
-        self._apart_again = {d.path for d in again.trees.found if d.aspect in ASPECTS}
-        self._apart_again.update(again.trees.suspects)
+        self._apart_again = {d.path for d in again.diff.found if d.aspect in ASPECTS}
+        self._apart_again.update(again.diff.borderline)
 
     def withdraw_unsteady(self) -> None:
         """Turns the differences that did not repeat into a doubt."""
-        first, trees = self._first, self._first.trees
+        first, diff = self._first, self._first.diff
         unsteady = {id(d): d for d in _open_to_chance(first) if not self._repeats(d)}
-        trees.withdraw(lambda difference: id(difference) in unsteady)
+        diff.withdraw(lambda difference: id(difference) in unsteady)
         if first.random_sides and first.returned:
             if unsteady or not self._again.returned or self._first_path_that_moved():
-                trees.doubt("random", sides=first.random_sides)
-                trees.suspects.clear()
+                diff.doubt("random", sides=first.random_sides)
+                diff.borderline.clear()
         elif unsteady:
-            trees.doubt("unsteady", name=next(iter(unsteady.values())).path)
+            diff.doubt("unsteady", name=next(iter(unsteady.values())).path)
         elif first.a.entropy and (path := self._first_path_that_moved()):
-            trees.doubt("unsteady", name=path)
+            diff.doubt("unsteady", name=path)
 
     def _repeats(self, difference: Difference) -> bool:
         """Says whether the reference did as before, and the candidate differs again in any way."""
@@ -82,7 +82,7 @@ class _Rerun:
 
     def _is_explained(self, difference: Difference) -> bool:
         """Says whether a side's own value has moved in a way that could cause the difference."""
-        if difference.path not in self._first.trees.pairs:
+        if difference.path not in self._first.diff.compared:
             return False
         causes = {"shape", "structure"}
         if difference.aspect in NUMERIC:
@@ -92,14 +92,14 @@ class _Rerun:
         return any(self._moved(difference.path, side) & causes for side in sides)
 
     def _first_path_that_moved(self) -> str | None:
-        paths = self._first.trees.pairs
+        paths = self._first.diff.compared
         return next((p for p in paths if self._moved(p, 0) or self._moved(p, 1)), None)
 
     def _moved(self, path: str, side: int) -> set[str]:
         """Gives the aspects in which one side's own value is not what it was."""
-        if path not in self._again.trees.pairs:
+        if path not in self._again.diff.compared:
             return {"structure"}
-        before, now = self._first.trees.pairs[path][side], self._again.trees.pairs[path][side]
+        before, now = self._first.diff.compared[path][side], self._again.diff.compared[path][side]
         if _holds_an_address(now, (self._again.a, self._again.b)[side]):
             return {"value", "structure"}
         # The members of a container, and the values in a text, have paths of their own.
@@ -133,15 +133,15 @@ def _holds_an_address(node: Node, seen: Observation) -> bool:
 def rule_out_swapped_draws(trial: Trial, at: int) -> Asking[None]:
     """Doubts a port's values if they agree once it gets its random tensors in another order."""
     pair = trial.pairs[at]
-    before = pair.trees.pairs
-    paths = {d.path for d in pair.trees.found if d.aspect in NUMERIC and d.path in before}
-    if pair.trees.same_code or not paths:
+    before = pair.diff.compared
+    paths = {d.path for d in pair.diff.found if d.aspect in NUMERIC and d.path in before}
+    if pair.diff.same_code or not paths:
         return
     for order in _other_orders(pair):
         seen = yield Ask(trial.case, {**trial.setup, "order": order})
-        now = Pair(trial.case, at + 1, [pair.a, *seen[1:]], trial.setup).trees.pairs
+        now = Pair(trial.case, at + 1, [pair.a, *seen[1:]], trial.setup).diff.compared
         if all(path in now and rounding.is_gone(before[path], now[path]) for path in paths):
-            pair.trees.doubt("draws-apart")
+            pair.diff.doubt("draws-apart")
             pair.forget_values()
             return
 

@@ -33,7 +33,7 @@ _all_else = operator.attrgetter(*{f.name for f in dataclasses.fields(Observation
 
 
 def are_plainly_same(case: Case, observations: list[Observation]) -> bool:
-    """Says whether every side returned one tensor, equal to the last bit, and did nothing else.
+    """Says whether every side returned the same tensor, with no output, files or mutation.
 
     Most cases of a batch do. A `Pair` would find nothing in them, and takes several times as long.
     """
@@ -53,7 +53,7 @@ def are_plainly_same(case: Case, observations: list[Observation]) -> bool:
 class Pair:
     """Compares the reference, `a`, with the candidate `case.targets[at]`, `b`.
 
-    The findings are in `trees`, where later runs may withdraw some. `outcome` gives the verdict.
+    The findings are in `diff`, where later runs may withdraw some. `outcome` gives the verdict.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Pair:
         self.a, self.b = a, b
         self.targets = first, second = case.targets[0], case.targets[at]
         self.returned = a.status == b.status == "returned"
-        self.trees = TreeDiff(
+        self.diff = TreeDiff(
             rtol=case.rtol,
             atol=case.atol,
             arrays_are_tensors="numpy" in (first.framework, second.framework),
@@ -79,7 +79,7 @@ class Pair:
         self._result_paths: set[str] = set()
         self._compare()
         if case.language == "cpp":
-            self.remarks += assertions.judge(self.trees, a, b)
+            self.remarks += assertions.judge(self.diff, a, b)
 
     @property
     def random_sides(self) -> list[str]:
@@ -88,40 +88,41 @@ class Pair:
 
     def outcome(self) -> Outcome:
         """Gives the verdict on the findings as they stand."""
-        if self.trees.found:
+        if self.diff.found:
             self._turn_excuses_into_doubts()
-        outcome = decide(self.b.target, self.trees.found, self.trees.doubts, self.case.strict)
+        outcome = decide(self.b.target, self.diff.found, self.diff.doubts, self.case.strict)
         outcome.remarks = self.remarks
         return outcome
 
     def forget_values(self) -> None:
         """Withdraws all findings on values, since the sides did not start from the same numbers."""
-        self.trees.withdraw(lambda difference: difference.aspect in NUMERIC)
-        self.trees.suspects.clear()
+        self.diff.withdraw(lambda difference: difference.aspect in NUMERIC)
+        self.diff.borderline.clear()
 
     def _turn_excuses_into_doubts(self) -> None:
-        excused = [each for each in self.trees.found if "excuse" in each.data]
-        self.trees.withdraw(lambda difference: "excuse" in difference.data)
+        """A difference's `excuse` is the reason code of the doubt that takes its place."""
+        excused = [each for each in self.diff.found if "excuse" in each.data]
+        self.diff.withdraw(lambda difference: "excuse" in difference.data)
         differs = self._differs()
         for each in excused:
             # A dropped value is only looked at for want of a better sign.
             if not (differs and each.data["excuse"] == "dropped"):
-                self.trees.doubt(each.data["excuse"], name=each.path)
+                self.diff.doubt(each.data["excuse"], name=each.path)
 
     def _differs(self) -> bool:
-        return any(each.aspect in ASPECTS for each in self.trees.found)
+        return any(each.aspect in ASPECTS for each in self.diff.found)
 
     # How the runs ended
 
     def _compare(self) -> None:
         a, b = self.a, self.b
-        errors = ErrorPair(self.case, self.targets, (a, b), self.trees)
+        errors = ErrorPair(self.case, self.targets, (a, b), self.diff)
         self._check_usable(REFERENCE, errors)
         self._check_usable(CANDIDATE, errors)
-        if self.trees.doubts:
+        if self.diff.doubts:
             return
         for name in dict.fromkeys([*a.doubtful_programs, *b.doubtful_programs]):
-            self.trees.doubt("program", name=name)
+            self.diff.doubt("program", name=name)
         if self.returned:
             self._compare_returns()
         elif dead := [seen for seen in (a, b) if seen.status in ("crash", "hang")]:
@@ -138,26 +139,26 @@ class Pair:
         case, target, seen = self.case, self.targets[side], (self.a, self.b)[side]
         if case.inputs and target.framework == "torch":
             for name, module in imports_of("paddle", case.code_for(target), case.inputs):
-                self.trees.doubt("paddles-input", side=seen.target, name=name, source=module)
+                self.diff.doubt("paddles-input", side=seen.target, name=name, source=module)
                 return
         if seen.status in ("unavailable", "unchecked"):
-            self.trees.doubt(seen.status, side=seen.target, why=seen.reason)
+            self.diff.doubt(seen.status, side=seen.target, why=seen.reason)
         elif seen.error:
             errors.check_usable(side)
 
     def _compare_deaths(self, dead: list[Observation]) -> None:
         a, b = self.a, self.b
         if len(dead) == 2:
-            self.trees.doubt("both-died", left=a.reason, right=b.reason)
+            self.diff.doubt("both-died", left=a.reason, right=b.reason)
         elif a.status == "hang" and b.error:  # given time, it might have raised there too
-            self.trees.doubt("too-slow", left=a.reason, type=b.error["type"])
+            self.diff.doubt("too-slow", left=a.reason, type=b.error["type"])
         else:
-            self.trees.report(dead[0].status, "died", side=dead[0].target, how=dead[0].reason)
+            self.diff.report(dead[0].status, "died", side=dead[0].target, how=dead[0].reason)
 
     def _compare_returns(self) -> None:
         a, b = self.a, self.b
         output_was_the_result = self._compare_results()
-        is_reshaped = any(each.aspect in ("shape", "structure") for each in self.trees.found)
+        is_reshaped = any(each.aspect in ("shape", "structure") for each in self.diff.found)
         if not output_was_the_result:
             self._compare_output()
         self._compare_named(self._files(a), self._files(b))
@@ -170,28 +171,28 @@ class Pair:
         self._check_devices()
         if has_unmatched_weights:
             self.forget_values()
-        elif any(each.aspect in NUMERIC for each in self.trees.found) and self._draw_apart():
-            self.trees.doubt("draws-apart")
+        elif any(each.aspect in NUMERIC for each in self.diff.found) and self._draw_apart():
+            self.diff.doubt("draws-apart")
             self.forget_values()
 
     # What they gave
 
     def _compare_results(self) -> bool:
         """Compares last values and variables. Says whether printed text stood for a last value."""
-        a, b, trees = self.a, self.b, self.trees
+        a, b, diff = self.a, self.b, self.diff
         assert a.result and b.result
         ours, theirs = a.has_value, b.has_value
-        if ours != theirs and not trees.same_code:
+        if ours != theirs and not diff.same_code:
             return self._compare_other_endings()
         if ours or theirs:
             self._compare_last_values(a.result, b.result)
-        if trees.same_code or not ours:
+        if diff.same_code or not ours:
             self._compare_variables()
         return False
 
     def _compare_last_values(self, ours: Node, theirs: Node) -> None:
-        self.trees.compare_result(ours, theirs)
-        self._result_paths = set(self.trees.pairs)
+        self.diff.compare_result(ours, theirs)
+        self._result_paths = set(self.diff.compared)
 
     def _by_path(self, variables: dict[str, Node]) -> dict[str, Node]:
         """Gives variables by their paths. One that is called `result` is not the last value."""
@@ -200,17 +201,17 @@ class Pair:
 
     def _files(self, seen: Observation) -> dict[str, Node]:
         """Gives files by their paths, which must not be those of variables."""
-        taken = {*self.trees.pairs, *self.a.tensors} if seen.files else ()
+        taken = {*self.diff.compared, *self.a.tensors} if seen.files else ()
         return {f"file {k}" if k in taken else k: node for k, node in seen.files.items()}
 
     def _compare_other_endings(self) -> bool:
         """Compares two texts of which one ends in a value, and the other assigns or prints it."""
         ours, theirs = _last_value(self.a), _last_value(self.b)
         if not (ours and theirs):
-            self.trees.doubt("no-value", side=(self.b if ours else self.a).target)
+            self.diff.doubt("no-value", side=(self.b if ours else self.a).target)
             return False
         self._compare_last_values(ours, theirs)
-        self.trees.withdraw(lambda difference: difference.aspect not in ASPECTS)
+        self.diff.withdraw(lambda difference: difference.aspect not in ASPECTS)
         return not (self.a.last or self.b.last)
 
     def _compare_variables(self) -> None:
@@ -218,93 +219,93 @@ class Pair:
         if a.variables is None or b.variables is None:
             return
         self._compare_named(self._by_path(a.variables), self._by_path(b.variables))
-        if self.trees.same_code:
+        if self.diff.same_code:
             self._compare_leniently(a.private, b.private, "private")
         has_gradients = any(grad["kind"] != "None" for grad in a.grads.values())
         if not (a.computed or has_gradients):
-            self.trees.doubt("no-assertion" if self.case.language == "cpp" else "nothing")
+            self.diff.doubt("no-assertion" if self.case.language == "cpp" else "nothing")
 
     def _compare_output(self) -> None:
         """Compares what was printed. A port may print where the reference does not."""
-        a, b, trees = self.a, self.b, self.trees
-        if a.output or (b.output and trees.same_code):
-            trees.compare(a.output or _NO_OUTPUT, b.output or _NO_OUTPUT, paths.PRINT)
-        if a.terminal != b.terminal and (a.terminal or trees.same_code):
+        a, b, diff = self.a, self.b, self.diff
+        if a.output or (b.output and diff.same_code):
+            diff.compare(a.output or _NO_OUTPUT, b.output or _NO_OUTPUT, paths.PRINT)
+        if a.terminal != b.terminal and (a.terminal or diff.same_code):
             lines = itertools.zip_longest(a.terminal.split("\n"), b.terminal.split("\n"))
             left, right = next((x or "", y or "") for x, y in lines if x != y)
-            trees.doubt("terminal", left=left[:MAX_EXCERPT], right=right[:MAX_EXCERPT])
+            diff.doubt("terminal", left=left[:MAX_EXCERPT], right=right[:MAX_EXCERPT])
 
     def _compare_named(self, left: dict[str, Node], right: dict[str, Node]) -> None:
         """Compares variables or files. A port may have more of them than the reference."""
         for name in left:
             if name in right:
-                self.trees.compare(left[name], right[name], name)
+                self.diff.compare(left[name], right[name], name)
         if left.keys() == right.keys():
             return
-        if self.trees.same_code:
+        if self.diff.same_code:
             for name in sorted(left.keys() ^ right.keys()):
                 self._report_one_sided(name, left.get(name) or right[name], name in left)
             return
         absent = {name: node for name, node in left.items() if name not in right}
         deleted = [name for name, node in absent.items() if node["kind"] == "deleted"]
         for name in deleted:
-            self.trees.doubt("deleted", name=name, by_reference=True)
+            self.diff.doubt("deleted", name=name, by_reference=True)
             del absent[name]
-        self.trees.doubt_absent(name for name, node in absent.items() if holds_data(node))
+        self.diff.doubt_absent(name for name, node in absent.items() if holds_data(node))
 
     def _report_one_sided(self, name: str, node: Node, by_reference: bool) -> None:
         aspect = "grad" if is_gradient(name) else "structure"
         reason = "deleted" if node["kind"] == "deleted" else "unset"
-        self.trees.report(aspect, reason, name, name=name, by_reference=by_reference)
+        self.diff.report(aspect, reason, name, name=name, by_reference=by_reference)
 
     def _compare_leniently(
         self, left: dict[str, Node], right: dict[str, Node], excuse: str
     ) -> None:
         for name in left:
             if name in right:
-                self.trees.compare_leniently(left[name], right[name], name, excuse)
+                self.diff.compare_leniently(left[name], right[name], name, excuse)
 
     def _compare_mutations(self) -> None:
         """Compares the tensors that the last statement wrote to, on either side."""
-        trees = self.trees
-        reported = {difference.path for difference in trees.found}
+        diff = self.diff
+        reported = {difference.path for difference in diff.found}
         theirs = self._by_path(self.b.tensors)
         for name, left in self._by_path(self.a.tensors).items():
             right = theirs.get(name)
             if right is None or not (left["changed"] or right["changed"]):
                 continue
             is_one_sided = {left["changed"], right["changed"]} == {True, False}
-            found = trees.apart(left, right, name, "mutation" if is_one_sided else "")
+            found = diff.apart(left, right, name, "mutation" if is_one_sided else "")
             if found and is_one_sided:
                 writer = self.a if left["changed"] else self.b
                 found[-1].reason = "changed-alone"
                 found[-1].data.update(name=name, side=writer.target)
-                trees.found.append(found[-1])
+                diff.found.append(found[-1])
             elif name not in reported:
-                trees.found += found
+                diff.found += found
 
     def _compare_weights(self) -> bool:
         """Compares the layers' weights. Says whether a random one was left without a partner."""
-        a, b, trees = self.a, self.b, self.trees
+        a, b, diff = self.a, self.b, self.diff
         if not (a.weights or b.weights):
             return False
         if any(weight.get("start") == "shared" for weight in a.weights.values()):
             self.remarks.append(remark("shared-weights"))
         # If a port agrees with code that has no layers, its own layers' start did not matter.
-        if not (a.weights or trees.same_code or trees.suspects or self._differs()):
+        if not (a.weights or diff.same_code or diff.borderline or self._differs()):
             return False
-        return training.weights(trees, a, b)
+        return training.weights(diff, a, b)
 
     def _compare_gradients(self, is_reshaped: bool) -> None:
         """Compares the gradients, if both sides took them of results that can be compared."""
-        a, b, trees = self.a, self.b, self.trees
-        if trees.arrays_are_tensors and not is_reshaped:
-            trees.doubt("numpy-gradients")
-        elif a.own_backward != b.own_backward and not trees.same_code:
-            trees.doubt("one-backward", side=(a if a.own_backward else b).target)
-            trees.withdraw(lambda difference: paths.gradient_owner(difference.path) is not None)
-        elif not is_reshaped and all(each.reason != "no-value" for each in trees.doubts):
-            compare_gradients(trees, a, b, self.setup.get("marks", "leaves"))
+        a, b, diff = self.a, self.b, self.diff
+        if diff.arrays_are_tensors and not is_reshaped:
+            diff.doubt("numpy-gradients")
+        elif a.own_backward != b.own_backward and not diff.same_code:
+            diff.doubt("one-backward", side=(a if a.own_backward else b).target)
+            diff.withdraw(lambda difference: paths.gradient_owner(difference.path) is not None)
+        elif not is_reshaped and all(each.reason != "no-value" for each in diff.doubts):
+            compare_gradients(diff, a, b, self.setup.get("marks", "leaves"))
 
     # Whether they ran as they were meant to
 
@@ -313,19 +314,19 @@ class Pair:
         a, b = self.a, self.b
         if a.reshuffles != b.reshuffles:
             repeats = a if len(a.reshuffles) >= len(b.reshuffles) else b
-            self.trees.doubt("reshuffles", side=repeats.target)
+            self.diff.doubt("reshuffles", side=repeats.target)
         if a.idle_copies and self.targets[0].framework != self.targets[1].framework:
-            self.trees.doubt("idle-copies")
+            self.diff.doubt("idle-copies")
 
     def _check_devices(self) -> None:
         for target, seen in zip(self.targets, (self.a, self.b)):
             if target.on_gpu and not _ran_on_the_gpu(seen):
-                self.trees.doubt("off-gpu", side=seen.target)
+                self.diff.doubt("off-gpu", side=seen.target)
 
     def _draw_apart(self) -> bool:
         """Says whether both sides drew shared numbers, but not the same ones."""
         ours, theirs = self.a.draws, self.b.draws
-        if self.trees.same_code:  # only a framework's own dropout can be laid out differently
+        if self.diff.same_code:  # only a framework's own dropout can be laid out differently
             return "mask" in ours and "mask" in theirs and ours["mask"] != theirs["mask"]
         both = ours.keys() & theirs.keys()
         use_other_streams = ours.keys() - both and theirs.keys() - both
@@ -355,11 +356,11 @@ def pairs_of(case: Case, observations: list[Observation], setup: Setup | None = 
     return [Pair(case, at, observations, setup) for at in range(1, len(observations))]
 
 
-def at_first_sight(case: Case, observations: list[Observation]) -> Record:
+def judge_without_reruns(case: Case, observations: list[Observation]) -> Record:
     """Gives the record, not yet worded, of observations that cannot be run again."""
     pairs = pairs_of(case, observations)
     for pair in pairs:
         if pair.returned and pair.random_sides:
-            pair.trees.doubt("random", sides=pair.random_sides)
+            pair.diff.doubt("random", sides=pair.random_sides)
             pair.forget_values()
     return Record(case, observations, [pair.outcome() for pair in pairs])

@@ -40,7 +40,7 @@ def judged(case: Case, observations: list[Observation]) -> Record:
     for pair in returned:
         _compare_as_samples(pair)
     # Samples are large, so the record keeps their deciles, unless those would hide what differs.
-    if not any(d.aspect in ("shape", "dtype") for pair in pairs for d in pair.trees.found):
+    if not any(d.aspect in ("shape", "dtype") for pair in pairs for d in pair.diff.found):
         whole = seen[0].result
         seen = [dataclasses.replace(s, result=s.result and _deciles(s.result)) for s in seen]
         if seen[0].result != whole:
@@ -57,34 +57,34 @@ def _only_the_result(seen: Observation) -> Observation:
 
 def _compare_as_samples(pair: Pair) -> None:
     """Replaces the findings on the elements of the result's tensors by those on their spread."""
-    trees = pair.trees
+    diff = pair.diff
     assert pair.a.result
     paths = (path for path, node in leaves(pair.a.result, "result") if node["kind"] == "tensor")
-    samples = {path: trees.pairs[path] for path in paths if path in trees.pairs}
-    trees.withdraw(lambda difference: difference.aspect == "value" and difference.path in samples)
-    trees.suspects.clear()
+    samples = {path: diff.compared[path] for path in paths if path in diff.compared}
+    diff.withdraw(lambda difference: difference.aspect == "value" and difference.path in samples)
+    diff.borderline.clear()
     if not samples:
-        trees.doubt("no-sample")
+        diff.doubt("no-sample")
     for path, (a, b) in samples.items():
-        if _can_be_tested(trees, a, b, path):
-            _test(trees, a, b, path, math.log(_TESTS_PER_SAMPLE * len(samples) / FALSE_ALARMS))
+        if _can_be_tested(diff, a, b, path):
+            _test(diff, a, b, path, math.log(_TESTS_PER_SAMPLE * len(samples) / FALSE_ALARMS))
 
 
-def _can_be_tested(trees: TreeDiff, a: Node, b: Node, path: str) -> bool:
+def _can_be_tested(diff: TreeDiff, a: Node, b: Node, path: str) -> bool:
     """Says whether a test can show two tensors to differ. Doubts those that it cannot pass."""
     if "data" not in a or "data" not in b:
-        trees.doubt("too-large", name=path)
+        diff.doubt("too-large", name=path)
         return False
     size = min(to_array(a).size, to_array(b).size)
     if size < _MIN_SAMPLE:
-        trees.doubt("small-sample", name=path, least=_MIN_SAMPLE)
+        diff.doubt("small-sample", name=path, least=_MIN_SAMPLE)
     if size and a["data"] != b["data"] and (_is_patterned(a) or _is_patterned(b)):
-        trees.doubt("patterned-sample", name=path)
+        diff.doubt("patterned-sample", name=path)
         return False
     return size > 0
 
 
-def _test(trees: TreeDiff, ours: Node, theirs: Node, path: str, log_odds: float) -> None:
+def _test(diff: TreeDiff, ours: Node, theirs: Node, path: str, log_odds: float) -> None:
     """Reports two samples that are further apart than chance allows, against these odds."""
     a, b = _sorted(ours), _sorted(theirs)
     rtol = TOLERANCES.get(ours["dtype"], Tolerance()).rtol
@@ -95,7 +95,7 @@ def _test(trees: TreeDiff, ours: Node, theirs: Node, path: str, log_odds: float)
         left, right = _extent(a), _extent(b)
     else:
         return
-    trees.report("value", "distribution", path, left=left, right=right, share=gap)
+    diff.report("value", "distribution", path, left=left, right=right, share=gap)
 
 
 def distance(a: np.ndarray, b: np.ndarray, rtol: float) -> float:

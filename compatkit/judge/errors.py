@@ -36,16 +36,16 @@ class ErrorPair:
         case: Case,
         targets: tuple[Target, Target],
         seen: tuple[Observation, Observation],
-        trees: TreeDiff,
+        diff: TreeDiff,
     ) -> None:
-        self.case, self.targets, self.seen, self.trees = case, targets, seen, trees
+        self.case, self.targets, self.seen, self.diff = case, targets, seen, diff
 
     def check_usable(self, side: int) -> None:
         """Doubts an error that has nothing to do with how a framework behaves."""
         kind = self._error(side)["kind"]
         other_returned = self.seen[1 - side].status == "returned"
         # In one text, an exit or an unbound name on one side only is a difference.
-        have_parted = self.trees.same_code and other_returned
+        have_parted = self.diff.same_code and other_returned
         if kind == "memory":
             self._doubt("memory", side)
         elif kind == "no-gpu":
@@ -62,7 +62,7 @@ class ErrorPair:
             aspect = "accepts"
         else:
             aspect = "missing" if error["kind"] in LACKS else "raises"
-        difference = self.trees.report(aspect, aspect)
+        difference = self.diff.report(aspect, aspect)
         if both:
             difference.data.update(both=both, side=self.seen[side].target, line=error["line"])
 
@@ -71,7 +71,7 @@ class ErrorPair:
         first, second = self._error(REFERENCE), self._error(CANDIDATE)
         if first["kind"] == "absent":  # most likely misspelt; either way nothing ran
             self._doubt("reference-lacks", REFERENCE)
-        elif self.trees.same_code and (sooner := _stopped_sooner(first, second)):
+        elif self.diff.same_code and (sooner := _stopped_sooner(first, second)):
             self.report_one(sooner.side, sooner.how)
         elif first["kind"] == "keyword":
             self._doubt("reference-lacks", REFERENCE)
@@ -82,12 +82,12 @@ class ErrorPair:
         elif not self._is_a_rejection(CANDIDATE):
             self._doubt("own-failure", CANDIDATE)
         elif why := first.get("vague") or second.get("vague"):
-            self.trees.doubt("vague", why=why)
+            self.diff.doubt("vague", why=why)
         elif not self._is_one_call():
-            self.trees.doubt("two-errors", left=error_data(first), right=error_data(second))
+            self.diff.doubt("two-errors", left=error_data(first), right=error_data(second))
         elif first["type"] != second["type"]:
             types = {"left": first["type"], "right": second["type"]}
-            self.trees.report("error-type", "pair", "result", **types)
+            self.diff.report("error-type", "pair", "result", **types)
 
     def _error(self, side: int) -> Error:
         error = self.seen[side].error
@@ -96,12 +96,12 @@ class ErrorPair:
 
     def _doubt(self, reason: str, side: int) -> None:
         error = self._error(side)
-        self.trees.doubt(
+        self.diff.doubt(
             reason,
             side=self.seen[side].target,
             line=error["line"],
             error=error_data(error),
-            same_code=self.trees.same_code,
+            same_code=self.diff.same_code,
         )
 
     def _is_a_rejection(self, side: int) -> bool:
@@ -113,7 +113,7 @@ class ErrorPair:
         by = error.get("by", "framework")
         if self.targets[side].framework == "numpy":
             return by != "user" and error["type"] in _NUMPY_REJECTS
-        if self.trees.same_code:  # it is one call, so either side may know whose
+        if self.diff.same_code:  # it is one call, so either side may know whose
             return (by or other.get("by")) == "framework"
         if by == "user":  # a port may check its arguments itself
             return side == CANDIDATE and error["type"] != "AssertionError"
@@ -128,7 +128,7 @@ class ErrorPair:
     def _is_one_call(self) -> bool:
         """Says whether all that was seen of the two errors points at the same call."""
         first, second = self._error(REFERENCE), self._error(CANDIDATE)
-        if self.trees.same_code:
+        if self.diff.same_code:
             same_depth = len(first.get("stack", ())) == len(second.get("stack", ()))
             return same_depth and _name_equal_shapes(first, second)
         # Two texts have no places in common, but they have variables, loops and arguments.

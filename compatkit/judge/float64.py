@@ -58,36 +58,38 @@ class Reruns(NamedTuple):
     """Whether the code used no unseeded generator and no address."""
 
 
-def find_gaps(trees: TreeDiff) -> dict[str, list[Difference]]:
+def find_gaps(diff: TreeDiff) -> dict[str, list[Difference]]:
     """Gives the paths of the values that rounding may have moved, each with its differences."""
-    if (trees.rtol, trees.atol) != (None, None):  # the caller's tolerance decides
+    if (diff.rtol, diff.atol) != (None, None):  # the caller's tolerance decides
         return {}
-    retyped = {each.path for each in trees.found if each.aspect in ("dtype", "shape")}
-    gaps: dict[str, list[Difference]] = {p: [] for p in trees.suspects if p not in retyped}
-    for difference in trees.found:
-        if _may_be_rounding(difference, trees):
+    retyped = {each.path for each in diff.found if each.aspect in ("dtype", "shape")}
+    gaps: dict[str, list[Difference]] = {p: [] for p in diff.borderline if p not in retyped}
+    for difference in diff.found:
+        if _may_be_rounding(difference, diff):
             gaps.setdefault(difference.path, []).append(difference)
     return gaps
 
 
-def _may_be_rounding(difference: Difference, trees: TreeDiff) -> bool:
+def _may_be_rounding(difference: Difference, diff: TreeDiff) -> bool:
     """Whether it is a finite gap between floats, or one in very few integers (after an argmax)."""
     if "rtol" in difference.details:
         return difference.reason not in ("pair", "elements")
     if "count" not in difference.details:
         return False
-    size = math.prod(trees.pairs[difference.path][0].get("shape", ()))
+    size = math.prod(diff.compared[difference.path][0].get("shape", ()))
     return bool(difference.details["count"] <= size / 1000)
 
 
 def worst_positions(compared: Iterable[TreeDiff]) -> list[int]:
     """Gives the position of each widest gap. A sample of a large tensor must include them."""
     positions = set()
-    for trees in compared:
-        positions |= {suspect.worst for suspect in trees.suspects.values()}
-        for each in trees.found:
+    for diff in compared:
+        positions |= {floats.worst for floats in diff.borderline.values()}
+        for each in diff.found:
             if index := each.details.get("index"):
-                positions.add(int(np.ravel_multi_index(index, trees.pairs[each.path][0]["shape"])))
+                positions.add(
+                    int(np.ravel_multi_index(index, diff.compared[each.path][0]["shape"]))
+                )
     return sorted(positions)
 
 
@@ -113,44 +115,44 @@ def rule_on_gaps(
 
     `focus` has the positions that the samples of large tensors include.
     """
-    values = [pair.trees.pairs[path][0] for pair in pairs for path in find_gaps(pair.trees)]
+    values = [pair.diff.compared[path][0] for pair in pairs for path in find_gaps(pair.diff)]
     reruns = [Reruns({}) for _ in pairs]
     if values and case.language == "python":
         reruns = list(map(_reruns_from, (yield from again(_setup_for(values)))))
-    if any(_needs_float32(pair.trees, each, focus) for pair, each in zip(pairs, reruns)):
+    if any(_needs_float32(pair.diff, each, focus) for pair, each in zip(pairs, reruns)):
         narrow = yield from again({"precision": "float32"})
-        reruns = [each._replace(float32=pair.trees.pairs) for each, pair in zip(reruns, narrow)]
-    return [rule_by_reruns(case, pair.trees, each, focus) for pair, each in zip(pairs, reruns)]
+        reruns = [each._replace(float32=pair.diff.compared) for each, pair in zip(reruns, narrow)]
+    return [rule_by_reruns(case, pair.diff, each, focus) for pair, each in zip(pairs, reruns)]
 
 
 def _reruns_from(wide: Pair) -> Reruns:
     halves = halves_of(wide.a, wide.b)
-    return Reruns(wide.trees.pairs, None, halves, not (wide.a.entropy or wide.b.entropy))
+    return Reruns(wide.diff.compared, None, halves, not (wide.a.entropy or wide.b.entropy))
 
 
-def _needs_float32(trees: TreeDiff, reruns: Reruns, focus: Sequence[int]) -> bool:
+def _needs_float32(diff: TreeDiff, reruns: Reruns, focus: Sequence[int]) -> bool:
     """Whether there is a tiny gap in a value that was in float64 from the start."""
-    paths = (path for path, differences in find_gaps(trees).items() if not differences)
-    values = (rounding.measure(trees.pairs[p], reruns.float64.get(p), True, focus) for p in paths)
+    paths = (path for path, differences in find_gaps(diff).items() if not differences)
+    values = (rounding.measure(diff.compared[p], reruns.float64.get(p), True, focus) for p in paths)
     return any(map(rounding.was_float64_already, values))
 
 
 def rule_by_reruns(
-    case: Case, trees: TreeDiff, reruns: Reruns, focus: Sequence[int] = ()
+    case: Case, diff: TreeDiff, reruns: Reruns, focus: Sequence[int] = ()
 ) -> list[Gap]:
     """Rules on each gap that `find_gaps` gives, from runs that have been made already."""
-    if not (gaps := find_gaps(trees)):
+    if not (gaps := find_gaps(diff)):
         return []
     ours, theirs = reruns.halves
     context = rounding.Context(
         input_noise=rounding.input_noise(case.inputs),
-        error_of_single_numbers=rounding.error_of_single_numbers(trees.pairs, reruns.float64),
+        error_of_single_numbers=rounding.error_of_single_numbers(diff.compared, reruns.float64),
         casts_to_half=bool(ours),
-        port_has_other_halves=not trees.same_code and ours != theirs,
+        port_has_other_halves=not diff.same_code and ours != theirs,
     )
     ruled = []
     for path, differences in gaps.items():
-        plain = trees.pairs[path]
+        plain = diff.compared[path]
         value = rounding.measure(plain, reruns.float64.get(path), not differences, focus)
         if value.is_within_tolerance and rounding.was_float64_already(value):
             narrow = (reruns.float32 or {}).get(path)

@@ -19,27 +19,27 @@ _RTOL = 1e-5
 """How close the summaries of two leaves must be, for them to count as holding the same values."""
 
 
-def compare_gradients(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> None:
-    """Adds the findings on the leaves' gradients to `trees`. `marks` is that of the run's setup."""
+def compare_gradients(diff: TreeDiff, a: Observation, b: Observation, marks: str) -> None:
+    """Adds the findings on the leaves' gradients to `diff`. `marks` is that of the run's setup."""
     if a.grad_error or b.grad_error:
-        _compare_failures(trees, a, b, marks)
+        _compare_failures(diff, a, b, marks)
         return
-    _LeafPairs(trees, a, b).compare()
+    _LeafPairs(diff, a, b).compare()
     if a.bypassed:
-        trees.doubt("bypassed")
+        diff.doubt("bypassed")
     gradients = (*a.grads.values(), *(weight["grad"] for weight in a.weights.values()))
     if a.untracked:
-        trees.doubt("untracked", names=a.untracked)
+        diff.doubt("untracked", names=a.untracked)
     elif all(each == NONE for each in gradients):
-        trees.doubt("no-gradient")
+        diff.doubt("no-gradient")
 
 
-def _compare_failures(trees: TreeDiff, a: Observation, b: Observation, marks: str) -> None:
+def _compare_failures(diff: TreeDiff, a: Observation, b: Observation, marks: str) -> None:
     """Rules on a backward pass that raised on one side, or on both."""
     if marks == "inner":  # the code writes to its inputs, and each later value is marked as x'
         marked = set(a.marked)
         written = [name for name in a.marked if f"{name}'" in marked]
-        trees.doubt("written", names=written or a.marked)
+        diff.doubt("written", names=written or a.marked)
         return
     # Where the inputs are of our marking, only the candidate's failure can be its own.
     is_a_difference = not a.grad_error or not (b.grad_error or a.marked)
@@ -47,16 +47,16 @@ def _compare_failures(trees: TreeDiff, a: Observation, b: Observation, marks: st
         if seen.grad_error:
             error = error_data(seen.grad_error)
             if is_a_difference:
-                trees.report("grad", "backward-fails", side=seen.target, error=error)
+                diff.report("grad", "backward-fails", side=seen.target, error=error)
             else:
-                trees.doubt("backward-fails", side=seen.target, error=error)
+                diff.doubt("backward-fails", side=seen.target, error=error)
 
 
 class _LeafPairs:
     """Finds the candidate's leaf for each of the reference's, and compares their gradients."""
 
-    def __init__(self, trees: TreeDiff, a: Observation, b: Observation) -> None:
-        self._trees, self._a, self._b = trees, a, b
+    def __init__(self, diff: TreeDiff, a: Observation, b: Observation) -> None:
+        self._diff, self._a, self._b = diff, a, b
 
     def compare(self) -> None:
         a, b = self._a, self._b
@@ -68,14 +68,14 @@ class _LeafPairs:
             if partner is not None and partner in b.grads:
                 self._compare_leaves(name, partner)
             elif partner is None or a.grads[name] != NONE:
-                self._trees.doubt("no-leaf", name=name)
+                self._diff.doubt("no-leaf", name=name)
         for name in sorted(a.tensors.keys() - a.grads.keys()):
             if _is_parameter(b, name):
-                self._trees.doubt("not-marked", name=name, side=b.target, other=a.target)
+                self._diff.doubt("not-marked", name=name, side=b.target, other=a.target)
 
     def _may_be_elsewhere(self, name: str) -> bool:
         """Says whether a port may have this leaf under another name."""
-        if self._trees.same_code:
+        if self._diff.same_code:
             return False
         has_other_values = name in self._a.starts and not self._start_alike(name, name)
         return has_other_values or _is_nameless(self._a, name)
@@ -126,23 +126,23 @@ class _LeafPairs:
         return constants if has_others and not has_spare else set()
 
     def _compare_leaves(self, name: str, partner: str) -> None:
-        trees, a, b = self._trees, self._a, self._b
+        diff, a, b = self._diff, self._a, self._b
         ours, theirs, path = a.grads[name], b.grads[partner], paths.of_gradient(name)
-        if not trees.same_code and name in a.starts and partner in b.starts:
+        if not diff.same_code and name in a.starts and partner in b.starts:
             if not self._start_alike(name, partner):
                 if _are_apart(ours, theirs):
-                    trees.doubt("other-leaf", name=name)
+                    diff.doubt("other-leaf", name=name)
                 return
             # A port may add a mask where the reference fills by it.
             if a.starts[name]["is_mask"] and len(a.grads) > 1 and differ(ours, theirs):
-                trees.pairs[path] = ours, theirs  # a run in float64 is asked for these
-                trees.doubt("mask-leaf", name=name)
+                diff.compared[path] = ours, theirs  # a run in float64 is asked for these
+                diff.doubt("mask-leaf", name=name)
                 return
-        if not trees.same_code and _is_parameter(a, name) and partner in b.marked:
-            trees.doubt("not-marked", name=name, side=a.target, other=b.target)
+        if not diff.same_code and _is_parameter(a, name) and partner in b.marked:
+            diff.doubt("not-marked", name=name, side=a.target, other=b.target)
         if name.endswith(LATER):  # it may be a weight's, which Paddle keeps in another shape
             theirs = shaped_like(theirs, ours)
-        gradient(trees, ours, theirs, path)
+        gradient(diff, ours, theirs, path)
 
 
 def _is_nameless(seen: Observation, name: str) -> bool:
@@ -173,5 +173,5 @@ def _are_alike(ours: Start | None, theirs: Start | None) -> bool:
 
 def _are_apart(ours: Node, theirs: Node) -> bool:
     """Says whether two gradients differ for their size, as the tolerance passes any tiny ones."""
-    trees = TreeDiff()
-    return bool(trees.apart(ours, theirs, "") or trees.suspects or trees.doubts)
+    diff = TreeDiff()
+    return bool(diff.apart(ours, theirs, "") or diff.borderline or diff.doubts)

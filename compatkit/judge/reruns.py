@@ -41,7 +41,7 @@ class Trial:
     @functools.cached_property
     def focus(self) -> list[int]:
         """The worst elements' positions, which a rerun's sample of a large tensor includes."""
-        return worst_positions([pair.trees for pair in self.pairs])
+        return worst_positions([pair.diff for pair in self.pairs])
 
     def again(self, changes: Setup) -> Asking[list[Pair]]:
         """Runs the case again, with these changes to its setup."""

@@ -17,13 +17,13 @@ import numpy as np
 from ..core.case import Case
 from ..core.messages import NONE, Node
 from ..core.observation import Observation
+from ..core.outcome import together
 from ..core.record import Record
 from ..core.tensors import Tolerance, comparable, largest, mismatch, to_array, transposed, widen
 from ..core.wire import is_inexact
 from . import float64
-from .diff import at_first_sight
+from .diff import judge_without_reruns
 from .trees import TreeDiff, differ
-from .verdicts import together
 
 MARKS = ("same", "drift", "inherited", "jump")
 """In rising order. A line that runs many times keeps its highest."""
@@ -114,45 +114,45 @@ def rule_on_value(
 
     `given` is the worst of what its line has read.
     """
-    trees = _compared(case, value.reference, value.candidate)
-    found = [each for each in trees.found if each.counts(case.strict) and "excuse" not in each.data]
-    if not (found or trees.suspects):
-        return Deviation("same", *_distance(trees)[:2])
+    diff = _compared(case, value.reference, value.candidate)
+    found = [each for each in diff.found if each.counts(case.strict) and "excuse" not in each.data]
+    if not (found or diff.borderline):
+        return Deviation("same", *_distance(diff)[:2])
     if value.repeated and differ(value.reference, value.repeated, 0, 0):  # it comes by chance
         return Deviation()
     if given.mark in ("jump", "inherited"):  # its line gets no blame, so no run is spent on it
         return Deviation("inherited", math.inf, math.inf)
 
-    in_gaps = {id(each) for gap in float64.find_gaps(trees).values() for each in gap}
+    in_gaps = {id(each) for gap in float64.find_gaps(diff).values() for each in gap}
     certain = [each for each in found if id(each) not in in_gaps]
     if not (certain or runs.in_float64):
         return runs._replace(in_float64=True)
-    gaps = [] if certain else _gaps(case, trees, value, runs)
+    gaps = [] if certain else _gaps(case, diff, value, runs)
     faults = [gap for gap in gaps if gap.verdict == "differs"]
     if not (certain or faults):  # no line is blamed for what may be rounding
         is_in_doubt = not value.in_float64 and any(gap.verdict != "same" for gap in gaps)
-        return Deviation("same", *_distance(trees)[:2], is_in_doubt=is_in_doubt)
+        return Deviation("same", *_distance(diff)[:2], is_in_doubt=is_in_doubt)
     if not runs.repeated and (certain or not all(gap.is_steady for gap in faults)):
         return runs._replace(repeated=True)
     if not all("rtol" in each.details for each in found):  # more than floats are apart
         return Deviation("jump", math.inf, math.inf)
 
-    relative, absolute, epsilon = _distance(trees)
+    relative, absolute, epsilon = _distance(diff)
     loses_precision = {gap.reason for gap in faults} == {"precision"}
     is_drift = loses_precision or _only_widens(given, relative, absolute, epsilon)
     return Deviation("drift" if is_drift else "jump", relative, absolute)
 
 
 def _compared(case: Case, a: Node, b: Node) -> TreeDiff:
-    trees = TreeDiff(rtol=case.rtol, atol=case.atol, same_code=not case.sides, same_device=False)
-    trees.compare(a, b, "")
-    return trees
+    diff = TreeDiff(rtol=case.rtol, atol=case.atol, same_code=not case.sides, same_device=False)
+    diff.compare(a, b, "")
+    return diff
 
 
-def _gaps(case: Case, trees: TreeDiff, value: Value, runs: SecondRuns) -> list[float64.Gap]:
-    wide = _compared(case, *value.in_float64).pairs if value.in_float64 else {}
+def _gaps(case: Case, diff: TreeDiff, value: Value, runs: SecondRuns) -> list[float64.Gap]:
+    wide = _compared(case, *value.in_float64).compared if value.in_float64 else {}
     reruns = float64.Reruns(wide, halves=runs.halves, is_repeatable=True)
-    return float64.rule_by_reruns(case, trees, reruns, float64.worst_positions([trees]))
+    return float64.rule_by_reruns(case, diff, reruns, float64.worst_positions([diff]))
 
 
 def _only_widens(given: Deviation, relative: float, absolute: float, epsilon: float) -> bool:
@@ -163,10 +163,10 @@ def _only_widens(given: Deviation, relative: float, absolute: float, epsilon: fl
     return in_proportion or absolute <= _ABSOLUTE_GROWTH * given.absolute
 
 
-def _distance(trees: TreeDiff) -> tuple[float, float, float]:
+def _distance(diff: TreeDiff) -> tuple[float, float, float]:
     """Gives the largest relative and absolute gaps between the floats, and their epsilon."""
     relative = absolute = epsilon = 0.0
-    for a, b in trees.pairs.values():
+    for a, b in diff.compared.values():
         dtype = a.get("dtype", "float32" if a["kind"] in ("float", "complex") else "")
         if a["kind"] != b["kind"] or not is_inexact(dtype) or not comparable(a, b):
             continue
@@ -291,7 +291,7 @@ def record_at(parting: Parting, whole: Record) -> Record:
         for at, seen in enumerate(whole.observations)
     ]
     case = whole.case.replace(grad=False, inputs=None, remarks=())
-    record = at_first_sight(case, sides)
+    record = judge_without_reruns(case, sides)
     if record.verdict != "differs":  # it is within the tolerance, and yet no rounding
-        record = at_first_sight(case.replace(rtol=0, atol=0), sides)
+        record = judge_without_reruns(case.replace(rtol=0, atol=0), sides)
     return record

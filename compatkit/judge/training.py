@@ -19,27 +19,27 @@ _SAME_SPREAD = 0.05
 """Two initialisers count as one if their standard deviations are this close, in proportion."""
 
 
-def weights(trees: TreeDiff, a: Observation, b: Observation) -> bool:
+def weights(diff: TreeDiff, a: Observation, b: Observation) -> bool:
     """Compares both sides' weights, and says whether a random one was left without a partner."""
     pairs, unmatched = paired(a, b)
     for ours, theirs in pairs.values():
-        trees.found += trees.apart(ours["value"], theirs["value"], ours["label"])
-        gradient(trees, ours["grad"], theirs["grad"], paths.of_gradient(ours["label"]))
+        diff.found += diff.apart(ours["value"], theirs["value"], ours["label"])
+        gradient(diff, ours["grad"], theirs["grad"], paths.of_gradient(ours["label"]))
     if unmatched:
-        trees.doubt("unmatched", names=list(dict.fromkeys(each["label"] for each in unmatched)))
-    _note_other_initialisers(trees, pairs)
+        diff.doubt("unmatched", names=list(dict.fromkeys(each["label"] for each in unmatched)))
+    _note_other_initialisers(diff, pairs)
     return any(weight["drawn"] for weight in unmatched)
 
 
-def gradient(trees: TreeDiff, a: Node, b: Node, path: str) -> None:
+def gradient(diff: TreeDiff, a: Node, b: Node, path: str) -> None:
     """Compares two gradients. A missing one equals one of zeros, since they train alike."""
     given = a if "data" in a else b
     if a["kind"] != b["kind"] and "data" in given:
         zeros: Node = {**given, "data": bytes(len(given["data"]))}
         filled = (a, zeros) if given is a else (zeros, b)
-        if not trees.apart(*filled, path, "grad"):
+        if not diff.apart(*filled, path, "grad"):
             return
-    trees.found += trees.apart(a, b, path, "grad")
+    diff.found += diff.apart(a, b, path, "grad")
 
 
 def shaped_like(node: Node, model: Node) -> Node:
@@ -105,7 +105,7 @@ def _only_one_is_drawn(ours: Weight, theirs: Weight) -> bool:
     return "shared" in starts
 
 
-def _note_other_initialisers(trees: TreeDiff, pairs: WeightPairs) -> None:
+def _note_other_initialisers(diff: TreeDiff, pairs: WeightPairs) -> None:
     """Notes the weights that we started alike, and that the frameworks would not have."""
     spreads = [
         (ours["label"], ours["init"][1], theirs["init"][1])
@@ -115,4 +115,4 @@ def _note_other_initialisers(trees: TreeDiff, pairs: WeightPairs) -> None:
     apart = [each for each in spreads if not math.isclose(each[1], each[2], rel_tol=_SAME_SPREAD)]
     if apart:
         name, left, right = apart[0]
-        trees.report("init", "init", name=name, left=left, right=right, more=len(apart) - 1)
+        diff.report("init", "init", name=name, left=left, right=right, more=len(apart) - 1)

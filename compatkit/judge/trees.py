@@ -31,7 +31,7 @@ _METHOD_TYPES = ("method", "builtin_function_or_method", "instancemethod")
 """The types of a method that is written in Python, in C, and with pybind11."""
 
 
-class Suspect(NamedTuple):
+class Borderline(NamedTuple):
     """Floats that are within the tolerance, but far apart for their size."""
 
     aspect: str
@@ -60,9 +60,9 @@ class TreeDiff:
 
     found: list[Difference] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
-    suspects: dict[str, Suspect] = field(default_factory=dict)
-    pairs: dict[str, tuple[Node, Node]] = field(default_factory=dict)
-    """All that was compared, by path."""
+    borderline: dict[str, Borderline] = field(default_factory=dict)
+    compared: dict[str, tuple[Node, Node]] = field(default_factory=dict)
+    """The two sides of all that was compared, by path."""
     _in_result: bool = False
 
     # Findings
@@ -89,7 +89,7 @@ class TreeDiff:
 
     def compare(self, a: Node, b: Node, path: str) -> None:
         """Compares two nodes and all that they hold."""
-        self.pairs[path] = a, b
+        self.compared[path] = a, b
         kind, other = a["kind"], b["kind"]
         if kind == other == "tensor":
             self._compare_tensors(a, b, path)
@@ -131,15 +131,15 @@ class TreeDiff:
 
         With `aspect`, they have that one, whatever it is that differs.
         """
-        recorded, suspects = self.found, self.suspects
-        self.found, self.suspects = [], {}
+        recorded, borderline = self.found, self.borderline
+        self.found, self.borderline = [], {}
         self.compare(a, b, path)
         found = [each for each in self.found if each.aspect in ASPECTS]
         for difference in found:
             difference.aspect = aspect or difference.aspect
-        for name, suspect in self.suspects.items():
-            suspects.setdefault(name, suspect._replace(aspect=aspect or suspect.aspect))
-        self.found, self.suspects = recorded, suspects
+        for name, floats in self.borderline.items():
+            borderline.setdefault(name, floats._replace(aspect=aspect or floats.aspect))
+        self.found, self.borderline = recorded, borderline
         return found
 
     def beyond(self, a: Node, b: Node, path: str, allowed: Tolerance | None) -> Difference | None:
@@ -203,7 +203,7 @@ class TreeDiff:
             # The default `atol` would pass any two tensors that are tiny.
             for_its_size = Tolerance(0, allowed.rtol * largest(left))
             if found := mismatch(left, right, for_its_size):
-                self.suspects[path] = Suspect("value", for_its_size, found.worst)
+                self.borderline[path] = Borderline("value", for_its_size, found.worst)
 
     def _compare_digests(self, a: Node, b: Node, path: str) -> None:
         """Compares tensors of which one was too large to send."""
@@ -276,9 +276,9 @@ class TreeDiff:
 
 def differ(a: Node, b: Node, rtol: float | None = None, atol: float | None = None) -> set[str]:
     """Gives the aspects in which two trees differ, with "value" if that cannot be known."""
-    trees = TreeDiff(rtol=rtol, atol=atol)
-    aspects = {difference.aspect for difference in trees.apart(a, b, "")}
-    if any(each.reason != "opaque" for each in trees.doubts):
+    diff = TreeDiff(rtol=rtol, atol=atol)
+    aspects = {difference.aspect for difference in diff.apart(a, b, "")}
+    if any(each.reason != "opaque" for each in diff.doubts):
         aspects.add("value")
     return aspects
 

@@ -176,13 +176,11 @@ def what_is_unspecified(call: Call, reference: Observation, candidate: Observati
     if call.api not in _RULES or not reference.result or not candidate.result:
         return None
     rule, what = _RULES[call.api]
-    trees = [
-        [node for _, node in leaves(each, "")] for each in (reference.result, candidate.result)
-    ]
-    shapes = [[node.get("shape") for node in tree] for tree in trees]
+    diff = [[node for _, node in leaves(each, "")] for each in (reference.result, candidate.result)]
+    shapes = [[node.get("shape") for node in tree] for tree in diff]
     if shapes[0] != shapes[1] or None in shapes[0]:
         return None
-    a, b = ([widen(to_array(node)) for node in tree] for tree in trees)
+    a, b = ([widen(to_array(node)) for node in tree] for tree in diff)
     try:
         dtype, x = call.tensors["x"].dtype, call.tensors["x"].values
         with np.errstate(all="ignore"):

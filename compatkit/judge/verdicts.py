@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from ..core.case import Case
 from ..core.observation import Observation
-from ..core.outcome import ASPECTS, NOTES, VERDICTS, Difference, Doubt, Outcome
+from ..core.outcome import ASPECTS, NOTES, Difference, Doubt, Outcome
 from ..core.record import Record
 from . import findings
 
@@ -45,9 +45,3 @@ def paddle_differs_from_torch(record: Record) -> bool:
         target.framework == "paddle" and outcome.verdict == "differs"
         for target, outcome in zip(candidates, record.outcomes)
     )
-
-
-def together(verdicts: Iterable[str]) -> str:
-    """Gives the verdict that stands for several. That of none is `inconclusive`."""
-    found = set(verdicts)
-    return next((each for each in VERDICTS if each in found), "inconclusive")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..comparison import Comparison
-from ..judge.verdicts import together
+from ..core.outcome import together
 from ..results import Results
 from ..views import listing, wording
 from ..views.blocks import (

@@ -78,7 +78,7 @@ def run_warm(case: Case, cancel: threading.Event | None = None) -> Record:
         raise
 
 
-def settle(
+def judge_observations(
     case: Case, observations: list[Observation], cancel: threading.Event | None = None
 ) -> tuple[Record, Setup]:
     """Judges observations that were made elsewhere. Also gives the setup that the judge chose."""
@@ -162,7 +162,7 @@ class _Runner:
     def _judge_together(
         self, cases: Sequence[Case], indices: list[int]
     ) -> Iterator[tuple[int, Record]]:
-        """Judges each first run as it comes. Behind a case with a question, others are held."""
+        """Yields records in order. Cases that need a second run wait briefly, to share a job."""
         held: list[tuple[int, _Inquiry]] = []
         due = 0.0
         with contextlib.closing(self._observe([Ask(cases[i], {}) for i in indices])) as observed:

@@ -19,13 +19,13 @@ from ..core.inputs import needed_by
 from ..core.messages import Json, Report, Request, Step
 from ..core.observation import Observation
 from ..core.targets import labels
-from ..core.wire import Checks
+from ..core.wire import CheckPolicy
 from ..judge.reruns import Ask
 from .pool import source
 from .workers import Unavailable, Worker
 
 Tool = Callable[[Case, int], Json]
-"""Given a case and a target's position, the `tool` of its request (see worker.execute.Run)."""
+"""Given a case and a target's position, the feature's probe to attach (see worker.execute.Run)."""
 
 Item = tuple[int, Observation] | list[Step] | None
 """A case's position and observation, a tracer's steps, or None for "under way"."""
@@ -63,7 +63,7 @@ class _Attempt:
 
 
 class Side:
-    """One target's share of some runs."""
+    """Runs cases on one target's workers, and retries after a crash or a changed process."""
 
     def __init__(
         self,
@@ -122,12 +122,12 @@ class Side:
             worker.send_cases(requests, self._cwd, self._checks(len(requests), careful))
             yield None
             yield from self._collect(attempt)
-            attempt.untrusted = done[len(done) - worker.suspects + 1 :]
+            attempt.untrusted = done[len(done) - worker.unchecked_cases + 1 :]
             attempt.followed_others = bool(done) or worker.jobs > 1
         finally:
             self._source.give_back(worker)
 
-    def _checks(self, cases: int, careful: bool) -> Checks:
+    def _checks(self, cases: int, careful: bool) -> CheckPolicy:
         if careful:
             return "always"
         if cases > 1 or self._source.reuses or self._warm:
@@ -156,7 +156,7 @@ class Side:
         """Yields what comes, until all runs are done and trusted, or the worker has ended."""
         worker, sent, done = attempt.worker, attempt.sent, attempt.done
         phase = ""
-        while len(done) < len(sent) or worker.suspects > 1:
+        while len(done) < len(sent) or worker.unchecked_cases > 1:
             timeout = self._timeout(worker, sent[min(len(done), len(sent) - 1)])
             try:
                 message = worker.receive(timeout, self._cancel)
@@ -171,7 +171,7 @@ class Side:
             if "report" in message:
                 done.append(sent[len(done)])
                 yield done[-1], self._observation(worker, message["report"])
-            elif message.get("suspects"):  # it has found itself changed, and ended
+            elif message.get("unchecked_cases"):  # it has found itself changed, and ended
                 return
             else:
                 phase = message.get("phase", phase)

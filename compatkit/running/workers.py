@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from ..core.messages import Request
-from ..core.wire import Checks, Hello, Job, Message
+from ..core.wire import CheckPolicy, Hello, Job, Message
 from .connection import Connection
 from .guard import Guard
 
@@ -67,7 +67,7 @@ class Worker:
         self.environment = environment
         """The caller's, when the process was started."""
         self.jobs = 0
-        self.suspects = 0
+        self.unchecked_cases = 0
         """How many of its latest cases no check has cleared of changing the process."""
         self.was_killed = False
         """Whether `autopsy` found that its death was not its job's doing."""
@@ -110,7 +110,7 @@ class Worker:
         self._checks_itself = job.get("checks") != "never"
         self._connection.send(job)
 
-    def send_cases(self, requests: list[Request], cwd: str, checks: Checks) -> None:
+    def send_cases(self, requests: list[Request], cwd: str, checks: CheckPolicy) -> None:
         """Has it run cases, with the caller's present environment and in a private folder."""
         now = dict(os.environ)
         changes = {name: now.get(name) for name, _ in now.items() ^ self.environment.items()}
@@ -143,10 +143,10 @@ class Worker:
         self._took_job = True
         if "report" in message:
             self._reports_owed -= 1
-            self.suspects += 1
-        elif "suspects" in message:
-            self.suspects = message["suspects"]
-            if self.suspects:
+            self.unchecked_cases += 1
+        elif "unchecked_cases" in message:
+            self.unchecked_cases = message["unchecked_cases"]
+            if self.unchecked_cases:
                 self.close()
 
     @property
@@ -165,12 +165,12 @@ class Worker:
             self._connection.send(Job())
         self._connection.restart_clock()
         try:
-            while self.suspects and not self._is_closed:
+            while self.unchecked_cases and not self._is_closed:
                 if self.receive(_CHECK_SECONDS) is None:
                     break
         except TimeoutError:
             return False
-        return not (self.suspects or self.has_ended)
+        return not (self.unchecked_cases or self.has_ended)
 
     def close(self, wait: bool = False) -> int | None:
         """Kills the process. With `wait`, returns its exit code if that can be known."""

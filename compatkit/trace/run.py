@@ -17,7 +17,7 @@ from ..judge import float64, tracing
 from ..judge.reruns import Ask
 from ..judge.tracing import SecondRuns
 from ..preparing.make import make_case
-from ..running.runner import run_in_step, settle
+from ..running.runner import judge_observations, run_in_step
 from .follow import Follower, Stop
 from .probes.instrument import Site, instrument
 from .probes.messages import Step
@@ -39,7 +39,7 @@ def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trac
     follower, observations, second = _follow(case, {}, sites)
     if any(seen.clock for seen in observations):  # the judge starts from the real clock
         observations = run_in_step([(Ask(case, {}), at) for at in (0, 1)], None, lambda _: None)
-    record, setup = settle(case, observations)
+    record, setup = judge_observations(case, observations)
     # A trace has the shared clock already, and sees the variables of functions anyway.
     if record.case is not case or setup.keys() - {"clock", "dropped"}:
         setup.pop("dropped", None)

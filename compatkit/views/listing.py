@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ..core.outcome import together
 from ..core.record import Record
-from ..judge.verdicts import together
 from . import wording
 from .blocks import KINDS, Badge, Banner, Block, Entries, Entry, Sentence, Span
 from .headline import kind

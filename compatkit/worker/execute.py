@@ -221,7 +221,7 @@ class Run:
                 outputs = probes.left_behind(result, variables, self._evidence.last)
             grads = probes.differentiate(outputs, variables, weights)
         report.update(self.adapter.placement())
-        reader.settle([result, variables, grads])  # an error here is still the snippet's
+        reader.synchronize([result, variables, grads])  # an error here is still the snippet's
         try:
             reader.add_state(report, weights, grads)
             if reads_variables:

@@ -49,13 +49,15 @@ class Reader:
                 self._named[name] = tensor
                 self._before[name] = self._fingerprint(tensor)[0]
 
-    def settle(self, values: list[Any]) -> None:
+    def synchronize(self, values: list[Any]) -> None:
         """Has the framework finish its work on these values."""
         adapter = self._adapter
         if adapter.eager:
-            adapter.settle(())
+            adapter.synchronize(())
         else:
-            adapter.settle([each for _, each in find(adapter.tensor_types, [values, self._named])])
+            adapter.synchronize(
+                [each for _, each in find(adapter.tensor_types, [values, self._named])]
+            )
         self.weights.freeze()
 
     def _fingerprint(self, tensor: Any) -> tuple[object, Node | None]:

@@ -48,7 +48,7 @@ _WARM_UP: Request = {
 
 
 def main(framework: str, route: str, device: str, memory: str, control: str = "") -> None:
-    """Lives a worker's life. With a `control` socket, it is this process's children that do."""
+    """Loads the framework and serves jobs. With a `control` socket, forks workers that do."""
     reader, writer = wire.take_standard_streams()
     gc.disable()  # loading makes many objects and no garbage
     try:
@@ -140,7 +140,7 @@ class _Worker:
     def __init__(self, instruments: Instruments, state: State, writer: IO[bytes]) -> None:
         self._instruments, self._state, self._writer = instruments, state, writer
         self._pid = os.getpid()
-        self._suspects = 0
+        self._unchecked_cases = 0
         """How many cases have run since the last check."""
 
     def serve(self, reader: IO[bytes]) -> None:
@@ -197,7 +197,7 @@ class _Worker:
         if reason := FILES.refused:
             report = {"status": "unchecked", "reason": reason}
         self._send({"report": report})
-        self._suspects += 1
+        self._unchecked_cases += 1
         TREE.end()
         may_have_written = self._state.after_case(imported, run.take_code())
         self._state.changed |= run.leaky
@@ -208,8 +208,8 @@ class _Worker:
         self._instruments.calls.set_hooks(None)
         if self._state.is_as_it_was():
             # What the quick check after each case has seen can only be the last one's doing.
-            self._suspects = 1 if self._state.changed else 0
+            self._unchecked_cases = 1 if self._state.changed else 0
         else:
-            self._suspects = max(self._suspects, 1)
-        self._send({"suspects": self._suspects})
-        return not self._suspects
+            self._unchecked_cases = max(self._unchecked_cases, 1)
+        self._send({"unchecked_cases": self._unchecked_cases})
+        return not self._unchecked_cases

@@ -13,7 +13,7 @@ import compatkit as ck
 from compatkit.core import storage
 from compatkit.core.record import Record
 from compatkit.core.wire import ITEMSIZE
-from compatkit.judge.diff import at_first_sight
+from compatkit.judge.diff import judge_without_reruns
 from compatkit.preparing.make import make_case
 from compatkit.worker.adapters.base import NUMPY
 from compatkit.worker.values import Encoder
@@ -78,7 +78,7 @@ PLAIN = st.none() | st.booleans() | st.integers() | st.floats() | st.complex_num
 )
 def test_any_plain_value_survives(value):
     seen = ck.Observation("numpy", "returned", Encoder(NUMPY).encode(value))
-    record = at_first_sight(make_case("value"), [seen, seen])
+    record = judge_without_reruns(make_case("value"), [seen, seen])
     assert contents([Record.from_dict(json.loads(storage.line(record)))]) == contents([record])
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import compatkit as ck
 from compatkit.cli import main
-from compatkit.judge.diff import at_first_sight
+from compatkit.judge.diff import judge_without_reruns
 
 # A release is played by a variable that only the candidate's hand-written side reads.
 MOVES = {
@@ -93,7 +93,7 @@ def test_a_candidate_that_differs_already_hides_no_other():
     def run(second):
         r = ck.compare("1", paddle="2", numpy="1")
         r.observations[2] = ck.compare("1", paddle="2", numpy=second)[2]
-        return [type(r).of(at_first_sight(r.case, r.observations))]
+        return [type(r).of(judge_without_reruns(r.case, r.observations))]
 
     assert [change.kind for change in ck.changes(run("1"), run("3"))] == ["broke"]
 

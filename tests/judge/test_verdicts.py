@@ -8,7 +8,7 @@ from hypothesis.extra import numpy as arrays
 import compatkit as ck
 from compatkit.core.observation import Observation
 from compatkit.core.tensors import TOLERANCES, mismatch
-from compatkit.judge.diff import are_plainly_same, at_first_sight
+from compatkit.judge.diff import are_plainly_same, judge_without_reruns
 from compatkit.preparing.make import make_case
 from compatkit.views.reasons import worded
 
@@ -350,7 +350,7 @@ def test_a_thrown_error_is_weighed_against_one_from_the_compiler():
         Observation(target, "raised", error={**common, **error})
         for target, error in (("torch", thrown), ("paddle", unbuilt))
     ]
-    record = at_first_sight(make_case("\n\nx.narrow(y);", None, language="cpp"), seen)
+    record = judge_without_reruns(make_case("\n\nx.narrow(y);", None, language="cpp"), seen)
     assert record.aspects == ["missing"]
 
 
@@ -360,7 +360,7 @@ def test_the_shortcut_for_equal_tensors_passes_nothing_that_a_pair_would_not():
     for result in ck.compare_many(plain + more):
         is_plain = are_plainly_same(result.case, result.observations)
         assert is_plain == (result.code in plain)
-        assert at_first_sight(result.case, result.observations).verdict == result.verdict
+        assert judge_without_reruns(result.case, result.observations).verdict == result.verdict
 
 
 def test_a_deleted_file_is_worded_as_deleted(tmp_path, monkeypatch):
@@ -379,7 +379,7 @@ def test_a_deleted_file_is_worded_as_deleted(tmp_path, monkeypatch):
 
 def test_findings_leave_the_judge_without_words():
     ran = ck.compare(f"{FAULT}, object()")
-    record = at_first_sight(ran.case, ran.observations)
+    record = judge_without_reruns(ran.case, ran.observations)
     (difference,), (doubt,) = record.differences, record.outcomes[0].doubts
     assert (difference.text, difference.reason, difference.data["left"]) == ("", "floats", 2.0)
     assert (doubt.is_worded, doubt.reason, doubt.data["name"]) == (False, "opaque", "result[1]")

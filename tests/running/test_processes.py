@@ -14,7 +14,7 @@ from private_files import private_copies, wait_until
 
 import compatkit as ck
 from compatkit.core.observation import Observation
-from compatkit.judge.diff import at_first_sight
+from compatkit.judge.diff import judge_without_reruns
 from compatkit.preparing.make import make_case
 from compatkit.running.pool import source
 from compatkit.running.runner import run, run_many, run_warm
@@ -337,7 +337,7 @@ def test_a_gpu_result_must_have_been_on_the_gpu(device, used, verdict):
     one = {"kind": "int", "value": 1}
     sides = [Observation("torch", "returned", one), Observation("gpu", "returned", one)]
     sides[1].device, sides[1].used_gpu = device, used
-    assert at_first_sight(make_case("1", ["torch", "torch@gpu"]), sides).verdict == verdict
+    assert judge_without_reruns(make_case("1", ["torch", "torch@gpu"]), sides).verdict == verdict
 
 
 def test_importing_loads_no_framework():

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from ...core.messages import THROWS, Checks, Failure, Node, Origin
+from ...core.messages import THROWS, AssertionResults, Failure, Node, Origin
 from .messages import Tool
 from .stack import Frame, frames_at
 
@@ -69,7 +69,7 @@ class Assertions:
     """Hears the events of one call. It is the other end of `tell` in assertions.h."""
 
     def __init__(self, tool: Tool) -> None:
-        self.checks = Checks(
+        self.checks = AssertionResults(
             failures=[], is_test="test" in tool, count=0, branched=[], origins={}, after_a_throw=[]
         )
         self.values: dict[str, Node] = {}

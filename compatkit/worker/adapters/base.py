@@ -40,7 +40,7 @@ class Adapter:
     """True while we, and not the user, change the framework's settings."""
     device = "cpu"
     eager = True
-    """False where tensors have no values until `settle` has run."""
+    """False where tensors have no values until `synchronize` has run."""
 
     # The process
 
@@ -62,7 +62,7 @@ class Adapter:
         """Sets the framework up for one case, and gives what is to surround it."""
         return NO_CONTEXT
 
-    def settle(self, tensors: Sequence[Any]) -> None:
+    def synchronize(self, tensors: Sequence[Any]) -> None:
         """Finishes pending work, so that `tensors` can be read and late errors surface."""
 
     def release(self) -> None:

@@ -175,7 +175,7 @@ class Paddle(Adapter):
         self._allocated = paddle.device.cuda.memory_allocated()
         return NO_CONTEXT
 
-    def settle(self, tensors: Sequence[Any]) -> None:
+    def synchronize(self, tensors: Sequence[Any]) -> None:
         if self.device != "cpu":
             paddle.device.synchronize()
 
@@ -196,7 +196,7 @@ class Paddle(Adapter):
         return [paddle, paddle.device, paddle.base.core, paddle.nn.initializer]
 
     def settings(self) -> object:
-        Paddle.settle(self, ())  # raises for ever after a device-side assert
+        Paddle.synchronize(self, ())  # raises for ever after a device-side assert
         return paddle.get_default_dtype(), paddle.is_grad_enabled(), paddle.in_dynamic_mode()
 
     def _sample_generators(self) -> object:

@@ -16,7 +16,7 @@ from .paddle import Paddle
 
 
 class Static(Paddle):
-    """The snippet builds a program; `settle` runs it with an Executor."""
+    """The snippet builds a program; `synchronize` runs it with an Executor."""
 
     tensor_types = (paddle.pir.Value,)
     module_types = ()  # their weights come from the start-up program, so they count as random
@@ -38,7 +38,7 @@ class Static(Paddle):
         ):
             yield
 
-    def settle(self, tensors: Sequence[Any]) -> None:
+    def synchronize(self, tensors: Sequence[Any]) -> None:
         executor = paddle.static.Executor(self.device)
         if self._startup.global_block().ops:
             executor.run(self._startup)

@@ -126,7 +126,7 @@ class Torch(Adapter):
         self._placement.begin()
         return self._placement
 
-    def settle(self, tensors: Sequence[Any]) -> None:
+    def synchronize(self, tensors: Sequence[Any]) -> None:
         if self.device != "cpu":
             torch.cuda.synchronize()
 
@@ -179,7 +179,7 @@ class Torch(Adapter):
         return [len(table) for name, table in tables if name.endswith("_hooks")]
 
     def settings(self) -> object:
-        self.settle(())  # raises for ever after a device-side assert
+        self.synchronize(())  # raises for ever after a device-side assert
         return (
             torch.get_default_dtype(),
             torch.is_grad_enabled(),
