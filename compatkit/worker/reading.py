@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..core.messages import LATER, Node, Report, Weight
@@ -44,10 +44,22 @@ class Reader:
 
     def remember_tensors(self, variables: dict[str, Any]) -> None:
         """Notes the tensors that exist before the last statement, which may write to them."""
+        for name, tensor in self._tensors_in(variables):
+            self._named[name] = tensor
+            self._before[name] = self._fingerprint(tensor)[0]
+
+    def forget_replaced_tensors(self, variables: dict[str, Any]) -> None:
+        """Stops watching the tensors whose names now stand for others.
+
+        In a training loop, `w -= step` writes to `w` in torch and makes a new `w` in Paddle.
+        That matters only to another name for the old tensor, which stays watched.
+        """
+        now = dict(self._tensors_in(variables))
+        self._named = {name: old for name, old in self._named.items() if now.get(name) is old}
+
+    def _tensors_in(self, variables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         for variable, value in variables.items():
-            for name, tensor in find(self._adapter.tensor_types, value, variable):
-                self._named[name] = tensor
-                self._before[name] = self._fingerprint(tensor)[0]
+            yield from find(self._adapter.tensor_types, value, variable)
 
     def synchronize(self, values: list[Any]) -> None:
         """Has the framework finish its work on these values."""
@@ -182,6 +194,6 @@ class KeptEncoder(Encoder):
         return self.weight(value, weights.is_transposed(value))
 
     def other(self, value: Any, depth: int) -> Node:
-        if isinstance(value, str) and not isinstance(value, self.adapter.device_types):
+        if self.adapter.is_text(value):
             return self._reader.text(value)
         return super().other(value, depth)

@@ -31,6 +31,11 @@ def test_a_program_that_agrees():
     assert result.line is None and set(result.marks.values()) == {"same"}
 
 
+def test_a_device_in_a_variable_is_no_difference():
+    code = "device = torch.device('cpu')\nboth = [device, 'cpu']\ntorch.ones(2, device=device) * 2"
+    assert ck.trace(code).verdict == "same"
+
+
 def test_fresh_and_inherited_differences():
     result = ck.trace(OFFSET + "a = x.narrow(0, 0, 2)\nb = a + 1\nc = x * 2\nd = x.narrow(0, 1, 1)")
     assert result.marks == {1: "same", 2: "jump", 3: "inherited", 4: "same", 5: "jump"}

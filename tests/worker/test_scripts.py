@@ -27,6 +27,13 @@ def test_what_a_main_function_prints_is_its_result(line, wrong, right):
     ck.compare(main(f"y = {RIGHT}", line)).expect(right)
 
 
+def test_a_closing_loop_may_replace_a_tensor_that_has_no_other_name():
+    start, loop = "w = torch.ones(2)\n", "for step in range(3):\n    w -= 0.1 * w"
+    ck.compare(start + loop).expect("same")
+    assert ck.compare(start + "first = w\n" + loop).verdict == "differs"
+    assert ck.compare(start + "w -= 0.1 * w").aspects == ["mutation"]
+
+
 HOLDERS = {
     "attribute": "class Box: pass\nc = Box()\nc.me, c.f, c._k = c, len, VALUE",
     "slots": "class Box:\n    __slots__ = ('k',)\nc = Box()\nc.k = VALUE",

@@ -227,7 +227,7 @@ class _Watcher:
     def _encode(self, value: Any, weight: Held | None = None) -> Node:
         if isinstance(value, self._module_types):
             return _MODULE
-        if isinstance(value, str):
+        if self._adapter.is_text(value):
             self._size += len(value)
             return self._run.reader.text(value)
         if _is_long(value):

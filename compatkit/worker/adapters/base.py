@@ -122,6 +122,10 @@ class Adapter:
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, self.tensor_types)
 
+    def is_text(self, value: Any) -> bool:
+        """Whether a value is a string, and not a device, which in Paddle is one too."""
+        return isinstance(value, str) and not isinstance(value, self.device_types)
+
     def dtype_name(self, dtype: Any) -> str:
         """The name that all frameworks share for one of this framework's dtypes."""
         return str(np.dtype(dtype).name)
