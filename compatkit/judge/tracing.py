@@ -42,7 +42,7 @@ class Deviation(NamedTuple):
     is_transposed: bool = False
     """Whether the value comes from a weight that one side stores transposed."""
     is_in_doubt: bool = False
-    """Whether it is a little apart, and the float64 run could not say why."""
+    """Whether it is apart, and rounding has been neither shown nor ruled out as the cause."""
 
 
 class SecondRuns(NamedTuple):
@@ -140,7 +140,9 @@ def rule_on_value(
     relative, absolute, epsilon = _distance(diff)
     loses_precision = {gap.reason for gap in faults} == {"precision"}
     is_drift = loses_precision or _only_widens(given, relative, absolute, epsilon)
-    return Deviation("drift" if is_drift else "jump", relative, absolute)
+    # Rounding in what a line is given can tip a ReLU over, on one side only.
+    is_in_doubt = loses_precision and bool(given.absolute)
+    return Deviation("drift" if is_drift else "jump", relative, absolute, is_in_doubt=is_in_doubt)
 
 
 def _compared(case: Case, a: Node, b: Node) -> TreeDiff:
@@ -267,6 +269,11 @@ def may_be_chance(record: Record, second_runs: Iterable[Observation]) -> bool:
     One more traced run may well repeat the toss of a coin. `compare` has asked more often.
     """
     return record.verdict != "differs" and any(seen.entropy for seen in second_runs)
+
+
+def may_be_rounding(record: Record, partings: Iterable[Parting]) -> bool:
+    """Whether no line may be blamed, as there is only drift and the results do not differ."""
+    return record.verdict != "differs" and all(each.kind == "drift" for each in partings)
 
 
 def verdict(record: Record, has_culprit: bool, is_cut_short: bool) -> str:

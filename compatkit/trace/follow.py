@@ -36,7 +36,7 @@ class Stop(NamedTuple):
     """Why a trace does not vouch for the rest of a program."""
 
     reason: str
-    """tracer (which says why), weights (that could not be matched), chance or no-float64."""
+    """tracer (which says why), weights (that could not be matched), chance or rounding."""
     data: dict[str, Any]
 
 
@@ -47,13 +47,18 @@ class _Run:
         self.steps = steps
         self.values: dict[Key, Node] = {}
 
-    def keep_up_with(self, step: Step) -> None:
-        """Takes a second run one step on. Once it has gone another way, it has no values."""
+    def keep_up_with(self, step: Step) -> str | None:
+        """Takes a second run one step on, and says why if its tracer stops there.
+
+        Once the run has gone another way, it has no values.
+        """
         own = next(self.steps, None)
-        if own and own["site"] == step["site"] and "stop" not in own:
-            self.values.update(_changes(own))
-        else:
+        if not own or own["site"] != step["site"]:
             self.steps, self.values = iter(()), {}
+            return None
+        if "stop" not in own:
+            self.values.update(_changes(own))
+        return own.get("stop")
 
 
 class Follower:
@@ -149,9 +154,11 @@ class Follower:
 
     def _step(self, a: Step, b: Step) -> None:
         self._move_to(a)
-        for run in self._runs[2:]:
-            run.keep_up_with(a)
         site, depth = self._sites[a["site"]], len(self._stack) - 1
+        for run in self._runs[2:]:
+            if why := run.keep_up_with(a):
+                self.stop = Stop("tracer", {"line": site.line, "why": why})
+                return
         maker, makers_depth = self._maker(site)
         changes = _changes(a), _changes(b)
         pairs = self._paired(*changes)

@@ -151,10 +151,8 @@ class Trace(VerdictReport):
         if stop.reason == "weights":
             return f"these weights could not be matched: {wording.join(stop.data['names'])}"
         place = self._place(stop.data["line"])
-        if stop.reason == "chance":
-            return f"the sides part at {place}, but chance may be why"
-        if stop.reason == "no-float64":
-            return f"the sides are a little apart at {place}, and float64 could not show why"
+        if stop.reason in ("chance", "rounding"):
+            return f"the sides part at {place}, but {stop.reason} may be why"
         return f"not traced from {place} on: {stop.data['why']}"
 
     # Pictures

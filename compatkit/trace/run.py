@@ -47,8 +47,10 @@ def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trac
     if follower.partings and tracing.may_be_chance(record, second):
         follower.stop = Stop("chance", {"line": next(iter(follower.partings.values())).line})
         follower.partings.clear()
+    if follower.line_in_doubt and tracing.may_be_rounding(record, follower.partings.values()):
+        follower.partings.clear()
     if follower.line_in_doubt and not (follower.stop or follower.partings):
-        follower.stop = Stop("no-float64", {"line": follower.line_in_doubt})
+        follower.stop = Stop("rounding", {"line": follower.line_in_doubt})
     return Trace(Comparison.of(record), follower, sites)
 
 

@@ -80,6 +80,32 @@ def test_drift_is_told_from_a_jump():
     assert ck.trace(chaos.format("") + jump, paddle=nudged + jump).expect(4).kind == "jump"
 
 
+def test_rounding_that_tips_a_relu_over_is_blamed_only_if_the_result_differs():
+    code = "x = torch.tensor([1.0, 400.0])\ny = x{} - 1 - 1e-9\n"
+    code += "grad = torch.where(y > 0, x, 0 * x)\n"
+    exact, rounded = code.format(""), code.format(" + 1.4 - 1.4")
+    hidden = ck.trace(exact + "grad[1]", paddle=rounded + "grad[1]")
+    assert (hidden.verdict, hidden.line, hidden.marks[3]) == ("inconclusive", None, "drift")
+    assert "rounding may be why" in str(hidden)
+    assert ck.trace(exact + "grad * 2", paddle=rounded + "grad * 2").line == 3
+
+
+def test_a_trace_stops_where_its_float64_run_runs_out_of_time(monkeypatch):
+    monkeypatch.setattr(run, "run_in_step", short_of_time_in_float64(run.run_in_step))
+    code = "x = torch.tensor([1.0, 4.0])\ny = x{} - 1 - 1e-9\ngrad = torch.where(y > 0, x, 0 * x)"
+    result = ck.trace(code.format(""), paddle=code.format(" + 1.4 - 1.4"))
+    assert result.line is None and "ran out of time" in str(result)
+
+
+def short_of_time_in_float64(run_in_step):
+    def shortened(asks, tool, follow):
+        if any("precision" in ask.setup for ask, _ in asks):
+            return run_in_step(asks, lambda *args: {**tool(*args), "seconds": 0}, follow)
+        return run_in_step(asks, tool, follow)
+
+    return shortened
+
+
 @pytest.mark.parametrize(
     "code",
     [
