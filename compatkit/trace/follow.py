@@ -87,10 +87,15 @@ class Follower:
         self._last_line: tuple[int, list[tuple[str, int]]] = (1, [])
         """The last line that both sides ran, and their stack there."""
 
+    @property
+    def has_given_up(self) -> bool:
+        """Whether it has met a value that takes a run which it was not given."""
+        return self.asked != self._second_runs
+
     def follow(self, runs: Sequence[Iterator[Step]]) -> None:
         """Reads the steps of both sides, both in float64, and the repeated reference."""
         self._runs = [_Run(steps) for steps in runs]
-        while not (self.stop or self.asked != self._second_runs or "flow" in self.partings):
+        while not (self.stop or self.has_given_up or "flow" in self.partings):
             a, b = (next(run.steps, None) for run in self._runs[:2])
             if a is None or b is None:
                 if step := a or b:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -68,6 +69,10 @@ def _sites(case: Case) -> list[Site]:
     return ours
 
 
+class _Abandoned(Exception):
+    """Ends runs that would have to be made again anyway."""
+
+
 class _TracedRun:
     """One run of one side. If its steps are few, they are kept, so that it is made only once."""
 
@@ -75,6 +80,7 @@ class _TracedRun:
         self.ask, self.side = Ask(case, setup), side
         self.seen: Observation | None = None
         self.kept: list[Step] | None = None
+        self.is_too_long = False
 
     def keeping(self, steps: Iterator[Any]) -> Iterator[Step]:
         kept, size = [], 0
@@ -82,9 +88,10 @@ class _TracedRun:
             size += step.get("size", 0) + _BYTES_PER_VALUE * (1 + len(step.get("changes", ())))
             kept.append(step)
             if size > _MOST_BYTES:
+                self.is_too_long = True
                 kept.clear()
             yield step
-        self.kept = kept if size <= _MOST_BYTES else None
+        self.kept = None if self.is_too_long else kept
 
 
 def _follow(
@@ -121,11 +128,13 @@ def _play(follower: Follower, runs: Sequence[_TracedRun | None]) -> None:
         live = {run: run.keeping(steps) for run, steps in zip(starting, streams)}
         follower.follow([live.get(run, iter(run.kept or ())) if run else iter(()) for run in runs])
         for _ in itertools.zip_longest(*live.values()):  # the next follower may read further
-            pass
+            if follower.has_given_up and all(run.is_too_long for run in starting):
+                raise _Abandoned
 
     def tool(case: Case, side: int) -> dict[str, Any]:
         return {"name": "trace.probes.lines", "seconds": case.timeout}
 
-    observations = run_in_step([(run.ask, run.side) for run in starting], tool, follow)
-    for run, seen in zip(starting, observations):
-        run.seen = seen
+    with contextlib.suppress(_Abandoned):
+        observations = run_in_step([(run.ask, run.side) for run in starting], tool, follow)
+        for run, seen in zip(starting, observations):
+            run.seen = seen
