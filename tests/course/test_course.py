@@ -214,7 +214,7 @@ def test_the_site_is_linked_offline_and_fits_a_phone(chromium, tmp_path, capsys)
     assert "differs silently" in page.inner_text("body") and "✓ Right" not in page.inner_text(
         "body"
     )
-    for choice in page.locator("div[style^='border:1px'] summary").all():
+    for choice in page.locator("details[style^='border:1px'] > summary").all():
         choice.click()
     assert "✓ Right" in page.inner_text("body") and "✗ Not quite" in page.inner_text("body")
     page.get_by_role("link", name="Every API").first.click()
