@@ -213,7 +213,7 @@ class Run:
             report["computed"], report["last"] = self._has_left_a_result(), self._evidence.last
         self._evidence.stop()
         variables = self.variables()
-        if program.ends_in_block:
+        if program.ends_in_loop and not self.request["inputs"]:  # the caller holds those too
             reader.forget_replaced_tensors(variables)
         weights = self._weights_in(variables)
         grads: dict[str, Any] = {}

@@ -31,8 +31,7 @@ class Program:
         self.source = source
         linecache.cache[SNIPPET] = (len(source), None, source.splitlines(True), SNIPPET)
         self.ends_in_expression = True
-        self.ends_in_block = False
-        """Whether the last statement holds others, as a loop does."""
+        self.ends_in_loop = False
         self.inner: list[CodeType] = []
         """The statements inside top-level blocks, by the number that `STEP` is called with."""
         self._flags = 0
@@ -53,7 +52,7 @@ class Program:
         *first, last = self.tree.body or [ast.Pass(lineno=1, col_offset=0)]
         pieces = [self._compile_statement(self._add_steps(each, False)) for each in first]
         self.ends_in_expression = isinstance(last, ast.Expr)
-        self.ends_in_block = hasattr(last, "body")
+        self.ends_in_loop = isinstance(last, (ast.For, ast.While))
         if isinstance(last, ast.Expr):
             expression = ast.Expression(last.value)
             return [*pieces, compile(expression, SNIPPET, "eval", self._flags, dont_inherit=True)]

@@ -1,5 +1,6 @@
 """Snippets written as whole scripts: they print, keep state in objects, and set up layers."""
 
+import numpy as np
 import pytest
 
 import compatkit as ck
@@ -32,6 +33,8 @@ def test_a_closing_loop_may_replace_a_tensor_that_has_no_other_name():
     ck.compare(start + loop).expect("same")
     assert ck.compare(start + "first = w\n" + loop).verdict == "differs"
     assert ck.compare(start + "w -= 0.1 * w").aspects == ["mutation"]
+    assert ck.compare(start + "with torch.no_grad():\n    w -= 0.1 * w").aspects == ["mutation"]
+    assert ck.compare(loop, inputs={"w": np.ones(2)}).aspects == ["mutation"]
 
 
 HOLDERS = {
