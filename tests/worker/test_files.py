@@ -388,6 +388,12 @@ def test_a_command_that_is_not_found_may_have_missed_a_private_file(project, req
     assert "`tool`" in str(result.expect("inconclusive"))
 
 
+def test_a_program_that_subprocess_spawns_and_that_ends_well_is_no_doubt(project, require):
+    require(landlock.version(), "this kernel has no Landlock")
+    step = "import subprocess\nsubprocess.run(['/bin/true'], close_fds=False)"
+    ck.compare(saving(step, "", RIGHT)).expect("same")
+
+
 def test_a_refused_command_is_a_doubt_on_one_side_and_before_an_error(project, is_enforced):
     before = contents(project)
     command = f"import os\nos.system('echo 1 > {project}/shell.txt')\n"
@@ -395,6 +401,24 @@ def test_a_refused_command_is_a_doubt_on_one_side_and_before_an_error(project, i
     for result in ck.compare_many(codes, paddle=[command + "paddle.ones(1) + 1", None]):
         assert ("`echo`" if is_enforced else "starts a program") in str(result)
         result.expect("inconclusive")
+    assert contents(project) == before
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "os.waitpid(os.posix_spawn('/bin/sh', ARGUMENTS, os.environ), 0)",
+        "os.waitpid(os.posix_spawnp('sh', ARGUMENTS, os.environ), 0)",
+        "os.spawnv(os.P_WAIT, '/bin/sh', ARGUMENTS)",
+        "os.spawnvpe(os.P_WAIT, 'sh', ARGUMENTS, os.environ)",
+    ],
+)
+def test_a_program_is_watched_however_it_is_started(start, project, is_enforced):
+    before = contents(project)
+    command = f"f'exec 2>&-; echo {{{FAULT}.item()}} > {project}/shell.txt'"
+    step = start.replace("ARGUMENTS", f"['sh', '-c', {command}]")
+    result = ck.compare(f"import os\n{step}\ntorch.ones(1) + 1").expect("inconclusive")
+    assert ("`sh`" if is_enforced else "starts a program") in str(result)
     assert contents(project) == before
 
 

@@ -43,6 +43,8 @@ def install() -> None:
     FOR_LIFE.wrap(subprocess.Popen, "__init__", _watching_popen)
     FOR_LIFE.wrap(os, "system", _watching_system)
     FOR_LIFE.wrap(BaseProcess, "start", _watching_child)
+    for name in ("posix_spawn", "posix_spawnp", "execv", "execve"):  # `os.spawnv` calls `execv`
+        FOR_LIFE.wrap(os, name, _watching_launch)
 
 
 def begin() -> None:
@@ -144,6 +146,17 @@ def _watching_system(original: Function) -> Function:
         if by_user:
             _note(command, lambda: status == 0)
         return status
+
+    return wrapped
+
+
+def _watching_launch(original: Function) -> Function:
+    """Leaves the run in doubt, as these functions do not tell how the program ended."""
+
+    def wrapped(path: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_the_users(("os",)):  # not through `subprocess`, which does tell
+            _note(path, lambda: False)
+        return original(path, *args, **kwargs)
 
     return wrapped
 
