@@ -23,6 +23,8 @@ from .samples import Trial, Tried
 EXAMPLES = 3
 """How many of a group's simplest cases are kept, as some may fail to repeat."""
 
+_DETAIL = 60
+"""The most letters of what tells two findings with one title apart."""
 _VARIANT_WORDS = {"plain": "", "error": "on invalid input"}
 _VARIANT_WORDS |= {name: variant.words for name, variant in VARIANTS.items()}
 _ABSENT_WORDS = {"method": "as a method", "in place": "in place"}
@@ -155,5 +157,6 @@ class Group:
             apis=" ".join(sorted(self.apis)),
             dtypes=" ".join(each for each in DTYPES if each in self.dtypes),
             cases=len(self.places),
+            detail=", ".join(filter(None, map(str.strip, self.key.details)))[:_DETAIL],
         )
         self.finding = record

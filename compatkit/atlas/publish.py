@@ -12,7 +12,6 @@ import argparse
 import ast
 import contextlib
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from ..core.record import Record
 from ..core.targets import DEFAULT, Target
 from ..fix.porter import fix
 from ..knowledge import renames, shipped
+from ..knowledge.entries import entry
 from ..knowledge.findings import (
     EXTRA_FORMS,
     MISSING,
@@ -48,13 +48,18 @@ SCOPES = (
     "autograd", "autograd.functional", "linalg", "fft", "special", "signal.windows", "cuda", "amp",
     "jit", "func", "random", "sparse", "testing", "distributed", "hub", "onnx",
 )  # fmt: skip
-CAUSES = SHIPPED.with_name("causes.toml")
 
 
 def cause_key(finding: Record) -> str:
-    """Tells a finding from the op's others. Causes are filed under it."""
+    """Tells a finding from the op's others, whichever of torch's samples shows it."""
     labels = finding.labels
-    return f"{labels['finding']} | {labels['dtype']} {labels['sample']}"
+    return " | ".join(filter(None, [labels["finding"], labels["detail"]]))
+
+
+def written_cause(finding: Record) -> str:
+    """A cause is filed under a finding's key, or under its title for all that have it."""
+    causes = entry(finding.labels["op"]).causes
+    return causes.get(cause_key(finding)) or causes.get(finding.labels["finding"], "")
 
 
 def plain_cause(finding: Record, names: dict[str, Name]) -> str | None:
@@ -138,9 +143,9 @@ def _examples(names: dict[str, Name], by_op: dict[str, list[Record]]) -> dict[st
         sound = (f for f in own if not (f.case.distribution or {"crash", "hang"} & {*f.aspects}))
         found[api] = [f.code for f in sound if not f.case.grad][:3]
     for op in sorted({name["op"] for name in names.values()}):
-        entry = plan.catalog()["ops"][op]
+        dtypes = plan.dtypes_of(plan.catalog()["ops"][op])
         samples = (
-            s for dtype in plan.dtypes_of(entry)[:2] for s in plan.samples(op, dtype).samples
+            s for dtype in dtypes[:2] for s in plan.samples(op, dtype).samples
         )
         trials = [trial for sample in samples for trial in sample.plain_trials()]
         for trial in sorted(
@@ -200,10 +205,8 @@ def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
             by_op[finding.labels["op"]].append(finding)
     findings = [each for op in sorted(by_op) for each in by_op[op]]
     about |= _names(about)
-    causes = tomllib.loads(CAUSES.read_text("utf-8"))
     for each in findings:
-        written = causes.get(each.labels["op"], {}).get(cause_key(each))
-        each.labels["cause"] = written or plain_cause(each, about["names"]) or ""
+        each.labels["cause"] = written_cause(each) or plain_cause(each, about["names"]) or ""
         if not each.labels["cause"]:
             print(f"{each.labels['op']} needs a cause for {cause_key(each)!r}")
     _add_what_takes_runs(about["names"], by_op, remade)

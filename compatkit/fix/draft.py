@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,10 +10,11 @@ from typing import Any
 
 from ..core.messages import Error
 from ..core.record import Record
-from ..judge.ports import program_matches
+from ..judge.ports import program_matches, use_differs
+from ..knowledge.remedy import Remedy
 from ..worker.frames import SNIPPET
-from .catalogue import Remedy
-from .options import Option
+from .option import Option
+from .program import rebuilding_lines
 from .rewrite import Ported
 from .sites import Site
 
@@ -57,6 +57,17 @@ class Draft:
     proof: Record
     added: int
     """The lines above the snippet, which come from its `inputs=`."""
+    helpers: tuple[str, str] = ("", "")
+    """The name and the text of the module of helpers, if several files share one."""
+    use: Record | None = None
+    """The run in which the program's models were trained and evaluated."""
+    mode: str = ""
+    """How far they were used in it."""
+
+    @property
+    def deciding(self) -> Record:
+        """The run that shows what is wrong, if anything is."""
+        return self.use if self.use and use_differs(self.use) else self.proof
 
     def _pairs(self, file: str) -> tuple[list[tuple[range, range]], int]:
         """Also the port's line at which the imports and helpers end. All count from 0."""
@@ -69,7 +80,7 @@ class Draft:
 
     def stop(self) -> tuple[str, list[int]] | None:
         """The file and the lines of the original at which the port raises."""
-        error = self.proof.observations[1].error
+        error = self.deciding.observations[1].error
         for name, line, *_ in reversed(_frames(error) if error else []):
             for file in (each for each in self.ports if _is_file(each, name)):
                 pairs, first = self._pairs(file)
@@ -89,13 +100,13 @@ class Draft:
         if name.startswith("<input "):  # code from `inputs=` has no lines in the original
             return ours["type"] == theirs["type"]
         file, lines = self.stop() or ("", [])
-        if name == SNIPPET:
+        if name == SNIPPET and self.proof.code != self.originals[""]:
             line += self.added
         return _is_file(file, name) and line in lines
 
-    @functools.cached_property
+    @property
     def matches(self) -> bool:
-        return program_matches(self.proof, self._stops_alike())
+        return self.deciding is self.proof and program_matches(self.proof, self._stops_alike())
 
     def rows(self, file: str) -> Iterator[tuple[str, str, list[Remedy]]]:
         """Each line of the diff: its sign, its text, and the reasons for it.
@@ -104,6 +115,7 @@ class Draft:
         """
         old, new = self.originals[file].split("\n"), self.ports[file].code.split("\n")
         same: list[str] = []
+        hidden = [rebuilding_lines("\n".join(lines)) for lines in (old, new)]
         unexplained = {site: option for site, option in self.chosen.items() if site.file == file}
 
         def context() -> Iterator[tuple[str, str, list[Remedy]]]:
@@ -112,7 +124,10 @@ class Draft:
             yield from ((" ", line, []) for line in same)
             same.clear()
 
-        for before, after in self._pairs(file)[0]:
+        for pair in self._pairs(file)[0]:
+            before, after = (
+                [at for at in own if at + 1 not in out] for own, out in zip(pair, hidden)
+            )
             if [plain(old[at]) for at in before] == [plain(new[at]) for at in after]:
                 same += (new[at] for at in after)
                 continue

@@ -8,11 +8,19 @@ from collections.abc import Iterator, Sequence
 
 from ..calls.varying import VARIANTS
 from ..views import wording
-from .choosing import EVALUATING, REAL, Choice
+from .classes import class_of
 from .draft import Draft
-from .options import Option
+from .option import Option
+from .sites import Site
+from .trials import EVALUATING, REAL, Choice
 
 _WORDS = {EVALUATING: "in evaluation mode"} | {name: each.words for name, each in VARIANTS.items()}
+_UNUSED = {
+    "gradients": "the models could not be compared in training mode",
+    "evaluation": "the models' gradients could not be compared",
+    "none": "the models could not be compared with other weights, or in training",
+}
+"""By how far the models were used, what that leaves open."""
 
 
 def _of_a_site(choice: Choice, option: Option) -> Iterator[str]:
@@ -21,10 +29,16 @@ def _of_a_site(choice: Choice, option: Option) -> Iterator[str]:
         yield f"{site.api} differs {wording.join(_WORDS[variant] for variant in failed)}"
     if choice.hides_a_write(option):
         yield f"{site.api} no longer changes its input, which may be read again"
+    if choice.writes_through(option, "float view") and ".data" not in site.operands[0]:
+        yield f"{site.api} writes through a view, which Paddle leaves out of the base's gradient"
+    is_untried = site.seen and not (choice.is_informed or option.remedies or site.kind == "name")
+    if is_untried and choice.options.is_known_to_differ():
+        yield f"{site.api} was not tried on other inputs, and is known to differ on some"
     if site.api == "Tensor.or" and any(re.match("dtype (int|b?float)", w) for w in site.words):
         yield "`or` and `and` take a negative tensor for false in Paddle"
     if site.kind == "name" and site.consumer == "getattr":
-        yield "what `getattr` finds is Paddle's own, and is not ported"
+        but = ", but for the classes that a string here names" if option.remedies else ""
+        yield f"what `getattr` finds is Paddle's own, and is not ported{but}"
     # No trial asks this, as it damages Paddle's heap.
     if re.fullmatch(r"nn\.(functional\.nll_loss|NLLLoss)", site.api) and not option.cost:
         yield f"{site.api} fails with a label of -100"
@@ -45,8 +59,21 @@ def _end(block: list[ast.stmt]) -> int:
     return (block[-1].end_lineno or 0) + 1
 
 
-def limits(draft: Draft, choices: Sequence[Choice]) -> Iterator[tuple[str, int, str]]:
+def _late_settings(draft: Draft, sites: Sequence[Site]) -> Iterator[Site]:
+    """The assignments to a setting of a class that hands its settings to Paddle's when it is built."""
+    written = {f"is {class_of(site)}" for site, option in draft.chosen.items() if option.defines}
+    settings = (site for site in sites if site.kind == "setting" and site.words & written)
+    return (site for site in settings if site.name not in ("p", "inplace", "weight", "bias"))
+
+
+def limits(
+    draft: Draft, choices: Sequence[Choice], sites: Sequence[Site]
+) -> Iterator[tuple[str, int, str]]:
     """The limits of a port: each with its file and line in the original, and why."""
+    for site in _late_settings(draft, sites):
+        yield site.file, site.line, f"Paddle's layer may not see `{site.name}` change"
+    if draft.mode in _UNUSED:
+        yield "", draft.originals[""].rstrip().count("\n") + 1, _UNUSED[draft.mode]
     for choice in choices:
         site = choice.site
         yield from ((site.file, site.line, why) for why in _of_a_site(choice, draft.chosen[site]))

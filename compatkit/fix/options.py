@@ -6,53 +6,24 @@ import ast
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from ..core.syntax import parse
-from ..knowledge import shipped
+from ..knowledge import arguments, shipped
+from ..knowledge.entries import spellings_of
+from ..knowledge.helpers import catalogue
+from ..knowledge.remedy import Remedy
 from ..knowledge.renames import Renames
+from ..knowledge.spellings import arguments_of
 from . import translator
-from .catalogue import Remedy, catalogue
-from .native import spellings_of
+from .option import Option
 from .sites import Site
 
-_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
-"""torch accepts these spellings too."""
-_RENAMED, _CONVERTED = (
-    "Paddle has another name for it, or for a keyword.",
-    "This is how PaConvert writes it.",
-)
-CAST = "cast"
+CAST, CONVERTED = "cast", "PaConvert"
 _CAST = "Paddle does not cast to one dtype by itself, as torch does."
-
-
-class Option(NamedTuple):
-    """One thing that a port could say at a site, and the remedies that it uses."""
-
-    text: str
-    """Source, with the site's placeholders."""
-    remedies: tuple[Remedy, ...] = ()
-
-    @property
-    def names(self) -> list[str]:
-        return _names(self.text)
-
-    @property
-    def cost(self) -> int:
-        """The lines of the helpers that it needs."""
-        return _cost(tuple(self.names))
-
-
-@functools.lru_cache(4096)
-def _names(text: str) -> list[str]:
-    return [node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)]
-
-
-@functools.lru_cache(4096)
-def _cost(names: tuple[str, ...]) -> int:
-    texts = (text for text in catalogue().source(names).values() if not text.startswith("import "))
-    return sum(bool(line) for text in texts for line in text.split("\n"))
+_BY_POSITION = "Paddle names its arguments otherwise, or lacks one that changes nothing here."
+_GRADIENTS = "Paddle wants a gradient for each tensor argument, and none for the others."
 
 
 def _holds(when: str, words: Collection[str]) -> bool:
@@ -79,24 +50,38 @@ def _plain(form: str) -> str:
     return re.sub(r"^torch\b", "paddle", form)
 
 
+def _keywords(text: str) -> list[str]:
+    return [str(n.arg) for n in ast.walk(ast.parse(text)) if isinstance(n, ast.keyword) and n.arg]
+
+
+def _what_is_renamed(before: str, after: str) -> str:
+    """A sentence on how two calls differ."""
+    old, new = (text.removeprefix("_0.").partition("(")[0] for text in (_plain(before), after))
+    gone = [f"`{each}`" for each in _keywords(before) if each not in _keywords(after)]
+    name = f"calls it {new}" if new != old and re.fullmatch(r"[\w.]+", new) else ""
+    said = [name, f"has no keyword {' or '.join(gone)}" if gone else ""]
+    return f"Paddle {', and '.join(filter(None, said)) or 'takes its arguments otherwise'}."
+
+
 class Options:
     """Lists what a port could say at one site."""
 
-    def __init__(self, site: Site, renames: Renames) -> None:
-        self.site, self._renames = site, renames
-        self.form = site.form
+    def __init__(self, site: Site, renames: Renames, stand_ins: Sequence[Option] | None = None):
+        """A site that names a class has its `stand_ins` in place of helpers."""
+        self.site, self._renames, self.stand_ins = site, renames, stand_ins
+        self.form = arguments.with_reduction(site.api, site.form)
         """A result that is used need not also be written into the input. The proof shows if so."""
+        self._whole = self.form
         if site.is_used:
-            self.form = re.sub(r", inplace=\w+|inplace=\w+(, )?", "", self.form)
-        self._node: Any = ast.parse(self.form).body[0]
-        literals = (
-            type(n.value).__name__ for n in ast.walk(self._node) if isinstance(n, ast.Constant)
-        )
-        self._words = site.words | {
-            f"python {kind}" for kind in literals if kind in ("int", "float", "complex")
-        }
-        self._words |= {"class test"} if site.kind == "name" and not site.is_used else set()
+            self.form = re.sub(
+                r", inplace=\w+(?=[,)])|(?<=\()inplace=\w+(, |(?=\)))", "", self.form
+            )
+        constants = (n for n in ast.walk(ast.parse(self.form)) if isinstance(n, ast.Constant))
+        numbers = {type(each.value).__name__ for each in constants} & {"int", "float", "complex"}
+        self._words = site.words | {f"python {kind}" for kind in numbers}
         self._words |= {"out"} if "out=" in self.form else set()
+        is_dtype = re.fullmatch(r"\w+\.(dtype|b?(float|int|uint|long|double|half|bool)\d*)", site.operands[-1] if site.operands else "")
+        self._words |= {"a dtype"} if is_dtype else set()
         self._words |= {"index"} if self._has_an_index() else set()
 
     def _has_an_index(self) -> bool:
@@ -104,31 +89,101 @@ class Options:
         index = re.search(r"\[(.*)\]", self.form) if self.site.kind in ("index", "store") else None
         return bool(index and re.search(r"[\[(TF]|(^|, )_\d+(,|$)|:.*:[-_]", index[1]))
 
-    def _of(self, text: str | None, name: str, why: str) -> Iterator[Option]:
-        if text and parse(text):  # a keyword cannot be made of `*args` or `**kwargs`
-            yield Option(text, (Remedy(name, (self.site.api,), why, "intended"),))
+    def _of(self, text: str, name: str, why: str) -> Option:
+        return Option(text, (Remedy(name, (self.site.api,), why),))
 
-    def _as_a_function(self) -> str:
-        return re.sub(r"^_0\.(\w+)\(", r"torch.\1(_0, ", self.form).replace(", )", ")")
+    def _exists(self, api: str) -> bool:
+        return self._renames.other_name(api) == f"paddle.{api}"
+
+    @property
+    def _is_named(self) -> bool:
+        """Whether it is a function or a method, with a name that Paddle may have too."""
+        site = self.site
+        return site.kind in ("call", "name", "method") and site.owner in ("torch", "Tensor")
+
+    # In Paddle's own words
+
+    @functools.cached_property
+    def plain(self) -> list[Option]:
+        """The call as it stands, unless Paddle lacks the name."""
+        is_there = not (self._is_named and self.site.name) or self._exists(self.site.api)
+        return [Option(_plain(self.form))] if is_there else []
+
+    def _with_paddles_names(self, form: str) -> str:
+        site = self.site
+        if site.kind == "method" and not self._renames.other_name(site.api):
+            if not self._renames.other_name(site.name):
+                return ""
+            form = re.sub(r"^_0\.(\w+)\(", r"torch.\1(_0, ", form).replace(", )", ")")
+        return self._renames.side(form) or _plain(form)
 
     @functools.cached_property
     def renamed(self) -> list[Option]:
-        site = self.site
-        if site.owner not in ("torch", "Tensor") or site.kind not in ("call", "name", "method"):
+        """With Paddle's name for it, and for its keywords."""
+        text = self._with_paddles_names(self.form) if self._is_named else ""
+        if text in ("", _plain(self.form)) or not parse(text):
             return []
-        is_absent = site.kind == "method" and not self._renames.other_name(site.api)
-        form = self._as_a_function() if is_absent else self.form
-        if is_absent and not self._renames.other_name(site.name):
-            return []
-        text = self._renames.side(form) or (_plain(form) if is_absent else "")
-        return [*self._of(text, text.partition("(")[0], _RENAMED)]
+        return [self._of(text, text.partition("(")[0], _what_is_renamed(self.form, text))]
 
-    def _parts(self) -> tuple[str, str, str]:
+    def _rearranged(self) -> Iterator[Option]:
+        """With its keywords by position, or its options by keyword."""
+        api = self.site.api
+        forms = arguments.by_position(api, self.form, True), arguments.by_keyword(api, self.form)
+        for at, form in enumerate((arguments.by_position(api, self.form), *forms)):
+            text = self._with_paddles_names(form) if self._is_named and form != self.form else ""
+            if text and parse(text):
+                yield self._of(text, f"rearranged {at}", _BY_POSITION)
+
+    def _gradients(self) -> Iterator[Option]:
+        """A custom `backward` returns None for what is no tensor, and perhaps for some that are."""
+        returned = [ast.unparse(each) for each in (arguments_of(self.form) or [[]])[0]]
+        last_dropped = returned[:-1] if returned[-1:] == ["None"] else []
+        for at, kept in enumerate(([each for each in returned if each != "None"], last_dropped)):
+            if 0 < len(kept) < len(returned):
+                remedy = Remedy(f"gradients {at}", (self.site.api,), _GRADIENTS, always=not at)
+                yield Option(", ".join(kept), (remedy,))
+
+    @functools.cached_property
+    def spelt(self) -> list[Option]:
+        """As its entry spells it. A function that is passed on becomes a lambda."""
+        site = self.site
+        if site.kind == "gradients":
+            return list(self._gradients())
+        found, given = [], arguments_of(self.form)
+        for each in (e for e in spellings_of(site.api) if _holds(e.remedy.when, self._words)):
+            text = each.write(*given) if given else None
+            if site.kind == "name" and not text and self.stand_ins is None and not self.plain:
+                text = each.as_lambda()
+            found += [Option(text, (each.remedy,))] if text else []
+        return list(filter(self.may_repeat, found))
+
+    @property
+    def forced(self) -> list[Option]:
+        """Those to take even if the plain call matches, as no single call shows its fault."""
+        if "shared" in self._words and not self.site.operands[0].endswith("]"):
+            writes = (each for each in self._helped(self.form) if "in_place" in each.names)
+            return sorted(writes, key=lambda each: each.cost)
+        always = [each for each in self.spelt if each.remedies[0].always]
+        if always or not any(each.always for each in catalogue().for_api(self.site.api)):
+            return always
+        return [each for each in self._helped(self._whole) if each.remedies[0].always]
+
+    @functools.cached_property
+    def native(self) -> list[Option]:
+        """Those that are at hand, in the order in which to try them."""
+        if self.stand_ins is not None and self.spelt:  # Paddle's class has other defaults
+            return self.spelt
+        return self.forced or sorted(
+            [*self.plain, *self.spelt, *self.renamed], key=lambda e: e.cost
+        )
+
+    # With a helper
+
+    def _parts(self, form: str) -> tuple[str, str, str]:
         """As a call of one function: Paddle's own, the arguments, and what goes before."""
-        site, node = self.site, self._node
+        site = self.site
+        node: Any = ast.parse(arguments.by_position(site.api, form)).body[0]
         if site.kind in ("call", "method"):
-            for keyword in node.value.keywords:
-                keyword.arg = _NUMPY_KEYWORDS.get(keyword.arg, keyword.arg)
             given = ["_0"] if site.kind == "method" else []
             given += map(ast.unparse, [*node.value.args, *node.value.keywords])
             return f"paddle.{site.api}", ", ".join(given), ""
@@ -136,15 +191,9 @@ class Options:
         own = f"operator.{name}_" if name in ("and", "or") else f"operator.{name}"
         if site.kind in ("index", "store"):
             subscript = node.value if site.kind == "index" else node.targets[0]
-            given = [
-                ast.unparse(subscript.value),
-                f"np.s_[{ast.unparse(subscript).partition('[')[2]}",
-            ]
-            return (
-                own,
-                ", ".join([*given, ast.unparse(node.value)] if site.kind == "store" else given),
-                "",
-            )
+            index = ast.unparse(ast.Subscript(ast.Name("np.s_"), subscript.slice))
+            given = [ast.unparse(subscript.value), index]
+            return own, ", ".join(given + [ast.unparse(node.value)] * (site.kind == "store")), ""
         if site.kind == "augment":
             return own, f"_0, {ast.unparse(node.value)}", "_0 = "
         operands = (n for n in ast.iter_child_nodes(node.value) if isinstance(n, ast.expr))
@@ -158,49 +207,37 @@ class Options:
         wrappers = [each for each in fitting if each.wraps and each.name != "in_place"]
         inner = [(own, ()), *((each.name, (each,)) for each in fitting if not each.wraps)]
         if own.startswith("paddle.") and not self._exists(api):
-            others = (
-                self._renames.other_name(each)
-                for each in (api, api.removeprefix("Tensor."), _op_of(api))
-                if each
-            )
-            inner[:1] = [(other, ()) for other in [next(filter(None, others), None)] if other]
+            names = filter(None, (api, api.removeprefix("Tensor."), _op_of(api)))
+            others = list(filter(None, map(self._renames.other_name, names)))
+            inner[:1] = [(other, ()) for other in others[:1]]
         for (text, used), count in itertools.product(inner, range(min(len(wrappers), 2) + 1)):
             for chosen in itertools.combinations(wrappers, count):
-                yield (
-                    functools.reduce(lambda t, w: f"{w.name}({t})", chosen, text),
-                    (*used, *chosen),
-                )
+                wrapped = functools.reduce(lambda t, w: f"{w.name}({t})", chosen, text)
+                yield wrapped, (*used, *chosen)
         plain_api = api.replace("__i", "__") if api.endswith("__") else api.removesuffix("_")
-        for remedy in (each for each in catalogue().remedies if each.name == "in_place"):
-            is_write = self.site.kind == "augment" or re.search("[^_]_$", api)
-            if plain_api != api and is_write and not api.startswith("nn.init"):
-                out_of_place = own.replace("operator.i", "operator.").removesuffix("_")
-                out_of_place += "_" if out_of_place.endswith((".and", ".or")) else ""
-                for text, used in self._callees(plain_api, out_of_place):
-                    yield f"in_place({text})", (*used, remedy)
+        is_write = self.site.kind == "augment" or re.search("[^_]_$", api)
+        if plain_api != api and is_write and not api.startswith("nn.init"):
+            (remedy,) = (each for each in catalogue().remedies if each.name == "in_place")
+            out_of_place = own.replace("operator.i", "operator.").removesuffix("_")
+            out_of_place += "_" if out_of_place.endswith((".and", ".or")) else ""
+            for text, used in self._callees(plain_api, out_of_place):
+                yield f"in_place({text})", (*used, remedy)
 
-    def _exists(self, api: str) -> bool:
-        return self._renames.other_name(api) == f"paddle.{api}"
-
-    def _helped(self) -> Iterator[Option]:
+    def _helped(self, form: str) -> Iterator[Option]:
         site = self.site
-        if site.kind in ("rate", "gradients", "truth"):
+        if site.kind in ("rate", "gradients", "truth", "setting"):
             return
-        own, given, before = ("", "", "") if site.kind == "name" else self._parts()
+        own, given, before = ("", "", "") if site.kind == "name" else self._parts(form)
         for callee, used in self._callees(site.api, own or f"paddle.{site.api}"):
             is_wrapped = any(each.wraps for each in used)
-            if used and site.kind == "name" and not is_wrapped:
-                yield Option(callee, used)
-            elif (
-                (used or callee != own)
-                and site.kind != "name"
-                and not (is_wrapped and site.kind == "attribute")
-            ):
-                renamed = Remedy(callee, (site.api,), _RENAMED, "intended")
+            if site.kind == "name":
+                yield from [Option(callee, used)] if used and not is_wrapped else []
+            elif (used or callee != own) and not (is_wrapped and site.kind == "attribute"):
+                renamed = Remedy(callee, (site.api,), f"Paddle calls it {callee}.")
                 yield Option(f"{before}{callee}({given})", used or (renamed,))
 
-    def _may_repeat(self, option: Option) -> bool:
-        """An operand that is computed must be computed once, neither more nor less."""
+    def may_repeat(self, option: Option) -> bool:
+        """An operand that is computed must not be computed twice."""
         return all(
             option.names.count(f"_{at}") <= 1
             or re.fullmatch(r"[\w.]+", text)
@@ -208,96 +245,53 @@ class Options:
             for at, text in enumerate(self.site.operands)
         )
 
-    @functools.cached_property
-    def plain(self) -> list[Option]:
-        """The call as it stands, unless Paddle lacks the name."""
-        site = self.site
-        is_named = site.kind in ("call", "name", "method") and site.owner in ("torch", "Tensor")
-        is_there = not (is_named and site.name) or self._exists(site.api)
-        return [Option(_plain(self.form))] if is_there else []
-
-    @functools.cached_property
-    def spelt(self) -> list[Option]:
-        """In Paddle's own words. A bare class has those of a call that only changes its name."""
-        site, is_name = self.site, self.site.kind == "name"
-        found = spellings_of(site.api, f"{self.form}(_0, _1)" if is_name else self.form)
-        if is_name:
-            found = ((r, text[:-8]) for r, text in found if re.fullmatch(r"[\w.]+\(_0, _1\)", text))
-        fitting = (Option(text, (each,)) for each, text in found if _holds(each.when, self._words))
-        return list(filter(self._may_repeat, fitting))
-
-    @functools.cached_property
-    def native(self) -> list[Option]:
-        """Those that are at hand, in the order in which to try them."""
-        forced = self.forced
-        return forced or sorted([*self.plain, *self.spelt, *self.renamed], key=lambda e: e.cost)
-
-    @property
-    def forced(self) -> list[Option]:
-        """Those to take even if the plain call matches, as no single call shows its fault."""
-        if "shared" in self._words and not self.site.operands[0].endswith("]"):
-            writes = (each for each in self._helped() if "in_place" in each.names)
-            return sorted(writes, key=lambda each: each.cost)
-        return [each for each in self.spelt if each.remedies[0].always]
-
     def _cast(self, option: Option) -> Iterator[Option]:
         """With its tensors cast to one dtype: a wider one among them, or float32."""
         site = self.site
-        if not (site.seen and site.seen["calls"]) or site.kind not in (
-            "call",
-            "method",
-            "operator",
-        ):
-            return
-        call, places = site.seen["calls"][0], [at for at, text in enumerate(site.operands) if text]
-        dtypes = {
-            at: call["tensors"][t]["dtype"]
-            for at, t in zip(places, call["texts"])
-            if t in call["tensors"]
-        }
+        is_expression = site.kind in ("call", "method", "operator")
+        dtypes = site.seen["dtypes"] if site.seen and is_expression else {}
         floats = sorted({each for each in dtypes.values() if "float" in each}, key=lambda d: d[-2:])
         wanted = floats[-1:] or (["int64"] if len({*dtypes.values()}) > 1 else []) + ["float32"]
-        remedy = Remedy(CAST, (site.api,), _CAST, "intended")
         for dtype in wanted:
             text = option.text
             for at in (at for at, own in dtypes.items() if own != dtype):
                 text = re.sub(rf"\b_{at}\b", f'_{at}.astype("{dtype}")', text)
             if text != option.text:
-                yield Option(text, (*option.remedies, remedy))
+                yield Option(text, (*option.remedies, Remedy(CAST, (site.api,), _CAST)))
 
-    def has_strange_keywords(self) -> bool:
-        """Whether Paddle's signature lacks one. It may take it all the same."""
-        keywords = {
-            str(n.arg) for n in ast.walk(self._node) if isinstance(n, ast.keyword) and n.arg
-        }
-        return bool(self.spelt and self._renames.unknown(self.site.api, keywords))
-
-    def further(self, converted: str | None) -> list[Option]:
-        """The others, the shortest first. `converted` is PaConvert's text."""
+    def further(self, converted: translator.Converted | None = None) -> list[Option]:
+        """The options that are not `native`, the shortest first. `converted` is PaConvert's."""
+        if self.stand_ins is not None:
+            return list(self.stand_ins)
         found = [cast for each in self.native if not each.cost for cast in self._cast(each)]
-        found += *self._of(converted, "PaConvert", _CONVERTED), *self._helped()
-        if self.form != self.site.form:
-            whole = Options(self.site, self._renames)
-            whole.form, whole._node = self.site.form, ast.parse(self.site.form).body[0]
-            found += [Option(_plain(whole.form)), *whole._helped()]
+        found += *self._rearranged(), *self.spelt
+        if converted:
+            why = _what_is_renamed(self.form, converted.text)
+            why = why if self.plain else "Paddle does not have it."
+            found.append(
+                self._of(converted.text, CONVERTED, why)._replace(defines=converted.defines)
+            )
+        found += self._helped(self.form)
+        if self.form != self._whole:
+            found += [Option(_plain(self._whole)), *self._helped(self._whole)]
         texts = {_plain(self.form), *(each.text for each in self.native)}
         new = {each.text: each for each in reversed(found) if each.text not in texts}
-        return sorted(filter(self._may_repeat, reversed(new.values())), key=lambda each: each.cost)
+        return sorted(filter(self.may_repeat, reversed(new.values())), key=lambda each: each.cost)
+
+    @property
+    def may_be_converted(self) -> bool:
+        return self._is_named and self.site.kind != "name" and self.stand_ins is None
 
     def is_known_to_differ(self) -> bool:
-        """Silently, on valid float32 or int64 input."""
+        """Silently, on ordinary float32 or int64 input."""
         return any(
             each.silent
-            and each.labels["variant"] != "error"
-            and each.labels["form"] in ("function", "method", "layer")
+            and each.labels["variant"] not in ("error", "nan", "inf")
+            and each.labels["form"] in ("function", "method", "layer", "defaults")
             and "state_dict" not in each.code
             and {"float32", "int64"} & {*each.labels["dtypes"].split()}
             for each in shipped.findings_of(shipped.op_of(self.site.api))
         )
-
-
-def is_class(option: Option) -> bool:
-    return catalogue().definitions.get(option.text, "").startswith("class ")
 
 
 def fits(option: Option) -> bool:
@@ -308,15 +302,8 @@ def fits(option: Option) -> bool:
         return True
     has: Any = ast.parse(source).body[0].args  # type: ignore[attr-defined]
     names, given = [each.arg for each in has.args], {each.arg for each in call.keywords}
+    if not arguments_of(option.text):  # what is unpacked may be any of torch's arguments
+        return option.text.startswith("torch_") or bool(has.defaults[1:])
     needed = names[len(call.args) : len(names) - len(has.defaults)]
     takes = given <= {*names, *(each.arg for each in has.kwonlyargs)} or has.kwarg
     return bool(takes and given >= {*needed} and (len(call.args) <= len(names) or has.vararg))
-
-
-def further(many: list[Options]) -> list[list[Option]]:
-    is_call = [
-        each.site.kind in ("call", "method") and each.site.owner in ("torch", "Tensor")
-        for each in many
-    ]
-    texts = iter(translator.convert([each.form for each, wanted in zip(many, is_call) if wanted]))
-    return [each.further(next(texts) if wanted else None) for each, wanted in zip(many, is_call)]

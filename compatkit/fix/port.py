@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ..core.storage import replacing
 from ..core.syntax import free_names
 from ..core.targets import Target
 from ..judge.ports import is_verified
+from ..knowledge.remedy import Remedy
 from ..knowledge.renames import REMARK
 from ..views import blocks as b
 from ..views import export, wording
@@ -24,18 +25,24 @@ from ..views.headline import headline
 from ..views.report import Report
 from ..views.source import input_lines
 from ..views.text import to_text
-from .catalogue import Remedy
-from .choosing import REAL, Choice
 from .draft import Draft, plain
 from .limits import limits
-from .program import machinery_in, roots_of
+from .program import has_a_model, roots_of, without_rebuilding
+from .rewrite import Ported
 from .sites import Site
+from .trials import REAL, Choice
 
 _KINDS = {"intended": "looks intended", "fault": "looks like a fault", "missing": "not in Paddle"}
 _WEIGHTS = (
-    "To load a torch checkpoint: model.set_state_dict(ck.convert_weights(path, model)). "
+    "To load torch's weights: model.set_state_dict(ck.convert_weights(path_or_model, model)). "
     "Every nn.Linear has torch's layout. Fresh weights may be drawn otherwise than in torch."
 )
+_LIVE_MODEL = (
+    "This listing leaves out the weights of the model that you gave. Build it from the ported code, "
+    "and load them as below. `.script` and `.write(folder)` have them."
+)
+_BY_PACONVERT = "PaConvert wrote this port as a whole, which loses its comments."
+_IN_USE = "with perturbed weights and a training step"
 _UNKNOWN = "did not run, and is not ported, as nothing shows that its objects are torch's"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
 _MAX_LISTED = 12
@@ -99,20 +106,27 @@ class Fix(Report):
         sites: Sequence[Site],
         compared: Record,
         targets: Sequence[Target],
+        lacking: Mapping[Site, str],
     ) -> None:
-        """`compared` is what a fix was asked of, and `targets` are those that the port ran on."""
+        """`compared` is what a fix was asked of, and `targets` are those that the port ran on.
+
+        `lacking` says of each site that cannot run what Paddle lacks.
+        """
+        self._compared, self._has_sites = compared.case, any(site.owner for site in sites)
         self._draft, self.proof, self._targets = draft, draft.proof, targets
         self._is_second_port = _has_own_side(compared)
         self._has_a_reference = draft.proof.observations[0].status in ("returned", "raised")
         self._roots = roots_of(compared.case)
         self.not_covered = _not_covered(compared, targets)
         """A sentence for each compared side that `verified` is not about."""
-        self.code = draft.ports[""].code
-        """A stand-alone script, also valid as `paddle=` with the same `inputs=`."""
-        self.body = draft.ports[""].body
+        self.code = without_rebuilding(draft.ports[""].code)
+        """The port. It is valid as `paddle=` with the same `inputs=`, unless one is a model."""
+        self.body = without_rebuilding(draft.ports[""].body)
         """The snippet's own lines in `code`, without the imports and helpers."""
         self.files = {path: port.code for path, port in draft.ports.items() if path}
         """By the original's path, the port of each of the user's modules that it imports."""
+        if name := draft.helpers[0]:
+            self.files[str(self._roots[0] / f"{name}.py")] = draft.helpers[1]
         self.uses = [
             *dict.fromkeys((r, s.api) for s, o in draft.chosen.items() for r in o.remedies)
         ]
@@ -126,20 +140,23 @@ class Fix(Report):
             for c in choices
             if c.is_lucky(draft.chosen[c.site])
         ]
-        self.verified = is_verified(self.proof, draft.matches, bool(wrong), bool(lucky))
+        blocked = lucky + [self._line(site, why) for site, why in lacking.items()]
+        self.verified = is_verified(self.proof, draft.matches, bool(wrong), bool(blocked))
         if self.proof.case.grad and not compared.case.grad:
-            views = (c.site for c in choices if c.writes_through_a_view(draft.chosen[c.site]))
+            views = (
+                c.site for c in choices if c.writes_through(draft.chosen[c.site], "tracked view")
+            )
             wrong += (self._line(site, f"{_THROUGH_A_VIEW}: {_told(self.proof)}") for site in views)
-        self.remaining = [] if self.verified else self._remaining(wrong + lucky)
+        self.remaining = [] if self.verified else self._remaining(wrong + blocked)
         """Each line that still differs, and why."""
         self.limits = wrong if self.verified else []
         """The lines that match in this run, and would not on some other inputs."""
-        self.limits += (self._at(*each) for each in limits(draft, choices))
-        ours = machinery_in(draft.originals[""])
+        self.limits += (self._at(*each) for each in limits(draft, choices, sites))
+        self.limits = list(dict.fromkeys(self.limits))
         idle = {
             (s.file, s.line): self._line(s, f"{s.api} did not run" if s.owner else _UNKNOWN)
             for s in sorted(sites, key=lambda s: (s.file, s.line, bool(s.owner)))
-            if s.may_be_torchs and not (s.seen or s.kind == "name" or not s.file and s.line in ours)
+            if s.may_be_torchs and not (s.seen or s.kind in ("name", "setting") or s in lacking)
         }
         self.not_run = [*idle.values()] if self._has_a_reference else []
         """The lines that never ran, and may work on torch's objects. They are not verified."""
@@ -147,7 +164,7 @@ class Fix(Report):
     def _at(self, file: str, line: int, why: str) -> Line:
         lines = self._draft.originals[file].split("\n")
         shown = (
-            self.proof.case.shown_line(line - self._draft.added)
+            self._compared.shown_line(line - self._draft.added)
             if not file and line > self._draft.added
             else line
         )
@@ -157,11 +174,23 @@ class Fix(Report):
         return self._at(site.file, site.line, why)
 
     def _remaining(self, wrong: list[Line]) -> list[Line]:
-        if stop := self._draft.stop():
-            found = self._at(stop[0], stop[1][0], _told(self.proof))
-            return wrong if found[:2] in [each[:2] for each in wrong] else [*wrong, found]
-        last = len(self._draft.originals[""].rstrip().split("\n"))
-        return wrong or [self._at("", last, _told(self.proof))]
+        draft, wrong = self._draft, sorted({each[:2]: each for each in reversed(wrong)}.values())
+        told = (
+            _told(draft.proof)
+            if draft.deciding is draft.proof
+            else f"{_IN_USE}: {_told(draft.deciding)}"
+        )
+        if stop := draft.stop():
+            found = self._at(stop[0], stop[1][0], told)
+            return wrong if found[:2] in [each[:2] for each in wrong] else sorted([found, *wrong])
+        last = self._at("", len(draft.originals[""].rstrip().split("\n")), told)
+        is_explained = wrong and (draft.matches or not self._all_idle(wrong))
+        return wrong if is_explained else [*wrong, last]
+
+    def _all_idle(self, lines: list[Line]) -> bool:
+        """Whether none of these lines ran, so that they cannot be why the proof failed."""
+        ran = {self._line(site, "")[:2] for site in self._draft.chosen if site.seen}
+        return ran.isdisjoint(each[:2] for each in lines)
 
     def _reasons(self) -> list[tuple[str, str]]:
         by_why: dict[tuple[str, str, str], list[str]] = {}
@@ -171,7 +200,8 @@ class Fix(Report):
             (f"{wording.join(dict.fromkeys(apis))} ({_KINDS[kind]}): {why}", link)
             for (kind, why, link), apis in by_why.items()
         ]
-        return reasons or [("No remedy is needed.", "")]
+        is_ours = self._draft.chosen or not self._has_sites
+        return reasons or [("No remedy is needed." if is_ours else _BY_PACONVERT, "")]
 
     @property
     def explanation(self) -> str:
@@ -205,7 +235,7 @@ class Fix(Report):
         main = folder / Path(self.proof.case.path or "snippet").with_suffix(".py").name
         while main in modules:  # model.ipynb may import model.py
             main = main.with_stem(f"{main.stem}_")
-        texts = {main: self._whole(), **modules}
+        texts = {main: self._whole(self._draft.ports[""]), **modules}
         if taken := [str(path) for path in texts if os.path.lexists(path)]:
             raise UsageError(f"nothing was written, as {wording.join(taken)} would be overwritten")
         try:
@@ -220,22 +250,22 @@ class Fix(Report):
             raise
         return list(texts)
 
-    def _whole(self) -> str:
-        """`code`, with the variables that it takes from a notebook."""
-        given = needed_by(self.code, self.proof.case.inputs)
-        if not given or not (names := free_names(self.code) & given["values"].keys()):
-            return self.code
+    def _whole(self, port: Ported) -> str:
+        """A port of the snippet, with the variables that it takes from a notebook."""
+        given = needed_by(port.code, self.proof.case.inputs)
+        if not given or not (names := free_names(port.code) & given["values"].keys()):
+            return port.code
         lines = input_lines(
             {**given, "values": {n: given["values"][n] for n in sorted(names)}}, "paddle"
         )
         made = re.sub(r"\btorch\.", "paddle.", "\n".join(lines))
         imports = (
             "import numpy as np\n"
-            if "np." in made and "import numpy as np" not in self.code
+            if "np." in made and "import numpy as np" not in port.code
             else ""
         )
-        head = self.code.removesuffix(f"{self.body}\n")
-        return f"{imports}{head or 'import paddle' + chr(10)}{made}\n\n{self.body}\n"
+        head = port.code.removesuffix(f"{port.body}\n")
+        return f"{imports}{head or 'import paddle' + chr(10)}{made}\n\n{port.body}\n"
 
     @property
     def diff(self) -> str:
@@ -257,6 +287,7 @@ class Fix(Report):
         if self.verified:
             names = [str(each) for each in self._targets]
             where = "" if names == ["paddle"] else f", on {wording.join(names)}"
+            where += f", also {_IN_USE}" if self._draft.mode == "training" else ""
             return f"{what}verified by running where torch is absent{where}. {headline(self.proof)}"
         if not self._has_a_reference:
             advice = (
@@ -264,6 +295,8 @@ class Fix(Report):
             )
             return f"{what}not verified: torch gave no result to compare the port with{advice}"
         left = f"{wording.count(len(self.remaining), 'line')} left"
+        if self._draft.matches:
+            return f"{what}not verified: it matches as far as it ran. {left}"
         if self.proof.observations[1].error and not self.proof.observations[0].error:
             left += ", and whatever comes after the error"
         return f"{what}not verified: the best port so far. {left}"
@@ -277,6 +310,7 @@ class Fix(Report):
         ):
             notes += ((tag, str(each)) for each in lines[:_MAX_LISTED])
             notes += [(tag, f"and {len(lines) - _MAX_LISTED} more")] if lines[_MAX_LISTED:] else []
+        notes += [("model", _LIVE_MODEL)] if has_a_model(self._compared) else []
         has_weights = any(seen.weights for seen in self.proof.observations)
         return [*notes, ("weights", _WEIGHTS)] if has_weights else notes
 
@@ -284,6 +318,6 @@ class Fix(Report):
         yield b.Banner("same" if self.verified else "inconclusive", self._title())
         yield from b.tagged(self._notes())
         yield b.Gap()
-        yield self._listing(whole=self._whole())
+        yield self._listing(whole=self._whole(Ported(self.code, self.body, 0)))
         for path, text in self.files.items():
             yield b.Fold(os.path.basename(path), [b.Code(text)])

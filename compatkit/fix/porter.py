@@ -3,174 +3,172 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
 import libcst
 
 from ..core.case import Case
 from ..core.errors import UsageError
-from ..core.messages import Error
 from ..core.record import Record
 from ..core.syntax import parse
-from ..core.targets import Target
-from ..judge.ports import has_no_gradient, may_be_mended
+from ..judge.ports import may_be_mended
 from ..knowledge import renames
-from ..running.runner import run
-from . import program, rewrite
-from .choosing import REAL, Choice, Chooser
+from . import blockers
+from .choosing import Chooser, Moves
+from .classes import Chosen, Classes, class_of, strings_in
 from .draft import Draft
-from .options import Option
 from .port import Fix
-from .sites import File, Site
+from .proving import Prover, eager
+from .sites import Site
+from .trials import REAL, Trier
 from .watching import torch_sites, watch
 
-_RUNS_AFTER_A_DEATH, _MAX_ATTEMPTS = 5, 30
-Chosen = Mapping[Site, Option]
-Alternatives = Mapping[Site, list[Option]]
-"""For each site, the options that were not chosen and might do as well."""
+_MAX_ATTEMPTS, _AT_A_STOP = 30, 4
 
 
-def _eager(target: Target) -> Target:
-    """Plain Paddle, on the device and in the interpreter of `target`."""
-    return Target(f"paddle@{target.device}", target.python)
-
-
-def _targets(case: Case) -> list[Target]:
-    """The targets that the port must match on. A route that runs torch's text becomes Paddle."""
-    paddles = (
-        each if each.route in ("", "static") else _eager(each)
-        for each in case.targets
-        if each.framework == "paddle"
-    )
-    return list(dict.fromkeys(paddles)) or [Target("paddle")]
+def _merged(moves: list[Chosen]) -> Chosen:
+    return {site: option for move in moves for site, option in move.items()}
 
 
 class _Porter:
     """Ports the program of one record."""
 
     def __init__(self, record: Record, cancel: threading.Event | None) -> None:
-        self.record, self.cancel, self.targets = record, cancel, _targets(record.case)
-        pair = record.case.targets[0], self.targets[0]
-        self.case = record.case.replace(targets=pair, sides={}, remarks=())
-        # Code that overruns memory sometimes gets away with it, which must not pass for a fix.
-        self.runs = _RUNS_AFTER_A_DEATH if {"crash", "hang"} & set(record.aspects) else 1
-        self.flat, self.added = program.flattened(self.case)
-        texts = {"": self.flat.code, **program.own_files(self.flat)}
-        self.files = [File.of(name, text) for name, text in texts.items()]
-        self.drafts: dict[object, Draft] = {}
-        self.choices: list[Choice] = []
-
-    def _chooser(self, error: Error | None) -> Chooser:
-        """`error` is the one with which the program ends on torch."""
-        case, (reference, target) = self.case, self.case.targets
-        eager = _eager(target)
+        self._record = record
+        prover = self._prover = Prover(record, cancel)
+        prover.watched, error = watch(prover.flat, prover.files, cancel)
+        self._sites = [site for file in prover.files for site in file.sites]
+        case, (reference, target) = prover.flat, prover.flat.targets
         template = Case(
-            "", (reference, eager), rtol=case.rtol, atol=case.atol, grad=case.grad, timeout=3
+            "",
+            (reference, eager(target)),
+            rtol=case.rtol,
+            atol=case.atol,
+            grad=case.grad,
+            timeout=3,
         )
-        names = renames.for_targets([eager])
-        assert names
-        return Chooser(template, names, error, self.cancel)
-
-    def _proofs(
-        self, case: Case, chosen: Chosen, proved: Callable[[Case], Draft]
-    ) -> Iterator[Draft]:
-        """Each run that a port must match in."""
-        reference = case.targets[0]
-        for target in self.targets * self.runs:
-            yield proved(case.replace(targets=(reference, target)))
-        is_at_risk = any(each.writes_through_a_view(chosen[each.site]) for each in self.choices)
-        if is_at_risk and not (case.grad or case.distribution):
-            draft = proved(case.replace(targets=(reference, _eager(case.targets[1])), grad=True))
-            if not has_no_gradient(draft.proof):
-                yield draft
-
-    def _attempt(self, chosen: Chosen) -> Draft:
-        """Writes the port with these options and runs it. A run that fails is the one to keep."""
-        inputs = list(self.flat.inputs["values"]) if self.flat.inputs else []
-        main, *others = (rewrite.port(f, chosen, () if f.name else inputs) for f in self.files)
-        if (key := (main, *others)) not in self.drafts:
-            files = {file.name: each.code for file, each in zip(self.files[1:], others)}
-            tool = {"name": "fix.probes.porting", "files": files}
-            case = self.case.replace(sides={"paddle": main.code})
-            originals = {file.name: file.module.code for file in self.files}
-            ports = dict(zip(originals, (main, *others)))
-
-            def proved(case: Case) -> Draft:
-                proof = self.record.of(run(case, self.cancel, lambda _, at: tool if at else {}))
-                return Draft(originals, ports, dict(chosen), proof, self.added)
-
-            drafts = self._proofs(case, chosen, proved)
-            first = next(drafts)
-            failed = (each for each in itertools.chain([first], drafts) if not each.matches)
-            self.drafts[key] = next(failed, first)
-        return self.drafts[key]
-
-    def _plainest(self, draft: Draft, first: Chosen, left: Alternatives) -> Draft:
-        """Takes back, an API at a time, what an alternative changed without need."""
-        for api in dict.fromkeys(s.api for s, own in draft.chosen.items() if own != first[s]):
-            sites = [site for site in left if site.api == api]
-            steps = itertools.zip_longest(*([first[site], *left[site]] for site in sites))
-            for step in itertools.islice(steps, 4):
-                changes = {
-                    s: o for s, o in zip(sites, step) if o and o.cost <= draft.chosen[s].cost
-                }
-                if (simpler := self._attempt({**draft.chosen, **changes})).matches:
-                    draft = simpler
-                    break
-        return draft
+        self._renames = renames.of_target(eager(target))
+        torchs = torch_sites(self._sites)
+        strings = {each for file in prover.files for each in strings_in(file.module.code)}
+        classes = Classes(self._sites, strings, self._renames)
+        self._chooser = Chooser(torchs, classes, self._renames, Trier(template, error, cancel))
+        prover.choices = self._chooser.choices
 
     def port(self) -> Fix:
         """Takes the best option at each site, and tries others if the whole does not match."""
-        chooser = self._chooser(watch(self.flat, self.files, self.cancel))
-        sites = [site for file in self.files for site in file.sites]
-        choices = self.choices = chooser.choose(torch_sites(sites))
-        chosen = {each.site: each.chosen for each in choices}
-        draft = self._attempt(chosen)
+        draft = self._prover.attempt(self._chooser.choose())
         if not draft.matches and may_be_mended(draft.proof):
-            left = chooser.alternatives(choices)
-            is_hopeless = any(REAL in each.failures for each in choices)
-            changes = _changes(
-                left, draft, [c.site for c in choices if c.options.is_known_to_differ()]
+            draft = self._prover.attempt(self._chooser.choose(every_site=True))
+            draft = draft if draft.matches else self._searched(draft)
+        found = self._fix(draft)
+        if not found.verified and (converted := self._prover.converted()) and converted.matches:
+            is_complete = not draft.matches or not self._lacking(draft)
+            return self._fix(converted) if is_complete else found
+        return found
+
+    def _lacking(self, draft: Draft) -> dict[Site, str]:
+        """What Paddle lacks at each site that the proof has not shown to run."""
+        open_ = [
+            (site, option)
+            for site, option in draft.chosen.items()
+            if not (draft.matches and site.seen) and site.consumer != "an annotation"
+        ]
+        blockers.look_up(open_, self._renames)
+        return {
+            site: why for site, own in open_ if (why := blockers.lacks(site, own, self._renames))
+        }
+
+    def _fix(self, draft: Draft) -> Fix:
+        choices = [each for each in self._chooser.choices if each.site in draft.chosen]
+        targets, lacking = self._prover.targets, self._lacking(draft)
+        return Fix(draft, choices, self._sites, self._record, targets, lacking)
+
+    def _attempts(self, chosen: Chosen, moves: Iterator[Chosen], most: int) -> Iterator[Draft]:
+        for move in moves:
+            if self._prover.attempts >= most:
+                return
+            yield self._prover.attempt(chosen | move)
+
+    def _searched(self, draft: Draft) -> Draft:
+        """A draft that matches, or else the one that gets furthest."""
+        moves = self._chooser.moves(draft.chosen)
+        is_hopeless = any(REAL in each.failures for each in self._chooser.choices)
+        most = self._prover.attempts + (_AT_A_STOP if is_hopeless else _MAX_ATTEMPTS)
+        draft = self._past_errors(draft, moves, most)
+        if draft.matches:
+            return draft
+        writes = [m for own in moves.values() for m in own[::-1] if _is_a_write(m)]
+        fullest = [max(own, key=_fullness) for own in moves.values()]
+        for together in (writes, [own[0] for own in moves.values()], fullest):
+            tries = self._attempts(draft.chosen, iter([_merged(together)]), most)
+            if any(each.matches for each in tries):
+                return self._fewest(draft.chosen, together)
+        suspects = {c.site.api for c in self._chooser.choices if c.options.is_known_to_differ()}
+        ranked = ((at, api not in suspects, m) for api in moves for at, m in enumerate(moves[api]))
+        singles = (move for *_, move in sorted(ranked, key=lambda each: each[:2]))
+        return next((d for d in self._attempts(draft.chosen, singles, most) if d.matches), draft)
+
+    def _past_errors(self, draft: Draft, moves: Moves, most: int) -> Draft:
+        """While the port raises, tries what else the sites on that line could say."""
+        stops = []
+        while not draft.matches and (stop := draft.stop()):
+            stops.append(stop)
+            file, lines = stop
+            here = [
+                s
+                for s in draft.chosen
+                if s.file == file and {*lines} & {*range(s.line, s.last_line + 1)}
+            ]
+            own = (
+                move if class_of(site) else {site: move[site]}
+                for at in range(_AT_A_STOP)
+                for site in here
+                for move in moves.get(class_of(site) or site.api, ())[at : at + 1]
+                if site in move
             )
-            attempts = (self._attempt({**chosen, **each}) for each in changes)
-            most = 3 if is_hopeless else _MAX_ATTEMPTS
-            if better := next((d for d in itertools.islice(attempts, most) if d.matches), None):
-                draft = self._plainest(better, chosen, left)
-        return Fix(draft, choices, sites, self.record, self.targets)
+            tries = self._attempts(draft.chosen, own, most)
+            if not (further := next((d for d in tries if _gets_further(d, stops)), None)):
+                break
+            draft = further
+        return draft
+
+    def _fewest(self, chosen: Chosen, moves: list[Chosen]) -> Draft:
+        """Of moves that match together, takes back those that are not needed, half at a time."""
+        size = len(moves) // 2
+        while size:
+            for start in reversed(range(0, len(moves), size)):
+                rest = moves[:start] + moves[start + size :]
+                moves = rest if self._prover.attempt(chosen | _merged(rest)).matches else moves
+            size = min(size // 2, len(moves) // 2)
+        return self._prover.attempt(chosen | _merged(moves))
 
 
-def _changes(left: Alternatives, draft: Draft, suspects: list[Site]) -> Iterator[Chosen]:
-    """What to try when the whole does not match: many sites at once, and then an API at a time."""
+def _gets_further(draft: Draft, stops: list[tuple[str, list[int]]]) -> bool:
+    has_ended = draft.deciding.observations[1].status == "returned"
+    return draft.matches or has_ended or draft.stop() not in (None, *stops)
 
-    def fullest(option: Option) -> tuple[int, int]:
-        return sum(not each.wraps for each in option.remedies), option.cost
 
-    writes = {
-        s: o for s, found in left.items() for o in found[::-1] if o.remedies[-1].name == "in_place"
-    }
-    stop = draft.stop()
-    here = [site for site in left if stop and site.file == stop[0] and site.line in stop[1]]
-    by_api: dict[str, list[Site]] = {}
-    for site in sorted(left, key=lambda each: (each not in here, each not in suspects)):
-        by_api.setdefault(site.api, []).append(site)
-    yield from ({site: each} for site in here for each in left[site][:3])
-    yield from filter(
-        None, [writes, {site: max(found, key=fullest) for site, found in left.items()}]
+def _is_a_write(move: Chosen) -> bool:
+    return all(
+        "write" in option.helpers and option.remedies[-1].name.endswith("place")
+        for option in move.values()
     )
-    for depth in range(max(map(len, left.values()), default=0)):
-        for sites in by_api.values():
-            yield from filter(None, [{s: left[s][depth] for s in sites if left[s][depth:]}])
+
+
+def _fullness(move: Chosen) -> tuple[int, int]:
+    """A key that sorts last the move that leaves least to Paddle's own op."""
+    option = next(iter(move.values()))
+    return sum(not each.wraps for each in option.remedies), option.cost
 
 
 def fix(record: Record, cancel: threading.Event | None = None, partial: bool = False) -> Fix | None:
-    """A verified port, or None. With `partial`, None only if the code is no Python."""
+    """A verified port, or None. With `partial`, None only if the code cannot be parsed."""
     if record.case.language != "python" or record.case.targets[0].framework != "torch":
         raise UsageError("fix() ports Python code, and needs torch as the reference")
     if not parse(record.code):
         return None
-    with contextlib.suppress(libcst.ParserSyntaxError):
+    with contextlib.suppress(libcst.ParserSyntaxError, RecursionError):
         found = _Porter(record, cancel).port()
         return found if found.verified or partial else None
     return None

@@ -7,17 +7,19 @@ import contextlib
 import importlib.util
 import inspect
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..core.case import Case
 from ..core.inputs import nodes_in
-from ..core.messages import InputNode, Inputs
+from ..core.messages import InputNode, Inputs, InputStep
 from ..core.syntax import hoist_futures, parse
 from ..views.source import input_lines
 from ..worker.rebuild import _Rebuild
 
 _MAX_FILES = 200
+_MARK = "  # rebuilds an input"
 
 
 def _is_code(node: InputNode, has_code_steps: bool) -> bool:
@@ -38,6 +40,11 @@ def flattened(case: Case) -> tuple[Case, int]:
     if not moved:
         return case, 0
     kept = {name: node for name, node in inputs["values"].items() if name not in moved}
+    if has_a_model(case):
+        given = (pair for step in steps for pair in step["values"].items())
+        kept |= {name: node for name, node in given if node["kind"] == "tensor"}
+        has_own_class = any(".__class__ = " in step["code"] for step in steps)
+        steps = [_without_numbers(step, has_own_class) for step in steps]
     above = Inputs(values=moved, storages=storages, steps=steps if has_code else [])
     rest = Inputs(values=kept, storages=storages, steps=[] if has_code else steps)
     futures, code = hoist_futures(case.code)
@@ -46,7 +53,7 @@ def flattened(case: Case) -> tuple[Case, int]:
 
 
 def machinery_in(text: str) -> range:
-    """The lines that load a live model's weights, which are not the user's."""
+    """The lines of the class that loads a live model's weights."""
     before, found, _ = text.partition(inspect.getsource(_Rebuild))
     start = before.count("\n") + 1
     return range(start, start + found.count("\n"))
@@ -82,3 +89,34 @@ def own_files(case: Case) -> dict[str, str]:
                 found[name] = importlib.util.decode_source(path.read_bytes())
                 waiting += _imported(found[name], path.parent, roots)
     return {name: text for name, text in found.items() if parse(text)}
+
+
+def _without_numbers(step: InputStep, hides_all: bool) -> InputStep:
+    """A step that rebuilds a live model. Its tensors stay inputs, and its line gets `_MARK`."""
+    tensors = [name for name, node in step["values"].items() if node["kind"] == "tensor"]
+    code = re.sub(
+        r"\b_given\d+", lambda m: f"{m[0]}.clone()" if m[0] in tensors else m[0], step["code"]
+    )
+    if step["kind"] in ("data", "layer") and (
+        hides_all or re.search(r"_Rebuild|_given|\.training = True", code)
+    ):
+        code = "\n".join(line + _MARK for line in code.split("\n"))
+    values = {name: node for name, node in step["values"].items() if name not in tensors}
+    return {**step, "code": code, "values": values}
+
+
+def has_a_model(case: Case) -> bool:
+    """Whether a live model is among the inputs."""
+    return any(step["kind"] == "layer" for step in (case.inputs or {}).get("steps", []))
+
+
+def rebuilding_lines(text: str) -> set[int]:
+    """The lines that rebuild a live model with its weights. A port shows the model's class."""
+    lines = enumerate(text.split("\n"), 1)
+    return {*machinery_in(text), *(at for at, line in lines if line.endswith(_MARK))}
+
+
+def without_rebuilding(text: str) -> str:
+    hidden = rebuilding_lines(text)
+    kept = "\n".join(line for at, line in enumerate(text.split("\n"), 1) if at not in hidden)
+    return re.sub(r"\n{4,}", "\n\n\n", kept).lstrip("\n") if hidden else text

@@ -6,15 +6,15 @@ import ast
 import builtins
 import itertools
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import libcst as cst
 import libcst.matchers as m
 
+from ..knowledge.helpers import bound_names, catalogue, free_names
 from ..preparing.snippets import torch_aliases
-from .catalogue import bound_names, catalogue, free_names
-from .options import Option
+from .option import Option
 from .sites import File, Site, text_of, with_operands
 
 _TWINS = {"einops.layers.torch": "einops.layers.paddle", "safetensors.torch": "safetensors.paddle"}
@@ -193,8 +193,10 @@ def _helpers(needed: Mapping[str, str], spelt: Mapping[str, str]) -> tuple[list[
     """Their imports and their definitions, with the names in `spelt` changed."""
     imports, definitions = [], []
     for name, text in needed.items():
-        if text.startswith("import "):
-            imports.append(f"import {text.split()[1]} as {spelt[name]}" if name in spelt else text)
+        if text.startswith(("import ", "from ")):
+            imports.append(
+                f"{text.partition(' as ')[0]} as {spelt[name]}" if name in spelt else text
+            )
             continue
         reads = {name, *free_names(ast.parse(text).body[0])} & spelt.keys()
         imports += (f"from builtins import {n} as {spelt[n]}" for n in reads if n not in needed)
@@ -215,12 +217,12 @@ def _short_names(tree: ast.Module) -> dict[str, str]:
 
 
 def _needs(
-    tree: ast.Module, names: list[str], inputs: Sequence[str]
+    tree: ast.Module, source: Mapping[str, str], inputs: Sequence[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The definitions behind `names`, and new names for those that the user's code has taken."""
+    """What the file lacks of `source`, and new names for those that the user's code has taken."""
     imports = (node.names for node in tree.body if isinstance(node, ast.Import))
     has = {f"import {ast.unparse(alias)}" for aliases in imports for alias in aliases}
-    needed = {name: text for name, text in catalogue().source(names).items() if text not in has}
+    needed = {name: text for name, text in source.items() if text not in has}
     gone = {alias for alias, full in torch_aliases(tree).items() if not _KEPT.fullmatch(full)}
     taken = {*bound_names(tree), *inputs} - gone
     reads = (name for text in needed.values() for name in free_names(ast.parse(text)))
@@ -236,14 +238,37 @@ def _split(module: cst.Module) -> tuple[list[str], str]:
     return head.code.strip("\n").split("\n") if count else [], rest.code.strip("\n")
 
 
-def port(file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = ()) -> Ported:
-    """`inputs` are the names that are bound before it runs."""
+def helpers_of(options: Iterable[Option]) -> dict[str, str]:
+    """By name, all that these options need."""
+    return {name: text for option in options for name, text in option.helpers.items()}
+
+
+def module_of(helpers: Mapping[str, str]) -> str:
+    """The text of a module that has these helpers."""
+    imports, definitions = _helpers(helpers, {})
+    head = '"""What Paddle needs to behave as torch does."""\n\n' + "\n".join(sorted(imports))
+    return "\n\n\n".join([head, *definitions]) + "\n"
+
+
+def port(
+    file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = (), shared: str = ""
+) -> Ported:
+    """`inputs` are the names that are bound before it runs.
+
+    The helpers are imported from the module `shared`, if there is one, and else pasted in.
+    """
     tree = ast.parse(file.module.code)
     texts = {site: option.text for site, option in chosen.items() if site.file == file.name}
-    names = [name for site in texts for name in chosen[site].names]
+    source = helpers_of(chosen[site] for site in texts)
+    if shared:
+        named = {name for site in texts for name in chosen[site].names} & source.keys()
+        source = {
+            n: source[n] if source[n][:7] == "import " else f"from {shared} import {n}"
+            for n in named
+        }
     if not file.name:  # a snippet has these without asking
-        names += {"paddle", "np"} & {"paddle", *free_names(tree)} - {*inputs}
-    (needed, spelt), short = _needs(tree, names, inputs), _short_names(tree)
+        source |= catalogue().source({"paddle", "np"} & {"paddle", *free_names(tree)} - {*inputs})
+    (needed, spelt), short = _needs(tree, source, inputs), _short_names(tree)
     nodes = {name: cst.Name(new) for name, new in spelt.items()}
 
     def change(site: Site, node: Any) -> Any:
@@ -253,7 +278,11 @@ def port(file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = ()) 
         for full in sorted(short, key=len, reverse=True):
             text = re.sub(rf"(?<![\w.]){re.escape(full)}(?=\.|$)", short[full], text)
         callee, _, rest = text.partition("(")
-        if site.kind == "call" and rest == site.form.partition("(")[2]:  # only the name changes
+        if (
+            site.kind == "call"
+            and re.fullmatch(r"[\w.]+", callee)
+            and rest == site.form.partition("(")[2]
+        ):  # only the name changes
             return node.with_changes(func=cst.parse_expression(callee).visit(_Names(nodes)))
         return _in_place_of(site, node, text, nodes)
 
@@ -264,7 +293,7 @@ def port(file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = ()) 
     imports, helpers = _helpers(needed, spelt)
     if "paddle" not in {*used, *(name for text in helpers for name in free_names(ast.parse(text)))}:
         imports = [line for line in imports if line != "import paddle" or not file.name]
-    lines = [*opening, *sorted(set(imports))]
+    lines = [*opening, *sorted(set(imports), key=lambda line: (line[0] == "f", line))]
     top = [line for at, line in enumerate(lines) if line[:7] != "import " or line not in lines[:at]]
     code = "\n\n\n".join(filter(None, ["\n".join(top), *helpers, body]))
     whole, rest = file.module.code.rstrip("\n"), _split(file.module)[1]

@@ -6,7 +6,7 @@ import ast
 import contextlib
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ import libcst.matchers as m
 from libcst import metadata
 
 from ..core.operators import NAME_OF
+from ..knowledge.arguments import current_name
 from .probes.messages import Seen
 
 Change = Callable[[int, Any], Any]
@@ -48,8 +49,8 @@ class Site:
     """One expression or statement that may use torch, and what a run saw there."""
 
     kind: str
-    """call, name, method, attribute, operator, index, store, augment, rate, a truth that is
-    tested, or the gradients that a custom `backward` returns."""
+    """call, name, method, attribute, operator, index, store, augment, rate, a setting that is
+    assigned to, a truth that is tested, or the gradients that a custom `backward` returns."""
     name: str
     """The name under torch, the member's, or the operator's special method. A truth is that of a
     condition (`__bool__`), of the `elements` in `any` or `all`, or of a value that `or` or `and`
@@ -68,7 +69,7 @@ class Site:
     is_tight: bool = False
     """Whether it is an operand of something that binds more tightly than a comma."""
     consumer: str = ""
-    """The function that it is an argument of, or "a reading" in `[g["lr"] for g in ...]`."""
+    """The function that it is an argument of, "a class" for a base, or "an annotation"."""
     target: str = ""
     """The variable that it is assigned to."""
     seen: Seen | None = None
@@ -84,7 +85,7 @@ class Site:
     @property
     def may_be_torchs(self) -> bool:
         """Whether it is worth watching. A literal is no tensor, and `super()` must stay bare."""
-        if self.kind in ("attribute", "method", "truth"):
+        if self.kind in ("attribute", "method", "truth", "setting"):
             return self.operands[0] not in ("", "super()")
         return self.kind in ("call", "name") or any(self.operands)
 
@@ -124,7 +125,7 @@ def with_operands(kind: str, node: Any, change: Change) -> Any:
     if kind == "gradients":
         elements = [each_one.with_changes(value=each(each_one.value)) for each_one in node.elements]
         return node.with_changes(elements=elements)
-    if kind == "attribute":
+    if kind in ("attribute", "setting"):
         return node.with_changes(value=each(node.value))
     if kind == "rate":
         return node.with_deep_changes(node.value.value, value=each(node.value.value.value))
@@ -188,7 +189,8 @@ class _Finder(cst.CSTVisitor):
             root = root.value
         names = [each.name for each in self.get_metadata(metadata.QualifiedNameProvider, root, ())]
         found = (name + text.removeprefix(root.value) for name in names or [root.value])
-        return next((name.partition(".")[2] for name in found if _TORCHS.match(name)), None)
+        api = next((name.partition(".")[2] for name in found if _TORCHS.match(name)), None)
+        return api and current_name(api)
 
     def _is_read(self, node: Any) -> bool:
         context = self.get_metadata(metadata.ExpressionContextProvider, node, None)
@@ -207,6 +209,9 @@ class _Finder(cst.CSTVisitor):
             is_part = any(
                 getattr(parent, name, None) is node for name in ("func", "keyword", "attr")
             )
+            if isinstance(parent, cst.AssignTarget) and isinstance(node, cst.Attribute):
+                is_own = m.matches(node.value, m.Name("self"))
+                return "setting", None if is_own else node.attr.value
             if is_part or not is_read:
                 return "", None
             if (api := self._api(node)) is not None:
@@ -256,11 +261,8 @@ class _Finder(cst.CSTVisitor):
         if isinstance(parent, cst.Assign) and parent.value is site.node:
             site.target = text_of(parent.targets[0].target)
         elif isinstance(parent, cst.Arg):
-            site.consumer = text_of(getattr(self._parent(parent), "func", parent))
-        elif isinstance(parent, cst.CompFor):
-            whole = self._parent(parent)
-            if m.matches(getattr(whole, "elt", whole), m.Subscript() | m.FormattedString()):
-                site.consumer = "a reading"
+            taker = self._parent(parent)
+            site.consumer = text_of(taker.func) if isinstance(taker, cst.Call) else "a class"
 
     def _parent(self, node: Any) -> Any:
         return self.get_metadata(metadata.ParentNodeProvider, node)
@@ -338,11 +340,11 @@ class File:
     sites: list[Site]
 
     @classmethod
-    def of(cls, name: str, text: str) -> File:
-        """Parses a text, and finds its sites."""
+    def of(cls, name: str, text: str, ours: Collection[int] = ()) -> File:
+        """Parses a text, and finds its sites, but for those on the lines that are `ours`."""
         wrapper, finder = metadata.MetadataWrapper(cst.parse_module(text), True), _Finder(name)
         wrapper.visit(finder)
-        return cls(name, wrapper.module, finder.sites)
+        return cls(name, wrapper.module, [s for s in finder.sites if s.line not in ours])
 
     def changed(self, change: Callable[[Site, Any], Any]) -> cst.Module:
         """The module with each site's node replaced by `change`, inner sites first."""

@@ -11,7 +11,7 @@ import libcst as cst
 from ..core.case import Case
 from ..core.messages import Error
 from ..running.runner import run
-from .probes.messages import WATCHER
+from .probes.messages import USE, WATCHER, Watched
 from .sites import File, Site, text_of, with_operands
 
 _SLOWDOWN = 5
@@ -20,19 +20,23 @@ _LEAVING = ("numpy", "tolist", "item", "size", "numel", "dim", "load")
 """What these return is no tensor, or may not be."""
 
 
-def watch(case: Case, files: Sequence[File], cancel: threading.Event | None) -> Error | None:
-    """Sets `seen` on each site that runs, and gives the error with which the program ends.
+def watch(
+    case: Case, files: Sequence[File], cancel: threading.Event | None
+) -> tuple[Watched, Error | None]:
+    """Sets `seen` on each site that runs. Also gives the error with which the program ends.
 
     The first file is the snippet.
     """
     numbers = {site: at for at, site in enumerate(site for file in files for site in file.sites)}
     texts = {file.name: _reporting_text(file, numbers) for file in files}
-    tool = {"name": "fix.probes.operands", "code": texts.pop(files[0].name), "files": texts}
+    code = using_the_models(texts.pop(files[0].name))
+    tool = {"name": "fix.probes.operands", "code": code, "files": texts}
     on_torch = case.replace(targets=case.targets[:1], grad=False, timeout=_SLOWDOWN * case.timeout)
     (observation,) = run(on_torch, cancel, lambda *_: tool).observations
+    watched: Watched = observation.extra or Watched(sites={}, models=[], modes=[])
     for site, number in numbers.items():
-        site.seen = (observation.extra or {}).get(number)
-    return observation.error
+        site.seen = watched["sites"].get(number)
+    return watched, observation.error
 
 
 def _reporting_text(file: File, numbers: dict[Site, int]) -> str:
@@ -44,6 +48,9 @@ def _reporting(site: Site, number: int, node: Any) -> Any:
     """The node of one site, with its operands passed through the watcher."""
     if not site.may_be_torchs:
         return node
+    if site.kind == "name":
+        is_evaluated = site.consumer != "an annotation"
+        return _watcher_call("named", number, node) if is_evaluated else node
     count = sum(map(bool, site.operands))
 
     def report(at: int, operand: Any) -> Any:
@@ -99,7 +106,11 @@ def torch_sites(sites: list[Site]) -> list[Site]:
                 tensor_variables.add((site.file, site.target))
             if not site.seen:
                 owners.setdefault(text_of(site.node), "Tensor")
-    return [s for s in sites if s.owner == "Tensor" or (s.owner and not s.name.startswith("__"))]
+    return [s for s in sites if s.kind != "setting" and _is_torchs(s)]
+
+
+def _is_torchs(site: Site) -> bool:
+    return site.owner in ("torch", "Tensor") or bool(site.owner and not site.name.startswith("__"))
 
 
 def _owner(site: Site, owners: dict[str, str], tensor_variables: set[tuple[str, str]]) -> str:
@@ -121,3 +132,8 @@ def _gives_a_tensor(site: Site) -> bool:
     is_function = site.kind == "call" and site.name.islower()
     is_on_a_tensor = site.owner == "Tensor" and site.kind not in ("attribute", "truth")
     return (is_function or is_on_a_tensor) and site.name not in _LEAVING
+
+
+def using_the_models(code: str) -> str:
+    """The code with a last line whose value is what `probes/using.py` finds."""
+    return f"{code}\n{{**{USE}()}}"

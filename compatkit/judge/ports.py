@@ -37,13 +37,14 @@ def has_no_gradient(proof: Record) -> bool:
     return _reasons(proof) == {"no-gradient"}
 
 
-def is_verified(proof: Record, matches: bool, has_wrong_call: bool, has_lucky_call: bool) -> bool:
+def is_verified(proof: Record, matches: bool, has_wrong_call: bool, has_blocker: bool) -> bool:
     """Whether a port may be called verified, given its whole run and the trials of its calls.
 
     A program that ends in an error shows no result, so there every call must be right by itself.
+    A blocker is a call that matches only by luck, or a line that would fail if it ran.
     """
     is_unseen = has_wrong_call and bool(proof.observations[0].error)
-    return matches and not is_unseen and not has_lucky_call
+    return matches and not is_unseen and not has_blocker
 
 
 def has_wrong_values(trial: Record) -> bool:
@@ -74,3 +75,13 @@ def call_fails(
     if uses_helper and port.error and not _is_deliberate(original.error, port.error):
         return True
     return trial.verdict != "same"
+
+
+def use_differs(use: Record) -> bool:
+    """Whether the port's models part from torch's when they are trained and evaluated."""
+    return use.verdict == "differs" and use.observations[0].status == "returned"
+
+
+def use_is_settled(use: Record) -> bool:
+    """Whether that run says anything. If not, the models may still be compared in a simpler use."""
+    return use_differs(use) or (use.verdict == "same" and not use.observations[0].error)

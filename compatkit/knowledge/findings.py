@@ -87,7 +87,7 @@ def missing_keyword(record: Record) -> str | None:
 def error_messages(record: Record) -> list[str]:
     """Each side's error without its numbers, so that one fault reads alike at any size."""
     errors = (wording.error_sentence(seen.error) for seen in record.observations if seen.error)
-    return [re.sub(r"[-\d, ]+", "", text) for text in errors]
+    return [re.sub(r"[-\d, ]+", " ", text) for text in errors]
 
 
 def dtypes_of(finding: Record) -> list[str]:

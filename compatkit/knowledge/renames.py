@@ -126,14 +126,14 @@ def either(flag: str, yes: str, no: str) -> str:
 def _keywords(api: str, call: ast.Call | None, parameters: list[str]) -> dict[str, str]:
     """Each under the name that `parameters` has for it, if any."""
     found, changes = {}, _changes(api)
-    for keyword in call.keywords if call else ():
+    for keyword in (each for each in call.keywords if each.arg) if call else ():
         name, value = str(keyword.arg), ast.unparse(keyword.value)
         listed = changes.get(name)
         options = [
             [counterpart(api, name, parameters)],
             listed if isinstance(listed, list) else [""],
         ]
-        if name == "betas":
+        if name == "betas" and "beta1" in parameters:
             pair = list(map(ast.unparse, getattr(keyword.value, "elts", ())))
             found["beta1"], found["beta2"] = pair if pair[1:] else (f"{value}[0]", f"{value}[1]")
         elif fitting := next((each for each in options if {*each} <= {*parameters}), None):
@@ -161,8 +161,11 @@ class Renames:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._asked: set[str] = set()
+        self._tried: set[tuple[str, str]] = set()
         self.signatures: Signatures = {}
         """Of the names that have been looked up, and exist."""
+        self.rejected: set[tuple[str, str]] = set()
+        """Each name with a keyword that was tried, and that it does not take."""
 
     def look_up(self, names: Iterable[str]) -> None:
         """Many at once are much quicker than one by one."""
@@ -170,7 +173,16 @@ class Renames:
             self.signatures |= read_names(self._target, names=sorted(new))["signatures"]
             self._asked |= new
 
-    def _parameters(self, name: str) -> list[str]:
+    def try_keywords(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Adds to `rejected`. A signature does not show aliases, so each other keyword is tried."""
+        known = (pair for pair in pairs if pair[0] in self.signatures)
+        if new := {(n, k) for n, k in known if k not in self.parameters(n)} - self._tried:
+            found = read_names(self._target, keywords=sorted(map(":".join, new)))["rejected"]
+            self.rejected.update(map(tuple, found))
+            self._tried |= new
+
+    def parameters(self, name: str) -> list[str]:
+        """The names of those of a name under paddle, which must have been looked up."""
         return [each.partition("=")[0] for each in self.signatures.get(name) or ()]
 
     def _known(self, name: str) -> list[str]:
@@ -180,7 +192,7 @@ class Renames:
         def fits(other: str) -> bool:
             if other != _listed(name) or _stem(other) == _stem(name):
                 return True
-            theirs = self._parameters(other)[other.startswith("Tensor.") :]
+            theirs = self.parameters(other)[other.startswith("Tensor.") :]
             ours = (counterpart(name, each, theirs) for each in given[:2] if each != "out")
             in_order = all(each in (None, *theirs[at : at + 1]) for at, each in enumerate(ours))
             return self.signatures[other] is not None and in_order
@@ -188,9 +200,9 @@ class Renames:
         return [each for each in _candidates(name) if each in self.signatures and fits(each)]
 
     def _respell(self, node: Any, name: str, call: ast.Call | None) -> None:
-        known = {n: self._parameters(n) for n in self._known(name)}
+        known = {n: self.parameters(n) for n in self._known(name)}
         if name == "nn.RNN":  # Paddle's is another thing, which wraps a cell
-            del known[name]
+            known.pop(name, None)
         if name in known:  # PaConvert's would be another function, to be called in another way
             known = {n: found for n, found in known.items() if n in (name, f"compat.{name}")}
         fitting = (n for n, found in known.items() if {*_keywords(name, call, found)} <= {*found})
@@ -205,7 +217,9 @@ class Renames:
             keywords = _keywords(name, call, known[chosen])
             if re.fullmatch(r"optimizer\.\w+", chosen) and call.args:
                 keywords["parameters"] = ast.unparse(call.args.pop(0))
+            unpacked = [each for each in call.keywords if not each.arg]
             call.keywords = [ast.keyword(key, ast.Name(text)) for key, text in keywords.items()]
+            call.keywords += unpacked
 
     def other_name(self, api: str) -> str | None:
         """Paddle's name for it, which may be the same."""
@@ -224,7 +238,7 @@ class Renames:
         if not keywords:
             return []
         self.look_up([name := api.removeprefix("torch.")])
-        return sorted(keywords.difference(self._parameters(name) or keywords))
+        return sorted(keywords.difference(self.parameters(name) or keywords))
 
     def side(self, code: str) -> str | None:
         """`code` with Paddle's names. None if there are no others."""
@@ -239,7 +253,7 @@ class Renames:
         if found := _SCHEDULED.match(side):  # Paddle's scheduler has the rate, and comes first
             start, rate, end, scheduler, rest = found.groups()
             made = scheduler.removeprefix("scheduler = paddle.")[:-1]
-            given = rate + rest if "learning_rate" in self._parameters(made) else rest[2:]
+            given = rate + rest if "learning_rate" in self.parameters(made) else rest[2:]
             side = f"{scheduler}{given}\n{start}scheduler{end}{side[found.end() :]}"
             side = side.replace("optimizer.param_groups[0]['lr']", "optimizer.get_lr()")
         return side
@@ -260,7 +274,7 @@ class Renames:
 def for_targets(targets: Iterable[Target]) -> Renames | None:
     """None unless a target runs hand-written Paddle code."""
     ports = (each for each in targets if each.framework == "paddle" and not each.route)
-    return next(map(_renames, ports), None)
+    return next(map(of_target, ports), None)
 
 
-_renames = functools.cache(Renames)
+of_target = functools.cache(Renames)

@@ -103,7 +103,7 @@ def _torch_layers(state: Mapping[str, Any], split: bool) -> Layers:
             r"parametrizations\.(\w+)\.(original[01]?)$", lambda m: m[1] + _PARAMETRIZED[m[2]], key
         )
         owner, _, name = plain.rpartition(".")
-        if name == "num_batches_tracked":  # Paddle keeps no such count
+        if name == "num_batches_tracked":  # Paddle's own layers keep no such count
             continue
         for role, part in parts("multiheadattention" if split else "", name):
             layer, _, role = join(owner, _fused(role)).rpartition(".")
@@ -133,7 +133,8 @@ def _paddle_layers(model: Any) -> Layers:
     keys = {id(tensor): key for key, tensor in reversed(model.state_dict().items())}
     layers: Layers = defaultdict(dict)
     for owner, module in _paddle_modules(model).items():
-        own = _cells(module) if isinstance(module, RNN) else PADDLE.own_weights(module)
+        has_cells = isinstance(module, RNN) and len(module)  # a port's has torch's weights instead
+        own = _cells(module) if has_cells else PADDLE.own_weights(module)
         for name, tensor, transposed in own:
             if tensor.is_sparse():
                 raise UsageError(f"Paddle's {join(owner, name)} is sparse; make it dense")
@@ -179,6 +180,8 @@ class Plan:
             raise UsageError("layers= is a dict from torch's names to Paddle's")
         state, ordered = checkpoints.load(source)
         is_live = isinstance(source, torch.nn.Module)
+        self.counts = {k: int(v) for k, v in state.items() if k.endswith("num_batches_tracked")}
+        """By key, how many batches each BatchNorm has seen."""
         self.modules = dict(source.named_modules()) if is_live else {}, _paddle_modules(model)
         names = order or [list(each) for each in self.modules]
         self._theirs = _paddle_layers(model)

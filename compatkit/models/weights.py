@@ -42,6 +42,8 @@ class Converted(Report, dict[str, Any]):
         for key, tensor in model.state_dict().items():
             if id(tensor) not in absent:  # an RNN without biases still has some, of zeros
                 self[key] = values[id(tensor)] if id(tensor) in values else tensor.detach().clone()
+            if key in plan.counts:
+                self[key].fill_(plan.counts[key])
 
     def _lists(self) -> dict[str, list[str]]:
         lists = {

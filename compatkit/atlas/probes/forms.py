@@ -24,6 +24,8 @@ from .writing import Literal, Literals, SampleWriter, alike, function_of
 _NO_OPERATOR = ("div", "positive")
 """`true_divide` stands for `/`, and `+x` does nothing."""
 _OTHER_DTYPES = {"float32": ("int64", "float64"), "int64": ("float32", "int32")}
+_MOST_EQUAL = 200
+"""The most elements of a tensor whose sizes are all made equal to its last."""
 _AWKWARD = 2.1
 """A factor whose products are no whole numbers."""
 
@@ -101,6 +103,12 @@ def _on_other_sizes(code: str, tensors: Literals) -> Iterator[Guess]:
             for name, (dtype, values) in tensors.items()
         }
         yield Guess("sizes", code, corners)
+    if len(shape) > 1 and len(set(shape)) > 1 and 2 < shape[-1] <= _MOST_EQUAL ** (1 / len(shape)):
+        cubes = {
+            name: Literal(dtype, np.resize(values, [shape[-1]] * values.ndim))
+            for name, (dtype, values) in tensors.items()
+        }
+        yield Guess("sizes", code, cubes)
 
 
 def _with_another_second(code: str, name: str, second: Literal, dtype: str) -> Iterator[Guess]:

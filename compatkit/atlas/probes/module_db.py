@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
+from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from ...calls.probes.writing import Unwritable
 from .messages import PlainSample, Samples
@@ -41,6 +45,18 @@ def entries() -> dict[str, Any]:
     return layers | {f"optim.{each.optim_cls.__name__}": each for each in optim_db}
 
 
+@functools.cache
+def functions() -> dict[str, str]:
+    """By function of `nn.functional`, the layer that has its name, as LPPool1d for lp_pool1d."""
+    layers = {op[3:].lower(): op for op in entries() if op.startswith("nn.")}
+    stems = {name: name.replace("_", "") for name in dir(torch.nn.functional) if name.islower()}
+    return {
+        f"nn.functional.{name}": layer
+        for name, stem in stems.items()
+        if "_" not in (name[0], name[-1]) and (layer := layers.get(stem) or layers.get(f"{stem}loss"))
+    }
+
+
 def _run(writer: SampleWriter, code: str) -> dict[str, Any]:
     """Runs a sample on torch, and gives its variables."""
     variables = {"torch": torch, **writer.build()}
@@ -71,7 +87,54 @@ def _of_a_layer(
     if varied and training and layer.state_dict() and "Lazy" not in op:
         keys = writer.sample(op, f"keys {name}", {"layer": f"{making}\n{_KEYS}"})
         found.append({**keys, "when": "in its state_dict"})
+    if varied and training:
+        found += _in_other_forms(op, given, name)
     return found
+
+
+def _in_other_forms(op: str, given: Any, name: str) -> Iterator[PlainSample]:
+    """With a batch of two, and with the options by position, as far as torch takes those."""
+    built, fed = given.constructor_input, given.forward_input
+    batched = tree_map_only(torch.Tensor, lambda each: torch.stack([each, each.flip(-1) if each.ndim else each]), fed.args)
+    ways = [(built.args, built.kwargs, batched, "")]
+    with contextlib.suppress(TypeError):
+        bound = inspect.signature(entries()[op].module_cls).bind(*built.args, **built.kwargs)
+        names = list(bound.signature.parameters)
+        last = max(names.index(each) for each in bound.arguments) if bound.arguments else -1
+        bound.apply_defaults()
+        if len(built.args) <= last < len(bound.args) and "device" not in bound.kwargs:
+            ways.append((bound.args[: last + 1], {}, fed.args, "with options by position"))
+    for args, kwargs, inputs, when in ways:
+        with contextlib.suppress(Unwritable):
+            writer = SampleWriter(inputs, fed.kwargs)
+            code = f"layer = torch.{op}({writer.arguments(args, kwargs)})"
+            code += f"\nlayer({writer.arguments(inputs, fed.kwargs)})"
+            _run(writer, code)
+            yield {**writer.sample(op, f"{name} {when or 'batch'}", {"layer": code}), "when": when}
+
+
+def _of_a_function(op: str, given: Any, name: str, varied: bool, grad: bool) -> PlainSample:
+    """The call that a layer makes of its function, without the arguments that are defaults."""
+    built, fed, short = given.constructor_input, given.forward_input, op.rpartition(".")[2]
+    function = getattr(torch.nn.functional, short)
+    try:
+        layer = entries()[functions()[op]].module_cls(*built.args, **built.kwargs)
+        with mock.patch.object(torch.nn.functional, short) as called, contextlib.suppress(Exception):
+            layer(*fed.args, **fed.kwargs)
+        args, kwargs = called.call_args
+    except Exception:
+        raise Unwritable("its layer does not call it") from None
+    if inspect.isfunction(function):
+        defaults = {k: p.default for k, p in inspect.signature(function).parameters.items()}
+        kwargs = {k: v for k, v in kwargs.items() if v is not defaults.get(k, ...) and k[0] != "_"}
+    writer = SampleWriter(args, kwargs)
+    code = f"torch.{op}({writer.arguments(args, kwargs)})"
+    before = torch.get_rng_state()
+    _run(writer, code)
+    is_random = not torch.equal(before, torch.get_rng_state())
+    tracked = writer.differentiable(code)[:1] if grad and varied else []
+    plain = writer.sample(op, name, {"function": code}, tracked=tracked)
+    return {**plain, "random": is_random, "varied": varied and not is_random}
 
 
 def _of_an_optimiser(op: str, given: Any, name: str) -> PlainSample:
@@ -119,3 +182,12 @@ def samples(op: str, limit: int | None, grad: bool) -> Samples:
         ]
 
     return collect(shuffled(_layer_inputs(op), chance), write, limit)
+
+
+def function_samples(op: str, limit: int | None, grad: bool) -> Samples:
+    """The samples that a function has from its layer, in float32."""
+
+    def write(at: int, modes: dict[bool, Any], before: list[PlainSample]) -> list[PlainSample]:
+        return [_of_a_function(op, modes[True], f"#{at} of its layer", not before, grad)]
+
+    return collect(shuffled(_layer_inputs(functions()[op]), seed(op)), write, limit)

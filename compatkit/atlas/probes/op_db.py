@@ -84,8 +84,8 @@ def catalog() -> Catalog:
         elif not function_of(name) and not method_of(name):
             reason = "torch has no public function or method of this name"
         ops[name] = {"dtypes": sorted(dtypes), "aliases": sorted(aliases), "reason": reason}
-    for name in module_db.entries():
-        ops[name] = {"dtypes": ["float32"], "aliases": [], "reason": ""}
+    for name in (*module_db.entries(), *module_db.functions()):
+        ops.setdefault(name, {"dtypes": ["float32"], "aliases": [], "reason": ""})
     # A renamed field of a sample would otherwise read as 636 ops that have no samples.
     if "add" not in ops or not samples("add", "float32", 1, False)["samples"]:
         raise ValueError("its samples of `add` no longer make a snippet")
@@ -179,11 +179,12 @@ class _Written(NamedTuple):
             guess = next((each for each in alternatives if _takes(writer, each)), None)
             if not guess:
                 continue
-            if (guess.changed or guess.code not in tried) and not _has_drawn():
+            if (guess.changed or guess.code not in tried) and (self.is_random or not _has_drawn()):
                 forms = {guess.form: guess.code}
                 plain = writer.sample(
                     self.entry.name, self.name, forms, self.dtype, (), guess.changed
                 )
+                plain["random"] = _has_drawn()
                 yield {**plain, "apis": {guess.form: guess.api}} if guess.api else plain
             tried.add(guess.code)
 
@@ -227,11 +228,12 @@ def _together(parts: Iterable[Samples]) -> Samples:
 
 def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
     """An op's samples in one dtype, at most `limit` for each of its entries in op_db."""
-    if op in _entries():
-        return _together(_samples_of(each, dtype, limit, grad) for each in _entries_in(op, dtype))
+    parts = [_samples_of(each, dtype, limit, grad) for each in _entries_in(op, dtype)]
     if dtype == "float32" and op in module_db.entries():
-        return module_db.samples(op, limit, grad)
-    return _NONE
+        parts.append(module_db.samples(op, limit, grad))
+    if dtype == "float32" and op in module_db.functions():
+        parts.append(module_db.function_samples(op, limit, grad))
+    return _together(parts)
 
 
 def _aliases(entry: Any) -> list[str]:
@@ -252,7 +254,7 @@ def _distinct(entry: Any, inputs: list[Any], dtype: str, spelling: str) -> Itera
         except Unwritable:
             continue
         is_ordinary = all(written.sizes) and max(written.sizes, default=2) > 1
-        if is_ordinary and not written.is_random and written.pattern not in patterns:
+        if is_ordinary and written.pattern not in patterns:
             patterns.add(written.pattern)
             yield written
 
@@ -271,7 +273,7 @@ def _other_spellings_of(
         for at, written in enumerate(
             itertools.islice(_distinct(entry, inputs, dtype, alias), most)
         ):
-            made = [written.sample(at < _VARIED_ALIASES, grad), *written.in_other_forms(alias)]
+            made = [written.sample(at < _VARIED_ALIASES and not written.is_random, grad), *written.in_other_forms(alias)]
             for each in made:
                 yield {**each, "alias": alias}
 

@@ -16,8 +16,9 @@ import torch
 
 from ...calls.probes.recorder import Recorder, coarse_kind, tensors_in
 from ...calls.probes.writing import Unwritable, Writer, dtype_name
-from .messages import WATCHER, Operands, Seen
+from .messages import MODES, USE, WATCHER, Operands, Seen, Watched
 from .porting import serve_files
+from .using import Models, survive_an_exit
 
 if TYPE_CHECKING:
     from ...worker.execute import Run
@@ -67,8 +68,12 @@ def _words(value: Any) -> Iterator[str]:
     """Describes one operand, for `Seen.words`."""
     if type(value) in (int, float, complex):
         yield f"python {type(value).__name__}"
-    if isinstance(value, list) and any(type(each) is dict and "lr" in each for each in value):
-        yield "rates"
+    groups = value if type(value) in (list, tuple) and value and type(value[0]) is dict else ()
+    if any(type(each) is dict and {*each} - {"params", "weight_decay"} for each in groups):
+        yield "groups"  # of an optimiser, with options of their own
+    if isinstance(value, torch.nn.Module):
+        own = next(kind for kind in type(value).__mro__ if kind.__module__.startswith("torch."))
+        yield f"is nn.{own.__name__}"
     for tensor in tensors_in(value):
         yield f"dtype {dtype_name(tensor.dtype)}"
         if not torch.nn.parameter.is_lazy(tensor):  # it has no shape yet
@@ -76,7 +81,7 @@ def _words(value: Any) -> Iterator[str]:
 
 
 class _Watcher:
-    """The rewritten program calls `operand`, `reached` and `made`, with the number of a site."""
+    """The rewritten program calls `operand`, `reached`, `named` and `made`, with the number of a site."""
 
     def __init__(self) -> None:
         self.sites: dict[int, Seen] = {}
@@ -91,7 +96,10 @@ class _Watcher:
         if target:  # it cannot be wrapped where it stands
             pending[0] = target[0]
         if len(pending) == count:
-            values = [each for _, each in sorted(self._pending.pop(site).items())]
+            given = dict(sorted(self._pending.pop(site).items()))
+            values = list(given.values())
+            tensors = ((at, each) for at, each in given.items() if torch.is_tensor(each))
+            seen["dtypes"] = seen["dtypes"] or {at: dtype_name(each.dtype) for at, each in tensors}
             seen["owner"] = seen["owner"] or _owner(values[0])
             self._describe(site, *(word for each in values for word in _words(each)))
             self._note_sharing(site, values, is_augmented=bool(target))
@@ -102,6 +110,11 @@ class _Watcher:
         """Passes on the function of a call that has only literals."""
         self._record(site, "calls", [], {})
         return callee
+
+    def named(self, site: int, value: Any) -> Any:
+        """Passes on what a name of torch's stands for."""
+        self._seen(site)
+        return value
 
     def made(self, site: int, layer: Any) -> Any:
         """Passes on a new layer, and records what that is called with."""
@@ -116,7 +129,7 @@ class _Watcher:
         return layer
 
     def _seen(self, site: int) -> Seen:
-        return self.sites.setdefault(site, Seen(owner="", words=[], calls=[], fed=[]))
+        return self.sites.setdefault(site, Seen(owner="", words=[], dtypes={}, calls=[], fed=[]))
 
     def _describe(self, site: int, *words: str) -> None:
         seen = self._seen(site)
@@ -136,6 +149,7 @@ class _Watcher:
 
         "shared": it is a `+=` on a parameter, or on a view whose base is used afterwards.
         "tracked view": it is a view, and autograd records the call.
+        "float view": it is a view that autograd might record in another run.
         """
         first, tensors = values[0], tensors_in(values)
         for writing_site in self._recorder.note_read(tensors):
@@ -147,12 +161,27 @@ class _Watcher:
                 self._recorder.await_read(first._base, site)
             if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
                 self._describe(site, "tracked view")
+            elif torch.is_grad_enabled() and first.is_floating_point():
+                self._describe(site, "float view")
 
 
 def attach(run: Run, program: Program) -> None:
-    """Runs the rewritten files, and leaves a `Seen` for each site that ran, by its number."""
+    """Runs the rewritten files, whose last line calls `USE`, and leaves a `Watched`."""
     serve_files(run)
     watcher = vars(builtins)[WATCHER] = _Watcher()
-    run.report["extra"] = watcher.sites
+    models, watched = Models(run), Watched(sites=watcher.sites, models=[], modes=[])
+    run.report["extra"], run.namespace[USE] = watched, lambda: _use(models, watched)
+    survive_an_exit(program)
     torch.jit._state.disable()  # TorchScript could not compile the rewritten text
     run.leaky = True
+
+
+def _use(models: Models, watched: Watched) -> dict[str, Any]:
+    """Uses the models as far as torch can, so that the lines which only training runs are seen."""
+    watched["models"] = models.worth_using()
+    for at, mode in enumerate(MODES if watched["models"] else ()):
+        with contextlib.suppress(Exception):
+            models.use(watched["models"], mode)
+            watched["modes"] = list(MODES[at:])
+            break
+    return {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.machinery
 import os
 import sys
+import types
 from typing import TYPE_CHECKING, Any
 
 from ...worker.patches import Function, Patches
@@ -41,9 +42,18 @@ def serve_files(run: Run) -> None:
         run.at_end.append(patches.undo)
 
 
+def _provide(run: Run, name: str, text: str) -> None:
+    """Lets the port import the module of its helpers, which is not on disk."""
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(compile(text, f"{name}.py", "exec", dont_inherit=True), vars(module))
+    run.leaky = True
+
+
 def attach(run: Run, program: Program) -> None:
     """Serves the ported files, and hides torch until the run ends."""
     serve_files(run)
+    for name, text in (run.request["tool"] or {})["modules"].items():
+        _provide(run, name, text)
     run.namespace.pop("torch", None)
     names = [name for name in sys.modules if name.partition(".")[0] == "torch"]
     hidden, finder = {name: sys.modules.pop(name) for name in names}, _NoTorch()

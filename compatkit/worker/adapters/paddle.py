@@ -25,6 +25,8 @@ from .base import NO_CONTEXT, Adapter
 _CPU_GENERATOR = paddle.base.core.default_cpu_generator()
 _seed_every_device = paddle.framework.random.seed  # which `draws` does not wrap
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
+_NO_WEIGHTS = ("_dropout_state", "num_batches_tracked")
+"""An RNN's scratch space, and the count that a ported BatchNorm keeps as torch's does."""
 _LINEAR_WEIGHTS = ("weight", "weight_v", "weight_orig")
 _UNSIGNED = ("uint16", "uint32", "uint64")
 """Paddle can hold these, but has no kernel to make or view them."""
@@ -333,6 +335,6 @@ class Paddle(Adapter):
         return [
             (names.get(name, name), tensor, name in transposed)
             for name, tensor in (*module._parameters.items(), *module._buffers.items())
-            # An RNN's scratch space, and a weight that weight_norm computes from its parts.
-            if tensor is not None and name != "_dropout_state" and not hasattr(module, f"{name}_g")
+            # Without a weight that weight_norm computes from its parts.
+            if tensor is not None and name not in _NO_WEIGHTS and not hasattr(module, f"{name}_g")
         ]

@@ -1,0 +1,145 @@
+"""Writes a program's port with given options, and runs it against the original."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..core.case import Case
+from ..core.messages import Json
+from ..core.record import Record
+from ..core.targets import Target
+from ..judge.ports import has_no_gradient, use_is_settled
+from ..running.runner import run
+from . import program, rewrite
+from .classes import Chosen
+from .draft import Draft
+from .probes.messages import Watched
+from .rewrite import Ported
+from .sites import File
+from .trials import Choice
+from .watching import using_the_models
+
+_RUNS_AFTER_A_DEATH = 5
+_IN_USE = {"rtol": 1e-3, "atol": 1e-4, "grad": False, "strict": False}
+"""A training step piles up rounding. The program's own run has compared to the last digits."""
+
+
+def eager(target: Target) -> Target:
+    """Plain Paddle, on the device and in the interpreter of `target`."""
+    return Target(f"paddle@{target.device}", target.python)
+
+
+def _targets(case: Case) -> list[Target]:
+    """The targets that the port must match on. A route that runs torch's text becomes Paddle."""
+    paddles = (each for each in case.targets if each.framework == "paddle")
+    found = (each if each.route in ("", "static") else eager(each) for each in paddles)
+    return list(dict.fromkeys(found)) or [Target("paddle")]
+
+
+class Prover:
+    """Holds the program of one record, and each draft of its port."""
+
+    def __init__(self, record: Record, cancel: threading.Event | None) -> None:
+        self._record, self._cancel, self.targets = record, cancel, _targets(record.case)
+        pair = record.case.targets[0], self.targets[0]
+        given = record.case.replace(targets=pair, sides={}, remarks=())
+        # Code that overruns memory sometimes gets away with it, which must not pass for a fix.
+        self._runs = _RUNS_AFTER_A_DEATH if {"crash", "hang"} & set(record.aspects) else 1
+        self.flat, self._added = program.flattened(given)
+        self._case = self.flat if program.has_a_model(given) else given
+        self._texts = {"": self.flat.code, **program.own_files(self.flat)}
+        self.files = [File.of(n, t, program.machinery_in(t)) for n, t in self._texts.items()]
+        self.watched = Watched(sites={}, models=[], modes=[])
+        self.choices: Sequence[Choice] = ()
+        self._drafts: dict[object, Draft] = {}
+
+    @property
+    def attempts(self) -> int:
+        return len(self._drafts)
+
+    def _shared_helpers(self, chosen: Chosen) -> tuple[str, str]:
+        """The name and text of a module for the helpers, if several files need some."""
+        if len({site.file for site, option in chosen.items() if option.cost}) < 2:
+            return "", ""
+        names = (f"paddle_helpers{'_' * n}" for n in itertools.count())
+        root = program.roots_of(self.flat)[0]
+        name = next(each for each in names if not Path(root, f"{each}.py").exists())
+        return name, rewrite.module_of(rewrite.helpers_of(chosen.values()))
+
+    def attempt(self, chosen: Chosen) -> Draft:
+        """Writes the port with these options, and runs it."""
+        inputs = list(self.flat.inputs["values"]) if self.flat.inputs else []
+        helpers = self._shared_helpers(chosen)
+        ports = {
+            file.name: rewrite.port(file, chosen, () if file.name else inputs, helpers[0])
+            for file in self.files
+        }
+        return self._proved(ports, chosen, helpers)
+
+    def converted(self) -> Draft | None:
+        """What PaConvert makes of a program of one file, if that matches."""
+        reference, target = self.flat.targets
+        route = Target(f"paddle:convert@{target.device}", target.python)
+        if self.files[1:]:
+            return None
+        record = run(self.flat.replace(targets=(reference, route)), self._cancel)
+        if record.verdict != "same" or not (text := record.observations[1].code):
+            return None
+        return self._proved({"": Ported(text, text.rstrip("\n"), 0)}, {}, ("", ""))
+
+    def _proved(self, ports: dict[str, Ported], chosen: Chosen, helpers: tuple[str, str]) -> Draft:
+        """The port with the first of its runs that fails, or else with the first."""
+        if (key := (*ports.values(), helpers)) in self._drafts:
+            return self._drafts[key]
+        files = {path: port.code for path, port in ports.items() if path}
+        tool = {
+            "name": "fix.probes.porting",
+            "files": files,
+            "modules": dict([helpers][: bool(helpers[0])]),
+        }
+        case = self._case.replace(sides={"paddle": ports[""].code})
+        drafts = (
+            Draft(self._texts, ports, dict(chosen), proof, self._added, helpers)
+            for proof in self._proofs(case, tool, chosen)
+        )
+        first = next(drafts)
+        failed = (each for each in itertools.chain([first], drafts) if not each.matches)
+        draft = self._drafts[key] = next(failed, first)
+        if draft.matches and self.watched["models"] and not case.distribution:
+            draft.use, draft.mode = self._used(case, tool)
+        return draft
+
+    def _run(self, case: Case, theirs: Json, ours: Json | None = None) -> Record:
+        """`theirs` is the tool for Paddle's side, and `ours` that for torch's."""
+        return self._record.of(run(case, self._cancel, lambda _, at: theirs if at else ours or {}))
+
+    def _proofs(self, case: Case, tool: Json, chosen: Chosen) -> Iterator[Record]:
+        """Each run of the program that a port must match in."""
+        reference = case.targets[0]
+        for target in self.targets * self._runs:
+            yield self._run(case.replace(targets=(reference, target)), tool)
+        options = ((each, chosen[each.site]) for each in self.choices if each.site in chosen)
+        is_at_risk = any(each.writes_through(own, "tracked view") for each, own in options)
+        if is_at_risk and not (case.grad or case.distribution or self.watched["modes"][1:]):
+            targets = reference, eager(case.targets[1])
+            proof = self._run(case.replace(targets=targets, grad=True), tool)
+            if not has_no_gradient(proof):
+                yield proof
+
+    def _used(self, case: Case, tool: Json) -> tuple[Record | None, str]:
+        """The run that uses the models furthest and can be compared, with its mode."""
+        case = case.replace(
+            code=using_the_models(case.code),
+            sides={"paddle": using_the_models(case.sides["paddle"])},
+            targets=(case.targets[0], eager(case.targets[1])),
+            timeout=5 * case.timeout,
+            **_IN_USE,
+        )
+        for mode in self.watched["modes"]:
+            ours = {"name": "fix.probes.using", "models": self.watched["models"], "mode": mode}
+            if use_is_settled(use := self._run(case, tool | ours, ours)):
+                return use, mode
+        return None, "none"
