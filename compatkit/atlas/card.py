@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib.metadata
 import itertools
 import textwrap
 from collections import Counter
@@ -12,6 +14,7 @@ from typing import Any
 
 from ..core.record import Record
 from ..knowledge.findings import DTYPES, dtypes_of
+from ..knowledge.helpers import helpers_in
 from ..knowledge.lookup import spelt
 from ..knowledge.shipped import Name
 from ..views import blocks as b
@@ -27,6 +30,7 @@ STATES = {
     "absent": "loud",
     "same values, other memory": "same",
     "safe on what was tried": "same",
+    "too few cases": "inconclusive",
     "not measured": "inconclusive",
 }
 """What a card can say of an API, with the kind of verdict whose glyph and colour each has."""
@@ -40,6 +44,9 @@ _OUTCOMES = {
 }
 _MAX_CAUSES_IN_TEXT = 12
 _SHORT_SIGNATURE = 8
+_ENOUGH = 5
+"""The fewest agreeing cases on which an API is called safe."""
+_PACKAGES = {"torch": "torch", "paddle": "paddlepaddle"}
 
 Numbered = tuple[int, Record]
 """A finding, with its index among the card's."""
@@ -88,7 +95,9 @@ class Card(Report):
             return "raises"
         if self.name and "memory" in self.name:
             return "same values, other memory"
-        return "safe on what was tried" if self._tally["same"] else "not measured"
+        if self._tally["same"] >= _ENOUGH:
+            return "safe on what was tried"
+        return "too few cases" if self._tally["same"] else "not measured"
 
     def _qualifiers(self) -> Iterator[str]:
         """What the headline adds to the state."""
@@ -112,6 +121,8 @@ class Card(Report):
                     yield f", in {wording.join((each for each in DTYPES if each in dtypes), 4)}"
             case "same values, other memory" if self.name:
                 yield f"; its result {wording.join(self.name['memory'])}"
+            case "too few cases":
+                yield f" to call it safe; it agreed in {self._tally['same']}"
             case "safe on what was tried" if self._rejected_keywords:
                 yield f", but Paddle has no keyword {self._rejected_keywords}"
 
@@ -185,10 +196,28 @@ class Card(Report):
             more = f", and {len(rest)} more like it" if rest else ""
             inside = [b.Sentence(labels["cause"]), b.Sentence(call_of(finding), "example")]
             if "instead" in labels:
-                inside.append(b.Sentence(wording.one_line(labels["instead"]), "write"))
+                inside.append(b.Sentence(labels["instead"], "write"))
             title = [f"[{at}] {badge}", f" ({dtype_names(finding)}){more}"]
             yield from (b.Gap(), b.Fold(title, inside, in_text="everything"))
         yield from and_more(len(causes), _MAX_CAUSES_IN_TEXT, "cause")
+        shown = (finding for (_, finding), *_ in causes[:_MAX_CAUSES_IN_TEXT])
+        ports = ((f.labels["paddle"], f.code) for f in shown if "paddle" in f.labels)
+        if source := helpers_in(ports):
+            yield from (
+                b.Gap(),
+                b.Sentence("The lines to write use these helpers:"),
+                b.Code(source),
+            )
+
+    def _version_notes(self) -> list[tuple[str, str]]:
+        """A note if a framework is installed in another version than was measured."""
+        others = []
+        for name, measured in self.about["versions"].items():
+            with contextlib.suppress(KeyError, importlib.metadata.PackageNotFoundError):
+                installed = importlib.metadata.version(_PACKAGES[name]).partition("+")[0]
+                others += [f"{name} {installed}"] if installed != measured.partition("+")[0] else []
+        words = f"You have {wording.join(others)}, which this card is not about. `compatkit atlas {self.api}` measures it."
+        return [("version", words)] if others else []
 
     def _cause_folds(self) -> Iterator[b.Block]:
         for (at, finding), *rest in self._by_cause():
@@ -208,7 +237,7 @@ class Card(Report):
         """`link` gives the address of another API's card, if there is one."""
         yield b.Banner(STATES[self.state], self.headline)
         yield b.Either(text=self._signature_lines())
-        yield from b.tagged(self._signature_notes())
+        yield from b.tagged([*self._version_notes(), *self._signature_notes()])
         yield b.Either(text=self._cause_lines(), html=self._cause_folds())
         yield b.Either(html=self._signature_table())
         yield b.Gap()

@@ -144,9 +144,7 @@ def _examples(names: dict[str, Name], by_op: dict[str, list[Record]]) -> dict[st
         found[api] = [f.code for f in sound if not f.case.grad][:3]
     for op in sorted({name["op"] for name in names.values()}):
         dtypes = plan.dtypes_of(plan.catalog()["ops"][op])
-        samples = (
-            s for dtype in dtypes[:2] for s in plan.samples(op, dtype).samples
-        )
+        samples = (s for dtype in dtypes[:2] for s in plan.samples(op, dtype).samples)
         trials = [trial for sample in samples for trial in sample.plain_trials()]
         for trial in sorted(
             trials, key=lambda t: (t.call.size < 2, t.form in EXTRA_FORMS, t.call.size)

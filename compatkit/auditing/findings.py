@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ..core import storage
+from ..core.case import Case
 from ..core.journal import Journal
 from ..core.record import Record
+from ..fix.port import Fix
 from ..fix.porter import fix
+from ..fix.statements import PortedStatement, port_statement, statement_at
 from ..judge import audit as rules
 from ..knowledge.renames import Renames
 from ..views import listing
 from ..views.headline import kind
 from .examples import smallest
-from .log import LOADING, Site, Usage
+from .log import Site, Usage
 from .places import Place
 from .summary import Advice, Listed, Row
 
@@ -28,8 +31,10 @@ class Finding:
     record: Record
     row: Row
     usage: Usage
-    renamed: Record | None = None
-    """The same call under Paddle's names."""
+    to_change: Place
+    """Where its layer or optimiser is built, or else the place of the call."""
+    port: Fix | None = None
+    """A verified one, of the record."""
 
 
 class Findings:
@@ -42,10 +47,16 @@ class Findings:
         self._renames = renames
         self._found: dict[Hashable, Finding] = {}
         self._unexplained: list[Finding] = []
-        self._advice: dict[Hashable, Advice | None] = {}
+        self._ports: dict[Hashable, Fix | None] = {}
 
-    def add(self, record: Record, usage: Usage, place: Place | None = None) -> Finding | None:
-        """Returns the finding, if it is a new one. `place` is where to report it, if elsewhere."""
+    def add(
+        self,
+        record: Record,
+        usage: Usage,
+        built_at: Place | None = None,
+        place: Place | None = None,
+    ) -> None:
+        """`built_at` is where the call's object was built, and `place` where to report it."""
         own_place, api = usage.site
         place = place or own_place
         record.case = record.case.replace(labels=_labels(place, api))
@@ -55,22 +66,21 @@ class Findings:
             for note in record.differences:
                 if rules.is_worth_a_note(note.aspect):
                     self.notes[place, api, note.aspect] = Listed(place, api, usage.ran, note.text)
-            return None
+            return
         key = place, api, record.verdict, *record.aspects, bool(record.case.sides)
         if key in self._found:
-            return None
+            return
         via = usage.via or (own_place if place != own_place else None)
         row = Row(place, api, via, usage.ran, None, len(self.journal) - 1)
-        finding = self._found[key] = Finding(record, row, usage)
+        finding = self._found[key] = Finding(record, row, usage, built_at or place)
         if record.verdict == "differs":
             self._unexplained.append(finding)
-        return finding
 
-    def add_uncounted(self, record: Record, usage: Usage) -> None:
+    def add_uncounted(self, record: Record, usage: Usage, built_at: Place | None = None) -> None:
         """Adds a record for a name or an attribute, which only counts as a call if it differs."""
         usage.checked += 1
         usage.ran = max(usage.ran, usage.settled)
-        self.add(record, usage)
+        self.add(record, usage, built_at)
 
     def has(self, api: str, or_below: bool = False) -> bool:
         """Whether this API was found to differ, `or_below` one whose name starts with it."""
@@ -82,44 +92,62 @@ class Findings:
         return any(each.usage.site == site and each.record.silent for each in self._found.values())
 
     def in_order(self) -> list[Finding]:
-        """Silent differences first, and then by place."""
-        found = self._found.values()
-        return sorted(found, key=lambda each: (listing.rank(each.record), each.row.place))
+        """By cause, the most harmful first: silent before loud, and then what runs most often."""
+        causes: dict[Hashable, list[Finding]] = {}
+        for each in sorted(
+            self._found.values(), key=lambda f: (listing.rank(f.record), f.row.place)
+        ):
+            causes.setdefault(each.row.cause(each.record), []).append(each)
+
+        def harm(group: list[Finding]) -> tuple[int, bool, int]:
+            record = group[0].record
+            return (
+                listing.rank(record),
+                "value" not in record.aspects,
+                -sum(f.usage.ran for f in group),
+            )
+
+        return [each for group in sorted(causes.values(), key=harm) for each in group]
 
     def explain(self) -> None:
-        """Gives each new finding its small example and its advice. This runs more cases."""
+        """Gives each new finding its small example, and a port of that. This runs more cases."""
         while self._unexplained:
             finding = self._unexplained.pop(0)
-            small = smallest(finding.record)
-            finding.row = finding.row._replace(advice=self._advise(small, finding))
-            finding.record = small
+            finding.record = small = smallest(finding.record)
+            if self._renames and not finding.usage.by_name:
+                key = finding.row.api, small.code
+                self._ports[key] = self._ports[key] if key in self._ports else fix(small)
+                finding.port = self._ports[key]
 
-    def _advise(self, small: Record, finding: Finding) -> Advice | None:
-        renamed, site = finding.renamed, finding.usage.site
-        if renamed and renamed.verdict == "same":
-            lines = _changed_lines(small.code, renamed.case.sides["paddle"])
-            return Advice(lines, "Paddle spells it otherwise. The values agree.", "")
-        key = site, finding.record.code
-        if not (small.case.sides and key in self._advice):
-            self._advice[key] = None
-            if self._renames and (port := fix(small)):
-                self._advice[key] = Advice(port.changed, port.explanation, port.code)
-        if not self._advice[key] and self._renames and finding.usage.by_name:
-            name = self._renames.other_name(site.api)
-            return Advice(name, "Paddle's name for it. Nothing was compared.", "") if name else None
-        return self._advice[key]
+    def advise(self, origins: Mapping[Place, tuple[list[str], int]], template: Case) -> None:
+        """Ports each statement that must change, for all the findings that bear on it at once."""
+        by_place: dict[Place, list[Finding]] = {}
+        for each in self._found.values():
+            if each.record.verdict == "differs" and (each.port or each.usage.by_name):
+                by_place.setdefault(each.to_change, []).append(each)
+        for place, findings in by_place.items() if self._renames else ():
+            lines, number = origins.get(place, ([place.source], 1))
+            ports = {each.row.api: each.port for each in sorted(findings, key=_cost)}
+            statement = statement_at("".join(lines), number)
+            ported = port_statement(statement, ports, self._renames, template)  # type: ignore[arg-type]
+            for each in findings:
+                each.row = each.row._replace(advice=_advice(each, ported))
+
+
+def _cost(finding: Finding) -> int:
+    return len(finding.port.code) if finding.port else 0
+
+
+def _advice(finding: Finding, ported: PortedStatement) -> Advice | None:
+    """Where the statement does not spell out the call, as in `op(x)`, the replay's port is given."""
+    port, place = finding.port, finding.to_change
+    if not (option := ported.options.get(finding.row.api)):
+        return Advice(port.changed, port.explanation, port.code) if port and port.remedies else None
+    why = " ".join(dict.fromkeys(f"{each.why} {each.link}".strip() for each in option.remedies))
+    why += "" if port else " Nothing was compared."
+    return Advice(ported.text, why, ported.code, "" if place == finding.row.place else str(place))
 
 
 def _labels(place: Place, api: str) -> dict[str, Any]:
     cell = {"cell": place.cell} if place.cell else {}
     return {"file": place.file, **cell, "line": place.line, "api": api}
-
-
-def _changed_lines(before: str, after: str) -> str:
-    """The lines of a port that say more than `paddle` for `torch`."""
-
-    def plain(line: str) -> str:
-        return line.replace("torch.", "paddle.").replace("'", '"')
-
-    old = {LOADING, *map(plain, before.split("\n"))}
-    return "\n".join(line.strip() for line in after.split("\n") if plain(line) not in old)

@@ -12,7 +12,7 @@ from typing import IO, Any, Literal, NamedTuple
 from ..calls.call import Call
 from ..core.tensors import digest
 from ..judge.audit import Reason, Setup
-from .places import Place
+from .places import ORIGINS, Place
 
 LOADER = "load_weights"
 """The input that gives a replayed layer the program's weights."""
@@ -105,6 +105,7 @@ class Log:
         self.aliases: dict[int, dict[str, bool]] = {}
         """By write, the variables of its snippet that could show it, each with whether the program
         read that tensor afterwards. One that it dropped unread is left out."""
+        self.origins = ORIGINS
         self.remarks: list[str] = []
         self.stops: list[str] = []
         """Why the program did not run to its end as written, if it did not."""

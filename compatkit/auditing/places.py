@@ -23,6 +23,9 @@ _INSTALLED = (
 SHOWN_AS: dict[str, tuple[str, lines.Spans]] = {}
 """For code that is not compiled from a file as it stands: its name in a report, and its spans."""
 
+ORIGINS: dict[Place, tuple[list[str], int]] = {}
+"""For each place, the lines of its file as they were run, and its number among them."""
+
 
 class Place(NamedTuple):
     """A line of the program or of a package, as a report names it."""
@@ -71,4 +74,6 @@ def _name(filename: str) -> str:
 def place(filename: str, line: int) -> Place:
     """The Place of a line in compiled code."""
     name, spans = SHOWN_AS.get(filename) or (_name(filename), [])
-    return Place(name, *lines.locate(spans, line), linecache.getline(filename, line).strip())
+    found = Place(name, *lines.locate(spans, line), linecache.getline(filename, line).strip())
+    ORIGINS[found] = linecache.getlines(filename), line
+    return found

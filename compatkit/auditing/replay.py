@@ -14,7 +14,7 @@ from ..knowledge import renames
 from ..running.runner import run_many, stream
 from ..views.progress import progress
 from . import lookups
-from .findings import Finding, Findings
+from .findings import Findings
 from .log import Log, Site, Snippet
 from .report import Audit
 from .sentences import sentence
@@ -48,7 +48,7 @@ class _Replay:
         """The constructor calls that were replayed with their layer or optimiser."""
         self._unbuilt: dict[str, tuple[Site, Record]] = {}
         """By class, a failure to build an object of which only an attribute was wanted."""
-        self._to_rename: list[tuple[Snippet, Record, Finding | None]] = []
+        self._to_rename: list[tuple[Snippet, Record]] = []
 
     def run(self) -> None:
         log, findings = self._log, self.findings
@@ -66,6 +66,7 @@ class _Replay:
                     findings.add_uncounted(record, log.usage(site))
             names.check_other_names()
             findings.explain()
+            findings.advise(log.origins, self._template)
 
     def _run_batch(self, batch: list[Snippet], advance: Callable[..., object]) -> None:
         snippets = [each for snippet in batch for each in self._completed(snippet)]
@@ -110,9 +111,9 @@ class _Replay:
             return
         usage.checked += 1
         place = snippet.built_at if rules.fails_to_build(record, snippet.setup) else None
-        finding = self.findings.add(record, usage, place)
+        self.findings.add(record, usage, snippet.built_at, place)
         if "missing" in record.aspects:
-            self._to_rename.append((snippet, record, finding))
+            self._to_rename.append((snippet, record))
 
     def _on_write(self, snippet: Snippet, record: Record) -> None:
         usage = self._log.usages[snippet.site]
@@ -131,11 +132,11 @@ class _Replay:
             if not record.case.sides:
                 site = Site(snippet.built_at or snippet.site.place, owner)
                 self._unbuilt.setdefault(owner, (site, record))
-                self._to_rename.append((snippet, record, None))
+                self._to_rename.append((snippet, record))
         elif ruling == FINDING:
             # The field of a result repeats its call, which may have been reported already.
             if snippet.setup.builds or not self.findings.has(owner):
-                self.findings.add_uncounted(record, usage)
+                self.findings.add_uncounted(record, usage, snippet.built_at)
         elif ruling:
             usage.doubts.add(ruling)
 
@@ -146,15 +147,13 @@ class _Replay:
             return
         tries = [(each, case) for each in waiting if (case := self._renames.behind(each[1].case))]
         records = run_many([case for _, case in tries])
-        for ((snippet, first, finding), _), renamed in zip(tries, records):
+        for ((snippet, first), _), renamed in zip(tries, records):
             if rules.why_unusable(renamed, snippet.setup, snippet.raised):
                 continue
             if snippet.role == "attribute":
                 self._on_attribute(snippet, renamed)
             elif rules.gets_further(first, renamed, snippet.setup):
-                self.findings.add(renamed, self._log.usages[snippet.site])
-                if finding:
-                    finding.renamed = renamed
+                self.findings.add(renamed, self._log.usages[snippet.site], snippet.built_at)
 
     def summary(self) -> Summary:
         """What to say of the findings, and of all other calls."""

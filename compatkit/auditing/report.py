@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Self
@@ -11,6 +12,7 @@ from ..core import storage
 from ..core.errors import UsageError
 from ..core.record import Record
 from ..judge import audit as rules
+from ..knowledge.helpers import helpers_in
 from ..results import Results
 from ..views import export, listing, wording
 from ..views.blocks import Banner, Block, Code, Either, Fold, Gap, Sentence, Span, Table, Verbatim
@@ -18,7 +20,7 @@ from ..views.headline import headline, kind
 from ..views.picture import Picture, picture
 from ..views.report import VerdictReport
 from ..views.text import to_text
-from .summary import Listed, Row, Summary
+from .summary import Advice, Listed, Row, Summary
 
 _MAX_PICTURES, _MAX_LISTED = 40, 60
 _MAX_LINES = 24
@@ -91,9 +93,11 @@ class Audit(VerdictReport, Results):
             return
         yield self._banner()
         yield from map(Sentence, [self._counts(), *self._summary.stops, *self._summary.remarks])
-        for place, (record, row) in enumerate(self._rows()):
+        groups = itertools.groupby(self._rows(), lambda pair: pair[1].cause(pair[0]))
+        for place, (_, (first, *more)) in enumerate(groups):
             yield Gap()
-            yield self._finding(place, record, row)
+            yield self._finding(place, *first, [row for _, row in more])
+        yield Either(text=_helpers(self._summary.rows))
         yield from _lists(self._summary)
 
     def _banner(self) -> Banner:
@@ -120,18 +124,27 @@ class Audit(VerdictReport, Results):
             words += ' This holds for the checked calls; repeats="all" checks the repeats too.'
         return words
 
-    def _finding(self, place: int, record: Record, row: Row) -> Block:
-        """The text has the small example. The HTML has room for the real call."""
+    def _finding(self, place: int, record: Record, row: Row, more: list[Row]) -> Block:
+        """One cause: its first finding in full, and then the lines of the `more` that it has.
+
+        The text has the small example. The HTML has room for the real call.
+        """
         badge = listing.verdict_badge(record)
         api = f"{row.api} under Paddle's name" if record.case.sides else row.api
+        api += f", and {len(more)} more with this cause" if more else ""
         source = Span(row.place.source, "code")
         title = badge, " ", Span(api, "bold"), " ", Span(_where(row), "faint"), " ", source
+        others = list(_others(row, more))
         return Either(
-            text=[Fold([badge, f": {api}"], _in_text(record, row), in_text="everything")],
-            html=[Fold(title, self._in_html(place, record, row), opened=place == 0)],
+            text=[
+                Fold([badge, f": {api}"], [*_in_text(record, row), *others], in_text="everything")
+            ],
+            html=[Fold(title, self._in_html(place, record, row, others), opened=place == 0)],
         )
 
-    def _in_html(self, place: int, record: Record, row: Row) -> Iterator[Block]:
+    def _in_html(
+        self, place: int, record: Record, row: Row, others: list[Block]
+    ) -> Iterator[Block]:
         if place < _MAX_PICTURES:
             real = self[row.at]
             yield Code(real.code)
@@ -140,8 +153,8 @@ class Audit(VerdictReport, Results):
             yield Sentence(headline(record))
         if row.advice:
             yield Sentence(row.advice.why, "Why")
-            yield Sentence("", "Write instead")
-            yield Code(row.advice.lines, whole=row.advice.code)
+            yield _write(row.advice)
+        yield from others
         if place < _MAX_PICTURES and record.verdict == "differs":
             yield _script(record)
 
@@ -178,8 +191,33 @@ def _in_text(record: Record, row: Row) -> Iterator[Block]:
             yield Sentence(headline(record))
         yield from (Sentence(wording.error_sentence(error), target) for target, error in errors)
     if row.advice:
-        yield Sentence(row.advice.lines, "write")
-        yield Sentence(row.advice.why)
+        yield Sentence(row.advice.why, "why")
+        yield _write(row.advice)
+
+
+def _write(advice: Advice) -> Block:
+    where = f" at {advice.where}" if advice.where else ""
+    return Either(
+        text=[Sentence(advice.lines, f"write{where}")],
+        html=[Sentence("", f"Write instead{where}"), Code(advice.lines, whole=advice.code)],
+    )
+
+
+def _others(first: Row, more: list[Row]) -> Iterator[Block]:
+    """The other lines with one cause, and what to write for each, unless that has been said."""
+    said = {first.advice}
+    for row in more:
+        yield Sentence([f"{row.api}, {_where(row)}: ", Span(row.place.source, "code")], "also")
+        if row.advice and row.advice not in said:
+            yield _write(row.advice)
+        said.add(row.advice)
+
+
+def _helpers(rows: list[Row]) -> Iterator[Block]:
+    """The source of all that the advice names. The HTML has it under each line."""
+    ports = ((row.advice.code, row.advice.lines) for row in rows if row.advice)
+    if source := helpers_in(ports):
+        yield from (Gap(), Sentence("The lines to write use these helpers:"), Code(source))
 
 
 def _script(record: Record) -> Block:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from ..core.record import Record
 from .places import Place
 
 
 class Advice(NamedTuple):
-    """Paddle code that was run and matches."""
+    """The user's statement, ported in the way that was seen to match on the real call."""
 
     lines: str
     why: str
     code: str
     """With the helpers that `lines` need, if any."""
+    where: str = ""
+    """The statement's place, if it is not the finding's: that of a layer's constructor."""
 
 
 class Row(NamedTuple):
@@ -26,6 +30,10 @@ class Row(NamedTuple):
     advice: Advice | None
     at: int
     """The position of the real call's record, of which the finding may be a smaller copy."""
+
+    def cause(self, record: Record) -> Hashable:
+        """What the findings share that are told together. `record` is this row's."""
+        return self.advice.why if self.advice else (self.api, record.verdict, *record.aspects)
 
 
 class Listed(NamedTuple):

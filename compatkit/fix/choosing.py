@@ -63,7 +63,7 @@ class Chooser:
         testable = [each for each in self.choices if each.trials]
         self._work_through([(each, self._first_options(each)) for each in testable])
         unsettled = [each for each in testable if not each.tried or any(each.score(each.chosen))]
-        self._extend(unsettled)
+        self.extend(unsettled)
         self._work_through([(each, [*(each.further or ())]) for each in unsettled])
         informed = {(c.site.api, c.options.form): c for c in testable if c.is_informed}
         for choice in (each for each in self.choices if not (each.trials and each.is_informed)):
@@ -109,7 +109,7 @@ class Chooser:
         real, grave, _, count = choice.score(choice.chosen)
         return bool(real or grave or (count and option.cost <= SHORT))
 
-    def _extend(self, choices: Sequence[Choice]) -> None:
+    def extend(self, choices: Sequence[Choice]) -> None:
         """Gives them their further options."""
         new = [each for each in choices if each.further is None]
         forms = [each.options.form for each in new if each.options.may_be_converted]
@@ -143,7 +143,7 @@ class Chooser:
         differs &= not class_of(site)
         found = None if differs else self._first_that_exists(site, own)
         if not found:
-            self._extend([choice])
+            self.extend([choice])
             further = [each for each in choice.further or () if fits(each) and each.remedies]
             further = [each for each in further if not any(r.wraps for r in each.remedies)]
             helpers = (
@@ -195,7 +195,7 @@ class Chooser:
     def _alternatives(self, chosen: Chosen) -> Iterator[tuple[Choice, Option]]:
         is_free = [c for c in self.choices if not class_of(c.site) and chosen[c.site] == c.chosen]
         choices = [each for each in is_free if each.site.seen]
-        self._extend(choices)
+        self.extend(choices)
         left = [
             (c, each)
             for c in choices

@@ -80,7 +80,10 @@ class Options:
         numbers = {type(each.value).__name__ for each in constants} & {"int", "float", "complex"}
         self._words = site.words | {f"python {kind}" for kind in numbers}
         self._words |= {"out"} if "out=" in self.form else set()
-        is_dtype = re.fullmatch(r"\w+\.(dtype|b?(float|int|uint|long|double|half|bool)\d*)", site.operands[-1] if site.operands else "")
+        is_dtype = re.fullmatch(
+            r"\w+\.(dtype|b?(float|int|uint|long|double|half|bool)\d*)",
+            site.operands[-1] if site.operands else "",
+        )
         self._words |= {"a dtype"} if is_dtype else set()
         self._words |= {"index"} if self._has_an_index() else set()
 

@@ -127,6 +127,7 @@ class Fix(Report):
         """By the original's path, the port of each of the user's modules that it imports."""
         if name := draft.helpers[0]:
             self.files[str(self._roots[0] / f"{name}.py")] = draft.helpers[1]
+        self.chosen = draft.chosen
         self.uses = [
             *dict.fromkeys((r, s.api) for s, o in draft.chosen.items() for r in o.remedies)
         ]

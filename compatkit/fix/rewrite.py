@@ -251,11 +251,16 @@ def module_of(helpers: Mapping[str, str]) -> str:
 
 
 def port(
-    file: File, chosen: Mapping[Site, Option], inputs: Sequence[str] = (), shared: str = ""
+    file: File,
+    chosen: Mapping[Site, Option],
+    inputs: Sequence[str] = (),
+    shared: str = "",
+    keeps_imports: bool = True,
 ) -> Ported:
     """`inputs` are the names that are bound before it runs.
 
-    The helpers are imported from the module `shared`, if there is one, and else pasted in.
+    The helpers are imported from the module `shared`, if there is one, and else pasted in. Unless it
+    `keeps_imports`, it says `paddle.nn` where the file says `nn`.
     """
     tree = ast.parse(file.module.code)
     texts = {site: option.text for site, option in chosen.items() if site.file == file.name}
@@ -268,7 +273,10 @@ def port(
         }
     if not file.name:  # a snippet has these without asking
         source |= catalogue().source({"paddle", "np"} & {"paddle", *free_names(tree)} - {*inputs})
-    (needed, spelt), short = _needs(tree, source, inputs), _short_names(tree)
+    (needed, spelt), short = (
+        _needs(tree, source, inputs),
+        _short_names(tree) if keeps_imports else {},
+    )
     nodes = {name: cst.Name(new) for name, new in spelt.items()}
 
     def change(site: Site, node: Any) -> Any:

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from . import shipped
 from .remedy import Remedy, apis_in
+from .renames import counterpart
 from .spellings import Spelling
 
 TOPICS = Path(__file__).with_name("topics")
@@ -67,3 +69,15 @@ def spellings_of(api: str) -> list[Spelling]:
     """A method also has those of its function."""
     names = dict.fromkeys([api, api.removeprefix("Tensor.")])
     return [each for name in names for each in entry(name).spellings]
+
+
+@functools.cache
+def paddles_keywords(api: str, setting: str, value: Any) -> str:
+    """What to write in Paddle's class for a setting of torch's, such as "exclusive=False"."""
+    for spelling in entry(api).spellings:
+        if found := spelling.keywords_for(setting, value):
+            return ", ".join(found)
+    name = shipped.names().get(api)
+    theirs = [each.partition("=")[0] for each in name and name["signatures"][1] or ()]
+    keyword = counterpart(api, setting, theirs)
+    return f"{keyword}={value!r}" if keyword else ""

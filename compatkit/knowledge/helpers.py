@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..core.syntax import parse
 from .entries import TOPICS, entries
 from .remedy import Remedy, apis_in
 
@@ -144,3 +145,24 @@ def catalogue() -> Catalogue:
                     _declare(found, mark, name, " ".join(why.split()))
     found.remedies += (name for each in entries().values() for name in each.names)
     return found
+
+
+def helpers_in(ports: Iterable[tuple[str, str]]) -> str:
+    """The helpers that some ports define, once each. Each port comes with its own lines."""
+    imports, definitions = set[str](), dict[str, None]()
+    for code, own in ports:
+        taken = bound_names(parse(own) or ast.Pass())
+        for node in ast.parse(code).body:
+            if isinstance(node, ast.Import):
+                imports.add(ast.unparse(node))
+            elif (name := _defined(node)) and name not in taken:
+                definitions[str(ast.get_source_segment(code, node))] = None
+    return "\n\n".join(["\n".join(sorted(imports)), *definitions]) if definitions else ""
+
+
+def _defined(node: ast.stmt) -> str:
+    """The name that a top-level statement gives a helper, or ""."""
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return node.name
+    name = ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else ""
+    return name if name in catalogue().definitions else ""

@@ -71,6 +71,7 @@ def _bare(name: str) -> Iterator[str]:
         yield from (each for each in (name, f"Tensor.{name}", f"Tensor.{name}_") if each in names)
         yield name
     yield from (op for op in _ending(name, ops) if not op.startswith("masked."))
+    yield from (op for op in _ending(name, ops, fold=True) if op.startswith(("nn.", "optim.")))
     yield from _ending(name, names)
     yield from _ending(name, names, fold=True)
 

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
+from ..knowledge.entries import paddles_keywords
 from ..views.reasons import Facts, Sentences
 
 _BOTH = "{name} is {left} in {a} and {right} in {b}"
 
 
 def _setting(facts: Facts) -> str:
-    if facts["name"] != "momentum":
-        return _BOTH
-    in_paddle = f"{1 - facts['left']:g}, and the port has {1 - facts['right']:g}"
-    return "momentum is {left:g} in torch, which Paddle writes as " + in_paddle
+    """Says how Paddle's own layer is given torch's setting, if that is not by the same words."""
+    name, value, classes = facts["name"], facts["left"], facts.get("classes")
+    is_paddles_own = classes and classes[1] and isinstance(value, Hashable)
+    written = paddles_keywords(f"nn.{classes[0]}", name, value) if is_paddles_own else ""
+    advice = f"; write {written}".replace("{", "{{").replace("}", "}}") if written else ""
+    if name != "momentum":
+        return _BOTH + advice
+    in_paddle = f"{1 - value:g}, and the port has {1 - facts['right']:g}"
+    return "momentum is {left:g} in torch, which Paddle writes as " + in_paddle + advice
 
 
 SENTENCES: Sentences = {

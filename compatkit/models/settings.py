@@ -44,6 +44,7 @@ def of_layer(layer: Any) -> Settings:
     """Gives the settings of either framework's layer."""
     kind = type(layer).__name__
     family = re.sub(r"^simple|(?<=norm)\dd", "", kind.lower()) if is_library(layer) else ""
+    family = re.sub(r"(\dd)transpose", r"transpose\1", family)
     found = _of_torch(layer, family) if isinstance(layer, torch.nn.Module) else _of_paddle(layer)
     plain = {name: _plain(value) for name, value in found.items()}
     return Settings(kind, family, {name: each for name, each in plain.items() if each is not None})

@@ -53,7 +53,8 @@ def functions() -> dict[str, str]:
     return {
         f"nn.functional.{name}": layer
         for name, stem in stems.items()
-        if "_" not in (name[0], name[-1]) and (layer := layers.get(stem) or layers.get(f"{stem}loss"))
+        if "_" not in (name[0], name[-1])
+        and (layer := layers.get(stem) or layers.get(f"{stem}loss"))
     }
 
 
@@ -95,7 +96,11 @@ def _of_a_layer(
 def _in_other_forms(op: str, given: Any, name: str) -> Iterator[PlainSample]:
     """With a batch of two, and with the options by position, as far as torch takes those."""
     built, fed = given.constructor_input, given.forward_input
-    batched = tree_map_only(torch.Tensor, lambda each: torch.stack([each, each.flip(-1) if each.ndim else each]), fed.args)
+    batched = tree_map_only(
+        torch.Tensor,
+        lambda each: torch.stack([each, each.flip(-1) if each.ndim else each]),
+        fed.args,
+    )
     ways = [(built.args, built.kwargs, batched, "")]
     with contextlib.suppress(TypeError):
         bound = inspect.signature(entries()[op].module_cls).bind(*built.args, **built.kwargs)
@@ -119,7 +124,10 @@ def _of_a_function(op: str, given: Any, name: str, varied: bool, grad: bool) -> 
     function = getattr(torch.nn.functional, short)
     try:
         layer = entries()[functions()[op]].module_cls(*built.args, **built.kwargs)
-        with mock.patch.object(torch.nn.functional, short) as called, contextlib.suppress(Exception):
+        with (
+            mock.patch.object(torch.nn.functional, short) as called,
+            contextlib.suppress(Exception),
+        ):
             layer(*fed.args, **fed.kwargs)
         args, kwargs = called.call_args
     except Exception:

@@ -273,7 +273,10 @@ def _other_spellings_of(
         for at, written in enumerate(
             itertools.islice(_distinct(entry, inputs, dtype, alias), most)
         ):
-            made = [written.sample(at < _VARIED_ALIASES and not written.is_random, grad), *written.in_other_forms(alias)]
+            made = [
+                written.sample(at < _VARIED_ALIASES and not written.is_random, grad),
+                *written.in_other_forms(alias),
+            ]
             for each in made:
                 yield {**each, "alias": alias}
 

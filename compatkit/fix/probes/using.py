@@ -112,9 +112,7 @@ class Models:
             adapter.gradients(outputs, given, factors) if outputs and given else [None] * len(given)
         )
         return {
-            name: np.zeros(tuple(leaf.shape))
-            if grad is None
-            else adapter.as_floats(_dense(grad))
+            name: np.zeros(tuple(leaf.shape)) if grad is None else adapter.as_floats(_dense(grad))
             for (name, leaf), grad in zip(leaves.items(), found)
         }
 

@@ -225,8 +225,10 @@ class LayerChecker:
         """Yields what may explain a difference, or would make one with other inputs."""
         if record.verdict == "same" or experiments.has_other_layout(self._models, call):
             settings = {k: pair for k, pair in settings.items() if k not in _LAYOUT_SETTINGS}
+        port = self._port.settings[self._pairs.layers[call.layer]]
+        classes = [self._reference.settings[call.layer].kind, port.family and port.kind]
         for name, (left, right) in settings.items():
-            yield remark("setting", name=name, left=left, right=right)
+            yield remark("setting", name=name, left=left, right=right, classes=classes)
         if not settings and self._is_running_variance(call, record):
             yield remark("running-variance")
         if record.verdict == "differs":
