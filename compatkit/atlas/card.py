@@ -216,7 +216,8 @@ class Card(Report):
             with contextlib.suppress(KeyError, importlib.metadata.PackageNotFoundError):
                 installed = importlib.metadata.version(_PACKAGES[name]).partition("+")[0]
                 others += [f"{name} {installed}"] if installed != measured.partition("+")[0] else []
-        words = f"You have {wording.join(others)}, which this card is not about. `compatkit atlas {self.api}` measures it."
+        words = f"This was not measured with {wording.join(others)}, which you have."
+        words += f" `compatkit atlas {self.api}` measures it."
         return [("version", words)] if others else []
 
     def _cause_folds(self) -> Iterator[b.Block]:

@@ -1,6 +1,7 @@
 """Makes the shipped file from a whole atlas's findings: adds names, causes, fixes and exercises.
 
-    python -m compatkit.atlas.publish FINDINGS [FINDINGS ...]
+    python -m compatkit.atlas.publish OP [OP ...]               measures these ops again
+    python -m compatkit.atlas.publish FINDINGS [FINDINGS ...]   takes findings that are saved
 
 A later file's ops take the place of an earlier one's. The shipped file is itself such a file.
 After it, only the other files' ops get new fixes and exercises.
@@ -12,6 +13,7 @@ import argparse
 import ast
 import contextlib
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,7 @@ from ..views import wording
 from . import memory
 from .exercises import exercises
 from .plan import Plan
+from .whole import atlas
 
 SCOPES = (
     "", "Tensor", "nn", "nn.functional", "nn.init", "nn.Module", "nn.utils", "nn.utils.rnn",
@@ -207,6 +210,10 @@ def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
         each.labels["cause"] = written_cause(each) or plain_cause(each, about["names"]) or ""
         if not each.labels["cause"]:
             print(f"{each.labels['op']} needs a cause for {cause_key(each)!r}")
+    for op, own in by_op.items():
+        keys = {key for each in own for key in (cause_key(each), each.labels["finding"])}
+        for key in entry(op).causes.keys() - keys:
+            print(f"{op} has an unused cause for {key!r}")
     _add_what_takes_runs(about["names"], by_op, remade)
     if fixes:
         new = [each for each in findings if each.labels["op"] in remade]
@@ -218,11 +225,20 @@ def publish(paths: list[Path], jobs: int, fixes: bool) -> None:
     storage.write(SHIPPED, findings, about)
 
 
+def main(given: list[str], jobs: int, fixes: bool) -> None:
+    """`given` are files of findings, or else ops to measure."""
+    if all(Path(each).is_file() for each in given):
+        return publish(list(map(Path, given)), jobs, fixes)
+    with tempfile.TemporaryDirectory() as folder:
+        atlas(given, grad=True).findings.save(path := Path(folder, "new.jsonl"))
+        publish([SHIPPED, path], jobs, fixes)
+
+
 if __name__ == "__main__":
     from compatkit.atlas import publish as this  # the jobs cannot import from `__main__`
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="+", type=Path, metavar="FINDINGS")
+    parser.add_argument("given", nargs="+", metavar="OP_OR_FINDINGS")
     parser.add_argument("-j", "--jobs", type=int, default=2)
     parser.add_argument("--keep-fixes", dest="fixes", action="store_false", help="much quicker")
-    this.publish(**vars(parser.parse_args()))
+    this.main(**vars(parser.parse_args()))

@@ -32,7 +32,7 @@ def _operands(tensors: dict[str, Any]) -> dict[str, Operand]:
 
 
 def _sample(op: str, at: int, given: str | dict[str, Any]) -> Sample:
-    fields = {"code": given} if isinstance(given, str) else dict(given)
+    fields: dict[str, Any] = {"code": given} if isinstance(given, str) else dict(given)
     code = fields.pop("code")
     code = code if "\n" in code else code.replace("; ", "\n")
     tensors = fields.pop("tensors", {"x": "2x3"} if re.search(r"\bx\b", code) else {})

@@ -92,7 +92,7 @@ class Findings:
         return any(each.usage.site == site and each.record.silent for each in self._found.values())
 
     def in_order(self) -> list[Finding]:
-        """By cause, the most harmful first: silent before loud, and then what runs most often."""
+        """By cause, the most harmful first: silent before loud, and then by how often it ran."""
         causes: dict[Hashable, list[Finding]] = {}
         for each in sorted(
             self._found.values(), key=lambda f: (listing.rank(f.record), f.row.place)
@@ -120,7 +120,7 @@ class Findings:
                 finding.port = self._ports[key]
 
     def advise(self, origins: Mapping[Place, tuple[list[str], int]], template: Case) -> None:
-        """Ports each statement that must change, for all the findings that bear on it at once."""
+        """Ports each statement that must change, for all its findings at once."""
         by_place: dict[Place, list[Finding]] = {}
         for each in self._found.values():
             if each.record.verdict == "differs" and (each.port or each.usage.by_name):
@@ -139,7 +139,7 @@ def _cost(finding: Finding) -> int:
 
 
 def _advice(finding: Finding, ported: PortedStatement) -> Advice | None:
-    """Where the statement does not spell out the call, as in `op(x)`, the replay's port is given."""
+    """If the statement does not name the API, as in `op(x)`, the replay's port is given."""
     port, place = finding.port, finding.to_change
     if not (option := ported.options.get(finding.row.api)):
         return Advice(port.changed, port.explanation, port.code) if port and port.remedies else None

@@ -1,4 +1,4 @@
-"""Looks up the names and keywords that a port uses. One that Paddle lacks must fail when it runs."""
+"""Looks up the names and keywords that a port uses. One that Paddle lacks is sure to fail."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from .classes import Chosen, Classes, class_of
 from .option import Option
 from .options import CAST, Options, fits
 from .sites import Site
-from .trials import REAL, SHORT, Choice, Trier, trials_of
+from .trials import REAL, SHORT, Choice, Trier
 
 _MAX_ROUNDS = 8
 Moves = dict[str, list[Chosen]]
@@ -54,12 +54,12 @@ class Chooser:
     def choose(self, every_site: bool = False) -> Chosen:
         """Takes the best option at each site. Of like sites only one is tried, unless asked."""
         leaders: dict[Hashable, Choice] = {}
+        wanted = [each for each in self.choices if every_site or self._is_in_doubt(each)]
+        for choice in wanted:
+            leaders.setdefault(_kind(choice), choice)
+        self._trier.prepare(wanted if every_site else list(leaders.values()), every_site)
         for choice in self.choices:
-            if every_site or _kind(choice) not in leaders:
-                choice.tried, choice.chosen = {}, Option("")
-                choice.trials = trials_of(choice, self._trier.template.grad)
-                if choice.trials:
-                    leaders.setdefault(_kind(choice), choice)
+            choice.tried, choice.chosen, choice.is_informed = {}, Option(""), False
         testable = [each for each in self.choices if each.trials]
         self._work_through([(each, self._first_options(each)) for each in testable])
         unsettled = [each for each in testable if not each.tried or any(each.score(each.chosen))]
@@ -73,6 +73,14 @@ class Chooser:
             if not (like and like.is_informed and self._follow(choice, like)):
                 self._guess(choice)
         return self._united({each.site: each.chosen for each in self.choices})
+
+    def _is_in_doubt(self, choice: Choice) -> bool:
+        """Whether a trial is worth its time. A stand-in that is always taken needs none."""
+        first = self._first_options(choice)[:1]
+        is_settled = class_of(choice.site) in self._classes.needed and any(
+            r.always for each in first for r in each.remedies
+        )
+        return bool(choice.site.seen) and not is_settled and "large" not in choice.site.words
 
     def _first_options(self, choice: Choice) -> list[Option]:
         is_bound = class_of(choice.site) in self._classes.needed
@@ -91,7 +99,7 @@ class Chooser:
         self, waiting: list[tuple[Choice, list[Option]]]
     ) -> list[tuple[Choice, Option]]:
         """Takes options off each list until one is right on the real calls."""
-        found = []
+        found: list[tuple[Choice, Option]] = []
         while waiting:
             wanted = [(choice, rest.pop(0)) for choice, rest in waiting]
             self._trier.run(
@@ -137,7 +145,9 @@ class Chooser:
         known, site = choice.options, choice.site
         choice.tried = {}
         own = [*known.forced, *known.spelt, *known.plain, *known.renamed]
-        if site.seen and not class_of(site):
+        if class_of(site) in self._classes.needed:
+            own = self._first_options(choice) or own
+        elif site.seen and not class_of(site):
             own = known.native
         differs = not (site.seen or known.forced or known.spelt) and known.is_known_to_differ()
         differs &= not class_of(site)

@@ -60,7 +60,7 @@ def _end(block: list[ast.stmt]) -> int:
 
 
 def _late_settings(draft: Draft, sites: Sequence[Site]) -> Iterator[Site]:
-    """The assignments to a setting of a class that hands its settings to Paddle's when it is built."""
+    """The assignments to a setting that a stand-in has already handed to Paddle's class."""
     written = {f"is {class_of(site)}" for site, option in draft.chosen.items() if option.defines}
     settings = (site for site in sites if site.kind == "setting" and site.words & written)
     return (site for site in settings if site.name not in ("p", "inplace", "weight", "bias"))

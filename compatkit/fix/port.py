@@ -38,8 +38,8 @@ _WEIGHTS = (
     "Every nn.Linear has torch's layout. Fresh weights may be drawn otherwise than in torch."
 )
 _LIVE_MODEL = (
-    "This listing leaves out the weights of the model that you gave. Build it from the ported code, "
-    "and load them as below. `.script` and `.write(folder)` have them."
+    "This listing leaves out the weights of the model that you gave. Build it from the ported "
+    "code, and load them as below. `.script` and `.write(folder)` have them."
 )
 _BY_PACONVERT = "PaConvert wrote this port as a whole, which loses its comments."
 _IN_USE = "with perturbed weights and a training step"
@@ -73,6 +73,12 @@ def _told(record: Record) -> str:
         )
     found = (each.text for each in record.differences if each.counts(record.case.strict))
     return next(found, headline(record))
+
+
+def _told_of_use(use: Record) -> str:
+    """The keys of that run's result say what each value is."""
+    named = (re.search(r"\['(the .*?)'\]", each.path) for each in use.differences)
+    return next((f"{found[1]} differs" for found in named if found), _told(use))
 
 
 def _not_covered(compared: Record, proved_on: Sequence[Target]) -> list[str]:
@@ -179,7 +185,7 @@ class Fix(Report):
         told = (
             _told(draft.proof)
             if draft.deciding is draft.proof
-            else f"{_IN_USE}: {_told(draft.deciding)}"
+            else f"{_IN_USE}: {_told_of_use(draft.deciding)}"
         )
         if stop := draft.stop():
             found = self._at(stop[0], stop[1][0], told)

@@ -24,7 +24,7 @@ from .sites import Site
 from .trials import REAL, Trier
 from .watching import torch_sites, watch
 
-_MAX_ATTEMPTS, _AT_A_STOP = 30, 4
+_MAX_ATTEMPTS, _MAX_IN_USE, _AT_A_STOP = 30, 8, 4
 
 
 def _merged(moves: list[Chosen]) -> Chosen:
@@ -94,7 +94,8 @@ class _Porter:
         """A draft that matches, or else the one that gets furthest."""
         moves = self._chooser.moves(draft.chosen)
         is_hopeless = any(REAL in each.failures for each in self._chooser.choices)
-        most = self._prover.attempts + (_AT_A_STOP if is_hopeless else _MAX_ATTEMPTS)
+        most = _AT_A_STOP if is_hopeless else _MAX_IN_USE if draft.use else _MAX_ATTEMPTS
+        most += self._prover.attempts
         draft = self._past_errors(draft, moves, most)
         if draft.matches:
             return draft

@@ -107,7 +107,9 @@ def _without_numbers(step: InputStep, hides_all: bool) -> InputStep:
 
 def has_a_model(case: Case) -> bool:
     """Whether a live model is among the inputs."""
-    return any(step["kind"] == "layer" for step in (case.inputs or {}).get("steps", []))
+    return any(
+        step["kind"] == "layer" for step in (case.inputs.get("steps", []) if case.inputs else ())
+    )
 
 
 def rebuilding_lines(text: str) -> set[int]:

@@ -16,15 +16,13 @@ from ..running.runner import run
 from . import program, rewrite
 from .classes import Chosen
 from .draft import Draft
-from .probes.messages import Watched
+from .probes.messages import ATOL, RTOL, Watched
 from .rewrite import Ported
 from .sites import File
 from .trials import Choice
 from .watching import using_the_models
 
 _RUNS_AFTER_A_DEATH = 5
-_IN_USE = {"rtol": 1e-3, "atol": 1e-4, "grad": False, "strict": False}
-"""A training step piles up rounding. The program's own run has compared to the last digits."""
 
 
 def eager(target: Target) -> Target:
@@ -136,7 +134,10 @@ class Prover:
             sides={"paddle": using_the_models(case.sides["paddle"])},
             targets=(case.targets[0], eager(case.targets[1])),
             timeout=5 * case.timeout,
-            **_IN_USE,
+            rtol=RTOL,
+            atol=ATOL,
+            grad=False,
+            strict=False,
         )
         for mode in self.watched["modes"]:
             ours = {"name": "fix.probes.using", "models": self.watched["models"], "mode": mode}

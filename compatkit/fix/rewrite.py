@@ -259,8 +259,8 @@ def port(
 ) -> Ported:
     """`inputs` are the names that are bound before it runs.
 
-    The helpers are imported from the module `shared`, if there is one, and else pasted in. Unless it
-    `keeps_imports`, it says `paddle.nn` where the file says `nn`.
+    The helpers are imported from the module `shared`, if there is one, and else pasted in. Unless
+    it `keeps_imports`, it says `paddle.nn` where the file says `nn`.
     """
     tree = ast.parse(file.module.code)
     texts = {site: option.text for site, option in chosen.items() if site.file == file.name}

@@ -70,7 +70,7 @@ def _in_the_same_way(option: Option, choice: Choice, chooser: Chooser) -> Option
 def port_statement(
     statement: str, ports: Mapping[str, Fix | None], renames: Renames, template: Case
 ) -> PortedStatement:
-    """`ports` has, by an API of the statement, a verified port of a call of it, if there is one."""
+    """`ports` has, for some APIs of the statement, a verified port of a call or None."""
     file = File.of("", statement)
     names = {api: current_name(api.removeprefix("torch.")) for api in ports}
     proven = {api: _proven(port, names[api]) for api, port in ports.items()}

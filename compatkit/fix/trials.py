@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from ..calls.call import Call
 from ..calls.operand import Operand
 from ..calls.varying import VARIANTS
@@ -34,6 +36,9 @@ _NOT_REPLAYED = re.compile(
     r"|Tensor\.or|(optim|utils|distributions|autograd|cuda|amp|jit|backends)\..*|Generator|compile|autocast"
 )
 """These work on state that a recorded call does not have."""
+_SMALL, _LARGE = 1024, 100_000
+"""The most elements of a call that is tried as it is, and of one that is tried at all."""
+_KEPT_AXES = ((), (1,), (-1,), (1, -1), (-2, -1))
 _LAYER = re.compile(r"nn\.[A-Z]\w*")
 _WRITES = re.compile(r"(?<!requires_grad)(?<!_)_\(|\bin_place\(|\b(out|inplace)=")
 
@@ -144,13 +149,18 @@ def _recorded_trials(choice: Choice, grad: bool) -> Iterator[Trial]:
                 yield trial(EVALUATING, made, fed, "layer = ", f"\nlayer.eval(){line}")
 
 
-def trials_of(choice: Choice, grad: bool) -> list[Trial]:
-    """The site's own calls, and the variants of the smallest that has several elements."""
-    found = list(_recorded_trials(choice, grad))
-    real = [each for each in found if each.variant == REAL]
-    for trial in sorted(real, key=lambda each: (each.call.size < 2, each.call.size))[:1]:
-        found += (trial._replace(variant=name, call=call) for name, call in trial.call.variants())
-    return found
+def _cropped(call: Call, whole: tuple[int, ...]) -> Call:
+    """The call on a corner of each tensor. The axes in `whole` stay, and odd sizes stay odd."""
+
+    def corner(values: np.ndarray) -> np.ndarray:
+        kept = {axis % values.ndim for axis in whole if axis < values.ndim} if values.ndim else ()
+        sizes = (n if at in kept else (6 if at else 2) + n % 2 for at, n in enumerate(values.shape))
+        return np.array(values[tuple(map(slice, sizes))])
+
+    tensors = {
+        name: each.replace(values=corner(each.values)) for name, each in call.tensors.items()
+    }
+    return call.replace(tensors=tensors)
 
 
 class Trier:
@@ -160,6 +170,41 @@ class Trier:
         """`error` is the one with which the program ends on torch."""
         self.template, self._error, self._cancel = template, error, cancel
         self._records: dict[object, Record] = {}
+
+    def _smaller(self, trials: list[Trial]) -> list[Trial | None]:
+        """Each large trial on the first corner of its tensors that torch takes, or else None."""
+        found: list[Trial | None] = [each if each.call.size <= _SMALL else None for each in trials]
+        on_torch = self.template.replace(targets=self.template.targets[:1])
+        for whole in _KEPT_AXES:
+            calls = {at: _cropped(t.call, whole) for at, t in enumerate(trials) if not found[at]}
+            calls = {at: call for at, call in calls.items() if call.size <= 4 * _SMALL}
+            cases = [call.case(on_torch, packed=True) for call in calls.values()]
+            records = dict(stream(cases, self._cancel))
+            for index, at in enumerate(calls):
+                if records[index].observations[0].status == "returned":
+                    found[at] = trials[at]._replace(call=calls[at])
+        return found
+
+    def prepare(self, choices: Sequence[Choice], in_full: bool) -> None:
+        """Gives each site its trials: its own calls, and the variants of the smallest.
+
+        A large call is cut down, as the proof will run it anyway. `in_full`, it is tried as well.
+        """
+        recorded = [
+            (c, trial) for c in choices for trial in _recorded_trials(c, self.template.grad)
+        ]
+        for choice in choices:
+            choice.trials = []
+        for (choice, trial), small in zip(recorded, self._smaller([t for _, t in recorded])):
+            choice.trials += [small] if small else []
+            choice.trials += (
+                [trial] if in_full and small is not trial and trial.call.size < _LARGE else []
+            )
+        for choice in (each for each in choices if "large" not in each.site.words):
+            real = (t for t in choice.trials if t.variant == REAL and t.call.size <= 4 * _SMALL)
+            for trial in sorted(real, key=lambda each: (each.call.size < 2, each.call.size))[:1]:
+                variants = trial.call.variants()
+                choice.trials += (trial._replace(variant=n, call=call) for n, call in variants)
 
     def _case(self, choice: Choice, option: Option, trial: Trial) -> Case:
         code = trial.before + _filled(option.text, choice.site, trial.operands) + trial.after

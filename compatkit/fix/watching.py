@@ -136,4 +136,4 @@ def _gives_a_tensor(site: Site) -> bool:
 
 def using_the_models(code: str) -> str:
     """The code with a last line whose value is what `probes/using.py` finds."""
-    return f"{code}\n{{**{USE}()}}"
+    return f"{code}\n[*{USE}()]"

@@ -69,9 +69,11 @@ def with_reduction(api: str, form: str) -> str:
     given = dict(zip(names[first:], call.args[first:])) | {k.arg: k.value for k in call.keywords}
     if not given.keys() & {*_LEGACY}:
         return form
-    flags = [ast.unparse(given.pop(name, ast.Constant(None))) for name in _LEGACY]
+    average, reduce = (ast.unparse(given.pop(name, ast.Constant(None))) for name in _LEGACY)
     asked = ast.unparse(given.get("reduction", ast.Constant("mean")))
-    given["reduction"] = ast.Name(_reduction(*flags, "'mean'" if "True" in flags else asked))
+    given["reduction"] = ast.Name(
+        _reduction(average, reduce, "'mean'" if "True" in (average, reduce) else asked)
+    )
     keywords = [ast.keyword(*each) for each in given.items()]
     return ast.unparse(ast.Call(call.func, call.args[:first], keywords))
 

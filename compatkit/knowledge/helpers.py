@@ -46,10 +46,7 @@ def _as_emitted(source: str) -> tuple[str, list[str]]:
     """A definition without its annotations, which would double a signature; and what it uses."""
     lines = source.split("\n")
     nodes = ast.walk(ast.parse(source))
-    typed = (
-        node for node in nodes if isinstance(node, ast.AnnAssign) or getattr(node, "returns", 0)
-    )
-    node: Any
+    typed: list[Any] = [n for n in nodes if isinstance(n, ast.AnnAssign) or vars(n).get("returns")]
     for node in sorted(typed, key=lambda node: -node.lineno):
         first, indent = node.lineno - 1, " " * node.col_offset
         if isinstance(node, ast.AnnAssign):

@@ -21,7 +21,7 @@ class _NoFit(Exception):
 
 def _is_literal(node: ast.AST) -> bool:
     try:
-        ast.literal_eval(node)  # type: ignore[arg-type]
+        ast.literal_eval(node)
     except (ValueError, TypeError):
         return False
     return True

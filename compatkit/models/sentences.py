@@ -12,8 +12,8 @@ _BOTH = "{name} is {left} in {a} and {right} in {b}"
 
 def _setting(facts: Facts) -> str:
     """Says how Paddle's own layer is given torch's setting, if that is not by the same words."""
-    name, value, classes = facts["name"], facts["left"], facts.get("classes")
-    is_paddles_own = classes and classes[1] and isinstance(value, Hashable)
+    name, value, classes = facts["name"], facts["left"], facts.get("classes", ["", ""])
+    is_paddles_own = classes[1] and isinstance(value, Hashable)
     written = paddles_keywords(f"nn.{classes[0]}", name, value) if is_paddles_own else ""
     advice = f"; write {written}".replace("{", "{{").replace("}", "}}") if written else ""
     if name != "momentum":

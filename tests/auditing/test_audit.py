@@ -191,7 +191,7 @@ def test_one_failure_hides_nothing_behind_it(audited):
         (10, "torch.optim.lr_scheduler.StepLR", "missing"),
     }
     assert [each.silent for each in found.findings] == [True] * 3 + [False] * 5
-    assert "write: optimizer = paddle.optimizer.AdamW(learning_rate=0.01" in str(found)
+    assert "write: optimizer = paddle.optimizer.AdamW(0.01" in str(found)
 
 
 def test_the_program_computes_what_it_does_without_an_audit(audited):

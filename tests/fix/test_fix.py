@@ -88,7 +88,6 @@ def test_paddles_own_words_come_before_a_helper(code, line):
 @pytest.mark.parametrize(
     ("code", "ordinary", "other"),
     [
-        ("torch.tensor([[1.0, 2, 3]]).max(1)", "2,", "np.nan,"),
         ("torch.arange(6)[0:].narrow(0, 1, 2), torch.ones(1).numel()", "[0:]", "[2:]"),
         ("torch.arange(6.0).chunk(3)", "6.0", "5.0"),
         ("torch.arange(2.0).chunk(2)", "2.0", "3.0"),
@@ -116,7 +115,7 @@ def test_it_says_what_it_could_not_check():
         "x = torch.randn(1, 1, 4, 4)\nif x.ndim == 2:\n    x = x.max(1)[0]\n"
         "torch.nn.MaxPool2d(2)(x)"
     ).fix()
-    assert [line.line for line in fix.not_run] == [3] and "max_along(x, 1)" in fix.code
+    assert [line.line for line in fix.not_run] == [3] and "paddle.compat.max(x, 1)" in fix.code
     assert [str(line) for line in fix.limits] == ["line 4: nn.MaxPool2d differs with NaN"]
     assert "line 4: nn.MaxPool2d" in str(fix) and "line 3" in fix._repr_html_()
 

@@ -7,7 +7,7 @@ import random
 import pytest
 
 import compatkit as ck
-from compatkit.fix.catalogue import catalogue, free_names
+from compatkit.knowledge.helpers import catalogue, free_names
 
 T = "torch.tensor"
 NN = "from torch import nn\nimport torch.nn.functional as F\n"

@@ -449,3 +449,10 @@ def test_a_dropped_cast_to_half_precision_is_never_the_same(keeps_the_cast):
     torch.manual_seed(0)
     found = ck.compare_models(Ours(), Theirs(), torch.randn(8, 64))
     assert (found.verdict == "same") == keeps_the_cast, found
+
+
+def test_a_setting_is_given_as_paddles_keyword_and_a_twin_class_is_not_blamed():
+    ours = torch.nn.Sequential(torch.nn.ConvTranspose2d(1, 1, 2), torch.nn.AvgPool2d(2, 2, 1))
+    theirs = paddle.nn.Sequential(paddle.nn.Conv2DTranspose(1, 1, 2), paddle.nn.AvgPool2D(2, 2, 1))
+    text = str(ck.compare_models(ours, theirs, torch.randn(2, 1, 3, 3)))
+    assert "write exclusive=False" in text and "kind of layer" not in text

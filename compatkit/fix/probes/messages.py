@@ -10,6 +10,8 @@ WATCHER = "_watcher_"
 """The built-in name through which the rewritten program reports its operands."""
 USE = "_use_the_models_"
 """The name of the function that a last line calls to use the program's models."""
+RTOL, ATOL = 1e-3, 1e-4
+"""For that use, which piles up rounding. The program's own run compares to the last digits."""
 MODES = ("training", "gradients", "evaluation")
 """How far to use a model, the furthest first: with a training step, with such a step in evaluation
 mode, or only to evaluate it."""

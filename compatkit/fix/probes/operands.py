@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
@@ -25,20 +26,24 @@ if TYPE_CHECKING:
     from ...worker.program import Program
 
 _OWNERS = ("Tensor", "Module", "Optimizer", "LRScheduler", "Distribution", "FunctionCtx")
-_MOST_CALLS, _MOST_ELEMENTS = 3, 100_000
-"""The most calls to keep of one site, and the most elements in one call."""
+_MOST_CALLS = 3
+"""Of one site."""
+_ALWAYS_KEPT, _MOST_ELEMENTS, _BUDGET = 20_000, 2_000_000, 20_000_000
+"""A call of more elements than the first is kept up to the second, while the third lasts."""
+_MOST_WEIGHTS = 20_000
+"""A layer with more is slow to build for each trial."""
 
 
 class _PortableWriter(Writer):
     """Writes only what means the same on Paddle, as the texts stand on both sides of a trial."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
         super().__init__()
-        self._elements = 0
+        self.elements, self._most = 0, most
 
     def keep(self, value: Any) -> Any:
-        self._elements += value.numel() if torch.is_tensor(value) else 0
-        if self._elements > _MOST_ELEMENTS:
+        self.elements += value.numel() if torch.is_tensor(value) else 0
+        if self.elements > self._most:
             raise Unwritable("its tensors are too large")
         return super().keep(value)
 
@@ -52,8 +57,7 @@ class _PortableWriter(Writer):
         return super().text(tuple(value) if isinstance(value, torch.Size) else value)
 
 
-def _written(args: Any, kwargs: dict[str, Any]) -> Operands:
-    writer = _PortableWriter()
+def _written(writer: Writer, args: Any, kwargs: dict[str, Any]) -> Operands:
     texts = [writer.text(each) for each in args]
     texts += (f"{name}={writer.text(each)}" for name, each in kwargs.items())
     return Operands(texts=texts, tensors=writer.plain_tensors())
@@ -81,11 +85,12 @@ def _words(value: Any) -> Iterator[str]:
 
 
 class _Watcher:
-    """The rewritten program calls `operand`, `reached`, `named` and `made`, with the number of a site."""
+    """The rewritten program calls its public methods, with the number of a site."""
 
     def __init__(self) -> None:
         self.sites: dict[int, Seen] = {}
         self._recorder = Recorder(repeats=1, most=_MOST_CALLS)
+        self._budget = _BUDGET
         self._pending: dict[int, dict[int, Any]] = defaultdict(dict)
         """By site and position, the operands that have been evaluated so far."""
 
@@ -120,11 +125,12 @@ class _Watcher:
         """Passes on a new layer, and records what that is called with."""
 
         def note_call(_: Any, args: Any, kwargs: dict[str, Any]) -> None:
-            if kwargs or len(args) > 2:
-                self._describe(site, "keywords")
             self._record(site, "fed", args, kwargs)
 
         if isinstance(layer, torch.nn.Module):
+            sized = (each for each in layer.parameters() if not torch.nn.parameter.is_lazy(each))
+            if sum(each.numel() for each in sized) > _MOST_WEIGHTS:
+                self._describe(site, "large")
             layer.register_forward_pre_hook(note_call, with_kwargs=True)
         return layer
 
@@ -141,8 +147,12 @@ class _Watcher:
         recorded = self._seen(site)[field]
         with contextlib.suppress(Exception):  # the program goes on if an operand cannot be written
             kind = coarse_kind(tensors_in((args, kwargs)))
-            if call := self._recorder.record((site, field), kind, lambda: _written(args, kwargs)):
+            is_first = not recorded and self._budget > 0
+            writer = _PortableWriter(_MOST_ELEMENTS if is_first else _ALWAYS_KEPT)
+            write = functools.partial(_written, writer, args, kwargs)
+            if call := self._recorder.record((site, field), kind, write):
                 recorded.append(call)
+                self._budget -= writer.elements
 
     def _note_sharing(self, site: int, values: list[Any], is_augmented: bool) -> None:
         """Notes what makes a write to the first operand matter beyond that tensor.
@@ -176,7 +186,7 @@ def attach(run: Run, program: Program) -> None:
     run.leaky = True
 
 
-def _use(models: Models, watched: Watched) -> dict[str, Any]:
+def _use(models: Models, watched: Watched) -> list[Any]:
     """Uses the models as far as torch can, so that the lines which only training runs are seen."""
     watched["models"] = models.worth_using()
     for at, mode in enumerate(MODES if watched["models"] else ()):
@@ -184,4 +194,4 @@ def _use(models: Models, watched: Watched) -> dict[str, Any]:
             models.use(watched["models"], mode)
             watched["modes"] = list(MODES[at:])
             break
-    return {}
+    return []

@@ -15,13 +15,14 @@ import numpy as np
 
 from ...worker.patches import Function, Patches
 from . import porting
-from .messages import USE
+from .messages import ATOL, USE
 
 if TYPE_CHECKING:
     from ...worker.execute import Run
     from ...worker.program import Program
 
-_MOST_MODELS, _RATE = 8, 0.05
+_MOST_MODELS, _MOST_ELEMENTS = 8, 10_000
+_STEP, _ALLOWED = 1e-4, 0.03
 _SURVIVING = "try:\n    pass\nexcept SystemExit:\n    pass"
 
 
@@ -76,7 +77,7 @@ class Models:
         return "float" in self._adapter.dtype_name(tensor.dtype)
 
     def _weights(self, model: Any) -> dict[str, Any]:
-        """By torch's name, the parameters and running statistics, as `convert_weights` pairs them."""
+        """The parameters and running statistics, under torch's names for them."""
         parameters, found = set(map(id, model.parameters())), dict[int, tuple[str, Any]]()
         for path, layer in self._adapter.submodules(model):
             for name, tensor, _ in self._adapter.own_weights(layer):
@@ -116,46 +117,54 @@ class Models:
             for (name, leaf), grad in zip(leaves.items(), found)
         }
 
-    def _train(self, model: Any, args: Any, kwargs: Any, weights: dict[str, Any]) -> Any:
-        """One step of gradient descent. Gives the output, and the gradient's length and direction."""
+    def _train(self, model: Any, weights: dict[str, Any], args: Any, kwargs: Any) -> dict[str, Any]:
+        """One step of gradient descent. Gives the output and the gradients."""
         leaves = {name: each for name, each in weights.items() if self._adapter.requires_grad(each)}
         if args and self._adapter.is_tensor(args[0]) and self._is_float(args[0]):
             self._adapter.require_grad(leaves.setdefault("the input", args[0]))
             args = args[0].clone(), *args[1:]
         output = model(*args, **kwargs)
+        found = {"the output in training": self._copied([*self._tensors(output)])}
         grads = self._gradients(output, leaves)
-        length = float(np.sqrt(sum(np.square(each).sum() for each in grads.values())))
-        scale = 1 / max(length, 1.0)
-        for name in grads.keys() & weights.keys():
-            values = self._adapter.as_floats(weights[name])
-            self._adapter.fill(weights[name], values - _RATE * scale * grads[name])
-        scaled = {name: self._adapter.like(leaves[name], e * scale) for name, e in grads.items()}
-        return {
-            "output": self._copied([*self._tensors(output)]),
-            "gradient": scaled,
-            "norm": length,
-        }
+        largest = max((abs(each).max(initial=0) for each in grads.values()), default=0)
+        for name, grad in grads.items():
+            found[f"the gradient of {name}"] = _coarse(grad, largest)
+            if name in weights:
+                values = self._adapter.as_floats(weights[name])
+                self._adapter.fill(weights[name], values - _STEP * grad / max(largest, 1))
+        return found
 
-    def use(self, positions: list[int], mode: str) -> dict[str, Any]:
+    def use(self, positions: list[int], mode: str) -> list[dict[str, Any]]:
         """What each model gives. `mode` is one of `messages.MODES`."""
-        results, models = {}, list(self.called.values())
-        for at in positions:
-            model, args, kwargs = models[at]
-            own = results[f"model {len(results) + 1}"] = {}
+        results, models = [], list(self.called.values())
+        for model, args, kwargs in (models[at] for at in positions):
             self._perturb(weights := self._weights(model))
-            own["weights"] = {name: list(each.shape) for name, each in weights.items()}
+            own = {"the list of weights": [f"{n} {list(w.shape)}" for n, w in weights.items()]}
             with self._adapter.lib.enable_grad():
                 if mode != "evaluation":
                     model.train(mode == "training")
-                    own["training"] = self._train(model, *self._copied((args, kwargs)), weights)
-                model.eval()
-                output = model(*self._copied(args), **self._copied(kwargs))
-            own["evaluation"] = self._copied([*self._tensors(output)])
+                    own |= self._train(model, weights, *self._copied((args, kwargs)))
+            model.eval()
+            output = model(*self._copied(args), **self._copied(kwargs))
+            results.append(
+                {**own, "the output in evaluation": self._copied([*self._tensors(output)])}
+            )
         return results
 
 
+def _coarse(grad: np.ndarray, largest: float) -> np.ndarray:
+    """A gradient's size and some of its elements, scaled so that `ATOL` allows `_ALLOWED` of it.
+
+    Rounding puts some inputs of a ReLU on the other side of zero, which moves a gradient far more
+    than it moves an output. A gradient that is tiny beside the `largest` is only rounding.
+    """
+    size = abs(grad).max(initial=0) + 0.01 * largest + 1e-4
+    some = grad.ravel()[:: grad.size // _MOST_ELEMENTS + 1]
+    return np.asarray(np.append(some / size, np.log(size)) * (ATOL / _ALLOWED), np.float32)
+
+
 def survive_an_exit(program: Program) -> None:
-    """Lets the last statement, which uses the models, run after the program ends in `sys.exit()`."""
+    """Lets the last statement, which uses the models, run after a final `sys.exit()`."""
     guard: Any = ast.parse(_SURVIVING).body[0]
     guard.body = program.tree.body[-2:-1] or guard.body
     program.tree.body[-2:-1] = [guard]

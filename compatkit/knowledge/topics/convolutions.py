@@ -63,9 +63,8 @@ class ConvNd(paddle.nn.layer.conv._ConvNd):
         self.kernel_size, self.stride, self.padding, self.dilation, extra = sizes
         (self.in_channels, self.out_channels), self.groups = channels, groups
         options = dict(dilation=self.dilation, groups=groups, bias_attr=None if bias else False)
-        paddle.nn.layer.conv._ConvNd.__init__(
-            self, *channels, self.kernel_size, self.transposed, self.n, self.stride, **options, **place
-        )  # fmt: skip
+        given = *channels, self.kernel_size, self.transposed, self.n, self.stride
+        paddle.nn.layer.conv._ConvNd.__init__(self, *given, **options, **place)
         self._padding, self.output_padding, self.padding_mode = self.padding, extra, mode
 
     def create_parameter(self, shape: Sequence[int], **options: Any) -> Any:

@@ -157,9 +157,10 @@ class RunningNorm(paddle.nn.Layer):
         affine, tracked = (self.usual if x is None else x for x in (affine, track_running_stats))
         super().__init__(num_features, epsilon=eps, momentum=1 - (momentum or 0))
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.affine, self.track_running_stats, own = affine, tracked, [*self._parameters.values()]
+        self.affine, self.track_running_stats = affine, tracked
+        own: Any = [*self._parameters.values()]
         self._parameters.clear()
-        self.weight, self.bias = own[:2] if affine else (None, None)
+        self.weight, self.bias = (own[0], own[1]) if affine else (None, None)
         starts = own[1].detach() * 0, own[0].detach() * 1, paddle.to_tensor(0)
         for name, start in zip(("running_mean", "running_var", "num_batches_tracked"), starts):
             self.register_buffer(name, start if tracked else None)
@@ -180,7 +181,7 @@ class BatchNorm(RunningNorm, paddle.nn.BatchNorm2D):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.track_running_stats):
             return self.normalised(batch_norm, input, 0)
-        count = self.num_batches_tracked = self.num_batches_tracked + 1
+        count = paddle.assign(self.num_batches_tracked + 1, self.num_batches_tracked)
         return self.normalised(
             batch_norm, input, 1 / int(count) if self.momentum is None else self.momentum
         )

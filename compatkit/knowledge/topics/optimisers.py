@@ -18,7 +18,9 @@ class Optimizer(paddle.optimizer.Optimizer):
     def __init__(self, params: Any, defaults: Group) -> None:
         groups = list(params)
         groups = groups if isinstance(groups[0], dict) else [{"params": groups}]
-        self.defaults, self.param_groups, self._parameter_list = defaults, [], []
+        self.defaults = defaults
+        self.param_groups: list[Group] = []
+        self._parameter_list: list[Tensor] = []
         self.state: Any = collections.defaultdict(dict)
         for group in groups:
             self.add_param_group(group)
@@ -86,7 +88,8 @@ class SGD(Optimizer):
         if momentum := group["momentum"]:
             old = state.get("momentum_buffer")
             new = grad.clone() if old is None else old * momentum + grad * (1 - group["dampening"])
-            state["momentum_buffer"], grad = new, grad + momentum * new if group["nesterov"] else new
+            state["momentum_buffer"] = new
+            grad = grad + momentum * new if group["nesterov"] else new
         param.subtract_(grad * group["lr"])
 
 

@@ -88,7 +88,7 @@ class Recurrent(paddle.nn.Layer):
                     self.create_parameter(shape, default_initializer=start),
                 )
         self.names = list(self._parameters)
-        vars(self)["_dropout_state"] = self.create_variable(dtype="uint8")  # `to` cannot move it
+        self.__dict__["_dropout_state"] = self.create_variable(dtype="uint8")  # `to` cannot move it
 
     def run(self, input: Tensor, hx: Any, lengths: Any = None) -> Any:
         weights = [getattr(self, name) for name in self.names if name.startswith("weight")]

@@ -1,5 +1,8 @@
 """Schedulers of the learning rate: Paddle's own, and those for an optimiser with `param_groups`."""
 
+# A scheduler's settings become its attributes by name, which mypy cannot follow.
+# mypy: disable-error-code="attr-defined, has-type"
+
 import bisect
 import math
 from typing import Any
@@ -45,7 +48,9 @@ class LRScheduler:
 class MultiStepLR(LRScheduler):
     """Paddle's MultiStepDecay has one rate, and does not know its optimiser."""
 
-    def __init__(self, optimizer: Any, milestones: Any, gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Any, milestones: Any, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
         super().__init__(optimizer, last_epoch, milestones=[*milestones], gamma=gamma)
 
     def rate(self, last: float, base: float) -> Any:
@@ -56,7 +61,9 @@ class MultiStepLR(LRScheduler):
 class StepLR(LRScheduler):
     """Paddle's StepDecay has one rate, and does not know its optimiser."""
 
-    def __init__(self, optimizer: Any, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Any, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
         super().__init__(optimizer, last_epoch, step_size=step_size, gamma=gamma)
 
     def rate(self, last: float, base: float) -> Any:
@@ -147,7 +154,9 @@ def annealed(start: float, end: float, part: float) -> float:
 class CosineAnnealingLR(LRScheduler):
     """Paddle's CosineAnnealingDecay has one rate, and does not know its optimiser."""
 
-    def __init__(self, optimizer: Any, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Any, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
         super().__init__(optimizer, last_epoch, T_max=T_max, eta_min=eta_min)
 
     def rate(self, last: float, base: float) -> float:
@@ -201,7 +210,10 @@ class Cycling(LRScheduler):
     def get_lr(self) -> list[float]:
         for group in self.optimizer.param_groups if self.momenta else ():
             new = self.between(*self.momenta)
-            group.update({"betas": (new, group["betas"][1])} if "betas" in group else {"momentum": new})
+            if "betas" in group:
+                group["betas"] = new, group["betas"][1]
+            else:
+                group["momentum"] = new
         return [self.between(*self.rates)] * len(self.base_lrs)
 
 
@@ -240,7 +252,8 @@ class CyclicLR(Cycling):
         last_epoch: int = -1,
     ) -> None:
         self.up, self.down, self.mode = step_size_up, step_size_down or step_size_up, mode
-        self.rates, self.momenta = (base_lr, max_lr), cycle_momentum and (max_momentum, base_momentum)
+        self.rates = base_lr, max_lr
+        self.momenta = cycle_momentum and (max_momentum, base_momentum)
         super().__init__(optimizer, last_epoch, gamma=gamma)
 
     def between(self, start: float, top: float) -> Any:
@@ -254,7 +267,9 @@ class CyclicLR(Cycling):
 class SequentialLR(LRScheduler):
     """Paddle has no scheduler that hands over from one to the next."""
 
-    def __init__(self, optimizer: Any, schedulers: Any, milestones: Any, last_epoch: int = -1) -> None:
+    def __init__(
+        self, optimizer: Any, schedulers: Any, milestones: Any, last_epoch: int = -1
+    ) -> None:
         super().__init__(optimizer, last_epoch, functions=schedulers, starts=[0, *milestones])
 
     def get_lr(self) -> list[float]:

@@ -54,6 +54,8 @@ def get_total_norm(tensors: Operand, norm_type: float = 2.0) -> Tensor:
 
 
 class ComputedWeight:
+    computed: Any = None
+
     def __init__(self, module: paddle.nn.Layer, name: str, parts: dict[str, Tensor]) -> None:
         self.name, self.parts = name, list(parts)
         del module._parameters[name]
