@@ -134,13 +134,16 @@ class Prover:
             sides={"paddle": using_the_models(case.sides["paddle"])},
             targets=(case.targets[0], eager(case.targets[1])),
             timeout=5 * case.timeout,
-            rtol=RTOL,
-            atol=ATOL,
+            rtol=None,
+            atol=None,
             grad=False,
             strict=False,
         )
         for mode in self.watched["modes"]:
             ours = {"name": "fix.probes.using", "models": self.watched["models"], "mode": mode}
-            if use_is_settled(use := self._run(case, tool | ours, ours)):
+            use = self._run(case.replace(rtol=RTOL, atol=ATOL), tool | ours, ours)
+            if use.aspects == ["value"]:  # without a tolerance, the judge tells if it is rounding
+                use = self._run(case, tool | ours, ours)
+            if use_is_settled(use):
                 return use, mode
         return None, "none"

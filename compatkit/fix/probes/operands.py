@@ -72,6 +72,8 @@ def _words(value: Any) -> Iterator[str]:
     """Describes one operand, for `Seen.words`."""
     if type(value) in (int, float, complex):
         yield f"python {type(value).__name__}"
+    if isinstance(value, np.ndarray):
+        yield "an array"
     groups = value if type(value) in (list, tuple) and value and type(value[0]) is dict else ()
     if any(type(each) is dict and {*each} - {"params", "weight_decay"} for each in groups):
         yield "groups"  # of an optimiser, with options of their own
