@@ -24,7 +24,9 @@ from .standins import stand_ins
 
 Chosen = dict[Site, Option]
 
-_CLASS = re.compile(r"(nn|optim|optim\.lr_scheduler)\.(?!Module|Parameter|Sequential$)[A-Z]\w*")
+_CLASS = re.compile(
+    r"(nn|optim|optim\.lr_scheduler)\.(?!Module|Parameter|Sequential\b|RNNBase|RNNCellBase)[A-Z]\w*"
+)
 _SHARED = ("weight", "bias", "training", "forward", "__class__", "flatten_parameters", "step")
 """The members that Paddle's own classes have too."""
 _TRAINING = ("Optimizer", "LRScheduler")

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core.messages import Error
 from ..core.record import Record
-from ..judge.ports import program_matches, use_differs
+from ..judge.ports import has_no_result, program_matches, use_differs
 from ..knowledge.remedy import Remedy
 from ..worker.frames import SNIPPET
 from .option import Option
@@ -106,7 +106,10 @@ class Draft:
 
     @property
     def matches(self) -> bool:
-        return self.deciding is self.proof and program_matches(self.proof, self._stops_alike())
+        if self.deciding is not self.proof:
+            return False
+        is_used_alike = self.use is not None and has_no_result(self.proof)
+        return is_used_alike or program_matches(self.proof, self._stops_alike())
 
     def rows(self, file: str) -> Iterator[tuple[str, str, list[Remedy]]]:
         """Each line of the diff: its sign, its text, and the reasons for it.

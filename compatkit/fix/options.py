@@ -85,6 +85,7 @@ class Options:
             site.operands[-1] if site.operands else "",
         )
         self._words |= {"a dtype"} if is_dtype else set()
+        self._words |= {"class test"} if site.kind == "name" and not site.is_used else set()
         self._words |= {"index"} if self._has_an_index() else set()
 
     def _has_an_index(self) -> bool:
@@ -155,7 +156,8 @@ class Options:
         found, given = [], arguments_of(self.form)
         for each in (e for e in spellings_of(site.api) if _holds(e.remedy.when, self._words)):
             text = each.write(*given) if given else None
-            if site.kind == "name" and not text and self.stand_ins is None and not self.plain:
+            is_passed_on = site.kind == "name" and site.is_used and self.stand_ins is None
+            if is_passed_on and not (text or self.plain):
                 text = each.as_lambda()
             found += [Option(text, (each.remedy,))] if text else []
         return list(filter(self.may_repeat, found))

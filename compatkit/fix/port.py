@@ -16,7 +16,7 @@ from ..core.record import Record
 from ..core.storage import replacing
 from ..core.syntax import free_names
 from ..core.targets import Target
-from ..judge.ports import is_verified
+from ..judge.ports import has_no_result, is_verified
 from ..knowledge.remedy import Remedy
 from ..knowledge.renames import REMARK
 from ..views import blocks as b
@@ -295,7 +295,9 @@ class Fix(Report):
             names = [str(each) for each in self._targets]
             where = "" if names == ["paddle"] else f", on {wording.join(names)}"
             where += f", also {_IN_USE}" if self._draft.mode == "training" else ""
-            return f"{what}verified by running where torch is absent{where}. {headline(self.proof)}"
+            shown = self._draft.use if has_no_result(self.proof) else self.proof
+            assert shown
+            return f"{what}verified by running where torch is absent{where}. {headline(shown)}"
         if not self._has_a_reference:
             advice = (
                 "; give a longer timeout" if self.proof.observations[0].status == "hang" else ""

@@ -11,7 +11,7 @@ from ..core.case import Case
 from ..core.messages import Json
 from ..core.record import Record
 from ..core.targets import Target
-from ..judge.ports import has_no_gradient, use_is_settled
+from ..judge.ports import has_no_gradient, has_no_result, use_is_settled
 from ..running.runner import run
 from . import program, rewrite
 from .classes import Chosen
@@ -106,7 +106,8 @@ class Prover:
         first = next(drafts)
         failed = (each for each in itertools.chain([first], drafts) if not each.matches)
         draft = self._drafts[key] = next(failed, first)
-        if draft.matches and self.watched["models"] and not case.distribution:
+        is_sound = draft.matches or has_no_result(draft.proof)
+        if is_sound and self.watched["models"] and not case.distribution:
             draft.use, draft.mode = self._used(case, tool)
         return draft
 

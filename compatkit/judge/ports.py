@@ -25,6 +25,14 @@ def program_matches(proof: Record, stops_alike: bool) -> bool:
     return proof.verdict == "same" and (stops_alike or not both_raise)
 
 
+def has_no_result(proof: Record) -> bool:
+    """Whether the program ran alike on both sides, and left nothing to compare.
+
+    Its models can still be compared in use.
+    """
+    return proof.verdict == "inconclusive" and _reasons(proof) == {"nothing"}
+
+
 def may_be_mended(proof: Record) -> bool:
     """Whether another port could match. None can if the program is at fault, or is random."""
     original, port = proof.observations

@@ -29,8 +29,9 @@ _FUNCTIONS = {
 _METHODS = {
     "normal_": ("normal", 1), "uniform_": ("uniform", 1), "bernoulli_": ("bernoulli", 1),
     "new_empty": ("empty", None), "bernoulli": ("bernoulli", 0), "multinomial": ("multinomial", 0),
+    "exponential_": ("exponential", 1),
 }  # fmt: skip
-_KEYWORDS = (("mean", "low", "from", "min", "a"), ("std", "high", "to", "max", "b"))
+_KEYWORDS = (("mean", "low", "from", "min", "a", "lambd", "lam"), ("std", "high", "to", "max", "b"))
 """The names that the frameworks have for the two parameters of a distribution."""
 _DROPOUTS = {"dropout": 0, "dropout1d": 1, "dropout2d": 2, "dropout3d": 3}
 """How many of the last axes each drops together."""
@@ -38,6 +39,7 @@ _SHUFFLERS = ("torch.utils.data.", "paddle.io.")
 """The frameworks' modules that use `randperm` as the user would."""
 _SAMPLERS = (
     "torch.distributions.categorical", "torch.distributions.utils", "paddle.distribution.normal",
+    "torch.distributions.normal",
 )  # fmt: skip
 """The frameworks' modules that draw as the user would, and alike in both frameworks."""
 _LOOKUPS = {
@@ -313,6 +315,8 @@ def _is_users_draw(kind: str, frame: types.FrameType) -> bool:
     if is_outside(frame):
         return True
     module = frame.f_globals["__name__"]
+    if (kind, module) == ("exponential", "torch.nn.functional"):  # a port's gumbel_softmax does too
+        return True
     return module in _SAMPLERS or (kind == "permutation" and module.startswith(_SHUFFLERS))
 
 

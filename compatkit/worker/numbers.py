@@ -14,7 +14,7 @@ class Draw(NamedTuple):
     """A distribution: `a` and `b` are its bounds, or its mean and standard deviation."""
 
     kind: str
-    """normal, uniform, integers, permutation, bernoulli, multinomial, orthogonal or empty."""
+    """normal, uniform, exponential, integers, permutation, bernoulli, multinomial, orthogonal or empty."""
     a: Any = 0
     b: Any = 1
     bounds: tuple[float, float] | None = None
@@ -36,6 +36,8 @@ class Draw(NamedTuple):
             return np.asarray(rng.random(shape) < self.a)
         if self.kind == "multinomial":
             return _choices(rng, self.a, shape, replace=self.b)
+        if self.kind == "exponential":
+            return np.asarray(rng.exponential(1 / (self.a or 1), shape))
         if self.kind == "orthogonal":
             return np.asarray(self.b * _orthogonal(rng, shape))
         if not is_inexact(dtype):

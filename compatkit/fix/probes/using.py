@@ -175,6 +175,15 @@ def attach(run: Run, program: Program) -> None:
     tool, models = run.request["tool"] or {}, Models(run)
     if "files" in tool:
         porting.attach(run, program)
-    run.namespace[USE] = lambda: models.use(tool["models"], tool["mode"])
+
+    def use() -> list[dict[str, Any]]:
+        found = models.use(tool["models"], tool["mode"])
+        # The program's own run has compared what it leaves behind.
+        run.instruments.weights.release()
+        for name in run.variables():
+            del run.namespace[name]
+        return found
+
+    run.namespace[USE] = use
     survive_an_exit(program)
     run.leaky = True

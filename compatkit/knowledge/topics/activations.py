@@ -39,3 +39,15 @@ def torch_channel_dropout(n: int, input: Tensor, p: float = 0.5, training: bool 
     """Paddle's dropout1d drops the same channels of every sample, and the others need a batch."""
     axes = [0, 1] if n == 2 or input.ndim == n + 2 else [0]
     return paddle.nn.functional.dropout(input, p, axes, training)
+
+
+@remedy("F.gumbel_softmax", kind="intended", always=True)
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """Paddle's gumbel_softmax names and orders its options otherwise, and draws in another way."""
+    noise = paddle.zeros_like(logits).exponential_().log()
+    soft = paddle.nn.functional.softmax((logits - noise) / tau, dim)
+    return (
+        (soft == soft.amax(dim, True)).astype(soft.dtype) - soft.detach() + soft if hard else soft
+    )

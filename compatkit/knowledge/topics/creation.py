@@ -100,3 +100,13 @@ def to_sparse(input: Tensor) -> Any:
     """Paddle's `to_sparse_coo` has no kernel for some dtypes."""
     places = input.nonzero()
     return paddle.sparse.sparse_coo_tensor(places.T, input.gather_nd(places), input.shape)
+
+
+@remedy("Tensor.resize_", kind="missing", always=True)
+def resize_(input: Tensor, *sizes: Any) -> Tensor:
+    """Paddle's resize_ takes one list, and fails on an empty tensor."""
+    flat = paddle.zeros([math.prod(sizes_in(sizes))], input.dtype)
+    if count := min(flat.size, input.size):
+        flat[:count] = input.flatten()[:count]
+    input.data = flat.reshape(sizes_in(sizes))
+    return input

@@ -248,3 +248,27 @@ class RMSNorm(paddle.nn.Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         return torch_rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
+class LazyNorm(paddle.nn.Layer):
+    usual, is_sized = True, False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(1, *args, **kwargs)
+
+    def forward(self, input: Tensor) -> Tensor:
+        channels = input.shape[1 if isinstance(self, paddle.nn.BatchNorm2D) else -self.n - 1]
+        for each in () if self.is_sized else self.state_dict().values():
+            each.data = each.detach().tile([channels]) if each.ndim else each.detach()
+        self.is_sized = True
+        return super().forward(input)
+
+
+@remedy("nn.LazyBatchNorm{n}d", kind="missing")
+class LazyBatchNorm(LazyNorm, BatchNorm):
+    """Paddle has no lazy layers. Call this one once before you load its weights."""
+
+
+@remedy("nn.LazyInstanceNorm{n}d", kind="missing")
+class LazyInstanceNorm(LazyNorm, InstanceNorm):
+    """Paddle has no lazy layers. Call this one once before you load its weights."""

@@ -12,10 +12,12 @@ from .wrappers import each_tensor
 
 class RecurrentCell(paddle.nn.Layer):
     def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "", **_: Any
+        self, input_size: int, hidden_size: int, bias: bool = True, *rest: Any, **named: Any
     ) -> None:
-        self.biased = bias
-        super().__init__(input_size, hidden_size, *[nonlinearity] if nonlinearity else [])
+        self.biased, is_simple = bias, isinstance(self, paddle.nn.SimpleRNNCell)
+        named.update(zip(["nonlinearity"] * is_simple + ["device", "dtype"], rest))
+        super().__init__(input_size, hidden_size, *[named.pop("nonlinearity", "tanh")] * is_simple)
+        self.to(**named)
 
     def create_parameter(self, *args: Any, is_bias: bool = False, **kwargs: Any) -> Any:
         return super().create_parameter(*args, **kwargs) if self.biased or not is_bias else None

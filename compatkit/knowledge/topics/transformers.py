@@ -196,3 +196,53 @@ class Transformer(paddle.nn.Transformer):
     ) -> Tensor:
         memory = self.encoder(src, src_mask, src_key_padding_mask)
         return self.decoder(tgt, memory, tgt_mask, memory_mask, *args, **kwargs)
+
+
+@remedy("F.multi_head_attention_forward", kind="missing")
+def multi_head_attention_forward(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    embed_dim_to_check: int,
+    num_heads: int,
+    in_proj_weight: Any,
+    in_proj_bias: Any,
+    bias_k: None,
+    bias_v: None,
+    add_zero_attn: bool,
+    dropout_p: float,
+    out_proj_weight: Tensor,
+    out_proj_bias: Any,
+    training: bool = True,
+    key_padding_mask: Any = None,
+    need_weights: bool = True,
+    attn_mask: Any = None,
+    use_separate_proj_weight: bool = False,
+    q_proj_weight: Any = None,
+    k_proj_weight: Any = None,
+    v_proj_weight: Any = None,
+) -> tuple[Tensor, Tensor | None]:
+    """Paddle has attention with projections only as a layer."""
+    if bias_k is not None or bias_v is not None or add_zero_attn:
+        raise NotImplementedError("this attention adds no keys or values")
+    linear, separate = (
+        paddle.compat.nn.functional.linear,
+        (q_proj_weight, k_proj_weight, v_proj_weight),
+    )
+    weights = separate if use_separate_proj_weight else in_proj_weight.chunk(3)
+    biases = [None] * 3 if in_proj_bias is None else in_proj_bias.chunk(3)
+    projected = map(linear, (query, key, value), weights, biases)
+    q, k, v = (x.unflatten(2, [num_heads, -1]).transpose([1, 2, 0, 3]) for x in projected)
+    scores = q @ k.mT * q.shape[-1] ** -0.5
+    by_head = attn_mask is not None and attn_mask.ndim == 3
+    padding = None if key_padding_mask is None else key_padding_mask[:, None, None]
+    for mask in (attn_mask.reshape(scores.shape) if by_head else attn_mask, padding):
+        if mask is not None:
+            scores = (
+                scores.masked_fill(mask, -paddle.inf)
+                if mask.dtype == paddle.bool
+                else scores + mask
+            )
+    shares = paddle.nn.functional.dropout(scores.softmax(-1), dropout_p, training=training)
+    output = linear((shares @ v).transpose([2, 0, 1, 3]).flatten(2), out_proj_weight, out_proj_bias)
+    return output, shares.mean(1) if need_weights else None

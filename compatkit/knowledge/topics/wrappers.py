@@ -158,3 +158,9 @@ def in_place(function: Function) -> Function:
         return write(target, result)
 
     return call
+
+
+@remedy("div Tensor.__truediv__", kind="intended", wraps=True)
+def cloned(function: Function) -> Function:
+    """Paddle's division keeps its result for the backward pass, so that must not be written to."""
+    return lambda *args, **kwargs: function(*args, **kwargs).clone()
