@@ -57,7 +57,10 @@ def ports(arguments):
     for name in arguments.names or programs.NAMES:
         fix = programs.fixed(name)
         print(fix if arguments.show else "", end="")
-        words = f"{name}: verified {fix.verified}, {programs.growth(name, fix):.2f}x the length"
+        own, helpers = programs.growth(fix)
+        words = (
+            f"{name}: verified {fix.verified}, {own:.2f}x the length, {helpers} lines of helpers"
+        )
         if fix.verified and (programs.FOLDER / "native" / f"{name}.py").exists():
             words += f", {programs.time_against_native(name, fix):.2f}x the time of native Paddle"
         print(words, flush=True)

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Hashable, Iterator, Sequence
 
+from ..knowledge.helpers import catalogue
 from ..knowledge.renames import Renames
 from . import blockers, translator
 from .classes import Chosen, Classes, class_of
@@ -157,7 +158,7 @@ class Chooser:
             further = [each for each in choice.further or () if fits(each) and each.remedies]
             further = [each for each in further if not any(r.wraps for r in each.remedies)]
             helpers = (
-                [each for each in further if each.cost and not each.defines] if differs else []
+                [e for e in further if e.remedies[0] in catalogue().remedies] if differs else []
             )
             found = self._first_that_exists(site, [*helpers, *own, *further])
         choice.chosen = found or next(iter(own), Option(site.form.replace("torch", "paddle", 1)))

@@ -44,7 +44,7 @@ def _settings(api: str) -> set[str]:
 
 
 def _is_spelt(site: Site) -> bool:
-    """Whether Paddle has words of its own for this use of an optimiser or a scheduler."""
+    """Whether Paddle has words of its own for this call."""
     given = arguments_of(site.form)
     return bool(given and any(each.write(*given) for each in spellings_of(site.api)))
 
@@ -113,6 +113,10 @@ class Classes:
             or any(each.always for each in catalogue().for_api(api))
             or any(used.intersection(each.unless) for each in entry(api).spellings)
             or any(site.api != api or not arguments_of(site.form) for site in calls)
+            or (
+                any(e.remedy.always for e in entry(api).spellings)
+                and not all(map(_is_spelt, calls))
+            )
         )
 
     def _needs_torchs_optimisers(self) -> bool:

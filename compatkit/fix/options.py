@@ -85,7 +85,9 @@ class Options:
             site.operands[-1] if site.operands else "",
         )
         self._words |= {"a dtype"} if is_dtype else set()
-        self._words |= {"class test"} if site.kind == "name" and not site.is_used else set()
+        self._words |= (
+            {"used"} if site.is_used else {"class test"} if site.kind == "name" else set()
+        )
         self._words |= {"index"} if self._has_an_index() else set()
 
     def _has_an_index(self) -> bool:

@@ -41,7 +41,7 @@ _LIVE_MODEL = (
     "This listing leaves out the weights of the model that you gave. Build it from the ported "
     "code, and load them as below. `.script` and `.write(folder)` have them."
 )
-_BY_PACONVERT = "PaConvert wrote this port as a whole, which loses its comments."
+_BY_PACONVERT = "PaConvert wrote this port as a whole. It has no comments, and no call was varied."
 _IN_USE = "with perturbed weights and a training step"
 _UNKNOWN = "did not run, and is not ported, as nothing shows that its objects are torch's"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"

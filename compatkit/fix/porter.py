@@ -62,10 +62,10 @@ class _Porter:
             draft = self._prover.attempt(self._chooser.choose(every_site=True))
             draft = draft if draft.matches else self._searched(draft)
         found = self._fix(draft)
-        if not found.verified and (converted := self._prover.converted()) and converted.matches:
-            is_complete = not draft.matches or not self._lacking(draft)
-            return self._fix(converted) if is_complete else found
-        return found
+        # No trial has checked the calls of PaConvert's port, so it could match by the same luck.
+        has_luck = any(each.is_lucky(own) for each in self._chooser.choices for own in each.tried)
+        converted = None if found.verified or has_luck else self._prover.converted()
+        return self._fix(converted) if converted and converted.matches else found
 
     def _lacking(self, draft: Draft) -> dict[Site, str]:
         """What Paddle lacks at each site that the proof has not shown to run."""

@@ -120,7 +120,7 @@ class Prover:
         reference = case.targets[0]
         for target in self.targets * self._runs:
             yield self._run(case.replace(targets=(reference, target)), tool)
-        options = ((each, chosen[each.site]) for each in self.choices if each.site in chosen)
+        options = ((each, chosen.get(each.site, each.chosen)) for each in self.choices)
         is_at_risk = any(each.writes_through(own, "tracked view") for each, own in options)
         if is_at_risk and not (case.grad or case.distribution or self.watched["modes"][1:]):
             targets = reference, eager(case.targets[1])

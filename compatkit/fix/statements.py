@@ -41,7 +41,8 @@ def statement_at(text: str, line: int) -> str:
         return ""
     nodes = (n for n in ast.walk(tree) if isinstance(n, ast.stmt | ast.expr))
     on_the_line = (n for n in nodes if n.lineno <= line <= (n.end_lineno or 0))
-    node = next((n for n in on_the_line if not hasattr(n, "body") or isinstance(n, ast.expr)), None)
+    simple = (n for n in on_the_line if isinstance(n, ast.expr) or not hasattr(n, "body"))
+    node = max(simple, key=lambda each: len(ast.unparse(each)), default=None)
     aliases = torch_aliases(tree).items()
     imports = [f"import {full} as {alias}" for alias, full in aliases if alias != full]
     return "\n".join([*imports, ast.unparse(node)]) if node else ""

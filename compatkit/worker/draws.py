@@ -39,7 +39,7 @@ _SHUFFLERS = ("torch.utils.data.", "paddle.io.")
 """The frameworks' modules that use `randperm` as the user would."""
 _SAMPLERS = (
     "torch.distributions.categorical", "torch.distributions.utils", "paddle.distribution.normal",
-    "torch.distributions.normal",
+    "torch.distributions.normal", "torch.nn.utils.spectral_norm",
 )  # fmt: skip
 """The frameworks' modules that draw as the user would, and alike in both frameworks."""
 _LOOKUPS = {
@@ -64,7 +64,7 @@ class Draws:
             return
         for holder, table in ((lib, _FUNCTIONS), (lib.Tensor, _METHODS)):
             for name, (kind, start) in table.items():
-                wrap(holder, name, functools.partial(self._wrap_draw, kind, start))
+                wrap(holder, name, functools.partial(self.wrap_draw, kind, start))
         for name, axes in _DROPOUTS.items():
             wrap(lib.nn.functional, name, functools.partial(self._wrap_dropout, axes))
         for name in ("manual_seed", "seed"):
@@ -115,7 +115,8 @@ class Draws:
 
     # Functions that draw
 
-    def _wrap_draw(self, kind: str, start: int | None, original: Function) -> Function:
+    def wrap_draw(self, kind: str, start: int | None, original: Function) -> Function:
+        """`start` is where the distribution's parameters start among the arguments."""
         randomness = self.randomness
 
         def draw(*args: Any, **kwargs: Any) -> Any:

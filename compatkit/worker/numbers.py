@@ -14,7 +14,8 @@ class Draw(NamedTuple):
     """A distribution: `a` and `b` are its bounds, or its mean and standard deviation."""
 
     kind: str
-    """normal, uniform, exponential, integers, permutation, bernoulli, multinomial, orthogonal or empty."""
+    """normal, uniform, exponential, integers, permutation, bernoulli, multinomial, orthogonal or
+    empty."""
     a: Any = 0
     b: Any = 1
     bounds: tuple[float, float] | None = None

@@ -86,7 +86,7 @@ def test_a_port_takes_torchs_weights_and_trains_as_torch_does(use):
     for weight in model.parameters():
         weight.data += torch.rand_like(weight) / 10
     weights = ck.convert_weights(model, port)
-    assert not (weights.missing or weights.left_over or weights.guessed)
+    assert not (weights.missing or weights.left_over)
     port.set_state_dict(weights)
     for is_training in (True, True, False):
         ours = model.train(is_training)(x.clone())

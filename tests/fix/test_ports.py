@@ -19,7 +19,8 @@ runpy.run_path({main!r}, run_name="__main__")
 def test_a_port_is_short_runs_alone_and_is_right_at_another_size(name, tmp_path):
     fix = fixed(name)
     assert fix.verified, fix.remaining
-    assert growth(name, fix) <= 1.3
+    own, helpers = growth(fix)
+    assert own <= 1.1 and helpers <= 140
     main = fix.write(tmp_path)[0]
     (ran,) = run_forked("paddle", [_ALONE.format(folder=str(tmp_path), main=str(main))])
     assert ran.code == 0 and ran.printed

@@ -50,7 +50,7 @@ def test_every_name_and_keyword_that_paddle_lacks_is_left():
     code = """\
 def pick(x):
     torch.accelerator.synchronize()
-    return torch.nn.functional.softplus(x, nonsense=1)
+    return torch.nn.functional.normalize(x, nonsense=1)
 a = torch._standard_gamma_grad(torch.ones(1), torch.ones(1))
 b = torch._dirichlet_grad(a, a, a)
 a, b"""

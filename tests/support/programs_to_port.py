@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import compatkit as ck
+from compatkit.fix.rewrite import helpers_of
 
 FOLDER = Path(__file__).parents[1] / "programs/whole"
 NAMES = sorted(["unet", *(path.stem for path in FOLDER.glob("*.py"))])
@@ -42,14 +43,18 @@ def resized(text, size):
     return changed
 
 
-def growth(name, fix):
-    """In lines that are not blank, of all its files."""
-    before = [path_of(name).read_text(), *(Path(path).read_text() for path in fix.files)]
-    old, new = (
+def growth(fix):
+    """The port's own lines against the original's, and the lines of its helpers. None is blank."""
+    draft = fix._draft
+    old, new, helpers = (
         sum(bool(line.strip()) for text in texts for line in text.split("\n"))
-        for texts in (before, [fix.code, *fix.files.values()])
+        for texts in (
+            draft.originals.values(),
+            [fix.code, *fix.files.values()],
+            helpers_of(fix.chosen.values()).values(),
+        )
     )
-    return new / old
+    return (new - helpers) / old, helpers
 
 
 def time_against_native(name, fix):

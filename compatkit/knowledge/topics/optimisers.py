@@ -6,9 +6,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from . import remedy
-
-Group = dict[str, Any]
+from . import Group, remedy
 
 
 @remedy("optim.Optimizer", kind="intended")
@@ -54,7 +52,9 @@ class Optimizer(paddle.optimizer.Optimizer):
     def state_dict(self) -> Any:
         at = {param: number for number, param in enumerate(self._parameter_list)}
         groups = [{**g, "params": [at[p] for p in g["params"]]} for g in self.param_groups]
-        return {"state": {at[p]: own for p, own in self.state.items()}, "param_groups": groups}
+        saved = super().state_dict()
+        saved.update(state={at[p]: own for p, own in self.state.items()}, param_groups=groups)
+        return saved
 
     def load_state_dict(self, state_dict: Any) -> None:
         for at, own in state_dict["state"].items():

@@ -1,11 +1,10 @@
 """Schedulers of the learning rate: Paddle's own, and those for an optimiser with `param_groups`."""
 
-# A scheduler's settings become its attributes by name, which mypy cannot follow.
-# mypy: disable-error-code="attr-defined, has-type"
-
 import bisect
 import math
 from typing import Any
+
+import paddle
 
 from . import Function, remedy
 
@@ -16,7 +15,7 @@ def scheduled(optimizer: Any, kind: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 @remedy("optim.lr_scheduler.LRScheduler", kind="intended")
-class LRScheduler:
+class LRScheduler(paddle.optimizer.lr.LRScheduler):
     """Paddle's schedulers have one rate, and do not know their optimiser."""
 
     def __init__(self, optimizer: Any, last_epoch: int = -1, **settings: Any) -> None:
@@ -36,8 +35,12 @@ class LRScheduler:
         for group, rate in zip(self.optimizer.param_groups, self.get_lr()):
             group["lr"] = rate
 
-    def state_dict(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("optimizer", "functions")}
+    def state_dict(self) -> Any:
+        saved = super().state_dict()
+        saved.update(
+            {k: v for k, v in vars(self).items() if k not in ("optimizer", "functions", "keys")}
+        )
+        return saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)

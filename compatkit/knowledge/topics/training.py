@@ -24,7 +24,10 @@ def layer_to(module: paddle.nn.Layer, dtype: Any) -> Any:
     "nn.init.constant_ nn.init.ones_ nn.init.zeros_ nn.init.eye_ nn.init.dirac_ nn.init.normal_",
     "nn.init.uniform_ nn.init.trunc_normal_ nn.init.orthogonal_",
     "nn.init.xavier_normal_ nn.init.xavier_uniform_",
+    "nn.init.kaiming_normal_ nn.init.kaiming_uniform_",
     kind="intended",
+    when="used",
+    always=True,
     wraps=True,
 )
 def returning(initialise: Function) -> Function:

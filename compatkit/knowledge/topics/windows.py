@@ -255,3 +255,18 @@ def torch_upsample_nearest(
 ) -> Tensor:
     """Paddle has only interpolate, whose nearest mode takes no sequences."""
     return torch_interpolate(input, size, scale_factor)
+
+
+@remedy("F.grid_sample", kind="fault", always=True)
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """By default Paddle aligns the corners, and torch does not. Its backward pass crashes if only
+    the grid needs a gradient."""
+    if input.stop_gradient and not grid.stop_gradient:
+        input = input.detach().requires_grad_()
+    return paddle.nn.functional.grid_sample(input, grid, mode, padding_mode, bool(align_corners))

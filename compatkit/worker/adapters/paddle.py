@@ -193,6 +193,10 @@ class Paddle(Adapter):
     def watch_draws(self, draws: Any) -> None:
         _Initialisers(draws).install()
         FOR_LIFE.wrap(paddle.nn.utils, "weight_norm", draws.wrap_overwriting)
+        # `Normal.sample` draws with this.
+        FOR_LIFE.wrap(
+            paddle.tensor.random, "gaussian", functools.partial(draws.wrap_draw, "normal", None)
+        )
 
     def settings_modules(self) -> list[Any]:
         return [paddle, paddle.device, paddle.base.core, paddle.nn.initializer]

@@ -163,7 +163,8 @@ class Torch(Adapter):
         FOR_LIFE.wrap(init, "_no_grad_trunc_normal_", functools.partial(record, _truncated))
         FOR_LIFE.wrap(init, "orthogonal_", functools.partial(record, _orthogonal))
         for name in list(vars(init)):
-            if name.endswith("_") and not name.startswith("_") and name != "sparse_":
+            is_initialiser = name.endswith("_") or hasattr(init, f"{name}_")  # or its old name
+            if is_initialiser and not name.startswith(("_", "sparse")):
                 FOR_LIFE.wrap(init, name, functools.partial(draws.wrap_initialiser, 0))
         loader = torch.utils.data.dataloader._BaseDataLoaderIter
         FOR_LIFE.wrap(loader, "__init__", draws.wrap_harmless)  # it draws a seed for its workers
