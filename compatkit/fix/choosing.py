@@ -67,7 +67,9 @@ class Chooser:
         self.extend(unsettled)
         self._work_through([(each, [*(each.further or ())]) for each in unsettled])
         informed = {(c.site.api, c.options.form): c for c in testable if c.is_informed}
-        for choice in (each for each in self.choices if not (each.trials and each.is_informed)):
+        untried = [each for each in self.choices if not (each.trials and each.is_informed)]
+        blockers.look_up(((c.site, e) for c in untried for e in c.options.native), self._renames)
+        for choice in untried:
             like = leaders.get(_kind(choice)) or informed.get(
                 (choice.site.api, choice.options.form)
             )

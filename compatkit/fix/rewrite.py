@@ -216,18 +216,17 @@ def _short_names(tree: ast.Module) -> dict[str, str]:
     }
 
 
-def _needs(
+def _new_names(
     tree: ast.Module, source: Mapping[str, str], inputs: Sequence[str]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """What the file lacks of `source`, and new names for those that the user's code has taken."""
+) -> dict[str, str]:
+    """New names for those of `source`, and the builtins in it, that the user's code has taken."""
     imports = (node.names for node in tree.body if isinstance(node, ast.Import))
     has = {f"import {ast.unparse(alias)}" for aliases in imports for alias in aliases}
-    needed = {name: text for name, text in source.items() if text not in has}
     gone = {alias for alias, full in torch_aliases(tree).items() if not _KEPT.fullmatch(full)}
-    taken = {*bound_names(tree), *inputs} - gone
-    reads = (name for text in needed.values() for name in free_names(ast.parse(text)))
-    ours = {*needed, *(name for name in reads if hasattr(builtins, name))}
-    return needed, {name: _free(name, taken) for name in ours & taken}
+    taken = {*bound_names(tree), *inputs} - gone - {n for n, text in source.items() if text in has}
+    reads = (name for text in source.values() for name in free_names(ast.parse(text)))
+    ours = {*source, *(name for name in reads if hasattr(builtins, name))}
+    return {name: _free(name, taken) for name in ours & taken}
 
 
 def _split(module: cst.Module) -> tuple[list[str], str]:
@@ -273,10 +272,7 @@ def port(
         }
     if not file.name:  # a snippet has these without asking
         source |= catalogue().source({"paddle", "np"} & {"paddle", *free_names(tree)} - {*inputs})
-    (needed, spelt), short = (
-        _needs(tree, source, inputs),
-        _short_names(tree) if keeps_imports else {},
-    )
+    spelt, short = _new_names(tree, source, inputs), _short_names(tree) if keeps_imports else {}
     nodes = {name: cst.Name(new) for name, new in spelt.items()}
 
     def change(site: Site, node: Any) -> Any:
@@ -298,7 +294,7 @@ def port(
     used = {node.id for node in ast.walk(ast.parse(module.code)) if isinstance(node, ast.Name)}
     module = _with_lost_comments(file.module, module.visit(_Tidier(used)))
     opening, body = _split(_declaring_utf8(module))
-    imports, helpers = _helpers(needed, spelt)
+    imports, helpers = _helpers(source, spelt)
     if "paddle" not in {*used, *(name for text in helpers for name in free_names(ast.parse(text)))}:
         imports = [line for line in imports if line != "import paddle" or not file.name]
     lines = [*opening, *sorted(set(imports), key=lambda line: (line[0] == "f", line))]

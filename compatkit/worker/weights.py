@@ -190,8 +190,7 @@ class Weights:
         """Gives a slot to each weight of a new module that has none yet."""
         for layer, family, prefix in self._layers_with_weights(module):
             for name, tensor, _ in self._adapter.own_weights(layer):
-                # A norm has its slots from its own constructor, whatever tensors now fill them.
-                if id(tensor) in self._known or ("running_" in name and layer is not module):
+                if id(tensor) in self._known:
                     continue
                 slots = [
                     self._new_slot(layer, name, family, prefix + role, part)

@@ -1,6 +1,7 @@
 """Losses. Each takes torch's old `size_average` and `reduce`, which come before `reduction`."""
 
 import math
+from typing import Any
 
 import paddle
 from paddle import Tensor
@@ -457,3 +458,16 @@ class IgnoringCrossEntropyLoss(paddle.nn.CrossEntropyLoss):
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
         return cross_entropy(input, label, ignore_index=self.ignore_index)
+
+
+@remedy("nn.modules.loss._Loss", kind="missing", always=True)
+class Loss(paddle.nn.Layer):
+    """Paddle's losses have no common base."""
+
+    def __init__(
+        self, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+    ) -> None:
+        super().__init__()
+        self.reduction = (
+            "none" if reduce is False else "sum" if size_average is False else reduction
+        )

@@ -161,9 +161,9 @@ class RunningNorm(paddle.nn.Layer):
         own: Any = [*self._parameters.values()]
         self._parameters.clear()
         self.weight, self.bias = (own[0], own[1]) if affine else (None, None)
-        starts = own[1].detach() * 0, own[0].detach() * 1, paddle.to_tensor(0)
+        starts = *(own[2:] or (own[1].detach() * 0, own[0].detach() * 1)), paddle.to_tensor(0)
         for name, start in zip(("running_mean", "running_var", "num_batches_tracked"), starts):
-            self.register_buffer(name, start if tracked else None)
+            self._buffers[name] = start if tracked else None
         self.to(device, dtype)
 
     def normalised(self, function: Function, input: Tensor, momentum: Any) -> Tensor:
