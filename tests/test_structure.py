@@ -135,7 +135,7 @@ def test_every_module_and_public_class_has_a_docstring():
     lacking += [
         f"{module}.{node.name}"
         for module, tree in TREES.items()
-        if not module.startswith("compatkit.fix.remedies.")  # their text is copied into ports
+        if not module.startswith("compatkit.knowledge.topics.")  # their text is copied into ports
         for node in tree.body
         if isinstance(node, ast.ClassDef) and node.name[0] != "_" and not ast.get_docstring(node)
     ]

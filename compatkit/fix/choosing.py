@@ -24,7 +24,8 @@ def _kind(choice: Choice) -> Hashable:
     """What the sites share that are likely to need the same. A layer's sizes do not count."""
     site, form = choice.site, choice.options.form
     words = frozenset(word for word in site.words if not word.startswith("in "))
-    return site.api, re.sub(r"\b\d+\b", "0", form) if class_of(site) else form, words
+    dtypes = tuple(site.seen["dtypes"].items()) if site.seen else ()
+    return site.api, re.sub(r"\b\d+\b", "0", form) if class_of(site) else form, words, dtypes
 
 
 def _is_for_values(option: Option, chosen: Option) -> bool:
@@ -66,24 +67,27 @@ class Chooser:
         unsettled = [each for each in testable if not each.tried or any(each.score(each.chosen))]
         self.extend(unsettled)
         self._work_through([(each, [*(each.further or ())]) for each in unsettled])
-        informed = {(c.site.api, c.options.form): c for c in testable if c.is_informed}
-        untried = [each for each in self.choices if not (each.trials and each.is_informed)]
+        self._choose_without_trials(leaders)
+        return self._united({each.site: each.chosen for each in self.choices})
+
+    def _choose_without_trials(self, leaders: dict[Hashable, Choice]) -> None:
+        """A site that was not tried follows one like it that was, or else is guessed."""
+        informed = {(c.site.api, c.options.form): c for c in self.choices if c.is_informed}
+        untried = [each for each in self.choices if not each.is_informed]
         blockers.look_up(((c.site, e) for c in untried for e in c.options.native), self._renames)
         for choice in untried:
-            like = leaders.get(_kind(choice)) or informed.get(
-                (choice.site.api, choice.options.form)
-            )
+            same_form = informed.get((choice.site.api, choice.options.form))
+            like = leaders.get(_kind(choice)) or same_form
             if not (like and like.is_informed and self._follow(choice, like)):
                 self._guess(choice)
-        return self._united({each.site: each.chosen for each in self.choices})
 
     def _is_in_doubt(self, choice: Choice) -> bool:
         """Whether a trial is worth its time. A stand-in that is always taken needs none."""
-        first = self._first_options(choice)[:1]
-        is_settled = class_of(choice.site) in self._classes.needed and any(
-            r.always for each in first for r in each.remedies
-        )
-        return bool(choice.site.seen) and not is_settled and "large" not in choice.site.words
+        if not choice.site.seen or "large" in choice.site.words:
+            return False
+        if class_of(choice.site) not in self._classes.needed:
+            return True
+        return not any(r.always for each in self._first_options(choice) for r in each.remedies)
 
     def _first_options(self, choice: Choice) -> list[Option]:
         is_bound = class_of(choice.site) in self._classes.needed
@@ -152,17 +156,15 @@ class Chooser:
             own = self._first_options(choice) or own
         elif site.seen and not class_of(site):
             own = known.native
-        differs = not (site.seen or known.forced or known.spelt) and known.is_known_to_differ()
-        differs &= not class_of(site)
+        is_plain = not (site.seen or class_of(site) or known.forced or known.spelt)
+        differs = is_plain and known.is_known_to_differ()
         found = None if differs else self._first_that_exists(site, own)
         if not found:
             self.extend([choice])
             further = [each for each in choice.further or () if fits(each) and each.remedies]
             further = [each for each in further if not any(r.wraps for r in each.remedies)]
-            helpers = (
-                [e for e in further if e.remedies[0] in catalogue().remedies] if differs else []
-            )
-            found = self._first_that_exists(site, [*helpers, *own, *further])
+            written = [each for each in further if each.remedies[0] in catalogue().remedies]
+            found = self._first_that_exists(site, [*(written if differs else ()), *own, *further])
         choice.chosen = found or next(iter(own), Option(site.form.replace("torch", "paddle", 1)))
 
     def _first_that_exists(self, site: Site, options: list[Option]) -> Option | None:
@@ -177,13 +179,11 @@ class Chooser:
             ranks = [found.index(own) for own, found in pairs if own.remedies and own in found]
             if ranks or api in classes.needed:
                 self._ranks[api] = max(ranks, default=0)
-        for api in classes.sites:
-            tests = [site for site in classes.sites[api] if site.kind == "name"]
-            calls = [site for site in classes.sites[api] if site.kind == "call"]
-            if names := [
-                n for site in calls if (n := chosen[site].text.partition("(")[0])[:7] == "paddle."
-            ]:
-                chosen |= dict.fromkeys(tests, Option(names[0], chosen[calls[0]].remedies))
+        for sites in classes.sites.values():  # `isinstance` must test for the class that is built
+            built = next((chosen[site] for site in sites if site.kind == "call"), Option(""))
+            if built.text.startswith("paddle."):
+                name = built._replace(text=built.text.partition("(")[0])
+                chosen |= {site: name for site in sites if site.kind == "name"}
         for api, rank in self._ranks.items():
             chosen |= classes.bound(api, rank)
         return chosen | classes.found_by_name(self._ranks)

@@ -23,6 +23,10 @@ from .sites import Site
 CAST, CONVERTED = "cast", "PaConvert"
 _CAST = "Paddle does not cast to one dtype by itself, as torch does."
 _BY_POSITION = "Paddle names its arguments otherwise, or lacks one that changes nothing here."
+_IN_PLACE = re.compile(r", inplace=\w+(?=[,)])|(?<=\()inplace=\w+(, |(?=\)))")
+_DTYPE = re.compile(r".+\.(dtype|b?(float|int|uint|long|double|half|bool)\d*)")
+_NOT_A_SLICE = re.compile(r"[\[(TF]|(^|, )_\d+(,|$)|:.*:[-_]")
+"""In an index, more than numbers, None, `...` and slices that go forwards."""
 _GRADIENTS = "Paddle wants a gradient for each tensor argument, and none for the others."
 
 
@@ -39,6 +43,25 @@ def _holds(when: str, words: Collection[str]) -> bool:
     if when == "narrow":
         return any(dtype == "bool" or dtype.endswith(("t8", "t16")) for dtype in dtypes)
     return exact if when == "integer" else when in ("", "view", *words)
+
+
+def _words_in(site: Site, form: str) -> Iterator[str]:
+    """What a remedy's `when` may ask for, and the source shows."""
+    constants = (n for n in ast.walk(ast.parse(form)) if isinstance(n, ast.Constant))
+    numbers = {type(each.value).__name__ for each in constants} & {"int", "float", "complex"}
+    yield from (f"python {kind}" for kind in numbers)
+    if site.is_used:
+        yield "used"
+    elif site.kind == "name":
+        yield "class test"
+    if "out=" in form:
+        yield "out"
+    if site.operands and _DTYPE.fullmatch(site.operands[-1]):
+        yield "a dtype"
+    if site.kind in ("index", "store") and _NOT_A_SLICE.search(
+        form.partition("[")[2].rpartition("]")[0]
+    ):
+        yield "index"
 
 
 def _op_of(api: str) -> str:
@@ -69,31 +92,12 @@ class Options:
     def __init__(self, site: Site, renames: Renames, stand_ins: Sequence[Option] | None = None):
         """A site that names a class has its `stand_ins` in place of helpers."""
         self.site, self._renames, self.stand_ins = site, renames, stand_ins
-        self.form = arguments.with_reduction(site.api, site.form)
-        """A result that is used need not also be written into the input. The proof shows if so."""
-        self._whole = self.form
-        if site.is_used:
-            self.form = re.sub(
-                r", inplace=\w+(?=[,)])|(?<=\()inplace=\w+(, |(?=\)))", "", self.form
-            )
-        constants = (n for n in ast.walk(ast.parse(self.form)) if isinstance(n, ast.Constant))
-        numbers = {type(each.value).__name__ for each in constants} & {"int", "float", "complex"}
-        self._words = site.words | {f"python {kind}" for kind in numbers}
-        self._words |= {"out"} if "out=" in self.form else set()
-        is_dtype = re.fullmatch(
-            r"\w+\.(dtype|b?(float|int|uint|long|double|half|bool)\d*)",
-            site.operands[-1] if site.operands else "",
-        )
-        self._words |= {"a dtype"} if is_dtype else set()
-        self._words |= (
-            {"used"} if site.is_used else {"class test"} if site.kind == "name" else set()
-        )
-        self._words |= {"index"} if self._has_an_index() else set()
-
-    def _has_an_index(self) -> bool:
-        """Whether it is more than numbers, None, `...` and slices that go forwards."""
-        index = re.search(r"\[(.*)\]", self.form) if self.site.kind in ("index", "store") else None
-        return bool(index and re.search(r"[\[(TF]|(^|, )_\d+(,|$)|:.*:[-_]", index[1]))
+        self.form = self._whole = arguments.with_reduction(site.api, site.form)
+        if (
+            site.is_used
+        ):  # the result need not also be written into the input; the proof shows if so
+            self.form = _IN_PLACE.sub("", self.form)
+        self._words = {*site.words, *_words_in(site, self.form)}
 
     def _of(self, text: str, name: str, why: str) -> Option:
         return Option(text, (Remedy(name, (self.site.api,), why),))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 import libcst
 
@@ -18,6 +19,7 @@ from . import blockers
 from .choosing import Chooser, Moves
 from .classes import Chosen, Classes, class_of, strings_in
 from .draft import Draft
+from .option import Option
 from .port import Fix
 from .proving import Prover, eager
 from .sites import Site
@@ -40,14 +42,8 @@ class _Porter:
         prover.watched, error = watch(prover.flat, prover.files, cancel)
         self._sites = [site for file in prover.files for site in file.sites]
         case, (reference, target) = prover.flat, prover.flat.targets
-        template = Case(
-            "",
-            (reference, eager(target)),
-            rtol=case.rtol,
-            atol=case.atol,
-            grad=case.grad,
-            timeout=3,
-        )
+        options: dict[str, Any] = {"rtol": case.rtol, "atol": case.atol, "grad": case.grad}
+        template = Case("", (reference, eager(target)), timeout=3, **options)
         self._renames = renames.of_target(eager(target))
         torchs = torch_sites(self._sites)
         strings = {each for file in prover.files for each in strings_in(file.module.code)}
@@ -62,10 +58,17 @@ class _Porter:
             draft = self._prover.attempt(self._chooser.choose(every_site=True))
             draft = draft if draft.matches else self._searched(draft)
         found = self._fix(draft)
-        # No trial has checked the calls of PaConvert's port, so it could match by the same luck.
+        return found if found.verified else self._by_paconvert() or found
+
+    def _by_paconvert(self) -> Fix | None:
+        """PaConvert's port of the whole, if that holds."""
+        # No trial has checked its calls, so it could match by the same luck as one of ours.
         has_luck = any(each.is_lucky(own) for each in self._chooser.choices for own in each.tried)
-        converted = None if found.verified or has_luck else self._prover.converted()
-        return self._fix(converted) if converted and converted.matches else found
+        draft = None if has_luck or not self._sites else self._prover.converted()
+        if not (draft and draft.matches):
+            return None
+        whole = Option(draft.ports[""].code)
+        return None if blockers.lacks(self._sites[0], whole, self._renames) else self._fix(draft)
 
     def _lacking(self, draft: Draft) -> dict[Site, str]:
         """What Paddle lacks at each site that the proof has not shown to run."""
@@ -115,12 +118,7 @@ class _Porter:
         stops = []
         while not draft.matches and (stop := draft.stop()):
             stops.append(stop)
-            file, lines = stop
-            here = [
-                s
-                for s in draft.chosen
-                if s.file == file and {*lines} & {*range(s.line, s.last_line + 1)}
-            ]
+            here = [site for site in draft.chosen if _is_on(site, *stop)]
             own = (
                 move if class_of(site) else {site: move[site]}
                 for at in range(_AT_A_STOP)
@@ -143,6 +141,10 @@ class _Porter:
                 moves = rest if self._prover.attempt(chosen | _merged(rest)).matches else moves
             size = min(size // 2, len(moves) // 2)
         return self._prover.attempt(chosen | _merged(moves))
+
+
+def _is_on(site: Site, file: str, lines: list[int]) -> bool:
+    return site.file == file and any(site.line <= each <= site.last_line for each in lines)
 
 
 def _gets_further(draft: Draft, stops: list[tuple[str, list[int]]]) -> bool:

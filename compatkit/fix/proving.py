@@ -47,7 +47,8 @@ class Prover:
         # Code that overruns memory sometimes gets away with it, which must not pass for a fix.
         self._runs = _RUNS_AFTER_A_DEATH if {"crash", "hang"} & set(record.aspects) else 1
         self.flat, self._added = program.flattened(given)
-        self._case = self.flat if program.has_a_model(given) else given
+        self._has_a_model = program.has_a_model(given)
+        self._case = self.flat if self._has_a_model else given
         self._texts = {"": self.flat.code, **program.own_files(self.flat)}
         self.files = [File.of(n, t, program.machinery_in(t)) for n, t in self._texts.items()]
         self.watched = Watched(sites={}, models=[], modes=[])
@@ -81,7 +82,7 @@ class Prover:
         """What PaConvert makes of a program of one file, if that matches."""
         reference, target = self.flat.targets
         route = Target(f"paddle:convert@{target.device}", target.python)
-        if self.files[1:]:
+        if self.files[1:] or self._has_a_model:
             return None
         record = run(self.flat.replace(targets=(reference, route)), self._cancel)
         if record.verdict != "same" or not (text := record.observations[1].code):
