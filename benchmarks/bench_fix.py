@@ -1,7 +1,8 @@
 """How much `fix()` mends of the shipped findings, beside PaConvert alone; and the twelve programs.
 
     bench_fix.py [OP ...] [--sample N] [--show]   the findings, of these ops or of N drawn ones
-    bench_fix.py --programs [NAME ...] [--show]   each port's length, and its time against native
+    bench_fix.py --programs [NAME ...] [--show]   each port's length, its time against native,
+                                                  and the time to find it
 
 A silent finding counts by itself. The others count by API: one is mended if all its findings are.
 """
@@ -9,10 +10,13 @@ A silent finding counts by itself. The others count by API: one is mended if all
 import argparse
 import random
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import compatkit as ck
+from compatkit.fix.proving import Prover
 from compatkit.running import parallel
 
 sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[1] / "tests/support")]
@@ -53,14 +57,30 @@ def findings(arguments):
         print(f"{len(rows):,} {words}: fix() mends {ours:.1%}{alone}")
 
 
+def timed_fix(name):
+    """A program's fix, with the seconds that it took and those of one proof of a port."""
+    proofs, prove = [], Prover._proved
+
+    def timed(*args):
+        started, draft = time.monotonic(), prove(*args)
+        proofs.append(time.monotonic() - started)
+        return draft
+
+    compared = ck.compare(programs.path_of(name), timeout=120)
+    with mock.patch.object(Prover, "_proved", timed):
+        started, fix = time.monotonic(), compared.fix(partial=True)
+    return fix, time.monotonic() - started, max(proofs)
+
+
 def ports(arguments):
     for name in arguments.names or programs.NAMES:
-        fix = programs.fixed(name)
+        fix, seconds, proof = timed_fix(name)
         print(fix if arguments.show else "", end="")
         own, helpers = programs.growth(fix)
         words = (
             f"{name}: verified {fix.verified}, {own:.2f}x the length, {helpers} lines of helpers"
         )
+        words += f", found in {seconds:.1f} s: {seconds / proof:.1f}x its proof"
         if fix.verified and (programs.FOLDER / "native" / f"{name}.py").exists():
             words += f", {programs.time_against_native(name, fix):.2f}x the time of native Paddle"
         print(words, flush=True)

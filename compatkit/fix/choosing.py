@@ -31,7 +31,7 @@ def _kind(choice: Choice) -> Hashable:
 def _is_for_values(option: Option, chosen: Option) -> bool:
     """Whether it adds a cast or a wrapper for what a single call would have shown."""
     added = (each for each in option.remedies if each not in chosen.remedies)
-    return any(r.name == CAST or (r.wraps and ("*" in r.apis or r.when)) for r in added)
+    return any(r.name == CAST or (r.wraps and "*" in r.apis) for r in added)
 
 
 def same_way(option: Option, among: Sequence[Option]) -> Option | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -166,12 +166,14 @@ def _fullness(move: Chosen) -> tuple[int, int]:
 
 
 def fix(record: Record, cancel: threading.Event | None = None, partial: bool = False) -> Fix | None:
-    """A verified port, or None. With `partial`, None only if the code cannot be parsed."""
+    """A verified port, or None. With `partial`, None only if no port can be written."""
     if record.case.language != "python" or record.case.targets[0].framework != "torch":
         raise UsageError("fix() ports Python code, and needs torch as the reference")
     if not parse(record.code):
         return None
-    with contextlib.suppress(libcst.ParserSyntaxError, RecursionError):
+    try:
         found = _Porter(record, cancel).port()
-        return found if found.verified or partial else None
-    return None
+    except (libcst.ParserSyntaxError, SyntaxError, RecursionError) as error:
+        warnings.warn(f"fix() cannot rewrite this code: {error!r:.200}", stacklevel=3)
+        return None
+    return found if found.verified or partial else None

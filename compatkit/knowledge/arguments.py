@@ -102,7 +102,7 @@ def by_position(api: str, form: str, optional_too: bool = False) -> str:
 def by_keyword(api: str, form: str) -> str:
     """The call with its options by keyword, for where Paddle orders them otherwise."""
     names, call = _positional(api), _call(form)
-    if not call or len(call.args) > len(names):
+    if not call or len(call.args) > len(names) or any(n.startswith("from=") for n in names):
         return form
     count = sum("=" not in each for each in names)
     moved = (ast.keyword(n.partition("=")[0], a) for n, a in zip(names[count:], call.args[count:]))

@@ -107,3 +107,13 @@ def test_a_live_models_fix_shows_its_class_and_not_its_weights():
     for shown in (fix.code, str(fix), fix._repr_html_()):
         assert "Net" in shown and "_Rebuild" not in shown and len(shown) < 100_000
     assert "_Rebuild.load" in fix.script
+
+
+def test_a_cast_input_may_be_differentiated_in_every_step():
+    code = """x = torch.tensor(np.ones((2, 1)), requires_grad=True).float()
+w = nn.Parameter(torch.ones(1))
+for _ in range(2):
+    u = torch.tanh(x * w)
+    torch.autograd.grad(u, x, torch.ones_like(u), create_graph=True)[0].sum().backward()
+w.grad * 1"""
+    assert ck.compare(NN + code).fix()

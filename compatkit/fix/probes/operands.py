@@ -72,6 +72,8 @@ def _words(value: Any) -> Iterator[str]:
     """Describes one operand, for `Seen.words`."""
     if type(value) in (int, float, complex):
         yield f"python {type(value).__name__}"
+    if type(value) is torch.Tensor and value.requires_grad and value.is_leaf:
+        yield "leaf"
     if isinstance(value, np.ndarray):
         yield "an array"
     groups = value if type(value) in (list, tuple) and value and type(value[0]) is dict else ()

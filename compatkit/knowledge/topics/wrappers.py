@@ -164,3 +164,9 @@ def in_place(function: Function) -> Function:
 def cloned(function: Function) -> Function:
     """Paddle's division keeps its result for the backward pass, so that must not be written to."""
     return lambda *args, **kwargs: function(*args, **kwargs).clone()
+
+
+@remedy("Tensor.float Tensor.double Tensor.to", kind="intended", when="leaf", wraps=True)
+def as_a_leaf(function: Function) -> Function:
+    """Paddle frees a cast's step in the first backward pass, so a second cannot go through it."""
+    return lambda *args, **kwargs: function(*args, **kwargs).detach().requires_grad_()
