@@ -26,7 +26,6 @@ def layer_to(module: paddle.nn.Layer, dtype: Any) -> Any:
     "nn.init.xavier_normal_ nn.init.xavier_uniform_",
     "nn.init.kaiming_normal_ nn.init.kaiming_uniform_",
     kind="intended",
-    when="used",
     always=True,
     wraps=True,
 )
