@@ -50,9 +50,7 @@ def _words_in(site: Site, form: str) -> Iterator[str]:
     constants = (n for n in ast.walk(ast.parse(form)) if isinstance(n, ast.Constant))
     numbers = {type(each.value).__name__ for each in constants} & {"int", "float", "complex"}
     yield from (f"python {kind}" for kind in numbers)
-    if site.is_used:
-        yield "used"
-    elif site.kind == "name":
+    if site.kind == "name" and not site.is_used:
         yield "class test"
     if "out=" in form:
         yield "out"
@@ -177,7 +175,8 @@ class Options:
         always = [each for each in self.spelt if each.remedies[0].always]
         if always or not any(each.always for each in catalogue().for_api(self.site.api)):
             return always
-        return [each for each in self._helped(self._whole) if each.remedies[0].always]
+        helped = (each for each in self._helped(self._whole) if each.remedies[0].always)
+        return [each for each in helped if self.site.is_used or not each.remedies[0].wraps]
 
     @functools.cached_property
     def native(self) -> list[Option]:

@@ -135,6 +135,8 @@ OPTIMISERS = [
     "Adagrad(p, lr_decay=0.1)",
     "Adadelta(p)",
     "Adamax(p)",
+    "NAdam(p)",
+    "ASGD(p, lambd=0.1)",
     "RAdam(p, weight_decay=0.1, decoupled_weight_decay=True)",
 ]
 SCHEDULERS = [

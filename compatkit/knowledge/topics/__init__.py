@@ -22,7 +22,6 @@ When = Literal[
     "0-d",
     "out",
     "index",
-    "used",
     "leaf",
 ]
 Group = dict[str, Any]
@@ -57,9 +56,9 @@ def remedy(
         link: The upstream report, where one exists.
         when: Apply it only where the snippet passes mixed dtypes; those or a number; integers or
             bools; a dtype of 16 bits or fewer; an offset or strided view; a 0-d tensor; `out=`;
-            an index that is not plain slicing; a tracked leaf that is no parameter; or
-            where the result is used.
+            an index that is not plain slicing; or a tracked leaf that is no parameter.
         wraps: It takes the function to call and returns a better one, and so combines with others.
-        always: Take it without trying Paddle's own, whose fault no single call shows.
+        always: Take it without trying Paddle's own, whose fault no single call shows. A
+            wrapper is taken so only where the result is used.
     """
     return lambda definition: definition

@@ -22,7 +22,6 @@ from .losses import (
     torch_binary_cross_entropy,
     torch_cross_entropy,
     torch_hinge_embedding_loss,
-    torch_huber_loss,
     torch_kl_div,
     torch_l1_loss,
     torch_margin_ranking_loss,
@@ -141,11 +140,6 @@ class torch_NLLLoss(Applied, function=torch_nll_loss, inputs=2):
 @remedy("nn.SmoothL1Loss", kind="intended")
 class torch_SmoothL1Loss(Applied, function=torch_smooth_l1_loss, inputs=2):
     """Paddle's SmoothL1Loss is torch's HuberLoss: it takes `delta`, and does not divide by it."""
-
-
-@remedy("nn.HuberLoss", kind="intended")
-class torch_HuberLoss(Applied, function=torch_huber_loss, inputs=2):
-    """Paddle's HuberLoss does not broadcast or promote."""
 
 
 @remedy("nn.BCELoss", kind="intended")

@@ -69,15 +69,6 @@ def torch_pow(input: Operand, exponent: Operand) -> Tensor:
     return paddle.to_tensor(np.asarray(result)).astype(dtype)
 
 
-@remedy("float_power", kind="missing")
-def torch_float_power(input: Operand, exponent: Operand) -> Tensor:
-    """Paddle has no float_power."""
-    if not (paddle.is_tensor(input) or paddle.is_tensor(exponent)):
-        raise TypeError("float_power takes at least one tensor")
-    _, base, power = promote(paddle.ones([1], "float64"), input, exponent)
-    return base**power
-
-
 @remedy("addcmul", kind="missing")
 def torch_addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """Paddle has no addcmul."""
@@ -185,12 +176,6 @@ def torch_logaddexp(input: Tensor, other: Tensor) -> Tensor:
     return paddle.where(same, input, result)
 
 
-@remedy("logaddexp2", kind="missing")
-def torch_logaddexp2(input: Tensor, other: Tensor) -> Tensor:
-    """Paddle has no logaddexp2."""
-    return torch_logaddexp(input * math.log(2), other * math.log(2)) / math.log(2)
-
-
 @remedy("xlogy special.xlogy", kind="missing")
 def torch_xlogy(input: Tensor, other: Tensor) -> Tensor:
     """Paddle has no xlogy."""
@@ -219,19 +204,6 @@ def torch_polygamma(n: Operand, input: Operand) -> Tensor:
     values = paddle.polygamma(paddle.where(low, 1 - input, input), 1)
     mirrored = (math.pi / (math.pi * filled(input, ~low, 0.5)).sin()).square() - values
     return filled(paddle.where(low, mirrored, values), input == math.inf, 0)
-
-
-@remedy("nan_to_num", kind="missing")
-def torch_nan_to_num(
-    input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
-) -> Tensor:
-    """Paddle's nan_to_num rejects integers and 16-bit floats."""
-    if is_exact(input):
-        return input.clone()
-    largest = paddle.finfo(input.dtype).max
-    result = filled(input, input != input, nan or 0)
-    result = filled(result, input == math.inf, largest if posinf is None else posinf)
-    return filled(result, input == -math.inf, -largest if neginf is None else neginf)
 
 
 @remedy("isclose", kind="intended")

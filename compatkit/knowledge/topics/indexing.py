@@ -136,12 +136,6 @@ def torch_where(
     return paddle.where(condition.astype("bool"), *promote(input, other))
 
 
-@remedy("Tensor.where", kind="intended")
-def torch_where_method(input: Tensor, condition: Tensor, other: Operand) -> Tensor:
-    """In Paddle's `a.where(b, c)` the condition is a. In torch's it is b."""
-    return torch_where(condition, input, other)
-
-
 @remedy("nonzero argwhere", kind="fault")
 def torch_nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """Paddle's nonzero rejects a 0-d tensor."""

@@ -25,14 +25,6 @@ def torch_addmm(
     return product + added if beta else product
 
 
-@remedy("addmv", kind="missing")
-def torch_addmv(
-    input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1
-) -> Tensor:
-    """Paddle has no addmv."""
-    return torch_addmm(input, mat, vec, beta=beta, alpha=alpha)
-
-
 @remedy("linalg.cross", kind="intended")
 def torch_linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """Paddle's cross does not broadcast."""
@@ -245,15 +237,6 @@ def torch_trace(input: Tensor) -> Tensor:
     if input.ndim != 2:
         raise RuntimeError(f"trace takes a matrix, not {input.ndim} dimensions")
     return (input.astype("int64") if is_exact(input) else input).diagonal().sum()
-
-
-@remedy("einsum", kind="missing")
-def torch_einsum(equation: str, *operands: Tensor) -> Tensor:
-    """Paddle's einsum takes no list of operands, and no integers."""
-    operands = tuple(operands[0]) if isinstance(operands[0], (tuple, list)) else operands
-    if not is_exact(operands[0]):
-        return paddle.einsum(equation, *operands)
-    return paddle.to_tensor(np.asarray(np.einsum(equation, *(each.numpy() for each in operands))))
 
 
 class PinvGradient(paddle.autograd.PyLayer):

@@ -323,26 +323,6 @@ def torch_triplet_margin_loss(
     return reduced(torch_clamp(margin + near - far, 0), reduction, size_average, reduce)
 
 
-@remedy("F.poisson_nll_loss", kind="intended")
-def torch_poisson_nll_loss(
-    input: Tensor,
-    target: Tensor,
-    log_input: bool = True,
-    full: bool = False,
-    size_average: bool | None = None,
-    eps: float = 1e-8,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-) -> Tensor:
-    """Paddle's poisson_nll_loss calls eps `epsilon`, and rejects integers."""
-    input, target, eps = promote(input, target, eps)
-    loss = input.exp() - target * input if log_input else input - target * (input + eps).log()
-    if full:
-        stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
-        loss = loss + filled(stirling, target <= 1, 0)
-    return reduced(loss, reduction, size_average, reduce)
-
-
 @remedy("F.soft_margin_loss", kind="fault")
 def torch_soft_margin_loss(
     input: Tensor,

@@ -28,17 +28,6 @@ def torch_pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return torch_pinv(input, rcond)
 
 
-@remedy("triangular_solve", kind="intended")
-def torch_triangular_solve(
-    b: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
-) -> tuple[Tensor, ...]:
-    """Paddle's triangular_solve takes the matrix first, and returns only the solution."""
-    x = paddle.linalg.triangular_solve(A, b, upper, transpose, unitriangular)
-    copy = A.expand([*x.shape[:-2], *A.shape[-2:]]).clone()
-    Solved = collections.namedtuple("Solved", "solution cloned_coefficient")
-    return Solved(x, copy)
-
-
 @remedy("cholesky_solve", kind="intended")
 def torch_cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """Paddle's cholesky_solve gives no gradient to the factor's other triangle, as torch's does."""

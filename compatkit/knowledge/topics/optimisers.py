@@ -215,4 +215,40 @@ class RAdam(Optimizer):
             trust = (length - 4) * (length - 2) * most / ((most - 4) * (most - 2) * length)
             change = change * (trust * (1 - second**step)) ** 0.5 / (square.sqrt() + group["eps"])
         param.subtract_(change)
+
+
+@remedy("optim.NAdam", kind="intended")
+class NAdam(Optimizer):
+    """Paddle's NAdam has no `param_groups` to read or change, and no decoupled weight decay."""
+
+    def __init__(
+        self, params: Any, lr: float = 0.002, betas: Any = (0.9, 0.999), eps: float = 1e-8,
+        weight_decay: float = 0, momentum_decay: float = 0.004,
+        decoupled_weight_decay: bool = False, maximize: bool = False, **_: Any,
+    ) -> None:
+        super().__init__(params, options_in(locals()))
+
+    def update(self, param: Tensor, grad: Tensor, state: Group, group: Group) -> None:
+        (first, second), step, decay = group["betas"], state["step"], group["momentum_decay"]
+        now, then = (first * (1 - 0.5 * 0.96 ** (at * decay)) for at in (step, step + 1))
+        product = state["mu_product"] = state.get("mu_product", 1) * now
+        mean = averaged(state, "exp_avg", grad, first)
+        change = grad * ((1 - now) / (1 - product)) + mean * (then / (1 - product * then))
+        square = averaged(state, "exp_avg_sq", grad * grad, second) / (1 - second**step)
+        param.subtract_(change / (square.sqrt() + group["eps"]) * group["lr"])
+
+
+@remedy("optim.ASGD", kind="intended")
+class ASGD(Optimizer):
+    """Paddle's ASGD is another algorithm. This one keeps no average of the weights."""
+
+    def __init__(
+        self, params: Any, lr: float = 0.01, lambd: float = 0.0001, alpha: float = 0.75,
+        t0: float = 1e6, weight_decay: float = 0, maximize: bool = False, **_: Any,
+    ) -> None:
+        super().__init__(params, options_in(locals()))
+
+    def update(self, param: Tensor, grad: Tensor, state: Group, group: Group) -> None:
+        slowed = (1 + group["lambd"] * group["lr"] * (state["step"] - 1)) ** group["alpha"]
+        param.subtract_((grad + param * group["lambd"]) * (group["lr"] / slowed))
 # fmt: on

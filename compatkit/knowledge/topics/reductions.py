@@ -102,16 +102,6 @@ def torch_amin(input: Tensor, dim: Sizes | None = (), keepdim: bool = False) -> 
     return rows.amin(1).reshape(shape)
 
 
-@remedy("aminmax", kind="missing")
-def torch_aminmax(
-    input: Tensor, *, dim: int | None = None, keepdim: bool = False
-) -> tuple[Tensor, ...]:
-    """Paddle has no aminmax."""
-    rows, shape = filled_rows(input, dim, keepdim)
-    Ends = collections.namedtuple("Ends", "min max")
-    return Ends(rows.amin(1).reshape(shape), rows.amax(1).reshape(shape))
-
-
 @remedy("cummax", kind="intended")
 def torch_cummax(input: Tensor, dim: int) -> Ranked:
     """Paddle's cummax names its argument `axis`, and its results have no names."""
@@ -295,14 +285,6 @@ def torch_histogram(
     found = np.histogram(values, edges, range, density, None if weight is None else weight.numpy())
     parts = (paddle.to_tensor(each).astype(input.dtype) for each in found)
     return collections.namedtuple("Histogram", "hist bin_edges")(*parts)
-
-
-@remedy("all", kind="intended", when="narrow")
-def torch_all(input: Tensor, dim: Sizes | None = None, keepdim: bool = False) -> Tensor:
-    """Of uint8, torch's all gives uint8."""
-    rows, shape = rows_of(input.astype("bool"), dim, keepdim)
-    result = input.astype("bool") if dim in ((), []) else rows.all(1).reshape(shape)
-    return result.astype("uint8") if input.dtype == paddle.uint8 else result
 
 
 @remedy("sum", kind="intended", when="narrow")

@@ -25,14 +25,6 @@ def torch_sort(
     return Ranked(*paddle.compat.sort(input, dim, descending, stable=True))
 
 
-@remedy("argsort", kind="intended")
-def torch_argsort(
-    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
-) -> Tensor:
-    """On the CPU torch keeps equal elements in order, and Paddle only if asked to."""
-    return torch_sort(input, dim, descending).indices
-
-
 @remedy("topk", kind="intended")
 def torch_topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
@@ -48,16 +40,6 @@ def nth(rows: Tensor, places: Tensor, shape: Sequence[int]) -> Ranked:
     """Each row's element that comes at its `places` in sorted order, with its index."""
     ranked = torch_sort(rows)
     return Ranked(*(each.take_along_axis(places[:, None], 1).reshape(shape) for each in ranked))
-
-
-@remedy("kthvalue", kind="intended")
-def torch_kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Ranked:
-    """Paddle's kthvalue may pick another of equal elements, takes `axis` for `dim`, and its results
-    have no names."""
-    rows, shape = filled_rows(input, dim, keepdim)
-    if not 1 <= k <= rows.shape[1]:
-        raise RuntimeError(f"k must be from 1 to {rows.shape[1]}, not {k}")
-    return nth(rows, paddle.full([len(rows)], k - 1, "int64"), shape)
 
 
 @remedy("median", kind="intended")
@@ -83,18 +65,6 @@ def torch_nanmedian(
     rows, shape = filled_rows(input, dim, keepdim)
     found = nth(rows, ((rows == rows).sum(1) - 1).clip(0) // 2, shape)
     return found.values if dim is None else found
-
-
-@remedy("mode", kind="intended")
-def torch_mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Ranked:
-    """Paddle's mode takes `axis` for `dim`, and its results have no names."""
-    rows, shape = filled_rows(input, dim, keepdim)
-    ordered, places = torch_sort(rows).values, paddle.arange(rows.shape[1])
-    fresh = paddle.concat(
-        [paddle.ones([len(rows), 1], "bool"), ordered[:, 1:] != ordered[:, :-1]], 1
-    )
-    run = places - paddle.cummax(places * fresh.astype("int64"), 1)[0]
-    return nth(rows, run.argmax(1), shape)
 
 
 def quantiles(

@@ -36,13 +36,6 @@ def torch_entr(input: Tensor) -> Tensor:
     return filled(-input * filled(input, input <= 0, 1).log(), input < 0, -math.inf)
 
 
-@remedy("special.xlog1py", kind="missing")
-def torch_xlog1py(input: Operand, other: Operand) -> Tensor:
-    """Paddle has no xlog1py."""
-    input, other = map(as_float, promote(input, other))
-    return input * filled(other, (input == 0) & (other == other), 0).log1p()
-
-
 @remedy("special.spherical_bessel_j0", kind="missing")
 def torch_spherical_bessel_j0(input: Tensor) -> Tensor:
     """Paddle has no spherical_bessel_j0."""

@@ -36,12 +36,6 @@ def torch_narrow_copy(input: Tensor, dim: int, start: Operand, length: int) -> T
     return torch_narrow(input, dim, start, length).contiguous().clone()
 
 
-@remedy("select", kind="missing")
-def torch_select(input: Tensor, dim: int, index: int) -> Tensor:
-    """Paddle has no select."""
-    return input[(slice(None),) * checked_dim(dim, input.ndim) + (int(index),)]
-
-
 def length_along(input: Tensor, dim: int) -> int:
     if not input.ndim:
         raise RuntimeError("cannot split a 0-d tensor")

@@ -147,31 +147,6 @@ def torch_adaptive_avg_pool(n: int, input: Tensor, output_size: Sizes) -> Tensor
     return windows(input, places, 0).sum(-1) / counts
 
 
-@remedy("F.unfold", kind="intended")
-def torch_unfold(
-    input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
-) -> Tensor:
-    """Paddle's unfold takes stride, padding, dilation; torch's takes them the other way round."""
-    options = (per_dim(each, 2) for each in (kernel_size, stride, padding, dilation))
-    result = paddle.nn.functional.unfold(input if input.ndim == 4 else input[None], *options)
-    return result if input.ndim == 4 else result[0]
-
-
-@remedy("F.fold", kind="intended")
-def torch_fold(
-    input: Tensor,
-    output_size: Sizes,
-    kernel_size: Sizes,
-    dilation: Sizes = 1,
-    padding: Sizes = 0,
-    stride: Sizes = 1,
-) -> Tensor:
-    """Paddle's fold takes stride, padding, dilation; torch's takes them the other way round."""
-    options = (per_dim(each, 2) for each in (output_size, kernel_size, stride, padding, dilation))
-    result = paddle.nn.functional.fold(input if input.ndim == 3 else input[None], *options)
-    return result if input.ndim == 3 else result[0]
-
-
 def cubic(distance: np.ndarray, a: float) -> np.ndarray:
     near = ((a + 2) * distance - a - 3) * distance**2 + 1
     far = a * (distance - 1) * (distance - 2) ** 2
