@@ -216,9 +216,11 @@ class Card(Report):
             with contextlib.suppress(KeyError, importlib.metadata.PackageNotFoundError):
                 installed = importlib.metadata.version(_PACKAGES[name]).partition("+")[0]
                 others += [f"{name} {installed}"] if installed != measured.partition("+")[0] else []
+        if not others:
+            return []
         words = f"This was not measured with {wording.join(others)}, which you have."
         words += f" `compatkit atlas {self.api}` measures it."
-        return [("version", words)] if others else []
+        return [("version", words)]
 
     def _cause_folds(self) -> Iterator[b.Block]:
         for (at, finding), *rest in self._by_cause():

@@ -205,8 +205,11 @@ def _write(advice: Advice) -> Block:
 
 def _others(first: Row, more: list[Row]) -> Iterator[Block]:
     """The other lines with one cause, and what to write for each, unless that has been said."""
-    said = {first.advice}
+    said, listed = {first.advice}, {(first.place, first.api)}
     for row in more:
+        if (row.place, row.api) in listed:
+            continue
+        listed.add((row.place, row.api))
         yield Sentence([f"{row.api}, {_where(row)}: ", Span(row.place.source, "code")], "also")
         if row.advice and row.advice not in said:
             yield _write(row.advice)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,10 @@ _SLOWDOWN = 5
 """How much longer than the program itself the watched program may take."""
 _LEAVING = ("numpy", "tolist", "item", "size", "numel", "dim", "load")
 """What these return is no tensor, or may not be."""
+_TENSORS_ONLY = re.compile(
+    r"^_0\.(max|min|sum|mean|sort|topk|split|chunk|softmax|norm|std|var)\(.*dim="
+)
+"""Calls that only a tensor takes, whatever their object is called."""
 
 
 def watch(
@@ -123,6 +128,8 @@ def _owner(site: Site, owners: dict[str, str], tensor_variables: set[tuple[str, 
         has_tensor = any(word.startswith("dtype") for word in site.words)
         return "Tensor" if site.kind == "operator" and has_tensor else site.seen["owner"]
     if site.kind in ("method", "operator") and (site.file, site.operands[0]) in tensor_variables:
+        return "Tensor"
+    if site.kind == "method" and _TENSORS_ONLY.search(site.form):
         return "Tensor"
     deciding = site.operands[:2] if site.kind == "operator" else site.operands[:1]
     return next((owners[text] for text in deciding if text in owners), "")

@@ -35,7 +35,7 @@ def test_every_public_name_has_an_answer():
     ("name", "state", "words"),
     [
         ("torch.isreal", "safe on what was tried", "agreed"),
-        ("F.gumbel_softmax", "safe on what was tried", "but Paddle has no keyword logits=, tau="),
+        ("F.gumbel_softmax", "too few cases", "Paddle has no logits=, tau="),
         ("torch.clone", "same values, other memory", "its result can have other strides"),
         ("x.is_contiguous", "differs silently", "keep the layout"),
         ("torch.dsplit", "differs silently", "dsplit copies"),
