@@ -86,10 +86,13 @@ def call_fails(
 
 
 def use_differs(use: Record) -> bool:
-    """Whether the port's models part from torch's when they are trained and evaluated."""
-    return use.verdict == "differs" and use.observations[0].status == "returned"
+    """Whether the port's models part from torch's, by more than rounding, when they are used."""
+    is_a_fault = use.aspects != ["value"] or has_wrong_values(use)
+    return use.verdict == "differs" and use.observations[0].status == "returned" and is_a_fault
 
 
 def use_is_settled(use: Record) -> bool:
     """Whether that run says anything. If not, the models may still be compared in a simpler use."""
-    return use_differs(use) or (use.verdict == "same" and not use.observations[0].error)
+    is_untested = any(e.data.get("second_run") == "no-second-opinion" for e in use.differences)
+    has_run = use.verdict != "inconclusive" and not use.observations[0].error
+    return use_differs(use) or (has_run and not is_untested)

@@ -72,6 +72,16 @@ def _entries() -> dict[str, list[Any]]:
     return by_name
 
 
+@functools.cache
+def _layers_functions() -> dict[str, list[str]]:
+    """By op, the functions that have samples from their layer. One may be an alias of its op."""
+    ops = {alias: op for op, own in _entries().items() for e in own for alias in _aliases(e)}
+    found = collections.defaultdict(list)
+    for function in module_db.functions():
+        found[function if function in _entries() else ops.get(function, function)].append(function)
+    return found
+
+
 def catalog() -> Catalog:
     """Every op with its dtypes and aliases, and the reason if it cannot be compared at all."""
     ops: dict[str, Entry] = {}
@@ -84,7 +94,7 @@ def catalog() -> Catalog:
         elif not function_of(name) and not method_of(name):
             reason = "torch has no public function or method of this name"
         ops[name] = {"dtypes": sorted(dtypes), "aliases": sorted(aliases), "reason": reason}
-    for name in (*module_db.entries(), *module_db.functions()):
+    for name in (*module_db.entries(), *_layers_functions()):
         ops.setdefault(name, {"dtypes": ["float32"], "aliases": [], "reason": ""})
     # A renamed field of a sample would otherwise read as 636 ops that have no samples.
     if "add" not in ops or not samples("add", "float32", 1, False)["samples"]:
@@ -231,8 +241,11 @@ def samples(op: str, dtype: str, limit: int | None, grad: bool) -> Samples:
     parts = [_samples_of(each, dtype, limit, grad) for each in _entries_in(op, dtype)]
     if dtype == "float32" and op in module_db.entries():
         parts.append(module_db.samples(op, limit, grad))
-    if dtype == "float32" and op in module_db.functions():
-        parts.append(module_db.function_samples(op, limit, grad))
+    for function in _layers_functions().get(op, ()) if dtype == "float32" else ():
+        found = module_db.function_samples(function, limit, grad)
+        alias = "" if function == op else function
+        own: list[PlainSample] = [{**each, "op": op, "alias": alias} for each in found["samples"]]
+        parts.append({**found, "samples": own})
     return _together(parts)
 
 
