@@ -35,9 +35,13 @@ def _is_for_values(option: Option, chosen: Option) -> bool:
 
 
 def same_way(option: Option, among: Sequence[Option]) -> Option | None:
-    """The one that uses the same remedies at another site."""
-    names = [each.name for each in option.remedies]
-    return next((each for each in among if [r.name for r in each.remedies] == names), None)
+    """The one that uses the same remedies at another site, or else has the same reasons."""
+    for field in ("name", "why"):
+        wanted = [getattr(each, field) for each in option.remedies]
+        for other in among:
+            if [getattr(each, field) for each in other.remedies] == wanted:
+                return other
+    return None
 
 
 class Chooser:

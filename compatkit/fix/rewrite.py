@@ -52,10 +52,13 @@ class _Names(cst.CSTTransformer):
         self._nodes = nodes
         self._tight: set[int] = set()
         self._skipped: set[int] = set()
+        self._arguments: set[int] = set()
 
     def on_visit(self, node: Any) -> bool:
         self._skipped |= {id(getattr(node, name, None)) for name in ("attr", "keyword")}
-        if isinstance(node, cst.Attribute | cst.Subscript):
+        if isinstance(node, cst.Arg) and not node.star:
+            self._arguments.add(id(node.value))
+        elif isinstance(node, cst.Attribute | cst.Subscript):
             self._tight.add(id(node.value))
         elif isinstance(
             node, cst.BinaryOperation | cst.UnaryOperation | cst.IfExp | cst.Comparison
@@ -68,6 +71,8 @@ class _Names(cst.CSTTransformer):
             return new
         node = self._nodes[old.value]
         is_loose = isinstance(node, cst.GeneratorExp | cst.Tuple | cst.Yield | cst.NamedExpr)
+        if id(old) in self._arguments and isinstance(node, cst.BinaryOperation):
+            return node.with_changes(lpar=[], rpar=[])
         needs = is_loose or (id(old) in self._tight and not isinstance(node, _ATOMS))
         return node.with_changes(**_PARENTHESES) if needs and not node.lpar else node
 

@@ -86,6 +86,8 @@ class _Filler(ast.NodeTransformer):
 
     def generic_visit(self, node: ast.AST) -> Any:
         super().generic_visit(node)
+        if isinstance(node, ast.BinOp) and ast.unparse(node).startswith("0 + "):
+            return node.right if ast.unparse(node.left) == "0" else node
         operands = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
         if not (isinstance(node, _FOLDED) and all(map(_is_literal, operands))):
             return node

@@ -17,6 +17,7 @@ from compatkit.knowledge.spellings import arguments_of
     [
         ("Tensor.narrow", "_0.narrow(-2, 1, 2)", "_0[..., 1:3, :]"),
         ("Tensor.narrow", "_0.narrow(1, a, b)", "_0[:, a:][:, :b]"),
+        ("Tensor.narrow", "_0.narrow(0, 0, n)", "_0[0:n]"),
         ("Tensor.narrow", "_0.narrow(d, 1, 2)", None),
         ("nn.MaxPool2d", "f(2, ceil_mode=c)", "paddle.nn.MaxPool2D(2, ceil_mode=c)"),
         ("nn.MaxPool2d", "f(2, dilation=2)", None),
