@@ -157,6 +157,9 @@ class Options:
         site = self.site
         if site.kind == "gradients":
             return list(self._gradients())
+        if site.owner == "numpy":
+            (remedy,) = (each for each in catalogue().remedies if each.name == "on_arrays")
+            return [Option("on_arrays(" + self.form.replace("(", ", ", 1), (remedy,))]
         found, given = [], arguments_of(self.form)
         for each in (e for e in spellings_of(site.api) if _holds(e.remedy.when, self._words)):
             text = each.write(*given) if given else None

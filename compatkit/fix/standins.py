@@ -41,6 +41,7 @@ def _paddles_call(api: str, parameters: list[str], renames: Renames) -> tuple[st
     """A call of Paddle's class on torch's parameters, and the parameters that it takes."""
     required = [each for each in parameters if "=" not in each]
     options = [each.partition("=")[0] for each in parameters if "=" in each]
+    options = [each for each in options if each != "inplace"]
     spelling = next(iter(entry(api).spellings), None)
     other = renames.other_name(api)
     if spelling:

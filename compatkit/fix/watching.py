@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import libcst as cst
+import numpy as np
 
 from ..core.case import Case
 from ..core.messages import Error
@@ -99,7 +100,9 @@ def torch_sites(sites: list[Site]) -> list[Site]:
     variable that was last assigned the result of a torch call.
     """
     owners = {
-        s.operands[0]: s.seen["owner"] for s in sites if s.seen and s.operands and s.seen["owner"]
+        s.operands[0]: s.seen["owner"]
+        for s in sites
+        if s.seen and s.operands and s.seen["owner"] not in ("", "numpy")
     }
     tensor_variables = set[tuple[str, str]]()
     inner_first = sites[::-1]
@@ -124,6 +127,9 @@ def _owner(site: Site, owners: dict[str, str], tensor_variables: set[tuple[str, 
         return "torch"
     if site.kind == "gradients":
         return "Function"
+    if site.seen and site.seen["owner"] == "numpy":
+        is_ufunc = site.kind == "method" and isinstance(getattr(np, site.name, None), np.ufunc)
+        return "numpy" if is_ufunc and "a tensor" in site.words else ""
     if site.seen:
         has_tensor = any(word.startswith("dtype") for word in site.words)
         return "Tensor" if site.kind == "operator" and has_tensor else site.seen["owner"]

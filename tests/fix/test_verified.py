@@ -117,3 +117,10 @@ for _ in range(2):
     torch.autograd.grad(u, x, torch.ones_like(u), create_graph=True)[0].sum().backward()
 w.grad * 1"""
     assert ck.compare(NN + code).fix()
+
+
+@pytest.mark.parametrize(
+    "line", ["return torch.as_tensor(y, dtype=torch.float32)", "return y * np.sin(torch.ones(2))"]
+)
+def test_as_tensor_keeps_the_gradient_and_numpy_takes_a_tensor(line):
+    assert ck.compare(NN + NET.format(line)).fix()

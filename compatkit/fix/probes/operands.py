@@ -64,6 +64,8 @@ def _written(writer: Writer, args: Any, kwargs: dict[str, Any]) -> Operands:
 
 
 def _owner(value: Any) -> str:
+    if value is np:
+        return "numpy"
     names = [kind.__name__ for kind in type(value).__mro__ if kind.__module__.startswith("torch")]
     return next((name for name in _OWNERS if name in names), "")
 
@@ -74,6 +76,8 @@ def _words(value: Any) -> Iterator[str]:
         yield f"python {type(value).__name__}"
     if type(value) is torch.Tensor and value.requires_grad and value.is_leaf:
         yield "leaf"
+    if torch.is_tensor(value):
+        yield "a tensor"
     if isinstance(value, np.ndarray):
         yield "an array"
     groups = value if type(value) in (list, tuple) and value and type(value[0]) is dict else ()

@@ -110,3 +110,11 @@ def resize_(input: Tensor, *sizes: Any) -> Tensor:
         flat[:count] = input.flatten()[:count]
     input.data = flat.reshape(sizes_in(sizes))
     return input
+
+
+@remedy("as_tensor", kind="fault", when="a tensor", always=True)
+def as_tensor(data: Any, dtype: DType = None, device: Any = None) -> Tensor:
+    """Paddle's as_tensor detaches a tensor, so no gradient passes it."""
+    if not paddle.is_tensor(data):
+        return paddle.as_tensor(data, dtype, device)
+    return data.to(device or data.place, dtype or data.dtype)

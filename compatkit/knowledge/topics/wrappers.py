@@ -170,3 +170,9 @@ def cloned(function: Function) -> Function:
 def as_a_leaf(function: Function) -> Function:
     """Paddle frees a cast's step in the first backward pass, so a second cannot go through it."""
     return lambda *args, **kwargs: function(*args, **kwargs).detach().requires_grad_()
+
+
+@remedy("numpy.ufunc", kind="intended", always=True)
+def on_arrays(ufunc: Function, *args: Any) -> Tensor:
+    """NumPy's functions refuse Paddle's tensors, and return a tensor for torch's."""
+    return paddle.to_tensor(ufunc(*each_tensor(lambda t: t.numpy(), args)))
