@@ -124,3 +124,14 @@ w.grad * 1"""
 )
 def test_as_tensor_keeps_the_gradient_and_numpy_takes_a_tensor(line):
     assert ck.compare(NN + NET.format(line)).fix()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "return nn.Dropout2d().train(self.training)(y[None])",
+        "return F.embedding_bag(torch.tensor([2, 0, 1]), y, torch.tensor([0, 1, 3]), mode='max')",
+    ],
+)
+def test_what_real_modules_call_is_ported(line):
+    assert ck.compare(NN + NET.format(line)).fix()

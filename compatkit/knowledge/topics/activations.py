@@ -51,3 +51,11 @@ def gumbel_softmax(
     return (
         (soft == soft.amax(dim, True)).astype(soft.dtype) - soft.detach() + soft if hard else soft
     )
+
+
+@remedy("nn.Dropout{n}d", kind="intended")
+class ChannelDropout(paddle.nn.Dropout):
+    """Paddle's layers that drop whole channels take one rank only."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return torch_channel_dropout(self.n, input, self.p, self.training)

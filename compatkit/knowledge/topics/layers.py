@@ -117,3 +117,25 @@ def ntuple(n: int, name: str = "") -> Any:
 
 def having(module: Any, **own: Any) -> Any:
     return types.SimpleNamespace(**{**vars(module), **own})
+
+
+@remedy("F.embedding_bag", kind="missing")
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Any = None,
+    max_norm: Any = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Any = None,
+) -> Tensor:
+    """Paddle has no embedding bags."""
+    rows = paddle.nn.functional.embedding(input, weight, None, max_norm, norm_type)
+    rows = rows if per_sample_weights is None else rows * per_sample_weights[..., None]
+    if offsets is None:
+        return getattr(rows, mode)(1)
+    bags = (paddle.arange(len(rows))[:, None] >= offsets).sum(1) - 1
+    pooled = getattr(paddle.geometric, f"segment_{mode}")(rows, bags)
+    return paddle.concat([pooled, rows.new_zeros([len(offsets) - len(pooled), rows.shape[1]])])
