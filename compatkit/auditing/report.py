@@ -75,7 +75,8 @@ class Audit(VerdictReport, Results):
     @property
     def findings(self) -> Results:
         """One small example for each way in which an API differs on a line, silent ones first."""
-        return Results(record for record, _ in self._rows() if record.verdict == "differs")
+        differing = (record for record, _ in self._rows() if record.verdict == "differs")
+        return Results(sorted(differing, key=listing.rank))
 
     @property
     def verdict(self) -> str:

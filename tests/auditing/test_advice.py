@@ -45,4 +45,4 @@ def test_what_is_copied_runs(found):
 def test_findings_with_one_cause_are_told_once_and_silent_ones_first(found):
     text = str(found)
     assert text.count("takes the number of pieces") == 1 and "2 more with this cause" in text
-    assert found.findings[0].silent and not found.findings[-1].silent
+    assert text.index("≠ value") < text.index("! missing")
