@@ -160,7 +160,8 @@ class RunningNorm(paddle.nn.Layer):
         self.affine, self.track_running_stats = affine, tracked
         own: Any = [*self._parameters.values()]
         self._parameters.clear()
-        self.weight, self.bias = (own[0], own[1]) if affine else (None, None)
+        self.weight: Any = own[0] if affine else None
+        self.bias: Any = own[1] if affine else None
         starts = *(own[2:] or (own[1].detach() * 0, own[0].detach() * 1)), paddle.to_tensor(0)
         for name, start in zip(("running_mean", "running_var", "num_batches_tracked"), starts):
             self._buffers[name] = start if tracked else None

@@ -19,7 +19,7 @@ class LRScheduler(paddle.optimizer.lr.LRScheduler):
     """Paddle's schedulers have one rate, and do not know their optimiser."""
 
     def __init__(self, optimizer: Any, last_epoch: int = -1, **settings: Any) -> None:
-        vars(self).update(settings, optimizer=optimizer, last_epoch=last_epoch, _step_count=0)
+        self.__dict__.update(settings, optimizer=optimizer, last_epoch=last_epoch, _step_count=0)
         self.base_lrs = [g.setdefault("initial_lr", g["lr"]) for g in optimizer.param_groups]
         self.step()
 
@@ -31,7 +31,7 @@ class LRScheduler(paddle.optimizer.lr.LRScheduler):
 
     def step(self, epoch: Any = None) -> None:
         self._step_count += 1
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        self.last_epoch: Any = self.last_epoch + 1 if epoch is None else epoch
         for group, rate in zip(self.optimizer.param_groups, self.get_lr()):
             group["lr"] = rate
 
@@ -43,7 +43,7 @@ class LRScheduler(paddle.optimizer.lr.LRScheduler):
         return saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        vars(self).update(state_dict)
+        self.__dict__.update(state_dict)
 
 
 # fmt: off
@@ -191,7 +191,7 @@ class ReduceLROnPlateau(LRScheduler):
         threshold: float = 1e-4, threshold_mode: str = "rel", cooldown: int = 0, min_lr: float = 0,
         eps: float = 1e-8,
     ) -> None:
-        vars(self).update({k: v for k, v in locals().items() if k != "self"})
+        self.__dict__.update({k: v for k, v in locals().items() if k != "self"})
         self.best, self.num_bad_epochs, self.cooldown_counter = math.nan, 0, 0
 
     def step(self, metrics: Any = None) -> None:
