@@ -21,7 +21,7 @@ from ..views.headline import kind
 from .examples import smallest
 from .log import Site, Usage
 from .places import Place
-from .summary import Advice, Listed, Row
+from .summary import AT, Advice, Listed, Row
 
 
 @dataclass
@@ -145,7 +145,8 @@ def _advice(finding: Finding, ported: PortedStatement) -> Advice | None:
         return Advice(port.changed, port.explanation, port.code) if port and port.remedies else None
     why = " ".join(dict.fromkeys(f"{each.why} {each.link}".strip() for each in option.remedies))
     why += "" if port else " Nothing was compared."
-    return Advice(ported.text, why, ported.code, "" if place == finding.row.place else str(place))
+    comment = "" if place == finding.row.place else f"{AT}{' '.join(str(place).splitlines())}\n"
+    return Advice(ported.text, why, comment + ported.code)
 
 
 def _labels(place: Place, api: str) -> dict[str, Any]:

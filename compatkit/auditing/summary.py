@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from ..core.record import Record
 from .places import Place
 
+AT = "# At "
+"""Opens the comment with which an advice's code names its place."""
+
 
 class Advice(NamedTuple):
     """The user's statement, ported in the way that was seen to match on the real call."""
@@ -16,8 +19,12 @@ class Advice(NamedTuple):
     why: str
     code: str
     """With the helpers that `lines` need, if any."""
-    where: str = ""
-    """The statement's place, if it is not the finding's: that of a layer's constructor."""
+
+    @property
+    def where(self) -> str:
+        """The statement's place, if it is not the finding's: that of a layer's constructor."""
+        first = self.code.partition("\n")[0]
+        return first.removeprefix(AT) if first.startswith(AT) else ""
 
 
 class Row(NamedTuple):
