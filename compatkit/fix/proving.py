@@ -37,6 +37,11 @@ def _targets(case: Case) -> list[Target]:
     return list(dict.fromkeys(found)) or [Target("paddle")]
 
 
+def _may_hold(draft: Draft) -> bool:
+    """Whether its run matches, or leaves the decision to the use of its models."""
+    return draft.matches or has_no_result(draft.proof)
+
+
 class Prover:
     """Holds the program of one record, and each draft of its port."""
 
@@ -105,10 +110,9 @@ class Prover:
             for proof in self._proofs(case, tool, chosen)
         )
         first = next(drafts)
-        failed = (each for each in itertools.chain([first], drafts) if not each.matches)
+        failed = (each for each in itertools.chain([first], drafts) if not _may_hold(each))
         draft = self._drafts[key] = next(failed, first)
-        is_sound = draft.matches or has_no_result(draft.proof)
-        if is_sound and self.watched["models"] and not case.distribution:
+        if _may_hold(draft) and self.watched["models"] and not case.distribution:
             draft.use, draft.mode = self._used(case, tool)
         return draft
 
@@ -123,7 +127,7 @@ class Prover:
             yield self._run(case.replace(targets=(reference, target)), tool)
         options = ((each, chosen.get(each.site, each.chosen)) for each in self.choices)
         is_at_risk = any(each.writes_through(own, "tracked view") for each, own in options)
-        if is_at_risk and not (case.grad or case.distribution or self.watched["modes"][1:]):
+        if is_at_risk and not (case.grad or case.distribution):
             targets = reference, eager(case.targets[1])
             proof = self._run(case.replace(targets=targets, grad=True), tool)
             if not has_no_gradient(proof):

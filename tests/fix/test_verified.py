@@ -22,7 +22,7 @@ Net().eval()(torch.rand(3, 2))"""
     [
         ("return getattr(y, 'median')(0)[0].sum() * self.gain", "output in training"),
         ("return getattr(y, 'median')() if self.training else y", "output in training"),
-        ("y[:, :1].mul_(3); return y", "gradient of"),
+        ("getattr(y[:, :1], 'mul_')(3); return y", "gradient of"),
     ],
 )
 def test_a_fault_that_only_other_weights_or_training_show_is_not_verified(line, what):
@@ -135,3 +135,9 @@ def test_as_tensor_keeps_the_gradient_and_numpy_takes_a_tensor(line):
 )
 def test_what_real_modules_call_is_ported(line):
     assert ck.compare(NN + NET.format(line)).fix()
+
+
+def test_a_model_does_not_vouch_for_a_write_through_a_view_outside_it():
+    code = "b = nn.Linear(2, 2)(torch.ones(2, 2)) * 1\nb[0].mul_(3)\nb"
+    fix = ck.compare(NN + code).fix(partial=True)
+    assert not fix.verified and "through a view" in str(fix.remaining)
