@@ -22,7 +22,7 @@ Net().eval()(torch.rand(3, 2))"""
     [
         ("return getattr(y, 'median')(0)[0].sum() * self.gain", "output in training"),
         ("return getattr(y, 'median')() if self.training else y", "output in training"),
-        ("getattr(y[:, :1], 'mul_')(3); return y", "gradient of"),
+        ("return getattr(torch, 'as_tensor')(y)", "gradient of"),
     ],
 )
 def test_a_fault_that_only_other_weights_or_training_show_is_not_verified(line, what):
