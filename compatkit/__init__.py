@@ -41,6 +41,7 @@ _HOMES = {
     "explore.sweep": ("sweep",),
     "models.check": ("compare_models",),
     "models.weights": ("convert_weights",),
+    "project.porter": ("port",),
     "teaching.exercise": ("exercise",),
     "teaching.quiz": ("quiz",),
     "trace.run": ("trace",),

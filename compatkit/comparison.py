@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .core.observation import Observation
@@ -102,6 +102,7 @@ def compare(
     path: str | os.PathLike[str] | None = None,
     cuda_as_cpu: bool = False,
     distribution: bool = False,
+    args: Sequence[object] = (),
 ) -> Comparison:
     """Runs `code` on each target in a clean process, and compares the rest with the first.
 
@@ -123,10 +124,11 @@ def compare(
         cuda_as_cpu: On a CPU target, run on the CPU what the code puts on a GPU.
         distribution: Let each side draw its own random numbers and weights, and test whether the
             result's elements come from one distribution.
+        args: A script's arguments, for `sys.argv`.
     """
     case = make_case(
         code, targets, paddle, numpy, inputs, rtol, atol, grad, strict, timeout, tf32,
-        path=path, cuda_as_cpu=cuda_as_cpu, distribution=distribution,
+        path=path, cuda_as_cpu=cuda_as_cpu, distribution=distribution, args=args,
     )  # fmt: skip
     return Comparison.of(run(case))
 

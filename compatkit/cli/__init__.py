@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from ..core.errors import UsageError
-from . import atlas, audit, cache, doctor, notebooks, results, snippets
+from . import atlas, audit, cache, doctor, notebooks, port, results, snippets
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,9 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="compatkit", description="See where PyTorch and Paddle differ."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (snippets, audit, atlas, results, notebooks, cache, doctor):
+    for module in (snippets, port, audit, atlas, results, notebooks, cache, doctor):
         module.register(commands)
-    arguments = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = snippets.parse(parser, words) or parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

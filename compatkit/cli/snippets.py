@@ -17,6 +17,7 @@ from ..views import listing
 from .outputs import check_outputs
 
 EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
+_ARGS = "The script's arguments follow FILE. Put `--` before them if one is also an option here."
 _CPP = (".cpp", ".cc", ".cxx")
 
 
@@ -25,7 +26,8 @@ def register(commands: Any) -> None:
         "compare": "compare a snippet; exit 0 for same, 1 for differs, 2 otherwise",
         "trace": "find the first line after which a value differs; exit codes as for compare",
     }.items():
-        parser = commands.add_parser(name, help=words, description=words)
+        usage = "%(prog)s [options] FILE [options] [--] [ARG ...]"
+        parser = commands.add_parser(name, help=words, description=words, usage=usage, epilog=_ARGS)
         parser.add_argument(
             "file", metavar="FILE", help="Python or C++ source, a notebook, or - for standard input"
         )
@@ -45,6 +47,20 @@ def register(commands: Any) -> None:
             add_cpp_options(parser)
             parser.add_argument("-o", "--output", metavar="FILE", help="also save a results file")
         parser.set_defaults(run=_run, function=name)
+
+
+def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace | None:
+    """Splits a command line into ours and the script's `args`. None for any other command."""
+    if words[:1] not in (["compare"], ["trace"]):
+        return None
+    end = words.index("--") if "--" in words else len(words)
+    arguments, unknown = parser.parse_known_args(words[:end])
+    if unknown:
+        start = words.index(arguments.file) + 1
+        if unknown != words[start:end]:
+            parser.error(f"unknown option {unknown[0]}. Put the script's arguments after --")
+    arguments.args = [*unknown, *words[end + 1 :]]
+    return arguments
 
 
 def _source(name: str) -> str | Path:
@@ -103,6 +119,10 @@ def _run(arguments: argparse.Namespace) -> int:
     check_outputs(results=[output], inputs=[arguments.file, arguments.paddle, arguments.numpy])
     function, options = _function(arguments), read_options(arguments)
     are_tests = function == "compare_gtest"
+    if arguments.args:
+        if function.startswith("compare_"):
+            raise UsageError("only a Python script takes arguments")
+        options["args"] = arguments.args
     if function != "trace":
         options = with_cpp_options(options, arguments, are_tests)
     result = getattr(ck, function)(code, **sides, **options)

@@ -47,6 +47,8 @@ class Case:
     """Whether to run on the CPU what the code puts on a GPU."""
     distribution: bool = False
     """Whether the results are compared as samples of a distribution."""
+    args: tuple[str, ...] = ()
+    """What follows the script's name in `sys.argv`."""
 
     def _spans_for(self, target: Target | None) -> lines.Spans:
         side = target.framework if target and self.is_hand_written(target) else ""

@@ -213,6 +213,8 @@ class Request(TypedDict):
     """The source that this side runs."""
     path: str | None
     """The file that it came from."""
+    args: tuple[str, ...]
+    """The script's arguments."""
     inputs: Any
     """The case's `Inputs`, or None."""
     grad: bool

@@ -108,6 +108,7 @@ class Record:
         fields = _known_fields(Case, plain)
         fields["targets"] = tuple(map(_loaded_target, plain["targets"]))
         fields["remarks"] = tuple(plain.get("remarks", ()))
+        fields["args"] = tuple(plain.get("args", ()))
         observations = list(map(_loaded_observation, plain["observations"]))
         return cls(Case(**fields), observations, list(map(_loaded_outcome, plain["outcomes"])))
 

@@ -181,6 +181,7 @@ def _identity(record: Record) -> bytes:
     asked = json.dumps([codes, rules, case.cuda_as_cpu, case.inputs], sort_keys=True, default=repr)
     asked = asked.replace('"numpy": true, ', "")  # files of release 0.1 lack it
     asked += " distribution" if case.distribution else ""
+    asked += json.dumps(case.args) if case.args else ""
     return hashlib.blake2b(asked.encode(), digest_size=16).digest()
 
 

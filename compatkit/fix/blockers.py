@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..knowledge import shipped
 from ..knowledge.renames import Renames
 from .option import Option
 from .sites import Site
 
+_DISTRIBUTED = re.compile(r"distributed(?!\.is_(available|initialized))\b|nn\.parallel\.(distributed\.)?Distributed")
 _HOMES = {"Module": "nn.Layer", "Tensor": "Tensor"}
 """Paddle's class for each of torch's whose members are looked up."""
 
@@ -45,8 +46,23 @@ def look_up(chosen: Iterable[tuple[Site, Option]], renames: Renames) -> None:
     renames.try_keywords((name, each) for name, keywords in uses for each in keywords)
 
 
+def lacking(chosen: Mapping[Site, Option], matches: bool, renames: Renames) -> dict[Site, str]:
+    """What Paddle lacks at each site. If the port `matches`, those that ran lack nothing."""
+    open_ = [
+        (site, option)
+        for site, option in chosen.items()
+        if not (matches and site.seen) and site.consumer != "an annotation"
+    ]
+    look_up(open_, renames)
+    found = {site: why for site, own in open_ if (why := lacks(site, own, renames))}
+    distributed = (site for site, _ in open_ if _DISTRIBUTED.match(site.api))
+    return found | dict.fromkeys(distributed, "distributed code is not ported")
+
+
 def lacks(site: Site, option: Option, renames: Renames) -> str:
     """A sentence on what Paddle lacks of this option, or "" if it has all."""
+    if option.text.startswith("paddle.vision.") and not option.remedies:
+        return f"torch{site.name} is not ported, and Paddle's may compute something else"
     look_up([(site, option)], renames)
     for name, keywords in _uses(site, ast.parse(option.text)):
         if name not in renames.signatures:

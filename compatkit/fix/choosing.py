@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import itertools
 import re
+import threading
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
+from ..core.case import Case
+from ..core.messages import Error
 from ..knowledge.helpers import catalogue
-from ..knowledge.renames import Renames
+from ..knowledge.renames import Renames, of_target
 from . import blockers, translator
-from .classes import Chosen, Classes, class_of
+from .classes import Chosen, Classes, class_of, strings_in
 from .option import Option
 from .options import CAST, Options, fits
-from .sites import Site
-from .trials import REAL, SHORT, Choice, Trier
+from .sites import File, Site
+from .trials import REAL, SHORT, Choice, Trier, eager
+from .watching import torch_sites
 
 _MAX_ROUNDS = 8
 Moves = dict[str, list[Chosen]]
@@ -48,7 +53,7 @@ class Chooser:
     """Holds a Choice for each of a program's sites that is torch's."""
 
     def __init__(self, sites: Sequence[Site], classes: Classes, renames: Renames, trier: Trier):
-        self._classes, self._renames, self._trier = classes, renames, trier
+        self._classes, self.renames, self._trier = classes, renames, trier
         renames.look_up(n for s in sites if s.name for n in (s.api, s.api.removeprefix("Tensor.")))
         self.choices = [
             Choice(s, Options(s, renames, classes.stand_ins(s) if class_of(s) else None))
@@ -56,6 +61,27 @@ class Chooser:
         ]
         self._ranks: dict[str, int] = {}
         """By class, the stand-in that its name is bound to."""
+
+    @classmethod
+    def of(
+        cls,
+        files: Sequence[File],
+        case: Case,
+        error: Error | None = None,
+        cancel: threading.Event | None = None,
+        is_open: bool = False,
+    ) -> Chooser:
+        """For files that have been watched, with the targets and options of `case`.
+
+        `error` is the one with which they end on torch. `is_open` is as for `Classes`.
+        """
+        reference, target = case.targets[0], eager(case.targets[1])
+        options: dict[str, Any] = {"rtol": case.rtol, "atol": case.atol, "grad": case.grad}
+        trier = Trier(Case("", (reference, target), timeout=3, **options), error, cancel)
+        sites, renames = [site for file in files for site in file.sites], of_target(target)
+        torchs = torch_sites(sites)
+        strings = {each for file in files for each in strings_in(file.text)}
+        return cls(torchs, Classes(sites, strings, renames, is_open), renames, trier)
 
     def choose(self, every_site: bool = False) -> Chosen:
         """Takes the best option at each site. Of like sites only one is tried, unless asked."""
@@ -78,7 +104,7 @@ class Chooser:
         """A site that was not tried follows one like it that was, or else is guessed."""
         informed = {(c.site.api, c.options.form): c for c in self.choices if c.is_informed}
         untried = [each for each in self.choices if not each.is_informed]
-        blockers.look_up(((c.site, e) for c in untried for e in c.options.native), self._renames)
+        blockers.look_up(((c.site, e) for c in untried for e in c.options.native), self.renames)
         for choice in untried:
             same_form = informed.get((choice.site.api, choice.options.form))
             like = leaders.get(_kind(choice)) or same_form
@@ -172,7 +198,7 @@ class Chooser:
         choice.chosen = found or next(iter(own), Option(site.form.replace("torch", "paddle", 1)))
 
     def _first_that_exists(self, site: Site, options: list[Option]) -> Option | None:
-        return next((e for e in options if not blockers.lacks(site, e, self._renames)), None)
+        return next((e for e in options if not blockers.lacks(site, e, self.renames)), None)
 
     def _united(self, chosen: Chosen) -> Chosen:
         """With one class for each of torch's: a stand-in at all its sites, or Paddle's own."""
@@ -219,7 +245,7 @@ class Chooser:
             for each in dict.fromkeys((*c.options.native, *(c.further or ())))
             if each != c.chosen and each.remedies and fits(each)
             if not (c.is_informed and _is_for_values(each, c.chosen))
-            if not blockers.lacks(c.site, each, self._renames)
+            if not blockers.lacks(c.site, each, self.renames)
         ]
         self._trier.run([(c, e) for c, e in left if c.trials and e not in c.tried], only_real=True)
         return ((c, each) for c, each in left if REAL not in c.tried.get(each, ()))

@@ -49,6 +49,11 @@ def _is_spelt(site: Site) -> bool:
     return bool(given and any(each.write(*given) for each in spellings_of(site.api)))
 
 
+def _has_own_state(api: str) -> bool:
+    """Whether it has a stand-in that was written by hand, under its own name."""
+    return any(each.name == api.rpartition(".")[2] for each in catalogue().for_api(api))
+
+
 def strings_in(text: str) -> set[str]:
     nodes = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant))
     return {node.value for node in nodes if isinstance(node.value, str)}
@@ -57,9 +62,19 @@ def strings_in(text: str) -> set[str]:
 class Classes:
     """The classes that a program uses, and which of them need a stand-in."""
 
-    def __init__(self, sites: Sequence[Site], strings: Collection[str], renames: Renames) -> None:
-        """`sites` are all of the program's, and `strings` the literals in it."""
-        self._all, self._renames = sites, renames
+    def __init__(
+        self,
+        sites: Sequence[Site],
+        strings: Collection[str],
+        renames: Renames,
+        is_open: bool = False,
+    ) -> None:
+        """`sites` are all of the program's, and `strings` the literals in it.
+
+        A project `is_open`: code that did not run may ask anything of a layer or an optimiser, and
+        may load torch's weights. It gets every stand-in that has torch's weights or state.
+        """
+        self._all, self._renames, self._is_open = sites, renames, is_open
         self.sites: dict[str, list[Site]] = defaultdict(list)
         """By class, those that name it."""
         for site in filter(class_of, sites):
@@ -109,6 +124,7 @@ class Classes:
         used = {site.api for site in self._all}
         return (
             is_named
+            or (self._is_open and _has_own_state(api))
             or api in self._with_settings
             or any(each.always for each in catalogue().for_api(api))
             or any(used.intersection(each.unless) for each in entry(api).spellings)

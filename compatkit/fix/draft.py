@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.messages import Error
@@ -43,7 +44,10 @@ def _frames(error: Error) -> list[list[Any]]:
 
 
 def _is_file(path: str, name_in_a_frame: str) -> bool:
-    return (path or SNIPPET).endswith(name_in_a_frame)
+    """A frame names its file from the working directory."""
+    return (path or SNIPPET) == name_in_a_frame or (
+        os.path.isabs(path) and path.endswith(name_in_a_frame)
+    )
 
 
 @dataclass
@@ -57,8 +61,8 @@ class Draft:
     proof: Record
     added: int
     """The lines above the snippet, which come from its `inputs=`."""
-    helpers: tuple[str, str] = ("", "")
-    """The name and the text of the module of helpers, if several files share one."""
+    helpers: dict[str, str] = field(default_factory=dict)
+    """By its path, the text of the module of helpers, if several files share one."""
     use: Record | None = None
     """The run in which the program's models were trained and evaluated."""
     mode: str = ""
@@ -78,18 +82,22 @@ class Draft:
         head = _paired(old[:opening], new[:first], 0, 0)
         return [*head, *_paired(old[start:], new[first:], start, first)], first
 
+    def original_lines(self, name: str, line: int) -> tuple[str, list[int]] | None:
+        """The file and the lines of the original for a frame of the port. None in a helper."""
+        for file in (each for each in self.ports if _is_file(each, name)):
+            pairs, first = self._pairs(file)
+            text = self.ports[file].code.split("\n")[line - 1 : line]
+            is_helper = line <= first and not "".join(text).startswith(("import ", "from "))
+            for old, new in () if is_helper else pairs:
+                if old and line - 1 in new:
+                    return file, [at + 1 for at in old]
+        return None
+
     def stop(self) -> tuple[str, list[int]] | None:
         """The file and the lines of the original at which the port raises."""
         error = self.deciding.observations[1].error
-        for name, line, *_ in reversed(_frames(error) if error else []):
-            for file in (each for each in self.ports if _is_file(each, name)):
-                pairs, first = self._pairs(file)
-                text = self.ports[file].code.split("\n")[line - 1 : line]
-                is_helper = line <= first and not "".join(text).startswith(("import ", "from "))
-                for old, new in () if is_helper else pairs:
-                    if old and line - 1 in new:
-                        return file, [at + 1 for at in old]
-        return None
+        frames = reversed(_frames(error) if error else [])
+        return next(filter(None, (self.original_lines(*each[:2]) for each in frames)), None)
 
     def _stops_alike(self) -> bool:
         """Whether both sides raise, and the port does so in the lines that stand for torch's."""

@@ -8,7 +8,6 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from ..core.errors import UsageError
 from ..core.inputs import needed_by
@@ -28,11 +27,11 @@ from ..views.text import to_text
 from .draft import Draft, plain
 from .limits import limits
 from .program import has_a_model, roots_of, without_rebuilding
+from .review import Line, Review, diff_lines, reasons, told
 from .rewrite import Ported
 from .sites import Site
-from .trials import REAL, Choice
+from .trials import Choice
 
-_KINDS = {"intended": "looks intended", "fault": "looks like a fault", "missing": "not in Paddle"}
 _WEIGHTS = (
     "To load torch's weights: model.set_state_dict(ck.convert_weights(path_or_model, model)). "
     "Every nn.Linear has torch's layout. Fresh weights may be drawn otherwise than in torch."
@@ -43,42 +42,14 @@ _LIVE_MODEL = (
 )
 _BY_PACONVERT = "PaConvert wrote this port as a whole. It has no comments, and no call was varied."
 _IN_USE = "with perturbed weights and a training step"
-_UNKNOWN = "did not run, and is not ported, as nothing shows that its objects are torch's"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
 _MAX_LISTED = 12
-_COLOURS = {"+": "same", "-": "inconclusive", " ": ""}
-"""The kind of verdict whose colour each sign of a diff has."""
-
-
-class Line(NamedTuple):
-    """A line of the original, and what is to be said of it."""
-
-    file: str
-    """Empty for the snippet."""
-    line: int
-    source: str
-    why: str
-
-    def __str__(self) -> str:
-        place = f"{os.path.basename(self.file)}, line" if self.file else "line"
-        return f"{place} {self.line}: {self.why}"
-
-
-def _told(record: Record) -> str:
-    error = record.observations[1].error
-    if error and not record.observations[0].error:
-        target = str(record.case.targets[1])
-        return (
-            f"{'Paddle' if target == 'paddle' else target} raises {wording.error_sentence(error)}"
-        )
-    found = (each.text for each in record.differences if each.counts(record.case.strict))
-    return next(found, headline(record))
 
 
 def _told_of_use(use: Record) -> str:
     """The keys of that run's result say what each value is."""
     named = (re.search(r"\['(the .*?)'\]", each.path) for each in use.differences)
-    return next((f"{found[1]} differs" for found in named if found), _told(use))
+    return next((f"{found[1]} differs" for found in named if found), told(use))
 
 
 def _not_covered(compared: Record, proved_on: Sequence[Target]) -> list[str]:
@@ -131,41 +102,26 @@ class Fix(Report):
         """The snippet's own lines in `code`, without the imports and helpers."""
         self.files = {path: port.code for path, port in draft.ports.items() if path}
         """By the original's path, the port of each of the user's modules that it imports."""
-        if name := draft.helpers[0]:
-            self.files[str(self._roots[0] / f"{name}.py")] = draft.helpers[1]
+        self.files |= draft.helpers
         self.chosen = draft.chosen
-        self.uses = [
-            *dict.fromkeys((r, s.api) for s, o in draft.chosen.items() for r in o.remedies)
+        self.remedies: list[Remedy] = [
+            *dict.fromkeys(each for option in draft.chosen.values() for each in option.remedies)
         ]
-        self.remedies: list[Remedy] = [*dict.fromkeys(remedy for remedy, _ in self.uses)]
-        failed = [(c.site, c.tried.get(draft.chosen[c.site], {})) for c in choices]
-        wrong = [
-            self._line(site, f"{site.api}: {_told(f[REAL])}") for site, f in failed if REAL in f
-        ]
-        lucky = [
-            self._line(c.site, f"{c.site.api} matches only by luck, and is wrong at another size")
-            for c in choices
-            if c.is_lucky(draft.chosen[c.site])
-        ]
-        blocked = lucky + [self._line(site, why) for site, why in lacking.items()]
+        review = Review(draft.chosen, choices, self._at)
+        wrong, blocked = review.wrong(), review.lucky() + review.lines(lacking)
         self.verified = is_verified(self.proof, draft.matches, bool(wrong), bool(blocked))
         if self.proof.case.grad and not compared.case.grad:
             views = (
                 c.site for c in choices if c.writes_through(draft.chosen[c.site], "tracked view")
             )
-            wrong += (self._line(site, f"{_THROUGH_A_VIEW}: {_told(self.proof)}") for site in views)
+            wrong += (self._line(site, f"{_THROUGH_A_VIEW}: {told(self.proof)}") for site in views)
         self.remaining = [] if self.verified else self._remaining(wrong + blocked)
         """Each line that still differs, and why."""
         self.limits = wrong if self.verified else []
         """The lines that match in this run, and would not on some other inputs."""
         self.limits += (self._at(*each) for each in limits(draft, choices, sites))
         self.limits = list(dict.fromkeys(self.limits))
-        idle = {
-            (s.file, s.line): self._line(s, f"{s.api} did not run" if s.owner else _UNKNOWN)
-            for s in sorted(sites, key=lambda s: (s.file, s.line, bool(s.owner)))
-            if s.may_be_torchs and not (s.seen or s.kind in ("name", "setting") or s in lacking)
-        }
-        self.not_run = [*idle.values()] if self._has_a_reference else []
+        self.not_run = review.not_run(sites, lacking) if self._has_a_reference else []
         """The lines that never ran, and may work on torch's objects. They are not verified."""
 
     def _at(self, file: str, line: int, why: str) -> Line:
@@ -182,15 +138,15 @@ class Fix(Report):
 
     def _remaining(self, wrong: list[Line]) -> list[Line]:
         draft, wrong = self._draft, sorted({each[:2]: each for each in reversed(wrong)}.values())
-        told = (
-            _told(draft.proof)
+        why = (
+            told(draft.proof)
             if draft.deciding is draft.proof
             else f"{_IN_USE}: {_told_of_use(draft.deciding)}"
         )
         if stop := draft.stop():
-            found = self._at(stop[0], stop[1][0], told)
+            found = self._at(stop[0], stop[1][0], why)
             return wrong if found[:2] in [each[:2] for each in wrong] else sorted([found, *wrong])
-        last = self._at("", len(draft.originals[""].rstrip().split("\n")), told)
+        last = self._at("", len(draft.originals[""].rstrip().split("\n")), why)
         is_explained = wrong and (draft.matches or not self._all_idle(wrong))
         return wrong if is_explained else [*wrong, last]
 
@@ -200,15 +156,8 @@ class Fix(Report):
         return ran.isdisjoint(each[:2] for each in lines)
 
     def _reasons(self) -> list[tuple[str, str]]:
-        by_why: dict[tuple[str, str, str], list[str]] = {}
-        for remedy, api in self.uses:
-            by_why.setdefault((remedy.kind, remedy.why, remedy.link), []).append(api)
-        reasons = [
-            (f"{wording.join(dict.fromkeys(apis))} ({_KINDS[kind]}): {why}", link)
-            for (kind, why, link), apis in by_why.items()
-        ]
         is_ours = self._draft.chosen or not self._has_sites
-        return reasons or [("No remedy is needed." if is_ours else _BY_PACONVERT, "")]
+        return reasons(self.chosen) or [("No remedy is needed." if is_ours else _BY_PACONVERT, "")]
 
     @property
     def explanation(self) -> str:
@@ -284,9 +233,7 @@ class Fix(Report):
         for file in self._draft.ports:
             if file:
                 lines.append(b.Line(f"--- {os.path.basename(file)}", bold=True))
-            for sign, text, remedies in self._draft.rows(file):
-                reasons = [b.Span(each.why, "prose", each.link) for each in remedies]
-                lines.append(b.Line(f"{sign} {text}", _COLOURS[sign], notes=reasons))
+            lines += diff_lines(self._draft, file)
         return b.Listing(lines, whole)
 
     def _title(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,15 +20,18 @@ from .draft import Draft
 from .probes.messages import ATOL, RTOL, Watched
 from .rewrite import Ported
 from .sites import File
-from .trials import Choice
+from .trials import Choice, eager
 from .watching import using_the_models
 
+HELPERS = "paddle_helpers.py"
 _RUNS_AFTER_A_DEATH = 5
 
 
-def eager(target: Target) -> Target:
-    """Plain Paddle, on the device and in the interpreter of `target`."""
-    return Target(f"paddle@{target.device}", target.python)
+def free_path(path: Path) -> Path:
+    """`path`, with as many underscores after its stem as it takes to be new."""
+    while os.path.lexists(path):
+        path = path.with_stem(f"{path.stem}_")
+    return path
 
 
 def _targets(case: Case) -> list[Target]:
@@ -64,21 +68,20 @@ class Prover:
     def attempts(self) -> int:
         return len(self._drafts)
 
-    def _shared_helpers(self, chosen: Chosen) -> tuple[str, str]:
-        """The name and text of a module for the helpers, if several files need some."""
+    def _shared_helpers(self, chosen: Chosen) -> dict[str, str]:
+        """By its path, the text of a module for the helpers, if several files need some."""
         if len({site.file for site, option in chosen.items() if option.cost}) < 2:
-            return "", ""
-        names = (f"paddle_helpers{'_' * n}" for n in itertools.count())
-        root = program.roots_of(self.flat)[0]
-        name = next(each for each in names if not Path(root, f"{each}.py").exists())
-        return name, rewrite.module_of(rewrite.helpers_of(chosen.values()))
+            return {}
+        path = free_path(program.roots_of(self.flat)[0] / HELPERS)
+        return {str(path): rewrite.module_of(rewrite.helpers_of(chosen.values()))}
 
     def attempt(self, chosen: Chosen) -> Draft:
         """Writes the port with these options, and runs it."""
         inputs = list(self.flat.inputs["values"]) if self.flat.inputs else []
         helpers = self._shared_helpers(chosen)
+        shared = next((Path(path).stem for path in helpers), "")
         ports = {
-            file.name: rewrite.port(file, chosen, () if file.name else inputs, helpers[0])
+            file.name: rewrite.port(file, chosen, () if file.name else inputs, shared)
             for file in self.files
         }
         return self._proved(ports, chosen, helpers)
@@ -92,18 +95,14 @@ class Prover:
         record = run(self.flat.replace(targets=(reference, route)), self._cancel)
         if record.verdict != "same" or not (text := record.observations[1].code):
             return None
-        return self._proved({"": Ported(text, text.rstrip("\n"), 0)}, {}, ("", ""))
+        return self._proved({"": Ported(text, text.rstrip("\n"), 0)}, {}, {})
 
-    def _proved(self, ports: dict[str, Ported], chosen: Chosen, helpers: tuple[str, str]) -> Draft:
+    def _proved(self, ports: dict[str, Ported], chosen: Chosen, helpers: dict[str, str]) -> Draft:
         """The port with the first of its runs that fails, or else with the first."""
-        if (key := (*ports.values(), helpers)) in self._drafts:
+        if (key := (*ports.values(), *helpers.values())) in self._drafts:
             return self._drafts[key]
         files = {path: port.code for path, port in ports.items() if path}
-        tool = {
-            "name": "fix.probes.porting",
-            "files": files,
-            "modules": dict([helpers][: bool(helpers[0])]),
-        }
+        tool = {"name": "fix.probes.porting", "files": files | helpers}
         case = self._case.replace(sides={"paddle": ports[""].code})
         drafts = (
             Draft(self._texts, ports, dict(chosen), proof, self._added, helpers)

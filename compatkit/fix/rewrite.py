@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ast
 import builtins
+import io
 import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import tokenize
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import libcst as cst
@@ -16,10 +19,8 @@ from ..knowledge.helpers import bound_names, catalogue, free_names
 from ..preparing.snippets import torch_aliases
 from .option import Option
 from .sites import File, Site, text_of, with_operands
+from .tidying import KEPT, Tidier
 
-_TWINS = {"einops.layers.torch": "einops.layers.paddle", "safetensors.torch": "safetensors.paddle"}
-_KEPT = re.compile(r"torch(\.nn(\.functional|\.init)?|\.linalg|\.fft)?")
-"""The modules whose imports stay, so that the port can go on saying `nn` and `F`."""
 _ATOMS = (
     cst.Name,
     cst.Attribute,
@@ -128,57 +129,12 @@ def _in_place_of(site: Site, node: Any, text: str, spelt: Mapping[str, Any]) -> 
     return made.with_changes(**_PARENTHESES) if needs else made
 
 
-class _Tidier(cst.CSTTransformer):
-    """Turns the imports into Paddle's, and gives back the comments that a rewrite lost."""
-
-    def __init__(self, used: Collection[str]) -> None:
-        self._used = used
-
-    def _line(self, module: str, name: str, alias: str) -> str | None:
-        full = f"{module}.{name}".lstrip(".")
-        if full == "torch" and alias == "torch" or (not module and alias == "torch"):
-            return "import paddle"
-        if not _KEPT.fullmatch(full) or alias not in self._used:
-            return None
-        text = f"from {module} import {name}" if module else f"import {name}"
-        return text.replace("torch", "paddle", 1) + (f" as {alias}" if alias != name else "")
-
-    def on_leave(self, old: Any, new: Any) -> Any:
-        if not isinstance(new, cst.Import | cst.ImportFrom):
-            return new
-        text = text_of(new.with_changes(semicolon=cst.MaybeSentinel.DEFAULT))
-        for ours, theirs in _TWINS.items():
-            if re.search(rf"\b{re.escape(ours)}\b", text):
-                return cst.parse_statement(text.replace(ours, theirs)).body[0]  # type: ignore[index]
-        node: Any = ast.parse(text).body[0]
-        module = "." * getattr(node, "level", 0) + (getattr(node, "module", "") or "")
-        lines = [
-            self._line(module, each.name, each.asname or each.name.partition(".")[0])
-            if (module or each.name).partition(".")[0] == "torch"
-            else f"import {ast.unparse(each)}"
-            for each in node.names
-        ]
-        if module.partition(".")[0] != "torch" and (module or not re.search(r"\btorch\b", text)):
-            return new
-        kept = [cst.parse_statement(line).body[0] for line in lines if line]  # type: ignore[index]
-        return cst.FlattenSentinel(kept) if kept else cst.RemoveFromParent()
-
-
-def _with_lost_comments(before: cst.Module, after: cst.Module) -> cst.Module:
+def _with_lost_comments(before: str, after: str) -> str:
     """One that stood by an argument or an import which is gone moves to the end of the file."""
-    lost = _comments(before)
-    for comment in _comments(after):
-        if comment in lost:
-            lost.remove(comment)
-    if not lost:
-        return after
-    footer = [cst.EmptyLine(comment=cst.Comment(each)) for each in lost]
-    return after.with_changes(footer=[*after.footer, *footer])
-
-
-def _declaring_utf8(module: cst.Module) -> cst.Module:
-    text, count = _CODING.subn(r"\1utf-8", module.code)
-    return cst.parse_module(text) if count else module
+    tokens = tokenize.generate_tokens(io.StringIO(before).readline)
+    comments = Counter(each.string for each in tokens if each.type == tokenize.COMMENT)
+    lost = [each for each, count in comments.items() for _ in range(count - after.count(each))]
+    return "\n".join([after.rstrip("\n"), *lost, ""]) if lost else after
 
 
 def _is_opening(statement: Any) -> bool:
@@ -217,29 +173,45 @@ def _short_names(tree: ast.Module) -> dict[str, str]:
     return {
         full.replace("torch", "paddle", 1): alias
         for alias, full in torch_aliases(ast.Module([*imports], [])).items()
-        if _KEPT.fullmatch(full) and full != "torch" and alias not in rest
+        if KEPT.fullmatch(full) and full != "torch" and alias not in rest
     }
 
 
 def _new_names(
-    tree: ast.Module, source: Mapping[str, str], inputs: Sequence[str]
+    tree: ast.Module, source: Mapping[str, str], inputs: Collection[str]
 ) -> dict[str, str]:
     """New names for those of `source`, and the builtins in it, that the user's code has taken."""
     imports = (node.names for node in tree.body if isinstance(node, ast.Import))
     has = {f"import {ast.unparse(alias)}" for aliases in imports for alias in aliases}
-    gone = {alias for alias, full in torch_aliases(tree).items() if not _KEPT.fullmatch(full)}
+    aliases = torch_aliases(tree, "torchvision").items()
+    gone = {alias for alias, full in aliases if not KEPT.fullmatch(full)}
     taken = {*bound_names(tree), *inputs} - gone - {n for n, text in source.items() if text in has}
     reads = (name for text in source.values() for name in free_names(ast.parse(text)))
     ours = {*source, *(name for name in reads if hasattr(builtins, name))}
     return {name: _free(name, taken) for name in ours & taken}
 
 
-def _split(module: cst.Module) -> tuple[list[str], str]:
-    """The lines of its opening imports and docstring, and the rest."""
+def _split(module: cst.Module, keeps_header: bool) -> tuple[list[str], str]:
+    """The lines of its opening imports and docstring, and the rest.
+
+    If it `keeps_header`, the comments at its top open it even where no import follows them.
+    """
     count = sum(1 for _ in itertools.takewhile(_is_opening, module.body))
+    if not (count or keeps_header):
+        return [], module.code.rstrip("\n")
     head = module.with_changes(body=module.body[:count], footer=[], has_trailing_newline=True)
-    rest = module.with_changes(body=module.body[count:], header=[] if count else module.header)
-    return head.code.strip("\n").split("\n") if count else [], rest.code.strip("\n")
+    rest = module.with_changes(body=module.body[count:], header=[])
+    opening = head.code.strip("\n")
+    return opening.split("\n") if opening else [], rest.code.rstrip("\n")
+
+
+def _needed(source: Mapping[str, str], used: set[str]) -> dict[str, str]:
+    """Those of `source` that are `used`, or that these use. A dropped statement needs none."""
+    waiting = list(used)
+    for name in waiting:
+        reads = free_names(ast.parse(source[name]))
+        waiting += [each for each in {*reads} & source.keys() if each not in waiting]
+    return {name: text for name, text in source.items() if name in waiting}
 
 
 def helpers_of(options: Iterable[Option]) -> dict[str, str]:
@@ -254,36 +226,28 @@ def module_of(helpers: Mapping[str, str]) -> str:
     return "\n\n\n".join([head, *definitions]) + "\n"
 
 
-def port(
-    file: File,
-    chosen: Mapping[Site, Option],
-    inputs: Sequence[str] = (),
-    shared: str = "",
-    keeps_imports: bool = True,
-) -> Ported:
-    """`inputs` are the names that are bound before it runs.
+def _imports_from(shared: str, names: Collection[str], spelt: Mapping[str, str]) -> list[str]:
+    """One statement that imports the helpers, on as many lines as it takes."""
+    listed = [f"{name} as {spelt[name]}" if name in spelt else name for name in sorted(names)]
+    line = f"from {shared} import {', '.join(listed)}"
+    if len(line) <= 100:
+        return [line] if names else []
+    return [f"from {shared} import (", *(f"    {each}," for each in listed), ")"]
 
-    The helpers are imported from the module `shared`, if there is one, and else pasted in. Unless
-    it `keeps_imports`, it says `paddle.nn` where the file says `nn`.
-    """
-    tree = ast.parse(file.module.code)
-    texts = {site: option.text for site, option in chosen.items() if site.file == file.name}
-    source = helpers_of(chosen[site] for site in texts)
-    if shared:
-        named = {name for site in texts for name in chosen[site].names} & source.keys()
-        source = {
-            n: source[n] if source[n][:7] == "import " else f"from {shared} import {n}"
-            for n in named
-        }
-    if not file.name:  # a snippet has these without asking
-        source |= catalogue().source({"paddle", "np"} & {"paddle", *free_names(tree)} - {*inputs})
-    spelt, short = _new_names(tree, source, inputs), _short_names(tree) if keeps_imports else {}
-    nodes = {name: cst.Name(new) for name, new in spelt.items()}
+
+def _changed(
+    file: File, chosen: Mapping[Site, Option], spelt: Mapping[str, str], short: Mapping[str, str]
+) -> tuple[cst.Module, set[str]]:
+    """The file with each site's choice in its place, and the names that it then uses."""
+    nodes, tidier = {name: cst.Name(new) for name, new in spelt.items()}, Tidier()
 
     def change(site: Site, node: Any) -> Any:
-        if site not in texts or (site.kind not in ("call", "name") and texts[site] == site.form):
+        option = chosen.get(site)
+        if not option or (site.kind not in ("call", "name") and option.text == site.form):
             return node
-        text = texts[site]
+        if site.statement and any(each.kind == "runtime" for each in option.remedies):
+            return tidier.mark(site.statement)
+        text = option.text
         for full in sorted(short, key=len, reverse=True):
             text = re.sub(rf"(?<![\w.]){re.escape(full)}(?=\.|$)", short[full], text)
         callee, _, rest = text.partition("(")
@@ -297,13 +261,45 @@ def port(
 
     module = file.changed(change)
     used = {node.id for node in ast.walk(ast.parse(module.code)) if isinstance(node, ast.Name)}
-    module = _with_lost_comments(file.module, module.visit(_Tidier(used)))
-    opening, body = _split(_declaring_utf8(module))
-    imports, helpers = _helpers(source, spelt)
-    if "paddle" not in {*used, *(name for text in helpers for name in free_names(ast.parse(text)))}:
-        imports = [line for line in imports if line != "import paddle" or not file.name]
+    text = _with_lost_comments(file.text, tidier.tidied(module, used))
+    return cst.parse_module(_CODING.sub(r"\1utf-8", text)), used
+
+
+def port(
+    file: File,
+    chosen: Mapping[Site, Option],
+    inputs: Collection[str] = (),
+    shared: str = "",
+    keeps_imports: bool = True,
+) -> Ported:
+    """`inputs` are the names that are bound before it runs.
+
+    The helpers are imported from the module `shared`, if there is one, and else pasted in. Unless
+    it `keeps_imports`, it says `paddle.nn` where the file says `nn`.
+    """
+    tree = ast.parse(file.text)
+    options = [chosen[site] for site in file.sites if site in chosen]
+    source = helpers_of(options)
+    if shared:
+        named = {name for each in options for name in each.names} & source.keys()
+        source = {n: source[n] if source[n][:7] == "import " else "" for n in named}
+    if not file.name:  # a snippet has these without asking
+        source |= catalogue().source({"paddle", "np"} & {"paddle", *free_names(tree)} - {*inputs})
+    spelt, short = _new_names(tree, source, inputs), _short_names(tree) if keeps_imports else {}
+    module, used = _changed(file, chosen, spelt, short)
+    source = _needed(source, {name for name in source if spelt.get(name, name) in used})
+    if not file.name:
+        source.setdefault("paddle", "import paddle")
+    opening, body = _split(module, keeps_header=bool(file.name))
+    imports, helpers = _helpers({name: text for name, text in source.items() if text}, spelt)
     lines = [*opening, *sorted(set(imports), key=lambda line: (line[0] == "f", line))]
     top = [line for at, line in enumerate(lines) if line[:7] != "import " or line not in lines[:at]]
-    code = "\n\n\n".join(filter(None, ["\n".join(top), *helpers, body]))
-    whole, rest = file.module.code.rstrip("\n"), _split(file.module)[1]
-    return Ported(f"{code}\n", body, whole.count("\n") - rest.count("\n") + (not rest))
+    top += _imports_from(shared, [name for name, text in source.items() if not text], spelt)
+    gap = "\n\n\n"
+    if shared and file.name:  # its layout stays
+        gap = "\n" * (1 + len(body) - len(body.lstrip("\n")))
+    body = body.lstrip("\n")
+    code = gap.join(filter(None, ["\n".join(top), *helpers, body]))
+    rest = _split(file.module, keeps_header=bool(file.name))[1].lstrip("\n")
+    skipped = file.text.rstrip("\n").count("\n") - rest.count("\n") + (not rest)
+    return Ported(f"{code}\n", body, skipped)

@@ -6,7 +6,7 @@ import ast
 import contextlib
 import itertools
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,8 @@ TIGHT = (
 """The nodes whose operands bind more tightly than a comma."""
 _EMPTY = cst.Module([])
 _TORCHS = re.compile(r"torch($|\.(?!classes\.))")  # `torch.classes` holds those of C++ extensions
+_VISION = re.compile(r"^torchvision\b")
+"""Its names are taken to be under `torch.vision`, as Paddle's are under `paddle.vision`."""
 _UNARY = {cst.Minus: "__neg__", cst.BitInvert: "__invert__"}
 _MAY_BE_LITERAL = cst.List | cst.Tuple | cst.UnaryOperation | cst.BinaryOperation
 _LOGIC = m.BooleanOperation() | m.UnaryOperation(m.Not())
@@ -72,6 +74,8 @@ class Site:
     """The function that it is an argument of, "a class" for a base, or "an annotation"."""
     target: str = ""
     """The variable that it is assigned to."""
+    statement: str = ""
+    """The statement or decorator that does nothing but this, if there is one."""
     seen: Seen | None = None
     """None if it did not run."""
     owner: str = ""
@@ -171,8 +175,8 @@ class _Finder(cst.CSTVisitor):
         metadata.ParentNodeProvider,
     )
 
-    def __init__(self, file: str) -> None:
-        self.file, self.sites = file, list[Site]()
+    def __init__(self, file: str, starred: Mapping[str, str]) -> None:
+        self.file, self.sites, self._starred = file, list[Site](), starred
         self._inner: set[int] = set()
         """The nodes that are parts of `optimizer.param_groups[0]["lr"]`, which is one site."""
         self._annotations: set[int] = set()
@@ -188,7 +192,8 @@ class _Finder(cst.CSTVisitor):
         while isinstance(root, cst.Attribute):
             root = root.value
         names = [each.name for each in self.get_metadata(metadata.QualifiedNameProvider, root, ())]
-        found = (name + text.removeprefix(root.value) for name in names or [root.value])
+        names = names or [self._starred.get(root.value, root.value)]
+        found = (_VISION.sub("torch.vision", n) + text.removeprefix(root.value) for n in names)
         api = next((name.partition(".")[2] for name in found if _TORCHS.match(name)), None)
         return api and current_name(api)
 
@@ -258,8 +263,15 @@ class _Finder(cst.CSTVisitor):
         """Fills in what becomes of the site's value."""
         site.is_tight = isinstance(parent, TIGHT)
         site.is_used = not isinstance(parent, cst.Expr) and not self._is_tested(site.node)
-        if isinstance(parent, cst.Assign) and parent.value is site.node:
+        if isinstance(parent, cst.Expr | cst.Decorator):
+            site.statement = "@" * isinstance(parent, cst.Decorator) + text_of(site.node)
+        elif isinstance(parent, cst.Assign) and parent.value is site.node:
             site.target = text_of(parent.targets[0].target)
+            if site.operands[:1] == [site.target] and not parent.targets[1:]:
+                site.statement = text_of(parent)
+        elif isinstance(target := self._parent(parent), cst.AssignTarget):  # its setting is set
+            assignment = self._parent(target)
+            site.statement = "" if assignment.targets[1:] else text_of(assignment)
         elif isinstance(parent, cst.Arg):
             taker = self._parent(parent)
             site.consumer = text_of(taker.func) if isinstance(taker, cst.Call) else "a class"
@@ -336,15 +348,25 @@ class File:
     """One file of the program. The snippet's name is ""."""
 
     name: str
+    text: str
     module: cst.Module
     sites: list[Site]
 
     @classmethod
-    def of(cls, name: str, text: str, ours: Collection[int] = ()) -> File:
-        """Parses a text, and finds its sites, but for those on the lines that are `ours`."""
-        wrapper, finder = metadata.MetadataWrapper(cst.parse_module(text), True), _Finder(name)
-        wrapper.visit(finder)
-        return cls(name, wrapper.module, [s for s in finder.sites if s.line not in ours])
+    def of(
+        cls,
+        name: str,
+        text: str,
+        ours: Collection[int] = (),
+        starred: Mapping[str, str] | None = None,
+    ) -> File:
+        """Parses a text, and finds its sites, but for those on the lines that are `ours`.
+
+        `starred` has the dotted name of what `import *` may have brought from torch.
+        """
+        wrapper = metadata.MetadataWrapper(cst.parse_module(text), True)
+        wrapper.visit(finder := _Finder(name, starred or {}))
+        return cls(name, text, wrapper.module, [s for s in finder.sites if s.line not in ours])
 
     def changed(self, change: Callable[[Site, Any], Any]) -> cst.Module:
         """The module with each site's node replaced by `change`, inner sites first."""

@@ -16,6 +16,7 @@ from ..calls.varying import VARIANTS
 from ..core.case import Case
 from ..core.messages import Error
 from ..core.record import Record
+from ..core.targets import Target
 from ..judge import ports
 from ..judge.single_call import review
 from ..running.runner import stream
@@ -34,6 +35,7 @@ _NOT_REPLAYED = re.compile(
     r"save|load|.*seed|set_.*|.*grad(_.*|ients?)?|Tensor\.(backward|register_.*|to|cuda|data|data_ptr)"
     r"|nn\.(Parameter|Sequential|Module).*|nn\.(init|utils)\..*|empty.*|.*\.new(_empty)?|Tensor|device"
     r"|Tensor\.or|(optim|utils|distributions|autograd|cuda|amp|jit|backends)\..*|Generator|compile|autocast"
+    r"|(vision|hub|onnx|distributed|serialization|accelerator)\..*"
 )
 """These work on state that a recorded call does not have."""
 _SMALL, _LARGE = 1024, 100_000
@@ -41,6 +43,11 @@ _SMALL, _LARGE = 1024, 100_000
 _KEPT_AXES = ((), (1,), (-1,), (1, -1), (-2, -1))
 _LAYER = re.compile(r"nn\.[A-Z]\w*")
 _WRITES = re.compile(r"(?<!requires_grad)(?<!_)_\(|\bin_place\(|\b(out|inplace)=")
+
+
+def eager(target: Target) -> Target:
+    """Plain Paddle, on the device and in the interpreter of `target`."""
+    return Target(f"paddle@{target.device}", target.python)
 
 
 class Trial(NamedTuple):

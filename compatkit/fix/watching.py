@@ -34,7 +34,7 @@ def watch(
     The first file is the snippet.
     """
     numbers = {site: at for at, site in enumerate(site for file in files for site in file.sites)}
-    texts = {file.name: _reporting_text(file, numbers) for file in files}
+    texts = {file.name: reporting_text(file, numbers) for file in files}
     code = using_the_models(texts.pop(files[0].name))
     tool = {"name": "fix.probes.operands", "code": code, "files": texts}
     on_torch = case.replace(targets=case.targets[:1], grad=False, timeout=_SLOWDOWN * case.timeout)
@@ -45,7 +45,7 @@ def watch(
     return watched, observation.error
 
 
-def _reporting_text(file: File, numbers: dict[Site, int]) -> str:
+def reporting_text(file: File, numbers: dict[Site, int]) -> str:
     """The file's text, with every site telling `probes/operands.py` of its operands."""
     return file.changed(lambda site, node: _reporting(site, numbers[site], node)).code
 

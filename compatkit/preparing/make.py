@@ -32,6 +32,13 @@ def _absolute(path: object) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
+def checked_args(args: Sequence[object]) -> tuple[str, ...]:
+    """A script's arguments as text. One string would be taken apart letter by letter."""
+    if isinstance(args, (str, bytes)) or not isinstance(args, Iterable):
+        raise UsageError(f"args= is a list, such as ['--epochs', '1'], and not {args!r}")
+    return tuple(map(str, args))
+
+
 def _read_sides(code: Code, given: dict[str, Code | None], language: str) -> dict[str, Source]:
     """The snippet under "", and each hand-written side under its framework."""
     found = sources.read(code, language)
@@ -84,6 +91,7 @@ def make_case(
     path: str | os.PathLike[str] | None = None,
     cuda_as_cpu: bool = False,
     distribution: bool = False,
+    args: Sequence[object] = (),
 ) -> Case:
     """Makes a Case of the arguments of `compare`, which documents them. Raises UsageError."""
     parsed = parse_targets(DEFAULT if targets is None else targets)
@@ -110,6 +118,7 @@ def make_case(
         path=None if path is None else _absolute(path),
         cuda_as_cpu=bool(cuda_as_cpu),
         distribution=bool(distribution),
+        args=checked_args(args),
         remarks=sources.remarks(found),
         spans={name: source.spans for name, source in found.items() if source.spans},
     )

@@ -142,12 +142,12 @@ def _dedent(text: str) -> str:
     return "\n".join(line.removeprefix(margin) for line in lines)
 
 
-def torch_aliases(tree: ast.AST) -> dict[str, str]:
-    """The dotted name under torch that each imported name stands for."""
-    aliases = {"torch": "torch"}
+def torch_aliases(tree: ast.AST, *others: str) -> dict[str, str]:
+    """The dotted name under torch, or under `others`, that each imported name stands for."""
+    aliases, packages = {"torch": "torch"}, ("torch", *others)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             aliases.update({each.asname: each.name for each in node.names if each.asname})
         elif isinstance(node, ast.ImportFrom):
             aliases.update({n.asname or n.name: f"{node.module}.{n.name}" for n in node.names})
-    return {name: full for name, full in aliases.items() if full.partition(".")[0] == "torch"}
+    return {name: full for name, full in aliases.items() if full.partition(".")[0] in packages}

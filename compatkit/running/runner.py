@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..core.case import Case
 from ..core.errors import UsageError
@@ -16,7 +17,7 @@ from ..core.observation import Observation
 from ..core.record import Record
 from ..core.targets import Target, labels
 from ..judge.inquiry import inquire
-from ..judge.reruns import Ask
+from ..judge.reruns import Ask, Asking
 from ..judge.verdicts import unjudged
 from ..views.reasons import worded
 from .pool import source
@@ -26,6 +27,7 @@ from .workers import Cancelled
 Amend = Callable[[Case, list[Observation]], list[Observation]]
 """Adds to a run's observations what only the caller knows."""
 
+_Ruling = TypeVar("_Ruling")
 _WAIT_SECONDS = 0.3
 """How long the judge's questions may pile up, so that one worker can answer many."""
 
@@ -92,6 +94,7 @@ def run_in_step(
     runs: Sequence[tuple[Ask, int]],
     tool: Tool | None,
     follow: Callable[[list[Iterator[Step]]], None],
+    folder: str = "",
 ) -> list[Observation]:
     """Starts each run on the target at its position, and has `follow` read their tools' steps."""
     seen: dict[int, Observation] = {}
@@ -103,12 +106,33 @@ def run_in_step(
             elif item:
                 yield from item
 
-    with _started([Side([ask], at, None, tool) for ask, at in runs], 1) as streams:
+    with _started([Side([ask], at, None, tool, folder=folder) for ask, at in runs], 1) as streams:
         readers = [steps(at, items) for at, items in enumerate(streams)]
         follow(readers)
         for _ in itertools.zip_longest(*readers):  # whatever `follow` left unread
             pass
     return [seen[at] for at in range(len(runs))]
+
+
+def observe(runs: Sequence[tuple[Ask, int]], tool: Tool, folder: str) -> list[Observation]:
+    """Makes each run from `folder`, on the target at its position, and judges nothing."""
+    try:
+        return run_in_step(runs, tool, lambda _: None, folder)
+    finally:
+        _release(runs[0][0].case.targets)
+
+
+def judge_with(
+    steps: Asking[tuple[Record, _Ruling]], answer: Callable[[Ask], list[Observation]]
+) -> tuple[Record, _Ruling]:
+    """Takes an inquiry to its end, with the caller's own way to make the runs that it asks for."""
+    try:
+        ask = next(steps)
+        while True:
+            ask = steps.send(answer(ask))
+    except StopIteration as end:
+        record, ruling = end.value
+        return worded(record), ruling
 
 
 class _Inquiry:

@@ -72,13 +72,17 @@ class Side:
         cancel: threading.Event | None,
         tool: Tool | None,
         warm: bool = False,
+        folder: str = "",
     ) -> None:
-        """`at` is the target's position. A `warm` side takes a used worker, if one is clean."""
+        """`at` is the target's position. A `warm` side takes a used worker, if one is clean.
+
+        The cases run from `folder`, or else from the caller's working directory.
+        """
         self._asks, self._at, self._cancel, self._tool, self._warm = asks, at, cancel, tool, warm
         targets = asks[0].case.targets
         self._target, self._label = targets[at], labels(targets)[at]
         self._has_torch = any(target.framework == "torch" for target in targets)
-        self._cwd = working_directory()
+        self._cwd = folder or working_directory()
         self._source = source(self._target)
         self._source.prepare()
 
@@ -142,6 +146,7 @@ class Side:
         return {
             "code": code,
             "path": case.path,
+            "args": case.args,
             "inputs": needed_by(code, case.inputs) if by_hand else case.inputs,
             "grad": case.grad,
             "tf32": case.tf32,

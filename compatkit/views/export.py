@@ -23,6 +23,7 @@ from .source import input_lines
 
 _OPTIONS = (
     "rtol", "atol", "grad", "strict", "timeout", "tf32", "cuda_as_cpu", "distribution", "path",
+    "args",
 )  # fmt: skip
 _PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*|\[(\d+|'[\w .-]*')\])*")
 _SHOW = """
@@ -153,10 +154,11 @@ def _header(record: Record, at: int) -> list[str]:
 def _as_a_file(record: Record, at: int) -> list[str]:
     """What running the code from its file would have given it."""
     path, target = record.case.path, record.case.targets[at]
+    args = "".join(f", {each!r}" for each in record.case.args)
     if not path:
-        return []
+        return ["import sys", f"sys.argv = [''{args}]"] if args else []
     folder = os.path.dirname(path)
-    lines = ["import sys", f"__file__ = {path!r}", "sys.argv = [__file__]"]
+    lines = ["import sys", f"__file__ = {path!r}", f"sys.argv = [__file__{args}]"]
     lines.append(f"sys.path.insert(0, {folder!r})")
     if target.framework == "paddle" and target.route != "compat":
         lines.append(_AS_TORCH)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -53,3 +54,32 @@ def progress(total: int, unit: str = "case") -> Iterator[Callable[[int], object]
         handle.update({"text/plain": ""}, raw=True)
         for widget in (box, meter, words):
             widget.close()
+
+
+@contextlib.contextmanager
+def stages() -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with what is being done now. The line leaves no output behind."""
+    if in_kernel():
+        from IPython.display import display
+
+        handle = display({"text/plain": ""}, raw=True, display_id=True)
+        try:
+            yield lambda words: handle.update({"text/plain": f"{words}…"}, raw=True)
+        finally:
+            handle.update({"text/plain": ""}, raw=True)
+        return
+    from tqdm import tqdm
+
+    with tqdm(bar_format="{elapsed} {desc}…", leave=False, disable=None) as line:
+        has_ended = threading.Event()
+
+        def tick() -> None:
+            while not has_ended.wait(1):
+                line.refresh()
+
+        (ticker := threading.Thread(target=tick, daemon=True)).start()
+        try:
+            yield line.set_description_str
+        finally:
+            has_ended.set()
+            ticker.join()

@@ -149,19 +149,25 @@ def page(
     meanings = {kind: meaning for kind, (_, meaning) in KINDS.items()}
     options = "".join(f'<option value="{name}">{words}</option>' for name, words in states.items())
     heads = "".join(f'<span title="{name}">{words}</span>' for name, words in columns.items())
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(title)}</title>
-<style>{_STYLE}{colours}{shared}</style></head>
-<body><h1>{escape(title)}</h1>
-{to_html(introduction)}
-<div id="bar"><form id="form" hidden>
+    rest = f"""<div id="bar"><form id="form" hidden>
 <input id="search" type="search" aria-label="Search" placeholder="{escape(hint)}">
 <select id="state" aria-label="Show"><option value="">all ops</option>{options}</select></form>
 <div class="line"><small class="name" id="count"></small><span class="cells">{heads}</span></div>
 </div><main id="ops">
 {body}</main><ul id="others">{"".join(f"<li hidden>{escape(line)}" for line in others)}</ul>
 <script>const COLUMNS = {list(columns)}, WORDS = {meanings};{SPELLINGS}{_SCRIPT}</script>
-</body></html>
+"""
+    return plain_page(title, introduction, colours + shared, rest)
+
+
+def plain_page(title: str, blocks: Iterable[Block], styles: str = "", rest: str = "") -> str:
+    """Some blocks as a page, light or dark as the reader has it. `rest` is HTML to follow them."""
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{escape(title)}</title>
+<style>{_STYLE}{styles}</style></head>
+<body><h1>{escape(title)}</h1>
+{to_html(blocks)}
+{rest}</body></html>
 """

@@ -127,7 +127,7 @@ class Run:
         if translated != source:
             self.report["code"] = translated
         program = Program(translated)
-        sys.argv = [request["path"] or ""]
+        sys.argv = [request["path"] or "", *request["args"]]
         namespace.update(adapter.bindings(request["native"]))
         namespace["__file__"] = request["path"] or f"{os.getcwd()}{os.sep}snippet.py"
         return program

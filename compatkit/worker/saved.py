@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import re
 import sys
@@ -37,6 +38,8 @@ class Saved:
         """What the framework's `save` was given, by the checksum of the file that it made."""
         self._states: list[Any] = []
         """The latest state dicts of optimisers and schedulers."""
+        self.summarise: Function = lambda value: value
+        """What to compare of a checkpoint. A tool that ends its worker may put in its own."""
 
     def install(self) -> None:
         """Watches `save`, as the frameworks' files differ in format and only contents can agree."""
@@ -70,7 +73,8 @@ class Saved:
         if hasattr(file, "flush"):
             file.flush()
         path = file if isinstance(file, os.PathLike) else getattr(file, "name", file)
-        self._checkpoints[_checksum(path)] = self._encoder.encode(self._comparable(value))
+        compared = self.summarise(self._comparable(value))
+        self._checkpoints[_checksum(path)] = self._encoder.encode(compared)
 
     def _comparable(self, value: Any) -> Any:
         """Returns a checkpoint without what each framework keeps in its own way."""
@@ -132,8 +136,9 @@ class Saved:
 
 
 def _checksum(path: Any) -> int:
-    """Sums a file in pieces, as it may be larger than the memory that a run may use."""
-    with open(os.fspath(path), "rb") as file:
+    """Sums a file or a buffer in pieces, as it may be larger than the memory that a run may use."""
+    is_buffer = isinstance(path, io.BytesIO)
+    with io.BytesIO(path.getvalue()) if is_buffer else open(os.fspath(path), "rb") as file:
         pieces = [digest(piece) for piece in iter(lambda: file.read(_PIECE_BYTES), b"")]
     return digest(repr(pieces).encode())
 

@@ -43,7 +43,7 @@ _ADAPTERS = {
 _WARM_UP: Request = {
     "code": "x = torch.arange(6.).reshape(2, 3)\n(x + torch.tensor([1.]))[1:].sum()",
     "inputs": None, "tool": None, "grad": False, "tf32": False, "native": False, "setup": {},
-    "path": None, "rewritten": False, "cuda_as_cpu": False,
+    "path": None, "args": (), "rewritten": False, "cuda_as_cpu": False,
 }  # fmt: skip
 
 

@@ -36,7 +36,7 @@ HINT = ".fix()"
 
 
 def apis(fix):
-    return {api for _, api in fix.uses}
+    return {site.api for site, option in fix.chosen.items() if option.remedies}
 
 
 @pytest.fixture(scope="module")
@@ -519,9 +519,10 @@ a, b, c, None or t, (t > 0) and 1"""
     assert all(words[each.line] in each.why for each in limits)
 
 
-def test_a_setting_that_is_assigned_to_is_ported():
+def test_a_setting_of_torchs_runtime_becomes_a_comment():
     fix = ck.compare(f"if 0:\n    torch.backends.cudnn.benchmark = True\n{NARROW}").fix()
-    assert "torch" not in fix.code
+    assert "# Not needed in Paddle: torch.backends.cudnn.benchmark = True\n    pass\n" in fix.code
+    assert fix.code.count("torch") == 1 and "Backend" not in fix.code
 
 
 def test_a_program_that_torch_does_not_finish_is_not_said_to_have_idle_lines():

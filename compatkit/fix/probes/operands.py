@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ...calls.probes.recorder import Recorder, coarse_kind, tensors_in
 from ...calls.probes.writing import Unwritable, Writer, dtype_name
+from ...worker.patches import FOR_LIFE, Function
 from .messages import MODES, USE, WATCHER, Operands, Seen, Watched
-from .porting import serve_files
+from .porting import give_files
 from .using import Models, survive_an_exit
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 _OWNERS = ("Tensor", "Module", "Optimizer", "LRScheduler", "Distribution", "FunctionCtx")
 _MOST_CALLS = 3
 """Of one site."""
+_FIRST_VISITS, _THEN_EVERY = 100, 97
 _ALWAYS_KEPT, _MOST_ELEMENTS, _BUDGET = 20_000, 2_000_000, 20_000_000
 """A call of more elements than the first is kept up to the second, while the third lasts."""
 _MOST_WEIGHTS = 20_000
@@ -80,6 +83,8 @@ def _words(value: Any) -> Iterator[str]:
         yield "a tensor"
     if isinstance(value, np.ndarray):
         yield "an array"
+    if type(value) is torch.utils.data.TensorDataset:
+        yield "a TensorDataset"
     groups = value if type(value) in (list, tuple) and value and type(value[0]) is dict else ()
     if any(type(each) is dict and {*each} - {"params", "weight_decay"} for each in groups):
         yield "groups"  # of an optimiser, with options of their own
@@ -101,15 +106,18 @@ class _Watcher:
         self._budget = _BUDGET
         self._pending: dict[int, dict[int, Any]] = defaultdict(dict)
         """By site and position, the operands that have been evaluated so far."""
+        self._made_at = WeakIdKeyDictionary()
+        """By layer, the site that built it."""
+        self._visits: dict[object, int] = {}
 
     def operand(self, site: int, at: int, count: int, value: Any, *target: Any) -> Any:
         """Passes on one of `count` operands. `target` is the left side of a `+=`."""
-        seen, pending = self._seen(site), self._pending[site]
+        pending = self._pending[site]
         pending[at] = value
         if target:  # it cannot be wrapped where it stands
             pending[0] = target[0]
-        if len(pending) == count:
-            given = dict(sorted(self._pending.pop(site).items()))
+        if len(pending) == count and self._pending.pop(site, None) and self._is_due(site):
+            seen, given = self._seen(site), dict(sorted(pending.items()))
             values = list(given.values())
             tensors = ((at, each) for at, each in given.items() if torch.is_tensor(each))
             seen["dtypes"] = seen["dtypes"] or {at: dtype_name(each.dtype) for at, each in tensors}
@@ -121,7 +129,8 @@ class _Watcher:
 
     def reached(self, site: int, callee: Any) -> Any:
         """Passes on the function of a call that has only literals."""
-        self._record(site, "calls", [], {})
+        if self._is_due(site):
+            self._record(site, "calls", [], {})
         return callee
 
     def named(self, site: int, value: Any) -> Any:
@@ -130,20 +139,33 @@ class _Watcher:
         return value
 
     def made(self, site: int, layer: Any) -> Any:
-        """Passes on a new layer, and records what that is called with."""
-
-        def note_call(_: Any, args: Any, kwargs: dict[str, Any]) -> None:
-            self._record(site, "fed", args, kwargs)
-
+        """Passes on a new layer."""
         if isinstance(layer, torch.nn.Module):
             sized = (each for each in layer.parameters() if not torch.nn.parameter.is_lazy(each))
             if sum(each.numel() for each in sized) > _MOST_WEIGHTS:
                 self._describe(site, "large")
-            layer.register_forward_pre_hook(note_call, with_kwargs=True)
+            self._made_at[layer] = site
         return layer
 
+    def noting_calls(self, real: Function) -> Function:
+        """Records what each layer is called with. A hook would keep it from being saved."""
+
+        def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if (site := self._made_at.get(layer)) is not None and self._is_due((site, "fed")):
+                self._record(site, "fed", args, kwargs)
+            return real(layer, *args, **kwargs)
+
+        return call
+
+    def _is_due(self, key: object) -> bool:
+        """Counts a visit. In a long loop only a few are looked at."""
+        visits = self._visits[key] = self._visits.get(key, 0) + 1
+        return visits <= _FIRST_VISITS or not visits % _THEN_EVERY
+
     def _seen(self, site: int) -> Seen:
-        return self.sites.setdefault(site, Seen(owner="", words=[], dtypes={}, calls=[], fed=[]))
+        if site not in self.sites:
+            self.sites[site] = Seen(owner="", words=[], dtypes={}, calls=[], fed=[])
+        return self.sites[site]
 
     def _describe(self, site: int, *words: str) -> None:
         seen = self._seen(site)
@@ -183,15 +205,21 @@ class _Watcher:
                 self._describe(site, "float view")
 
 
-def attach(run: Run, program: Program) -> None:
-    """Runs the rewritten files, whose last line calls `USE`, and leaves a `Watched`."""
-    serve_files(run)
+def start_watching(run: Run) -> dict[int, Seen]:
+    """Puts the rewritten files in place. Returns what they will report into."""
+    give_files(run)
     watcher = vars(builtins)[WATCHER] = _Watcher()
-    models, watched = Models(run), Watched(sites=watcher.sites, models=[], modes=[])
-    run.report["extra"], run.namespace[USE] = watched, lambda: _use(models, watched)
-    survive_an_exit(program)
+    FOR_LIFE.wrap(torch.nn.Module, "__call__", watcher.noting_calls)
     torch.jit._state.disable()  # TorchScript could not compile the rewritten text
     run.leaky = True
+    return watcher.sites
+
+
+def attach(run: Run, program: Program) -> None:
+    """Runs the rewritten files, whose last line calls `USE`, and leaves a `Watched`."""
+    models, watched = Models(run), Watched(sites=start_watching(run), models=[], modes=[])
+    run.report["extra"], run.namespace[USE] = watched, lambda: _use(models, watched)
+    survive_an_exit(program)
 
 
 def _use(models: Models, watched: Watched) -> list[Any]:

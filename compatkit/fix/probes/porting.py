@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.machinery
-import os
+import io
 import sys
-import types
 from typing import TYPE_CHECKING, Any
 
-from ...worker.patches import Function, Patches
+from ...worker.files import TREE
 
 if TYPE_CHECKING:
     from ...worker.execute import Run
@@ -23,39 +21,21 @@ class _NoTorch:
             raise ModuleNotFoundError("a port must run without torch", name="torch")
 
 
-def serve_files(run: Run) -> None:
-    """Until the run ends, imports get the tool's `files`, by path, in place of those on disk."""
-    files = (run.request["tool"] or {})["files"]
-
-    def serving(real: Function) -> Function:
-        def get_code(loader: Any, name: str) -> Any:
-            text = files.get(os.path.abspath(loader.path))
-            if text is None:
-                return real(loader, name)
-            return compile(text, loader.path, "exec", dont_inherit=True)
-
-        return get_code
-
-    if files:
-        patches = Patches()
-        patches.wrap(importlib.machinery.SourceFileLoader, "get_code", serving)
-        run.at_end.append(patches.undo)
+def give_files(run: Run) -> None:
+    """Puts the texts in the tool's `files` at their paths, among the run's private files."""
+    for path, text in (run.request["tool"] or {})["files"].items():
+        TREE.give(path, io.BytesIO(text.encode()))
 
 
-def _provide(run: Run, name: str, text: str) -> None:
-    """Lets the port import the module of its helpers, which is not on disk."""
-    module = sys.modules[name] = types.ModuleType(name)
-    exec(compile(text, f"{name}.py", "exec", dont_inherit=True), vars(module))
-    run.leaky = True
-
-
-def attach(run: Run, program: Program) -> None:
-    """Serves the ported files, and hides torch until the run ends."""
-    serve_files(run)
-    for name, text in (run.request["tool"] or {})["modules"].items():
-        _provide(run, name, text)
+def hide_torch(run: Run) -> None:
+    """Until the run ends."""
     run.namespace.pop("torch", None)
     names = [name for name in sys.modules if name.partition(".")[0] == "torch"]
     hidden, finder = {name: sys.modules.pop(name) for name in names}, _NoTorch()
     sys.meta_path.insert(0, finder)
     run.at_end += lambda: sys.modules.update(hidden), lambda: sys.meta_path.remove(finder)
+
+
+def attach(run: Run, program: Program) -> None:
+    give_files(run)
+    hide_torch(run)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...worker.adapters.base import Adapter
 from ...worker.patches import Function, Patches
 from . import porting
 from .messages import ATOL, USE
@@ -34,6 +35,17 @@ def _noise(name: str, shape: Any) -> np.ndarray:
 
 def _dense(grad: Any) -> Any:
     return grad.to_dense() if grad.is_sparse is True else grad  # in Paddle it is a method
+
+
+def weights_of(adapter: Adapter, model: Any) -> dict[str, Any]:
+    """A model's parameters and running statistics, under torch's names for them."""
+    parameters, found = set(map(id, model.parameters())), dict[int, tuple[str, Any]]()
+    for path, layer in adapter.submodules(model):
+        for name, tensor, _ in adapter.own_weights(layer):
+            is_float = "float" in adapter.dtype_name(tensor.dtype)
+            if is_float and (id(tensor) in parameters or "running_" in name):
+                found.setdefault(id(tensor), (f"{path}.{name}".lstrip("."), tensor))
+    return dict(sorted(found.values(), key=lambda pair: pair[0]))
 
 
 class Models:
@@ -76,22 +88,13 @@ class Models:
     def _is_float(self, tensor: Any) -> bool:
         return "float" in self._adapter.dtype_name(tensor.dtype)
 
-    def _weights(self, model: Any) -> dict[str, Any]:
-        """The parameters and running statistics, under torch's names for them."""
-        parameters, found = set(map(id, model.parameters())), dict[int, tuple[str, Any]]()
-        for path, layer in self._adapter.submodules(model):
-            for name, tensor, _ in self._adapter.own_weights(layer):
-                if self._is_float(tensor) and (id(tensor) in parameters or "running_" in name):
-                    found.setdefault(id(tensor), (f"{path}.{name}".lstrip("."), tensor))
-        return dict(sorted(found.values(), key=lambda pair: pair[0]))
-
     def worth_using(self) -> list[int]:
         """The positions of the models that have weights, or are the user's own."""
         models = (model for model, *_ in self.called.values())
         return [
             at
             for at, model in enumerate(models)
-            if self._weights(model) or not type(model).__module__.startswith("torch.")
+            if weights_of(self._adapter, model) or not type(model).__module__.startswith("torch.")
         ][:_MOST_MODELS]
 
     def _perturb(self, weights: dict[str, Any]) -> None:
@@ -138,7 +141,7 @@ class Models:
         """What each model gives. `mode` is one of `messages.MODES`."""
         results, models = [], list(self.called.values())
         for model, args, kwargs in (models[at] for at in positions):
-            self._perturb(weights := self._weights(model))
+            self._perturb(weights := weights_of(self._adapter, model))
             own = {"the list of weights": [f"{n} {list(w.shape)}" for n, w in weights.items()]}
             with self._adapter.lib.enable_grad():
                 if mode != "evaluation":

@@ -32,7 +32,7 @@ Operand = Any
 """A tensor or plain numbers, told apart by `paddle.is_tensor`, which mypy cannot follow."""
 DType = Any
 """One of Paddle's dtypes, or its name."""
-Kind = Literal["intended", "fault", "missing"]
+Kind = Literal["intended", "fault", "missing", "runtime"]
 
 
 def remedy(
@@ -54,6 +54,7 @@ def remedy(
             torch's own name is bound to that name wherever the program needs torch's interface.
             An op's remedies also serve its aliases.
         kind: Whether the difference looks intended, looks like a fault, or is a missing feature.
+            With "runtime", only torch needs the API, and a statement that does no more is dropped.
         link: The upstream report, where one exists.
         when: Apply it only where the snippet passes mixed dtypes; those or a number; integers or
             bools; a dtype of 16 bits or fewer; an offset or strided view; a 0-d tensor; `out=`;

@@ -1,6 +1,8 @@
 """Datasets, samplers, and batches of sequences."""
 
 import collections
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,20 +17,101 @@ Packed = collections.namedtuple(
 )
 
 
-@remedy("utils.data.DataLoader", kind="fault")
-class DataLoader(paddle.io.DataLoader):
-    """Paddle's loader of an IterableDataset raises ValueError when `list` asks for its length."""
+@remedy(
+    "utils.data.default_collate utils.data._utils.collate.default_collate",
+    kind="missing",
+    always=True,
+)
+def default_collate(batch: Sequence[Any]) -> Any:
+    """Paddle's is not public, and leaves numbers and arrays in NumPy."""
+    first = batch[0]
+    if paddle.is_tensor(first):
+        return paddle.stack(list(batch))
+    if isinstance(first, (str, bytes)):
+        return batch
+    if isinstance(first, (np.ndarray, np.generic, int, float)):
+        return paddle.to_tensor(np.array(batch))
+    if isinstance(first, collections.abc.Mapping):
+        return {key: default_collate([each[key] for each in batch]) for key in first}
+    columns = [default_collate(each) for each in zip(*batch)]
+    return type(first)(*columns) if hasattr(first, "_fields") else columns
+
+
+@remedy("utils.data.DataLoader", kind="intended", always=True)
+class DataLoader:
+    """Paddle's DataLoader has other arguments and attributes, reads ahead in a thread, and gives
+    all its workers the same random numbers."""
 
     def __init__(
-        self, dataset: Any, batch_size: int = 1, shuffle: bool = False, **rest: Any
+        self,
+        dataset: Any,
+        batch_size: Any = 1,
+        shuffle: Any = None,
+        sampler: Any = None,
+        batch_sampler: Any = None,
+        num_workers: int = 0,
+        collate_fn: Any = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Any = None,
+        **_: Any,
     ) -> None:
-        rest.pop("pin_memory", None)
-        super().__init__(dataset, batch_size=batch_size, shuffle=shuffle, **rest)
+        self.is_stream = isinstance(dataset, paddle.io.IterableDataset)
+        if sampler is None and not self.is_stream:
+            sampler = (paddle.io.RandomSampler if shuffle else paddle.io.SequenceSampler)(dataset)
+        self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
+        self.batch_size, self.drop_last, self.num_workers = batch_size, drop_last, num_workers
+        self.collate_fn, self.worker_init_fn = collate_fn or default_collate, worker_init_fn
 
-    def __len__(self) -> Any:
-        if isinstance(self.dataset, paddle.io.IterableDataset):
-            raise TypeError("the loader of an IterableDataset has no length")
-        return super().__len__()
+    def __len__(self) -> int:
+        if self.batch_sampler is not None:
+            return len(self.batch_sampler)
+        count, size = len(self.dataset if self.is_stream else self.sampler), self.batch_size or 1
+        return count // size if self.drop_last else -(-count // size)
+
+    def batches(self) -> Any:
+        items = iter(self.dataset if self.is_stream else self.sampler)
+        groups = iter(lambda: list(itertools.islice(items, self.batch_size or 1)), [])
+        whole = (each for each in groups if len(each) == self.batch_size or not self.drop_last)
+        return whole if self.batch_sampler is None else self.batch_sampler
+
+    def collated(self, samples: list[Any]) -> Any:
+        is_single = self.batch_size is None and self.batch_sampler is None
+        if is_single and self.collate_fn is default_collate:
+            return samples[0]
+        return self.collate_fn(samples[0] if is_single else samples)
+
+    def start_worker(self, number: int) -> None:
+        paddle.seed(np.random.randint(2**31))
+        if self.worker_init_fn:
+            self.worker_init_fn(number)
+
+    def __iter__(self) -> Any:
+        if self.is_stream:
+            yield from map(self.collated, self.batches())
+        elif not self.num_workers:
+            yield from (self.collated([self.dataset[at] for at in b]) for b in self.batches())
+        else:
+            yield from paddle.io.DataLoader(
+                self.dataset,
+                batch_sampler=list(self.batches()),
+                collate_fn=self.collated,
+                num_workers=self.num_workers,
+                worker_init_fn=self.start_worker,
+            )
+
+
+@remedy("utils.data.random_split", kind="intended", always=True)
+def random_split(dataset: Any, lengths: Sequence[Any], generator: Any = None) -> list[Any]:
+    """Paddle's random_split ignores its generator, and so splits otherwise in each run."""
+    count = len(dataset)
+    if math.isclose(sum(lengths), 1):
+        lengths = [int(count * share) for share in lengths]
+        lengths = [n + (at < count - sum(lengths)) for at, n in enumerate(lengths)]
+    seeded = generator and np.random.default_rng(generator.initial_seed())
+    order = iter((seeded.permutation if seeded else paddle.randperm)(count).tolist())
+    return [paddle.io.Subset(dataset, [next(order) for _ in range(n)]) for n in lengths]
 
 
 @remedy("utils.data.StackDataset", kind="missing")
@@ -60,15 +143,6 @@ def pad_sequence(
     )
     rows = [paddle.concat(pair[::order]) for pair in zip(sequences, pads)]
     return paddle.stack(rows, 0 if batch_first else 1)
-
-
-@remedy("utils.data.default_collate", kind="missing")
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Paddle's is not public, and leaves numbers and arrays in NumPy."""
-    stacked = paddle.io.dataloader.collate.default_collate_fn(batch)
-    return paddle.utils.map_structure(
-        lambda each: paddle.to_tensor(each) if isinstance(each, np.ndarray) else each, stacked
-    )
 
 
 @remedy("nn.utils.rnn.PackedSequence", kind="missing")

@@ -59,6 +59,7 @@ class Optimizer(paddle.optimizer.Optimizer):
     def load_state_dict(self, state_dict: Any) -> None:
         for at, own in state_dict["state"].items():
             copies = {k: v.clone() if paddle.is_tensor(v) else v for k, v in own.items()}
+            copies.update({"step": int(own["step"])} if "step" in own else {})
             self.state[self._parameter_list[at]] = copies
         for group, saved in zip(self.param_groups, state_dict["param_groups"]):
             group.update(saved, params=group["params"])

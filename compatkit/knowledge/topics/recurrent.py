@@ -90,7 +90,15 @@ class Recurrent(paddle.nn.Layer):
                     self.create_parameter(shape, default_initializer=start),
                 )
         self.names = list(self._parameters)
-        self.__dict__["_dropout_state"] = self.create_variable(dtype="uint8")  # `to` cannot move it
+        self.__setstate__({})
+
+    def __getstate__(self) -> Any:
+        return {**vars(self), "_dropout_state": None, "_all_weights": []}
+
+    def __setstate__(self, state: Any) -> None:
+        # This scratch space can be neither saved nor moved by `to`.
+        vars(self).update(state)
+        vars(self)["_dropout_state"] = self.create_variable(dtype="uint8")
 
     def run(self, input: Tensor, hx: Any, lengths: Any = None) -> Any:
         weights = [getattr(self, name) for name in self.names if name.startswith("weight")]

@@ -146,3 +146,9 @@ def spectral_norm(
 def fans(tensor: Tensor) -> tuple[int, int]:
     """Paddle takes a matrix's fan_in from its first axis, and torch from its second."""
     return tensor.size // tensor.shape[0], tensor.size // tensor.shape[1]
+
+
+@remedy("nn.init._calculate_correct_fan", kind="missing", always=True)
+def correct_fan(tensor: Tensor, mode: str) -> int:
+    """Paddle takes a matrix's fan_in from its first axis, and torch from its second."""
+    return fans(tensor)[mode.lower() == "fan_out"]

@@ -1,5 +1,6 @@
 """Transformers with torch's weights, masks and order of dimensions."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -98,10 +99,16 @@ class TransformerDecoderLayer(TransformerBlock, paddle.nn.TransformerDecoderLaye
         return self.added(x, self.norm3, self.feed)
 
 
+class CopiedLayers(paddle.nn.Layer):
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "layers" and name not in self._sub_layers:
+            value = paddle.nn.LayerList(copy.deepcopy(value[0]) for _ in value)
+        super().__setattr__(name, value)
+
+
 @remedy("nn.TransformerEncoder", kind="intended", always=True)
-class TransformerEncoder(paddle.nn.TransformerEncoder):
-    """Paddle's stack takes one mask, of the opposite sense. Like it, this draws each layer's first
-    weights afresh, where torch copies them."""
+class TransformerEncoder(CopiedLayers, paddle.nn.TransformerEncoder):
+    """Paddle's stack takes one mask, of the opposite sense, and does not copy its layer."""
 
     def __init__(
         self, encoder_layer: Any, num_layers: int, norm: Any = None, *_: bool, **__: bool
@@ -117,9 +124,8 @@ class TransformerEncoder(paddle.nn.TransformerEncoder):
 
 
 @remedy("nn.TransformerDecoder", kind="intended", always=True)
-class TransformerDecoder(paddle.nn.TransformerDecoder):
-    """Paddle's stack has no padding masks, and reads the others in the opposite sense. Like it,
-    this draws each layer's first weights afresh, where torch copies them."""
+class TransformerDecoder(CopiedLayers, paddle.nn.TransformerDecoder):
+    """Paddle's stack has other masks, of the opposite sense, and does not copy its layer."""
 
     def forward(self, tgt: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         for layer in self.layers:

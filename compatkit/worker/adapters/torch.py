@@ -40,6 +40,13 @@ def _orthogonal(tensor: Any, gain: float = 1, generator: Any = None) -> Draw:
     return Draw("orthogonal", 0, gain)
 
 
+def _order_of_a_split(count: int, generator: Any) -> Any:
+    """The order for `random_split`. With a seed of its own, it is the one that a port takes."""
+    if generator is torch.default_generator:
+        return torch.randperm(count)
+    return torch.tensor(np.random.default_rng(generator.initial_seed()).permutation(count))
+
+
 def _watched_generator(randomness: Any) -> type:
     """A class for `torch.Generator` that tells `randomness` of draws, which leave no other sign."""
     original = torch.Generator
@@ -168,6 +175,7 @@ class Torch(Adapter):
                 FOR_LIFE.wrap(init, name, functools.partial(draws.wrap_initialiser, 0))
         loader = torch.utils.data.dataloader._BaseDataLoaderIter
         FOR_LIFE.wrap(loader, "__init__", draws.wrap_harmless)  # it draws a seed for its workers
+        FOR_LIFE.set(torch.utils.data.dataset, "randperm", _order_of_a_split)
         FOR_LIFE.set(torch, "Generator", _watched_generator(draws.randomness))
 
     def settings_modules(self) -> list[Any]:

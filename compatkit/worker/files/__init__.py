@@ -20,7 +20,7 @@ from typing import Any
 from ...core.wire import SCRATCH_PREFIX
 from ..frames import OURS
 from ..patches import FOR_LIFE, Function
-from . import caches, landlock, native, programs, python, refusals
+from . import caches, formats, landlock, native, programs, python, refusals
 from .tree import TREE, Stamp
 
 VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "PWD", "TMPDIR", "TEMP", "TMP")
@@ -192,6 +192,7 @@ class Files:
         """Returns the path from the working directory, with `<pid>` for this process's id."""
         name = original.removeprefix(os.path.join(self._cwd, "")).replace(os.sep, "/")
         folder, slash, name = name.rpartition("/")
+        name = formats.EVENTS if name.startswith(formats.EVENTS) else name
         return folder + slash + re.sub(rf"(?<=[._-]){os.getpid()}(?=[._-]|$)", "<pid>", name)
 
     def public(self, data: Any) -> Any:

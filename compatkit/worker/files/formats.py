@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+EVENTS = "events.out.tfevents"
+"""How the name of a TensorBoard log starts. The rest is the time, the host and the process."""
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _PICKLED = {
     "numpy": ("ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"),
@@ -34,6 +36,8 @@ def read(path: str, data: bytes) -> Any:
             return _hdf5(file)
     if data.startswith(_PICKLES) and data.endswith(b"."):
         return _pickles(data)
+    if EVENTS in path:
+        return _events(data)
     return _png(data) if data.startswith(b"\x89PNG") else None
 
 
@@ -83,10 +87,28 @@ def _hdf5(item: Any) -> Any:
     return {"data": content, "attrs": dict(item.attrs)} if item.attrs else content
 
 
+def _events(data: bytes) -> dict[str, Any]:
+    """Reads the scalars of a TensorBoard log, as steps and values by their tags."""
+    names = "tensorboard.compat.proto.event_pb2", "tensorboardX.proto.event_pb2"
+    kind = next(sys.modules[name] for name in names if name in sys.modules).Event
+    found: dict[str, list[Any]] = {}
+    at = 0
+    while at < len(data):  # a record is its length, a checksum, an event, and a checksum
+        end = at + 12 + int.from_bytes(data[at : at + 8], "little")
+        event, at = kind.FromString(data[at + 12 : end]), end + 4
+        for each in (each for each in event.summary.value if each.HasField("simple_value")):
+            found.setdefault(each.tag, []).append((event.step, each.simple_value))
+    return {
+        tag: ([step for step, _ in rows], np.array([value for _, value in rows], np.float32))
+        for tag, rows in sorted(found.items())
+    }
+
+
 def _png(data: bytes) -> Any:
     from PIL import Image
 
     with Image.open(io.BytesIO(data)) as image:
-        # Pillow would drop a palette, further frames, and half the bits of deep colour.
-        is_whole = image.mode in ("L", "RGB", "RGBA") and not getattr(image, "is_animated", False)
-        return np.asarray(image) if is_whole and data[24] == 8 else None
+        # Pillow would drop further frames, and half the bits of deep colour.
+        if getattr(image, "is_animated", False) or data[24] > 8:
+            return None
+        return np.asarray(image.convert("RGBA") if image.mode == "P" else image)

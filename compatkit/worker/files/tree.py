@@ -17,7 +17,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from ...core.wire import SCRATCH_PREFIX
 from . import caches
@@ -86,6 +86,8 @@ class Tree:
         """The user's paths at and under which the private tree holds all that there is."""
         self._copies: dict[str, Stamp] = {}
         """The stamp of each private file or folder as it was copied from the user's."""
+        self._given: dict[str, Stamp] = {}
+        """The stamp of each file that `give` has put in."""
         self._resolved: dict[str, str] = {}
         """By a folder's path, the same without links."""
 
@@ -120,7 +122,17 @@ class Tree:
                     os.remove(self.root + _NOTES)
         self.is_used = False
         self._folders, self._filled, self._taken, self._copies = [], set(), set(), {}
+        self._given.clear()
         self._resolved.clear()
+
+    def give(self, path: str, content: IO[bytes]) -> None:
+        """Has the run find this at `path`, whatever the user has there. It counts as no write."""
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        private = self.to_write(path, keep=False)
+        with self.direct(), open(private, "wb") as file:
+            shutil.copyfileobj(content, file)
+        with self.direct():
+            self._given[private] = _stamp(private)
 
     @contextlib.contextmanager
     def direct(self, is_direct: bool = True) -> Iterator[None]:
@@ -410,7 +422,8 @@ class Tree:
                 elif not self._is_link(self._outside(entry.path)):
                     with contextlib.suppress(FileNotFoundError):  # another thread removed it
                         found[entry.path] = _stamp(entry.path)
-        return {path: stamp for path, stamp in found.items() if self._copies.get(path) != stamp}
+        before = self._copies | self._given
+        return {path: stamp for path, stamp in found.items() if before.get(path) != stamp}
 
     def deleted(self) -> list[str]:
         """Lists the user's files and folders that are gone for the run."""

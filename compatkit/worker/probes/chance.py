@@ -58,6 +58,8 @@ def share_the_clock(patches: Patches, report: Report) -> None:
 def _is_for_the_user(frame: types.FrameType) -> bool:
     """Whether the user's code reads the clock, itself or through a package that it calls."""
     module = str(frame.f_globals.get("__name__")).partition(".")[0]
+    if module == "tensorboardX":  # it stands for a part of torch, whose readings do not count
+        return False
     if owner(frame) == "python" and module not in _TIMING:
         return False
     while frame.f_back and owner(frame) in ("package", "python"):

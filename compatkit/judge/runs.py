@@ -1,0 +1,74 @@
+"""Rules on a run of a ported project. The first side is the original, and the second the port."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.case import Case
+from ..core.observation import Observation
+from ..core.outcome import Difference
+from ..core.record import Record
+from . import inquiry
+from .diff import judge_without_reruns
+from .reruns import Ask, Asking
+
+MATCHES, DRIFTS = VERIFIED = "matches", "drifts"
+"""The second is where rounding parts the sides in float32, and they agree in float64."""
+FAILS, DIFFERS, UNSURE, PARTS = "fails", "differs", "unsure", "parts"
+"""The port does not end; it gives other values; the judge cannot tell; the losses part far."""
+_IN_FLOAT64 = {"rtol": 1e-5, "atol": 1e-7}
+"""Paddle's float64 kernels keep some constants in float32."""
+_FAR = 0.25
+"""Of the range of torch's losses."""
+
+
+def inquire(case: Case) -> Asking[tuple[Record, str]]:
+    """Asks for the runs that it takes, and gives the record with the ruling."""
+    first = yield Ask(case, {})
+    if any(seen.status != "returned" for seen in first):
+        return judge_without_reruns(case, first), FAILS
+    steps, wide = inquiry.inquire(case, first), None
+    try:
+        ask = next(steps)
+        while True:
+            seen = yield ask
+            wide = seen if ask.setup.get("precision") == "float64" else wide
+            ask = steps.send(seen)
+    except StopIteration as end:
+        record, _ = end.value
+    if record.verdict == "same":
+        return record, MATCHES
+    if wide and _may_be_drift(record):
+        again = judge_without_reruns(case.replace(**_IN_FLOAT64), wide)
+        if again.verdict == "same":
+            return record, DRIFTS
+    return record, DIFFERS if record.verdict == "differs" else UNSURE
+
+
+def _may_be_drift(record: Record) -> bool:
+    """Whether only values are apart, and no float among them by a gap that stays in float64."""
+    counted = (each for each in record.differences if each.counts(record.case.strict))
+    is_noise = all(each.reason == "noise" for each in record.outcomes[0].doubts)
+    return is_noise and all(map(_may_have_drifted, counted))
+
+
+def _may_have_drifted(difference: Difference) -> bool:
+    """Drift also changes what is made of floats, such as a count of right answers, or a sample."""
+    is_float = "rtol" in difference.details
+    has_vanished = difference.data.get("second_run") == "precision"
+    return difference.aspect == "value" and (has_vanished or not is_float)
+
+
+def rule_on_the_whole(original: Observation, port: Observation) -> str:
+    """A ruling against a port whose every stretch matches, from a run of free training; or ""."""
+    if port.status != "returned":
+        return FAILS
+    if original.status != "returned":
+        return UNSURE
+    ours, theirs = (np.array(each.extra["losses"]) for each in (original, port))
+    if not np.isfinite(ours).all():
+        return ""
+    # Drift may stop a run at another step, but it does not change where the losses end up.
+    ends = [each[-(len(each) // 4 or 1) :].mean() for each in (ours, theirs)]
+    allowed = _FAR * np.ptp(ours) + 1e-3 * abs(ends[0])
+    return "" if np.isfinite(theirs).all() and abs(ends[0] - ends[1]) <= allowed else PARTS

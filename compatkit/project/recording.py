@@ -1,0 +1,140 @@
+"""Runs a project's commands on torch, one after another, and keeps what each shows and leaves."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.case import Case
+from ..core.observation import Observation
+from ..fix.probes.messages import Seen
+from ..fix.sites import File
+from ..fix.watching import reporting_text
+from ..judge.reruns import Ask
+from ..running.runner import observe
+from .commands import Command
+from .probes.messages import CODE, Launch, Recorded
+from .sources import Notebook, Source
+
+STRETCH = 10
+"""The updates of the weights that are compared in one go."""
+_NOTHING = Recorded(
+    losses=[], places={}, changes=[], sites={}, updates=0, checkpoints={}, written={}
+)
+
+
+@dataclass
+class Recording:
+    """What one command did on torch."""
+
+    command: Command
+    case: Case
+    seen: Observation
+    seconds: float
+    stretch: int
+    """The calls of `backward` in `STRETCH` updates; 0 if the run is not much longer than that."""
+    changes: list[str]
+    copies: dict[str, str]
+    """By path, the file that holds what earlier runs have left there."""
+    converted: dict[str, str]
+    """Likewise, each checkpoint that it loads, in Paddle's format."""
+    unconverted: dict[str, str]
+    """By path, why a checkpoint that it loads could not be converted."""
+    written: list[str]
+
+
+def launch(
+    probe: str,
+    command: Command,
+    root: Path,
+    sources: Mapping[str, Source],
+    texts: Mapping[str, str],
+) -> Launch:
+    """The tool that runs a command, with `texts` by name in place of the project's files."""
+    program = f"__import__('runpy').run_module({command.module!r}, None, '__main__', True)"
+    if source := sources.get(command.script):
+        program = source.program(texts.get(command.script, source.text))
+    files = {
+        str(root / name): text
+        for name, text in texts.items()
+        if not isinstance(sources.get(name), Notebook)
+    }
+    tool = f"project.probes.{probe}"
+    return Launch(
+        name=tool, program=program, files=files, copies={}, helpers="", stretch=0, keeps_files=False
+    )
+
+
+class Recorder:
+    """Gives each site what the runs saw there. A run finds the files that earlier ones wrote."""
+
+    def __init__(
+        self, root: Path, sources: Mapping[str, Source], files: Sequence[File], spool: Path
+    ) -> None:
+        """Large files are kept in the folder `spool`."""
+        self._root, self._sources, self._files = root, sources, files
+        self._numbers = {s: at for at, s in enumerate(s for file in files for s in file.sites)}
+        self._texts: dict[str, str] = {}
+        self._spooled = (spool / str(number) for number in itertools.count())
+        self._left: dict[str, str] = {}
+
+    def _spool(self, content: bytes) -> str:
+        (path := next(self._spooled)).write_bytes(content)
+        return str(path)
+
+    def record(self, command: Command, template: Case, is_last: bool) -> Recording:
+        """`template` has the targets and the options."""
+        self._texts = self._texts or {
+            file.name: reporting_text(file, self._numbers) for file in self._files if file.sites
+        }
+        path = str(self._root / command.script) if command.script else None
+        case = template.replace(code=CODE, path=path, args=command.args)
+        tool, copies = (
+            launch("recording", command, self._root, self._sources, self._texts),
+            {**self._left},
+        )
+        tool["copies"], tool["keeps_files"] = copies, not is_last
+        started = time.monotonic()
+        (seen,) = observe([(Ask(case, {}), 0)], lambda *_: dict(tool), str(command.folder))
+        seconds, recorded = time.monotonic() - started, seen.extra or _NOTHING
+        seen.extra = None
+        for site, number in self._numbers.items():
+            site.seen = _together(site.seen, recorded["sites"].get(number))
+        converted, unconverted = {}, {}
+        for name, content in recorded["checkpoints"].items():
+            if not Path(name).is_relative_to(self._root) and name not in copies:
+                unconverted[name] = "it is outside the project. Put it there, or a link to it"
+            elif isinstance(content, str):
+                unconverted[name] = content
+            else:
+                converted[name] = self._spool(content)
+        if not is_last:
+            self._left |= {name: self._spool(data) for name, data in recorded["written"].items()}
+        return Recording(
+            command, case, seen, seconds, _stretch(recorded), recorded["changes"], copies,
+            converted, unconverted, list(recorded["written"]),
+        )  # fmt: skip
+
+
+def _stretch(recorded: Recorded) -> int:
+    """Where gradients are accumulated, an update takes several calls of `backward`."""
+    steps = len(recorded["losses"])
+    stretch = STRETCH * math.ceil(steps / (recorded["updates"] or steps or 1))
+    return stretch if steps > 2 * stretch else 0
+
+
+def _together(first: Seen | None, second: Seen | None) -> Seen | None:
+    """What two runs have seen at one site."""
+    if not (first and second):
+        return first or second
+    return Seen(
+        owner=first["owner"] or second["owner"],
+        words=sorted({*first["words"], *second["words"]}),
+        dtypes=first["dtypes"] or second["dtypes"],
+        calls=first["calls"] or second["calls"],
+        fed=first["fed"] or second["fed"],
+    )

@@ -1,0 +1,68 @@
+"""Writes the text of every file of a port, and of its one module of helpers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from ..fix import rewrite
+from ..fix.classes import Chosen
+from ..fix.proving import HELPERS
+from ..fix.rewrite import Ported
+from ..fix.sites import File
+from .imports import Imports
+
+_MAIN = re.compile(r"""^if\W+__name__ *== *["']__main__""", re.MULTILINE)
+
+
+class Texts(NamedTuple):
+    """A project's port, by the names of its files."""
+
+    ports: dict[str, Ported]
+    """Of the files that change."""
+    helpers: dict[str, str]
+    """The text of the module of helpers, if there is one. Any further name is a link to it."""
+
+    @property
+    def all(self) -> dict[str, str]:
+        return {name: port.code for name, port in self.ports.items()} | self.helpers
+
+
+class Writer:
+    """Remembers each file's port, as most do not change from one attempt to the next."""
+
+    def __init__(
+        self, root: Path, files: Sequence[File], imports: Imports, scripts: Collection[str]
+    ) -> None:
+        """`scripts` are the files that the runs start with."""
+        self._root, self._files, self._imports, self._scripts = root, files, imports, scripts
+        self._module, names = Path(HELPERS).stem, {PurePosixPath(each.name).stem for each in files}
+        while self._module in names:
+            self._module += "_"
+        self._ports: dict[object, Ported] = {}
+
+    def _port(self, file: File, chosen: Chosen) -> Ported | None:
+        options = {site: chosen[site] for site in file.sites if site in chosen}
+        if "torch" not in file.text and all(own.text == s.form for s, own in options.items()):
+            return None
+        if (key := (file.name, *options.items())) not in self._ports:
+            taken = self._imports.starred_definitions(file.name)
+            self._ports[key] = rewrite.port(file, options, taken, self._module)
+        return self._ports[key]
+
+    def _is_a_script(self, file: File, ports: Mapping[str, Ported]) -> bool:
+        """Whether it may be run itself, so that Python looks for the helpers in its folder."""
+        is_ported = file.name in ports and f"from {self._module} " in ports[file.name].code
+        is_alone = is_ported and not self._imports.is_imported(file.name)
+        return is_alone or file.name in self._scripts or bool(_MAIN.search(file.text))
+
+    def write(self, chosen: Chosen) -> Texts:
+        ports = {each.name: port for each in self._files if (port := self._port(each, chosen))}
+        if not any(f"from {self._module} " in port.code for port in ports.values()):
+            return Texts(ports, {})
+        text = rewrite.module_of(rewrite.helpers_of(chosen.values()))
+        scripts = (PurePosixPath(f.name) for f in self._files if self._is_a_script(f, ports))
+        names = (str(each.with_name(f"{self._module}.py")) for each in scripts)
+        return Texts(ports, dict.fromkeys([f"{self._module}.py", *names], text))
