@@ -202,7 +202,8 @@ def _split(module: cst.Module, keeps_header: bool) -> tuple[list[str], str]:
     head = module.with_changes(body=module.body[:count], footer=[], has_trailing_newline=True)
     rest = module.with_changes(body=module.body[count:], header=[])
     opening = head.code.strip("\n")
-    return opening.split("\n") if opening else [], rest.code.rstrip("\n")
+    blank = head.code.removeprefix(opening + "\n") if opening and not count else ""
+    return opening.split("\n") if opening else [], (blank + rest.code).rstrip("\n")
 
 
 def _needed(source: Mapping[str, str], used: set[str]) -> dict[str, str]:

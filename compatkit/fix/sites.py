@@ -75,7 +75,7 @@ class Site:
     target: str = ""
     """The variable that it is assigned to."""
     statement: str = ""
-    """The statement or decorator that does nothing but this, if there is one."""
+    """The statement, decorator or keyword that says nothing but this, if there is one."""
     seen: Seen | None = None
     """None if it did not run."""
     owner: str = ""
@@ -275,6 +275,8 @@ class _Finder(cst.CSTVisitor):
         elif isinstance(parent, cst.Arg):
             taker = self._parent(parent)
             site.consumer = text_of(taker.func) if isinstance(taker, cst.Call) else "a class"
+            if m.matches(parent, m.Arg(keyword=m.Name("memory_format"))):
+                site.statement = f"memory_format={text_of(site.node)}"
 
     def _parent(self, node: Any) -> Any:
         return self.get_metadata(metadata.ParentNodeProvider, node)

@@ -28,6 +28,14 @@ def _is_mark(node: Any) -> bool:
     return isinstance(node, cst.Name) and bool(re.fullmatch(_MARK, node.value))
 
 
+def _without_marked_arguments(call: Any) -> Any:
+    kept = [each for each in call.args if not _is_mark(each.value)]
+    if not kept and isinstance(call.func, cst.Attribute) and call.func.attr.value == "to":
+        return call.func.value
+    kept[-1:] = (each.with_changes(comma=call.args[-1].comma) for each in kept[-1:])
+    return call.with_changes(args=kept)
+
+
 class Tidier(cst.CSTTransformer):
     """For one file. `mark` is for the statements that go, and `tidied` does the rest."""
 
@@ -36,7 +44,7 @@ class Tidier(cst.CSTTransformer):
         self._used: Collection[str] = ()
 
     def mark(self, statement: str) -> cst.Name:
-        """A node to put anywhere in a statement, which then becomes a comment."""
+        """A node to put in a statement, which then becomes a comment, or in a keyword, which goes."""
         self._comments.append(f"# Not needed in Paddle: {' '.join(statement.split())}")
         return cst.Name(f"_gone_{len(self._comments) - 1}_")
 
@@ -80,6 +88,8 @@ class Tidier(cst.CSTTransformer):
     def on_leave(self, old: Any, new: Any) -> Any:
         if isinstance(new, cst.Import | cst.ImportFrom):
             return self._imports(new)
+        if isinstance(new, cst.Call) and any(_is_mark(each.value) for each in new.args):
+            return _without_marked_arguments(new)
         if isinstance(new, cst.Assign):
             parts = new.value, getattr(new.targets[0].target, "value", None)
             return next((cst.Expr(each) for each in parts if _is_mark(each)), new)

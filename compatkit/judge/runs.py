@@ -16,8 +16,9 @@ MATCHES, DRIFTS = VERIFIED = "matches", "drifts"
 """The second is where rounding parts the sides in float32, and they agree in float64."""
 FAILS, DIFFERS, UNSURE, PARTS = "fails", "differs", "unsure", "parts"
 """The port does not end; it gives other values; the judge cannot tell; the losses part far."""
-_IN_FLOAT64 = {"rtol": 1e-5, "atol": 1e-7}
-"""Paddle's float64 kernels keep some constants in float32."""
+_MODEST = 1e-3
+"""What drift may leave in float64, as Paddle's kernels keep some constants in float32. Without
+training, rounding leaves no more than this in float32."""
 _FAR = 0.25
 """Of the range of torch's losses."""
 
@@ -39,7 +40,7 @@ def inquire(case: Case) -> Asking[tuple[Record, str]]:
     if record.verdict == "same":
         return record, MATCHES
     if wide and _may_be_drift(record):
-        again = judge_without_reruns(case.replace(**_IN_FLOAT64), wide)
+        again = judge_without_reruns(case.replace(rtol=_MODEST, atol=_MODEST / 10), wide)
         if again.verdict == "same":
             return record, DRIFTS
     return record, DIFFERS if record.verdict == "differs" else UNSURE
@@ -49,13 +50,14 @@ def _may_be_drift(record: Record) -> bool:
     """Whether only values are apart, and no float among them by a gap that stays in float64."""
     counted = (each for each in record.differences if each.counts(record.case.strict))
     is_noise = all(each.reason == "noise" for each in record.outcomes[0].doubts)
-    return is_noise and all(map(_may_have_drifted, counted))
+    most = np.inf if record.observations[0].extra["losses"] else _MODEST
+    return is_noise and all(_may_have_drifted(each, most) for each in counted)
 
 
-def _may_have_drifted(difference: Difference) -> bool:
+def _may_have_drifted(difference: Difference, most: float) -> bool:
     """Drift also changes what is made of floats, such as a count of right answers, or a sample."""
     is_float = "rtol" in difference.details
-    has_vanished = difference.data.get("second_run") == "precision"
+    has_vanished = difference.data.get("second_run") == "precision" and difference.data["size"] <= most
     return difference.aspect == "value" and (has_vanished or not is_float)
 
 

@@ -56,7 +56,7 @@ def _first_difference(proof: Record) -> tuple[str, str]:
     calls = (pair for pair in keyed if pair[0].startswith(CALL))
     key, first = min(calls, key=lambda pair: int(pair[0].removeprefix(CALL)), default=keyed[0])
     subject = "this layer's output" if key.startswith(CALL) else key
-    return key, f"the first value to differ is {subject}: {first.text.replace(first.path, 'it')}"
+    return key, f"the first value to differ is {subject}{first.text.removeprefix(first.path)}"
 
 
 def _what_matched(draft: RunDraft) -> str:

@@ -54,6 +54,15 @@ class Imports:
         path = PurePosixPath(name)
         return (path.parent.name if path.stem == "__init__" else path.stem) in self._named
 
+    def has_torch(self, name: str) -> bool:
+        """Whether the file imports torch, or another package's part for torch."""
+        parts = {part for _, dotted in self._imports[name] for part in dotted.split(".")}
+        return not parts.isdisjoint(("torch", "torchvision"))
+
+    def has_own(self, name: str) -> bool:
+        """Whether the file may import another of the project."""
+        return any(each.partition(".")[0] in ("", *self._own) for _, each in self._imports[name])
+
     def _starred_modules(self, name: str) -> list[str]:
         return [dotted[:-2] for _, dotted in self._imports[name] if dotted.endswith(".*")]
 

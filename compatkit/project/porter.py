@@ -18,6 +18,7 @@ from ..fix.proving import free_path
 from ..fix.searching import MOST_ATTEMPTS, Search
 from ..fix.sites import File
 from ..judge.ports import may_be_mended
+from ..judge.runs import DIFFERS, FAILS
 from ..preparing.make import make_case
 from ..views.progress import stages
 from . import commands, sources
@@ -91,8 +92,8 @@ class _Porter:
     ) -> None:
         assert self.chosen is not None
         draft = self.drafts[at] = prover.attempt(self.chosen)
-        is_mendable = may_be_mended(draft.proof) and not self.recordings[at].unconverted
-        if draft.matches or not (may_search and is_mendable):
+        is_wrong = draft.ruling in (FAILS, DIFFERS) and may_be_mended(draft.proof)
+        if not (may_search and is_wrong) or self.recordings[at].unconverted:
             return
         say(f"trying other spellings for {self.commands[at].line}")
         most = min(max(int(_SEARCH_SECONDS / prover.seconds), _LEAST_ATTEMPTS), MOST_ATTEMPTS)

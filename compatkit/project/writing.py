@@ -45,7 +45,8 @@ class Writer:
 
     def _port(self, file: File, chosen: Chosen) -> Ported | None:
         options = {site: chosen[site] for site in file.sites if site in chosen}
-        if "torch" not in file.text and all(own.text == s.form for s, own in options.items()):
+        is_unchanged = all(own.text == site.form for site, own in options.items())
+        if is_unchanged and not self._imports.has_torch(file.name):
             return None
         if (key := (file.name, *options.items())) not in self._ports:
             taken = self._imports.starred_definitions(file.name)
@@ -56,7 +57,8 @@ class Writer:
         """Whether it may be run itself, so that Python looks for the helpers in its folder."""
         is_ported = file.name in ports and f"from {self._module} " in ports[file.name].code
         is_alone = is_ported and not self._imports.is_imported(file.name)
-        return is_alone or file.name in self._scripts or bool(_MAIN.search(file.text))
+        is_main = file.name in self._scripts or bool(_MAIN.search(file.text))
+        return is_alone or (is_main and (is_ported or self._imports.has_own(file.name)))
 
     def write(self, chosen: Chosen) -> Texts:
         ports = {each.name: port for each in self._files if (port := self._port(each, chosen))}

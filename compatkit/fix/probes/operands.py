@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,7 +17,7 @@ import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ...calls.probes.recorder import Recorder, coarse_kind, tensors_in
+from ...calls.probes.recorder import Recorder, coarse_kind
 from ...calls.probes.writing import Unwritable, Writer, dtype_name
 from ...worker.patches import FOR_LIFE, Function
 from .messages import MODES, USE, WATCHER, Operands, Seen, Watched
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _OWNERS = ("Tensor", "Module", "Optimizer", "LRScheduler", "Distribution", "FunctionCtx")
 _MOST_CALLS = 3
 """Of one site."""
-_FIRST_VISITS, _THEN_EVERY = 100, 97
+_FIRST_VISITS, _THEN_EVERY, _MOST_MEMBERS = 100, 97, 32
 _ALWAYS_KEPT, _MOST_ELEMENTS, _BUDGET = 20_000, 2_000_000, 20_000_000
 """A call of more elements than the first is kept up to the second, while the third lasts."""
 _MOST_WEIGHTS = 20_000
@@ -58,6 +59,14 @@ class _PortableWriter(Writer):
         if isinstance(value, torch.device):
             value = str(value)
         return super().text(tuple(value) if isinstance(value, torch.Size) else value)
+
+
+def _tensors_in(value: Any, depth: int = 3) -> list[Any]:
+    """Those at the start of containers. An operand may be a whole vocabulary or dataset."""
+    if not (depth and isinstance(value, (list, tuple, dict))):
+        return [value] if isinstance(value, torch.Tensor) else []
+    members = itertools.islice(value.values() if isinstance(value, dict) else value, _MOST_MEMBERS)
+    return [tensor for each in members for tensor in _tensors_in(each, depth - 1)]
 
 
 def _written(writer: Writer, args: Any, kwargs: dict[str, Any]) -> Operands:
@@ -91,10 +100,15 @@ def _words(value: Any) -> Iterator[str]:
     if isinstance(value, torch.nn.Module):
         own = next(kind for kind in type(value).__mro__ if kind.__module__.startswith("torch."))
         yield f"is nn.{own.__name__}"
-    for tensor in tensors_in(value):
+    for tensor in _tensors_in(value):
         yield f"dtype {dtype_name(tensor.dtype)}"
         if not torch.nn.parameter.is_lazy(tensor):  # it has no shape yet
             yield f"{tensor.ndim}-d"
+            yield from ["long rows"] if _has_long_rows(tensor) else []
+
+
+def _has_long_rows(value: Any) -> bool:
+    return torch.is_tensor(value) and not value.is_nested and max(value.shape[1:], default=0) > 200
 
 
 class _Watcher:
@@ -153,6 +167,7 @@ class _Watcher:
         def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
             if (site := self._made_at.get(layer)) is not None and self._is_due((site, "fed")):
                 self._record(site, "fed", args, kwargs)
+                self._describe(site, *["long rows"] * any(map(_has_long_rows, args)))
             return real(layer, *args, **kwargs)
 
         return call
@@ -176,7 +191,7 @@ class _Watcher:
     ) -> None:
         recorded = self._seen(site)[field]
         with contextlib.suppress(Exception):  # the program goes on if an operand cannot be written
-            kind = coarse_kind(tensors_in((args, kwargs)))
+            kind = coarse_kind(_tensors_in((args, kwargs)))
             is_first = not recorded and self._budget > 0
             writer = _PortableWriter(_MOST_ELEMENTS if is_first else _ALWAYS_KEPT)
             write = functools.partial(_written, writer, args, kwargs)
@@ -191,7 +206,7 @@ class _Watcher:
         "tracked view": it is a view, and autograd records the call.
         "float view": it is a view that autograd might record in another run.
         """
-        first, tensors = values[0], tensors_in(values)
+        first, tensors = values[0], _tensors_in(values)
         for writing_site in self._recorder.note_read(tensors):
             self._describe(writing_site, "shared")
         if is_augmented and isinstance(first, torch.nn.Parameter):

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import pickle
+import types
 from typing import Any
 
 import paddle
@@ -95,18 +96,13 @@ class GradScaler:
         self.state.update(state_dict)
 
 
-class Pickled:
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __reduce__(self) -> Any:
-        return pickle.loads, (pickle.dumps(self.value),)
 
 
 @remedy("save", kind="intended", always=True)
 def save_file(obj: Any, f: Any, *_: Any, **__: Any) -> None:
     """Paddle saves in a format of its own, to no Path or open file, and saves no whole model."""
-    obj = Pickled(obj) if isinstance(obj, paddle.nn.Layer) else obj
+    if isinstance(obj, paddle.nn.Layer):
+        obj = types.SimpleNamespace(pickled_layer=pickle.dumps(obj))
     if hasattr(f, "write"):
         paddle.save(obj, data := io.BytesIO())
         f.write(data.getbuffer())
@@ -123,7 +119,8 @@ def load_file(f: Any, *_: Any, **__: Any) -> Any:
         if file.read(2) == b"PK":
             raise ValueError(f"{f} is in torch's format. Port again, with a run that loads it.")
         file.seek(-2, os.SEEK_CUR)
-        return paddle.load(io.BytesIO(file.read()) if file is f else os.fspath(f))
+        found = paddle.load(io.BytesIO(file.read()) if file is f else os.fspath(f))
+    return pickle.loads(found.pickled_layer) if hasattr(found, "pickled_layer") else found
 
 
 @remedy(

@@ -46,6 +46,8 @@ class Precision:
         for name in ("FloatTensor", "DoubleTensor", "HalfTensor"):
             if hasattr(adapter.lib, name):
                 patches.set(adapter.lib, name, getattr(adapter.lib, _LEGACY[dtype]))
+        self._is_loading = False
+        patches.wrap(adapter.lib if adapter.name == "torch" else None, "load", self._wrap_load)
         for kind in adapter.module_types if adapter.name == "paddle" else ():
             patches.wrap(kind, "__init__", self._wrap_layer_init)
         for module in dict.fromkeys([adapter.lib, sys.modules.get("torch")]):
@@ -59,6 +61,18 @@ class Precision:
             return self._finfo if is_replaced else found
 
         return finfo
+
+    def _wrap_load(self, original: Function) -> Function:
+        """A file's tensors are read in the dtype that they have there, and are converted after."""
+
+        def load(*args: Any, **kwargs: Any) -> Any:
+            self._is_loading = True
+            try:
+                return self.convert(original(*args, **kwargs))
+            finally:
+                self._is_loading = False
+
+        return load
 
     def _wrap_layer_init(self, original: Function) -> Function:
         """Paddle's layers make their weights in float32 unless told, whatever the default dtype."""
@@ -80,7 +94,7 @@ class Precision:
     ) -> Any:
         """Makes one call in this run's precision."""
         # Paddle's kernels take some of their own arguments in float32 only.
-        if internal and self._adapter.name != "torch":
+        if self._is_loading or (internal and self._adapter.name != "torch"):
             return call(*args, **kwargs)
         given = [*args, *kwargs.values()]
         if name in _CASTS:
