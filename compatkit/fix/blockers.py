@@ -11,7 +11,9 @@ from ..knowledge.renames import Renames
 from .option import Option
 from .sites import Site
 
-_DISTRIBUTED = re.compile(r"distributed(?!\.is_(available|initialized))\b|nn\.parallel\.(distributed\.)?Distributed")
+_DISTRIBUTED = re.compile(
+    r"distributed(?!\.is_(available|initialized))\b|nn\.parallel\.(distributed\.)?Distributed"
+)
 _HOMES = {"Module": "nn.Layer", "Tensor": "Tensor"}
 """Paddle's class for each of torch's whose members are looked up."""
 

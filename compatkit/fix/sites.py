@@ -170,9 +170,8 @@ class _Finder(cst.CSTVisitor):
 
     METADATA_DEPENDENCIES = (
         metadata.PositionProvider,
-        metadata.QualifiedNameProvider,
+        metadata.ScopeProvider,
         metadata.ExpressionContextProvider,
-        metadata.ParentNodeProvider,
     )
 
     def __init__(self, file: str, starred: Mapping[str, str]) -> None:
@@ -180,6 +179,8 @@ class _Finder(cst.CSTVisitor):
         self._inner: set[int] = set()
         """The nodes that are parts of `optimizer.param_groups[0]["lr"]`, which is one site."""
         self._annotations: set[int] = set()
+        self._path: list[Any] = [None]
+        self._parents: dict[int, Any] = {}
 
     def _api(self, node: Any) -> str | None:
         """The name under torch. A snippet need not import it."""
@@ -191,7 +192,8 @@ class _Finder(cst.CSTVisitor):
         root: Any = node
         while isinstance(root, cst.Attribute):
             root = root.value
-        names = [each.name for each in self.get_metadata(metadata.QualifiedNameProvider, root, ())]
+        scope = self.get_metadata(metadata.ScopeProvider, root, None)
+        names = [each.name for each in scope.get_qualified_names_for(root)] if scope else []
         names = names or [self._starred.get(root.value, root.value)]
         found = (_VISION.sub("torch.vision", n) + text.removeprefix(root.value) for n in names)
         api = next((name.partition(".")[2] for name in found if _TORCHS.match(name)), None)
@@ -237,7 +239,12 @@ class _Finder(cst.CSTVisitor):
             return "operator", _special_method(node.comparisons[0].operator)
         return "", None
 
+    def on_leave(self, node: Any) -> None:
+        self._path.pop()
+
     def on_visit(self, node: Any) -> bool:
+        self._parents[id(node)] = self._path[-1]
+        self._path.append(node)
         if isinstance(node, cst.Import | cst.ImportFrom | cst.MatchPattern):
             return False
         if isinstance(node, cst.Annotation):
@@ -279,7 +286,7 @@ class _Finder(cst.CSTVisitor):
                 site.statement = f"memory_format={text_of(site.node)}"
 
     def _parent(self, node: Any) -> Any:
-        return self.get_metadata(metadata.ParentNodeProvider, node)
+        return self._parents[id(node)]
 
     def _add(self, kind: str, name: str, node: Any, **rest: Any) -> Site:
         at = self.get_metadata(metadata.PositionProvider, node)

@@ -57,7 +57,9 @@ def _may_be_drift(record: Record) -> bool:
 def _may_have_drifted(difference: Difference, most: float) -> bool:
     """Drift also changes what is made of floats, such as a count of right answers, or a sample."""
     is_float = "rtol" in difference.details
-    has_vanished = difference.data.get("second_run") == "precision" and difference.data["size"] <= most
+    has_vanished = (
+        difference.data.get("second_run") == "precision" and difference.data["size"] <= most
+    )
     return difference.aspect == "value" and (has_vanished or not is_float)
 
 

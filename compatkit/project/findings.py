@@ -71,13 +71,20 @@ def _what_matched(draft: RunDraft) -> str:
     return "it matches in " + ("; ".join(filter(None, parts)) or "its variables")
 
 
+def _parting(draft: RunDraft) -> int:
+    """The first step at which the losses are visibly apart, or 0."""
+    pairs = zip(*(each.extra["losses"] if each.extra else () for each in draft.whole))
+    return next((at for at, (a, b) in enumerate(pairs, 1) if abs(a - b) > 0.01 * abs(a) + 1e-6), 0)
+
+
 def _notes(recording: Recording, draft: RunDraft) -> Iterator[str]:
     if draft.stretch:
         yield (
             f"Training drifts by rounding, so it was judged on its first {draft.stretch} steps, and "
-            "then on each further such stretch, from the first weights again. The curves are those "
-            "of free training."
+            "then on each further such stretch, from the first weights again."
         )
+        if step := _parting(draft):
+            yield f"In free training, as in the curves, the losses are 1% apart by step {step}."
     if draft.ruling == runs.DRIFTS:
         yield "In float32 rounding parts some values. In float64 the sides agree."
     yield from (_CHANGES[each] for each in recording.changes)

@@ -13,8 +13,9 @@ from ..knowledge import shipped
 from ..preparing.snippets import torch_aliases
 
 _PORTED = ("torch", "torchvision", "einops", "safetensors", "tensorboardX", "compatkit")
-_NEEDS_TORCH = re.compile(r"""torch\b(?![-_.])(?!.*extra == ["'](?!torch["']))""")
-"""A requirement of torch, unless only an extra of another name has it."""
+_NEEDS_TORCH = re.compile(r"torch\b(?![-_.])(?!.*extra ==)")
+_MODELS = ("transformers", "diffusers", "timm")
+"""Their models are torch's, whether or not they are installed, or require it."""
 
 
 @functools.cache
@@ -26,7 +27,7 @@ def _distributions() -> Mapping[str, list[str]]:
 def _is_built_on_torch(package: str) -> bool:
     names = _distributions().get(package, ())
     required = (each for name in names for each in importlib.metadata.requires(name) or ())
-    return "torch" in package or any(map(_NEEDS_TORCH.match, required))
+    return "torch" in package or package in _MODELS or any(map(_NEEDS_TORCH.match, required))
 
 
 def _imported(tree: ast.Module) -> Iterator[tuple[int, str]]:
@@ -62,6 +63,10 @@ class Imports:
     def has_own(self, name: str) -> bool:
         """Whether the file may import another of the project."""
         return any(each.partition(".")[0] in ("", *self._own) for _, each in self._imports[name])
+
+    def is_linked(self, name: str) -> bool:
+        """Whether the file may import another of the project, or be imported."""
+        return self.has_own(name) or self.is_imported(name)
 
     def _starred_modules(self, name: str) -> list[str]:
         return [dotted[:-2] for _, dotted in self._imports[name] if dotted.endswith(".*")]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import libcst
@@ -54,6 +56,8 @@ class _Porter:
     def read(self, say: Callable[[str], None]) -> None:
         """Finds the sites of every file."""
         for name, source in self.sources.items():
+            if not (self.imports.has_torch(name) or self.imports.is_linked(name)):
+                continue  # no tensor can reach it
             say(f"reading {name}")
             try:
                 self.files.append(File.of(name, source.text, starred=self.imports.starred(name)))
@@ -136,6 +140,17 @@ class _Porter:
         return report
 
 
+@contextlib.contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """The syntax trees have millions of nodes, which each collection of garbage would go over."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
 def port(
     project: str | os.PathLike[str],
     output: str | os.PathLike[str],
@@ -171,7 +186,7 @@ def port(
         raise UsageError("a project is ported from torch to paddle, with no other target or route")
     check_new(folder)
     porter, is_interrupted = _Porter(root, runs, template), False
-    with tempfile.TemporaryDirectory() as spool, stages() as say:
+    with tempfile.TemporaryDirectory() as spool, stages() as say, _seldom_collecting():
         porter.read(say)
         try:
             porter.work(Path(spool), say)

@@ -96,8 +96,6 @@ class GradScaler:
         self.state.update(state_dict)
 
 
-
-
 @remedy("save", kind="intended", always=True)
 def save_file(obj: Any, f: Any, *_: Any, **__: Any) -> None:
     """Paddle saves in a format of its own, to no Path or open file, and saves no whole model."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -47,6 +48,15 @@ class Calls:
                 self._wrappers = [*self._wrap_functions(), *self._wrap_methods()]
             for place, name, wrapped in self._wrappers:
                 self._patches.set(place, name, wrapped)
+            self._replace_defaults()
+
+    def _replace_defaults(self) -> None:
+        """A Transformer keeps its default activation, and could not be saved with the old one."""
+        nn = self._adapter.lib.nn
+        for kind in (nn.Transformer, nn.TransformerEncoderLayer, nn.TransformerDecoderLayer):
+            init, relu = inspect.unwrap(kind.__init__), nn.functional.relu
+            defaults = (relu if each is relu.__wrapped__ else each for each in init.__defaults__)
+            self._patches.set(init, "__defaults__", tuple(defaults))
 
     def _wrap_functions(self) -> Iterator[tuple[Any, str, Function]]:
         lib = self._adapter.lib
@@ -55,7 +65,9 @@ class Calls:
         for module in dict.fromkeys(filter(None, map(sys.modules.get, names))):
             for name, original in list(vars(module).items()):
                 if isinstance(original, _FUNCTIONS) and not name.startswith("_"):
-                    yield module, name, self._wrap(original, name)
+                    wrapped = self._wrap(original, name)
+                    wrapped.__module__ = module.__name__  # where pickle will look for it
+                    yield module, name, wrapped
         if not isinstance(lib.tensor, _FUNCTIONS):  # Paddle's is an object, and also a package
             yield type(lib.tensor), "__call__", self._wrap(type(lib.tensor).__call__, "tensor")
 
