@@ -5,16 +5,19 @@ READY := $(VENV)/.ready
 # The releases notebook compares Paddle with an earlier Paddle, in a second environment.
 OLD := .venv-paddle-3.2.0
 export COMPATKIT_OLD_PADDLE := $(CURDIR)/$(OLD)/bin/python
+# The ported transforms are tested against torchvision, which is kept out of the environment.
+VISION := .venv-torchvision
+export COMPATKIT_TORCHVISION := $(CURDIR)/$(VISION)/site-packages
 # One test file for each part of the kit, the slowest first.
 PARTS := cpp browser record ports compare_models audit search trace sweep widgets teaching \
-	atlas_known convert_weights verdicts randomness second_runs scripts files processes storage views course
+	atlas_known convert_weights verdicts randomness second_runs output scripts files processes storage views course
 
 .PHONY: lab test quick processors lint notebooks site bench setup
 
 lab: $(READY)  ## open JupyterLab on the first notebook
 	env -u COMPATKIT_OLD_PADDLE $(BIN)/compatkit lab notebooks $(ARGS)
 
-test: $(READY) $(OLD)/.ready  ## all tests, and every notebook under strict nbval
+test: $(READY) $(OLD)/.ready $(VISION)/.ready  ## all tests, and every notebook under strict nbval
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 quick: $(READY)  ## the first test of each part, and the first notebook: about two minutes
@@ -49,4 +52,10 @@ $(READY): pyproject.toml constraints.txt
 $(OLD)/.ready:
 	$(PYTHON) -m venv $(OLD)
 	$(OLD)/bin/pip install paddlepaddle==3.2.0 setuptools
+	touch $@
+
+# Its native ops do not load beside torch's CPU build, and the tests need none of them.
+$(VISION)/.ready: | $(READY)
+	$(BIN)/pip install --no-deps --upgrade --target $(COMPATKIT_TORCHVISION) torchvision==0.28.0
+	: > $(COMPATKIT_TORCHVISION)/torchvision/_meta_registrations.py
 	touch $@

@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-FEATURES = {"atlas", "auditing", "course", "cpp", "explore", "fix", "models", "teaching", "trace"}
+FEATURES = {
+    "atlas", "auditing", "course", "cpp", "explore", "fix", "models", "project", "teaching",
+    "trace",
+}  # fmt: skip
 MAY_IMPORT = {
     "core": set(),
     "worker": {"core"},

@@ -35,7 +35,8 @@ def _uses(site: Site, node: ast.AST) -> Iterator[tuple[str, list[str]]]:
     callee = node.func if isinstance(node, ast.Call) else node
     inside = list(ast.iter_child_nodes(node))
     if isinstance(callee, ast.Attribute) and (name := _name(site, callee)):
-        yield name, [each.arg for each in getattr(node, "keywords", ()) if each.arg]
+        keywords = (each.arg for each in getattr(node, "keywords", ()))
+        yield name, [each for each in keywords if each not in (None, "memory_format")]  # it goes
         inside = inside[1:]
     for child in inside:
         yield from _uses(site, child)

@@ -44,7 +44,7 @@ class Tidier(cst.CSTTransformer):
         self._used: Collection[str] = ()
 
     def mark(self, statement: str) -> cst.Name:
-        """A node to put in a statement, which then becomes a comment, or in a keyword, which goes."""
+        """A node that turns its statement into a comment, or takes its keyword away."""
         self._comments.append(f"# Not needed in Paddle: {' '.join(statement.split())}")
         return cst.Name(f"_gone_{len(self._comments) - 1}_")
 
@@ -91,7 +91,7 @@ class Tidier(cst.CSTTransformer):
         if isinstance(new, cst.Call) and any(_is_mark(each.value) for each in new.args):
             return _without_marked_arguments(new)
         if isinstance(new, cst.Assign):
-            parts = new.value, getattr(new.targets[0].target, "value", None)
+            parts: Any = new.value, getattr(new.targets[0].target, "value", None)
             return next((cst.Expr(each) for each in parts if _is_mark(each)), new)
         if isinstance(new, cst.IndentedBlock):
             lines = (

@@ -16,6 +16,8 @@ MATCHES, DRIFTS = VERIFIED = "matches", "drifts"
 """The second is where rounding parts the sides in float32, and they agree in float64."""
 FAILS, DIFFERS, UNSURE, PARTS = "fails", "differs", "unsure", "parts"
 """The port does not end; it gives other values; the judge cannot tell; the losses part far."""
+CHAOTIC = "chaotic"
+"""Rounding alone moves torch's own losses far, so that a difference says nothing."""
 _MODEST = 1e-3
 """What drift may leave in float64, as Paddle's kernels keep some constants in float32. Without
 training, rounding leaves no more than this in float32."""
@@ -43,7 +45,18 @@ def inquire(case: Case) -> Asking[tuple[Record, str]]:
         again = judge_without_reruns(case.replace(rtol=_MODEST, atol=_MODEST / 10), wide)
         if again.verdict == "same":
             return record, DRIFTS
+    if wide and _is_chaotic(record.observations[0], wide[0]):
+        return record, CHAOTIC
     return record, DIFFERS if record.verdict == "differs" else UNSURE
+
+
+def _is_chaotic(original: Observation, in_float64: Observation) -> bool:
+    if original.status != "returned" or in_float64.status != "returned":
+        return False
+    plain, wide = (np.array(each.extra["losses"]) for each in (original, in_float64))
+    if not plain.size or plain.shape != wide.shape:
+        return False
+    return bool(np.abs(plain - wide).max() > 10 * _MODEST * np.abs(plain).max())
 
 
 def _may_be_drift(record: Record) -> bool:

@@ -1,4 +1,4 @@
-"""What there is to say of a ported project: each run's verdict, and the lines that need a person."""
+"""Gives each run of a ported project its verdict, and lists the lines that need a person."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from .sources import Source
 from .writing import Texts
 
 _CHANGES = {
-    "workers": "Data was loaded without worker processes, so that both sides drew the same numbers.",
+    "workers": "Data was loaded without worker processes, so that both sides drew alike.",
     "dropout": "Dropout inside attention and recurrent layers was off. Its rates were compared.",
 }
 _UNCONVERTED = "no run loads this file, so it is still in torch's format"
@@ -80,8 +80,8 @@ def _parting(draft: RunDraft) -> int:
 def _notes(recording: Recording, draft: RunDraft) -> Iterator[str]:
     if draft.stretch:
         yield (
-            f"Training drifts by rounding, so it was judged on its first {draft.stretch} steps, and "
-            "then on each further such stretch, from the first weights again."
+            f"Training drifts by rounding, so it was judged on its first {draft.stretch} steps, "
+            "and then on each further such stretch, from the first weights again."
         )
         if step := _parting(draft):
             yield f"In free training, as in the curves, the losses are 1% apart by step {step}."
@@ -169,6 +169,8 @@ class Findings:
         if draft.matches:
             is_unseen = not original.extra["places"] and self._wrong
             return "it matches, but some of its calls do not" if is_unseen or self._lucky else ""
+        if draft.ruling == runs.CHAOTIC:
+            return "rounding alone moves torch's own losses within a few steps. Try a lower rate"
         if draft.ruling == runs.PARTS:
             return "every stretch of steps matches, but in free training the losses part far"
         if port.status != "returned" and not port.error:

@@ -1,4 +1,4 @@
-"""`port`: records a project's runs on torch, ports its files, proves the runs, and writes it out."""
+"""`port`: records a project's runs on torch, ports its files, proves them, and writes it out."""
 
 from __future__ import annotations
 
@@ -96,8 +96,9 @@ class _Porter:
     ) -> None:
         assert self.chosen is not None
         draft = self.drafts[at] = prover.attempt(self.chosen)
-        is_wrong = draft.ruling in (FAILS, DIFFERS) and may_be_mended(draft.proof)
-        if not (may_search and is_wrong) or self.recordings[at].unconverted:
+        is_wrong = draft.ruling in (FAILS, DIFFERS) or draft.proof.observations[1].random
+        is_mendable = may_be_mended(draft.proof) and not self.recordings[at].unconverted
+        if not (may_search and is_wrong and is_mendable):
             return
         say(f"trying other spellings for {self.commands[at].line}")
         most = min(max(int(_SEARCH_SECONDS / prover.seconds), _LEAST_ATTEMPTS), MOST_ATTEMPTS)

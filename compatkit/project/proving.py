@@ -20,6 +20,8 @@ from .recording import Recording, launch
 from .sources import Source
 from .writing import Texts, Writer
 
+_UPDATES = 10
+"""The updates of the weights in a stretch."""
 _PATIENCE, _LEAST_SECONDS = 20, 60
 """A side hangs if it takes this many times the first run on torch, and this long."""
 
@@ -67,7 +69,8 @@ class RunProver:
         return self._drafts[key]
 
     def _proved(self, texts: Texts, chosen: Chosen) -> RunDraft:
-        stretch = self._recording.stretch
+        stretch = _UPDATES * self._recording.steps_an_update
+        stretch = stretch if self._recording.steps > 2 * stretch else 0
         proof, ruling = self._judged(texts, stretch)
         if stretch and proof.observations[0].status != "returned":  # it needs to learn
             stretch, (proof, ruling) = 0, self._judged(texts, 0)

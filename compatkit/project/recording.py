@@ -20,8 +20,6 @@ from .commands import Command
 from .probes.messages import CODE, Launch, Recorded
 from .sources import Notebook, Source
 
-STRETCH = 10
-"""The updates of the weights that are compared in one go."""
 _NOTHING = Recorded(
     losses=[], places={}, changes=[], sites={}, updates=0, checkpoints={}, written={}
 )
@@ -35,8 +33,10 @@ class Recording:
     case: Case
     seen: Observation
     seconds: float
-    stretch: int
-    """The calls of `backward` in `STRETCH` updates; 0 if the run is not much longer than that."""
+    steps: int
+    """Its calls of `backward`."""
+    steps_an_update: int
+    """It is more than 1 where gradients are accumulated."""
     changes: list[str]
     copies: dict[str, str]
     """By path, the file that holds what earlier runs have left there."""
@@ -114,17 +114,12 @@ class Recorder:
                 converted[name] = self._spool(content)
         if not is_last:
             self._left |= {name: self._spool(data) for name, data in recorded["written"].items()}
+        steps = len(recorded["losses"])
+        steps_an_update = math.ceil(steps / (recorded["updates"] or steps or 1))
         return Recording(
-            command, case, seen, seconds, _stretch(recorded), recorded["changes"], copies,
+            command, case, seen, seconds, steps, steps_an_update, recorded["changes"], copies,
             converted, unconverted, list(recorded["written"]),
         )  # fmt: skip
-
-
-def _stretch(recorded: Recorded) -> int:
-    """Where gradients are accumulated, an update takes several calls of `backward`."""
-    steps = len(recorded["losses"])
-    stretch = STRETCH * math.ceil(steps / (recorded["updates"] or steps or 1))
-    return stretch if steps > 2 * stretch else 0
 
 
 def _together(first: Seen | None, second: Seen | None) -> Seen | None:

@@ -54,7 +54,7 @@ class Notebook(Source):
         self.name, self._notebook = name, notebooks.loads(data, name)
         self._magics: list[tuple[str, str]] = []
         """Each line as it was written, and the Python in it."""
-        lines = []
+        lines: list[str] = []
         for number, cell in enumerate(self._notebook["cells"], 1):
             written = normalise(cell["source"])
             if cell["cell_type"] == "code" and (code := tidy(written)[0]).strip():

@@ -58,7 +58,12 @@ BEYOND_THE_ATLAS = [
 
 def test_every_remedy_explains_itself_and_is_emitted_with_all_that_it_uses():
     for remedy in catalogue().remedies:
-        assert remedy.why.endswith(".") and remedy.kind in ("intended", "fault", "missing", "runtime")
+        assert remedy.why.endswith(".") and remedy.kind in (
+            "intended",
+            "fault",
+            "missing",
+            "runtime",
+        )
         assert remedy.is_paddles or remedy.name in catalogue().definitions
         is_class = any(api.rpartition(".")[2][0].isupper() for api in remedy.apis)
         if is_class and not (remedy.is_paddles or remedy.wraps or "Tensor" in "".join(remedy.apis)):

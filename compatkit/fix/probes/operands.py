@@ -130,7 +130,10 @@ class _Watcher:
         pending[at] = value
         if target:  # it cannot be wrapped where it stands
             pending[0] = target[0]
-        if len(pending) == count and self._pending.pop(site, None) and self._is_due(site):
+        if len(pending) < count:
+            return value
+        self._pending[site] = {}
+        if self._is_due(site):
             seen, given = self._seen(site), dict(sorted(pending.items()))
             values = list(given.values())
             tensors = ((at, each) for at, each in given.items() if torch.is_tensor(each))

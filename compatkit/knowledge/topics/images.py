@@ -55,7 +55,7 @@ def normalize_image(tensor: Tensor, mean: Any, std: Any, inplace: bool = False) 
 
 def resampling(old: int, new: int, mode: int) -> Any:
     if not mode:
-        return np.eye(old)[(np.arange(new) * np.float32(old / new)).astype(int)]
+        return np.eye(old)[(np.arange(new, dtype=np.float32) * (old / new)).astype(int)]
     x = abs(np.arange(old) + 0.5 - (np.arange(new)[:, None] + 0.5) * old / new) / max(old / new, 1)
     cubic = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((5 - x) * x - 8) * x + 4) / 2 * (x < 2))
     weights = {2: np.maximum(1 - x, 0), 3: cubic}[mode]

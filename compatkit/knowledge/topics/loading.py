@@ -1,8 +1,13 @@
 """Datasets, samplers, and batches of sequences."""
 
 import collections
+import concurrent.futures as futures
 import itertools
 import math
+import multiprocessing
+import os
+import pickle
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,8 +44,10 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 @remedy("utils.data.DataLoader", kind="intended", always=True)
 class DataLoader:
-    """Paddle's DataLoader has other arguments and attributes, reads ahead in a thread, and gives
-    all its workers the same random numbers."""
+    """Paddle's DataLoader has other arguments and attributes, reads ahead in a thread, and may
+    crash when a worker makes a tensor."""
+
+    in_worker: Any = None
 
     def __init__(
         self,
@@ -82,24 +89,36 @@ class DataLoader:
             return samples[0]
         return self.collate_fn(samples[0] if is_single else samples)
 
-    def start_worker(self, number: int) -> None:
-        paddle.seed(np.random.randint(2**31))
+    def batch(self, group: list[Any]) -> Any:
+        return self.collated(group if self.is_stream else [self.dataset[at] for at in group])
+
+    def start_worker(self, numbers: Any, seed: int) -> None:
+        DataLoader.in_worker, number = self, numbers.get()
+        paddle.set_device("cpu")
+        for set_seed in (paddle.seed, np.random.seed, random.seed):
+            set_seed(seed + number)
         if self.worker_init_fn:
             self.worker_init_fn(number)
 
+    @staticmethod
+    def work(group: list[Any]) -> bytes:
+        return pickle.dumps(DataLoader.in_worker.batch(group))
+
     def __iter__(self) -> Any:
-        if self.is_stream:
-            yield from map(self.collated, self.batches())
-        elif not self.num_workers:
-            yield from (self.collated([self.dataset[at] for at in b]) for b in self.batches())
-        else:
-            yield from paddle.io.DataLoader(
-                self.dataset,
-                batch_sampler=list(self.batches()),
-                collate_fn=self.collated,
-                num_workers=self.num_workers,
-                worker_init_fn=self.start_worker,
-            )
+        if self.is_stream or not (self.num_workers and hasattr(os, "fork")):
+            yield from map(self.batch, self.batches())
+            return
+        forking, count = multiprocessing.get_context("fork"), self.num_workers
+        numbers, groups = forking.SimpleQueue(), iter(self.batches())
+        for number in range(count):
+            numbers.put(number)
+        given = numbers, paddle.randint(0, 2**30).item()
+        with futures.ProcessPoolExecutor(count, forking, self.start_worker, given) as pool:
+            jobs = (pool.submit(self.work, group) for group in groups)
+            ahead = collections.deque(itertools.islice(jobs, 2 * count))
+            while ahead:
+                ahead.extend(itertools.islice(jobs, 1))
+                yield pickle.loads(ahead.popleft().result())
 
 
 @remedy("utils.data.random_split", kind="intended", always=True)

@@ -97,8 +97,8 @@ class Recurrent(paddle.nn.Layer):
 
     def __setstate__(self, state: Any) -> None:
         # This scratch space can be neither saved nor moved by `to`.
-        vars(self).update(state)
-        vars(self)["_dropout_state"] = self.create_variable(dtype="uint8")
+        self.__dict__.update(state)
+        self.__dict__["_dropout_state"] = self.create_variable(dtype="uint8")
 
     def run(self, input: Tensor, hx: Any, lengths: Any = None) -> Any:
         weights = [getattr(self, name) for name in self.names if name.startswith("weight")]

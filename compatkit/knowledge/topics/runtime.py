@@ -75,7 +75,9 @@ class GradScaler:
 
     def unscale_(self, optimizer: Any) -> None:
         if self.enabled and optimizer not in self.is_finite:
-            grads = [each.grad for each in optimizer._parameter_list if each.grad is not None]
+            grads = [
+                each.grad.detach() for each in optimizer._parameter_list if each.grad is not None
+            ]
             finite = [each.scale_(1 / self.get_scale()).isfinite().all() for each in grads]
             self.is_finite[optimizer] = not finite or bool(paddle.stack(finite).all())
 

@@ -23,6 +23,7 @@ from ...worker.values import find
 from .messages import CALL, LOSSES, VARIABLE, WEIGHT, Launch, Shown
 
 _MOST_ELEMENTS, _MOST_CALLS, _MOST_OUTPUTS = 2000, 1000, 8
+_MOMENTA = ("momentum_buffer", "exp_avg")
 _CONTAINERS = ("Sequential", "DataParallel")
 
 
@@ -82,9 +83,18 @@ class Results:
         self._models: dict[int, _Model] = {}
         self._stack: list[Any] = []
         """The layers that are being called."""
+        self._optimisers: list[Any] = []
         self._loss_dtype = "float32"
         FOR_LIFE.wrap(adapter.module_types[0], "__call__", self._noting_calls)
         FOR_LIFE.wrap(adapter.lib.Tensor, "backward", self._noting_losses)
+        FOR_LIFE.wrap(adapter.optimiser_types[0], "__init__", self._noting_optimisers)
+
+    def _noting_optimisers(self, real: Function) -> Function:
+        def init(optimiser: Any, /, *args: Any, **kwargs: Any) -> None:
+            self._optimisers.append(optimiser)
+            real(optimiser, *args, **kwargs)
+
+        return init
 
     def _noting_losses(self, real: Function) -> Function:
         def backward(loss: Any, *args: Any, **kwargs: Any) -> Any:
@@ -151,7 +161,14 @@ class Results:
         elif step // stretch > model.step // stretch:
             for parameter, values in model.start:
                 parameter.data = values.clone()
+                self._stop(parameter)
         model.step = step
+
+    def _stop(self, parameter: Any) -> None:
+        """Takes away a parameter's momentum, which would carry drift into the next stretch."""
+        for optimiser in self._optimisers:
+            state = getattr(optimiser, "state", {}).get(parameter, {})
+            state.update({key: state[key] * 0 for key in _MOMENTA if state.get(key) is not None})
 
     def found(self, variables: dict[str, Any]) -> dict[str, Any]:
         """All that is to be compared. A program without layers gives its `variables`."""

@@ -1,0 +1,116 @@
+"""When a run is verified. A fault is planted by code that asks which framework it is on."""
+
+import pytest
+
+import compatkit as ck
+
+TRAINING = """\
+import sys
+import torch
+from torch import nn
+
+is_port = "paddle" in sys.modules
+model = nn.Sequential(nn.Linear(8, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 8))
+optimizer = torch.optim.SGD(model.parameters(), lr={rate}, momentum=0.9, weight_decay={decay})
+x, y = torch.randn(16, 8), torch.randn(16, 8)
+for step in range({steps}):
+    loss = (model(x).sin() - y).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    {then}
+"""
+
+
+def training(rate=0.1, decay=0, steps=60, then="pass"):
+    return TRAINING.format(rate=rate, decay=decay, steps=steps, then=then)
+
+
+@pytest.fixture
+def ported(tmp_path):
+    def port(code, run="main.py", **files):
+        (tmp_path / "project").mkdir(exist_ok=True)
+        for name, text in {"main": code, **files}.items():
+            (tmp_path / "project" / f"{name}.py").write_text(text)
+        return ck.port(tmp_path / "project", tmp_path / "ported", run.split("; "))
+
+    return port
+
+
+def test_training_that_drifts_apart_is_verified_and_says_so(ported):
+    (run,) = ported(training(rate=1.5, steps=500)).runs
+    assert run.verified, run
+    ours, theirs = run.losses.values()
+    assert max(abs(a - b) for a, b in zip(ours, theirs)) > 0.01
+    assert "judged on its first 10 steps" in run.notes[0] and "1% apart by step" in run.notes[1]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        dict(decay="0.001 * is_port"),
+        dict(then="optimizer.param_groups[0]['lr'] *= 0.98 if is_port and step == 45 else 1"),
+    ],
+    ids=["a slight decay", "a late change of the rate"],
+)
+def test_a_fault_does_not_hide_in_a_long_run(ported, fault):
+    port = ported(training(**fault))
+    assert not port.verified and "the first value to differ" in port.runs[0].why, port
+
+
+def test_chaos_within_a_stretch_is_a_doubt_and_blames_no_line(ported):
+    port = ported(training(rate=6, steps=200))
+    assert not (port.verified or port.remaining) and "rounding alone" in port.runs[0].why
+
+
+def test_a_fault_that_only_free_training_reaches_is_found(ported):
+    port = ported(training(steps=150, then="assert loss > 0.45 or not is_port, 'too low'"))
+    assert not port.verified
+    assert [(each.line, each.why) for each in port.remaining] == [
+        (14, "Paddle raises AssertionError: too low")
+    ]
+
+
+def test_a_run_that_must_learn_is_judged_as_a_whole(ported):
+    (run,) = ported(training(steps=150) + "assert loss < 0.45\n").runs
+    assert run.verified and not run.notes, run
+
+
+def test_the_first_layer_that_differs_is_named_though_nothing_is_printed(ported):
+    net = """\
+import sys
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(4, 4)
+        self.norm = nn.LayerNorm(4, eps=1e-5 if "torch" in sys.modules else 1e-6)
+
+    def forward(self, x):
+        x = self.first(x)
+        x = self.norm(x)
+        return x * 2
+"""
+    port = ported("import torch, net\nnet.Net()(torch.randn(3, 4))\n", net=net)
+    assert not port.verified and [each[:2] for each in port.remaining] == [("net.py", 12)]
+
+
+def test_a_rate_of_dropout_that_is_off_in_the_proof_is_still_compared(ported):
+    rate = "0.1 if 'torch' in sys.modules else 0.5"
+    port = ported(f"import sys, torch\ntorch.nn.LSTM(2, 2, 2, dropout={rate})(torch.ones(3, 1, 2))")
+    assert not port.verified and "the rates of dropout" in port.runs[0].why
+
+
+def test_a_whole_model_is_saved_and_loaded_but_torchs_cannot_be_converted(ported):
+    load = "model = torch.load('model.pt', weights_only=False)\nprint(model(torch.ones(3, 1, 2)))\n"
+    save = "with open('model.pt', 'wb') as file:\n    torch.save(torch.nn.GRU(2, 2), file)\n"
+    port = ported(f"import torch\n{save}{load}", "main.py; later.py", later=f"import torch\n{load}")
+    assert [run.verified for run in port.runs] == [True, False] and not port.verified
+    assert "it holds a whole model" in {each.file: each.why for each in port.remaining}["model.pt"]
+
+
+def test_a_run_that_fails_on_torch_verifies_nothing(ported):
+    port = ported("import torch\ntorch.ones(2) @ torch.ones(3)\n")
+    assert not port.verified and port.runs[0].why.startswith("the original fails on torch: Runt")
+    assert (port.folder / "main.py").read_text().startswith("import paddle\npaddle.ones(2) @")
