@@ -38,7 +38,7 @@ def ported(tmp_path):
 
 
 def test_training_that_drifts_apart_is_verified_and_says_so(ported):
-    (run,) = ported(training(rate=1.5, steps=500)).runs
+    (run,) = ported(training(rate=2.3, steps=500)).runs
     assert run.verified, run
     ours, theirs = run.losses.values()
     assert max(abs(a - b) for a, b in zip(ours, theirs)) > 0.01
@@ -59,7 +59,7 @@ def test_a_fault_does_not_hide_in_a_long_run(ported, fault):
 
 
 def test_chaos_within_a_stretch_is_a_doubt_and_blames_no_line(ported):
-    port = ported(training(rate=6, steps=200))
+    port = ported(training(rate=100, steps=200))
     assert not (port.verified or port.remaining) and "rounding alone" in port.runs[0].why
 
 

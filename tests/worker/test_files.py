@@ -313,6 +313,7 @@ def test_record_and_check_keep_a_notebooks_files_only_if_asked(project, is_enfor
     cells = [
         "import os, beside, numpy as np, compatkit as ck\nnp.save('plain.npy', [2])\nos.getcwd()",
         "ck.compare(\"np.load('plain.npy')\", ['numpy', 'numpy'])['numpy'].value.tolist()",
+        "list(ck.compare(\"np.save('new.npy', 1)\", ['numpy', 'numpy'])['numpy'].files)",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     nbformat.write(notebook, "saves.ipynb")
@@ -320,6 +321,7 @@ def test_record_and_check_keep_a_notebooks_files_only_if_asked(project, is_enfor
     assert main(["record", "saves.ipynb"]) == main(["check", "saves.ipynb"]) == 0
     stored = nbformat.read("saves.ipynb", 4).cells
     assert [cell.outputs[0].data["text/plain"] for cell in stored[:2]] == [f"'{project}'", "[2]"]
+    assert stored[2].outputs[0].data["text/plain"] == "['new.npy']"
     assert (project / "plain.npy").read_text() == "mine"
     if not is_enforced:  # once is enough, as nothing is enforced when files are kept
         assert main(["check", "--keep-files", "saves.ipynb"]) == 0

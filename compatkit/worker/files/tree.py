@@ -44,11 +44,11 @@ def _stamp(path: str) -> Stamp:
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns
 
 
-def _listed(folder: str) -> list[os.DirEntry[str]]:
-    """Lists a folder without any private folder in it. One that cannot be read is empty."""
+def _listed(folder: str, whole: bool = False) -> list[os.DirEntry[str]]:
+    """Lists a folder, without private folders unless `whole`. One that cannot be read is empty."""
     try:
         with os.scandir(folder) as entries:
-            return [each for each in entries if not each.name.startswith(SCRATCH_PREFIX)]
+            return [each for each in entries if whole or not each.name.startswith(SCRATCH_PREFIX)]
     except OSError:
         return []
 
@@ -416,7 +416,8 @@ class Tree:
         """Stamps each private file or link that the run has made or changed."""
         found, folders = {}, [self.root]
         with self.direct():
-            for entry in (entry for folder in folders for entry in _listed(folder)):
+            # Under `compatkit check`, the caller's own working directory is in a private folder.
+            for entry in (entry for folder in folders for entry in _listed(folder, whole=True)):
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
                 elif not self._is_link(self._outside(entry.path)):
