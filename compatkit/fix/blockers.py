@@ -65,7 +65,7 @@ def lacking(chosen: Mapping[Site, Option], matches: bool, renames: Renames) -> d
 def lacks(site: Site, option: Option, renames: Renames) -> str:
     """A sentence on what Paddle lacks of this option, or "" if it has all."""
     if option.text.startswith("paddle.vision.") and not option.remedies:
-        return f"torch{site.name} is not ported, and Paddle's may compute something else"
+        return f"torch{site.name} is not ported. If Paddle has one, it may compute something else"
     look_up([(site, option)], renames)
     for name, keywords in _uses(site, ast.parse(option.text)):
         if name not in renames.signatures:

@@ -52,6 +52,8 @@ def _words_in(site: Site, form: str) -> Iterator[str]:
     yield from (f"python {kind}" for kind in numbers)
     if site.kind == "name" and not site.is_used:
         yield "class test"
+    if "generator=_" in form:
+        yield "a generator"
     if "out=" in form:
         yield "out"
     if site.operands and _DTYPE.fullmatch(site.operands[-1]):

@@ -24,6 +24,9 @@ _TENSORS_ONLY = re.compile(
     r"^_0\.(max|min|sum|mean|sort|topk|split|chunk|softmax|norm|std|var)\(.*dim="
 )
 """Calls that only a tensor takes, whatever their object is called."""
+_ON_TEXT = re.compile(r"""^b?['"]|^_0( [+%]|\.split\() ?b?['"]""")
+_Named = tuple[str, str]
+"""A file, and an operand's text."""
 
 
 def watch(
@@ -96,11 +99,11 @@ def _in_parentheses(node: Any) -> Any:
 def torch_sites(sites: list[Site]) -> list[Site]:
     """Gives each site its `owner`, and returns those that are torch's.
 
-    Where a site did not run, its operand tells: the same text was seen elsewhere, or it is a
+    Where a site did not run, its operand tells: the same text was seen in its file, or it is a
     variable that was last assigned the result of a torch call.
     """
     owners = {
-        s.operands[0]: s.seen["owner"]
+        (s.file, s.operands[0]): s.seen["owner"]
         for s in sites
         if s.seen and s.operands and s.seen["owner"] not in ("", "numpy")
     }
@@ -113,7 +116,7 @@ def torch_sites(sites: list[Site]) -> list[Site]:
             if site.target:
                 tensor_variables.add((site.file, site.target))
             if not site.seen:
-                owners.setdefault(text_of(site.node), "Tensor")
+                owners.setdefault((site.file, text_of(site.node)), "Tensor")
     return [s for s in sites if s.kind != "setting" and _is_torchs(s)]
 
 
@@ -121,8 +124,7 @@ def _is_torchs(site: Site) -> bool:
     return site.owner in ("torch", "Tensor") or bool(site.owner and not site.name.startswith("__"))
 
 
-def _owner(site: Site, owners: dict[str, str], tensor_variables: set[tuple[str, str]]) -> str:
-    """`owners` is by an operand's text, and each of `tensor_variables` is a file and a name."""
+def _owner(site: Site, owners: dict[_Named, str], tensor_variables: set[_Named]) -> str:
     if site.kind in ("call", "name"):
         return "torch"
     if site.kind == "gradients":
@@ -133,12 +135,14 @@ def _owner(site: Site, owners: dict[str, str], tensor_variables: set[tuple[str, 
     if site.seen:
         has_tensor = any(word.startswith("dtype") for word in site.words)
         return "Tensor" if site.kind == "operator" and has_tensor else site.seen["owner"]
+    if _ON_TEXT.search(site.form):
+        return ""
     if site.kind in ("method", "operator") and (site.file, site.operands[0]) in tensor_variables:
         return "Tensor"
     if site.kind == "method" and _TENSORS_ONLY.search(site.form):
         return "Tensor"
     deciding = site.operands[:2] if site.kind == "operator" else site.operands[:1]
-    return next((owners[text] for text in deciding if text in owners), "")
+    return next(filter(None, (owners.get((site.file, text)) for text in deciding)), "")
 
 
 def _gives_a_tensor(site: Site) -> bool:

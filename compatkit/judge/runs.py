@@ -76,6 +76,14 @@ def _may_have_drifted(difference: Difference, most: float) -> bool:
     return difference.aspect == "value" and (has_vanished or not is_float)
 
 
+def has_drifted(free: Record, ruling: str) -> bool:
+    """Whether a run of free training says nothing, as its losses have parted on the way."""
+    if ruling in (*VERIFIED, FAILS):
+        return False
+    ours, theirs = (np.array(each.extra["losses"]) for each in free.observations)
+    return ours.shape != theirs.shape or not np.allclose(ours, theirs, _MODEST, _MODEST / 10)
+
+
 def rule_on_the_whole(original: Observation, port: Observation) -> str:
     """A ruling against a port whose every stretch matches, from a run of free training; or ""."""
     if port.status != "returned":

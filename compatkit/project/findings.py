@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.observation import Observation
 from ..core.record import Record
 from ..fix import blockers
 from ..fix.choosing import Chooser
@@ -71,6 +72,15 @@ def _what_matched(draft: RunDraft) -> str:
     return "it matches in " + ("; ".join(filter(None, parts)) or "its variables")
 
 
+def _failure(seen: Observation) -> str:
+    """An exit code says little, so the last line that was printed goes with it."""
+    if not seen.error:
+        return seen.reason
+    last = seen.printed.strip().rpartition("\n")[2]
+    has_exited = seen.error["type"] == "SystemExit" and last and last != "[cut]"
+    return wording.error_sentence(seen.error) + (f", after printing {last!r}" if has_exited else "")
+
+
 def _parting(draft: RunDraft) -> int:
     """The first step at which the losses are visibly apart, or 0."""
     pairs = zip(*(each.extra["losses"] if each.extra else () for each in draft.whole))
@@ -83,6 +93,8 @@ def _notes(recording: Recording, draft: RunDraft) -> Iterator[str]:
             f"Training drifts by rounding, so it was judged on its first {draft.stretch} steps, "
             "and then on each further such stretch, from the first weights again."
         )
+        if draft.proof.observations[0].extra["is_cut"]:
+            yield "It trains until it has learnt. What follows that ran, but was not compared."
         if step := _parting(draft):
             yield f"In free training, as in the curves, the losses are 1% apart by step {step}."
     if draft.ruling == runs.DRIFTS:
@@ -148,18 +160,15 @@ class Findings:
         self, command: Command, recorded: Sequence[Recording], draft: RunDraft | None, root: Path
     ) -> Run:
         """The verdict on a command. It has no recording, or no draft, if it did not get so far."""
-        for recording in recorded:
-            for path, why in recording.unconverted.items():
-                name = os.path.relpath(path, root) if Path(path).is_relative_to(root) else path
-                self._stops.append(Line(name, 0, "", f"this checkpoint is not converted, as {why}"))
-            if (seen := recording.seen).status != "returned":
-                cause = wording.error_sentence(seen.error) if seen.error else seen.reason
-                return Run(command.line, False, f"the original fails on torch: {cause}")
+        for seen in (each.seen for each in recorded if each.seen.status != "returned"):
+            return Run(command.line, False, f"the original fails on torch: {_failure(seen)}")
         if not draft:
             return Run(command.line, False, "the work was interrupted before its proof")
         notes = list(_notes(recorded[0], draft))
         losses = {s.target: s.extra["losses"] for s in draft.whole if s.extra and s.extra["losses"]}
         why = self._why_not(draft, root)
+        for path, cause in recorded[0].unconverted.items():
+            notes.append(f"{os.path.basename(path)} could not be converted, as {cause}.")
         self._has_failed |= bool(why)
         return Run(command.line, not why, why or _what_matched(draft), notes, losses)
 

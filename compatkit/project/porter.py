@@ -87,7 +87,7 @@ class _Porter:
             if each.seen.status == "returned"
         }
         for may_search in (True, False):  # a search for one run changes the port for all
-            for at, prover in provers.items():
+            for at, prover in (pair for pair in provers.items() if pair[0] not in self.drafts):
                 say(f"running {self.commands[at].line} on Paddle")
                 self._prove(at, prover, may_search, say)
 

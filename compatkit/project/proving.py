@@ -72,9 +72,11 @@ class RunProver:
         stretch = _UPDATES * self._recording.steps_an_update
         stretch = stretch if self._recording.steps > 2 * stretch else 0
         proof, ruling = self._judged(texts, stretch)
-        if stretch and proof.observations[0].status != "returned":  # it needs to learn
-            stretch, (proof, ruling) = 0, self._judged(texts, 0)
-        whole = proof.observations
+        whole, first = proof.observations, proof.observations[0]
+        if stretch and (first.status != "returned" or first.extra["is_cut"]):  # it needs to learn
+            free, free_ruling = self._judged(texts, 0)
+            if first.status != "returned" or not runs.has_drifted(free, free_ruling):
+                proof, ruling, stretch, whole = free, free_ruling, 0, free.observations
         if stretch and ruling in runs.VERIFIED:
             whole = self._observe(Ask(self._case, {}), texts, 0)
             if (doubt := runs.rule_on_the_whole(*whole)) == runs.FAILS:
@@ -95,6 +97,7 @@ class RunProver:
         given = "launching", recording.command, self._root, self._sources
         ours, theirs = launch(*given, {}), launch(*given, texts.all)
         ours["stretch"] = theirs["stretch"] = stretch
+        ours["steps"] = theirs["steps"] = recording.steps
         ours["copies"], theirs["copies"] = recording.copies, recording.copies | recording.converted
         theirs["helpers"] = next((Path(name).stem for name in texts.helpers), "")
         return [ours, theirs]

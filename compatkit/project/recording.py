@@ -21,7 +21,7 @@ from .probes.messages import CODE, Launch, Recorded
 from .sources import Notebook, Source
 
 _NOTHING = Recorded(
-    losses=[], places={}, changes=[], sites={}, updates=0, checkpoints={}, written={}
+    losses=[], places={}, changes=[], is_cut=False, sites={}, updates=0, checkpoints={}, written={}
 )
 
 
@@ -65,7 +65,14 @@ def launch(
     }
     tool = f"project.probes.{probe}"
     return Launch(
-        name=tool, program=program, files=files, copies={}, helpers="", stretch=0, keeps_files=False
+        name=tool,
+        program=program,
+        files=files,
+        copies={},
+        helpers="",
+        stretch=0,
+        steps=0,
+        keeps_files=False,
     )
 
 

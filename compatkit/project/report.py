@@ -118,6 +118,10 @@ class Port(Report):
     def _contents(self) -> Iterator[tuple[str, str]]:
         ported = wording.count(len(self._findings.texts.ports), "file")
         yield "folder", f"{self.folder.name}, with {ported} ported, and {self.page.name}"
+        if self._findings.texts.ports:
+            has_logs = any("tensorboardX" in each for each in self._findings.texts.helpers.values())
+            packages = "paddlepaddle and tensorboardX" if has_logs else "paddlepaddle"
+            yield "needs", f"{packages} in place of torch. No list of requirements was changed."
         if self.converted:
             yield "converted", wording.join(self.converted)
         if self.linked:

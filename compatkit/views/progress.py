@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 
 from .saving import WIDGET_VIEW, static_form
 
+_LONG_SECONDS = 5
+
 
 def in_kernel() -> bool:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
@@ -68,9 +70,18 @@ def stages() -> Iterator[Callable[[str], None]]:
         finally:
             handle.update({"text/plain": ""}, raw=True)
         return
+    if not sys.stderr.isatty():  # a log gets the stages of long work
+        started = time.monotonic()
+
+        def log(words: str) -> None:
+            if (seconds := time.monotonic() - started) > _LONG_SECONDS:
+                print(f"[{seconds:.0f} s] {words}", file=sys.stderr, flush=True)
+
+        yield log
+        return
     from tqdm import tqdm
 
-    with tqdm(bar_format="{elapsed} {desc}…", leave=False, disable=None) as line:
+    with tqdm(bar_format="{elapsed} {desc}…", leave=False) as line:
         has_ended = threading.Event()
 
         def tick() -> None:

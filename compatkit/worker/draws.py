@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import opcode
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .frames import caller, is_outside, owner
+from .frames import caller, is_outside, is_users, owner
 from .numbers import Draw
 from .patches import FOR_LIFE, Function
 from .randomness import Randomness
@@ -35,6 +37,7 @@ _KEYWORDS = (("mean", "low", "from", "min", "a", "lambd", "lam"), ("std", "high"
 """The names that the frameworks have for the two parameters of a distribution."""
 _DROPOUTS = {"dropout": 0, "dropout1d": 1, "dropout2d": 2, "dropout3d": 3}
 """How many of the last axes each drops together."""
+_PICKS = 1024
 _SHUFFLERS = ("torch.utils.data.", "paddle.io.")
 """The frameworks' modules that use `randperm` as the user would."""
 _SAMPLERS = (
@@ -131,12 +134,15 @@ class Draws:
             wanted = None
             with randomness.or_give_up():  # first, as the call may write into an argument
                 wanted = self._distribution(kind, parameters, kwargs)
+            stream = _stream_name(kind, kwargs)
+            if "generator" in kwargs and is_users(type(kwargs["generator"])):  # a port's own
+                del kwargs["generator"]
             with randomness.overwritten():
                 tensor = original(*args, **kwargs)
             with randomness.or_give_up():
                 if wanted and not (start == 1 and self._weights.initialise(tensor, wanted)):
                     transposed = bool(args) and self._weights.is_transposed(args[0])
-                    return randomness.fill(tensor, wanted, _stream_name(kind, kwargs), transposed)
+                    return randomness.fill(tensor, wanted, stream, transposed)
             return tensor
 
         return draw
@@ -268,9 +274,10 @@ class Draws:
             with randomness.overwritten():  # to see how it scales the elements that it keeps
                 options[first] = adapter.lib.ones([2000] + [1] * (x.ndim - 1), dtype=x.dtype)
                 scale = adapter.as_floats(original(*call.args, **call.kwargs)).max()
-            shape = tuple(dropped.shape[: dropped.ndim - axes])
+            lead = min(dropped.ndim, 2) if axes == 2 else dropped.ndim - axes
+            shape, ones = tuple(dropped.shape[:lead]), (1,) * (dropped.ndim - lead)
             kept = randomness.stream("mask", shape).random(shape) >= options["p"]
-            factors = np.broadcast_to(kept.reshape(shape + (1,) * axes) * scale, dropped.shape)
+            factors = np.broadcast_to(kept.reshape(shape + ones) * scale, dropped.shape)
             mask = adapter.like(dropped, factors)
             return x.multiply_(mask) if options.get("inplace") else x * mask
 
@@ -293,22 +300,32 @@ class Draws:
         def shuffle(sampler: Any) -> Any:
             state = np.random.get_state()  # Paddle shuffles with NumPy
             with randomness.overwritten():
-                order = list(original(sampler))
+                order = iter(original(sampler))
+                first = list(itertools.islice(order, 1 if sampler.replacement else None))
             np.random.set_state(state)
             with randomness.or_give_up():
-                order = self._shared_order(sampler, len(order))
-            return iter(order)
+                if sampler.replacement:
+                    return self._shared_picks(len(sampler.data_source), len(sampler))
+                return iter(self._shared_order(len(sampler.data_source), len(first)))
+            return itertools.chain(first, order)
 
         return shuffle
 
-    def _shared_order(self, sampler: Any, length: int) -> list[int]:
-        count = len(sampler.data_source)
+    def _shuffling(self, count: int, length: int) -> np.random.Generator:
         stream = self.randomness.stream("shuffle", (count, length))
         self.randomness.note_shuffle()
-        if sampler.replacement:
-            return list(map(int, stream.integers(0, count, length)))
+        return stream
+
+    def _shared_order(self, count: int, length: int) -> list[int]:
+        stream = self._shuffling(count, length)
         rounds = [stream.permutation(count) for _ in range(0, length, count)]
         return list(map(int, np.concatenate(rounds)[:length]))
+
+    def _shared_picks(self, count: int, length: int) -> Iterator[int]:
+        """An endless loader asks for billions, so they are drawn in lots, as a port's are."""
+        for start in range(0, length, _PICKS):
+            size = min(_PICKS, length - start)
+            yield from map(int, self._shuffling(count, size).integers(0, count, size))
 
 
 def _is_users_draw(kind: str, frame: types.FrameType) -> bool:
@@ -324,8 +341,8 @@ def _is_users_draw(kind: str, frame: types.FrameType) -> bool:
 def _stream_name(kind: str, kwargs: dict[str, Any]) -> str:
     if kind == "empty":  # or uninitialised memory would use up the random numbers
         return kind
-    generator = kwargs.get("generator")
-    return "draw" if generator is None else f"draw {generator.initial_seed()}"
+    generator: Any = kwargs.get("generator")
+    return f"draw {generator.initial_seed()}" if hasattr(generator, "initial_seed") else "draw"
 
 
 def _copy(tensor: Any) -> Any:

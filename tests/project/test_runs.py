@@ -1,5 +1,8 @@
 """When a run is verified. A fault is planted by code that asks which framework it is on."""
 
+import subprocess
+import sys
+
 import pytest
 
 import compatkit as ck
@@ -76,6 +79,35 @@ def test_a_run_that_must_learn_is_judged_as_a_whole(ported):
     assert run.verified and not run.notes, run
 
 
+def test_a_run_that_trains_until_it_has_learnt_ends(ported):
+    (run,) = ported(training(steps=10**9, then="if loss < 0.45: break")).runs
+    assert run.verified and not run.notes and len(run.losses["paddle"]) > 20, run
+
+
+def test_an_endless_loader_and_a_generator_of_ones_own(ported):
+    port = ported("""\
+import sys, torch
+from torch.utils.data import DataLoader, RandomSampler
+torch.manual_seed(int(sys.argv[1]))
+own = torch.Generator().manual_seed(5)
+print(torch.randperm(50, generator=own).tolist())
+print(torch.rand(1).item())
+rows = list(range(9))
+batches = iter(DataLoader(rows, 700, sampler=RandomSampler(rows, True, 10**10), num_workers=2))
+print(next(batches).sum(), next(batches).sum())
+""", "main.py 1")  # fmt: skip
+    assert port.verified, port
+    command = sys.executable, "main.py"
+    one, two = (subprocess.check_output([*command, n], cwd=port.folder).split(b"\n") for n in "12")
+    assert one[0] == two[0] and one[1] != two[1]
+
+
+def test_only_what_the_file_itself_shows_to_be_a_tensor_is_ported_unrun(ported):
+    other = "import torch\n\n\ndef words(x):\n    return x.split(2), 'no %s' % torch.ones(1)\n"
+    port = ported("import torch\nx = torch.arange(4)\nprint(x.split(1))\n", other=other)
+    assert "return x.split(2), 'no %s' % paddle.ones(1)" in (port.folder / "other.py").read_text()
+
+
 def test_the_first_layer_that_differs_is_named_though_nothing_is_printed(ported):
     net = """\
 import sys
@@ -107,7 +139,8 @@ def test_a_whole_model_is_saved_and_loaded_but_torchs_cannot_be_converted(ported
     save = "with open('model.pt', 'wb') as file:\n    torch.save(torch.nn.GRU(2, 2), file)\n"
     port = ported(f"import torch\n{save}{load}", "main.py; later.py", later=f"import torch\n{load}")
     assert [run.verified for run in port.runs] == [True, False] and not port.verified
-    assert "it holds a whole model" in {each.file: each.why for each in port.remaining}["model.pt"]
+    assert "model.pt could not be converted, as it holds a whole model" in port.runs[1].notes[0]
+    assert [each[:2] for each in port.remaining] == [("later.py", 2)]
 
 
 def test_a_run_that_fails_on_torch_verifies_nothing(ported):

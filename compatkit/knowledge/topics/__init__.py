@@ -24,6 +24,7 @@ When = Literal[
     "index",
     "leaf",
     "a tensor",
+    "a generator",
 ]
 Group = dict[str, Any]
 Function = Callable[..., Any]
@@ -58,7 +59,8 @@ def remedy(
         link: The upstream report, where one exists.
         when: Apply it only where the snippet passes mixed dtypes; those or a number; integers or
             bools; a dtype of 16 bits or fewer; an offset or strided view; a 0-d tensor; `out=`;
-            an index that is not plain slicing; a tensor; or a tracked leaf that is no parameter.
+            an index that is not plain slicing; a tensor; `generator=`; or a tracked leaf that
+            is no parameter.
         wraps: It takes the function to call and returns a better one, and so combines with others.
         always: Take it without trying Paddle's own, whose fault no single call shows. A
             wrapper is taken so only where the result is used.

@@ -37,8 +37,9 @@ def torch_softsign(input: Tensor) -> Tensor:
 @remedy("F.dropout{n}d", kind="fault")
 def torch_channel_dropout(n: int, input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """Paddle's dropout1d drops the same channels of every sample, and the others need a batch."""
-    axes = [0, 1] if n == 2 or input.ndim == n + 2 else [0]
-    return paddle.nn.functional.dropout(input, p, axes, training)
+    lead = 2 if n == 2 or input.ndim == n + 2 else 1
+    ones = paddle.ones([*input.shape[:lead], *[1] * (input.ndim - lead)], input.dtype)
+    return input * paddle.nn.functional.dropout(ones, p, training=training)
 
 
 @remedy("F.gumbel_softmax", kind="intended", always=True)

@@ -42,6 +42,22 @@ def default_collate(batch: Sequence[Any]) -> Any:
     return type(first)(*columns) if hasattr(first, "_fields") else columns
 
 
+@remedy("utils.data.RandomSampler", kind="intended", always=True)
+class RandomSampler(paddle.io.RandomSampler):
+    """Paddle's RandomSampler draws all its samples at once, even if they are billions."""
+
+    def __init__(
+        self, data_source: Any, replacement: bool = False, num_samples: Any = None, **_: Any
+    ) -> None:
+        super().__init__(data_source, replacement, num_samples)
+
+    def __iter__(self) -> Any:
+        if not self.replacement:
+            yield from super().__iter__()
+        for left in range(len(self), 0, -1024) if self.replacement else ():
+            yield from paddle.io.RandomSampler(self.data_source, True, min(left, 1024))
+
+
 @remedy("utils.data.DataLoader", kind="intended", always=True)
 class DataLoader:
     """Paddle's DataLoader has other arguments and attributes, reads ahead in a thread, and may

@@ -117,7 +117,7 @@ def load_file(f: Any, *_: Any, **__: Any) -> Any:
     """Paddle reads only its own format, from no Path or open file, and has no `weights_only`."""
     with contextlib.nullcontext(f) if hasattr(f, "read") else open(f, "rb") as file:
         if file.read(2) == b"PK":
-            raise ValueError(f"{f} is in torch's format. Port again, with a run that loads it.")
+            raise ValueError(f"{getattr(file, 'name', 'The file')} is still in torch's format")
         file.seek(-2, os.SEEK_CUR)
         found = paddle.load(io.BytesIO(file.read()) if file is f else os.fspath(f))
     return pickle.loads(found.pickled_layer) if hasattr(found, "pickled_layer") else found

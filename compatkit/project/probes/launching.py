@@ -20,7 +20,7 @@ from ...worker.patches import FOR_LIFE, Function
 from ...worker.program import string_literals
 from .calendar import share_the_calendar
 from .messages import RUN, Launch, Shown
-from .results import Results, summary
+from .results import Results, TooLong, summary
 
 if TYPE_CHECKING:
     from ...worker.execute import Run
@@ -38,7 +38,7 @@ class Launcher:
         self._run, self._tool = run, cast(Launch, run.request["tool"])
         self._rates: list[float] = []
         """Those of the dropout that was turned off. They are still compared."""
-        self.shown = Shown(losses=[], places={}, changes=[])
+        self.shown = Shown(losses=[], places={}, changes=[], is_cut=False)
         for path, source in self._tool["copies"].items():
             with open(source, "rb") as file:
                 TREE.give(path, file)
@@ -54,11 +54,13 @@ class Launcher:
         if adapter.name == "torch":
             lib.compile = lambda model=None, **_: (lambda f: f) if model is None else model
             lib.jit._state.disable()
-            loaders, functions = lib.utils.data, [lib.nn.functional]
+            home, functions = lib.utils.data, [lib.nn.functional]
         else:
-            loaders = self._tool["helpers"] and importlib.import_module(self._tool["helpers"])
+            home = self._tool["helpers"] and importlib.import_module(self._tool["helpers"])
             functions = [lib.nn.functional, lib.compat.nn.functional]
-        FOR_LIFE.wrap(getattr(loaders, "DataLoader", None), "__iter__", self._without_workers)
+            # The shared numbers come from the generator's own stream, if the draw is told of it.
+            FOR_LIFE.wrap(home, "with_generator", lambda _: lambda draw: draw)
+        FOR_LIFE.wrap(getattr(home, "DataLoader", None), "__iter__", self._without_workers)
         FOR_LIFE.wrap(adapter.module_types[0], "__call__", self._layer_without_dropout)
         for each in functions:
             FOR_LIFE.wrap(each, "scaled_dot_product_attention", self._attention_without_dropout)
@@ -115,6 +117,8 @@ class Launcher:
         except SystemExit as exit_:
             if exit_.code not in (0, None):
                 raise
+        except TooLong:
+            self.shown["is_cut"] = True
         run.instruments.exit.run()
         _close_logs()
         found = self._results.found(run.variables())

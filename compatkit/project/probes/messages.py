@@ -28,6 +28,8 @@ class Launch(TypedDict):
     """The name of the port's module of helpers, if it has one. It is empty on torch."""
     stretch: int
     """The steps after which each model gets its first weights back; 0 for never."""
+    steps: int
+    """With a `stretch`, the most steps that the run may take."""
     keeps_files: bool
     """Whether to send back the files that the run writes."""
 
@@ -41,6 +43,8 @@ class Shown(TypedDict):
     """By its key in the value, the path and line of each call of a layer."""
     changes: list[str]
     """Which of the conditions in `launching` made a difference: "workers" or "dropout"."""
+    is_cut: bool
+    """Whether it was stopped after its most `steps`."""
 
 
 class Recorded(Shown):

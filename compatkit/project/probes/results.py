@@ -27,6 +27,10 @@ _MOMENTA = ("momentum_buffer", "exp_avg")
 _CONTAINERS = ("Sequential", "DataParallel")
 
 
+class TooLong(BaseException):
+    """Ends a run that trains until it has learnt, which it never will in stretches."""
+
+
 def _sample(adapter: Adapter, tensor: Any) -> list[Any]:
     """A tensor's shape, and some evenly spread elements with the mean size of all."""
     dtype = adapter.dtype_name(tensor.dtype)
@@ -98,6 +102,8 @@ class Results:
 
     def _noting_losses(self, real: Function) -> Function:
         def backward(loss: Any, *args: Any, **kwargs: Any) -> Any:
+            if self._tool["stretch"] and len(self._shown["losses"]) >= self._tool["steps"]:
+                raise TooLong
             self._shown["losses"].append(float(self._adapter.as_floats(loss).real.mean()))
             if self._adapter.dtype_name(loss.dtype) == "float64":
                 self._loss_dtype = "float64"
