@@ -63,8 +63,7 @@ class _Porter:
                 self.files.append(File.of(name, source.text, starred=self.imports.starred(name)))
             except (libcst.ParserSyntaxError, SyntaxError, RecursionError) as error:
                 self.unreadable[name] = 1, f"it is copied, as it cannot be rewritten: {error!r:.80}"
-        scripts = [each.script for each in self.commands]
-        self.writer = Writer(self.root, self.files, self.imports, scripts)
+        self.writer = Writer(self.root, self.files, self.imports, self.commands)
 
     def choose(self) -> None:
         """Takes the best option at each site, by what the runs have shown so far."""

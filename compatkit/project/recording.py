@@ -67,6 +67,7 @@ def launch(
     return Launch(
         name=tool,
         program=program,
+        environment=command.environment,
         files=files,
         copies={},
         helpers="",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ..fix.classes import Chosen
 from ..fix.proving import HELPERS
 from ..fix.rewrite import Ported
 from ..fix.sites import File
+from .commands import Command
 from .imports import Imports
 
 _MAIN = re.compile(r"""^if\W+__name__ *== *["']__main__""", re.MULTILINE)
@@ -34,10 +35,12 @@ class Writer:
     """Remembers each file's port, as most do not change from one attempt to the next."""
 
     def __init__(
-        self, root: Path, files: Sequence[File], imports: Imports, scripts: Collection[str]
+        self, root: Path, files: Sequence[File], imports: Imports, commands: Sequence[Command]
     ) -> None:
-        """`scripts` are the files that the runs start with."""
-        self._root, self._files, self._imports, self._scripts = root, files, imports, scripts
+        self._files, self._imports = files, imports
+        starts = ((root / e.script).parent if e.script else e.folder for e in commands)
+        self._homes = [PurePosixPath(each.relative_to(root).as_posix()) for each in starts]
+        """The folders in which the runs look first for a module."""
         self._module, names = Path(HELPERS).stem, {PurePosixPath(each.name).stem for each in files}
         while self._module in names:
             self._module += "_"
@@ -57,7 +60,7 @@ class Writer:
         """Whether it may be run itself, so that Python looks for the helpers in its folder."""
         is_ported = file.name in ports and f"from {self._module} " in ports[file.name].code
         is_alone = is_ported and not self._imports.is_imported(file.name)
-        is_main = file.name in self._scripts or bool(_MAIN.search(file.text))
+        is_main = bool(_MAIN.search(file.text))
         return is_alone or (is_main and (is_ported or self._imports.has_own(file.name)))
 
     def write(self, chosen: Chosen) -> Texts:
@@ -66,5 +69,6 @@ class Writer:
             return Texts(ports, {})
         text = rewrite.module_of(rewrite.helpers_of(chosen.values()))
         scripts = (PurePosixPath(f.name) for f in self._files if self._is_a_script(f, ports))
-        names = (str(each.with_name(f"{self._module}.py")) for each in scripts)
+        homes = (*(each.parent for each in scripts), *self._homes)
+        names = (str(home / f"{self._module}.py") for home in homes)
         return Texts(ports, dict.fromkeys([f"{self._module}.py", *names], text))

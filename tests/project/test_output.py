@@ -48,7 +48,7 @@ def test_an_existing_folder_is_never_written_to(project, capsys):
     [
         ("mian.py", "mian.py is not there"),
         ("main.py > log", "with no shell"),
-        ("SEED=1 python main.py", "with no shell"),
+        ("cd .. && python project/main.py", "which is no folder in"),
         ("main.py 'open", "no closing quotation"),
         ("../project.py", "is not there"),
     ],
@@ -57,6 +57,16 @@ def test_a_bad_run_is_refused_before_any_work(project, run, words):
     with pytest.raises(ck.UsageError, match=words):
         ck.port(project, "ported", [run])
     assert os.listdir() == ["project"]
+
+
+def test_a_run_may_change_its_folder_and_set_variables(project):
+    (project / "demo").mkdir()
+    (project / "demo/size.txt").write_text("3")
+    (project / "net.py").write_text("import torch\nlayer = torch.nn.Linear(3, 1)\n")
+    lines = "import os, torch, net", "size = int(open(os.environ['FILE']).read())"
+    (project / "demo/run.py").write_text("\n".join([*lines, "print(net.layer(torch.ones(size)))"]))
+    port = ck.port(project, "ported", ["cd demo && FILE=size.txt PYTHONPATH=.. python run.py"])
+    assert port.verified and (port.folder / "demo/paddle_helpers.py").is_symlink()
 
 
 def test_large_data_is_linked_and_what_may_be_written_is_copied(project):

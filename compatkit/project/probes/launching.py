@@ -50,6 +50,10 @@ class Launcher:
     def _set_conditions(self) -> None:
         adapter, lib = self._run.adapter, self._run.adapter.lib
         share_the_calendar()
+        os.environ.update(given := self._tool["environment"])
+        sys.path[1:1] = filter(
+            None, map(TREE.original, given.get("PYTHONPATH", "").split(os.pathsep))
+        )
         os.environ["PYTEST_ADDOPTS"] = f"{os.environ.get('PYTEST_ADDOPTS', '')} {_PYTEST}"
         if adapter.name == "torch":
             lib.compile = lambda model=None, **_: (lambda f: f) if model is None else model

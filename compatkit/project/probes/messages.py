@@ -20,6 +20,7 @@ class Launch(TypedDict):
     """The probe."""
     program: str
     """The main program's source."""
+    environment: dict[str, str]
     files: dict[str, str]
     """By path, the texts that the run finds in place of the project's."""
     copies: dict[str, str]
