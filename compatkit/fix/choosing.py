@@ -55,8 +55,9 @@ class Chooser:
     def __init__(self, sites: Sequence[Site], classes: Classes, renames: Renames, trier: Trier):
         self._classes, self.renames, self._trier = classes, renames, trier
         renames.look_up(n for s in sites if s.name for n in (s.api, s.api.removeprefix("Tensor.")))
+        is_open = classes.is_open
         self.choices = [
-            Choice(s, Options(s, renames, classes.stand_ins(s) if class_of(s) else None))
+            Choice(s, Options(s, renames, classes.stand_ins(s) if class_of(s) else None, is_open))
             for s in sites
         ]
         self._ranks: dict[str, int] = {}

@@ -74,7 +74,7 @@ class Classes:
         A project `is_open`: code that did not run may ask anything of a layer or an optimiser, and
         may load torch's weights. It gets every stand-in that has torch's weights or state.
         """
-        self._all, self._renames, self._is_open = sites, renames, is_open
+        self._all, self._renames, self.is_open = sites, renames, is_open
         self.sites: dict[str, list[Site]] = defaultdict(list)
         """By class, those that name it."""
         for site in filter(class_of, sites):
@@ -124,7 +124,7 @@ class Classes:
         used = {site.api for site in self._all}
         return (
             is_named
-            or (self._is_open and _has_own_state(api))
+            or (self.is_open and _has_own_state(api))
             or api in self._with_settings
             or any(each.always for each in catalogue().for_api(api))
             or any(used.intersection(each.unless) for each in entry(api).spellings)

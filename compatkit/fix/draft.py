@@ -63,6 +63,8 @@ class Draft:
     """The lines above the snippet, which come from its `inputs=`."""
     helpers: dict[str, str] = field(default_factory=dict)
     """By its path, the text of the module of helpers, if several files share one."""
+    checkpoints: dict[str, bytes] = field(default_factory=dict)
+    """By path, what the port read in place of torch's files."""
     use: Record | None = None
     """The run in which the program's models were trained and evaluated."""
     mode: str = ""

@@ -89,15 +89,20 @@ def _what_is_renamed(before: str, after: str) -> str:
 class Options:
     """Lists what a port could say at one site."""
 
-    def __init__(self, site: Site, renames: Renames, stand_ins: Sequence[Option] | None = None):
-        """A site that names a class has its `stand_ins` in place of helpers."""
+    def __init__(
+        self, site: Site, renames: Renames, stand_ins: Sequence[Option] | None, is_open: bool
+    ) -> None:
+        """A site that names a class has its `stand_ins` in place of helpers.
+
+        `is_open` is as for `Classes`.
+        """
         self.site, self._renames, self.stand_ins = site, renames, stand_ins
         self.form = self._whole = arguments.with_reduction(site.api, site.form)
         if (
             site.is_used
         ):  # the result need not also be written into the input; the proof shows if so
             self.form = _IN_PLACE.sub("", self.form)
-        self._words = {*site.words, *_words_in(site, self.form)}
+        self._words = {*site.words, *_words_in(site, self.form), "" if is_open else "a snippet"}
 
     def _of(self, text: str, name: str, why: str) -> Option:
         return Option(text, (Remedy(name, (self.site.api,), why),))

@@ -40,6 +40,7 @@ _LIVE_MODEL = (
     "This listing leaves out the weights of the model that you gave. Build it from the ported "
     "code, and load them as below. `.script` and `.write(folder)` have them."
 )
+_CONVERTED = "The port reads {} in Paddle's format, as `.write(folder)` saves it."
 _BY_PACONVERT = "PaConvert wrote this port as a whole. It has no comments, and no call was varied."
 _IN_USE = "with perturbed weights and a training step"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
@@ -89,7 +90,8 @@ class Fix(Report):
 
         `lacking` says of each site that cannot run what Paddle lacks.
         """
-        self._compared, self._has_sites = compared.case, any(site.owner for site in sites)
+        self._compared = compared.case
+        self._is_paconverts = not draft.chosen and any(site.owner for site in sites)
         self._draft, self.proof, self._targets = draft, draft.proof, targets
         self._is_second_port = _has_own_side(compared)
         self._has_a_reference = draft.proof.observations[0].status in ("returned", "raised")
@@ -156,8 +158,9 @@ class Fix(Report):
         return ran.isdisjoint(each[:2] for each in lines)
 
     def _reasons(self) -> list[tuple[str, str]]:
-        is_ours = self._draft.chosen or not self._has_sites
-        return reasons(self.chosen) or [("No remedy is needed." if is_ours else _BY_PACONVERT, "")]
+        return reasons(self.chosen) or [
+            (_BY_PACONVERT if self._is_paconverts else "No remedy is needed.", "")
+        ]
 
     @property
     def explanation(self) -> str:
@@ -180,12 +183,12 @@ class Fix(Report):
         return textwrap.dedent("\n".join(new or lines[-1:]))
 
     def write(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Writes the port and its modules into `folder`, laid out as the original.
+        """Writes the port, its modules and its checkpoints into `folder`, laid out as the original.
 
         Either all are written or none is, and no file that exists is touched.
         """
-        folder, modules = Path(folder).expanduser(), dict[Path, str]()
-        for original, text in self.files.items():
+        folder, modules = Path(folder).expanduser(), dict[Path, str | bytes]()
+        for original, text in (self.files | self._draft.checkpoints).items():
             root = next(each for each in self._roots if Path(original).is_relative_to(each))
             modules[folder / Path(original).relative_to(root)] = text
         main = folder / Path(self.proof.case.path or "snippet").with_suffix(".py").name
@@ -199,7 +202,7 @@ class Fix(Report):
                 for path, text in texts.items():
                     partial = stack.enter_context(replacing(path))
                     partial.parent.mkdir(parents=True, exist_ok=True)
-                    partial.write_text(text, encoding="utf-8")
+                    partial.write_bytes(text.encode() if isinstance(text, str) else text)
         except BaseException:
             for path in filter(os.path.isfile, texts):  # those that had got their names
                 path.unlink()
@@ -267,6 +270,7 @@ class Fix(Report):
             notes += ((tag, str(each)) for each in lines[:_MAX_LISTED])
             notes += [(tag, f"and {len(lines) - _MAX_LISTED} more")] if lines[_MAX_LISTED:] else []
         notes += [("model", _LIVE_MODEL)] if has_a_model(self._compared) else []
+        notes += (("checkpoint", _CONVERTED.format(Path(p).name)) for p in self._draft.checkpoints)
         has_weights = any(seen.weights for seen in self.proof.observations)
         return [*notes, ("weights", _WEIGHTS)] if has_weights else notes
 

@@ -60,13 +60,23 @@ class Prover:
         self._case = self.flat if self._has_a_model else given
         self._texts = {"": self.flat.code, **program.own_files(self.flat)}
         self.files = [File.of(n, t, program.machinery_in(t)) for n, t in self._texts.items()]
-        self.watched = Watched(sites={}, models=[], modes=[])
+        self.watched = Watched(sites={}, checkpoints={}, models=[], modes=[])
         self.choices: Sequence[Choice] = ()
         self._drafts: dict[object, Draft] = {}
 
     @property
     def attempts(self) -> int:
         return len(self._drafts)
+
+    @property
+    def checkpoints(self) -> dict[str, bytes]:
+        """By path, in Paddle's format, those that the program loads from beside it."""
+        return {
+            path: content
+            for path, content in self.watched["checkpoints"].items()
+            if isinstance(content, bytes)
+            and any(map(Path(path).is_relative_to, program.roots_of(self.flat)))
+        }
 
     def _shared_helpers(self, chosen: Chosen) -> dict[str, str]:
         """By its path, the text of a module for the helpers, if several files need some."""
@@ -102,10 +112,10 @@ class Prover:
         if (key := (*ports.values(), *helpers.values())) in self._drafts:
             return self._drafts[key]
         files = {path: port.code for path, port in ports.items() if path}
-        tool = {"name": "fix.probes.porting", "files": files | helpers}
+        tool = {"name": "fix.probes.porting", "files": {**files, **helpers, **self.checkpoints}}
         case = self._case.replace(sides={"paddle": ports[""].code})
         drafts = (
-            Draft(self._texts, ports, dict(chosen), proof, self._added, helpers)
+            Draft(self._texts, ports, dict(chosen), proof, self._added, helpers, self.checkpoints)
             for proof in self._proofs(case, tool, chosen)
         )
         first = next(drafts)

@@ -42,7 +42,7 @@ def watch(
     tool = {"name": "fix.probes.operands", "code": code, "files": texts}
     on_torch = case.replace(targets=case.targets[:1], grad=False, timeout=_SLOWDOWN * case.timeout)
     (observation,) = run(on_torch, cancel, lambda *_: tool).observations
-    watched: Watched = observation.extra or Watched(sites={}, models=[], modes=[])
+    watched: Watched = observation.extra or Watched(sites={}, checkpoints={}, models=[], modes=[])
     for site, number in numbers.items():
         site.seen = watched["sites"].get(number)
     return watched, observation.error

@@ -1,5 +1,9 @@
 """What `verified` covers beyond the program's own run, and what a port looks like."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 import compatkit as ck
@@ -141,3 +145,45 @@ def test_a_model_does_not_vouch_for_a_write_through_a_view_outside_it():
     code = "b = nn.Linear(2, 2)(torch.ones(2, 2)) * 1\nb[0].mul_(3)\nb"
     fix = ck.compare(NN + code).fix(partial=True)
     assert not fix.verified and "through a view" in str(fix.remaining)
+
+
+def test_a_checkpoint_that_torch_saved_is_converted_and_written_with_the_port(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    net = "from torch import nn\nnet = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)).eval()\n"
+    save = f"import torch\n{net}torch.save(net.state_dict(), 'real.pt')"
+    subprocess.run([sys.executable, "-c", save], check=True)
+    before = (tmp_path / "real.pt").read_bytes()
+    code = f"{net}net.load_state_dict(torch.load('real.pt'))\nprint(net(torch.ones(1, 2)).tolist())"
+    fix = ck.compare(code).fix()
+    assert [path.name for path in fix.write("ported")] == ["snippet.py", "real.pt"]
+    printed = subprocess.check_output([sys.executable, "snippet.py"], cwd="ported", text=True)
+    assert json.loads(printed)[0] == pytest.approx(json.loads(fix.proof[0].printed)[0], abs=1e-5)
+    assert (tmp_path / "real.pt").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "torch.LongTensor(range(3)), torch.tensor(range(2), dtype=torch.float64)",
+        "x = torch.randn(2, 3, requires_grad=True)\n"
+        "torch.sparse.mm(torch.tensor([[0.0, 2], [3, 4]]).to_sparse(), x).sum().backward()\nx.grad",
+        "torch.nn.functional.dropout(torch.ones(4, 6), 0.5, True)",
+        "torch.nn.Dropout2d()(torch.ones(4, 6))",
+        "from torch import nn\nnet = nn.Module()\n"
+        "net.one = nn.TransformerEncoderLayer(4, 2, 8, 0)\n"
+        "net.all = nn.TransformerEncoder(net.one, 2)\nnet.all(torch.randn(3, 2, 4))",
+    ],
+)
+def test_idioms_of_public_projects(code):
+    fix = ck.compare(code).fix(partial=True)
+    assert fix.verified, fix
+
+
+def test_log_softmax_over_many_classes_does_not_take_paddles_quadratic_kernel():
+    code = (
+        "x = torch.randn(2, {})\ntorch.nn.LogSoftmax(1)(x), torch.nn.functional.log_softmax(x, 1)"
+    )
+    body = ck.compare(code.format(3000)).fix().body
+    assert "torch_LogSoftmax(1)(x), torch_log_softmax(x, 1)" in body

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from ...calls.probes.messages import PlainTensor
 
@@ -45,6 +45,8 @@ class Watched(TypedDict):
 
     sites: dict[int, Seen]
     """By number, those that ran."""
+    checkpoints: dict[str, Any]
+    """As `checkpoints.convert_what_is_loaded` gives them."""
     models: list[int]
     """Of the modules that the program called itself, the positions of those to use."""
     modes: list[str]

@@ -20,6 +20,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ...calls.probes.recorder import Recorder, coarse_kind
 from ...calls.probes.writing import Unwritable, Writer, dtype_name
 from ...worker.patches import FOR_LIFE, Function
+from .checkpoints import convert_what_is_loaded
 from .messages import MODES, USE, WATCHER, Operands, Seen, Watched
 from .porting import give_files
 from .using import Models, survive_an_exit
@@ -90,10 +91,8 @@ def _words(value: Any) -> Iterator[str]:
         yield "leaf"
     if torch.is_tensor(value):
         yield "a tensor"
-    if isinstance(value, np.ndarray):
-        yield "an array"
-    if type(value) is torch.utils.data.TensorDataset:
-        yield "a TensorDataset"
+    if isinstance(value, (np.ndarray, range)):
+        yield "a range" if isinstance(value, range) else "an array"
     groups = value if type(value) in (list, tuple) and value and type(value[0]) is dict else ()
     if any(type(each) is dict and {*each} - {"params", "weight_decay"} for each in groups):
         yield "groups"  # of an optimiser, with options of their own
@@ -235,7 +234,11 @@ def start_watching(run: Run) -> dict[int, Seen]:
 
 def attach(run: Run, program: Program) -> None:
     """Runs the rewritten files, whose last line calls `USE`, and leaves a `Watched`."""
-    models, watched = Models(run), Watched(sites=start_watching(run), models=[], modes=[])
+    sites, checkpoints = start_watching(run), convert_what_is_loaded()
+    models, watched = (
+        Models(run),
+        Watched(sites=sites, checkpoints=checkpoints, models=[], modes=[]),
+    )
     run.report["extra"], run.namespace[USE] = watched, lambda: _use(models, watched)
     survive_an_exit(program)
 

@@ -22,9 +22,9 @@ class _NoTorch:
 
 
 def give_files(run: Run) -> None:
-    """Puts the texts in the tool's `files` at their paths, among the run's private files."""
-    for path, text in (run.request["tool"] or {})["files"].items():
-        TREE.give(path, io.BytesIO(text.encode()))
+    """Puts the tool's `files`, texts or bytes, at their paths among the run's private files."""
+    for path, content in (run.request["tool"] or {})["files"].items():
+        TREE.give(path, io.BytesIO(content.encode() if isinstance(content, str) else content))
 
 
 def hide_torch(run: Run) -> None:

@@ -90,3 +90,13 @@ def torch_cov(
     gaps = rows - (rows * weights).sum(1, keepdim=True) / total
     count = (total - correction * (weights * a).sum() / total).clip(0)
     return (gaps @ (gaps * weights).conj().T / count).squeeze()
+
+
+@remedy("sparse.mm spmm", kind="missing")
+def sparse_mm(mat1: Tensor, mat2: Tensor) -> Tensor:
+    """On the CPU, Paddle cannot multiply a sparse matrix."""
+    if not mat1.is_sparse():
+        return mat1 @ mat2
+    mat1 = mat1.to_sparse_coo(2) if mat1.is_sparse_csr() else mat1
+    (rows, columns), zeros = mat1.indices(), mat2.new_zeros([mat1.shape[0], mat2.shape[1]])
+    return zeros.index_add(rows, 0, mat2.index_select(columns) * mat1.values()[:, None])
