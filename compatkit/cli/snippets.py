@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 import json
 import sys
 from pathlib import Path
@@ -18,6 +19,8 @@ from .outputs import check_outputs
 
 EXIT = {"same": 0, "differs": 1, "inconclusive": 2}
 _ARGS = "The script's arguments follow FILE. Put `--` before them if one is also an option here."
+_FLAGS = ("--grad", "--strict", "--distribution", "--targets", "--paddle", "--rtol", "--atol")
+"""If one of these were mistyped and passed to the script, the verdict could be a false `same`."""
 _CPP = (".cpp", ".cc", ".cxx")
 
 
@@ -57,7 +60,8 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
     arguments, unknown = parser.parse_known_args(words[:end])
     if unknown:
         start = words.index(arguments.file) + 1
-        if unknown != words[start:end]:
+        is_mistyped = any(difflib.get_close_matches(each, _FLAGS, 1, 0.85) for each in unknown)
+        if is_mistyped or unknown != words[start:end]:
             parser.error(f"unknown option {unknown[0]}. Put the script's arguments after --")
     arguments.args = [*unknown, *words[end + 1 :]]
     return arguments

@@ -9,18 +9,12 @@ from collections.abc import Iterator, Sequence
 from ..calls.varying import VARIANTS
 from ..views import wording
 from .classes import class_of
-from .draft import Draft
 from .option import Option
+from .rewritten import Rewritten
 from .sites import Site
 from .trials import EVALUATING, REAL, Choice
 
 _WORDS = {EVALUATING: "in evaluation mode"} | {name: each.words for name, each in VARIANTS.items()}
-_UNUSED = {
-    "gradients": "the models could not be compared in training mode",
-    "evaluation": "the models' gradients could not be compared",
-    "none": "the models could not be compared with other weights, or in training",
-}
-"""By how far the models were used, what that leaves open."""
 
 
 def _of_a_site(choice: Choice, option: Option) -> Iterator[str]:
@@ -59,7 +53,7 @@ def _end(block: list[ast.stmt]) -> int:
     return (block[-1].end_lineno or 0) + 1
 
 
-def _late_settings(draft: Draft, sites: Sequence[Site]) -> Iterator[Site]:
+def _late_settings(draft: Rewritten, sites: Sequence[Site]) -> Iterator[Site]:
     """The assignments to a setting that a stand-in has already handed to Paddle's class."""
     written = {f"is {class_of(site)}" for site, option in draft.chosen.items() if option.defines}
     settings = (site for site in sites if site.kind == "setting" and site.words & written)
@@ -67,13 +61,11 @@ def _late_settings(draft: Draft, sites: Sequence[Site]) -> Iterator[Site]:
 
 
 def limits(
-    draft: Draft, choices: Sequence[Choice], sites: Sequence[Site]
+    draft: Rewritten, choices: Sequence[Choice], sites: Sequence[Site]
 ) -> Iterator[tuple[str, int, str]]:
     """The limits of a port: each with its file and line in the original, and why."""
     for site in _late_settings(draft, sites):
         yield site.file, site.line, f"Paddle's layer may not see `{site.name}` change"
-    if draft.mode in _UNUSED:
-        yield "", draft.originals[""].rstrip().count("\n") + 1, _UNUSED[draft.mode]
     for choice in choices:
         site = choice.site
         yield from ((site.file, site.line, why) for why in _of_a_site(choice, draft.chosen[site]))

@@ -24,11 +24,12 @@ from ..views.headline import headline
 from ..views.report import Report
 from ..views.source import input_lines
 from ..views.text import to_text
-from .draft import Draft, plain
+from .draft import Draft
 from .limits import limits
 from .program import has_a_model, roots_of, without_rebuilding
 from .review import Line, Review, diff_lines, reasons, told
 from .rewrite import Ported
+from .rewritten import plain
 from .sites import Site
 from .trials import Choice
 
@@ -45,6 +46,12 @@ _BY_PACONVERT = "PaConvert wrote this port as a whole. It has no comments, and n
 _IN_USE = "with perturbed weights and a training step"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
 _MAX_LISTED = 12
+_UNUSED = {
+    "gradients": "the models could not be compared in training mode",
+    "evaluation": "the models' gradients could not be compared",
+    "none": "the models could not be compared with other weights, or in training",
+}
+"""By how far the models were used, what that leaves open."""
 
 
 def _told_of_use(use: Record) -> str:
@@ -122,6 +129,9 @@ class Fix(Report):
         self.limits = wrong if self.verified else []
         """The lines that match in this run, and would not on some other inputs."""
         self.limits += (self._at(*each) for each in limits(draft, choices, sites))
+        if draft.mode in _UNUSED:
+            last = draft.originals[""].rstrip().count("\n") + 1
+            self.limits.append(self._at("", last, _UNUSED[draft.mode]))
         self.limits = list(dict.fromkeys(self.limits))
         self.not_run = review.not_run(sites, lacking) if self._has_a_reference else []
         """The lines that never ran, and may work on torch's objects. They are not verified."""

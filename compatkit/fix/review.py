@@ -11,7 +11,7 @@ from ..views import blocks as b
 from ..views import wording
 from ..views.headline import headline
 from .classes import Chosen
-from .draft import Draft
+from .rewritten import Rewritten
 from .sites import Site
 from .trials import REAL, Choice
 
@@ -100,7 +100,7 @@ def reasons(chosen: Chosen) -> list[tuple[str, str]]:
     ]
 
 
-def diff_lines(draft: Draft, file: str) -> Iterator[b.Line]:
+def diff_lines(draft: Rewritten, file: str) -> Iterator[b.Line]:
     """The diff of one file, with the reasons beside each change."""
     for sign, text, remedies in draft.rows(file):
         notes = [b.Span(each.why, "prose", each.link) for each in remedies]

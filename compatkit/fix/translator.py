@@ -44,7 +44,7 @@ def _converted(form: str) -> Converted | None:
         converter.transfer_node(tree, "call.py")
         statement: Any
         (statement,) = (each for each in tree.body if not isinstance(each, ast.Import))
-        text = ast.unparse(ast.parse(ast.unparse(statement.value)))
+        text = ast.unparse(ast.parse(ast.unparse(statement.value).strip(), mode="eval"))
         if converter.success_api_count == converter.torch_api_count and "torch" not in text:
             return Converted(text, tuple(_definitions("\n".join(helpers.values()))))
     return None

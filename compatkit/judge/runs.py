@@ -8,6 +8,7 @@ from ..core.case import Case
 from ..core.observation import Observation
 from ..core.outcome import Difference
 from ..core.record import Record
+from ..core.tensors import leaves
 from . import inquiry
 from .diff import judge_without_reruns
 from .reruns import Ask, Asking
@@ -16,6 +17,8 @@ MATCHES, DRIFTS = VERIFIED = "matches", "drifts"
 """The second is where rounding parts the sides in float32, and they agree in float64."""
 FAILS, DIFFERS, UNSURE, PARTS = "fails", "differs", "unsure", "parts"
 """The port does not end; it gives other values; the judge cannot tell; the losses part far."""
+EMPTY = "empty"
+"""The run leaves nothing to compare."""
 CHAOTIC = "chaotic"
 """Rounding alone moves torch's own losses far, so that a difference says nothing."""
 _MODEST = 1e-3
@@ -30,6 +33,8 @@ def inquire(case: Case) -> Asking[tuple[Record, str]]:
     first = yield Ask(case, {})
     if any(seen.status != "returned" for seen in first):
         return judge_without_reruns(case, first), FAILS
+    if _is_empty(first[0]):
+        return judge_without_reruns(case, first), EMPTY
     steps, wide = inquiry.inquire(case, first), None
     try:
         ask = next(steps)
@@ -48,6 +53,11 @@ def inquire(case: Case) -> Asking[tuple[Record, str]]:
     if wide and _is_chaotic(record.observations[0], wide[0]):
         return record, CHAOTIC
     return record, DIFFERS if record.verdict == "differs" else UNSURE
+
+
+def _is_empty(seen: Observation) -> bool:
+    values = (leaf for _, leaf in leaves(seen.result, "")) if seen.result else ()
+    return not (seen.output or seen.files or any(each.get("data") for each in values))
 
 
 def _is_chaotic(original: Observation, in_float64: Observation) -> bool:

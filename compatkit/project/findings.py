@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,9 +14,9 @@ from ..core.record import Record
 from ..fix import blockers
 from ..fix.choosing import Chooser
 from ..fix.classes import Chosen
-from ..fix.draft import Draft
 from ..fix.limits import limits
 from ..fix.review import Line, Review, told
+from ..fix.rewritten import Rewritten
 from ..fix.sites import File
 from ..judge import runs
 from ..views import wording
@@ -113,10 +114,10 @@ class Findings:
         chosen: Chosen,
         texts: Texts,
     ) -> None:
-        self._sources, self.chosen, self.texts = sources, chosen, texts
+        self._sources, self.texts = sources, texts
         self._lines = {name: each.text.split("\n") for name, each in sources.items()}
         originals = {name: sources[name].text for name in texts.ports}
-        self.draft = Draft(originals, texts.ports, chosen, None, 0)  # type: ignore[arg-type]
+        self.rewritten = Rewritten(originals, texts.ports, chosen)
         sites = [site for file in files if file.name in texts.ports for site in file.sites]
         review = Review(chosen, chooser.choices, self._at)
         # Where a line ran, its run's verdict says whether it does.
@@ -126,7 +127,8 @@ class Findings:
         self._idle = review.lines({s: why for s, why in self._lacking.items() if not s.seen})
         self._stops: list[Line] = []
         self._has_failed = False
-        self._limits = [self._at(*each) for each in limits(self.draft, chooser.choices, sites)]
+        self._has_calls = any(site.seen and site.kind != "name" for site in chosen)
+        self._limits = [self._at(*each) for each in limits(self.rewritten, chooser.choices, sites)]
         self.not_run = review.not_run(sites, self._lacking)
 
     def _at(self, name: str, line: int, why: str) -> Line:
@@ -153,21 +155,26 @@ class Findings:
         """Adds what is wrong with whole files and packages."""
         for name, line, package in imports.of_torchs_packages():
             self._stops.append(self._at(name, line, f"the package {package} is built on torch"))
+        for name, port in self.texts.ports.items():
+            nodes = (node for node in ast.walk(ast.parse(port.code)) if isinstance(node, ast.Name))
+            for node in (each for each in nodes if each.id == "torch"):
+                if place := self.rewritten.original_lines(name, node.lineno):
+                    self._stops.append(self._at(name, place[1][0], "it still needs torch itself"))
         self._stops += (Line(name, line, "", why) for name, (line, why) in unreadable.items())
         self._limits += (Line(name, 0, "", _UNCONVERTED) for name in checkpoints)
 
     def run(
-        self, command: Command, recorded: Sequence[Recording], draft: RunDraft | None, root: Path
+        self, command: Command, recording: Recording | None, draft: RunDraft | None, root: Path
     ) -> Run:
         """The verdict on a command. It has no recording, or no draft, if it did not get so far."""
-        for seen in (each.seen for each in recorded if each.seen.status != "returned"):
+        if recording and (seen := recording.seen).status != "returned":
             return Run(command.line, False, f"the original fails on torch: {_failure(seen)}")
-        if not draft:
+        if not (recording and draft):
             return Run(command.line, False, "the work was interrupted before its proof")
-        notes = list(_notes(recorded[0], draft))
+        notes = list(_notes(recording, draft))
         losses = {s.target: s.extra["losses"] for s in draft.whole if s.extra and s.extra["losses"]}
         why = self._why_not(draft, root)
-        for path, cause in recorded[0].unconverted.items():
+        for path, cause in recording.unconverted.items():
             notes.append(f"{os.path.basename(path)} could not be converted, as {cause}.")
         self._has_failed |= bool(why)
         return Run(command.line, not why, why or _what_matched(draft), notes, losses)
@@ -175,6 +182,10 @@ class Findings:
     def _why_not(self, draft: RunDraft, root: Path) -> str:
         """Why a run is not verified, or "" if it is. Notes the line, if one is to blame."""
         original, port = draft.proof.observations
+        if draft.matches and not self._has_calls:
+            return "it matches, but no run reaches a call of torch's"
+        if draft.ruling == runs.EMPTY:
+            return "it prints, saves and keeps nothing that could be compared"
         if draft.matches:
             is_unseen = not original.extra["places"] and self._wrong
             return "it matches, but some of its calls do not" if is_unseen or self._lucky else ""

@@ -58,8 +58,12 @@ class Output:
         shutil.rmtree(self._hidden, ignore_errors=True)
 
     def copy(self, replaced: Collection[str], written: Collection[str]) -> None:
-        """Copies all but the files that will be `replaced`. Those `written` to are never linked."""
+        """Copies all but the files that will be `replaced`.
+
+        Those `written` to are never linked, nor are the others in their subfolders.
+        """
         self._replaced, self._written = {*replaced}, {*written}
+        self._outputs = {self._root / Path(name).parent for name in written} - {self._root}
         self._above = {p.as_posix() for n in (*replaced, *written) for p in Path(n).parents}
         self._copy_folder(self._root, is_data=False)
 
@@ -74,7 +78,7 @@ class Output:
                 self._copy_link(path, name)
             elif path.is_dir():
                 starts_data = not is_data and (path.is_symlink() or _is_large_data(path))
-                self.linked += [f"{name}/"] if starts_data else []
+                self.linked += [f"{name}/"] if starts_data and path not in self._outputs else []
                 self._copy_folder(path, is_data or starts_data)
             elif path.is_file():
                 self._copy_file(path, name, is_data)
@@ -90,7 +94,7 @@ class Output:
         is_checkpoint, is_large = name.endswith(CHECKPOINTS), path.stat().st_size > _LARGE
         self.checkpoints += [name] if is_checkpoint else []
         is_copied = is_checkpoint or name in self._written or name.endswith(_CODE)
-        if is_copied or not (is_data or is_large):
+        if is_copied or path.parent in self._outputs or not (is_data or is_large):
             shutil.copy2(path, self._partial / name)
         else:
             (self._partial / name).symlink_to(path)

@@ -126,8 +126,9 @@ class _Porter:
                 output.write(name, content)
             output.write_helpers(texts.helpers)
             findings = Findings(self.sources, self.files, self.chooser, self.chosen, texts)
+            recordings = dict(enumerate(self.recordings))
             runs = [
-                findings.run(each, self.recordings[at:][:1], self.drafts.get(at), root)
+                findings.run(each, recordings.get(at), self.drafts.get(at), root)
                 for at, each in enumerate(self.commands)
             ]
             findings.note_files(self.imports, self.unreadable, output.checkpoints)

@@ -16,6 +16,7 @@ from ..fix.sites import File
 from ..fix.watching import reporting_text
 from ..judge.reruns import Ask
 from ..running.runner import observe
+from ..running.sides import Tool
 from .commands import Command
 from .probes.messages import CODE, Launch, Recorded
 from .sources import Notebook, Source
@@ -101,17 +102,17 @@ class Recorder:
         }
         path = str(self._root / command.script) if command.script else None
         case = template.replace(code=CODE, path=path, args=command.args)
-        tool, copies = (
-            launch("recording", command, self._root, self._sources, self._texts),
-            {**self._left},
-        )
-        tool["copies"], tool["keeps_files"] = copies, not is_last
-        started = time.monotonic()
-        (seen,) = observe([(Ask(case, {}), 0)], lambda *_: dict(tool), str(command.folder))
-        seconds, recorded = time.monotonic() - started, seen.extra or _NOTHING
-        seen.extra = None
-        for site, number in self._numbers.items():
-            site.seen = _together(site.seen, recorded["sites"].get(number))
+        copies, started = dict(self._left), time.monotonic()
+        for texts in (self._texts, {}):  # it may fail only when watched, as in a child process
+            tool = launch("recording", command, self._root, self._sources, texts)
+            tool["copies"], tool["keeps_files"] = copies, not is_last
+            (seen,) = observe([(Ask(case, {}), 0)], _always(tool), str(command.folder))
+            recorded, seen.extra = seen.extra or _NOTHING, None
+            for site, number in self._numbers.items():
+                site.seen = _together(site.seen, recorded["sites"].get(number))
+            if seen.status != "raised":
+                break
+        seconds = time.monotonic() - started
         converted, unconverted = {}, {}
         for name, content in recorded["checkpoints"].items():
             if not Path(name).is_relative_to(self._root) and name not in copies:
@@ -128,6 +129,10 @@ class Recorder:
             command, case, seen, seconds, steps, steps_an_update, recorded["changes"], copies,
             converted, unconverted, list(recorded["written"]),
         )  # fmt: skip
+
+
+def _always(tool: Launch) -> Tool:
+    return lambda *_: dict(tool)
 
 
 def _together(first: Seen | None, second: Seen | None) -> Seen | None:

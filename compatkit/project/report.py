@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -129,14 +130,14 @@ class Port(Report):
             yield "linked", f"{wording.join(self.linked)}. {warning}"
 
     def _changes(self, in_text: bool) -> Iterator[b.Block]:
-        draft = self._findings.draft
+        draft = self._findings.rewritten
         yield b.Gap()
         why = [b.Sentence(b.Span(words, "prose", link)) for words, link in reasons(draft.chosen)]
-        shown = "everything" if in_text else "nothing"
-        yield b.Fold(b.Span("Why lines changed", "bold"), why, False, shown)  # type: ignore[arg-type]
+        shown: Any = "everything" if in_text else "nothing"
+        yield b.Fold(b.Span("Why lines changed", "bold"), why, False, shown)
         for name in draft.ports:
             listing = (b.Listing(list(diff_lines(draft, each))) for each in [name])
-            yield b.Fold(name, listing, False, shown)  # type: ignore[arg-type]
+            yield b.Fold(name, listing, False, shown)
 
     def blocks(self, with_diff_in_text: bool = False) -> Iterator[b.Block]:
         yield b.Banner("same" if self.verified else "inconclusive", self._title())

@@ -70,7 +70,7 @@ def test_a_run_may_change_its_folder_and_set_variables(project):
 
 
 def test_large_data_is_linked_and_what_may_be_written_is_copied(project):
-    for name in ("data/big.bin", "corpus.bin", "best.pth", "cache.bin"):
+    for name in ("data/big.bin", "corpus.bin", "best.pth", "cache.bin", "plots/2.png"):
         large(project / name)
     (project / "data/labels.txt").write_text("1")
     (project / "README").write_text("Hello")
@@ -78,7 +78,9 @@ def test_large_data_is_linked_and_what_may_be_written_is_copied(project):
     for name in (".git", "env"):
         (project / name).mkdir()
         (project / name / "pyvenv.cfg").touch()
-    (project / "main.py").write_text(CODE + "open('cache.bin', 'w').write('new')\n")
+    (project / "main.py").write_text(
+        CODE + "open('cache.bin', 'w').write('new')\nopen('plots/1.png', 'w')\n"
+    )
     port = ck.port(project, project / "ported", ["main.py"])
     assert port.verified and port.linked == ["corpus.bin", "data/"]
     found = {str(p.relative_to(port.folder)): p for p in port.folder.rglob("*") if p.is_file()}
@@ -86,7 +88,7 @@ def test_large_data_is_linked_and_what_may_be_written_is_copied(project):
     assert links == {"corpus.bin", "data/big.bin", "data/labels.txt", "latest"}
     assert found["latest"].resolve() == found["README"]
     copies = {name for name in found.keys() - links if "report" not in name}
-    assert copies == {"README", "best.pth", "cache.bin", "main.py"}
+    assert copies == {"README", "best.pth", "cache.bin", "plots/2.png", "main.py"}
 
 
 def test_a_checkpoint_behind_a_link_is_converted_in_the_port_alone(project):
@@ -106,6 +108,7 @@ def test_files_as_people_save_them(project):
     (project / "main.py").write_bytes(text.replace("\n", "\r\n").encode("gbk"))
     (project / "main.py").chmod(0o755)
     (project / "old.py").write_text("import torch\nprint torch.ones(1)\n")
+    (project / "native.py").write_text("import torch\n\ntorch.classes.load_library('ops.so')\n")
     (project / "paddle_helpers.py").write_text("import torch\nmine = torch.nn.Linear(1, 1)\n")
     port = ck.port(project, "ported", ["main.py"])
     written = (port.folder / "main.py").read_bytes().decode()
@@ -113,7 +116,7 @@ def test_files_as_people_save_them(project):
         "# coding: utf-8\r\n# 模型\r\nimport paddle\r\n\r\n"
     )
     assert os.access(port.folder / "main.py", os.X_OK)
-    assert [each[:2] for each in port.remaining] == [("old.py", 2)]
+    assert [each[:2] for each in port.remaining] == [("native.py", 3), ("old.py", 2)]
     assert "from paddle_helpers_ import Linear" in (port.folder / "paddle_helpers.py").read_text()
 
 
@@ -142,6 +145,8 @@ def test_compare_and_trace_take_a_scripts_arguments(project, command):
     assert main([command, "project/main.py", "--size", "2"]) == 0
     assert main([command, "--strict", "project/main.py", "--size", "1"]) == 1
     assert main([command, "project/main.py", "--timeout", "30", "--", "--timeout", "2"]) == 0
+    with pytest.raises(SystemExit):
+        main([command, "project/main.py", "--strcit", "2"])
 
 
 def test_the_arguments_are_part_of_a_case(project):

@@ -143,6 +143,21 @@ def test_a_whole_model_is_saved_and_loaded_but_torchs_cannot_be_converted(ported
     assert [each[:2] for each in port.remaining] == [("later.py", 2)]
 
 
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [("main()", "nothing that could be compared"), ("print('usage')", "no run reaches a call")],
+)
+def test_a_run_that_shows_nothing_of_torch_is_not_verified(ported, last, words):
+    port = ported(f"import torch\ndef main():\n    torch.ones(2).sum()\n{last}\n")
+    assert not port.verified and words in port.runs[0].why
+
+
+def test_a_program_that_fails_only_when_watched_is_not_blamed(ported):
+    lines = "import runpy, torch", "text = open(__file__).read()", "print(torch.ones(2).sum())"
+    port = ported("\n".join([*lines, "assert text.count('watch' 'er') == 0"]))
+    assert port.verified, port
+
+
 def test_a_run_that_fails_on_torch_verifies_nothing(ported):
     port = ported("import torch\ntorch.ones(2) @ torch.ones(3)\n")
     assert not port.verified and port.runs[0].why.startswith("the original fails on torch: Runt")

@@ -148,3 +148,9 @@ class SummaryWriter:
 
     def add_graph(self, *_: Any, **__: Any) -> None:
         pass
+
+
+@remedy("_assert", kind="missing", always=True)
+def asserted(condition: Any, message: str) -> None:
+    """Paddle has no assertion that is a function."""
+    assert condition, message
