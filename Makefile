@@ -10,7 +10,7 @@ VISION := .venv-torchvision
 export COMPATKIT_TORCHVISION := $(CURDIR)/$(VISION)/site-packages
 # One test file for each part of the kit, the slowest first.
 PARTS := cpp browser record ports compare_models audit search trace sweep widgets teaching \
-	atlas_known convert_weights verdicts randomness second_runs output scripts files processes storage views course
+	atlas_known convert_weights verdicts randomness second_runs folder scripts files processes storage views course
 
 .PHONY: lab test quick processors lint notebooks site bench setup
 

@@ -157,3 +157,9 @@ def test_the_architecture_page_names_every_folder_and_only_files_that_exist():
         p for p in paths if not (ROOT / "compatkit" / p).exists() and not (ROOT / p).exists()
     ]
     assert {f"{path.parent.name}/" for path in ROOT.glob("compatkit/*/__init__.py")} <= set(paths)
+
+
+def test_the_protection_of_files_loads_before_numpy():
+    """NumPy keeps the `open` that it finds as it is imported."""
+    script = "import sys, compatkit.worker.files; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -20,9 +20,11 @@ from typing import Any
 from ...core.wire import SCRATCH_PREFIX
 from ..frames import OURS
 from ..patches import FOR_LIFE, Function
-from . import caches, formats, landlock, native, programs, python, refusals
+from . import caches, landlock, native, programs, python, refusals
 from .tree import TREE, Stamp
 
+EVENTS = "events.out.tfevents"
+"""How the name of a TensorBoard log starts. The rest is the time, the host and the process."""
 VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "PWD", "TMPDIR", "TEMP", "TMP")
 """The environment variables that are set for each run."""
 
@@ -192,7 +194,7 @@ class Files:
         """Returns the path from the working directory, with `<pid>` for this process's id."""
         name = original.removeprefix(os.path.join(self._cwd, "")).replace(os.sep, "/")
         folder, slash, name = name.rpartition("/")
-        name = formats.EVENTS if name.startswith(formats.EVENTS) else name
+        name = EVENTS if name.startswith(EVENTS) else name
         return folder + slash + re.sub(rf"(?<=[._-]){os.getpid()}(?=[._-]|$)", "<pid>", name)
 
     def public(self, data: Any) -> Any:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-EVENTS = "events.out.tfevents"
-"""How the name of a TensorBoard log starts. The rest is the time, the host and the process."""
+from . import EVENTS
+
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _PICKLED = {
     "numpy": ("ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"),
