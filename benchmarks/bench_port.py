@@ -8,6 +8,7 @@ Memory is the peak of the proportional set size, over all of a command's process
 
 import argparse
 import contextlib
+import os
 import shlex
 import shutil
 import subprocess
@@ -42,6 +43,7 @@ def main():
     parser.add_argument("run", nargs="?", default="train.py --epochs 30")
     parser.add_argument("--python", default=sys.executable)
     arguments = parser.parse_args()
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # or torch's plain run would be mostly compiling
     targets = f"torch={arguments.python},paddle={arguments.python}"
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(arguments.project, Path(scratch, "original"))

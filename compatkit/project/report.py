@@ -24,7 +24,7 @@ def _loss_table(losses: Mapping[str, Sequence[float]]) -> b.Table:
     count = max(map(len, losses.values()))
     steps = sorted({*np.linspace(0, count - 1, _SHOWN_STEPS).astype(int)})
     rows = [
-        [side, *(f"{own[at]:.4g}" if at < len(own) else "" for at in steps)]
+        [side, *(f"{own[at]:.3g}" if at < len(own) else "" for at in steps)]
         for side, own in losses.items()
     ]
     return b.Table([["loss at step", *(str(at + 1) for at in steps)], *rows])
