@@ -90,6 +90,8 @@ class DataLoader:
     def __len__(self) -> int:
         if self.batch_sampler is not None:
             return len(self.batch_sampler)
+        if type(self.dataset).__len__ is paddle.io.IterableDataset.__len__:
+            raise TypeError("the dataset has no length")  # `list` asks, and expects this
         count, size = len(self.dataset if self.is_stream else self.sampler), self.batch_size or 1
         return count // size if self.drop_last else -(-count // size)
 
