@@ -167,11 +167,6 @@ class RunningNorm(paddle.nn.Layer):
             self._buffers[name] = start if tracked else None
         self.to(device, dtype)
 
-    def reset_running_stats(self) -> None:
-        for name, start in (("running_mean", 0), ("running_var", 1), ("num_batches_tracked", 0)):
-            if self.track_running_stats:
-                self._buffers[name].data = paddle.full_like(self._buffers[name], start)
-
     def normalised(self, function: Function, input: Tensor, momentum: Any) -> Tensor:
         state = self.running_mean, self.running_var, self.weight, self.bias
         return function(input, *state, self.training or state[0] is None, momentum, self.eps)
