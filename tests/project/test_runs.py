@@ -162,3 +162,13 @@ def test_a_run_that_fails_on_torch_verifies_nothing(ported):
     port = ported("import torch\ntorch.ones(2) @ torch.ones(3)\n")
     assert not port.verified and port.runs[0].why.startswith("the original fails on torch: Runt")
     assert (port.folder / "main.py").read_text().startswith("import paddle\npaddle.ones(2) @")
+
+
+def test_a_log_with_a_histogram_is_not_taken_to_match(ported):
+    port = ported("""\
+import sys, torch
+from torch.utils.tensorboard import SummaryWriter
+SummaryWriter("logs").add_histogram("h", torch.arange(9.0) * ("paddle" in sys.modules), 0)
+print(torch.ones(2))
+""")
+    assert not port.verified and "inconclusive" in port.runs[0].why, port

@@ -12,6 +12,7 @@ import numpy as np
 
 from . import EVENTS
 
+_UNREAD = ("image", "histo", "audio")
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _PICKLED = {
     "numpy": ("ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer"),
@@ -87,8 +88,8 @@ def _hdf5(item: Any) -> Any:
     return {"data": content, "attrs": dict(item.attrs)} if item.attrs else content
 
 
-def _events(data: bytes) -> dict[str, Any]:
-    """Reads the scalars of a TensorBoard log, as steps and values by their tags."""
+def _events(data: bytes) -> dict[str, Any] | None:
+    """Reads the scalars of a TensorBoard log, by their tags. None if it has images or the like."""
     names = "tensorboard.compat.proto.event_pb2", "tensorboardX.proto.event_pb2"
     kind = next(sys.modules[name] for name in names if name in sys.modules).Event
     found: dict[str, list[Any]] = {}
@@ -96,6 +97,8 @@ def _events(data: bytes) -> dict[str, Any]:
     while at < len(data):  # a record is its length, a checksum, an event, and a checksum
         end = at + 12 + int.from_bytes(data[at : at + 8], "little")
         event, at = kind.FromString(data[at + 12 : end]), end + 4
+        if any(each.WhichOneof("value") in _UNREAD for each in event.summary.value):
+            return None
         for each in (each for each in event.summary.value if each.HasField("simple_value")):
             found.setdefault(each.tag, []).append((event.step, each.simple_value))
     return {
