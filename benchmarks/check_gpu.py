@@ -1,7 +1,8 @@
 """Every check that needs a GPU: `python benchmarks/check_gpu.py OUT.jsonl.xz`.
 
-It needs torch, NumPy and pytest, and runs from a clone. The results file holds the GPU lesson's
-comparisons and the findings of a slice of the atlas, told apart by the label `part`.
+It needs torch, NumPy, msgspec, ml_dtypes and pytest, and runs from a clone. The results file holds
+the GPU lesson's comparisons and the findings of a slice of the atlas, told apart by the label
+`part`.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import argparse
 import ast
 import contextlib
+import copy
 import json
 import os
 import statistics
@@ -135,6 +137,35 @@ def _rest(record: Record) -> tuple[Any, Any]:
     return record.observations, record.outcomes
 
 
+def captures(device: str) -> dict[str, Any]:
+    """Captures a model on the device, and checks it against the same model on the CPU."""
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    layers = nn.Conv2d(3, 64, 3), nn.BatchNorm2d(64), nn.Flatten(), nn.Linear(64 * 36, 8)
+    model, x = nn.Sequential(*layers).eval(), torch.randn(4, 3, 8, 8)
+    on_device = copy.deepcopy(model).to(device)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        torch.backends.cudnn.flags(True, allow_tf32=False),
+    ):
+        path = Path(folder, "net.capture")
+        ck.capture(on_device, x, grad=True).save(path)
+        right = ck.compare_models(path, model).expect("same")
+        assert f"ran on {device}" in str(right), right
+        ck.compare_models(model, on_device, x, grad=True).expect("same")
+        model[1].eps = 1e-3
+        assert ck.compare_models(path, model).layer == "1", "a wrong epsilon was missed"
+        model[1].eps = 1e-5
+        size = path.stat().st_size
+    with torch.backends.cudnn.flags(True, allow_tf32=True):
+        loose = ck.compare_models(ck.capture(model, x), ck.capture(on_device, x))
+    assert "TF32 in convolutions is off in torch and on in torch@gpu" in str(loose), loose
+    halves = ck.compare_models(model.bfloat16(), on_device.bfloat16(), x.bfloat16()).expect("same")
+    return {"bytes": size, "with_tf32": loose.verdict, "in_bfloat16": halves.verdict}
+
+
 def atlas(path: Path, found: list[Record]) -> dict[str, Any]:
     """Reads as much as the atlas has finished."""
     whole = ck.load(path)
@@ -221,6 +252,8 @@ def main() -> int:
     with check("memory"):
         about["memory"] = memory()
         assert about["memory"]["reserved"] <= MAX_IDLE_MIB, "an idle worker keeps its memory"
+    with check("captures"):
+        about["captures"] = captures("cuda:0") if gpu["real"] else {}
     with tempfile.TemporaryDirectory() as folder:
         journal, tests_log, atlas_log = (Path(folder, n) for n in ("atlas.jsonl", "t.log", "a.log"))
         options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--noconftest", "-c"]

@@ -39,6 +39,7 @@ _HOMES = {
     "explore.slices": ("slices",),
     "explore.strategies": ("tensors",),
     "explore.sweep": ("sweep",),
+    "models.captures": ("capture",),
     "models.check": ("compare_models",),
     "models.weights": ("convert_weights",),
     "project.porter": ("port",),

@@ -6,102 +6,83 @@ import contextlib
 import copy
 import functools
 import types
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import paddle
-import torch
 
+from ..core.arrays import numpy_dtype
 from ..core.errors import UsageError
-from ..judge.models.recording import Conditions
-from ..worker.adapters.base import Adapter
-from .conditions import is_static
-from .tensors import PADDLE, build, flatten, is_parameter, is_sparse, is_tensor, read, tensors_in
+from ..judge.models.matching import is_float
+from .frameworks import framework_of, is_tensor, to_array
+from .frameworks.base import Framework
+from .nested import flatten, tensors_in
 
 Inputs = tuple[tuple[Any, ...], dict[str, Any]]
 """A model's arguments and keywords."""
 
-_OPTIMISER_STATE = "state", "_accumulators", "_learning_rate_map"
+
+def copy_model(
+    framework: Framework,
+    model: Any,
+    optimiser: Any,
+    precision: str,
+    weights: Mapping[str, np.ndarray],
+) -> tuple[Any, Any]:
+    """Copies a model and its optimiser. `weights` has other values for some of its keys."""
+    layers = [layer for _, layer in framework.submodules(model)]
+    keys = {id(each): key for key, each in framework.state_of(model).items() if key in weights}
+    held = tensors_in([getattr(optimiser, name, None) for name in framework.optimiser_state])
+    memo: dict[int, Any] = {}
+    for layer in layers:
+        held += [*layer._parameters.values(), *layer._buffers.values(), *vars(layer).values()]
+        memo.update(framework.not_to_copy(layer))
+    for old in held:
+        if framework.is_tensor(old) and id(old) not in memo and all(old.shape):
+            given = weights[keys[id(old)]] if id(old) in keys else None
+            memo[id(old)] = _copy_tensor(framework, old, precision, given)
+    made, optimiser = _deepcopy((model, optimiser), memo, f"the {framework.name} model")
+    copies = [each for at, each in memo.items() if at != id(memo)]  # that has the originals
+    _redirect_closures([*(vars(memo[id(each)]) for each in layers), *copies], memo)
+    return made, optimiser
 
 
-@dataclass
-class Original:
-    """One of the user's two models, and what it is to be run with."""
+def _copy_tensor(framework: Framework, old: Any, precision: str, given: np.ndarray | None) -> Any:
+    own = framework.dtype_name(old.dtype)
+    dtype = precision if precision and old.is_floating_point() else own
+    if given is not None:
+        array = given.astype(numpy_dtype(dtype), "C", copy=False)
+        values = framework.to_tensor(array, framework.device_of(old))
+    elif dtype == own:
+        values = old.detach().clone()
+    else:
+        values = old.detach().to(framework.dtype(dtype))
+    return framework.parameter_like(old, values) if framework.is_parameter(old) else values
 
-    adapter: Adapter
-    model: Any
-    inputs: Inputs
-    train: bool | None
-    conditions: Conditions
-    loaded: dict[int, Any] = field(default_factory=dict)
-    """The copies' values for some of the model's tensors, by their ids."""
 
-    def copy(self, precision: str, grad: bool, optimiser: Any = None) -> tuple[Any, Any]:
-        """Copies the model and its optimiser, weights and all, as a run may write to them."""
-        layers = [layer for _, layer in self.adapter.submodules(self.model)]
-        memo = self._tensor_copies(layers, optimiser, precision)
-        model, optimiser = _deepcopy(
-            (self.model, optimiser), memo, f"the {self.adapter.name} model"
-        )
-        layers = [memo[id(each)] for each in layers]
-        copies = [each for at, each in memo.items() if at != id(memo)]  # that has the originals
-        _redirect_closures([*map(vars, layers), *copies], memo)
-        if precision and optimiser and self.adapter is PADDLE:
-            optimiser._dtype = self.adapter.dtype(precision)
-        if self.train:
-            model.train()
-        elif self.train is not None:
-            model.eval()
-        for layer in layers:
-            if grad and isinstance(layer, paddle.nn.layer.rnn.RNNBase) and not layer.training:
-                layer.training, layer.dropout = True, 0.0  # the same values, and a backward pass
-        return model, optimiser
+def copy_inputs(framework: Framework, device: str, inputs: Inputs, precision: str = "") -> Inputs:
+    """Copies inputs throughout, with this framework's tensors on `device` for tensors and arrays.
 
-    def copy_inputs(self, precision: str) -> Inputs:
-        """Copies the inputs throughout, with tensors of this framework for tensors and arrays."""
-        memo: dict[int, Any] = {}
-        for _, old in flatten(self.inputs):
-            if is_sparse(old):
-                raise UsageError("an input is sparse; pass it dense, and convert it in the models")
-            if is_tensor(old) or (isinstance(old, np.ndarray) and old.dtype.kind not in "OSUMm"):
-                values = read(old) if is_tensor(old) else old
-                memo[id(old)] = self._cast(build(self.adapter, values), precision)
-        args, kwargs = _deepcopy(self.inputs, memo, "each input")
-        return args, kwargs
+    If some are on that device already, its other tensors stay where they are, as lengths must.
+    """
+    own = {id(e): framework.device_of(e) for e in tensors_in(inputs) if framework.is_tensor(e)}
+    devices = own if device in own.values() else {}
+    memo: dict[int, Any] = {}
+    for _, old in flatten(inputs):
+        if is_tensor(old) and (home := framework_of(old)) and home.is_sparse(old):
+            raise UsageError("an input is sparse; pass it dense, and convert it in the models")
+        if is_numeric(old):
+            array = to_array(old)
+            if precision and is_float(array) and array.dtype.kind != "c":
+                array = array.astype(precision)
+            memo[id(old)] = framework.to_tensor(array, devices.get(id(old), device))
+    args, kwargs = _deepcopy(inputs, memo, "each input")
+    return args, kwargs
 
-    def _tensor_copies(self, layers: list[Any], optimiser: Any, precision: str) -> dict[int, Any]:
-        """Gives by id what `deepcopy` is to put in the place of each tensor."""
-        held = tensors_in([getattr(optimiser, name, None) for name in _OPTIMISER_STATE])
-        for layer in layers:
-            held += [*layer._parameters.values(), *layer._buffers.values(), *vars(layer).values()]
-        memo = {}
-        for old in held:
-            if is_static(old) and old.class_instance is None:
-                memo[id(old)] = old  # a copy of it would be the eager function
-            elif self.adapter.is_tensor(old) and id(old) not in memo and all(old.shape):
-                is_scratch = self.adapter is PADDLE and not old._is_initialized()  # an RNN's
-                memo[id(old)] = old if is_scratch else self._copy_tensor(old, precision)
-        return memo
 
-    def _copy_tensor(self, old: Any, precision: str) -> Any:
-        values = self.loaded.get(id(old), old).detach().cpu()
-        cast = self._cast(values, precision)
-        values = cast.clone() if cast.dtype == values.dtype else cast
-        if not is_parameter(old):
-            return values
-        if self.adapter is PADDLE:  # whose optimisers know a parameter by its name
-            made = type(old).from_tensor(values, name=old.name, **vars(old))
-            made.stop_gradient = old.stop_gradient
-        else:
-            made = torch.nn.Parameter(values, old.requires_grad)
-            vars(made).update(vars(old))
-        return made
-
-    def _cast(self, tensor: Any, precision: str) -> Any:
-        is_cast = precision and tensor.is_floating_point()
-        return tensor.to(self.adapter.dtype(precision)) if is_cast else tensor
+def is_numeric(value: Any) -> bool:
+    """Says whether a value is a tensor, or an array that can become one."""
+    return is_tensor(value) or (isinstance(value, np.ndarray) and value.dtype.kind not in "OSUMm")
 
 
 def _deepcopy(value: Any, memo: dict[int, Any], what: str) -> Any:

@@ -1,206 +1,249 @@
-"""Pairs a torch model with its Paddle port, and makes the runs that the judge asks for."""
+"""Runs a model of this process: forward, backward, or for some steps of training."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from ..core.errors import UsageError
-from ..judge.models.matching import Matcher, is_float, is_mask
-from ..judge.models.recording import (
-    END_TO_END,
-    EVERY_LAYER,
-    MODEL_OUTPUT,
-    Boundary,
-    Correspondence,
-    Recording,
-    Run,
-)
-from ..views import wording
-from . import backward, settings
-from .conditions import conditions_of, has_stepped, hooked_parameter
-from .copies import Inputs, Original
-from .pairing import Given, parent
-from .recorder import Recorder, Tensors
-from .tensors import PADDLE, TORCH, build, is_parameter
-from .weight_plan import Plan, read_weights
+from ..core.wire import is_inexact
+from ..judge.models.matching import is_mask
+from ..judge.models.recording import MODEL, MODEL_INPUT, Boundary, Conditions, Keys, Recording, Run
+from ..worker import failures
+from .copies import Inputs, copy_inputs, copy_model
+from .crashes import Crash, Trail, in_a_child
+from .environment import running
+from .frameworks.base import Framework
+from .nested import flatten, tensors_in
+from .outline import Layer, Outline, outline_of, settings_of
+from .recorder import Recorder, Tensors, Visitor
+from .store import Lazy, TemporaryStore
 
 
-class LiveModels:
-    """Two models in this process. It is what the judge knows as `recording.Models`."""
+class Training(NamedTuple):
+    """The steps that one model is to take."""
+
+    optimiser: Any
+    loss: Callable[[Any], Any] | None
+    steps: int
+
+
+class LiveModel:
+    """A user's model with its inputs. Each run is made on new copies of both, on its own device."""
 
     def __init__(
-        self,
-        models: tuple[Any, Any],
-        inputs: Inputs,
-        given: Given | None,
-        train: bool | None,
-        copies_weights: bool,
+        self, framework: Framework, model: Any, inputs: Inputs, train: bool | None
     ) -> None:
-        self.plan = Plan(*models, given)
-        self._originals = [
-            Original(adapter, model, inputs, train, conditions_of(adapter, model, inputs))
-            for adapter, model in zip((TORCH, PADDLE), models)
-        ]
-        self.conditions = self._originals[0].conditions, self._originals[1].conditions
-        if self.plan.pairing.by_order:  # the order in which layers run says more than their listing
-            order = list(map(_running_order, self._originals, self.plan.modules))
-            self.plan = Plan(*models, given, order)
-        if copies_weights:
-            links = reversed(self.plan.links)  # the first of tied weights is to stand
-            self._originals[1].loaded = {id(e.theirs.tensor): e.converted() for e in links}
-        self._copies_weights = copies_weights
-        self._trained = [link for link in self.plan.links if link.is_trained]
-        self._layers = _separate_layers(self.plan)
-        self.reference, self.port = functools.cache(self._reference), functools.cache(self._port)
-        self.train = functools.cache(self._train)
-        self.uneven = self._leave_out_uneven_layers()
-        """The layers that the models call unequally often, with both counts."""
-        called = self.reference(END_TO_END).counts()
-        self.correspondence = Correspondence(
-            {name: other for name, other in self._layers.items() if called[name]},
-            [link.described() for link in self.plan.links],
-            [link.described() for link in self.plan.misfits],
-            self.plan.unpaired(),
-            self.plan.pairing.interchangeable,
-            copies_weights,
+        self.framework, self._model, self._train = framework, model, train
+        given = [each for each in tensors_in(inputs) if framework.is_tensor(each)]
+        held = [e for e in (*model.parameters(), *model.buffers()) if framework.has_values(e)]
+        devices = [framework.device_of(each) for each in held or given]
+        device = next((each for each in devices if each != "cpu"), "cpu")
+        self.conditions = framework.conditions_of(model, device)
+        self.outline = outline_of(framework, model)
+        if self.conditions.is_exported:  # it has no layers, and its weights have lost their names
+            self.outline = Outline(framework.name, layers={"": Layer("", "", False)})
+        with framework.on_device(device):
+            self._inputs = copy_inputs(framework, device, inputs)
+        of_weights, of_inputs = (
+            {framework.dtype_name(each.dtype) for each in tensors}
+            for tensors in (model.parameters(), tensors_in(self._inputs))
         )
+        self.conditions.weight_dtypes, self.conditions.dtypes = of_weights, of_weights | of_inputs
+        self.store = TemporaryStore()
+        self.given_weights: Mapping[str, np.ndarray] = {}
+        """The values that the copies get in the place of their own, by key."""
 
-    def prepare_backward(self, training: backward.Training | None) -> None:
-        """Notes what bears on a backward pass, and which training steps are to be taken."""
-        self._training = training
-        for original in self._originals:
-            original.conditions.hooked_parameter = hooked_parameter(
-                original.adapter, original.model
+    def note_gradient_hooks(self) -> None:
+        """Looks for a hook on a parameter, which a copy would lack."""
+        for name, each in self._model.named_parameters():
+            if self.framework.requires_grad(each) and self.framework.has_gradient_hook(each):
+                self.conditions.hooked_parameter = self.conditions.hooked_parameter or name
+
+    def note_optimiser(self, optimiser: Any) -> None:
+        """Raises UsageError unless it is this model's."""
+        framework, name = self.framework, self.framework.name
+        if (groups := framework.optimiser_groups(optimiser)) is None:
+            raise UsageError(
+                f"optimizers= has one for each model, in their order, and has no {name} optimiser "
+                f"for the {name} model"
             )
-        for side, optimiser in zip(self.conditions, training.optimisers if training else ()):
-            side.optimiser = settings.of_optimiser(optimiser)
-            side.optimiser_has_stepped = has_stepped(optimiser)
+        if not set(map(id, tensors_in(groups))) & set(map(id, self._model.parameters())):
+            raise UsageError(f"the {name} optimiser holds no parameter of the {name} model")
+        self.conditions.optimiser = framework.optimiser_settings(optimiser)
+        self.conditions.optimiser_has_stepped = framework.has_stepped(optimiser)
 
-    def _leave_out_uneven_layers(self) -> dict[str, tuple[int, int]]:
-        """Makes each layer whose calls cannot be paired a part of its caller."""
-        reference = self.reference(END_TO_END)
-        if reference.error:
-            cause = wording.error_sentence(reference.error)
-            raise UsageError(f"the torch model itself fails on these inputs: {cause}")
-        port = self.port(END_TO_END)
-        ours, theirs = reference.counts(), port.counts()
-        uneven = {
-            name: (ours[name], theirs[name])
-            for name in self._layers
-            if ours[name] < theirs[name] or (ours[name] > theirs[name] and not port.error)
-        }
-        if uneven:
-            self._layers = {k: v for k, v in self._layers.items() if k not in uneven}
-            self.reference.cache_clear()
-            self.port.cache_clear()
-        return uneven
+    def forward(self, run: Run, visit: Visitor | None = None) -> Recording:
+        """Records every layer's values, and the weights that the run may have written to."""
 
-    def _names(self, side: int) -> dict[str, str]:
-        """Gives the reference's name for each of this side's layers that is checked by itself."""
-        return {pair[side]: pair[0] for pair in self._layers.items()}
+        def job(trail: Trail | None) -> Recording:
+            recorder = Recorder(self.framework, self.store, trail, lambda call: True, visit)
+            model, _ = self._copy(run, grad=False)
+            inputs = self._copy_inputs(run)
+            with self._recording(recorder, model, run, grad=False):
+                recorder.call(model, inputs)
+            is_training = any(
+                each.values["training"] for each in recorder.recording.settings.values()
+            )
+            keys = [e.key for e in self.outline.weights if is_training or not e.is_parameter]
+            recorder.recording.weights = self._kept_weights(model, keys)
+            return recorder.recording
 
-    def _reference(self, run: Run) -> Recording:
-        visit = functools.partial(_changed_masks, run) if run.changed else None
-        recorder = Recorder(self._originals[0], self._names(0), run, visit)
-        is_constant = self._copies_weights and not recorder.model.training
-        links = [e for e in self.plan.links if not (is_constant and is_parameter(e.ours.tensor))]
-        recorder.recording.weights = read_weights(recorder.model, links)
-        return recorder.recording
+        return self._run(job, run)
 
-    def _port(self, run: Run) -> Recording:
-        reference = self.reference(run.of_reference)
-        visit = functools.partial(_steer, run, reference, Matcher())
-        recorder = Recorder(self._originals[1], self._names(1), run, visit)
-        if run == Run(run.precision, fed_depth=EVERY_LAYER):
-            links = [link for link in self.plan.links if link.name in reference.weights]
-            recorder.recording.weights = read_weights(recorder.model, links)
-        return recorder.recording
+    def backward(self, run: Run, at_every_layer: bool) -> Recording:
+        """Records the gradients of the weights and the inputs, and if asked between layers."""
+        framework = self.framework
+        zeros: dict[tuple[Boundary, Keys], Any] = {}
 
-    def backward(self, run: Run, at_every_layer: bool) -> tuple[Recording, Recording]:
-        """Runs both forward and backward, from the same random gradient of each output."""
-        run_forward = Run(compiled=run.compiled)
-        outputs, random = self.reference(run_forward).values(MODEL_OUTPUT), np.random.default_rng(0)
-        starts: list[dict[Any, np.ndarray]] = [{}, {}]
-        for keys, match in self.port(run_forward).crossings[MODEL_OUTPUT].matches.items():
-            noise = np.asarray(random.standard_normal(outputs[keys].shape, np.float32))
-            starts[0][keys] = starts[1][match.keys] = noise
-        names = [self._names(side) if at_every_layer else {} for side in (0, 1)]
-        ours, theirs = (
-            backward.gradients(original, layers, run, start, self._trained)
-            for original, layers, start in zip(self._originals, names, starts)
+        def add_zeros(recording: Recording, at: Boundary, tensors: Tensors) -> Tensors:
+            """A zero that is added at a boundary collects the gradient that passes there."""
+            new = {}
+            for keys, tensor in tensors.items() if at_every_layer or at == MODEL_INPUT else ():
+                if tensor.is_floating_point() and not is_mask(recording.values(at)[keys]):
+                    zeros[at, keys] = zero = framework.lib.zeros_like(tensor)
+                    framework.require_grad(zero)
+                    new[keys] = tensor + zero
+            return new
+
+        def job(trail: Trail | None) -> Recording:
+            recorder = Recorder(
+                framework,
+                self.store,
+                trail,
+                lambda call: at_every_layer or call == MODEL,
+                add_zeros,
+            )
+            model, _ = self._copy(run, grad=True)
+            inputs, state, found = self._copy_inputs(run), framework.state_of(model), {}
+            weights = {e.key: state[e.key] for e in self.outline.weights if is_inexact(e.dtype)}
+            with self._recording(recorder, model, run, grad=True):
+                result = recorder.call(model, inputs)
+                found = self._differentiate(result, [*zeros.values(), *weights.values()])
+
+            def gradient_of(leaf: Any) -> np.ndarray:
+                gradient = found.get(id(leaf))
+                return framework.to_array(
+                    framework.lib.zeros_like(leaf) if gradient is None else gradient
+                )
+
+            recording = recorder.recording
+            for at, crossing in recording.crossings.items():
+                here = {keys: zeros[at, keys] for keys in crossing.values if (at, keys) in zeros}
+                crossing.gradients = self.store.put_all(Lazy(here, gradient_of))
+            recording.gradients = self.store.put_all(Lazy(weights, gradient_of))
+            return recording
+
+        return self._run(job, run)
+
+    def _differentiate(self, result: Any, leaves: list[Any]) -> dict[int, Any]:
+        """Gives by id the gradient of each leaf that takes one, from fixed noise at each output."""
+        framework = self.framework
+        wanted = {id(each): each for each in leaves if framework.requires_grad(each)}
+        outputs = [
+            e for _, e in flatten(result) if framework.is_tensor(e) and framework.requires_grad(e)
+        ]
+        if not (outputs and wanted):
+            return {}
+        starts = list(map(self._noise_like, outputs))
+        return dict(zip(wanted, framework.gradients(outputs, [*wanted.values()], starts)))
+
+    def _noise_like(self, tensor: Any) -> Any:
+        """Gives numbers that depend on the shape alone, so that two captures take the same."""
+        noise = np.asarray(
+            np.random.default_rng(0).standard_normal(tuple(tensor.shape), np.float32)
         )
-        return ours, theirs
+        return self.framework.to_tensor(noise, self.framework.device_of(tensor)).to(tensor.dtype)
 
-    def _train(self, run: Run) -> tuple[Recording, Recording]:
-        assert self._training
-        return backward.train(self._originals, self._training, run, self._trained)
+    def train(self, run: Run, training: Training) -> Recording:
+        """Records the loss of each step, and then the weights."""
+        framework = self.framework
 
+        def job(trail: Trail | None) -> Recording:
+            recorder = Recorder(framework, self.store, trail, lambda call: False)
+            model, optimiser = self._copy(run, True, training.optimiser)
+            batch = self._copy_inputs(run)
+            with self._recording(recorder, model, run, grad=True):
+                for _ in range(training.steps):
+                    framework.clear_gradients(optimiser)
+                    inputs = copy_inputs(framework, self.conditions.device, batch)
+                    output = recorder.call(model, inputs)
+                    if trail:
+                        trail.mark("the loss")
+                    loss = (training.loss or self._default_loss)(output)
+                    loss.backward()
+                    optimiser.step()
+                    recorder.recording.losses.append(framework.to_array(loss).reshape(()))
+            recorder.recording.weights = self._kept_weights(model, list(self.outline.values))
+            return recorder.recording
 
-def _separate_layers(plan: Plan) -> dict[str, str]:
-    """Gives the pairs of layers that can be checked one by one, the models' own among them."""
-    ours, theirs = plan.modules
-    found = {"": ""}
-    for name, other in plan.pairing.pairs.items():
-        # torch's attention reads its projection's weights, and never calls it.
-        is_called = not isinstance(ours.get(parent(name)), torch.nn.MultiheadAttention)
-        if name and other and name in ours and other in theirs and is_called:
-            found[name] = other
-    return found
+        return self._run(job, run)
 
+    def _default_loss(self, output: Any) -> Any:
+        """Gives the first output if it is one number, or else its squared distance from noise."""
+        first = next(each for each in tensors_in(output) if each.is_floating_point())
+        return ((first - self._noise_like(first)) ** 2).mean() if first.shape else first
 
-def _running_order(original: Original, modules: Mapping[str, Any]) -> list[str]:
-    """Lists the layers as they first run. One that never does, such as a list, keeps its place."""
-    recording = Recorder(original, {name: name for name in modules}, END_TO_END).recording
-    ran = {name: at for at, name in enumerate(recording.counts())}
-    places, last = {}, 0
-    for name in modules:
-        places[name] = last = ran.get(name, last)
-    return sorted(modules, key=places.__getitem__)
+    def _run(self, job: Callable[[Trail | None], Recording], run: Run) -> Recording:
+        """Does a job on the model's device, and in a process of its own where that is possible."""
+        framework, device = self.framework, self.conditions.device
 
+        def here(trail: Trail | None) -> Recording:
+            with framework.on_device(device):
+                try:
+                    return job(trail)
+                except UsageError:
+                    raise
+                except Exception as error:
+                    if not run.precision:
+                        raise
+                    return Recording(error=failures.describe(error))  # the device cannot hold it
 
-def _steer(
-    run: Run,
-    reference: Recording,
-    matcher: Matcher,
-    port: Recording,
-    at: Boundary,
-    tensors: Tensors,
-) -> Tensors:
-    """Matches the port's values at a boundary, and gives those that this run puts there."""
-    ours, theirs = reference.values(at), port.values(at)
-    matches = port.crossings[at].matches = matcher.match(at, ours, theirs)
-    new = {}
-    if at == run.perturbed:
-        new = {keys: _perturbed(each) for keys, each in theirs.items() if each.dtype != bool}
-    elif at.end == "input" and run.changed == (at.call, "reference-layout"):
-        new = {match.keys: ours[keys] for keys, match in matches.items()}
-    elif 0 < port.calls[at.call].depth <= run.fed_depth:
-        new = {m.keys: m.layout.to_port(ours[keys]) for keys, m in matches.items() if m.layout}
-    made = {k: build(PADDLE, each.astype(theirs[k].dtype, copy=False)) for k, each in new.items()}
-    return made | _changed_masks(run, port, at, tensors)
+        def apart(trail: Trail) -> tuple[Recording, Conditions]:
+            framework.after_fork()
+            recording = here(trail)
+            if trail.crash:
+                recording.error = failures.describe(trail.crash)
+            return recording, self.conditions
 
+        # A static graph runs on threads, which a forked process would wait for in vain.
+        if run.compiled or self.conditions.is_exported or not framework.may_fork(device):
+            return here(None)
+        try:
+            recording, conditions = in_a_child(apart)
+        except Crash as crash:
+            raise UsageError(f"the {framework.name} model cannot be run: {crash}") from None
+        vars(self.conditions).update(vars(conditions))
+        return recording
 
-def _changed_masks(run: Run, recording: Recording, at: Boundary, tensors: Tensors) -> Tensors:
-    """Gives the masks of the call for which this run drops or inverts them."""
-    if not run.changed or at != (run.changed[0], "input") or run.changed[1] == "reference-layout":
-        return {}
-    masks = {keys: each for keys, each in tensors.items() if is_mask(recording.values(at)[keys])}
-    if run.changed[1] == "drop-masks":
-        return dict.fromkeys(masks)
-    # A mask of floats is added to the scores, and has zeros where it keeps them.
-    return {
-        keys: (mask == 0).astype(mask.dtype) * -1e9 if mask.is_floating_point() else ~mask
-        for keys, mask in masks.items()
-    }
+    def _copy(self, run: Run, grad: bool, optimiser: Any = None) -> tuple[Any, Any]:
+        framework = self.framework
+        model, optimiser = copy_model(
+            framework, self._model, optimiser, run.precision, self.given_weights
+        )
+        if self._train:
+            model.train()
+        elif self._train is not None:
+            model.eval()
+        layers = [layer for _, layer in framework.submodules(model)]
+        framework.prepare_copy(layers, optimiser, run.precision, grad)
+        return model, optimiser
 
+    def _copy_inputs(self, run: Run) -> Inputs:
+        return copy_inputs(self.framework, self.conditions.device, self._inputs, run.precision)
 
-def _perturbed(array: np.ndarray) -> np.ndarray:
-    if not is_float(array):
-        return np.zeros_like(array)
-    size = np.abs(array[np.isfinite(array)]).max(initial=0) or 1
-    return np.asarray(array + np.random.default_rng(0).random(array.shape) * size)
+    @contextlib.contextmanager
+    def _recording(self, recorder: Recorder, model: Any, run: Run, grad: bool) -> Iterator[None]:
+        framework = self.framework
+        layers = {n: e for n, e in framework.submodules(model) if n in self.outline.layers}
+        recorder.recording.settings = {n: settings_of(framework, e) for n, e in layers.items()}
+        inner = {} if run.compiled else {name: each for name, each in layers.items() if name}
+        with running(framework, self.conditions, run, grad), recorder.watching(inner):
+            yield
+
+    def _kept_weights(self, model: Any, keys: list[str]) -> Lazy[str]:
+        state = self.framework.state_of(model)
+        return self.store.put_all(Lazy({key: state[key] for key in keys}, self.framework.to_array))

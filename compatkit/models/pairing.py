@@ -8,26 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from ..core.errors import UsageError
+from .names import by_number, join
 
 Shapes = tuple[tuple[int, ...], ...]
 Given = Mapping[str, str | None]
 
-
-def join(*parts: str) -> str:
-    return ".".join(filter(None, parts))
-
-
-def parent(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
-def is_within(name: str, outer: str) -> bool:
-    return not outer or name == outer or name.startswith(outer + ".")
-
-
-def by_number(name: str) -> str:
-    """Gives a key that sorts "layer2" before "layer10"."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+_WRAPPERS = {"module", "_orig_mod", "_layers", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
+"""The names under which data-parallel classes and compilers keep the model that they are given."""
 
 
 def _is_numbered(names: list[str]) -> bool:
@@ -84,6 +71,13 @@ class Tree:
         """Gives the keys of a layer's children that hold weights."""
         return {key for key, child in self.children[name].items() if self.holds[child]}
 
+    def unwrapped(self, name: str) -> str:
+        """Gives the layer inside any wrappers, such as `module._orig_mod` for the model itself."""
+        inside = self.children[name]
+        if len(inside) == 1 and inside.keys() <= _WRAPPERS and name not in self.weighted:
+            return self.unwrapped(*inside.values())
+        return name
+
     def check(self, name: object, side: str) -> None:
         """Raises UsageError unless this is the name of a layer."""
         if not isinstance(name, str) or name not in self.children:
@@ -95,9 +89,9 @@ class Tree:
 
 
 class Pairing:
-    """Has in `pairs` Paddle's name for each of torch's layers that has a partner.
+    """Has in `pairs` the second model's name for each of the first's layers that has a partner.
 
-    `ordered` is False where torch's order is lost, as in a safetensors file.
+    `ordered` is False where the first's order is lost, as in a safetensors file.
     """
 
     def __init__(self, ours: Tree, theirs: Tree, given: Given, ordered: bool = True) -> None:
@@ -105,16 +99,16 @@ class Pairing:
         self.pairs: dict[str, str] = {}
         self.by_order: set[str] = set()
         self.interchangeable: list[list[str]] = []
-        """Sets of torch's layers that nothing but their order tells apart."""
+        """Sets of the first model's layers that nothing but their order tells apart."""
         self._barred = {name for name, other in given.items() if other is None}
         self._taken: set[str] = set()
         named = {name: other for name, other in given.items() if other is not None}
         for name in given:
-            ours.check(name, "torch")
+            ours.check(name, "first")
         for name, other in named.items():
-            theirs.check(other, "Paddle")
+            theirs.check(other, "second")
             if other in self._taken:
-                raise UsageError(f"layers= pairs Paddle's {other!r} with two layers")
+                raise UsageError(f"layers= pairs {other!r} with two layers")
             self._add(name, other)
         for start in (*named.items(), self._tops()):
             self._by_name(*start)
@@ -141,7 +135,7 @@ class Pairing:
             self.by_order.add(name)
 
     def _tops(self) -> tuple[str, str]:
-        """Pairs the models themselves. One may be wrapped, as in DataParallel's `module`."""
+        """Pairs the models themselves. One may be a part of the other, as a task's `bert` is."""
 
         def shared(tops: tuple[str, str]) -> int:
             ours, theirs = (
@@ -150,9 +144,11 @@ class Pairing:
             )
             return len({name for name in ours & theirs if not name[0].isdigit()})
 
-        tops = [("", ""), *((name, "") for name in self.ours.children[""].values())]
-        tops += [("", name) for name in self.theirs.children[""].values()]
-        best = ("", "") if shared(tops[0]) else max(tops, key=shared)
+        top, other_top = self.ours.unwrapped(""), self.theirs.unwrapped("")
+        tops = [(top, other_top)]
+        tops += [(self.ours.unwrapped(n), other_top) for n in self.ours.children[top].values()]
+        tops += [(top, self.theirs.unwrapped(n)) for n in self.theirs.children[other_top].values()]
+        best = tops[0] if shared(tops[0]) else max(tops, key=shared)
         if "" not in self.pairs and best[0] not in self.pairs and best[1] not in self._taken:
             self._add(*best)
         return best
@@ -169,6 +165,8 @@ class Pairing:
                 continue
             if key.isdigit() and not (aligned and (ours.holds[name] or len(mine) == len(others))):
                 continue
+            if name not in self._barred:
+                name, other = ours.unwrapped(name), theirs.unwrapped(other)
             sides = (ours, name), (theirs, other)
             is_leaf = [each in tree.weighted and not tree.numbering(each) for tree, each in sides]
             if any(is_leaf) and any(tree.numbering(each) for tree, each in sides):

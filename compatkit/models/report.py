@@ -99,12 +99,12 @@ class ModelComparison(Results, VerdictReport):
 
     @property
     def layer(self) -> str | None:
-        """torch's dotted name of the first layer at fault: "" for the model's own `forward`."""
+        """The first model's name for the first layer at fault: "" for its own `forward`."""
         return self.about["layer"]  # type: ignore[no-any-return]
 
     @property
     def unpaired(self) -> dict[str, list[str]]:
-        """For "torch" and "paddle", the layers and weights that have no partner."""
+        """By each side's label, such as "torch", the layers and weights that have no partner."""
         return self.about["unpaired"]  # type: ignore[no-any-return]
 
     def to_frame(self) -> pandas.DataFrame:
@@ -148,8 +148,11 @@ class ModelComparison(Results, VerdictReport):
     def _agreement(self) -> str:
         checks = [each.labels["check"] for each in self if "check" in each.labels]
         layers = {each.labels["layer"] for each in self if "call" in each.labels}
-        places = [f"in {each}" for each in (wording.count(len(layers), "layer"), *checks[1:])]
-        return f"same: the port agrees with torch {wording.join(['end to end', *places])}"
+        places = [wording.count(len(layers), "layer")] if layers else []
+        agreement = wording.join(["end to end", *(f"in {each}" for each in places + checks[1:])])
+        precision = self.about.get("precision")
+        verdict = f"same in {precision}" if precision else "same"
+        return f"{verdict}: the port agrees with {self[0][0].target} {agreement}"
 
     def _blame(self, first: _Row) -> str:
         if self.layer is None:

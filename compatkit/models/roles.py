@@ -23,9 +23,9 @@ class Roles(NamedTuple):
     """How the weights of two layers belong together."""
 
     pairs: dict[str, str]
-    """From torch's name to Paddle's."""
+    """From the first layer's name to the second's."""
     by_shape: set[str]
-    """Those of torch's that only their shape has paired."""
+    """Those of the first that only their shape has paired."""
     ambiguous: tuple[list[str], list[str]]
     """Each side's weights that could be paired in several ways, and so are not."""
 

@@ -1,49 +1,54 @@
-"""`convert_weights`: torch's weights as a state dict for a Paddle model."""
+"""`convert_weights`: weights from a model or a file, as a state dict for another model."""
 
 from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from ..core.arrays import numpy_dtype
 from ..core.errors import UsageError
-from ..core.wire import is_inexact
+from ..core.wire import ITEMSIZE, is_inexact
 from ..judge.models.arrays import identical
 from ..views import wording
 from ..views.blocks import Block, Either, Fold, Sentence, Span, Verbatim
 from ..views.report import Report
+from . import capture_file, checkpoints
+from .captures import Capture
+from .frameworks import framework_of_model, is_model
+from .frameworks.base import Framework
+from .outline import Outline, outline_of
 from .pairing import Given
-from .tensors import PADDLE, TORCH, read
-from .weight_plan import Link, Plan
+from .weight_plan import Link, Plan, checked_pairs
+
+_SPELLED = {"torch": "torch", "paddle": "Paddle"}
 
 
 class Converted(Report, dict[str, Any]):
-    """A Paddle state dict, which displays as a report on how it was made."""
+    """A state dict, which displays as a report on how it was made."""
 
-    def __init__(self, plan: Plan, model: Any) -> None:
+    def __init__(self, plan: Plan, framework: Framework, model: Any) -> None:
+        links = plan.links
         self.missing: list[str] = list(plan.unfilled())
-        """Paddle's keys that are not here, so they keep the values that they have."""
+        """The model's keys that are not here, so they keep the values that they have."""
         self.left_over: list[str] = list(plan.unused())
-        """torch's keys that were not used."""
-        self.renamed = {e.theirs.key: e.ours.key for e in plan.links if e.theirs.key != e.ours.key}
-        """From Paddle's key to torch's."""
-        self.transposed = [link.theirs.key for link in plan.links if link.theirs.transposed]
-        self.cast = {link.theirs.key: cast for link in plan.links if (cast := _cast(link))}
-        """From Paddle's key to both dtypes, where they differ."""
+        """The source's keys that were not used."""
+        self.renamed = {e.theirs.key: e.ours.key for e in links if e.theirs.key != e.ours.key}
+        """From the model's key to the source's."""
+        turned = (e.theirs.key for e in links if e.ours.transposed != e.theirs.transposed)
+        self.transposed = list(dict.fromkeys(turned))
+        self.cast = {link.theirs.key: cast for link in links if (cast := _cast(link))}
+        """From the model's key to both dtypes, where they differ."""
         self.guessed = plan.guessed
-        """From Paddle's key to what was chosen for it, where names and shapes did not settle it."""
+        """From the model's key to what was chosen for it, where names and shapes left a choice."""
+        self._framework = _SPELLED[framework.name]
         self._misfits = [
-            f"{e.ours.key} is {list(e.ours.shape)}, and Paddle's needs {list(e.theirs.shape)}"
+            f"{e.ours.key} is {list(e.ours.shape)}, and the model needs {list(e.theirs.shape)}"
             for e in plan.misfits
         ]
-        values = {at: link.converted() for at, link in _sources(plan.links).items()}
-        absent = {id(weight.tensor) for weight in plan.unfilled().values()}
-        for key, tensor in model.state_dict().items():
-            if id(tensor) not in absent:  # an RNN without biases still has some, of zeros
-                self[key] = values[id(tensor)] if id(tensor) in values else tensor.detach().clone()
-            if key in plan.counts:
-                self[key].fill_(plan.counts[key])
+        self.update(_state_dict(plan, framework, model))
 
     def _lists(self) -> dict[str, list[str]]:
         lists = {
@@ -59,7 +64,8 @@ class Converted(Report, dict[str, Any]):
 
     def blocks(self) -> Iterator[Block]:
         counts = f"{len(self.missing) or 'none'} missing, {len(self.left_over) or 'none'} left over"
-        yield Sentence(Span(f"{wording.count(len(self), 'weight')} for Paddle: {counts}", "bold"))
+        weights = wording.count(len(self), "weight")
+        yield Sentence(Span(f"{weights} for {self._framework}: {counts}", "bold"))
         for name, items in self._lists().items():
             title = f"{len(items)} {name}"
             fold = Fold(title, [Verbatim("\n".join(items))], opened=name == "missing")
@@ -67,32 +73,30 @@ class Converted(Report, dict[str, Any]):
 
 
 def convert_weights(
-    torch_model: Any | str | os.PathLike[str],
-    paddle_model: Any,
-    layers: Given | None = None,
-    *,
-    by_order: bool = False,
+    source: Any, model: Any, layers: Given | None = None, *, by_order: bool = False
 ) -> Converted:
-    """Gives torch's weights as a state dict for `paddle_model.set_state_dict`.
+    """Gives the weights of `source` as a state dict that `model` can load, in either framework.
 
-    Neither model changes. It raises UsageError where weights could be paired in several ways, and
-    warns of every weight that is missing, left over or guessed, and of lossy casts.
+    Neither changes. It raises UsageError where weights could be paired in several ways, and warns
+    of every weight that is missing, left over or guessed, and of lossy casts.
 
     Args:
-        torch_model: A model, its state dict, or a `.pt` or `.safetensors` file.
-        paddle_model: Says which names, shapes and dtypes are needed.
-        layers: From torch's dotted names to Paddle's, where they differ. A block stands for all
-            that is in it, and a key of the state dict for one weight.
+        source: A model, a state dict or a capture; a `.safetensors`, `.pt` or `.pdparams` file; or
+            an index of shards, or a Hugging Face folder.
+        model: Says which names, shapes and dtypes are needed.
+        layers: From the source's dotted names to the model's, where they differ. A block stands
+            for all that is in it, and a key of the state dict for one weight.
         by_order: Pair layers that names and shapes cannot tell apart in the order in which the
             models define them.
     """
-    plan = Plan(torch_model, paddle_model, layers)
+    framework = framework_of_model(model, "the second argument")
+    plan = Plan(_outline(source), outline_of(framework, model), checked_pairs(layers))
     if plan.ambiguous:
-        raise _undecided(*plan.ambiguous[0], "Pair them in layers=, from torch's key to Paddle's.")
+        raise _undecided(plan, plan.ambiguous[0], "Pair their keys in layers=.")
     if not by_order and (unsettled := plan.pairing.unsettled()):
         advice = "Pair them in layers=, or pass by_order=True if both define them in one order."
-        raise _undecided(*unsettled, advice)
-    converted = Converted(plan, paddle_model)
+        raise _undecided(plan, unsettled, advice)
+    converted = Converted(plan, framework, model)
     if converted.missing or converted.left_over or converted.guessed:
         warnings.warn(f"{converted}\nlayers= says which layers belong together.", stacklevel=2)
     elif any(map(_may_lose_values, plan.links)):
@@ -100,35 +104,73 @@ def convert_weights(
     return converted
 
 
-def _undecided(ours: list[str], theirs: list[str], advice: str) -> UsageError:
-    return UsageError(
-        f"neither names nor shapes say how torch's {wording.join(ours)} and Paddle's "
-        f"{wording.join(theirs)} belong together. {advice}"
+def _outline(source: Any) -> Outline:
+    if isinstance(source, Capture):
+        return source.outline
+    if is_model(source):
+        return outline_of(framework_of_model(source, "the source"), source)
+    if isinstance(source, Mapping):
+        return checkpoints.of_state(source)
+    if isinstance(source, (str, os.PathLike)):
+        path = Path(source).expanduser()
+        is_capture = capture_file.is_capture(path)
+        return capture_file.read(path).outline if is_capture else checkpoints.of_path(path)
+    raise UsageError(
+        "weights come from a model, a state dict, a capture, a file or a folder, "
+        f"and not from a {type(source).__module__}.{type(source).__name__}"
     )
 
 
-def _sources(links: list[Link]) -> dict[int, Link]:
-    """Gives one link for each of Paddle's tensors, by its id. Tied ones must get equal values."""
-    sources: dict[int, Link] = {}
-    for link in links:
-        first = sources.setdefault(id(link.theirs.tensor), link)
-        if first is not link and not identical(read(first.converted()), read(link.converted())):
+def _undecided(plan: Plan, names: tuple[list[str], list[str]], advice: str) -> UsageError:
+    ours, theirs = (
+        f"{_SPELLED[side.framework]}'s {wording.join(each)}"
+        for side, each in zip(plan.outlines, names)
+    )
+    return UsageError(
+        f"neither names nor shapes say how {ours} and {theirs} belong together. {advice}"
+    )
+
+
+def _state_dict(plan: Plan, framework: Framework, model: Any) -> Iterator[tuple[str, Any]]:
+    """Yields the model's keys but for those that nothing fills, each with its new value."""
+    source, state = plan.outlines[0].values, framework.state_of(model)
+    ties = {id(state[each.key]): each.tied_to for each in plan.outlines[1].weights}
+    absent = {each.weight.tied_to for each in plan.unfilled().values()}
+    made = {}
+    for tie, links in plan.sources().items():
+        _check_ties(links, plan)
+        dtype = numpy_dtype(links[0].theirs.weight.dtype)
+        made[tie] = framework.to_tensor(plan.filling(links).astype(dtype, copy=False), "cpu")
+    for key, value in state.items():
+        tie = ties.get(id(value), "")
+        if tie in made:
+            yield key, made[tie]
+        elif key.endswith("num_batches_tracked") and key in source:
+            yield key, value.detach().clone().fill_(source[key].item())
+        elif tie not in absent:  # such as the zeros of an RNN without biases
+            yield key, value.detach().clone() if framework.is_tensor(value) else value
+
+
+def _check_ties(links: list[Link], plan: Plan) -> None:
+    """Raises UsageError if one tensor would have to take two values."""
+    values, first = plan.outlines[0].values, links[0]
+    for link in links[1:]:
+        is_one = link.theirs.part == first.theirs.part
+        if is_one and not identical(first.converted(values), link.converted(values)):
             raise UsageError(
-                f"Paddle's {link.theirs.key} stands for both {first.ours.key} and "
-                f"{link.ours.key}, which are not tied in torch"
+                f"the model's {link.theirs.key} stands for both {first.ours.key} and "
+                f"{link.ours.key}, which are not tied in the source"
             )
-    return sources
 
 
 def _cast(link: Link) -> str:
     """Words a change of dtype, such as "bfloat16 to float32", and gives "" for none."""
-    old, new = TORCH.dtype_name(link.ours.tensor.dtype), PADDLE.dtype_name(link.theirs.tensor.dtype)
+    old, new = (each.weight.dtype for each in link)
     return "" if old == new else f"{old} to {new}"
 
 
 def _may_lose_values(link: Link) -> bool:
-    ours, theirs = link.ours.tensor, link.theirs.tensor
+    old, new = (each.weight.dtype for each in link)
     # Weights of one byte are quantised, and mean nothing without their scales.
-    is_wider = 1 < ours.element_size() < theirs.element_size()
-    keeps_kind = ours.is_floating_point() == is_inexact(PADDLE.dtype_name(theirs.dtype))
-    return bool(_cast(link)) and not (is_wider and keeps_kind)
+    is_wider = 1 < ITEMSIZE[old] < ITEMSIZE[new]
+    return old != new and not (is_wider and is_inexact(old) == is_inexact(new))

@@ -404,14 +404,14 @@ def test_an_interrupt_keeps_what_is_done_and_is_never_the_same():
 def test_bad_arguments_are_named():
     ours, theirs, x = small_models(chain)
     for args, options, words in [
-        ((theirs, ours, x), {}, "first model must be a torch"),
-        ((ours, ours, x), {}, "second model must be a paddle"),
+        ((x, theirs, x), {}, "first model must be a torch.nn.Module or"),
+        ((ours, chain, x), {}, "second model must be a torch.nn.Module or"),
         ((ours, theirs, np.ones(3, "float32")), {}, "torch model itself fails"),
         ((ours, theirs, x), {"layers": {"aa": "a"}}, "Did you mean 'a'"),
-        ((ours, theirs, x), {"layers": {"a": ["b"]}}, "no layer of the Paddle"),
+        ((ours, theirs, x), {"layers": {"a": ["b"]}}, "no layer of the second"),
         ((ours, theirs, x.to_sparse()), {}, "input is sparse"),
         ((ours, theirs, x), {"weights": True}, '"copy" or "own"'),
-        ((ours, theirs, x), {"optimizers": optimizers(ours, theirs)[::-1]}, "torch's optimiser"),
+        ((ours, theirs, x), {"optimizers": optimizers(ours, theirs)[::-1]}, "no torch optimiser"),
         (
             (ours, theirs, x),
             {"optimizers": optimizers(*small_models(chain)[:2])},

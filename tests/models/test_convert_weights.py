@@ -93,7 +93,7 @@ def test_roles_that_nothing_tells_apart_are_refused_until_they_are_given():
         ck.convert_weights(state, theirs)
     weights = ck.convert_weights(state, theirs, {"p": "bias", "q": "weight"})
     assert (weights["bias"].sum(), weights["weight"].sum()) == (0, 3)
-    with pytest.raises(ck.UsageError, match="no weight of the Paddle"):
+    with pytest.raises(ck.UsageError, match="no weight of the second"):
         ck.convert_weights(state, theirs, {"p": "gamma"})
 
 
@@ -193,10 +193,9 @@ def test_sparse_weights_are_made_dense():
     np.testing.assert_array_equal(weights["weight"].numpy(), np.eye(3, 2))
 
 
-def test_a_dict_without_torchs_tensors_is_refused():
-    theirs = pnn.Linear(2, 2)
-    with pytest.raises(ck.UsageError, match="no torch tensor"):
-        ck.convert_weights(theirs.state_dict(), theirs)
+def test_a_dict_without_tensors_is_refused():
+    with pytest.raises(ck.UsageError, match="no tensor or array"):
+        ck.convert_weights({"epoch": 3}, pnn.Linear(2, 2))
 
 
 def test_a_pickles_code_is_never_run(tmp_path):

@@ -1,7 +1,5 @@
 """`compare_models` claims only what it ran, though it runs copies and watches their layers."""
 
-import io
-import pickle
 import random
 
 import numpy as np
@@ -13,8 +11,6 @@ from ported_models import chain, optimizers, small_models
 from torch import nn
 
 import compatkit as ck
-from compatkit.judge.models.recording import END_TO_END, LAYER_BY_LAYER
-from compatkit.models.live import LiveModels
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -102,20 +98,20 @@ def test_a_dropped_autocast_is_never_the_same():
     )
 
 
-def test_another_device_is_not_vouched_for():
-    class Elsewhere(nn.Parameter):
-        device = torch.device("cuda:0")
-
-    ours, theirs, x = small_models(chain)
-    ours.a.weight = Elsewhere(ours.a.weight.detach())
-    assert "torch on cuda:0" in str(ck.compare_models(ours, theirs, x).expect("inconclusive"))
-
-
 def test_a_lacking_half_precision_kernel_is_no_fault_of_the_port():
     ours, theirs, x = small_models(chain)
     theirs.to(dtype="bfloat16")
-    found = ck.compare_models(ours.bfloat16(), theirs, x.bfloat16()).expect("inconclusive")
-    assert found.layer is None and "float32" in str(found)
+    found = ck.compare_models(ours.bfloat16(), theirs, x.bfloat16()).expect("same")
+    assert "same in float32" in str(found) and "a kernel is lacking in bfloat16" in str(found)
+    ours, theirs, x = small_models(chain, lambda m, x, F: m.c(F.gelu(m.b(m.a(x)))))
+    theirs.to(dtype="bfloat16")
+    assert ck.compare_models(ours.bfloat16(), theirs, x.bfloat16()).expect("value").layer == ""
+
+
+def test_a_port_in_another_precision_differs_at_no_layer():
+    ours, theirs, x = small_models(chain)
+    found = ck.compare_models(ours.bfloat16(), theirs, x.bfloat16()).expect("dtype")
+    assert found.layer is None and "bfloat16 in torch and float32 in paddle" in str(found)
 
 
 @pytest.mark.parametrize("side", [0, 1])
@@ -183,7 +179,8 @@ def test_whole_numbers_may_have_any_dtype_inside():
 
     ours, theirs, x = small_models(lambda m, x, F: m.join(x, F.one_hot(x.argmax(1), 4)))
     ours.join, theirs.join = Join(), JoinPort()
-    ck.compare_models(ours, theirs, x).expect("same")
+    found = ck.compare_models(ours, theirs, x).expect("same")
+    assert "no effect here: join: its input[1] is int64 in torch and float32" in str(found)
 
 
 def renamed(ours, theirs):
@@ -228,19 +225,3 @@ def test_gradients_generators_and_settings_are_left_as_they_were():
     before = state()
     ck.compare_models(ours, static(theirs), x, grad=True, optimizers=optimizers(ours, theirs))
     assert state() == before
-
-
-def test_a_run_is_recorded_as_plain_data():
-    ours, theirs, x = small_models(chain)
-    models = LiveModels((ours, theirs), ((x,), {}), None, None, copies_weights=True)
-    recorded = models.port(LAYER_BY_LAYER), *models.backward(END_TO_END, at_every_layer=True)
-    assert [list(each.counts()) for each in recorded] == [["", "a", "b", "c"]] * 3
-    needed = set()
-
-    class Reader(pickle.Unpickler):
-        def find_class(self, module, name):
-            needed.add(module.partition(".")[0])
-            return super().find_class(module, name)
-
-    Reader(io.BytesIO(pickle.dumps((recorded, models.correspondence, models.conditions)))).load()
-    assert needed - {"builtins"} == {"compatkit", "numpy"}

@@ -2,6 +2,8 @@
 
 import os
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,3 +51,15 @@ def test_the_results_file_has_no_paths(tmp_path):
     check["save"](tmp_path / "gpu.jsonl.xz", [result], {"gpu": "none"})
     saved = ck.load(tmp_path / "gpu.jsonl.xz")
     assert saved.about["gpu"] == "none" and str(HERE.parents[1]) not in str(saved[0].to_dict())
+
+
+def test_captures_on_the_stand_in():
+    script = f"""
+import runpy, standin_device
+from compatkit.worker.adapters import torch_device
+standin_device.install(torch_device)
+print(runpy.run_path({str(HERE.parents[1] / "benchmarks" / "check_gpu.py")!r})["captures"]("gpu:0"))
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "'in_bfloat16': 'same'" in ran.stdout

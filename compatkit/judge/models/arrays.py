@@ -15,13 +15,14 @@ from ...core.messages import Error, Node
 from ...core.observation import Observation
 from ...core.outcome import Difference, Doubt
 from ...core.record import Record
-from ...core.targets import DEFAULT, parse_targets
+from ...core.targets import Target
 from ...core.tensors import Tolerance, excess, largest, sampled, widen
 from ..diff import NUMERIC
 from ..findings import doubt
 from ..inquiry import inquire
 from ..verdicts import decide, withdraw
 from .matching import as_real, is_float
+from .recording import Models
 
 ArrayPair = tuple[np.ndarray, np.ndarray]
 
@@ -38,18 +39,26 @@ Source = Callable[[str], Compared]
 
 _FLOAT64_TOLERANCE = 1e-10
 """Far above float64's rounding, and below what a wrong epsilon does."""
+_LONG_SUM = 1e-5
+"""The part of its largest element by which the order of a long float32 sum may move a result."""
+_ANY_FINITE_GAP = 1e30
 _COMPILER_ROUNDINGS, _RESOLUTION = 10, 1e-6
 """A compiler may move a value by this many rounding errors, or this part of its largest element."""
 
 
-def compare_arrays(source: Source, code: str = "", *, may_drift: bool = False) -> Record:
+def compare_arrays(
+    models: Models, source: Source, code: str = "", *, may_drift: bool = False, rounds: bool = False
+) -> Record:
     """Rules on what `source` gives. `code` is only shown.
 
     `may_drift` is for values that came through many layers, each of which has its own check. Any
-    gap that vanishes in float64 then passes.
+    gap that vanishes in float64 then passes. `rounds` says that a gap has no cause to be anything
+    but rounding, so that a small one in float32 needs no second run.
     """
     source = functools.cache(source)
-    record = _inquire(_case(code), source)
+    if rounds and all(map(_is_as_near_as_sums_are, source("").arrays.values())):
+        return _inquire(models, code, source, tolerance=_ANY_FINITE_GAP)
+    record = _inquire(models, code, source)
     for each in record.differences:
         if may_drift and each.data.get("second_run") == "precision":
             each.aspect, each.reason = "rounding", "drift"
@@ -61,13 +70,18 @@ def compare_arrays(source: Source, code: str = "", *, may_drift: bool = False) -
     return amend(record, doubts=[doubt("all-nan", names=blank)] if blank else [])
 
 
-def difference_in_float64(source: Source, code: str) -> Record | None:
+def _is_as_near_as_sums_are(pair: ArrayPair) -> bool:
+    if not pair[0].dtype == pair[1].dtype == np.float32:
+        return identical(*pair)
+    return relative_gap(*pair) <= _LONG_SUM and not _is_all_nan(pair[0])
+
+
+def difference_in_float64(models: Models, source: Source, code: str) -> Record | None:
     """Finds a fault that is too small for the models' own precision, such as a wrong epsilon."""
     wide = source("float64")
     if any(wide.errors):
         return None
-    case = _case(code).replace(rtol=_FLOAT64_TOLERANCE, atol=_FLOAT64_TOLERANCE)
-    record = _inquire(case, lambda precision: wide)
+    record = _inquire(models, code, lambda precision: wide, _FLOAT64_TOLERANCE)
     return record if record.verdict == "differs" else None
 
 
@@ -97,6 +111,30 @@ def with_eager_second_runs(compiled: Compared, eager: Source) -> Source:
         )
 
     return source
+
+
+def with_borrowed_second_runs(source: Source, export: int) -> Source:
+    """Gives the source for an export and a model. An export runs in its own precision only.
+
+    The model's run in another precision speaks for the export's value too, if that is no further
+    off than rounding moves the model's own. Any other value stands as it is, so its gap stays.
+    """
+
+    def chosen(plain: ArrayPair, other: ArrayPair) -> ArrayPair:
+        own, wide = plain[1 - export], other[1 - export]
+        allowed = max(_COMPILER_ROUNDINGS * _distance(own, wide), _RESOLUTION * largest(own))
+        is_near = plain[export].shape == wide.shape and _distance(plain[export], wide) <= allowed
+        borrowed = wide if is_near else plain[export].astype(wide.dtype)
+        return (wide, borrowed) if export else (borrowed, wide)
+
+    def borrowing(precision: str) -> Compared:
+        plain, other = source(""), source(precision)
+        if not precision:
+            return plain
+        names = (name for name in plain.arrays if name in other.arrays)
+        return Compared({n: chosen(plain.arrays[n], other.arrays[n]) for n in names}, other.errors)
+
+    return borrowing
 
 
 def amend(record: Record, found: Iterable[Difference] = (), doubts: Iterable[Doubt] = ()) -> Record:
@@ -146,11 +184,14 @@ def to_node(array: np.ndarray) -> Node:
 
 def identical(a: np.ndarray, b: np.ndarray) -> bool:
     """Says whether two arrays have the same dtype, shape and bytes."""
-    return to_node(a) == to_node(b)
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and to_node(a) == to_node(b)
 
 
-def _case(code: str) -> Case:
-    return Case(code, parse_targets(DEFAULT), {"paddle": f"{code}  # the port's"})
+def _case(code: str, frameworks: Sequence[str], labels: Sequence[str]) -> Case:
+    names = [None if label == framework else label for framework, label in zip(frameworks, labels)]
+    targets = tuple(Target(framework, name=name) for framework, name in zip(frameworks, names))
+    is_one = frameworks[0] == frameworks[1]
+    return Case(code, targets, {} if is_one else {frameworks[1]: f"{code}  # the port's"})
 
 
 def _observations(case: Case, compared: Compared) -> list[Observation]:
@@ -158,7 +199,7 @@ def _observations(case: Case, compared: Compared) -> list[Observation]:
     found = []
     for side, (target, error) in enumerate(zip(case.targets, compared.errors)):
         status = "raised" if error else "returned"
-        seen = Observation(target.framework, status, error=error, device="cpu")
+        seen = Observation(str(target), status, error=error, device="cpu")
         if not error:
             seen.variables = {name: to_node(pair[side]) for name, pair in compared.arrays.items()}
             seen.result, seen.computed = {"kind": "None", "value": None}, True
@@ -166,8 +207,10 @@ def _observations(case: Case, compared: Compared) -> list[Observation]:
     return found
 
 
-def _inquire(case: Case, source: Source) -> Record:
+def _inquire(models: Models, code: str, source: Source, tolerance: float | None = None) -> Record:
     """Answers the inquiry's requests for more runs from `source`, as a worker would."""
+    # To the inquiry a port is hand-written code, which it knows only in another framework.
+    case = _case(code, ("torch", "paddle"), models.labels).replace(rtol=tolerance, atol=tolerance)
     observe = functools.cache(lambda precision: _observations(case, source(precision)))
     inquiry = inquire(case, observe(""))
     try:
@@ -177,6 +220,7 @@ def _inquire(case: Case, source: Source) -> Record:
             setup = inquiry.send([_sampled(each, setup.get("focus", [])) for each in seen]).setup
     except StopIteration as end:
         record: Record = end.value[0]
+        record.case = _case(code, [side.framework for side in models.conditions], models.labels)
         return record
 
 

@@ -7,30 +7,36 @@ that it calls.
 
 from __future__ import annotations
 
+import math
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Container
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.outcome import Difference, Doubt, Remark
 from ...core.record import Record
 from ..findings import difference, doubt, remark
 from ..verdicts import withdraw
-from . import experiments
+from . import causes, experiments
 from .arrays import (
     ArrayPair,
     Compared,
     amend,
     compare_arrays,
     difference_in_float64,
+    identical,
     set_values_aside,
     widest_gap,
 )
-from .evidence import Check, both, differing_settings, values_at
+from .evidence import Check, both, differing_settings, is_standard, settings_of_call, values_at
 from .matching import spelled
 from .recording import END_TO_END, LAYER_BY_LAYER, Boundary, CallId, Models, PairedWeight
 
-_LAYOUT_SETTINGS = ("batch_first", "channels_last")
+_SUMS = re.compile(r"linear|conv(transpose)?\dd")
+"""The families that only sum products, and have no setting that moves a value a little."""
+Values = dict[str, tuple[Boundary | None, ArrayPair]]
+"""By name, both sides' values with the boundary at which they were seen. A weight has none."""
 
 
 @dataclass
@@ -39,6 +45,10 @@ class LayerCheck(Check):
 
     time: int = 0
     """When its first wrong value was seen, or else when it returned."""
+    wrong: dict[str, Boundary] = field(default_factory=dict)
+    """Where each of its values that differ was seen, by name."""
+    is_exact_or_standard: bool = False
+    """Whether it agrees, and any gap is between the frameworks' own layers."""
 
     @property
     def is_running_variance(self) -> bool:
@@ -74,26 +84,35 @@ class LayerChecker:
     def check(self, call: CallId) -> LayerCheck:
         """Compares what one call's own code gives, and finds whose fault a difference is."""
         port_name, output = self._pairs.layers[call.layer], Boundary(call, "output")
-        layer = self._reference.settings[call.layer]
-        settings = differing_settings(layer, self._port.settings[port_name], "the kind of layer")
+        layer, other = settings_of_call(self._models, call)
+        settings = differing_settings(layer, other, "the kind of layer")
         values = self._values(call, "")
-        record = self._compare(call, settings)
-        excused, remarks = self._excuse(call, _wrong_boundaries(record, values))
+        record = self._compare(call, settings, values)
+        excused, remarks = self._excuse(call, list(_wrong_boundaries(record, values).values()))
         if excused:
-            record = self._compare(call, settings, excused)
+            record = self._compare(call, settings, values, excused)
         record.outcomes[0].remarks += remarks
         self._add_doubts(call, record)
         amend(record, self._structural_faults(call))
-        record.labels.update(layer=call.layer, paddle=port_name, call=call.number)
+        framework = self._models.conditions[1].framework
+        record.labels.update({"layer": call.layer, framework: port_name, "call": call.number})
+        gap = widest_gap(pair for at, pair in values.values() if at and at not in excused)
+        drift = widest_gap(values_at(self._models, output, END_TO_END).values())
+        # Without the reference's inputs, no gap is a layer's own.
         figures = {
             "kind": layer.kind,
-            "gap": widest_gap(pair for at, pair in values.values() if at and at not in excused),
-            "drift": widest_gap(values_at(self._models, output, END_TO_END).values()),
+            "gap": gap if self._models.can_feed else math.nan,
+            "drift": drift,
         }
         wrong = _wrong_boundaries(record, values)
-        wrong += [Boundary(each.call, "input") for each in self._wrong_inputs[call]]
-        time = min(self._reference.crossings[at].time for at in [*wrong, output])
-        return LayerCheck(record, figures, list(self._causes(call, record, settings)), time)
+        seen = [*wrong.values(), *(Boundary(e.call, "input") for e in self._wrong_inputs[call])]
+        time = min(self._reference.crossings[at].time for at in [*seen, output])
+        found = causes.of_layer(self._models, call, record, self._weights[call.layer])
+        is_plain = gap == 0 or is_standard(self._models, call)
+        is_plain &= (
+            record.verdict == "same" and not excused and all(at for at, _ in values.values())
+        )
+        return LayerCheck(record, figures, list(found), time, wrong, is_plain)
 
     def doubt_about_all_values(self) -> Doubt | None:
         """Says why the values that come through all the layers show nothing, if that is so."""
@@ -105,10 +124,10 @@ class LayerChecker:
 
     # Values
 
-    def _values(self, call: CallId, precision: str) -> dict[str, tuple[Boundary | None, ArrayPair]]:
-        """Gives by name each pair of values that is the call's work, with its boundary if any."""
+    def _values(self, call: CallId, precision: str, wanted: Container[str] = ()) -> Values:
+        """Gives the values that are the call's work. Equal weights are left out unless `wanted`."""
         run = LAYER_BY_LAYER._replace(precision=precision)
-        found: dict[str, tuple[Boundary | None, ArrayPair]] = {}
+        found: Values = {}
         for at in self._boundaries[call]:
             name = "output" if at.end == "output" else f"input of {at.call}"
             pairs = values_at(self._models, at, run)
@@ -120,15 +139,20 @@ class LayerChecker:
         for weight in self._weights[call.layer] if is_last and not is_cut_short else ():
             if weight.name in reference.weights and weight.name in port.weights:
                 pair = reference.weights[weight.name], port.weights[weight.name]
-                found[_name_within(weight, call)] = None, pair
+                if not identical(*pair) or weight.name_within(call) in wanted:
+                    found[weight.name_within(call)] = None, pair
         return found
 
     def _compare(
-        self, call: CallId, settings: dict[str, Any], without: Collection[Boundary] = ()
+        self,
+        call: CallId,
+        settings: dict[str, Any],
+        plain: Values,
+        without: Collection[Boundary] = (),
     ) -> Record:
         def source(precision: str) -> Compared:
-            values = self._values(call, precision).items()
-            arrays = {name: pair for name, (at, pair) in values if at not in without}
+            values = self._values(call, precision, plain) if precision else plain
+            arrays = {name: pair for name, (at, pair) in values.items() if at not in without}
             runs = both(self._models, LAYER_BY_LAYER._replace(precision=precision))
             if precision:  # an error before the call returned leaves it with no second run
                 output = Boundary(call, "output")
@@ -137,15 +161,20 @@ class LayerChecker:
             return Compared(arrays, (None, runs[1].error if is_raised_here else None))
 
         code = f"model.{call.layer}(...)" if call.layer else "model(...)"
-        record = compare_arrays(source, code)
+        models, family = self._models, self._reference.settings[call.layer].family
+        is_a_sum = bool(_SUMS.fullmatch(family)) and is_standard(models, call)
+        has_one_start = models.can_feed and all(at for at, _ in plain.values())
+        record = compare_arrays(models, source, code, rounds=is_a_sum and has_one_start)
         # A float setting that differs may move the values by less than float32 shows.
         floats = {name for name, (value, _) in settings.items() if isinstance(value, float)}
         if record.verdict == "same" and floats - {"momentum"}:
-            return difference_in_float64(source, code) or record
+            return difference_in_float64(models, source, code) or record
         return record
 
     def _excuse(self, call: CallId, wrong: list[Boundary]) -> tuple[set[Boundary], list[Remark]]:
         """Finds the boundaries at which other values are no fault of this call, and says why."""
+        if not self._models.can_feed:
+            return set(), []
         blocks = {at: experiments.block_that_makes_up(self._models, at) for at in sorted({*wrong})}
         made_up = {at: block for at, block in blocks.items() if block}
         output = Boundary(call, "output")
@@ -170,7 +199,7 @@ class LayerChecker:
             amend(record, doubts=[doubt("cut-short")])
 
     def _random(self) -> Doubt:
-        return doubt("random", sides=[self._models.conditions[0].framework])
+        return doubt("random", sides=[self._models.labels[0]])
 
     # Weights
 
@@ -183,7 +212,7 @@ class LayerChecker:
         for weight in self._pairs.misshapen:
             if self._pairs.owner(weight.layer) == call.layer:
                 left, right = map(list, weight.shapes)
-                name = _name_within(weight, call)
+                name = weight.name_within(call)
                 found.append(difference("shape", "pair", name, left=left, right=right))
         if call.layer not in self._unfilled:
             for side, key in self._lone[call.layer]:
@@ -213,43 +242,13 @@ class LayerChecker:
             in_use = {pair[side] for pair in self._pairs.layers.items()}
             if not self._may_be_fused():
                 in_use |= recording.other_layers
-            framework = self._models.conditions[side].framework
+            label = self._models.labels[side]
             for weight in self._pairs.unpaired[side]:
                 if weight.is_learned and weight.layer in in_use and not weight.is_misshapen:
-                    found[self._pairs.owner(weight.layer, side)].append((framework, weight.key))
+                    found[self._pairs.owner(weight.layer, side)].append((label, weight.key))
         return found
 
-    # Causes
 
-    def _causes(self, call: CallId, record: Record, settings: dict[str, Any]) -> Iterator[Remark]:
-        """Yields what may explain a difference, or would make one with other inputs."""
-        if record.verdict == "same" or experiments.has_other_layout(self._models, call):
-            settings = {k: pair for k, pair in settings.items() if k not in _LAYOUT_SETTINGS}
-        port = self._port.settings[self._pairs.layers[call.layer]]
-        classes = [self._reference.settings[call.layer].kind, port.family and port.kind]
-        for name, (left, right) in settings.items():
-            yield remark("setting", name=name, left=left, right=right, classes=classes)
-        if not settings and self._is_running_variance(call, record):
-            yield remark("running-variance")
-        if record.verdict == "differs":
-            masks = experiments.masks_given(self._models, call)
-            if masks[0] != masks[1]:
-                yield remark("one-mask", side=self._models.conditions[masks.index(True)].framework)
-
-    def _is_running_variance(self, call: CallId, record: Record) -> bool:
-        """Says whether only a running variance differs, as Paddle's BatchNorm's always does."""
-        weights = self._weights[call.layer]
-        variances = {_name_within(each, call) for each in weights if each.role == "running_var"}
-        wrong = {each.path for each in record.differences if each.counts(False)}
-        return bool(wrong) and wrong <= variances and self._pairs.weights_are_copied
-
-
-def _wrong_boundaries(
-    record: Record, values: dict[str, tuple[Boundary | None, ArrayPair]]
-) -> list[Boundary]:
+def _wrong_boundaries(record: Record, values: Values) -> dict[str, Boundary]:
     names = (each.path for each in record.differences if each.counts(False))
-    return [at for name in names if name in values and (at := values[name][0])]
-
-
-def _name_within(weight: PairedWeight, call: CallId) -> str:
-    return weight.name.removeprefix(f"{call.layer}.")
+    return {name: at for name in names if name in values and (at := values[name][0])}

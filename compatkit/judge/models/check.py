@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ...core.record import Record
 from ..findings import doubt, remark
 from ..verdicts import withdraw
-from . import limits
+from . import causes, limits
 from .arrays import amend, set_values_aside, widest_gap
 from .by_layer import LayerCheck, LayerChecker
-from .end_to_end import GradientCheck, check_result, check_training
-from .evidence import Check, values_at
+from .end_to_end import GradientCheck, check_result, check_training, unchecked
+from .evidence import Check, both, values_at
 from .recording import END_TO_END, LAYER_BY_LAYER, Boundary, CallId, Models, Run
-
-Track = Callable[[Sequence[CallId]], Iterable[CallId]]
-"""Gives the calls one by one, and may show how many are done."""
+from .two_captures import keep_the_first_fault
 
 _COMPILED = Run(compiled=True)
 _BEYOND_FLOAT64_ROUNDING = 1e-9
@@ -28,9 +27,9 @@ class Ruling(NamedTuple):
     layer: str | None
 
 
-def check_models(models: Models, grad: bool, track: Track = iter) -> Ruling:
+def check_models(models: Models, grad: bool) -> Ruling:
     """Checks a port layer by layer and end to end. An interrupt keeps the checks that are done."""
-    return _Checks(models, grad).run(track)
+    return _Checks(models, grad).run()
 
 
 class _Checks:
@@ -40,47 +39,63 @@ class _Checks:
         self._models, self._grad = models, grad
         self._checker, self._gradients = LayerChecker(models), GradientCheck(models)
         self._layers: list[LayerCheck] = []
-        self._whole = {"end to end": check_result(models, END_TO_END)}
+        self._whole = {"end to end": unchecked(models, "model(...)", doubt("interrupted"))}
         self._layer: str | None = None
 
-    def run(self, track: Track) -> Ruling:
-        models, result = self._models, self._whole["end to end"].record
+    def run(self) -> Ruling:
+        models = self._models
         try:
-            for call in track(self._checker.reached()):
-                self._layers.append(self._checker.check(call))
-                limits.excuse_the_ports_error(models, END_TO_END, self._layers[-1].record)
-            self._qualify(self._whole["end to end"], END_TO_END)
-            self._layer = self._first_at_fault(result.verdict == "differs")
+            self._check_forward()
             self._check_backward()
             if any(side.compilers for side in models.conditions):
                 self._check_compiled()
+            self._add_what_the_runs_lacked(self._whole["end to end"].record)
         except KeyboardInterrupt:
-            self._qualify(self._whole["end to end"], END_TO_END)
-            amend(result, doubts=[doubt("interrupted")])
+            amend(self._whole["end to end"].record, doubts=[doubt("interrupted")])
             if self._layer is None:
                 self._layer = self._first_at_fault(result_differs=False)
-        amend(result, doubts=limits.of_the_forward_pass(models))
-        if all(each.record.verdict == "same" for each in self._layers):
-            amend(result, doubts=limits.of_the_float64_runs(models))
         for name, check in self._whole.items():
             check.record.labels["check"] = name
+            check.causes += causes.of_precision(models, check.record)
         checks = [*self._layers, *self._whole.values()]
         for check in checks:
             for seen, side in zip(check.record.observations, models.conditions):
                 seen.version = side.version
         return Ruling(checks, self._layer)
 
-    def _qualify(self, check: Check, run: Run) -> None:
+    def _check_forward(self) -> None:
+        models, layers = self._models, []
+        for call in self._checker.reached() if models.sees_layers else ():
+            layers.append(self._checker.check(call))
+            limits.excuse_the_ports_error(models, layers[-1].record)
+            self._layers = layers if models.can_feed else []
+        if not models.can_feed:
+            keep_the_first_fault(models.reference(END_TO_END), layers)
+        self._layers = layers
+        rounds = models.can_feed and all(each.is_exact_or_standard for each in layers)
+        result = check_result(models, END_TO_END, rounds)
+        self._qualify(result)
+        self._whole["end to end"] = result
+        if models.sees_layers:
+            self._layer = self._first_at_fault(result.record.verdict == "differs")
+
+    def _add_what_the_runs_lacked(self, result: Record) -> None:
+        models = self._models
+        amend(result, limits.other_precision(models), limits.of_the_forward_pass(models))
+        if all(each.record.verdict == "same" for each in self._layers):
+            amend(result, doubts=limits.of_the_float64_runs(models))
+
+    def _qualify(self, check: Check) -> None:
         """Takes back those differences in a check of the whole that may be no fault of the port."""
         if why := self._checker.doubt_about_all_values():
             set_values_aside(check.record, why)
-        limits.excuse_the_ports_error(self._models, run, check.record)
+        limits.excuse_the_ports_error(self._models, check.record)
 
     def _first_at_fault(self, result_differs: bool) -> str | None:
         faulty = [each for each in self._layers if each.record.verdict == "differs"]
         # A running variance, which always differs, must not hide a fault of the port's further on.
         first = min(faulty, key=lambda each: (each.is_running_variance, each.time), default=None)
-        if result_differs and (not first or first.is_running_variance):
+        if result_differs and self._models.can_feed and (not first or first.is_running_variance):
             return self._worst_in_float64()
         return first.record.labels["layer"] if first else None
 
@@ -106,7 +121,7 @@ class _Checks:
             checks["training"] = lambda run: check_training(models, run)
         for name, make in checks.items():
             check = make(run)
-            self._qualify(check, run)
+            self._qualify(check)
             for why in limits.of_the_backward_pass(models):
                 set_values_aside(check.record, why)
             yield name, check
@@ -120,24 +135,31 @@ class _Checks:
             self._whole[name] = check
             if name == "gradients" and forward_agrees and check.record.verdict == "differs":
                 self._layer = check.record.labels["layer"] = self._gradients.layer_at_fault()
+                check.causes += causes.of_settings(self._models, CallId(self._layer, 1), True)
 
     def _check_compiled(self) -> None:
         """Checks the whole model again, with `to_static` and `torch.compile` left on."""
-        models, port = self._models, self._models.conditions[1]
+        models = self._models
         form = check_result(models, _COMPILED)
-        self._qualify(form, _COMPILED)
+        self._qualify(form)
         self._add_compiled("form", form, self._whole["end to end"])
-        settings = models.port(_COMPILED).settings
-        is_training = all(settings[name].values["training"] for name in port.static_layers or [""])
+        lacks_backward = any(
+            "to_static" in side.compilers and not recording.settings[name].values["training"]
+            for side, recording in zip(models.conditions, both(models, END_TO_END))
+            for name in side.static_layers or [""]
+            if name in recording.settings
+        )
         for name, check in self._backward(_COMPILED):
-            if "to_static" in port.compilers and not is_training:
+            if lacks_backward:
                 withdraw(check.record.outcomes[0], doubt("no-static-backward"))
             self._add_compiled(name, check, self._whole.get(name))
 
     def _add_compiled(self, name: str, check: Check, eager: Check | None) -> None:
         sides, record = self._models.conditions, check.record
         # Compiled code calls the real dropout, which draws.
-        if dropping := [side.framework for side in sides if side.uses_dropout]:
+        if dropping := [
+            name for name, side in zip(self._models.labels, sides) if side.uses_dropout
+        ]:
             set_values_aside(record, doubt("random", sides=dropping))
         if eager and eager.record.verdict == "same" and record.verdict == "differs":
             compilers = sorted(each for side in sides for each in side.compilers)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterator
 import numpy as np
 
 from ...core import paths
-from ...core.outcome import Difference
+from ...core.outcome import Difference, Doubt
 from ...core.record import Record
 from ..findings import difference, doubt, error_data, remark
 from ..verdicts import withdraw
@@ -20,6 +20,7 @@ from .arrays import (
     identical,
     set_values_aside,
     widest_gap,
+    with_borrowed_second_runs,
     with_eager_second_runs,
 )
 from .evidence import Check, both, differing_settings, values_at
@@ -39,11 +40,19 @@ from .recording import (
 )
 
 
-def _compare(read: Callable[[Run], Compared], run: Run, code: str) -> Record:
+def _compare(
+    models: Models, read: Callable[[Run], Compared], run: Run, code: str, rounds: bool = False
+) -> Record:
     """Rules on values that have come through the whole model. `read` gives those of a run."""
-    source = functools.cache(lambda precision: read(Run(precision)))
-    chosen = with_eager_second_runs(read(run), source) if run.compiled else source
-    return compare_arrays(chosen, code, may_drift=True)
+    exports = [at for at, side in enumerate(models.conditions) if side.is_exported]
+
+    @functools.cache
+    def eager(precision: str) -> Compared:
+        return Compared({}) if precision and len(exports) == 2 else read(Run(precision))
+
+    source = with_borrowed_second_runs(eager, exports[0]) if exports else eager
+    source = with_eager_second_runs(read(run), source) if run.compiled else source
+    return compare_arrays(models, source, code, may_drift=models.sees_layers, rounds=rounds)
 
 
 def _set_aspect(record: Record, aspect: str, names: Container[str]) -> Record:
@@ -54,11 +63,19 @@ def _set_aspect(record: Record, aspect: str, names: Container[str]) -> Record:
     return record
 
 
+def unchecked(models: Models, code: str, why: Doubt) -> Check:
+    """Gives the row of a check that could not be made."""
+    return Check(amend(compare_arrays(models, lambda precision: Compared({}), code), doubts=[why]))
+
+
 # The result
 
 
-def check_result(models: Models, run: Run) -> Check:
-    """Compares all that the models return, and what they write to their inputs."""
+def check_result(models: Models, run: Run, rounds: bool = False) -> Check:
+    """Compares all that the models return, and what they write to their inputs.
+
+    `rounds` is as in `compare_arrays`.
+    """
 
     def read(run: Run) -> Compared:
         reference, port = both(models, run)
@@ -67,7 +84,7 @@ def check_result(models: Models, run: Run) -> Check:
         return Compared(arrays | _written_inputs(reference, port), (reference.error, port.error))
 
     reference, port = both(models, run)
-    record = _compare(read, run, "model(...)")
+    record = _compare(models, read, run, "model(...)", rounds)
     _set_aspect(record, "mutation", _written_inputs(reference, port))
     outputs = values_at(models, MODEL_OUTPUT, run).values()
     if reference.error:  # only a compiled one gets this far
@@ -80,7 +97,7 @@ def check_result(models: Models, run: Run) -> Check:
             doubts.append(doubt("no-output"))
         if models.port(LAYER_BY_LAYER).error:
             doubts.append(doubt("cut-short"))
-        amend(record, _other_structure(reference, port), doubts)
+        amend(record, _other_structure(reference, port, models.sees_layers), doubts)
     return Check(record, {"drift": widest_gap(outputs)})
 
 
@@ -102,8 +119,8 @@ def _written_inputs(reference: Recording, port: Recording) -> dict[str, ArrayPai
     }
 
 
-def _other_structure(reference: Recording, port: Recording) -> Iterator[Difference]:
-    """Finds what only one side returns or leaves in its inputs."""
+def _other_structure(reference: Recording, port: Recording, has_keys: bool) -> Iterator[Difference]:
+    """Finds what only one side returns or leaves in its inputs. An export keeps no keys."""
     runs = reference, port
     if lone := reference.inputs_after.keys() ^ port.inputs_after.keys():
         keys = min(lone, key=spelled)
@@ -112,7 +129,7 @@ def _other_structure(reference: Recording, port: Recording) -> Iterator[Differen
 
     matches = port.crossings[MODEL_OUTPUT].matches
     names = [[f"output{spelled(keys)}" for keys in run.values(MODEL_OUTPUT)] for run in runs]
-    is_moved = any(_is_moved(keys, match.keys) for keys, match in matches.items())
+    is_moved = has_keys and any(_is_moved(keys, match.keys) for keys, match in matches.items())
     if is_moved or not len(matches) == len(names[0]) == len(names[1]):
         ours, theirs = (each or ["nothing"] for each in names)
         yield difference("structure", "other-outputs", "the result", left=ours, right=theirs)
@@ -139,17 +156,16 @@ class GradientCheck:
 
     def check(self, run: Run) -> Check:
         """Compares the gradients at the end of the backward pass."""
-        code = "loss.backward()"
+        models, code = self._models, "loss.backward()"
         arrays, errors = self._read(run, False)
         if errors[0]:
-            side = self._models.conditions[0].framework
-            why = doubt("backward-fails", side=side, error=error_data(errors[0]))
+            why = doubt("backward-fails", side=models.labels[0], error=error_data(errors[0]))
         elif not errors[1] and not any(a.any() or b.any() for a, b in arrays.values()):
             why = doubt("no-gradient")
         else:
-            record = _compare(lambda run: self._read(run, False), run, code)
+            record = _compare(models, lambda run: self._read(run, False), run, code)
             return Check(_set_aspect(record, "grad", arrays))
-        return Check(amend(compare_arrays(lambda precision: Compared({}), code), doubts=[why]))
+        return unchecked(models, code, why)
 
     def layer_at_fault(self) -> str:
         """Names the layer at which the gradients first differ, on the way back."""
@@ -165,7 +181,7 @@ class GradientCheck:
                 arrays, errors = self._read(Run(precision), at_every_layer)
                 return Compared({name: arrays[name]} if name in arrays else {}, errors)
 
-            if compare_arrays(source, may_drift=True).verdict == "differs":
+            if compare_arrays(self._models, source, may_drift=True).verdict == "differs":
                 return self._origins[name][1]
         return ""
 
@@ -173,7 +189,7 @@ class GradientCheck:
         reference, port = self._models.backward(run, at_every_layer)
         pairs, arrays = self._models.correspondence, {}
         for weight in pairs.weights:
-            if weight.name in reference.gradients:
+            if weight.name in reference.gradients and weight.name in port.gradients:
                 name, layer = paths.of_gradient(weight.name), pairs.owner(weight.layer)
                 arrays[name] = reference.gradients[weight.name], port.gradients[weight.name]
                 self._origins[name] = Boundary(CallId(layer, 1), "input"), layer
@@ -198,17 +214,19 @@ def check_training(models: Models, run: Run) -> Check:
 
     def read(run: Run) -> Compared:
         reference, port = models.train(run)
+        if reference.error or port.error:
+            return Compared({}, (reference.error, port.error))
         arrays = {"losses": (np.array(reference.losses), np.array(port.losses))}
         arrays |= {name: (values, port.weights[name]) for name, values in reference.weights.items()}
         return Compared(arrays, (reference.error, port.error))
 
-    record, trained = _compare(read, run, "optimizer.step()"), models.train(run)
+    record, trained = _compare(models, read, run, "optimizer.step()"), models.train(run)
     # An optimiser's state belongs to the weights on which it stepped, so it counts only where
     # both have one and the port kept its weights.
     stepped = [side.optimiser_has_stepped for side in models.conditions]
     is_unfair = any(stepped) and (models.correspondence.weights_are_copied or not all(stepped))
     if trained[0].random_calls:
-        set_values_aside(record, doubt("random", sides=[models.conditions[0].framework]))
+        set_values_aside(record, doubt("random", sides=[models.labels[0]]))
     elif record.verdict == "differs" and is_unfair:
         set_values_aside(record, doubt("used-optimiser"))
     ours, theirs = filter(None, (side.optimiser for side in models.conditions))

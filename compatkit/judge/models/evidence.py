@@ -10,9 +10,20 @@ import numpy as np
 
 from ...core.outcome import Remark
 from ...core.record import Record
+from ...core.tensors import widen
 from .arrays import ArrayPair
-from .matching import is_float
-from .recording import MODEL, Boundary, Keys, Match, Models, Recording, Run, Settings
+from .recording import (
+    END_TO_END,
+    MODEL,
+    Boundary,
+    CallId,
+    Keys,
+    Match,
+    Models,
+    Recording,
+    Run,
+    Settings,
+)
 
 
 @dataclass
@@ -45,17 +56,16 @@ def aligned(
     found = {}
     for keys, match in matches.items():
         a, b = reference.values(at)[keys], match.pick(port.values(at))
-        if at.call != MODEL and _dtype_is_free(a, b):
+        if at.call != MODEL and a.dtype != b.dtype and dtype_is_free(a, b):
             b = b.astype(a.dtype)
         found[keys] = a, b
     return found
 
 
-def _dtype_is_free(a: np.ndarray, b: np.ndarray) -> bool:
-    """Says whether these are whole numbers, for which Paddle's `one_hot` even gives floats."""
-    if a.dtype.kind in "iu" and b.dtype.kind in "iu":
-        return True
-    return not (is_float(a) and is_float(b)) and np.array_equal(a, b)
+def dtype_is_free(a: np.ndarray, b: np.ndarray) -> bool:
+    """Says whether two dtypes change no value, as when Paddle's `one_hot` gives floats."""
+    are_integers = a.dtype.kind in "iu" and b.dtype.kind in "iu"
+    return are_integers or np.array_equal(widen(a), widen(b))
 
 
 def differing_settings(reference: Settings, port: Settings, kind: str) -> dict[str, Any]:
@@ -68,6 +78,22 @@ def differing_settings(reference: Settings, port: Settings, kind: str) -> dict[s
     if reference.family and port.family and reference.family != port.family:
         found[kind] = reference.kind, port.kind
     return found
+
+
+def settings_of_call(models: Models, call: CallId) -> tuple[Settings, Settings]:
+    """Gives both sides' settings of the layer that is called."""
+    reference, port = both(models, END_TO_END)
+    return reference.settings[call.layer], port.settings[models.correspondence.layers[call.layer]]
+
+
+def is_standard(models: Models, call: CallId) -> bool:
+    """Says whether each side calls its framework's own layer, of one kind and with one setting."""
+    ours, theirs = settings_of_call(models, call)
+    layout = {"batch_first", "channels_last"}
+    return (
+        bool(ours.family and theirs.family)
+        and differing_settings(ours, theirs, "kind").keys() <= layout
+    )
 
 
 def _is_equal(a: Any, b: Any) -> bool:

@@ -6,8 +6,8 @@ import itertools
 from typing import NamedTuple
 
 from .arrays import Compared, compare_arrays, identical, widest_gap
-from .evidence import aligned, both, values_at
-from .matching import Matcher, is_float, is_mask, spelled
+from .evidence import aligned, both, is_standard, values_at
+from .matching import Matcher, is_float, is_mask, may_be_a_mask, spelled
 from .recording import END_TO_END, LAYER_BY_LAYER, MODEL, Boundary, CallId, Models, Run
 
 _FAR = 0.1
@@ -52,28 +52,39 @@ def wrong_input(models: Models, call: CallId) -> WrongInput | None:
             return WrongInput(call, caller, "wrong-layout")
 
     in_reference, in_port = masks_given(models, call)
-    reference, port = END_TO_END, LAYER_BY_LAYER
-    if in_reference and not in_port:
-        reason, reference = "mask-left-out", Run(changed=(call, "drop-masks"))
-    elif in_reference and _is_paddles_own(models, call):  # a user's may take either convention
-        reason, port = "mask-inverted", port._replace(changed=(call, "invert-masks"))
+    if in_reference and not in_port and _lacks_only_the_mask(models, call):
+        reason = "mask-left-out"
+    # A user's layer may take either convention, so its caller is not to blame.
+    elif in_reference and _is_library(models, call) and agrees_if_inverted(models, call):
+        reason = "mask-inverted"
     else:
-        return None
-    if not _outputs_agree(models, call, reference, port):
         return None
     while caller != MODEL and _only_hands_masks_on(models, caller):
         caller = calls[caller].caller or MODEL
     return WrongInput(call, caller, reason)
 
 
-def _is_paddles_own(models: Models, call: CallId) -> bool:
+def _lacks_only_the_mask(models: Models, call: CallId) -> bool:
+    if is_standard(models, call):
+        return True
+    return _outputs_agree(models, call, Run(changed=(call, "drop-masks")), LAYER_BY_LAYER)
+
+
+def agrees_if_inverted(models: Models, call: CallId) -> bool:
+    """Says whether the port's call gives the reference's output once its masks are inverted."""
+    given = models.port(LAYER_BY_LAYER).values(Boundary(call, "input"))
+    run = LAYER_BY_LAYER._replace(changed=(call, "invert-masks"))
+    return any(map(may_be_a_mask, given.values())) and _outputs_agree(models, call, END_TO_END, run)
+
+
+def _is_library(models: Models, call: CallId) -> bool:
     name = models.correspondence.layers[call.layer]
     return bool(models.port(LAYER_BY_LAYER).settings[name].family)
 
 
 def _only_hands_masks_on(models: Models, call: CallId) -> bool:
     in_reference, in_port = masks_given(models, call)
-    return in_reference != in_port or _is_paddles_own(models, call)
+    return in_reference != in_port or _is_library(models, call)
 
 
 def _outputs_agree(models: Models, call: CallId, reference_run: Run, port_run: Run) -> bool:
@@ -90,7 +101,7 @@ def _outputs_agree(models: Models, call: CallId, reference_run: Run, port_run: R
     pairs = source("").arrays.values()
     if not any(is_float(a) for a, _ in pairs) or widest_gap(pairs) > _FAR:
         return False
-    return compare_arrays(source, may_drift=True).verdict == "same"
+    return compare_arrays(models, source, may_drift=True).verdict == "same"
 
 
 def block_that_makes_up(models: Models, at: Boundary) -> CallId | None:
@@ -153,6 +164,8 @@ def _callers(models: Models, layer: str) -> list[CallId]:
 
 def _feeds(models: Models, first: CallId, second: CallId) -> bool:
     """Says whether the port's second call takes what the first gives, which fixes their order."""
+    if not models.can_feed:
+        return False
     at = Boundary(second, "input")
     before = models.port(END_TO_END).values(at)
     after = models.port(Run(perturbed=Boundary(first, "output"))).values(at)

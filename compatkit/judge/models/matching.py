@@ -33,6 +33,11 @@ def is_mask(array: np.ndarray) -> bool:
     return bool(array.size and is_float(array) and not array.max() and array.min() <= _HIDDEN)
 
 
+def may_be_a_mask(array: np.ndarray) -> bool:
+    """Takes in zeros and ones of any dtype too, as tokenisers give them."""
+    return is_mask(array) or bool(array.any() and not array.all() and np.isin(array, (0, 1)).all())
+
+
 def as_real(array: np.ndarray) -> np.ndarray:
     """Gives float64 numbers, and complex ones by their size."""
     wide = widen(array)
@@ -52,6 +57,7 @@ class Matcher:
             partners = {keys: keys for keys in reference if keys in port}
             partners |= _in_order(reference, port, partners, len(reference) == len(port))
             return {k: Match(partners[k], None, True) for k in reference if k in partners}
+        reference, port = dict(reference), dict(port)  # each is read once
         if at.end == "output":
             return self._inside(reference, port, all_in_order=len(reference) == len(port))
         # torch's masks say what to hide and Paddle's what to keep, so only their effect counts.
@@ -69,7 +75,8 @@ class Matcher:
         """
 
         def tried(keys: Keys, other: Keys) -> Match:
-            return Match(other, *self._fit(reference[keys], port[other]))
+            ours, theirs = reference[keys], port[other]
+            return Match(other, *self._fit(ours, theirs), (ours.dtype.name, theirs.dtype.name))
 
         by_keys = {keys: tried(keys, keys) for keys in reference if keys in port}
         if reference.keys() == port.keys():
@@ -106,6 +113,23 @@ class Matcher:
         likely = usual if usual in distances else fitting[0]
         best = min(fitting, key=distances.__getitem__)
         return Layout(best if distances[best] < distances[likely] / 3 else likely, *shapes), False
+
+
+def match_flattened(reference: Arrays, port: Arrays) -> dict[Keys, Match]:
+    """Matches the outputs of a model with those of an export, which are one flat list.
+
+    Paddle lists a dict's values by their sorted keys, and a tuple's as they come.
+    """
+
+    def by_keys(arrays: Arrays) -> list[Keys]:
+        return sorted(arrays, key=lambda keys: [(isinstance(key, str), key) for key in keys])
+
+    def distance(pairs: dict[Keys, Keys]) -> float:
+        sides = ((reference[ours], port[theirs]) for ours, theirs in pairs.items())
+        return sum(min(_distances(a, b).values()) if a.shape == b.shape else 1e9 for a, b in sides)
+
+    orders = dict(zip(reference, port)), dict(zip(by_keys(reference), by_keys(port)))
+    return {ours: Match(theirs, None, True) for ours, theirs in min(orders, key=distance).items()}
 
 
 def _in_order(

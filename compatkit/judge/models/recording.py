@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -12,8 +13,12 @@ from ...core.messages import Error
 
 Keys = tuple[Any, ...]
 """The indices and keys that lead to a value inside a call's arguments or its result."""
-Arrays = dict[Keys, np.ndarray]
+Arrays = Mapping[Keys, np.ndarray]
+"""They may be on disk, and be read each time that they are asked for."""
 End = Literal["input", "output"]
+
+HALVES = frozenset(("float16", "bfloat16"))
+TF32_PRODUCTS, TF32_CONVOLUTIONS = "TF32 in matrix products", "TF32 in convolutions"
 
 
 class CallId(NamedTuple):
@@ -62,6 +67,8 @@ class Match(NamedTuple):
     keys: Keys
     layout: Layout | None
     is_near: bool
+    dtypes: tuple[str, str] = ("", "")
+    """The reference's and the port's, inside the model."""
 
     def pick(self, port: Arrays) -> np.ndarray:
         """Gives that array, in the reference's layout."""
@@ -117,10 +124,10 @@ class Recording:
     """The types of what the model's result holds beside arrays and numbers."""
     inputs_after: Arrays = field(default_factory=dict)
     """The model's inputs as it left them."""
-    weights: dict[str, np.ndarray] = field(default_factory=dict)
-    """Those that may differ after the run. These and the gradients have the reference's names and
-    layout."""
-    gradients: dict[str, np.ndarray] = field(default_factory=dict)
+    weights: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Those that may differ after the run. The judge gets these and the gradients with the
+    reference's names, and in one layout."""
+    gradients: Mapping[str, np.ndarray] = field(default_factory=dict)
     losses: list[np.ndarray] = field(default_factory=list)
     """One for each step, in a run of training."""
 
@@ -135,17 +142,24 @@ class Recording:
 
 @dataclass
 class Conditions:
-    """What the user's model has and its copies lack, and what its runs have met so far."""
+    """Where a model runs, what it has and its copies lack, and what its runs have met so far."""
 
     framework: str
     version: str
-    device: str | None
-    """Where the model or its inputs are, unless that is the CPU."""
-    dtypes: set[str]
+    device: str
+    hardware: str
+    """The name of a GPU, and CUDA's version."""
+    flags: dict[str, bool]
+    """The device's switches that change what it computes."""
+    dtypes: set[str] = field(default_factory=set)
     """Those of its parameters and its inputs."""
-    static_layers: list[str]
+    weight_dtypes: set[str] = field(default_factory=set)
+    """Those of its parameters."""
+    static_layers: list[str] = field(default_factory=list)
     """Those that `to_static` has compiled."""
-    is_compiled_in_place: bool
+    is_exported: bool = False
+    """Whether it is a graph from `paddle.jit.load`, which has no layers and only one precision."""
+    is_compiled_in_place: bool = False
     is_under_autocast: bool = False
     hooked_parameter: str | None = None
     """One that has a gradient hook. It is looked for only if there will be a backward pass."""
@@ -158,6 +172,11 @@ class Conditions:
     asks_half_epsilon: bool = False
     uses_dropout: bool = False
 
+    def other_flags(self, other: Conditions) -> dict[str, tuple[bool, bool]]:
+        """Gives the switches that both have, and that stand otherwise."""
+        pairs = {name: (is_on, other.flags.get(name, is_on)) for name, is_on in self.flags.items()}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
 
 class PairedWeight(NamedTuple):
     """A weight that both models have: the reference's layer, and its name in that layer."""
@@ -169,6 +188,10 @@ class PairedWeight(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.layer}.{self.role}".lstrip(".")
+
+    def name_within(self, call: CallId) -> str:
+        """Gives its name as seen from the layer that is called, which is or holds its own."""
+        return self.name.removeprefix(f"{call.layer}.")
 
 
 class UnpairedWeight(NamedTuple):
@@ -241,6 +264,15 @@ class Models(Protocol):
 
     correspondence: Correspondence
     conditions: tuple[Conditions, Conditions]
+    labels: tuple[str, str]
+    starts: tuple[Mapping[str, np.ndarray], Mapping[str, np.ndarray]]
+    """The paired weights before any run."""
+    precision: str
+    """The one that stands for the models' own, if they cannot both run in that; or else ""."""
+    sees_layers: bool
+    """False if either is an export."""
+    can_feed: bool
+    """Whether the port can be given other values. If not, each of its runs is one end to end."""
 
     def reference(self, run: Run) -> Recording:
         """Runs the reference forward."""

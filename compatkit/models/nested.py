@@ -1,4 +1,4 @@
-"""Reads and builds either framework's tensors, and finds them inside other values."""
+"""Finds and replaces the tensors inside other values."""
 
 from __future__ import annotations
 
@@ -7,51 +7,12 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from ..core.errors import UsageError
-from ..core.tensors import to_array
-from ..core.wire import Unchecked
-from ..judge.models.arrays import to_node
 from ..judge.models.recording import Keys
 from ..worker import objects
-from ..worker.adapters.base import Adapter
-from ..worker.adapters.paddle import Paddle
-from ..worker.adapters.torch import Torch
 from ..worker.values import children
-
-TORCH, PADDLE = Torch(), Paddle()
+from .frameworks import is_tensor
 
 _MAX_DEPTH = 8
-
-
-def read(tensor: Any) -> np.ndarray:
-    """Copies either framework's tensor into an array."""
-    adapter: Adapter = TORCH if TORCH.is_tensor(tensor) else PADDLE
-    try:
-        return to_array({**adapter.describe(tensor), "data": adapter.read(tensor)})
-    except Unchecked as error:
-        raise UsageError(str(error)) from None
-
-
-def build(adapter: Adapter, array: np.ndarray) -> Any:
-    """Copies an array into a tensor of this framework."""
-    return adapter.build(array.dtype.name, array.shape, to_node(array)["data"])
-
-
-def is_tensor(value: Any) -> bool:
-    return TORCH.is_tensor(value) or PADDLE.is_tensor(value)
-
-
-def is_sparse(tensor: Any) -> bool:
-    if TORCH.is_tensor(tensor):
-        return bool(tensor.layout != TORCH.lib.strided)
-    return bool(PADDLE.is_tensor(tensor) and tensor.is_sparse())
-
-
-def is_parameter(tensor: Any) -> bool:
-    """Says whether a tensor is a parameter, frozen or not, and no buffer."""
-    return isinstance(tensor, (TORCH.lib.nn.Parameter, PADDLE.lib.base.framework.EagerParamBase))
 
 
 def flatten(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
@@ -61,7 +22,7 @@ def flatten(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
         members = list(objects.own_attributes(value).items()) or None
     if members is not None and len(keys) <= _MAX_DEPTH:
         for key, member in members:
-            yield from flatten(member, (*keys, key))
+            yield from flatten(member, (*keys, key if type(key) is int else str(key)))
     elif value is not None:
         yield keys, value
 
