@@ -99,7 +99,7 @@ class Capture(Report):
 
     def blocks(self) -> Iterator[Block]:
         plain, conditions = self.recording(END_TO_END), self.conditions
-        layers = wording.count(len(plain.counts()) - 1, "layer")
+        layers = wording.count(len(plain.counts()), "layer")
         mode = "training" if self.is_training else "evaluation"
         yield Sentence(Span(f"A capture of {layers} in {mode} mode", "bold"))
         inputs = (f"{e.dtype.name}{list(e.shape)}" for e in plain.values(MODEL_INPUT).values())

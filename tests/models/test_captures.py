@@ -111,7 +111,7 @@ def test_a_capture_is_of_the_moment_and_changes_nothing():
     nn.init.zeros_(ours.a.weight)
     x.zero_()
     ck.compare_models(captured, theirs, weights="own").expect("same")
-    assert "3 layers in evaluation mode" in str(captured) and "float32[4, 4]" in str(captured)
+    assert "4 layers in evaluation mode" in str(captured) and "float32[4, 4]" in str(captured)
 
 
 def two_captures(ours, theirs, *inputs, **options):
