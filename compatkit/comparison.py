@@ -110,9 +110,9 @@ def compare(
         code: A few lines of torch. `torch` and `np` are bound. The result is the last
             expression or, without one, the public variables. A `Path` is read, as a script or
             a notebook.
-        targets: Two or more of torch, paddle, paddle:static, paddle:compat, paddle:convert and
-            numpy, each with an optional @gpu, or `Target`s.
-        paddle: Code that the `paddle` and `paddle:static` targets run instead.
+        targets: Two or more of torch, paddle, paddle:static, paddle:to_static, paddle:compat,
+            paddle:convert and numpy, each with an optional @gpu, or `Target`s.
+        paddle: Code that `paddle` and its two static routes run instead.
         numpy: Code for the `numpy` target, which it adds.
         inputs: Arrays, tensors and plain values, by the names that the code uses.
         rtol, atol: Replace the per-dtype tolerances for floats. Both 0 asks for exact.

@@ -57,7 +57,7 @@ def add_cpp_options(parser: argparse.ArgumentParser) -> None:
             "C++ headers to put ahead of the wheel's, for Paddle only",
         ),
         (["-I", "--include"], "FOLDER", "more headers for C++ tests, on every side"),
-        (["--source"], "FILE", "another file to build with C++ tests"),
+        (["--source"], "FILE", "another file to build with C++ code"),
     ):
         parser.add_argument(*flags, action="append", metavar=metavar, help=words)
     parser.add_argument(
@@ -76,8 +76,8 @@ def with_cpp_options(
         "variables": arguments.variables,
     }
     given = {name: value for name, value in given.items() if value}
-    if given and not are_tests:
-        raise UsageError("-I, --source and --variables are for C++ code with TEST(...)")
+    if given.keys() - {"sources"} and not are_tests:
+        raise UsageError("-I and --variables are for C++ code with TEST(...)")
     if folders := arguments.paddle_include:
         given["targets"] = [
             Target(t.spec, t.python, t.name, folders) if t.framework == "paddle" else t

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..core.record import Record
 from ..knowledge.findings import DTYPES, dtypes_of
+from ..knowledge.graphs import writes_in_place
 from ..knowledge.helpers import helpers_in
 from ..knowledge.lookup import spelt
 from ..knowledge.shipped import Name
@@ -46,6 +47,10 @@ _MAX_CAUSES_IN_TEXT = 12
 _SHORT_SIGNATURE = 8
 _ENOUGH = 5
 """The fewest agreeing cases on which an API is called safe."""
+_IN_A_GRAPH = (
+    "under to_static(full_graph=True), Paddle drops the write of most in-place ops without an "
+    "error, and lacks others. Assign the result instead, and check on paddle:to_static."
+)
 _PACKAGES = {"torch": "torch", "paddle": "paddlepaddle"}
 
 Numbered = tuple[int, Record]
@@ -139,6 +144,8 @@ class Card(Report):
         notes = [("default", each) for each in (self.name["defaults"] if self.name else ())]
         if self._rejected_keywords and self.state != "safe on what was tried":  # see the headline
             notes.append(("keyword", f"Paddle has no {self._rejected_keywords}"))
+        if writes_in_place(self.api) and self.state != "absent":
+            notes.append(("static graph", _IN_A_GRAPH))
         return notes
 
     def _what_was_tried(self) -> str:

@@ -127,6 +127,8 @@ def _run(arguments: argparse.Namespace) -> int:
         if function.startswith("compare_"):
             raise UsageError("only a Python script takes arguments")
         options["args"] = arguments.args
+    if function == "compare" and arguments.source:
+        raise UsageError("--source is for C++ code")
     if function != "trace":
         options = with_cpp_options(options, arguments, are_tests)
     result = getattr(ck, function)(code, **sides, **options)

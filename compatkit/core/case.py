@@ -64,7 +64,7 @@ class Case:
 
     def is_hand_written(self, target: Target) -> bool:
         """Whether the target runs one of `sides`. The compat and convert routes never do."""
-        return target.framework in self.sides and target.route in ("", "static")
+        return target.framework in self.sides and target.takes_a_port
 
     def code_for(self, target: Target) -> str:
         """The code that this target runs."""

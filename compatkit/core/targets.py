@@ -11,7 +11,10 @@ from dataclasses import dataclass
 
 from .errors import UsageError
 
-NAMES = ("torch", "paddle", "paddle:static", "paddle:compat", "paddle:convert", "numpy")
+NAMES = (
+    "torch", "paddle", "paddle:static", "paddle:to_static", "paddle:compat", "paddle:convert",
+    "numpy",
+)  # fmt: skip
 DEFAULT = ("torch", "paddle")
 _Path = str | os.PathLike[str]
 
@@ -80,6 +83,16 @@ class Target:
     @property
     def on_gpu(self) -> bool:
         return self.device != "cpu"
+
+    @property
+    def is_a_graph(self) -> bool:
+        """Whether it records the code as a static graph, and runs that."""
+        return self.route in ("static", "to_static")
+
+    @property
+    def takes_a_port(self) -> bool:
+        """Whether it can run Paddle's own text. The compat and convert routes take torch's."""
+        return not self.route or self.is_a_graph
 
     def on(self, device: str) -> Target:
         """The same target on another device."""

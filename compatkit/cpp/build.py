@@ -10,7 +10,7 @@ import subprocess
 import threading
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -36,11 +36,19 @@ class Builder:
     Raises Unavailable if the build fails for a reason that is no cell's fault.
     """
 
-    def __init__(self, tools: Toolchain, lease: cache.Lease, cancel: threading.Event) -> None:
-        self.tools, self.lease, self.cancel = tools, lease, cancel
+    def __init__(
+        self,
+        tools: Toolchain,
+        lease: cache.Lease,
+        cancel: threading.Event,
+        sources: Sequence[Path] = (),
+    ) -> None:
+        """`sources` are the user's files to link with each library of cells."""
+        self.tools, self.lease, self.cancel, self._sources = tools, lease, cancel, sources
         here = Path(__file__).parent
         ours = [path.read_bytes() for path in sorted([*here.glob("*.py"), *here.glob("*/*.h")])]
-        self.key = cache.key(tools.key, ours)
+        beside = (each for path in sources for each in (path, *sorted(path.parent.glob("*.h"))))
+        self.key = cache.key(tools.key, ours, [each.read_bytes() for each in beside])
         """Errors are kept as this folder's code has read them, so that is part of it."""
         self._built: dict[str, Build] = {}
         self._held: set[Path] = set()
@@ -134,10 +142,19 @@ class Builder:
         includes = "-include", self._prelude, "-iquote", os.getcwd()
         if (failure := self._assemble("cells.s", *includes, source)) is not None:
             return failure
-        link = "cells.s", *libraries, *self.tools.link, "-o", "cells.so"
+        link = "cells.s", *self._objects, *libraries, *self.tools.link, "-o", "cells.so"
         # A function that is declared and nowhere defined is missing too.
         failure = self._run(*link, "-Wl,-z,defs")
         return self._run(*link) if diagnostics.lacks_only_python(failure or "") else failure
+
+    @cached_property
+    def _objects(self) -> list[str]:
+        """Compiles the `sources`. One that fails is no cell's fault."""
+        names = [f"source{number}.o" for number in range(len(self._sources))]
+        for name, path in zip(names, self._sources):
+            if failure := self._run(*self.tools.compile, "-c", "-xc++", path, "-o", name):
+                raise Unavailable(f"{path.name} does not compile: {gist(failure)}")
+        return names
 
     @cached_property
     def _scratch(self) -> Path:

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..comparison import Comparison
@@ -27,6 +28,8 @@ from .build import Builder
 from .cell import Cell
 from .probes.messages import Build, Tool
 
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 _Built = TypeVar("_Built")
 _OPTIONS = ("rtol", "atol", "strict", "timeout")
 _PYTHON_ONLY = {
@@ -40,7 +43,11 @@ _PYTHON_ONLY = {
 
 
 def compare_cpp(
-    code: str | bytes, targets: Targets = DEFAULT, paddle: str | None = None, **options: Any
+    code: str | bytes,
+    targets: Targets = DEFAULT,
+    paddle: str | None = None,
+    sources: Paths = (),
+    **options: Any,
 ) -> Comparison:
     """Builds `code` against each target's wheel, runs it, and compares the rest with the first.
 
@@ -49,15 +56,17 @@ def compare_cpp(
             a number, or several of them: `return {x, x.sizes()};`.
         targets: Two or more of torch and paddle, each in any interpreter.
         paddle: A body for the Paddle side to build instead.
+        sources: Files to build with it. One inside a target's `include` is for that side only.
         options: `rtol`, `atol`, `strict` and `timeout`, as for `compare`. Building is not timed.
     """
-    return compare_cpp_many([code], targets, [paddle], **options)[0]
+    return compare_cpp_many([code], targets, [paddle], sources, **options)[0]
 
 
 def compare_cpp_many(
     codes: Iterable[str | bytes],
     targets: Targets = DEFAULT,
     paddle: Sequence[str | None] | None = None,
+    sources: Paths = (),
     **options: Any,
 ) -> Results:
     """`compare_cpp` for each body, much faster, as they share a build.
@@ -68,7 +77,22 @@ def compare_cpp_many(
         raise UsageError("compare_cpp_many takes a list of bodies; for one, use compare_cpp")
     targets = parse_targets(DEFAULT if targets is None else targets)
     cases = make_cases(codes, targets, paddle, language="cpp", **check(targets, options))
-    return Results(_run(cases) if cases else ())
+    files = absolute(sources)
+    if absent := next((each for each in files if not each.is_file()), None):
+        raise UsageError(f"sources= takes files, and {absent} is none")
+    return Results(_run(cases, files) if cases else ())
+
+
+def absolute(given: Paths) -> list[Path]:
+    """One path or several, as a list of absolute ones."""
+    many = [given] if isinstance(given, str | os.PathLike) else given
+    return [Path(os.path.abspath(os.path.expanduser(each))) for each in many]
+
+
+def is_built_for(path: Path, target: Target, targets: Sequence[Target]) -> bool:
+    """Whether a source is this side's: it is, unless it lies among another side's headers."""
+    others = {folder for each in targets for folder in each.include} - {*target.include}
+    return not any(map(path.is_relative_to, others))
 
 
 def check(targets: tuple[Target, ...], options: dict[str, Any]) -> dict[str, Any]:
@@ -118,12 +142,13 @@ def built_at_once(
         yield sides
 
 
-def _run(cases: list[Case]) -> list[Record]:
+def _run(cases: list[Case], sources: list[Path]) -> list[Record]:
     targets = cases[0].targets
 
     def build(target: Target, lease: cache.Lease, cancel: threading.Event) -> dict[str, Build]:
         tools = toolchain.find(target)
-        built = Builder(tools, lease, cancel).build(case.code_for(target) for case in cases)
+        own = [each for each in sources if is_built_for(each, target, targets)]
+        built = Builder(tools, lease, cancel, own).build(case.code_for(target) for case in cases)
         return {text: {**each, "root": tools.root} for text, each in built.items()}
 
     with built_at_once(targets, build) as sides:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,12 +22,10 @@ from ..running.runner import stream
 from ..views import wording
 from . import cache, throws, toolchain
 from .cell import Cell
-from .compare import built_at_once, check
+from .compare import PathLike, Paths, absolute, built_at_once, check, is_built_for
 from .outline import TEST, Outline
 from .suite import Suite, SuiteBuild, SuiteBuilder, read
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
 _MAKER = re.compile(r"#\s*define\s+(\w+)\((?:\\\n|[^\n])*\b(?:TYPED_)?TEST(?:_[FP])?\s*\(")
 """A macro that makes tests."""
 _NO_TEST = r"(^|[./])DISABLED_|^GoogleTestVerification\."
@@ -42,11 +40,6 @@ class _Test(NamedTuple):
 def has_tests(text: str) -> bool:
     """Whether C++ text is a file of googletest tests, and not the body of a function."""
     return bool(TEST.search(Cell.of(text).bare))
-
-
-def _paths(given: Paths) -> list[Path]:
-    many = [given] if isinstance(given, str | os.PathLike) else given
-    return [Path(os.path.abspath(os.path.expanduser(each))) for each in many]
 
 
 def compare_gtest(
@@ -69,7 +62,7 @@ def compare_gtest(
     """
     if not isinstance(path, str | os.PathLike) or "\n" in os.fspath(path):
         raise UsageError("compare_gtest takes the path of a file; for text, use %%compare_cpp")
-    (path,) = _paths(path)
+    (path,) = absolute(path)
     return compare_tests(read(path), path, targets, include, sources, variables, **options)
 
 
@@ -83,19 +76,18 @@ def compare_tests(
     **options: Any,
 ) -> Results:
     """Does what `compare_gtest` does, for text that need not be in the file at `path`."""
-    targets, folders = parse_targets(DEFAULT if targets is None else targets), _paths(include)
+    targets, folders = parse_targets(DEFAULT if targets is None else targets), absolute(include)
     template = make_case("", targets, language="cpp", **check(targets, options))
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"include= takes folders, and {folder} is none")
-    units = {path: text} | {each: read(each) for each in _paths(sources) if each != path}
+    units = {path: text} | {each: read(each) for each in absolute(sources) if each != path}
     suite = Suite(units, (*folders, Path.cwd()))
     if variables:
         units = {each: Outline(own).watched() for each, own in units.items()}
 
     def build(target: Target, lease: cache.Lease, cancel: threading.Event) -> SuiteBuild:
-        others = {folder for each in targets for folder in each.include} - {*target.include}
-        own = {p: t for p, t in units.items() if not any(map(p.is_relative_to, others))}
+        own = {p: t for p, t in units.items() if is_built_for(p, target, targets)}
         builder = SuiteBuilder(toolchain.find(target), lease, cancel)
         built = builder.build_suite(Suite({path: units[path], **own}, suite.folders))
         return {**built, "root": builder.tools.root}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 import os
 import threading
@@ -13,7 +14,9 @@ from ..core.messages import Json
 from ..core.record import Record
 from ..core.targets import Target
 from ..judge.ports import has_no_gradient, has_no_result, use_is_settled
+from ..knowledge.graphs import with_assignments
 from ..running.runner import run
+from ..worker.graphs import has_functions_or_models
 from . import program, rewrite
 from .classes import Chosen
 from .draft import Draft
@@ -37,8 +40,15 @@ def free_path(path: Path) -> Path:
 def _targets(case: Case) -> list[Target]:
     """The targets that the port must match on. A route that runs torch's text becomes Paddle."""
     paddles = (each for each in case.targets if each.framework == "paddle")
-    found = (each if each.route in ("", "static") else eager(each) for each in paddles)
+    found = (each if each.takes_a_port else eager(each) for each in paddles)
     return list(dict.fromkeys(found)) or [Target("paddle")]
+
+
+def _with_assignments(port: Ported) -> Ported:
+    """The port with its own writes in a form that a static graph keeps."""
+    body = with_assignments(port.body)
+    head, _, tail = port.code.rpartition(port.body) if body else (port.code, "", "")
+    return port._replace(code=head + body + tail, body=body)
 
 
 def _may_hold(draft: Draft) -> bool:
@@ -94,7 +104,13 @@ class Prover:
             file.name: rewrite.port(file, chosen, () if file.name else inputs, shared)
             for file in self.files
         }
-        return self._proved(ports, chosen, helpers)
+        draft = self._proved(ports, chosen, helpers)
+        if draft.matches or not draft.proof.case.targets[1].is_a_graph:
+            return draft
+        assigning = {name: _with_assignments(port) for name, port in ports.items()}
+        for_a_graph = self._proved(assigning, chosen, helpers)
+        for_a_graph.assigns = assigning != ports
+        return for_a_graph if for_a_graph.matches else draft
 
     def converted(self) -> Draft | None:
         """What PaConvert makes of a program of one file, if that matches."""
@@ -112,7 +128,11 @@ class Prover:
         if (key := (*ports.values(), *helpers.values())) in self._drafts:
             return self._drafts[key]
         files = {path: port.code for path, port in ports.items() if path}
-        tool = {"name": "fix.probes.porting", "files": {**files, **helpers, **self.checkpoints}}
+        tool: Json = {
+            "name": "fix.probes.porting",
+            "files": {**files, **helpers, **self.checkpoints},
+        }
+        tool["one_graph"] = not has_functions_or_models(ast.parse(self.flat.code))
         case = self._case.replace(sides={"paddle": ports[""].code})
         drafts = (
             Draft(self._texts, ports, dict(chosen), proof, self._added, helpers, self.checkpoints)

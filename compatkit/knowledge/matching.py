@@ -18,7 +18,7 @@ from ..core.record import Record
 from ..core.syntax import parse
 from ..core.tensors import leaves, to_array, widen
 from ..preparing.snippets import torch_aliases
-from . import shipped
+from . import graphs, shipped
 from .findings import concerning, dtypes_of, error_messages, is_slight
 from .lookup import spelt
 
@@ -188,8 +188,22 @@ def _fit(finding: Record, use: _Use, record: Record, circumstances: set[str]) ->
     return sum([has_like_aspects, len(needs), has_as_many]) if is_alike else 0
 
 
+def _cause_in_a_graph(record: Record) -> str:
+    """The cause of other values that only a static graph gives."""
+    pairs = zip(record.case.targets[1:], record.outcomes)
+    wrong = [target for target, outcome in pairs if outcome.verdict == "differs"]
+    is_graphs = all(each.is_a_graph for each in wrong) and {"value", "mutation"} & {*record.aspects}
+    if not (wrong and is_graphs):
+        return ""
+    carried = record.case.inputs.get("steps", []) if record.case.inputs else []
+    causes = map(graphs.cause, [record.code, *(step["code"] for step in carried)])
+    return next(filter(None, causes), "")
+
+
 def possible_cause(record: Record) -> str:
     """The cause of the finding that fits best. If several causes fit as well, any could mislead."""
+    if cause := _cause_in_a_graph(record):
+        return cause
     uses, circumstances = _uses(record.code), _circumstances(record)
     fits: dict[str, tuple[int, str]] = {}
     for use in [each for each in uses if not _MAKES_INPUTS.fullmatch(each.api)] or uses:

@@ -162,7 +162,8 @@ def _setup(pair: Pair) -> Iterator[str]:
     """Yields what the verdict rests on."""
     first, second = pair.labels
     if not pair.sees_layers:
-        yield "an export hides its layers and their weights, so it was checked end to end"
+        yield "an export hides its layers, so it was checked end to end, forward only"
+        yield "an export has no float64 run, so a fault as small as rounding would pass"
     elif not pair.can_feed:
         yield "both are captures, so each layer had its own side's weights and inputs"
     elif pair.correspondence.weights_are_copied:

@@ -30,6 +30,10 @@ _USUAL_STEMS = ("model", "pytorch_model", "diffusion_pytorch_model", "model_stat
 _OPTIMISER_KEY = re.compile(r"\.[wb]_\d+_\w+_\d+$")
 """How Paddle's optimisers name their state, as in `linear_0.w_0_moment1_0`."""
 
+NO_NAMES = (
+    "Its weights have lost their names, so save the state dict of the model that it came from."
+)
+
 _PLAIN_DATA: dict[str, Any] = {
     "argparse.Namespace": argparse.Namespace,
     "collections.OrderedDict": collections.OrderedDict,
@@ -119,6 +123,8 @@ def of_path(path: Path) -> Outline:
     """Describes a file of weights, the shards that an index lists, or the weights in a folder."""
     path = _in_folder(path) if path.is_dir() else path
     check_is_data(path)
+    if path.suffix.lower() == ".pdiparams":
+        raise UsageError(f"{path} is of an export. {NO_NAMES}")
     try:
         if path.suffix.lower() == ".json":
             return _of_index(path)

@@ -49,7 +49,7 @@ class Pair:
         training: Sequence[Training],
         say: Callable[[str], None],
     ) -> None:
-        self._sides, self._training, self._say = sides, training, say
+        self._sides, self._training, self._say = sides, training, functools.cache(say)
         self.conditions = sides[0].conditions, sides[1].conditions
         self.labels = _labels(sides)
         self.sees_layers = not any(side.is_exported for side in self.conditions)

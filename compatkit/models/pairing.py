@@ -100,7 +100,7 @@ class Pairing:
         self.by_order: set[str] = set()
         self.interchangeable: list[list[str]] = []
         """Sets of the first model's layers that nothing but their order tells apart."""
-        self._barred = {name for name, other in given.items() if other is None}
+        self.barred = {name for name, other in given.items() if other is None}
         self._taken: set[str] = set()
         named = {name: other for name, other in given.items() if other is not None}
         for name in given:
@@ -110,7 +110,7 @@ class Pairing:
             if other in self._taken:
                 raise UsageError(f"layers= pairs {other!r} with two layers")
             self._add(name, other)
-        for start in (*named.items(), self._tops()):
+        for start in (*named.items(), *self._tops()):
             self._by_name(*start)
         for scope in sorted(self.pairs, key=len, reverse=True):
             self._by_shape(scope, self.pairs[scope])
@@ -134,7 +134,7 @@ class Pairing:
         if by_order:
             self.by_order.add(name)
 
-    def _tops(self) -> tuple[str, str]:
+    def _tops(self) -> list[tuple[str, str]]:
         """Pairs the models themselves. One may be a part of the other, as a task's `bert` is."""
 
         def shared(tops: tuple[str, str]) -> int:
@@ -151,7 +151,7 @@ class Pairing:
         best = tops[0] if shared(tops[0]) else max(tops, key=shared)
         if "" not in self.pairs and best[0] not in self.pairs and best[1] not in self._taken:
             self._add(*best)
-        return best
+        return [best, max(tops, key=shared)]  # both may have a head of one name beside that part
 
     def _by_name(self, scope: str, other_scope: str) -> None:
         """Pairs the children of one name in two paired layers, and then theirs."""
@@ -165,19 +165,19 @@ class Pairing:
                 continue
             if key.isdigit() and not (aligned and (ours.holds[name] or len(mine) == len(others))):
                 continue
-            if name not in self._barred:
+            if name not in self.barred:
                 name, other = ours.unwrapped(name), theirs.unwrapped(other)
             sides = (ours, name), (theirs, other)
             is_leaf = [each in tree.weighted and not tree.numbering(each) for tree, each in sides]
             if any(is_leaf) and any(tree.numbering(each) for tree, each in sides):
                 continue  # one side wraps the layer in another
-            if name not in self._barred:
+            if name not in self.barred:
                 self._add(name, other)
             self._by_name(name, other)
 
     def _by_shape(self, scope: str, other_scope: str) -> None:
         """Pairs the weighted layers that are left in two paired ones: by shape, words and order."""
-        mine = [n for n in self.ours.holds[scope] if n not in self.pairs and n not in self._barred]
+        mine = [n for n in self.ours.holds[scope] if n not in self.pairs and n not in self.barred]
         others = [name for name in self.theirs.holds[other_scope] if name not in self._taken]
         groups: dict[Shapes, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for at, (tree, names) in enumerate(((self.ours, mine), (self.theirs, others))):
@@ -206,7 +206,7 @@ class Pairing:
         }
         for name in self.ours.children:
             inside = frozenset(self.pairs.get(each, "") for each in self.ours.holds[name])
-            if name and inside in free and inside and name not in (*self.pairs, *self._barred):
+            if name and inside in free and inside and name not in (*self.pairs, *self.barred):
                 self._add(name, free.pop(inside), by_order=True)
                 self._by_name(name, self.pairs[name])
 
@@ -220,5 +220,5 @@ class Pairing:
             )
         )
         for name, other in zip(mine, others) if len(mine) == len(others) else ():
-            if name not in self._barred:
+            if name not in self.barred:
                 self._add(name, other, by_order=True)

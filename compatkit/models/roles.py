@@ -42,7 +42,8 @@ def fits(ours: Sequence[int], theirs: Sequence[int]) -> bool:
     return left == right or (1 in (len(ours), len(theirs)) and np.prod(left) == np.prod(right))
 
 
-def _is_known(name: str) -> bool:
+def is_known(name: str) -> bool:
+    """Says whether a name is one that standard layers have, such as `weight` or `gamma`."""
     return meaning(name).startswith(tuple(_SYNONYMS))
 
 
@@ -64,7 +65,7 @@ def pair(ours: Shapes, theirs: Shapes) -> Roles:
         (a, b)
         for a, b in free()
         if fits(ours[a], theirs[b])
-        and (meaning(a) == meaning(b) or not (_is_known(a) and _is_known(b)))
+        and (meaning(a) == meaning(b) or not (is_known(a) and is_known(b)))
     ]
     by_shape = _sole(options)
     rest = [(a, b) for a, b in options if a not in by_shape]

@@ -71,6 +71,8 @@ SENTENCES: Sentences = {
     "after-a-fault": "it was given other values than in {a}, as an earlier layer differs",
     "not-fed": "its values differ, and those of the block around it agree. Only a live model can "
     "show whether that block makes up for it",
+    "unmatched": "these weights could not be paired: {names:and}. Use layers=, or give the port "
+    'its weights and pass weights="own"',
     "interrupted": "the check was interrupted",
     "no-output": "the models return no tensor or number to compare",
     "all-nan": "both sides have nothing but NaN in {names:and}",

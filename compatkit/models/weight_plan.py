@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.errors import UsageError
+from ..core.wire import is_inexact
 from ..judge.models.recording import PairedWeight, UnpairedWeight
 from ..worker.weights import roles as parts
 from . import roles
@@ -136,6 +137,7 @@ class Plan:
         self.outlines = ours, theirs
         self._given_weights = {key: other for key, other in given.items() if key in ours.values}
         given = {name: other for name, other in given.items() if name not in ours.values}
+        given = {**self._owners_of_given_weights(given), **given}
         options = self._pairings(given, order or [list(each.layers) for each in self.outlines])
         self._ours, self._theirs, self.pairing = min(
             options, key=lambda each: len(each[0].keys() - each[2].pairs.keys())
@@ -147,7 +149,25 @@ class Plan:
         self.links: list[Link] = []
         self.misfits: list[Link] = []
         """The links whose shapes disagree."""
-        self._orient([*self._given_links(), *self._found_links()])
+        links = [*self._given_links(), *self._found_links()]
+        self._orient([*links, *self._stray_links(links)])
+
+    def _owners_of_given_weights(self, given: Given) -> dict[str, str]:
+        """Pairs the layers whose weights `layers=` pairs with those of each other alone."""
+        known = self.outlines[1].values
+        named = (
+            (a, b) for a, b in self._given_weights.items() if isinstance(b, str) and b in known
+        )
+        owners = {(parent(ours), parent(theirs)) for ours, theirs in named}
+        counts = [Counter(pair[side] for pair in owners) for side in (0, 1)]
+        return {
+            ours: theirs
+            for ours, theirs in owners
+            if ours
+            and theirs
+            and counts[0][ours] == counts[1][theirs] == 1
+            and theirs not in given.values()
+        }
 
     def _pairings(
         self, given: Given, names: Sequence[Sequence[str]]
@@ -208,6 +228,28 @@ class Plan:
                 elif role in found.by_shape:
                     self.guessed[link.theirs.key] = f"{link.ours.key}, by shape"
                 yield link
+
+    def _stray_links(self, links: list[Link]) -> Iterator[Link]:
+        """Yields the bare weights that each model keeps at another level, such as of positions.
+
+        They are paired by a shape that no other has, or else by name, shape and order.
+        """
+        taken = [{link[side].weight.tied_to for link in links} for side in (0, 1)]
+        taken[0] |= self._given_weights.keys()
+        by_shape: dict[object, tuple[list[Piece], list[Piece]]] = defaultdict(lambda: ([], []))
+        for side, layers in enumerate((self._ours, self._theirs)):
+            for each in _all(layers):
+                is_bare = not roles.is_known(each.role) and each.layer not in self.pairing.barred
+                if is_bare and each.weight.tied_to not in taken[side]:
+                    by_shape[each.shape, is_inexact(each.weight.dtype)][side].append(each)
+        for ours, theirs in by_shape.values():
+            has_one_name = len({each.role for each in (*ours, *theirs)}) == 1
+            is_in_order = has_one_name and self.outlines[0].is_ordered
+            is_learned = all(each.weight.is_parameter for each in theirs)
+            if len(ours) == len(theirs) and (is_in_order or (len(ours) == 1 and is_learned)):
+                for link in map(Link, ours, theirs):
+                    self.guessed[link.theirs.key] = f"{link.ours.key}, by shape"
+                    yield link
 
     def _matrix_kind(self, link: Link) -> object:
         """Gives what matrices that are stored alike have in common, or None for the usual way."""

@@ -98,7 +98,12 @@ def convert_weights(
         raise _undecided(plan, unsettled, advice)
     converted = Converted(plan, framework, model)
     if converted.missing or converted.left_over or converted.guessed:
-        warnings.warn(f"{converted}\nlayers= says which layers belong together.", stacklevel=2)
+        advice = "layers= says which layers belong together."
+        if by_order and not plan.outlines[0].is_ordered:
+            advice += (
+                " by_order= cannot: the file keeps no order. Load it into its own model first."
+            )
+        warnings.warn(f"{converted}\n{advice}", stacklevel=2)
     elif any(map(_may_lose_values, plan.links)):
         warnings.warn(str(converted), stacklevel=2)
     return converted
@@ -108,7 +113,10 @@ def _outline(source: Any) -> Outline:
     if isinstance(source, Capture):
         return source.outline
     if is_model(source):
-        return outline_of(framework_of_model(source, "the source"), source)
+        framework = framework_of_model(source, "the source")
+        if framework.is_exported(source):
+            raise UsageError(f"the source is an export. {checkpoints.NO_NAMES}")
+        return outline_of(framework, source)
     if isinstance(source, Mapping):
         return checkpoints.of_state(source)
     if isinstance(source, (str, os.PathLike)):

@@ -72,7 +72,7 @@ def _check_targets(case: Case) -> None:
     if "paddle" in case.sides and not any(
         target.framework == "paddle" and case.is_hand_written(target) for target in case.targets
     ):
-        raise UsageError("paddle= needs 'paddle' or 'paddle:static' among the targets")
+        raise UsageError("paddle= needs 'paddle', or a static route of it, among the targets")
 
 
 def make_case(

@@ -57,10 +57,10 @@ def trace(code: str | bytes, targets: Targets = DEFAULT, **options: Any) -> Trac
 
 def _sites(case: Case) -> list[Site]:
     """Gives the places of the probes. Raises UsageError if the case cannot be traced."""
-    if len(case.targets) != 2 or any(t.route in ("static", "convert") for t in case.targets):
+    if len(case.targets) != 2 or any(t.is_a_graph or t.route == "convert" for t in case.targets):
         raise UsageError(
             "trace needs exactly two targets that run the code line by line; "
-            "paddle:static and paddle:convert do not"
+            "paddle:static, paddle:to_static and paddle:convert do not"
         )
     trees = [parse(case.code_for(target)) for target in case.targets]
     ours, theirs = (instrument(tree) if tree else [] for tree in trees)

@@ -15,6 +15,7 @@ from ..core.literals import dict_source
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.syntax import free_names, hoist_futures, parse
+from ..worker import graphs
 from . import text, wording
 from .headline import headline
 from .picture import picture
@@ -59,6 +60,11 @@ arrays = iter(paddle.static.Executor().run(fetch_list=fetch))
 result = paddle.utils.map_structure(
     lambda v: next(arrays) if isinstance(v, paddle.pir.Value) else v, result
 )"""
+_TF32 = """\
+for _library in ("cublas", "cudnn"):
+    getattr(paddle.base.core, f"set_{{_library}}_switch")({0})
+    if f"FLAGS_{{_library}}_allow_tf32" in paddle.base.core.globals():  # not every release has it
+        paddle.set_flags({{f"FLAGS_{{_library}}_allow_tf32": {0}}})"""
 _DECILES = """
 def deciles(value):
     if isinstance(value, dict):
@@ -90,7 +96,10 @@ _RUN_ALL = """
 for name, (python, source) in SIDES.items():
     print(f"--- {name}", flush=True)
     try:
-        run = subprocess.run([python, "-"], input=source.encode(), timeout=TIMEOUT)
+        with tempfile.TemporaryDirectory() as folder:  # to_static reads a function's source
+            Path(folder, "side.py").write_text(source, "utf-8")
+            start = "import runpy, sys; runpy.run_path(sys.argv.pop(), run_name='__main__')"
+            run = subprocess.run([python, "-c", start, Path(folder, "side.py")], timeout=TIMEOUT)
         if run.returncode:
             print(f"(exit code {run.returncode})")
     except subprocess.TimeoutExpired:
@@ -142,8 +151,7 @@ def _header(record: Record, at: int) -> list[str]:
         return lines
     lines += ["paddle.disable_signal_handler()", f'paddle.set_device("{target.device}")']
     if target.on_gpu:
-        flags = dict.fromkeys(("FLAGS_cudnn_allow_tf32", "FLAGS_cublas_allow_tf32"), tf32)
-        lines.append(f"paddle.set_flags({flags})")
+        lines.append(_TF32.format(tf32))
     if target.route == "static":
         lines.append("paddle.enable_static()")
     if target.route == "compat":
@@ -239,7 +247,10 @@ def _program(record: Record, at: int) -> str:
     own = case.code_for(target)
     inputs = needed_by(own, case.inputs) if case.is_hand_written(target) else case.inputs
     code = "\n".join([*input_lines(inputs, target.framework), seen.code or own])
-    return for_paddle(code) if target.framework == "paddle" and target.route != "compat" else code
+    if target.framework != "paddle" or target.route == "compat":
+        return code
+    is_converted = target.route == "to_static" and parse(code)
+    return graphs.as_a_script(for_paddle(code)) if is_converted else for_paddle(code)
 
 
 def _with_inserts(lines: list[bytes], inserts: list[_Insert]) -> str:
@@ -325,7 +336,7 @@ def script(record: Record) -> str:
     comment = textwrap.fill(summary, 98, initial_indent="# ", subsequent_indent="# ")
     return (
         f"{comment}\n# Each framework needs a process of its own.\n"
-        "import subprocess\nimport sys\n\n"
+        "import subprocess\nimport sys\nimport tempfile\nfrom pathlib import Path\n\n"
         f"TIMEOUT = {record.case.timeout + 30:g}\nSIDES = {{\n{sides}}}\n{_RUN_ALL}"
     )
 

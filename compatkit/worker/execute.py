@@ -146,6 +146,7 @@ class Run:
         """Runs the statements, and then what Python would run at the end of a script."""
         if tool := self.request["tool"]:
             importlib.import_module(f"..{tool['name']}", __package__).attach(self, program)
+        self.adapter.rewrite(program, self.namespace)
         *first, last = self._statements = program.compile()
         if program.inner:
             self.namespace[STEP] = lambda number: self._before_statement(program.inner[number])
@@ -261,6 +262,7 @@ class Run:
 
     def _describe(self, error: BaseException) -> Error:
         described = failures.describe(error)
+        self.adapter.place_error(described, error)
         described["shapes"] = failures.shapes_at(error, self.adapter)
         if self._probes:
             self._probes.add_to_error(described, error)

@@ -115,13 +115,13 @@ class Reader:
                 continue
             after, node = self._fingerprint(tensor)
             changed = after != self._before[name]
-            if changed or not self._adapter.eager:
+            if changed or not self._adapter.has_views:
                 node = self.encoder.encode(tensor)
             elif node is None:
                 continue
             elif "data" in node:
                 self.encoder.admit(node)
-            node["changed"] = changed if self._adapter.eager else None
+            node["changed"] = changed if self._adapter.has_views else None
             nodes[name] = node
         return nodes
 

@@ -37,6 +37,7 @@ _ADAPTERS = {
     ("torch", ""): "torch.Torch",
     ("paddle", ""): "paddle.Paddle",
     ("paddle", "static"): "paddle_routes.Static",
+    ("paddle", "to_static"): "paddle_to_static.ToStatic",
     ("paddle", "compat"): "paddle_routes.Compat",
     ("paddle", "convert"): "paddle_convert.Convert",
 }
@@ -61,7 +62,7 @@ def main(framework: str, route: str, device: str, memory: str, control: str = ""
     state.install()
     # Children inherit the lazy set-up. But a conversion uses up its process, and an Executor
     # starts threads, whose locks would now and then hang a child.
-    if control and route not in ("convert", "static"):
+    if control and route not in ("convert", "static", "to_static"):
         Run(instruments, _WARM_UP, lambda message: None).observe()
     hello = wire.Hello(
         numpy=np.__version__,

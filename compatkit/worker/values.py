@@ -129,7 +129,7 @@ class Encoder:
 
     def look_for_aliases_among(self, named: dict[str, Any]) -> None:
         """From now on, a tensor's node lists those of these tensors whose memory it shares."""
-        if self.adapter.eager:
+        if self.adapter.has_views:
             self._names_by_memory = collections.defaultdict(list)
             for name, tensor in named.items():
                 if memory := self.adapter.memory_of(tensor):

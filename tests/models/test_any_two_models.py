@@ -151,3 +151,43 @@ def test_a_crash_on_the_way_back_names_its_layer():
     for options in ({"grad": True}, {"optimizers": optimizers(ours, theirs)}):
         found = ck.compare_models(ours, theirs, x, **options).expect("differs")
         assert "(SIGSEGV) in the backward pass of the layer 'step'" in " ".join(str(found).split())
+
+
+def with_positions(lib, base, inside):
+    """A model that adds a learnt table either in its encoder, or before it."""
+
+    class Encoder(base):
+        def __init__(self):
+            super().__init__()
+            self.first, self.norm = lib.nn.Linear(4, 4), lib.nn.LayerNorm(4)
+
+        def forward(self, x):
+            return self.norm(self.first(x + self.positions if inside else x))
+
+    class Model(base):
+        def __init__(self):
+            super().__init__()
+            self.encoder = Encoder()
+            owner, name = (self.encoder, "positions") if inside else (self, "table")
+            setattr(owner, name, lib.nn.Parameter(lib.randn(3, 4)))
+
+        def forward(self, x):
+            return self.encoder(x if inside else x + self.table)
+
+    return Model()
+
+
+def test_a_weight_and_its_step_may_move_a_level_and_take_no_blame():
+    ours, theirs = with_positions(torch, nn.Module, True), with_positions(paddle, pnn.Layer, False)
+    ck.compare_models(ours, theirs, torch.randn(3, 4), grad=True).expect("same")
+    theirs.encoder.norm._epsilon = 1e-3
+    assert ck.compare_models(ours, theirs, torch.randn(3, 4)).layer == "encoder.norm"
+
+
+def test_a_small_fault_in_an_export_is_never_the_same(tmp_path):
+    ours, theirs, x = small_models(lambda m, x, F: m.a(x), lambda m, x, F: m.a(x) * (1 + 5e-6))
+    theirs.set_state_dict(ck.convert_weights(ours, theirs))
+    export = exported(theirs, tmp_path, x=x)
+    assert ck.compare_models(ours, export, x).verdict != "same"
+    with pytest.raises(ck.UsageError, match="lost their names"):
+        ck.convert_weights(export, ours)

@@ -137,3 +137,17 @@ def test_bert_from_its_hugging_face_folder():
     ck.compare_models(captured, port, weights="own").expect("same")
     port.encoder.layer[7].output.LayerNorm._epsilon = 1e-5
     assert ck.compare_models(captured, port).layer == "encoder.layer.7.output.LayerNorm"
+
+
+def test_naming_every_weight_pairs_their_layers():
+    ours = nn.ModuleDict({name: nn.LayerNorm(3) for name in ("before", "after")})
+    theirs = pnn.LayerDict({name: pnn.LayerNorm(3) for name in "ba"})
+    names = {key: f"{key[0]}.{key.partition('.')[2]}" for key in ours.state_dict()}
+    assert ck.convert_weights(ours, theirs, names).renamed == {b: a for a, b in names.items()}
+
+
+def test_a_part_is_found_beside_a_head_of_one_name():
+    ours = nn.ModuleDict({name: nn.Linear(3, 3) for name in ("up", "down", "head")})
+    inner = pnn.LayerDict({name: pnn.Linear(3, 3) for name in ("down", "up")})
+    theirs = pnn.LayerDict({"body": inner, "head": pnn.Linear(3, 3)})
+    assert ck.convert_weights(ours, theirs).renamed["body.up.bias"] == "up.bias"

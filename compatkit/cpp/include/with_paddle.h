@@ -28,6 +28,11 @@ inline Tensor plain(const at::TensorBase* tensor) { return tensor->_PD_GetInner(
 inline at::ScalarType plain(const phi::DataType* type) {
   return compat::_PD_PhiDataTypeToAtenScalarType(*type);
 }
+// After 3.3, `dtype()` gives a TypeMeta, as torch's does.
+template <class Meta>
+auto plain(const Meta* type) -> decltype(type->toScalarType()) {
+  return type->toScalarType();
+}
 
 template <class Use>
 int64_t with_number(const at::Scalar& scalar, Use use) {

@@ -42,6 +42,8 @@ _FLOAT64_TOLERANCE = 1e-10
 _LONG_SUM = 1e-5
 """The part of its largest element by which the order of a long float32 sum may move a result."""
 _ANY_FINITE_GAP = 1e30
+_AS_FAR, _MUCH_FURTHER = 4, 30
+"""An export's error, in multiples of the other model's rounding error."""
 _COMPILER_ROUNDINGS, _RESOLUTION = 10, 1e-6
 """A compiler may move a value by this many rounding errors, or this part of its largest element."""
 
@@ -116,14 +118,18 @@ def with_eager_second_runs(compiled: Compared, eager: Source) -> Source:
 def with_borrowed_second_runs(source: Source, export: int) -> Source:
     """Gives the source for an export and a model. An export runs in its own precision only.
 
-    The model's run in another precision speaks for the export's value too, if that is no further
-    off than rounding moves the model's own. Any other value stands as it is, so its gap stays.
+    The model's run in another precision speaks for the export's value too, if that is about as far
+    from it as the model's own. One that is much further stands as it is, so its gap stays. One in
+    between gets no second run.
     """
 
-    def chosen(plain: ArrayPair, other: ArrayPair) -> ArrayPair:
+    def chosen(plain: ArrayPair, other: ArrayPair) -> ArrayPair | None:
         own, wide = plain[1 - export], other[1 - export]
-        allowed = max(_COMPILER_ROUNDINGS * _distance(own, wide), _RESOLUTION * largest(own))
-        is_near = plain[export].shape == wide.shape and _distance(plain[export], wide) <= allowed
+        rounding = max(_distance(own, wide), _RESOLUTION * largest(own) / _AS_FAR)
+        distance = _distance(plain[export], wide)
+        if _AS_FAR * rounding < distance <= _MUCH_FURTHER * rounding:
+            return None
+        is_near = plain[export].shape == wide.shape and distance <= _AS_FAR * rounding
         borrowed = wide if is_near else plain[export].astype(wide.dtype)
         return (wide, borrowed) if export else (borrowed, wide)
 
@@ -132,7 +138,8 @@ def with_borrowed_second_runs(source: Source, export: int) -> Source:
         if not precision:
             return plain
         names = (name for name in plain.arrays if name in other.arrays)
-        return Compared({n: chosen(plain.arrays[n], other.arrays[n]) for n in names}, other.errors)
+        pairs = {name: chosen(plain.arrays[name], other.arrays[name]) for name in names}
+        return Compared({name: pair for name, pair in pairs.items() if pair}, other.errors)
 
     return borrowing
 

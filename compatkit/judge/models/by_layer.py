@@ -31,10 +31,20 @@ from .arrays import (
 )
 from .evidence import Check, both, differing_settings, is_standard, settings_of_call, values_at
 from .matching import spelled
-from .recording import END_TO_END, LAYER_BY_LAYER, Boundary, CallId, Models, PairedWeight
+from .recording import (
+    END_TO_END,
+    LAYER_BY_LAYER,
+    MODEL_OUTPUT,
+    Boundary,
+    CallId,
+    Models,
+    PairedWeight,
+    UnpairedWeight,
+)
 
 _SUMS = re.compile(r"linear|conv(transpose)?\dd")
 """The families that only sum products, and have no setting that moves a value a little."""
+_HEALED, _FAR_OFF = 1e-4, 1e-2
 Values = dict[str, tuple[Boundary | None, ArrayPair]]
 """By name, both sides' values with the boundary at which they were seen. A weight has none."""
 
@@ -44,7 +54,8 @@ class LayerCheck(Check):
     """The check of one call."""
 
     time: int = 0
-    """When its first wrong value was seen, or else when it returned."""
+    """When its first wrong value was seen, or else when it returned. If the port goes on to the
+    right values all the same, it counts as later than any other."""
     wrong: dict[str, Boundary] = field(default_factory=dict)
     """Where each of its values that differ was seen, by name."""
     is_exact_or_standard: bool = False
@@ -106,7 +117,10 @@ class LayerChecker:
         }
         wrong = _wrong_boundaries(record, values)
         seen = [*wrong.values(), *(Boundary(e.call, "input") for e in self._wrong_inputs[call])]
-        time = min(self._reference.crossings[at].time for at in [*seen, output])
+        lasting = [at for at in seen if not self._heals(at)]
+        time = min(self._reference.crossings[at].time for at in [*(lasting or seen), output])
+        if seen and not lasting:
+            time += self._reference.crossings[MODEL_OUTPUT].time
         found = causes.of_layer(self._models, call, record, self._weights[call.layer])
         is_plain = gap == 0 or is_standard(self._models, call)
         is_plain &= (
@@ -187,6 +201,19 @@ class LayerChecker:
             for at, block in made_up.items()
         ]
 
+    def _heals(self, at: Boundary) -> bool:
+        """Says whether values are far off here, and yet the next output is right end to end.
+
+        The port has then moved a step, or reshaped an extra. A fault further on in the same block
+        keeps `_excuse` from showing that, and must not lose its place as the first.
+        """
+        crossings = self._reference.crossings
+        outputs = (each for each in crossings if each.end == "output")
+        following = next(each for each in outputs if crossings[each].time >= crossings[at].time)
+        first = list(values_at(self._models, following, END_TO_END).values())[:1]
+        gap = widest_gap(values_at(self._models, at, LAYER_BY_LAYER).values())
+        return widest_gap(first) < _HEALED and not gap < _FAR_OFF
+
     def _add_doubts(self, call: CallId, record: Record) -> None:
         if call in self._reference.random_calls:
             set_values_aside(record, self._random())
@@ -220,13 +247,19 @@ class LayerChecker:
         return found
 
     def _unfilled_parameters(self) -> dict[str, list[str]]:
-        """Gives by layer the port's parameters that may be the reference's in another form."""
+        """Gives by layer the parameters that the other side may have in another form."""
         found = defaultdict(list)
         if self._pairs.weights_are_copied and self._may_be_fused():
-            for weight in self._pairs.unpaired[1]:
-                if weight.is_parameter:
-                    found[self._pairs.owner(weight.layer, 1)].append(weight.key)
+            for side, weights in enumerate(self._pairs.unpaired):
+                for weight in weights:
+                    if weight.is_parameter and (side or self._is_bare(weight, side)):
+                        found[self._pairs.owner(weight.layer, side)].append(weight.key)
         return found
+
+    def _is_bare(self, weight: UnpairedWeight, side: int) -> bool:
+        """Says whether a user's layer holds it, so that the other side may keep it elsewhere."""
+        layer = (self._reference, self._port)[side].settings.get(weight.layer)
+        return bool(layer and not layer.family)
 
     def _may_be_fused(self) -> bool:
         """Says whether both sides have parameters left over, as when one fuses two Linears."""
@@ -244,6 +277,8 @@ class LayerChecker:
                 in_use |= recording.other_layers
             label = self._models.labels[side]
             for weight in self._pairs.unpaired[side]:
+                if self._may_be_fused() and self._is_bare(weight, side):
+                    continue
                 if weight.is_learned and weight.layer in in_use and not weight.is_misshapen:
                     found[self._pairs.owner(weight.layer, side)].append((label, weight.key))
         return found

@@ -36,7 +36,7 @@ def of_layer(
     for weight in weights:
         if weight.name_within(call) in wrong and _is_transposed(models, weight):
             yield remark("transposed", name=weight.name_within(call))
-    if "output" in {path.partition("[")[0] for path in wrong} or (wrong and call == MODEL):
+    if "output" in {path.partition("[")[0] for path in wrong}:
         yield from _masks(models, call)
     yield from of_precision(models, record)
 

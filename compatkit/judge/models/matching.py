@@ -106,10 +106,10 @@ class Matcher:
                 self._usual_axes[shapes] = best
             return Layout(best, *shapes), True
         fitting = [axes for axes in distances if port.transpose(axes).shape == reference.shape]
-        if not fitting:
-            return None, False
-        # Where the values are wrong anyway, the least bad order means nothing unless it stands out.
         usual = self._usual_axes.get(shapes, ())
+        if not fitting:  # they may still be reshaped as others of these shapes were
+            return Layout(usual, *shapes) if usual else None, False
+        # Where the values are wrong anyway, the least bad order means nothing unless it stands out.
         likely = usual if usual in distances else fitting[0]
         best = min(fitting, key=distances.__getitem__)
         return Layout(best if distances[best] < distances[likely] / 3 else likely, *shapes), False

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ..findings import doubt
 from ..verdicts import withdraw
 from .by_layer import LayerCheck
-from .recording import Boundary, Recording
+from .recording import MODEL_OUTPUT, Boundary, Recording
 
 
 def keep_the_first_fault(reference: Recording, checks: Sequence[LayerCheck]) -> None:
@@ -28,7 +28,7 @@ def keep_the_first_fault(reference: Recording, checks: Sequence[LayerCheck]) -> 
         return any(cause.reason == "setting" for cause in wrong[at].causes)
 
     first = next((at for at in in_order if reaches_the_result(at) or has_a_cause(at)), None)
-    start = reference.crossings[first].time if first else len(reference.crossings)
+    start = reference.crossings[first or MODEL_OUTPUT].time
     for check in checks:
         for name, at in check.wrong.items():
             if at != first:

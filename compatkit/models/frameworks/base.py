@@ -75,6 +75,10 @@ class Framework(Adapter):
         """Gives what is known before the model has run. Raises UsageError if it cannot be run."""
         raise NotImplementedError
 
+    def is_exported(self, model: Any) -> bool:
+        """Says whether the model is, or holds, a graph that was loaded from a file."""
+        return False
+
     def has_gradient_hook(self, parameter: Any) -> bool:
         raise NotImplementedError
 

@@ -52,6 +52,7 @@ class PaddleModels(Framework, Paddle):
     optimiser_state = ("_accumulators", "_learning_rate_map")
 
     def __init__(self) -> None:
+        super().__init__()
         self._our_hooks: Counter[tuple[int, str]] = Counter()
         """For a parameter, how many of the hooks that it has had were ours."""
 
@@ -134,9 +135,12 @@ class PaddleModels(Framework, Paddle):
             else "",
             flags=_gpu_flags() if is_gpu else {TF32_PRODUCTS: False, TF32_CONVOLUTIONS: False},
             static_layers=[name for name, e in layers if isinstance(e.forward, StaticFunction)],
-            is_exported=any(isinstance(layer, _EXPORTS) for _, layer in layers),
+            is_exported=self.is_exported(model),
             is_under_autocast=paddle.amp.is_autocast_enabled(),
         )
+
+    def is_exported(self, model: Any) -> bool:
+        return any(isinstance(layer, _EXPORTS) for _, layer in self.submodules(model))
 
     def has_gradient_hook(self, parameter: Any) -> bool:
         # Paddle does not list a tensor's hooks, but it numbers them.

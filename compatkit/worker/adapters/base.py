@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import numpy_dtype
-from ...core.messages import Json, Node, Report, Request
+from ...core.messages import Error, Json, Node, Report, Request
 from ...core.wire import ITEMSIZE, Unchecked
 
 NO_CONTEXT = contextlib.nullcontext()
@@ -41,6 +41,8 @@ class Adapter:
     device = "cpu"
     eager = True
     """False where tensors have no values until `synchronize` has run."""
+    has_views = True
+    """False for a graph, whose results do not show which share memory, or when they were written."""
 
     # The process
 
@@ -57,6 +59,12 @@ class Adapter:
     def translate(self, code: str, inputs: Json) -> str:
         """The text that this route really runs."""
         return code
+
+    def rewrite(self, program: Any, namespace: dict[str, Any]) -> None:
+        """Changes a `Program`'s tree for this route. Its text, and its lines, stay as they are."""
+
+    def place_error(self, described: Error, error: BaseException) -> None:
+        """Corrects where the code stopped, if the frames do not show that."""
 
     def session(self, request: Request) -> contextlib.AbstractContextManager[None]:
         """Sets the framework up for one case, and gives what is to surround it."""

@@ -7,6 +7,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,8 @@ from ..patches import FOR_LIFE, Function
 from . import cuda_as_cpu
 from .base import NO_CONTEXT, Adapter
 
+_OLDEST = (3, 2)
+"""Before it, Paddle has few of torch's spellings, and its tensors cannot be watched as they are made."""
 _CPU_GENERATOR = paddle.base.core.default_cpu_generator()
 _seed_every_device = paddle.framework.random.seed  # which `draws` does not wrap
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
@@ -108,6 +111,16 @@ def _has_chosen_initialiser(attr: Any, is_bias: bool) -> bool:
     return bool(paddle.base.initializer._global_weight_initializer())
 
 
+def allow_tf32(is_allowed: bool) -> None:
+    """Sets the switches that this build has. Paddle 3.3.0 lacks the two flags."""
+    core = paddle.base.core
+    for library in ("cublas", "cudnn"):
+        if hasattr(core, f"set_{library}_switch"):
+            getattr(core, f"set_{library}_switch")(is_allowed)
+        if (flag := f"FLAGS_{library}_allow_tf32") in core.globals():
+            paddle.set_flags({flag: is_allowed})
+
+
 class _TorchIsPaddle:
     """An import hook: `import torch.a.b` gives the module `paddle.a.b` itself."""
 
@@ -141,6 +154,14 @@ class Paddle(Adapter):
     sampler = paddle.io.RandomSampler
     _seed: int | None = None
 
+    def __init__(self) -> None:
+        release = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+        if (0, 0) < release < _OLDEST:  # a build from source is version 0.0.0
+            oldest = ".".join(map(str, _OLDEST))
+            raise Unchecked(
+                f"paddle {paddle.__version__} is too old; compatkit needs {oldest} or later"
+            )
+
     def start(self, device: str) -> None:
         paddle.disable_signal_handler()  # its handler turns an abort into a hang
         paddle.base.core.eval_frame_skip_file_prefix((OURS,))  # or `to_static` would compile us
@@ -169,10 +190,7 @@ class Paddle(Adapter):
         paddle.utils.unique_name.switch()  # a parameter's name may be used only once
         if self.device == "cpu":
             return cuda_as_cpu.in_paddle(paddle) if request["cuda_as_cpu"] else NO_CONTEXT
-        tf32 = request["tf32"]
-        paddle.base.core.set_cublas_switch(tf32)
-        paddle.base.core.set_cudnn_switch(tf32)
-        paddle.set_flags({"FLAGS_cudnn_allow_tf32": tf32, "FLAGS_cublas_allow_tf32": tf32})
+        allow_tf32(request["tf32"])
         paddle.device.cuda.reset_max_memory_allocated()
         self._allocated = paddle.device.cuda.memory_allocated()
         return NO_CONTEXT

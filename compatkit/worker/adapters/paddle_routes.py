@@ -20,7 +20,7 @@ class Static(Paddle):
 
     tensor_types = (paddle.pir.Value,)
     module_types = ()  # their weights come from the start-up program, so they count as random
-    eager = False
+    eager = has_views = False
 
     def start(self, device: str) -> None:
         super().start(device)
