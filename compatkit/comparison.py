@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
+from .core import storage
 from .core.observation import Observation
 from .core.record import Record
 from .core.targets import DEFAULT, Targets
@@ -81,6 +82,19 @@ class Comparison(VerdictReport, Record):
     def to_pytest(self) -> str:
         """A test that passes for as long as the verdict stays what it is now."""
         return export.pytest_test(self)
+
+    @overload
+    def to_unittest(self, path: None = None) -> str: ...
+    @overload
+    def to_unittest(self, path: storage.PathLike) -> None: ...
+    def to_unittest(self, path: storage.PathLike | None = None) -> str | None:
+        """Writes a test file in Paddle's style, which expects torch's result.
+
+        With no path, returns its text.
+        """
+        from .views import unittests
+
+        return unittests.export([self], path)
 
     def to_markdown(self) -> str:
         """A bug report, with versions and a script for each side."""

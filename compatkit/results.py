@@ -135,6 +135,22 @@ class Results(Report, Sequence[Comparison]):
 
         write_csv(self, path)
 
+    @overload
+    def to_unittest(self, path: None = None) -> str: ...
+    @overload
+    def to_unittest(self, path: storage.PathLike) -> None: ...
+    def to_unittest(self, path: storage.PathLike | None = None) -> str | None:
+        """Writes a test file in Paddle's style, which expects torch's results.
+
+        With no path, returns its text.
+        """
+        from .views import unittests
+
+        return unittests.export(self._cases_to_test(), path)
+
+    def _cases_to_test(self) -> Iterable[Record]:
+        return self
+
     def to_junit(self, path: storage.PathLike) -> None:
         """JUnit XML, for a CI system's test report."""
         from .views.reports import write_junit

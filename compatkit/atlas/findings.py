@@ -16,6 +16,7 @@ from . import report
 from .card import Card
 from .plan import listed
 from .table import Summary, Table
+from .ways import ways_to_call
 
 if TYPE_CHECKING:
     from .widget import AtlasView
@@ -86,6 +87,11 @@ class Findings(_Tabled):
 
     def blocks(self) -> Iterable[Block]:
         return self.card.blocks() if "card" in self.about else super().blocks()
+
+    def _cases_to_test(self) -> Iterable[Record]:
+        """A card's findings come after a case for each way to call its API, which is run now."""
+        ops = self.about["ops"] if "card" in self.about else ()
+        return [*(each for op in ops for each in ways_to_call(op, self.about["card"])), *self]
 
 
 class Atlas(_Tabled):

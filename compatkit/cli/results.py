@@ -25,11 +25,12 @@ def register(commands: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print every change as JSON")
     parser.set_defaults(run=_diff)
 
-    words = "write a results file as CSV or JUnit XML"
+    words = "write a results file as CSV, JUnit XML or unit tests for Paddle"
     parser = commands.add_parser("export", help=words, description=words)
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--csv", metavar="OUT", help="one row a case")
     parser.add_argument("--junit", metavar="OUT", help="one test a case")
+    parser.add_argument("--unittest", metavar="OUT", help="a test file that needs only Paddle")
     parser.set_defaults(run=_export)
 
 
@@ -46,14 +47,20 @@ def _diff(arguments: argparse.Namespace) -> int:
 
 def _export(arguments: argparse.Namespace) -> int:
     from ..core import storage
+    from ..views import unittests
     from ..views.reports import write_csv, write_junit
 
-    asked = {write_csv: arguments.csv, write_junit: arguments.junit}
+    asked: dict[Any, str] = {
+        write_csv: arguments.csv,
+        write_junit: arguments.junit,
+        unittests.export: arguments.unittest,
+    }
     outputs = {write: path for write, path in asked.items() if path}
     if not outputs:
-        raise UsageError("say what to write: --csv OUT, --junit OUT, or both")
+        raise UsageError("say what to write: --csv OUT, --junit OUT, --unittest OUT, or several")
     check_outputs(others=outputs.values(), inputs=[arguments.file])
-    storage.read_header(arguments.file)
+    if storage.read_header(arguments.file).get("tool") == "models" and arguments.unittest:
+        raise UsageError("a model's layers have no code to test; compare a snippet that calls one")
     for write, path in outputs.items():
         damaged: list[int] = []
         write(storage.read(arguments.file, damaged), path)

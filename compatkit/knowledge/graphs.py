@@ -13,7 +13,7 @@ from typing import Any
 from ..core.syntax import parse
 
 _NO_WRITES = ("requires_grad_", "share_memory_", "detach_")
-_VIEWS = ("view", "reshape", "flatten", "narrow", "select", "transpose", "permute", "t", "squeeze", "unsqueeze")  # fmt: skip
+_VIEWS = ("view", "reshape", "flatten", "narrow", "select", "transpose", "permute", "t", "squeeze")
 _WITHOUT_A_TWIN = {
     "zero_": "paddle.zeros_like({0})",
     "fill_": "paddle.full_like({0}, {1})",

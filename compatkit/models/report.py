@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ..comparison import Comparison
+from ..core.errors import UsageError
 from ..core.outcome import together
 from ..results import Results
 from ..views import listing, wording
@@ -131,6 +132,9 @@ class ModelComparison(Results, VerdictReport):
         everything = Entries([row.entry(values=False) for row in rows[:_MAX_ROWS]])
         yield Fold(listing.tally(self).replace("case", "check", 1), [everything], in_text="title")
         yield from tagged(self._notes(rows))
+
+    def _cases_to_test(self) -> NoReturn:
+        raise UsageError("a model's layers have no code to test; compare a snippet that calls one")
 
     def _what_differs(self) -> list[str]:
         return list(dict.fromkeys(aspect for check in self for aspect in check.aspects))

@@ -15,6 +15,7 @@ from ..core.literals import dict_source
 from ..core.observation import Observation
 from ..core.record import Record
 from ..core.syntax import free_names, hoist_futures, parse
+from ..core.targets import Target
 from ..worker import graphs
 from . import text, wording
 from .headline import headline
@@ -241,12 +242,17 @@ def _marks(
     return inserts, grads
 
 
-def _program(record: Record, at: int) -> str:
-    """The lines that make a side's inputs, and its code."""
-    case, target, seen = record.case, record.case.targets[at], record.observations[at]
+def program_of(case: Case, target: Target, translated: str | None = None) -> str:
+    """The lines that make a side's inputs, and its code, or what its route made of that."""
     own = case.code_for(target)
     inputs = needed_by(own, case.inputs) if case.is_hand_written(target) else case.inputs
-    code = "\n".join([*input_lines(inputs, target.framework), seen.code or own])
+    return "\n".join([*input_lines(inputs, target.framework), translated or own])
+
+
+def _program(record: Record, at: int) -> str:
+    """A side's program, as its framework must be given it."""
+    target = record.case.targets[at]
+    code = program_of(record.case, target, record.observations[at].code)
     if target.framework != "paddle" or target.route == "compat":
         return code
     is_converted = target.route == "to_static" and parse(code)

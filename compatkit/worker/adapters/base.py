@@ -42,7 +42,7 @@ class Adapter:
     eager = True
     """False where tensors have no values until `synchronize` has run."""
     has_views = True
-    """False for a graph, whose results do not show which share memory, or when they were written."""
+    """False for a graph, whose results show neither shared memory nor when they were written."""
 
     # The process
 

@@ -24,7 +24,7 @@ from . import cuda_as_cpu
 from .base import NO_CONTEXT, Adapter
 
 _OLDEST = (3, 2)
-"""Before it, Paddle has few of torch's spellings, and its tensors cannot be watched as they are made."""
+"""Before it, no layer can be made once the constructor of tensors is wrapped."""
 _CPU_GENERATOR = paddle.base.core.default_cpu_generator()
 _seed_every_device = paddle.framework.random.seed  # which `draws` does not wrap
 _TORCH_NAMES = {"_mean": "running_mean", "_variance": "running_var", "_weight": "weight"}
