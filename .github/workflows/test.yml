@@ -50,10 +50,10 @@ jobs:
           tests/running/test_portability.py notebooks/00_start.ipynb
 
   oldest-worker:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04 # later runners have no Python 3.9
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: "3.9"
-      - run: python -m compileall -q compatkit/worker compatkit/running/remote.py
+      - run: python -m compileall -q compatkit/worker compatkit/*/probes compatkit/core/{messages,wire}.py

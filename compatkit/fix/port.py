@@ -43,7 +43,7 @@ _LIVE_MODEL = (
 )
 _CONVERTED = "The port reads {} in Paddle's format, as `.write(folder)` saves it."
 _BY_PACONVERT = "PaConvert wrote this port as a whole. It has no comments, and no call was varied."
-_ASSIGNS = "A static graph drops in-place writes and has no views, so the port assigns instead."
+_ASSIGNS = "The port assigns, as a static graph drops in-place writes and has no views."
 _IN_USE = "with perturbed weights and a training step"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
 _MAX_LISTED = 12
@@ -281,7 +281,7 @@ class Fix(Report):
         ):
             notes += ((tag, str(each)) for each in lines[:_MAX_LISTED])
             notes += [(tag, f"and {len(lines) - _MAX_LISTED} more")] if lines[_MAX_LISTED:] else []
-        notes += [("static graph", _ASSIGNS)] if self._draft.assigns else []
+        notes += [("graph", _ASSIGNS)] if self._draft.assigns else []
         notes += [("model", _LIVE_MODEL)] if has_a_model(self._compared) else []
         notes += (("checkpoint", _CONVERTED.format(Path(p).name)) for p in self._draft.checkpoints)
         has_weights = any(seen.weights for seen in self.proof.observations)

@@ -241,3 +241,23 @@ def test_cached_errors_go_with_the_code_that_read_them(tmp_path, monkeypatch):
     before = build.Builder(tools, None, None).key
     (tmp_path / "cpp" / "diagnostics.py").write_text("")
     assert build.Builder(tools, None, None).key != before
+
+
+def test_a_cell_builds_with_a_checkouts_sources_and_returns_its_type_meta(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    compat = tmp_path / "checkout/paddle/phi/api/include/compat"
+    (compat / "ATen/ops").mkdir(parents=True)
+    (compat / "ATen/ops/meta.h").write_text(
+        "#include <c10/core/ScalarType.h>\n"
+        "namespace caffe2 { struct TypeMeta { c10::ScalarType toScalarType() const; }; }"
+    )
+    source = "#include <ATen/ops/meta.h>\n"
+    source += "c10::ScalarType caffe2::TypeMeta::toScalarType() const {{ return c10::{}; }}"
+    targets = ["torch", ck.Target("paddle", include="checkout")]
+    sides = "return at::ones({1}).dtype();", targets, "return caffe2::TypeMeta();"
+    ck.compare_cpp(*sides).expect("missing")
+    for dtype, expected in [("kFloat", "same"), ("kLong", "dtype")]:
+        (compat / "meta.cpp").write_text(source.format(dtype))
+        ck.compare_cpp(*sides, sources=compat / "meta.cpp").expect(expected)
+    with pytest.raises(ck.UsageError, match="absent.cpp is none"):
+        ck.compare_cpp(*sides, sources="absent.cpp")

@@ -46,3 +46,27 @@ def test_changes_between_the_releases(old, tmp_path):
 def test_an_interpreter_without_the_framework_is_inconclusive(old):
     r = ck.compare("1", [ck.Target("torch", python=old.python), old]).expect("inconclusive")
     assert "torch is not installed" in str(r)
+
+
+def test_a_paddle_that_is_too_old_is_named(monkeypatch):
+    import paddle
+
+    from compatkit.core.wire import Unchecked
+    from compatkit.worker.adapters.paddle import Paddle
+
+    monkeypatch.setattr(paddle, "__version__", "0.0.0")  # a build from source
+    assert Paddle().name == "paddle"
+    for version in ("2.6.2", "3.1.1"):
+        monkeypatch.setattr(paddle, "__version__", version)
+        with pytest.raises(Unchecked, match=f"paddle {version} is too old"):
+            Paddle()
+
+
+def test_tf32_is_set_on_a_build_that_lacks_its_flags():
+    import paddle
+
+    from compatkit.worker.adapters.paddle import allow_tf32
+
+    with pytest.raises(ValueError, match="cannot set its value"):
+        paddle.set_flags({"FLAGS_cudnn_allow_tf32": False})
+    allow_tf32(False)

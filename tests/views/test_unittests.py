@@ -23,7 +23,8 @@ def outcomes(path):
     """Runs the file where torch and the kit cannot be imported. Gives each test's last word."""
     for name in ("torch", "compatkit"):
         (path.parent / f"{name}.py").write_text("raise ImportError")
-    ran = subprocess.run([sys.executable, path, "-v"], capture_output=True, text=True)
+    quiet = {**os.environ, "GLOG_minloglevel": "3"}
+    ran = subprocess.run([sys.executable, path, "-v"], capture_output=True, text=True, env=quiet)
     assert re.search(r"\nRan \d+ test", ran.stderr), ran.stderr[-3000:]
     lines = re.findall(
         r"(?ms)^test_(\w+) \(__main__\.(\w+)\.\w+\)\s.*?\b(ok$|FAIL$|ERROR$|skipped)", ran.stderr
@@ -96,7 +97,7 @@ SNIPPETS = {
     "torch.ones(2) + torch.ones(3)": "same",
     "torch.tensor([1.5], dtype=torch.bfloat16), torch.zeros(0, 2), torch.ones(1).dtype": "same",
     "layer = torch.nn.Linear(3, 3)\nx = torch.randn(2, 3)\nlayer(x)": "same",
-    "x = torch.randn(40, 100)\n(x * 100).cumsum(1)[:, -1]": "same",
+    "x = torch.randn(4, 200)\n(x * 100).cumsum(1)[:, -1]": "same",
     's = \'"""\\nimport os\'  # """\ntorch.ones(1), s': "same",
 }
 
@@ -111,9 +112,7 @@ def test_the_tests_of_snippets_end_as_the_verdicts_say(tmp_path):
         ck.compare("torch.rand(4000)", paddle="paddle.rand([4000]) ** 2", distribution=True),
         *ck.sweep("torch.arange(4).split(size)", size=[1, 2, 3]),
     ]
-    assert [each.skipped for each in classes_of([*results, *more])].count("") == len(
-        SNIPPETS
-    ) + len(more)
+    assert not [each.skipped for each in classes_of([*results, *more]) if each.skipped]
     assert not disagreements([*results, *more], tmp_path)
 
 

@@ -119,7 +119,6 @@ def _methods(test: Test) -> Iterator[str]:
     yield method("def compute(self):", test.body)
     is_usual = test.tolerance == TOLERANCES["float32"]
     tolerance = "" if is_usual else ", rtol={:.3g}, atol={:.3g}".format(*test.tolerance)
-    errors = f"(*ERRORS, {', '.join(test.other_errors)})" if test.other_errors else "ERRORS"
     for mode, call in (("dygraph", "self.compute()"), ("static", "run_static(self.compute)")):
         head = f"def test_{mode}(self):"
         if mode == "static" and test.no_static:
@@ -130,7 +129,7 @@ def _methods(test: Test) -> Iterator[str]:
             said = _comment(f"torch raises {wording.shorten(test.error, 150)}").split("\n")
             lines = [
                 *(said if mode == "dygraph" else ()),
-                f"with self.assertRaises({errors}):",
+                f"with self.assertRaises({test.errors}):",
                 f"    {call}",
             ]
         else:

@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,6 @@ _FACTORIES = re.compile(r"(torch|paddle)\.(rand|randn|randint|randperm|empty|nor
 _DRAWS = re.compile(r"^rand|empty|normal_?$|uniform|bernoulli|multinomial|orthogonal|ropout|^step$")
 """The names of what may draw numbers, or change the weights that were drawn."""
 _IN_PLACE = re.compile(r"(?<!requires_grad)(?<!_)_$")
-_ODD_ERRORS = ("AttributeError", "NameError", "UnboundLocalError", "ZeroDivisionError", "Exception")
-"""Paddle rejects some calls with these, which otherwise mean that it lacks something."""
 _MAX_ELEMENTS = 5000
 
 
@@ -51,7 +49,8 @@ class Test:
     """Why it has no static form, if it has none."""
     is_risky: bool = False
     """Whether it may take the process with it."""
-    other_errors: list[str] = field(default_factory=list)
+    errors: str = ""
+    """What `assertRaises` is given."""
 
 
 def _candidate(record: Record) -> tuple[Target, Observation, Outcome]:
@@ -82,12 +81,10 @@ def _array(node: Node) -> str:
 
 
 def _sample(node: Node) -> str:
-    if "data" not in node or not to_array(node).size:
-        return _array(node)
-    values = widen(to_array(node)).real.astype(float)
-    points = np.unique(np.quantile(values, [0.1, 0.3, 0.5, 0.7, 0.9], method="lower")).tolist()
-    shares = [round(float(np.mean(values <= point)), 3) for point in points]
-    return f"Sample({node['dtype']!r}, {node['shape']}, {literal(points)}, {shares})"
+    """A record keeps a sample's deciles between its extremes, unless its form differs."""
+    if (node["dtype"], node["shape"]) == ("float64", [11]):
+        return f"Sample({literal(tuple(to_array(node)[1:-1].tolist()))})"
+    return f"Sample(dtype={node['dtype']!r}, shape={tuple(node['shape'])})"
 
 
 def _expected(node: Node, is_random: bool) -> str:
@@ -185,7 +182,7 @@ def _with_the_same_numbers(statements: list[ast.stmt], seen: Observation) -> lis
     )
     if weights or draws_more:
         raise NotExportable(
-            "it draws random numbers or weights that are in no variable, or that it changes"
+            "it draws numbers or weights that are in no variable, are large, or are changed"
         )
     return found
 
@@ -260,6 +257,17 @@ def _check_is_covered(outcome: Outcome, sources: list[str]) -> None:
         raise NotExportable(f"it differs in {found[0].path}, which a test does not check")
 
 
+def _deciles_part(ours: Observation, theirs: Observation) -> bool:
+    """Whether one of Paddle's deciles lies beyond the neighbours of torch's."""
+    pairs = (
+        map(to_array, pair) for pair in zip(ours.returned_tensors(), theirs.returned_tensors())
+    )
+    return any(
+        a.shape == b.shape == (11,) and bool(((b[1:-1] < a[:-2]) | (b[1:-1] > a[2:])).any())
+        for a, b in pairs
+    )
+
+
 def test_of(record: Record) -> Test:
     """Raises NotExportable if no test can pass and fail as the case's verdict says."""
     target, theirs, outcome = _candidate(record)
@@ -278,8 +286,10 @@ def test_of(record: Record) -> Test:
         test.no_static = "a static graph has no in-place writes"
     if ours.error:
         test.error = wording.error_sentence(ours.error)
-        if outcome.verdict == "same" and theirs.error and theirs.error["type"] in _ODD_ERRORS:
-            test.other_errors = [theirs.error["type"]]
+        # A name or a keyword that Paddle lacks must not pass for a rejection.
+        test.errors = "ERRORS" if lacks_the_call else "ANY_ERROR"
+        if lacks_the_call and ours.error["type"] == "TypeError":
+            test.errors = "TypeError"
         test.body = "\n".join(map(ast.unparse, statements)).split("\n")
         return test
     checked: dict[str, Any] = dict(_others(ours, theirs))
@@ -296,6 +306,8 @@ def test_of(record: Record) -> Test:
         test.no_static = test.no_static or "gradients are taken in dygraph mode"
     if not (checked := checked | gradients):
         raise NotExportable("it leaves no value to check")
+    if case.distribution and record.aspects == ["value"] and not _deciles_part(ours, theirs):
+        raise NotExportable("its distributions differ by less than their deciles show")
     _check_is_covered(outcome, [paths.RESULT, *checked])
     values = {source: _expected(node, case.distribution) for source, node in checked.items()}
     test.body = "\n".join(map(ast.unparse, statements)).split("\n")

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-ERRORS = (ValueError, TypeError, LookupError, RuntimeError, OSError, AssertionError)
+ERRORS = (ValueError, IndexError, RuntimeError, AssertionError, OSError)
+ANY_ERROR = (*ERRORS, TypeError, AttributeError, KeyError, ArithmeticError, NameError)
 
 
 class Typed(NamedTuple):
@@ -23,12 +24,11 @@ class Typed(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Random numbers. `shares` of torch's were at most each of `points`."""
+    """Random numbers: the deciles of torch's, or else their dtype and shape."""
 
-    dtype: str
-    shape: list[int]
-    points: list[float]
-    shares: list[float]
+    deciles: tuple[float, ...] = ()
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
 
 
 @contextlib.contextmanager
@@ -49,9 +49,12 @@ def run_static(compute: Callable[[], Any]) -> Any:
         executor = paddle.static.Executor()
         executor.run(paddle.static.default_startup_program())
         arrays = iter(executor.run(fetch_list=values))
-    return paddle.utils.map_structure(
-        lambda v: paddle.to_tensor(next(arrays)) if isinstance(v, paddle.pir.Value) else v, result
-    )
+
+    def fetched(value: Any) -> Any:
+        is_tensor = isinstance(value, paddle.pir.Value)
+        return paddle.to_tensor(next(arrays)).astype(value.dtype) if is_tensor else value
+
+    return paddle.utils.map_structure(fetched, result)
 
 
 def load(model: Any, weights: dict[str, np.ndarray]) -> None:
@@ -101,10 +104,15 @@ class LikeTorch(unittest.TestCase):
         """Checks the structure, the dtypes, the shapes and the values."""
         if isinstance(expected, np.ndarray):
             expected = Typed(expected.dtype.name, expected)
-        if isinstance(expected, Sample):
-            values = self.values_of(actual, expected.dtype, expected.shape)
-            shares = [np.mean(values.real <= point) for point in expected.points]
-            np.testing.assert_allclose(shares, expected.shares, atol=4 / np.sqrt(values.size))
+        if isinstance(expected, Sample) and not expected.deciles:
+            self.values_of(actual, expected.dtype, list(expected.shape))
+        elif isinstance(expected, Sample):
+            values = actual.astype("float64").numpy()
+            chance = 4 / np.sqrt(values.size)
+            for at, decile in enumerate(expected.deciles, 1):
+                rounding = atol + 1e-5 * abs(decile)
+                self.assertLess(np.mean(values < decile - rounding), at / 10 + chance)
+                self.assertGreater(np.mean(values <= decile + rounding), at / 10 - chance)
         elif isinstance(expected, Typed):
             values = self.values_of(actual, expected.kind, list(expected.values.shape))
             if expected.values.dtype.kind in "biu":
