@@ -1,5 +1,6 @@
 """When a run is verified. A fault is planted by code that asks which framework it is on."""
 
+import re
 import subprocess
 import sys
 
@@ -172,3 +173,23 @@ SummaryWriter("logs").add_histogram("h", torch.arange(9.0) * ("paddle" in sys.mo
 print(torch.ones(2))
 """)
     assert not port.verified and "inconclusive" in port.runs[0].why, port
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SummaryWriter('logs').add_text('side', 'ab'[apart])",
+        "SummaryWriter('logs', filename_suffix='a').add_scalar('s', apart)\n"
+        "SummaryWriter('logs', filename_suffix='b').add_scalar('s', 1)",
+        "torch.save({'state': types.SimpleNamespace(best=int(apart))}, 'last.pt')",
+    ],
+)
+def test_all_of_a_log_and_of_a_checkpoint_counts(statement, ported):
+    port = ported(f"""\
+import sys, types, torch
+from torch.utils.tensorboard import SummaryWriter
+apart = "paddle" in sys.modules
+{statement}
+print(torch.ones(2))
+""")
+    assert not port.verified and re.search("tfevents|last.pt", port.runs[0].why), port

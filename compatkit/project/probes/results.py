@@ -6,7 +6,6 @@ for good, so each model may be given its first weights back after every stretch 
 
 from __future__ import annotations
 
-import argparse
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,11 +17,13 @@ from ...fix.probes.using import weights_of
 from ...worker.adapters.base import Adapter
 from ...worker.files import FILES
 from ...worker.frames import is_users, owner
+from ...worker.objects import own_attributes
 from ...worker.patches import FOR_LIFE, Function
 from ...worker.values import find
 from .messages import CALL, LOSSES, VARIABLE, WEIGHT, Launch, Shown
 
 _MOST_ELEMENTS, _MOST_CALLS, _MOST_OUTPUTS = 2000, 1000, 8
+_MOST_DEPTH = 8
 _MOMENTA = ("momentum_buffer", "exp_avg")
 _CONTAINERS = ("Sequential", "DataParallel")
 
@@ -44,15 +45,16 @@ def _sample(adapter: Adapter, tensor: Any) -> list[Any]:
     return [list(tensor.shape), some.copy()]
 
 
-def summary(adapter: Adapter, value: Any) -> Any:
-    """A checkpoint with a sample for each tensor. Other objects than plain data are left out."""
+def summary(adapter: Adapter, value: Any, depth: int = 0) -> Any:
+    """A checkpoint with a sample for each tensor. The objects of libraries are left out."""
     if adapter.is_tensor(value):
         return _sample(adapter, value)
-    if isinstance(value, (Mapping, argparse.Namespace)):
-        items = value.items() if isinstance(value, Mapping) else vars(value).items()
-        return {str(key): summary(adapter, each) for key, each in sorted(items, key=_key)}
+    members = value if isinstance(value, Mapping) else own_attributes(value)
+    if members and depth < _MOST_DEPTH:  # an object may hold itself
+        items = sorted(members.items(), key=_key)
+        return {str(key): summary(adapter, each, depth + 1) for key, each in items}
     if isinstance(value, (list, tuple)):
-        return [summary(adapter, each) for each in value]
+        return [summary(adapter, each, depth + 1) for each in value]
     return value if isinstance(value, (int, float, str, np.ndarray, np.generic)) else None
 
 

@@ -184,7 +184,13 @@ class Files:
     def written(self) -> dict[str, str]:
         """Returns the private paths of those files, by the name that the user knows."""
         TREE.check_used()
-        return {self._known_as(str(TREE.original(path))): path for path in sorted(self.stamps())}
+        found: dict[str, str] = {}
+        for path in sorted(self.stamps()):
+            name = self._known_as(str(TREE.original(path)))
+            while name in found:  # as for a folder's second log
+                name += "+"
+            found[name] = path
+        return found
 
     def deleted(self) -> list[str]:
         """Names the user's files that the run has deleted."""

@@ -89,10 +89,11 @@ def _hdf5(item: Any) -> Any:
 
 
 def _events(data: bytes) -> dict[str, Any] | None:
-    """Reads the scalars of a TensorBoard log, by their tags. None if it has images or the like."""
+    """Reads the scalars and texts of a TensorBoard log. None if it has images or the like."""
     names = "tensorboard.compat.proto.event_pb2", "tensorboardX.proto.event_pb2"
     kind = next(sys.modules[name] for name in names if name in sys.modules).Event
     found: dict[str, list[Any]] = {}
+    texts: dict[str, Any] = {}
     at = 0
     while at < len(data):  # a record is its length, a checksum, an event, and a checksum
         end = at + 12 + int.from_bytes(data[at : at + 8], "little")
@@ -101,7 +102,12 @@ def _events(data: bytes) -> dict[str, Any] | None:
             return None
         for each in (each for each in event.summary.value if each.HasField("simple_value")):
             found.setdefault(each.tag, []).append((event.step, each.simple_value))
-    return {
+        for each in (each for each in event.summary.value if each.HasField("tensor")):
+            if not each.tensor.string_val:
+                return None
+            said = (text.decode(errors="replace") for text in each.tensor.string_val)
+            texts.setdefault(each.tag, []).extend(said)
+    return dict(sorted(texts.items())) | {
         tag: ([step for step, _ in rows], np.array([value for _, value in rows], np.float32))
         for tag, rows in sorted(found.items())
     }
