@@ -32,8 +32,8 @@ class Draft(Rewritten):
     """The run in which the program's models were trained and evaluated."""
     mode: str = ""
     """How far they were used in it."""
-    assigns: bool = False
-    """Whether its writes have become assignments, for a static graph."""
+    is_for_a_graph: bool = False
+    """Whether it was respelt for a static graph."""
 
     @property
     def deciding(self) -> Record:

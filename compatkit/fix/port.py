@@ -43,7 +43,7 @@ _LIVE_MODEL = (
 )
 _CONVERTED = "The port reads {} in Paddle's format, as `.write(folder)` saves it."
 _BY_PACONVERT = "PaConvert wrote this port as a whole. It has no comments, and no call was varied."
-_ASSIGNS = "The port assigns, as a static graph drops in-place writes and has no views."
+_FOR_A_GRAPH = "The port avoids what a static graph lacks: in-place writes, views and size()."
 _IN_USE = "with perturbed weights and a training step"
 _THROUGH_A_VIEW = "it writes through a view, so gradients must match too"
 _MAX_LISTED = 12
@@ -169,8 +169,8 @@ class Fix(Report):
         return ran.isdisjoint(each[:2] for each in lines)
 
     def _reasons(self) -> list[tuple[str, str]]:
-        assigns = [(_ASSIGNS, "")] if self._draft.assigns else []
-        return [*reasons(self.chosen), *assigns] or [
+        respelt = [(_FOR_A_GRAPH, "")] if self._draft.is_for_a_graph else []
+        return [*reasons(self.chosen), *respelt] or [
             (_BY_PACONVERT if self._is_paconverts else "No remedy is needed.", "")
         ]
 
@@ -281,7 +281,7 @@ class Fix(Report):
         ):
             notes += ((tag, str(each)) for each in lines[:_MAX_LISTED])
             notes += [(tag, f"and {len(lines) - _MAX_LISTED} more")] if lines[_MAX_LISTED:] else []
-        notes += [("graph", _ASSIGNS)] if self._draft.assigns else []
+        notes += [("graph", _FOR_A_GRAPH)] if self._draft.is_for_a_graph else []
         notes += [("model", _LIVE_MODEL)] if has_a_model(self._compared) else []
         notes += (("checkpoint", _CONVERTED.format(Path(p).name)) for p in self._draft.checkpoints)
         has_weights = any(seen.weights for seen in self.proof.observations)

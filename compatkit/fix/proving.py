@@ -14,7 +14,7 @@ from ..core.messages import Json
 from ..core.record import Record
 from ..core.targets import Target
 from ..judge.ports import has_no_gradient, has_no_result, use_is_settled
-from ..knowledge.graphs import with_assignments
+from ..knowledge.graphs import for_a_graph
 from ..running.runner import run
 from ..worker.graphs import has_functions_or_models
 from . import program, rewrite
@@ -44,9 +44,9 @@ def _targets(case: Case) -> list[Target]:
     return list(dict.fromkeys(found)) or [Target("paddle")]
 
 
-def _with_assignments(port: Ported) -> Ported:
-    """The port with its own writes in a form that a static graph keeps."""
-    body = with_assignments(port.body)
+def _respelt_for_a_graph(port: Ported) -> Ported:
+    """The port with its own lines, but not its helpers, in a form that suits a static graph."""
+    body = for_a_graph(port.body)
     head, _, tail = port.code.rpartition(port.body) if body else (port.code, "", "")
     return port._replace(code=head + body + tail, body=body)
 
@@ -107,10 +107,10 @@ class Prover:
         draft = self._proved(ports, chosen, helpers)
         if draft.matches or not draft.proof.case.targets[1].is_a_graph:
             return draft
-        assigning = {name: _with_assignments(port) for name, port in ports.items()}
-        for_a_graph = self._proved(assigning, chosen, helpers)
-        for_a_graph.assigns = assigning != ports
-        return for_a_graph if for_a_graph.matches else draft
+        respelt = {name: _respelt_for_a_graph(port) for name, port in ports.items()}
+        second = self._proved(respelt, chosen, helpers)
+        second.is_for_a_graph = respelt != ports
+        return second if second.matches else draft
 
     def converted(self) -> Draft | None:
         """What PaConvert makes of a program of one file, if that matches."""

@@ -1,12 +1,14 @@
-"""What a static graph does otherwise with writes: the cause, and code that is right there too.
+"""What a static graph does otherwise: the cause, and code that is right there too.
 
 A graph has values and no memory, so it drops the write of `x.add_(y)`, and a view is a copy.
-Both are found by reading the code. That only explains a verdict, or offers a port for a proof.
+It also lacks a few common methods. All are found by reading the code, which only explains a
+verdict, or offers a port for a proof.
 """
 
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +16,8 @@ from ..core.syntax import parse
 
 _NO_WRITES = ("requires_grad_", "share_memory_", "detach_")
 _VIEWS = ("view", "reshape", "flatten", "narrow", "select", "transpose", "permute", "t", "squeeze")
+_HAS_DATA = re.compile(r"self|.*utils|.*\.(weight|bias|grad)")
+"""What has a `data` that is no read of a value in the graph."""
 _WITHOUT_A_TWIN = {
     "zero_": "paddle.zeros_like({0})",
     "fill_": "paddle.full_like({0}, {1})",
@@ -82,6 +86,36 @@ def _writes(tree: ast.Module) -> Iterator[tuple[Any, Any, dict[str, ast.expr], s
                     views[name] = value
 
 
+def _in_a_graphs_words(node: Any) -> str | None:
+    """Respells a read that a graph lacks: `x.size()`, `x.view(...)` or `x.data`."""
+    is_data = isinstance(node, ast.Attribute) and node.attr == "data"
+    if (
+        is_data
+        and isinstance(node.ctx, ast.Load)
+        and not _HAS_DATA.fullmatch(ast.unparse(node.value))
+    ):
+        return f"{ast.unparse(ast.Attribute(node.value, 'detach'))}()"
+    name = getattr(node.func, "attr", "") if isinstance(node, ast.Call) else ""
+    if name == "view":
+        return ast.unparse(
+            ast.Call(ast.Attribute(node.func.value, "reshape"), node.args, node.keywords)
+        )
+    if name == "size":
+        index = [*node.args, *(each.value for each in node.keywords)]
+        return ast.unparse(ast.Attribute(node.func.value, "shape")) + "".join(
+            f"[{ast.unparse(e)}]" for e in index
+        )
+    return None
+
+
+def cause_of_an_error(line: str) -> str:
+    """Explains why a graph cannot run a line of code that eager Paddle can, or gives ""."""
+    for node in ast.walk(parse(line.strip()) or ast.Module([], [])):
+        if instead := _in_a_graphs_words(node):
+            return f"A static graph lacks `{ast.unparse(node)}`. Write `{instead}`."
+    return ""
+
+
 def cause(code: str) -> str:
     """Explains the first write in some code that a graph gets wrong, or gives ""."""
     tree = parse(code) or ast.Module([], [])
@@ -92,6 +126,11 @@ def cause(code: str) -> str:
             return (
                 f"A static graph drops the write of `{text}`: the method only returns its result. "
                 "Assign that result instead."
+            )
+        if isinstance(statement, ast.AugAssign) and isinstance(target, ast.Attribute):
+            return (
+                f"Python runs only once, while the graph is recorded, so `{text}` is not repeated. "
+                "Keep such state outside the graph."
             )
         if is_chained or base in views:
             return (
@@ -150,11 +189,8 @@ def _as_an_assignment(
     return "; ".join([new, *stale])
 
 
-def with_assignments(code: str) -> str:
-    """Writes Paddle code's in-place methods and writes through views as assignments.
-
-    Every line keeps its number.
-    """
+def _with_assignments(code: str) -> str:
+    """Writes Paddle code's in-place methods and writes through views as assignments."""
     tree = parse(code) or ast.Module([], [])
     lines = code.encode().split(b"\n")
     writes = sorted(_writes(tree), key=lambda each: (each[0].lineno, each[0].col_offset))
@@ -164,11 +200,31 @@ def with_assignments(code: str) -> str:
             continue
         if isinstance(statement, ast.Expr) and statement is tree.body[-1]:
             new += f"; {ast.unparse(target)}"  # the snippet's result
-        first, last = statement.lineno - 1, statement.end_lineno - 1
-        text = (
-            lines[first][: statement.col_offset]
-            + new.encode()
-            + lines[last][statement.end_col_offset :]
-        )
-        lines[first : last + 1] = [text, *[b""] * (last - first)]
+        _replace(lines, statement, new)
     return b"\n".join(lines).decode()
+
+
+def _replace(lines: list[bytes], node: Any, new: str) -> None:
+    """Puts text in the place of a node, and keeps the number of every line."""
+    first, last = node.lineno - 1, node.end_lineno - 1
+    text = lines[first][: node.col_offset] + new.encode() + lines[last][node.end_col_offset :]
+    lines[first : last + 1] = [text, *[b""] * (last - first)]
+
+
+def _with_a_graphs_reads(code: str) -> str:
+    while True:  # one at a time, as they may be inside one another
+        nodes: Any = ast.walk(parse(code) or ast.Module([], []))
+        node = next((e for e in nodes if _in_a_graphs_words(e)), None)
+        if node is None:
+            return code
+        lines = code.encode().split(b"\n")
+        _replace(lines, node, str(_in_a_graphs_words(node)))
+        code = b"\n".join(lines).decode()
+
+
+def for_a_graph(code: str) -> str:
+    """Writes Paddle code without the writes and the reads that a graph gets wrong or lacks.
+
+    Every line keeps its number.
+    """
+    return _with_a_graphs_reads(_with_assignments(code))

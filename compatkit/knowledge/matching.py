@@ -189,20 +189,21 @@ def _fit(finding: Record, use: _Use, record: Record, circumstances: set[str]) ->
 
 
 def _cause_in_a_graph(record: Record) -> str:
-    """The cause of other values that only a static graph gives."""
-    pairs = zip(record.case.targets[1:], record.outcomes)
-    wrong = [target for target, outcome in pairs if outcome.verdict == "differs"]
-    is_graphs = all(each.is_a_graph for each in wrong) and {"value", "mutation"} & {*record.aspects}
-    if not (wrong and is_graphs):
+    """The cause of a difference that only a static graph has."""
+    sides = zip(record.case.targets[1:], record.observations[1:], record.outcomes)
+    wrong = [(target, seen) for target, seen, outcome in sides if outcome.verdict == "differs"]
+    if not (wrong and all(target.is_a_graph for target, _ in wrong)):
         return ""
+    if error := wrong[0][1].error:
+        return graphs.cause_of_an_error(["", *record.code.split("\n")][error["line"] or 0])
     carried = record.case.inputs.get("steps", []) if record.case.inputs else []
     causes = map(graphs.cause, [record.code, *(step["code"] for step in carried)])
-    return next(filter(None, causes), "")
+    return next(filter(None, causes), "") if {"value", "mutation"} & {*record.aspects} else ""
 
 
 def possible_cause(record: Record) -> str:
     """The cause of the finding that fits best. If several causes fit as well, any could mislead."""
-    if cause := _cause_in_a_graph(record):
+    if (cause := _cause_in_a_graph(record)) or _is_right_in_eager_mode(record):
         return cause
     uses, circumstances = _uses(record.code), _circumstances(record)
     fits: dict[str, tuple[int, str]] = {}
@@ -217,3 +218,12 @@ def possible_cause(record: Record) -> str:
         return ""
     words = " Or: ".join(cause for _, cause in causes)
     return f"{words} See ck.known({spelt(causes[0][0])!r})."
+
+
+def _is_right_in_eager_mode(record: Record) -> bool:
+    """Whether it is known that no finding, as those are of eager Paddle, can be the cause."""
+    pairs = list(zip(record.case.targets[1:], record.outcomes))
+    is_graphs = all(each.is_a_graph for each, outcome in pairs if outcome.verdict == "differs")
+    return is_graphs and any(
+        e.spec == "paddle" and outcome.verdict == "same" for e, outcome in pairs
+    )

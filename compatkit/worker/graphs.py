@@ -6,6 +6,8 @@ import ast
 import symtable
 from typing import Any, NamedTuple
 
+from ..core.literals import dict_source
+
 CONVERT, RUN, VALUES = "__convert__", "__graph__", "__values__"
 """What the rewritten code calls on each callee, what runs the graph, and what that leaves."""
 LIBRARY = "__paddle__"
@@ -14,7 +16,8 @@ LIBRARY = "__paddle__"
 _LIBRARIES = ("torch", "paddle", "numpy", "math", "__future__")
 _MAKE_INPUTS = {
     "tensor", "to_tensor", "from_numpy", "as_tensor", "array", "randn", "rand", "randint",
-    "randperm", "manual_seed", "seed", "requires_grad_", "float",
+    "randperm", "manual_seed", "seed", "requires_grad_", "float", "Tensor", "FloatTensor",
+    "LongTensor",
 }  # fmt: skip
 _CONVERT_SOURCE = f"""
 def {CONVERT}(callee):
@@ -103,44 +106,62 @@ def _keep_last_value(block: list[Any]) -> None:
             _keep_last_value(branch)
 
 
+def _postpone_prints(block: list[Any]) -> dict[str, ast.stmt]:
+    """Has a block keep what it would print. Gives by its name the statement that prints each."""
+    prints: dict[str, ast.stmt] = {}
+    for at, each in enumerate(block):
+        call = each.value if isinstance(each, ast.Expr) else None
+        if isinstance(call, ast.Call) and ast.unparse(call.func) == "print":
+            name = f"printed_{at}_"
+            block[at] = _statement(f"{name} = {ast.unparse(ast.List(call.args))}", each)
+            call.args = [ast.Starred(_statement(f"{VALUES}[{name!r}]", each).value, ast.Load())]
+            prints[name] = each
+    return prints
+
+
+def _variables(code: ast.Module) -> list[str]:
+    """The names that some code leaves assigned."""
+    names = [node for node in ast.walk(code) if isinstance(node, ast.Name)]
+    deleted = {each.id for each in names if isinstance(each.ctx, ast.Del)}
+    symbols = symtable.symtable(ast.unparse(code), "", "exec").get_symbols()
+    return [e.get_name() for e in symbols if e.is_assigned() and e.get_name() not in deleted]
+
+
+def _as_a_body(code: ast.Module, returned: list[list[str]]) -> tuple[str, dict[int, int]]:
+    """Writes code as the body of a function that returns a dict for each list of names.
+
+    Also gives the code's line for each line of that function.
+    """
+    dicts = (dict_source((repr(name), name) for name in names) for names in returned)
+    function: Any = ast.parse(f"def graph(): return {', '.join(dicts)}").body[0]
+    function.body[:0] = code.body
+    text = ast.unparse(function)
+    written: Any = ast.parse(text).body[0]
+    pairs = zip(ast.walk(ast.Module(written.body[:-1], [])), ast.walk(code))
+    statements: Any = (pair for pair in pairs if all(isinstance(e, ast.stmt) for e in pair))
+    return text.partition("\n")[2], {new.lineno: old.lineno for new, old in statements}
+
+
 def as_one_function(tree: ast.Module) -> Whole:
     """Moves a snippet into a function. What it prints at its top level is printed afterwards."""
     statements: list[Any] = tree.body or [ast.Pass(lineno=1, col_offset=0)]
     last = statements[-1]
     start = next(i for i, e in enumerate(statements) if e is last or not _makes_an_input(e))
-    inside, after, values = statements[start:], [], []
-    for at, each in enumerate(inside):
-        if isinstance(each, ast.Expr) and _called(each.value)[:1] == ["print"]:
-            name, call = f"printed_{at}_", each.value
-            assert isinstance(call, ast.Call)
-            inside[at] = _statement(f"{name} = {ast.unparse(ast.List(call.args))}", each)
-            call.args = [ast.Starred(_statement(f"{VALUES}[{name!r}]", each).value, ast.Load())]
-            values.append(name)
-            after.append(each)
+    inside = statements[start:]
+    after = _postpone_prints(inside)
     _keep_last_value(inside)
-    module = ast.fix_missing_locations(ast.Module(inside, []))
-    table = symtable.symtable(ast.unparse(module), "", "exec")
-    deleted = {n.id for n in ast.walk(module) if isinstance(n, ast.Name) and type(n.ctx) is ast.Del}
-    assigned = [each.get_name() for each in table.get_symbols() if each.is_assigned()]
-    reads = sorted({node.id for node in ast.walk(module) if isinstance(node, ast.Name)})
-    if "value_" in assigned:
-        values.append("value_")
+    code = ast.fix_missing_locations(ast.Module(inside, []))
+    if "value_" in (assigned := _variables(code)):
         value = f"{VALUES}.get('value_', {LIBRARY} and None)"
-        after.append(_statement(value if isinstance(last, ast.Expr) else f"if True: {value}", last))
-    variables = [name for name in assigned if name not in (*values, *deleted)]
-    dicts = (", ".join(f"{name!r}: {name}" for name in names) for names in (variables, values))
-    function: Any = ast.parse("def graph(): return {%s}, {%s}" % tuple(dicts)).body[0]  # noqa: UP031
-    function.body[:0] = inside
-    text = ast.unparse(function)
-    pairs = zip(ast.walk(ast.Module(ast.parse(text).body[0].body[:-1], [])), ast.walk(module))  # type: ignore[attr-defined]
-    lines = {
-        new.lineno: old.lineno
-        for new, old in pairs
-        if isinstance(new, ast.stmt) and isinstance(old, ast.stmt)
-    }
+        # A snippet that ends in a block gives its variables too, so this must end in one as well.
+        ending = value if isinstance(last, ast.Expr) else f"if True: {value}"
+        after["value_"] = _statement(ending, last)
+    variables = [name for name in assigned if name not in after]
+    reads = sorted({node.id for node in ast.walk(code) if isinstance(node, ast.Name)})
     run = _statement(f"__done__ = {RUN}({LIBRARY} or [{', '.join(reads)}])", inside[0])
-    program = ast.fix_missing_locations(ast.Module([*statements[:start], run, *after], []))
-    return Whole(program, text.partition("\n")[2], lines, reads, variables)
+    program = ast.Module([*statements[:start], run, *after.values()], [])
+    body, lines = _as_a_body(code, [variables, list(after)])
+    return Whole(ast.fix_missing_locations(program), body, lines, reads, variables)
 
 
 def as_a_script(code: str) -> str:
@@ -155,8 +176,7 @@ def as_a_script(code: str) -> str:
     whole = as_one_function(tree)
     lines = list(map(ast.unparse, whole.program.body))
     at = next(at for at, line in enumerate(lines) if RUN in line)
-    bound = symtable.symtable("\n".join(lines[:at]), "", "exec").get_symbols()
-    inputs = [e.get_name() for e in bound if e.is_assigned() and e.get_name() in whole.reads]
+    inputs = [name for name in _variables(ast.parse("\n".join(lines[:at]))) if name in whole.reads]
     lines[at] = (
         f"\n\n@paddle.jit.to_static(full_graph=True)\n{whole.source(inputs)}\n\n"
         f"variables, {VALUES} = graph({', '.join(inputs)})\nglobals().update(variables)"

@@ -1,6 +1,7 @@
 """Exports hold whatever errors, labels and target names hold."""
 
 import csv
+import types
 from xml.etree import ElementTree
 
 import mistune
@@ -51,8 +52,15 @@ def test_a_gpu_script_sets_tf32_as_the_case_did(tf32):
     result.case = result.case.replace(targets=tuple(t.on("gpu") for t in result.case.targets))
     for flag in ("cuda.matmul", "cudnn"):
         assert f"\ntorch.backends.{flag}.allow_tf32 = {tf32}\n" in result.to_script(0)
-    for flag in ("cudnn", "cublas"):
-        assert f"'FLAGS_{flag}_allow_tf32': {tf32}" in result.to_script(1)
+    script, done = result.to_script(1), []
+    core = types.SimpleNamespace(  # a build that lacks one of the two flags
+        set_cublas_switch=done.append,
+        set_cudnn_switch=done.append,
+        globals=lambda: ["FLAGS_cudnn_allow_tf32"],
+    )
+    paddle = types.SimpleNamespace(base=types.SimpleNamespace(core=core), set_flags=done.append)
+    exec(script[script.index("for _library") : script.index("torch = paddle")], {"paddle": paddle})
+    assert done == [tf32, tf32, {"FLAGS_cudnn_allow_tf32": tf32}]
 
 
 ONES = "torch.ones(2)"

@@ -147,3 +147,17 @@ def test_the_command_writes_the_same_file_and_replaces_none_of_the_users(
     assert (
         tmp_path / "mine.py"
     ).read_text() == "precious" and "another name" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "code, reason",
+    [
+        ("m = torch.nn.Linear(2, 2)\nm.weight.data *= 0.5\nm(torch.ones(2))", "change its layers"),
+        ("m = torch.nn.Embedding(3, 2)\nm.weight.data.chunk(3)[0].fill_(1)\nm.weight", "change"),
+        ("x = torch.randn(2, 3)\nrow = x[0]\nrow[0] = 0\nx + 1", "change x"),
+        ("torch.nn.Linear(2, 2)(torch.ones(2))", "in no variable"),
+    ],
+)
+def test_last_values_are_never_taken_for_the_first(code, reason):
+    with pytest.raises(ck.UsageError, match=reason):
+        ck.compare(code).to_unittest()

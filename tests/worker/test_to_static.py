@@ -33,6 +33,7 @@ WRITES = {
     "a = torch.ones(2)\na.add_(a * 2)": "drops the write",
     "def f(a, b):\n    a.mul_(b)\n    return b\nx = torch.ones(2)\ny = f(x, x * 3)": "drops the",
     MODEL.format("h.add_(x)"): "drops the write of `h.add_(x)`",
+    MODEL.format("h = h.view(h.size(0), -1) * h.data"): "Write `h.reshape(h.size(0), -1)`",
     "m = torch.zeros(2, 2)\nm[0][1] = 5\nm": "writes to a copy",
     "m = torch.zeros(2, 2)\nrow = m[0]\nrow[1] = 5\nm": "writes to a copy",
     "m = torch.zeros(2, 2)\nrow = m[0]\nm[0] = 7\nrow": "row is a stale copy",
@@ -70,7 +71,9 @@ def test_an_error_has_the_snippets_line():
     whole = ck.compare(
         "x = torch.ones(4)\nfor _ in 'ab':\n    x = x + 1\n    x.zero_()\nx", TARGETS
     )
-    assert whole.expect("missing")[1].error["line"] == 4
+    error = whole.expect("missing")[1].error
+    assert error["line"] == 4
+    assert ", line 4, in " in error["traceback"] and "to_static_tmp" not in error["traceback"]
     assert ck.compare(MODEL.format("h.zero_()"), TARGETS).expect("missing")[1].error["line"] == 9
 
 

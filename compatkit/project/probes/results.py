@@ -52,7 +52,8 @@ def summary(adapter: Adapter, value: Any, depth: int = 0) -> Any:
     members = value if isinstance(value, Mapping) else own_attributes(value)
     if members and depth < _MOST_DEPTH:  # an object may hold itself
         items = sorted(members.items(), key=_key)
-        return {str(key): summary(adapter, each, depth + 1) for key, each in items}
+        found = {str(key): summary(adapter, each, depth + 1) for key, each in items}
+        return None if all(each is None for each in found.values()) else found
     if isinstance(value, (list, tuple)):
         return [summary(adapter, each, depth + 1) for each in value]
     return value if isinstance(value, (int, float, str, np.ndarray, np.generic)) else None

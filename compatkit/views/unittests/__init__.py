@@ -18,7 +18,8 @@ from ...core.record import Record
 from ...core.tensors import TOLERANCES
 from .. import wording
 from ..reports import printable
-from .cases import NotExportable, Test, test_of
+from .cases import Test, test_of
+from .values import NotExportable
 
 _MARK = "# Written by compatkit."
 _WIDTH = 88
@@ -84,7 +85,7 @@ def _name(record: Record) -> str:
     labels = record.labels
     parts = [re.sub(r"^(nn\.functional|nn|Tensor)\.", "", str(labels.get("op", "case")))]
     if "finding" in labels:
-        parts.append(labels["finding"])
+        parts.append(f"finding {labels['finding']}")
     elif "op" in labels:
         words = " ".join(str(labels.get(each, "")) for each in ("form", "variant", "dtype"))
         parts.append(re.sub(r"\b(function|own|layer|plain|float32)\b", "", words))

@@ -20,6 +20,7 @@ from paddle.jit.dy2static.utils import UndefinedVar
 from ...core.messages import Error, Request
 from ...core.wire import Unchecked
 from .. import graphs
+from ..failures import file_name
 from ..frames import SNIPPET, is_users
 from ..program import Program
 from ..values import find
@@ -35,12 +36,10 @@ class ToStatic(Paddle):
 
     def start(self, device: str) -> None:
         super().start(device)
-        os.environ["TRANSLATOR_DISABLE_NEW_ERROR"] = (
-            "1"  # which would bury the message in a listing
-        )
-        is_unsupported(
-            Program
-        )  # it first imports all of NumPy, which would take each worker seconds
+        # Paddle's own report of an error would bury the message in a listing.
+        os.environ["TRANSLATOR_DISABLE_NEW_ERROR"] = "1"
+        # The first call imports all of NumPy, which would take each worker seconds.
+        is_unsupported(Program)
 
     def session(self, request: Request) -> contextlib.AbstractContextManager[None]:
         self._converted: dict[Any, Any] = {}
@@ -127,12 +126,20 @@ class ToStatic(Paddle):
             code = entry.tb_frame.f_code
             if origin := global_origin_info_map.get((code.co_filename, entry.tb_lineno)):
                 file, line = origin.location.filepath, origin.location.lineno
-                if file in (SNIPPET, _GRAPH_FILE):
-                    described["line"] = line if file == SNIPPET else self._lines.get(line)
+                if file == _GRAPH_FILE:
+                    file, line = SNIPPET, self._lines.get(line)
+                if file == SNIPPET:
+                    described["line"] = line
+                described["traceback"] = described["traceback"].replace(
+                    f'{code.co_filename}", line {entry.tb_lineno},',
+                    f'{file_name(file)}", line {line or "?"},',
+                )
                 described.pop("source", None)
             entry = entry.tb_next
         if self._converted:
             described["stack"] = [each for each in described["stack"] if each[0] == SNIPPET]
+            if described["line"]:
+                described["stack"].append([SNIPPET, described["line"], 0])
             described["order"], described["vague"] = [], "to_static keeps only the line"
 
 
