@@ -82,10 +82,10 @@ class Pair:
         )
 
     def _common_precision(self) -> str:
-        """Gives float32 if only one model has weights in half precision."""
-        ours, theirs = (side.weight_dtypes for side in self.conditions)
-        is_one_half = ours.isdisjoint(HALVES) != theirs.isdisjoint(HALVES)
-        return "float32" if ours and theirs and is_one_half and self.sees_layers else ""
+        """Gives float32 if only one model has weights in half precision, and is no export."""
+        halves = [side for side in self.conditions if not side.weight_dtypes.isdisjoint(HALVES)]
+        have_weights = all(side.weight_dtypes for side in self.conditions)
+        return "float32" if have_weights and len(halves) == 1 and not halves[0].is_exported else ""
 
     def _give_weights(self) -> None:
         """Has the port's copies start from the reference's weights, as the plan pairs them."""
@@ -133,9 +133,10 @@ class Pair:
         return {pair[side]: pair[0] for pair in self._layers.items()}
 
     def _own(self, side: int, run: Run) -> Run:
-        """Gives the run as this side makes it. An export has only its own precision."""
-        is_exported = self.conditions[side].is_exported
-        return run._replace(precision="" if is_exported else run.precision or self.precision)
+        """Gives the run as this side makes it. Of an export, only the inputs can be widened."""
+        if self.conditions[side].is_exported:
+            return run._replace(precision=self.precision if self._sides[side].live else "")
+        return run._replace(precision=run.precision or self.precision)
 
     def _recording(self, side: int, run: Run, kind: Pass = "forward") -> Recording:
         self._announce(side, run, kind)

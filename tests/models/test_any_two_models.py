@@ -191,3 +191,17 @@ def test_a_small_fault_in_an_export_is_never_the_same(tmp_path):
     assert ck.compare_models(ours, export, x).verdict != "same"
     with pytest.raises(ck.UsageError, match="lost their names"):
         ck.convert_weights(export, ours)
+
+
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_a_half_precision_model_meets_a_float32_export_in_float32(half, tmp_path):
+    ours = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh()).eval().to(half)
+    theirs = paddle.nn.Sequential(paddle.nn.Linear(4, 4), paddle.nn.Tanh())
+    theirs.set_state_dict(ck.convert_weights(ours, theirs))
+    x = torch.randn(2, 4).to(half)
+    export = exported(theirs, tmp_path, input=x.float())
+    pairs = [(ours, theirs, x), (ours, export, x), (export, ours, x), (ck.capture(ours, x), export)]
+    for pair in pairs:
+        assert "checked in float32" in str(ck.compare_models(*pair).expect("dtype"))
+    ours[0].bias.data += 1
+    ck.compare_models(ck.capture(ours, x), export).expect("value", "dtype")
