@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
-from .core import storage
 from .core.observation import Observation
 from .core.record import Record
 from .core.targets import DEFAULT, Targets
@@ -17,13 +16,13 @@ from .running.runner import run
 from .views import export
 from .views.blocks import Block
 from .views.picture import Picture, picture
-from .views.report import VerdictReport
+from .views.report import ExportsTests, VerdictReport
 
 if TYPE_CHECKING:
     from .fix.port import Fix
 
 
-class Comparison(VerdictReport, Record):
+class Comparison(VerdictReport, ExportsTests, Record):
     """What each target did with a snippet, and the verdict. Displays as the side-by-side view."""
 
     def _picture(self) -> Picture:
@@ -83,18 +82,8 @@ class Comparison(VerdictReport, Record):
         """A test that passes for as long as the verdict stays what it is now."""
         return export.pytest_test(self)
 
-    @overload
-    def to_unittest(self, path: None = None) -> str: ...
-    @overload
-    def to_unittest(self, path: storage.PathLike) -> None: ...
-    def to_unittest(self, path: storage.PathLike | None = None) -> str | None:
-        """Writes a test file in Paddle's style, which expects torch's result.
-
-        With no path, returns its text.
-        """
-        from .views import unittests
-
-        return unittests.export([self], path)
+    def _cases_to_test(self) -> Iterable[Record]:
+        return [self]
 
     def to_markdown(self) -> str:
         """A bug report, with versions and a script for each side."""

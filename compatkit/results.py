@@ -20,7 +20,7 @@ from .running.parallel import run_spread
 from .views import listing
 from .views.blocks import Block
 from .views.labels import choices, matching
-from .views.report import Report
+from .views.report import ExportsTests, Report
 
 if TYPE_CHECKING:
     import pandas
@@ -38,7 +38,7 @@ class Labels(NamedTuple):
     """Whether no other value can be meant, as for a sweep's axes."""
 
 
-class Results(Report, Sequence[Comparison]):
+class Results(Report, ExportsTests, Sequence[Comparison]):
     """A sequence of Comparisons. `about` is plain data that is saved with them."""
 
     _why_empty = ""
@@ -134,19 +134,6 @@ class Results(Report, Sequence[Comparison]):
         from .views.reports import write_csv
 
         write_csv(self, path)
-
-    @overload
-    def to_unittest(self, path: None = None) -> str: ...
-    @overload
-    def to_unittest(self, path: storage.PathLike) -> None: ...
-    def to_unittest(self, path: storage.PathLike | None = None) -> str | None:
-        """Writes a test file in Paddle's style, which expects torch's results.
-
-        With no path, returns its text.
-        """
-        from .views import unittests
-
-        return unittests.export(self._cases_to_test(), path)
 
     def _cases_to_test(self) -> Iterable[Record]:
         return self

@@ -75,6 +75,12 @@ def hoist_futures(code: str) -> tuple[list[str], str]:
     return futures, code
 
 
+def called(*nodes: ast.AST) -> set[str]:
+    """The last name of each callee in some code, such as `add` for `torch.add(x, y)`."""
+    calls = (each for node in nodes for each in ast.walk(node) if isinstance(each, ast.Call))
+    return {ast.unparse(each.func).rpartition(".")[2] for each in calls}
+
+
 def package(module: str | None) -> str:
     """The top-level package of a dotted module name."""
     return (module or "").partition(".")[0]

@@ -7,6 +7,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from ..core.case import Case
@@ -112,6 +113,11 @@ class Prover:
         second.is_for_a_graph = respelt != ports
         return second if second.matches else draft
 
+    @cached_property
+    def _is_one_graph(self) -> bool:
+        """Whether `paddle:to_static` converts the program whole, and so must its port."""
+        return not has_functions_or_models(ast.parse(self.flat.code))
+
     def converted(self) -> Draft | None:
         """What PaConvert makes of a program of one file, if that matches."""
         reference, target = self.flat.targets
@@ -131,8 +137,8 @@ class Prover:
         tool: Json = {
             "name": "fix.probes.porting",
             "files": {**files, **helpers, **self.checkpoints},
+            "one_graph": self._is_one_graph,
         }
-        tool["one_graph"] = not has_functions_or_models(ast.parse(self.flat.code))
         case = self._case.replace(sides={"paddle": ports[""].code})
         drafts = (
             Draft(self._texts, ports, dict(chosen), proof, self._added, helpers, self.checkpoints)

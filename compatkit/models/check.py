@@ -9,7 +9,7 @@ from typing import Any
 from ..core.errors import UsageError
 from ..judge.models.arrays import identical, relative_gap
 from ..judge.models.check import Ruling, check_models
-from ..judge.models.recording import END_TO_END, MODEL_INPUT, Arrays
+from ..judge.models.recording import END_TO_END, HALVES, MODEL_INPUT, Arrays
 from ..views import wording
 from ..views.progress import stages
 from ..views.reasons import sentence, worded
@@ -191,9 +191,7 @@ def _how_they_ran(pair: Pair) -> Iterator[str]:
     else:
         yield f"{first}'s model is in {ours} mode and the port in {theirs}; train= sets both"
     if pair.precision:
-        halves = wording.join(
-            sorted({*sides[0].dtypes, *sides[1].dtypes} & {"float16", "bfloat16"})
-        )
+        halves = wording.join(sorted({*sides[0].dtypes, *sides[1].dtypes} & HALVES))
         lacks_kernels = sides[0].weight_dtypes == sides[1].weight_dtypes
         why = "a kernel is lacking in" if lacks_kernels else "only one of them is in"
         yield f"both were checked in {pair.precision}, as {why} {halves}"

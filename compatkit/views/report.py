@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from ..core.errors import UsageError, VerdictError
 from ..core.outcome import ASPECTS, NOTES, VERDICTS
+from ..core.record import Record
+from ..core.storage import PathLike
 from .blocks import Block
 from .html import to_html
 from .text import to_text
@@ -30,6 +32,26 @@ class Report:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))  # IPython would otherwise list a dataclass's fields
+
+
+class ExportsTests:
+    """A report whose cases can be written as unit tests for Paddle."""
+
+    def _cases_to_test(self) -> Iterable[Record]:
+        raise NotImplementedError
+
+    @overload
+    def to_unittest(self, path: None = None) -> str: ...
+    @overload
+    def to_unittest(self, path: PathLike) -> None: ...
+    def to_unittest(self, path: PathLike | None = None) -> str | None:
+        """Writes a test file in Paddle's style, which expects torch's results.
+
+        With no path, returns its text.
+        """
+        from . import unittests
+
+        return unittests.export(self._cases_to_test(), path)
 
 
 class VerdictReport(Report):

@@ -7,6 +7,7 @@ import symtable
 from typing import Any, NamedTuple
 
 from ..core.literals import dict_source
+from ..core.syntax import called, package
 
 CONVERT, RUN, VALUES = "__convert__", "__graph__", "__values__"
 """What the rewritten code calls on each callee, what runs the graph, and what that leaves."""
@@ -30,11 +31,6 @@ def {CONVERT}(callee):
 """
 
 
-def _called(node: ast.AST) -> list[str]:
-    """The dotted text of each callee in a piece of code."""
-    return [ast.unparse(each.func) for each in ast.walk(node) if isinstance(each, ast.Call)]
-
-
 def has_functions_or_models(tree: ast.Module) -> bool:
     """Whether the code defines something that takes inputs, or may build or import a model."""
     for node in ast.walk(tree):
@@ -42,9 +38,9 @@ def has_functions_or_models(tree: ast.Module) -> bool:
             return True
         if isinstance(node, ast.ClassDef):
             return True
-        if isinstance(node, ast.ImportFrom) and (node.module or "").split(".")[0] not in _LIBRARIES:
+        if isinstance(node, ast.ImportFrom) and package(node.module) not in _LIBRARIES:
             return True
-    names = (each.rpartition(".")[2] for each in _called(tree))
+    names = called(tree)
     return any(n[:1].isupper() and not n.endswith(("Tensor", "Size", "Error")) for n in names)
 
 
@@ -81,7 +77,7 @@ def _makes_an_input(statement: ast.stmt) -> bool:
     """An export is fed its inputs, so the opening lines that only make some stay outside it."""
     if isinstance(statement, (ast.Import, ast.ImportFrom, ast.FunctionDef)):
         return True
-    names = {each.rpartition(".")[2] for each in _called(statement)}
+    names = called(statement)
     computes = any(isinstance(each, (ast.Subscript, ast.BinOp)) for each in ast.walk(statement))
     is_simple = isinstance(statement, (ast.Assign, ast.Expr)) and not computes
     return is_simple and bool(names) and names <= _MAKE_INPUTS

@@ -11,11 +11,10 @@ from ...core.record import Record
 from ..findings import remark
 from . import experiments
 from .arrays import identical, relative_gap
-from .evidence import both, differing_settings, dtype_is_free, settings_of_call
+from .evidence import LAYOUT_SETTINGS, both, differing_settings, dtype_is_free, settings_of_call
 from .matching import spelled
 from .recording import LAYER_BY_LAYER, MODEL, Boundary, CallId, Models, PairedWeight
 
-_LAYOUT_SETTINGS = ("batch_first", "channels_last")
 _A_CAST = 1e-2
 """The most that a cast to another float dtype moves a weight, in proportion."""
 
@@ -50,7 +49,7 @@ def of_settings(models: Models, call: CallId, hides_layout: bool) -> Iterator[Re
         "frameworks": [side.framework for side in models.conditions],
     }
     for name, (left, right) in differing_settings(ours, theirs, "the kind of layer").items():
-        if not (hides_layout and name in _LAYOUT_SETTINGS):
+        if not (hides_layout and name in LAYOUT_SETTINGS):
             yield remark("setting", name=name, left=left, right=right, **about)
 
 

@@ -25,6 +25,8 @@ from .recording import (
     Settings,
 )
 
+LAYOUT_SETTINGS = frozenset(("batch_first", "channels_last"))
+
 
 @dataclass
 class Check:
@@ -89,10 +91,9 @@ def settings_of_call(models: Models, call: CallId) -> tuple[Settings, Settings]:
 def is_standard(models: Models, call: CallId) -> bool:
     """Says whether each side calls its framework's own layer, of one kind and with one setting."""
     ours, theirs = settings_of_call(models, call)
-    layout = {"batch_first", "channels_last"}
     return (
         bool(ours.family and theirs.family)
-        and differing_settings(ours, theirs, "kind").keys() <= layout
+        and differing_settings(ours, theirs, "kind").keys() <= LAYOUT_SETTINGS
     )
 
 

@@ -16,12 +16,12 @@ from ...core.messages import Node
 from ...core.observation import Observation
 from ...core.outcome import Outcome
 from ...core.record import Record
-from ...core.syntax import parse
+from ...core.syntax import called, parse
 from ...core.targets import Target
 from ...core.tensors import TOLERANCES, Tolerance, leaves, mismatch, to_array
 from .. import wording
 from ..export import program_of
-from .code import assigned, called, calls_in_place, statements_of, with_the_same_numbers
+from .code import assigned, calls_in_place, statements_of, with_the_same_numbers
 from .values import NotExportable, expected_source, is_writable
 
 
@@ -171,7 +171,7 @@ def test_of(record: Record) -> Test:
             statements.append(ast.parse(f"backward({name})").body[0])
     elif not ours.own_backward:
         gradients = {}
-    if gradients or "backward" in called(statements):
+    if gradients or "backward" in called(*statements):
         test.no_static = test.no_static or "gradients are taken in dygraph mode"
     if not (checked := checked | gradients):
         raise NotExportable("it leaves no value to check")

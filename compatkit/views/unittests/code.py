@@ -8,7 +8,7 @@ import sys
 
 from ...core.literals import dict_source
 from ...core.observation import Observation
-from ...core.syntax import package, parse
+from ...core.syntax import called, package, parse
 from .. import wording
 from ..export import for_paddle
 from .values import NotExportable, array_source
@@ -56,14 +56,8 @@ def _nodes(statements: list[ast.stmt]) -> list[ast.AST]:
     return [node for each in statements for node in ast.walk(each)]
 
 
-def called(statements: list[ast.stmt]) -> set[str]:
-    """Gives the last name of each callee."""
-    calls = (each for each in _nodes(statements) if isinstance(each, ast.Call))
-    return {ast.unparse(each.func).rpartition(".")[2] for each in calls}
-
-
 def calls_in_place(statements: list[ast.stmt]) -> bool:
-    return any(map(_IN_PLACE.search, called(statements)))
+    return any(map(_IN_PLACE.search, called(*statements)))
 
 
 def _may_write(statements: list[ast.stmt]) -> bool:
@@ -78,7 +72,7 @@ def _may_write(statements: list[ast.stmt]) -> bool:
         is_out = isinstance(node, ast.keyword) and node.arg in ("out", "inplace")
         if (is_stored and is_part) or is_out or isinstance(node, ast.AugAssign):
             return True
-    return calls_in_place(statements) or any("state_dict" in each for each in called(statements))
+    return calls_in_place(statements) or any("state_dict" in each for each in called(*statements))
 
 
 def with_the_same_numbers(statements: list[ast.stmt], seen: Observation) -> list[ast.stmt]:
@@ -113,7 +107,7 @@ def with_the_same_numbers(statements: list[ast.stmt], seen: Observation) -> list
             found += statements_of(f"load({name}, {dict_source(pairs)})")
     if weights:
         raise NotExportable(f"the layer of {min(weights)} is random, and is in no variable")
-    draws = sorted(filter(_DRAWS.search, called(found)))
+    draws = sorted(filter(_DRAWS.search, called(*found)))
     if draws and (seen.draws.keys() - {"weights"} or seen.weights):
         raise NotExportable(f"what its call of {draws[0]} draws or changes is in no variable")
     return found
