@@ -161,3 +161,14 @@ def test_the_command_writes_the_same_file_and_replaces_none_of_the_users(
 def test_last_values_are_never_taken_for_the_first(code, reason):
     with pytest.raises(ck.UsageError, match=reason):
         ck.compare(code).to_unittest()
+
+
+def test_an_edited_export_is_not_replaced(tmp_path):
+    result, path = ck.compare("torch.ones(2)"), tmp_path / "test_it.py"
+    ck.compare("torch.zeros(2)").to_unittest(path)
+    result.to_unittest(path)
+    assert path.read_text() == result.to_unittest()
+    path.write_text(edited := path.read_text() + "# a case of my own\n")
+    with pytest.raises(ck.UsageError, match="edited"):
+        result.to_unittest(path)
+    assert path.read_text() == edited

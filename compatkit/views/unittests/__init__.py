@@ -7,6 +7,7 @@ import io
 import re
 import textwrap
 import tokenize
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,21 +22,28 @@ from ..reports import printable
 from .cases import Test, test_of
 from .values import NotExportable
 
-_MARK = "# Written by compatkit."
 _WIDTH = 88
 
 
 def export(records: Iterable[Record], path: storage.PathLike | None = None) -> str | None:
-    """Gives the file's text, or writes it to `path`. It replaces only a file that it wrote."""
-    text = _file(records)
+    """Gives the file's text, or writes it to `path`. It replaces only its own, unedited file."""
+    text = _marked(_file(records))
     if path is None:
         return text
     file = Path(path).expanduser()
-    if file.is_file() and (old := file.read_bytes()) and not old.startswith(_MARK.encode()):
-        raise UsageError(f"{path} exists, and compatkit did not write it; give another name")
+    old = file.read_text("utf-8", "replace") if file.is_file() else ""
+    if old and old != _marked(old.partition("\n")[2]):
+        raise UsageError(
+            f"{path} exists, and compatkit did not write it, or it was edited; give another name"
+        )
     with storage.replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
     return None
+
+
+def _marked(text: str) -> str:
+    """Puts a line above the text, whose checksum shows later whether the file was edited."""
+    return f"# Written by compatkit (checksum {zlib.crc32(text.encode()):08x}).\n{text}"
 
 
 class TestClass(NamedTuple):
@@ -75,7 +83,7 @@ def _file(records: Iterable[Record]) -> str:
         for name, record, methods, _ in classes
     )
     versions = {each.record.observations[0].version.partition("+")[0] for each in classes}
-    title = f"{_MARK[2:]} The expected values are those of torch {wording.join(sorted(versions))}."
+    title = f"The expected values are those of torch {wording.join(sorted(versions))}."
     ending = "if __name__ == '__main__':\n    unittest.main()\n"
     return f"{_comment(title)}\n{_helpers_for(tests + ending)}\n\n\n{tests}\n\n\n{ending}"
 
