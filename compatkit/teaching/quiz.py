@@ -6,6 +6,7 @@ import ast
 import decimal
 import math
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import ipywidgets
@@ -17,6 +18,8 @@ from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES
 from ..core.tensors import NUMBERS, leaves, to_array, widen
+from ..preparing.snippets import decode
+from ..preparing.sources import read_bytes
 from ..views import wording
 from ..views.blocks import Block, Code, Fold, Gap, Sentence, Span, Text
 from ..views.html import to_html
@@ -266,7 +269,7 @@ class Quiz(Panel):
 def quiz(
     code: str,
     question: str = "How will the two compare?",
-    why: str = "",
+    why: str | Path = "",
     *,
     choices: Iterable[Any] | Mapping[str, Any] | None = None,
     **options: Any,
@@ -274,6 +277,9 @@ def quiz(
     """Asks how the frameworks will compare on `code`, then shows `why` and the run.
 
     Each of `choices` is a claim: a fact such as "same" or "shape", the value that the candidate
-    gives, or a function of the Comparison. A dict gives each claim your own words.
+    gives, or a function of the Comparison. A dict gives each claim your own words. Give `why` as
+    the `Path` of a text file to keep it out of the notebook's source.
     """
+    if isinstance(why, Path):
+        why = " ".join(decode(read_bytes(why), str(why)).split())
     return Quiz(compare(code, **options), question, why, choices)
