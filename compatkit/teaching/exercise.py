@@ -10,6 +10,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..comparison import Comparison
 from ..core.case import Case
 from ..core.errors import UsageError
@@ -26,6 +28,7 @@ from ..running.runner import stream
 from ..views import wording
 from ..views.blocks import Block, Either, Fold, Sentence, Span
 from ..views.blocks import Code as CodeBlock
+from ..views.labels import label_of
 from ..views.report import Report
 from ..worker.frames import SNIPPET
 from . import answers
@@ -54,10 +57,24 @@ def _renumbered(case: Case, target: Target, seen: Observation) -> Observation:
 
 def _brief(value: Any) -> str:
     """An input in a few words. The student cannot see the cell that sets it."""
+    if isinstance(value, (int, float, complex, str, list, tuple, dict, np.generic, type(None))):
+        return repr(value) if isinstance(value, str) else str(label_of(value))
     if not hasattr(value, "tolist"):
-        return f"a {type(value).__name__}"
+        return f"of type {type(value).__name__}"
     text = str(value.tolist()) if math.prod(value.shape) <= 24 else ""
-    return text if 0 < len(text) <= 130 else f"a tensor of shape {list(value.shape)}"
+    if 0 < len(text) <= 130:
+        return f"the tensor {text}"
+    return f"a tensor of shape {list(value.shape)}"
+
+
+def _may_use(given: Sequence[str]) -> Sentence:
+    """Which variables an answer starts with, and which it does not."""
+    names = [f"`{name}`" for name in (*given, "paddle", "np")]
+    words = (
+        f"Your answer may use {wording.join(names, len(names))}, "
+        "but no other variable from the torch code or the notebook."
+    )
+    return Sentence(Span(words, "prose"))
 
 
 class Attempt(Report):
@@ -90,17 +107,16 @@ class Attempt(Report):
         if not error or (reference.error and self.failure.verdict == "differs"):
             return "The first that fails:"
         where = f" at {case.place(error['line'], case.targets[1])}" if error["line"] else ""
-        advice = f"Your code stops{where}."
-        if error["type"] == "NameError":
-            names = wording.join([*self._given, "paddle", "np"], 20)
-            advice += f" Besides its own variables, it can use only {names}."
-        return advice
+        return f"Your code stops{where}."
 
     def blocks(self) -> Iterator[Block]:
         marked = Span(f"{'✓' if self.passed else '✗'} {self.title()}", "bold")
         yield Either(text=[Sentence(self.title())], html=[Sentence(marked)])
         yield from map(Sentence, filter(None, (*self.remarks, self._advice())))
         if self.failure:
+            error = self.failure.observations[1].error
+            if error and error["type"] == "NameError":
+                yield _may_use(self._given)
             yield from self.failure.blocks()
 
 
@@ -146,11 +162,19 @@ class Exercise(Report):
                 break
         return Attempt(comparisons, len(cases), self._given)
 
-    def _inputs(self) -> str:
-        axes = (f"{name} in {', '.join(map(str, labels))}" for name, labels in self._labels.items())
-        given = (f"{name} = {_brief(value)}" for name, value in self._values.items())
-        parts = [*axes, *given]
-        return f"Checked with {'; '.join(parts)}." if parts else ""
+    def _inputs(self) -> Iterator[Block]:
+        """The values that an answer is checked with, a line for each variable."""
+        values = {
+            name: wording.join(map(str, labels), len(labels), "or")
+            for name, labels in self._labels.items()
+        }
+        values |= {name: _brief(value) for name, value in self._values.items()}
+        varied = sum(len(labels) > 1 for labels in self._labels.values())
+        if values:
+            each = "every combination of " if varied > 1 else "each of " if varied else ""
+            yield Sentence(f"It is checked with {each}these values:")
+        for name, words in values.items():
+            yield Sentence(["• ", Span(name, "code"), f" is {words}"])
 
     def _folds(self) -> Iterator[Block]:
         """How to answer, and the starting code, hints and solution, each folded away."""
@@ -167,8 +191,8 @@ class Exercise(Report):
     def blocks(self) -> Iterator[Block]:
         yield Sentence([Span("Exercise.", "bold"), " ", Span(self.task, "prose")])
         yield CodeBlock(self.code.strip())
-        if inputs := self._inputs():
-            yield Sentence(inputs)
+        yield _may_use(self._given)
+        yield from self._inputs()
         # Plain text cannot fold anything away, so it says only how each piece of code did.
         tried = {"The starting code": self._first, "A solution": self._solved}
         marks = [Sentence(f"{words}. {each.title()}") for words, each in tried.items() if each]

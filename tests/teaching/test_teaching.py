@@ -163,6 +163,57 @@ def test_hints_and_a_solution_from_a_file_are_folded_away(tmp_path):
         ck.exercise("1", hints=3)
 
 
+@pytest.mark.parametrize(
+    ("keywords", "names", "values"),
+    [
+        ({}, "`paddle` and `np`", []),
+        (
+            {"a": [[2, 1], [0]]},
+            "`a`, `paddle` and `np`",
+            ["It is checked with each of these values:", "• a is [2, 1] or [0]"],
+        ),
+        (
+            {"a": [1, 2, 3], "b": [4, 5], "timeout": 9},
+            "`a`, `b`, `paddle` and `np`",
+            [
+                "It is checked with every combination of these values:",
+                "• a is 1, 2 or 3",
+                "• b is 4 or 5",
+            ],
+        ),
+        (
+            {"inputs": {"a": np.ones(2), "b": np.ones((9, 9)), "c": 3, "d": "sum"}},
+            "`a`, `b`, `c`, `d`, `paddle` and `np`",
+            [
+                "It is checked with these values:",
+                "• a is the tensor [1.0, 1.0]",
+                "• b is a tensor of shape [9, 9]",
+                "• c is 3",
+                "• d is 'sum'",
+            ],
+        ),
+    ],
+)
+def test_an_exercise_says_which_variables_an_answer_may_use(keywords, names, values):
+    given = [name for name in "abcd" if f"`{name}`" in names]
+    exercise = ck.exercise(f"made = 1\n[made, {', '.join(given)}]", **keywords)
+    rule = (
+        f"Your answer may use {names}, but no other variable from the torch code or the notebook."
+    )
+    assert str(exercise).split("\n")[3:] == [rule, *values]
+    assert "<code>np</code>, but no" in exercise._repr_html_().partition("<details>")[0]
+    assert exercise.check(f"paddle.ones, np.ones\n[1, {', '.join(given)}]").passed
+    assert rule in str(exercise.check("made")) and rule not in str(exercise.check("1 / 0"))
+
+
+def test_a_task_and_its_hints_are_shown_word_for_word():
+    """A translation finds them in the stored outputs."""
+    task, hint = "Count the elements, " * 20 + "please.", "Use an int, " * 20 + "please."
+    exercise = ck.exercise("1", task, hints=hint)
+    assert task in str(exercise)
+    assert task in exercise._repr_html_() and hint in exercise._repr_html_()
+
+
 @pytest.fixture
 def shell():
     made = InteractiveShell.instance()
@@ -176,7 +227,7 @@ def shell():
     [
         ("t = 1\n\npaddle.onse(a, b)", ["stops at line 4", "line 4, in &lt;module&gt;"]),
         ("\nif a:\nt = 1", ["stops at line 4", "statement on line 3"]),
-        ("paddle.ones(a, c)", ["stops at line 2", "only a, b, d, paddle and np"]),
+        ("paddle.ones(a, c)", ["stops at line 2", "may use <code>a</code>, <code>b</code>"]),
     ],
 )
 def test_an_error_is_at_the_line_that_the_editor_shows(shell, cell, words):
