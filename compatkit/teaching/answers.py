@@ -1,7 +1,8 @@
 """`%%answer`, and how it finds its exercise.
 
 A kernel sees cells in the order they are run, not the order they stand in. But JupyterLab sends
-each cell's id and names the notebook's file, and together those tell which exercise is above.
+each cell's id, so the saved notebook tells which exercise is above. That file is known by its
+cells, because the kernel keeps the name that it had at the start, even after it is renamed.
 """
 
 from __future__ import annotations
@@ -10,9 +11,10 @@ import ast
 import os
 import time
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython import get_ipython
 from IPython.core.error import UsageError as MagicError
@@ -27,22 +29,35 @@ if TYPE_CHECKING:
     from .exercise import Attempt, Exercise
 
 ANY_TASK = "Write Paddle code that matches this torch code."
+_GUESSED = (
+    "This may be the wrong exercise, because no saved notebook shows which one is above this "
+    "cell. If so, save the notebook, or run the right exercise's cell just before this one."
+)
+
+
+class _Posed(NamedTuple):
+    """An exercise, the source of the cell that posed it, and when that ran."""
+
+    exercise: Exercise
+    source: str
+    time: float
 
 
 @dataclass
 class _Session:
     """The exercises that one shell has run."""
 
-    posed: dict[object, Exercise] = field(default_factory=dict)
+    posed: dict[object, _Posed] = field(default_factory=dict)
     """By their cell's id or, where cells have none, by their text. The latest is last."""
-    times: dict[object, float] = field(default_factory=dict)
-    """When each was posed, which tells a cell that is not saved yet from one that was deleted."""
     answered: dict[str, object] = field(default_factory=dict)
     """For each answer's cell, the key in `posed` that it was last checked against."""
+    source: str = ""
+    """Of the running cell."""
     since: int = 0
-    """How many cells have been started since the latest was posed."""
+    """How many cells have been started since the latest exercise was posed."""
 
-    def note_a_cell(self, info: object) -> None:
+    def note_a_cell(self, info: Any) -> None:
+        self.source = info.raw_cell
         self.since += 1
 
 
@@ -60,7 +75,7 @@ def pose(exercise: Exercise) -> None:
         register(shell)
         session, key = _SESSIONS[shell], _cell_id(shell) or (exercise.task, exercise.code)
         session.posed.pop(key, None)
-        session.posed[key], session.times[key] = exercise, time.time()
+        session.posed[key] = _Posed(exercise, session.source, time.time())
         session.since = 0
 
 
@@ -71,23 +86,47 @@ def _makes_an_exercise(source: str) -> bool:
     return any(getattr(each, "attr", getattr(each, "id", "")) == "exercise" for each in calls)
 
 
-def _above(cell_id: str | None, session: _Session) -> object:
-    """The key of the exercise above a cell, or None if the saved notebook cannot tell."""
-    path = Path(os.environ.get("JPY_SESSION_NAME", ""))
-    try:
-        cells, saved = notebooks.loads(path.read_bytes(), path)["cells"], path.stat().st_mtime
-    except (OSError, UsageError):
+def _saved_copies(cell_id: str, session: _Session) -> Iterator[list[dict[str, Any]]]:
+    """The cells above a cell, in each file of the notebook's folder that is the running notebook.
+
+    Such a file has that cell, and every exercise that was run since it was saved. As other
+    notebooks may use the same ids, it must also have the source of an exercise that was run.
+    """
+    for path in Path(os.environ.get("JPY_SESSION_NAME", "")).parent.glob("*.ipynb"):
+        try:
+            cells, saved = notebooks.loads(path.read_bytes(), path)["cells"], path.stat().st_mtime
+        except (OSError, UsageError):
+            continue
+        ids = [cell.get("id") for cell in cells]
+        sources = [(cell.get("id"), cell["source"]) for cell in cells]
+        recent = [key for key, posed in session.posed.items() if posed.time > saved]
+        if all(each in ids for each in (cell_id, *recent)) and any(
+            (key, posed.source) in sources for key, posed in session.posed.items()
+        ):
+            yield cells[: ids.index(cell_id)]
+
+
+def _last_exercise(cells: list[dict[str, Any]], session: _Session) -> str | None:
+    """The id of the last of these cells that poses an exercise."""
+    for cell in reversed(cells):
+        key = str(cell.get("id"))
+        if key in session.posed or (
+            cell["cell_type"] == "code" and _makes_an_exercise(cell["source"])
+        ):
+            return key
+    return None
+
+
+def _above(cell_id: str, session: _Session) -> str | None:
+    """The key of the exercise above a cell, or None if no file tells, or two disagree."""
+    found = {_last_exercise(cells, session) for cells in _saved_copies(cell_id, session)}
+    if len(found) != 1:
         return None
-    ids = [cell.get("id") for cell in cells]
-    recent = [key for key, posed in session.times.items() if posed > saved]
-    if not cell_id or any(each not in ids for each in (cell_id, *recent)):
-        return None
-    for cell in reversed(cells[: ids.index(cell_id)]):
-        if cell.get("id") in session.posed:
-            return cell["id"]
-        if cell["cell_type"] == "code" and _makes_an_exercise(cell["source"]):
-            raise UsageError("the exercise above has not been run. Run its cell, then this one.")
-    raise UsageError("the saved notebook has no exercise above this cell; move it, and save.")
+    if (key := found.pop()) is None:
+        raise UsageError("the saved notebook has no exercise above this cell; move it, and save.")
+    if key not in session.posed:
+        raise UsageError("the exercise above has not been run. Run its cell, then this one.")
+    return key
 
 
 def _find(shell: Any, name: str) -> tuple[Exercise, bool]:
@@ -102,12 +141,13 @@ def _find(shell: Any, name: str) -> tuple[Exercise, bool]:
     session, cell_id = _SESSIONS[shell], _cell_id(shell)
     if not session.posed:
         raise UsageError("no exercise has been run. Run the exercise's cell, then this one.")
+    latest = list(session.posed)[-1]
+    if not cell_id:  # a console, or a notebook that is run from top to bottom
+        return session.posed[latest].exercise, len(session.posed) > 1 and session.since != 1
     above = _above(cell_id, session)
-    key = above or session.answered.get(cell_id or "") or list(session.posed)[-1]
-    if cell_id:
-        session.answered[cell_id] = key
-    follows_it = key == list(session.posed)[-1] and session.since == 1
-    return session.posed[key], not (above or follows_it) and len(session.posed) > 1
+    guess = latest if session.since == 1 else session.answered.get(cell_id, latest)
+    key = session.answered[cell_id] = above or guess
+    return session.posed[key].exercise, not above
 
 
 def register(shell: Any) -> None:
@@ -120,15 +160,12 @@ def register(shell: Any) -> None:
             attempt = exercise.check("\n" + cell)  # the magic's own line is line 1
         except UsageError as error:
             raise MagicError(str(error)) from None
-        tasks = [ANY_TASK, *(each.task for each in _SESSIONS[shell].posed.values())]
+        tasks = [ANY_TASK, *(each.exercise.task for each in _SESSIONS[shell].posed.values())]
         is_distinct = tasks.count(exercise.task) == 1
         name = exercise.task if is_distinct else wording.one_line(exercise.code)
         attempt.remarks.append(f"Checked against: {name}")
         if unsure:
-            attempt.remarks.append(
-                "Several exercises have been run. If you meant another, save the notebook, or "
-                "keep that exercise in a variable and write %%answer NAME."
-            )
+            attempt.remarks.append(_GUESSED)
         return attempt
 
     if shell not in _SESSIONS:

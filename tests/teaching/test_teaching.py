@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 import compatkit as ck
 
 NARROW = "torch.arange(6)[2:].narrow(0, 0, 2)"
+GUESSED = "This may be the wrong exercise"
 
 
 @pytest.mark.parametrize(
@@ -241,26 +242,68 @@ def test_without_a_saved_notebook_an_answer_says_which_exercise_it_took(shell):
         shell.run_cell_magic("answer", "", "1")
     shell.user_ns["first"] = ck.exercise("torch.ones(1)", "Ones.")
     alone = shell.run_cell_magic("answer", "", "paddle.ones(1)")
-    assert alone.passed and "against: Ones." in str(alone) and "Several" not in str(alone)
+    assert alone.passed and "against: Ones." in str(alone) and GUESSED not in str(alone)
     ck.exercise("torch.zeros(1)", "Zeros.")
     latest = str(shell.run_cell_magic("answer", "", "paddle.ones(1)"))
-    assert "Not yet" in latest and "against: Zeros." in latest and "Several" in latest
+    assert "Not yet" in latest and "against: Zeros." in latest and GUESSED in latest
     assert shell.run_cell_magic("answer", "first", "paddle.ones(1)").passed
     with pytest.raises(MagicError, match="no variable that holds an exercise"):
         shell.run_cell_magic("answer", "frist", "paddle.ones(1)")
 
 
-def test_an_unsaved_cell_stays_with_the_exercise_that_it_answered(shell):
-    def in_cell(cell_id, source):
-        shell.parent_header = {"metadata": {"cellId": cell_id}}
-        return shell.run_cell(source).result
+def in_cell(shell, cell_id, source):
+    """Runs a cell as JupyterLab does, with its id."""
+    shell.parent_header = {"metadata": {"cellId": cell_id}}
+    return shell.run_cell(source, store_history=False)
 
+
+def task(n):
+    return f"import compatkit as ck\nck.exercise('torch.ones({n})', 'Make {n}.')"
+
+
+def taken(shell, cell_id):
+    """The task that an answer's cell is checked against, and whether that is called a guess."""
+    attempt = in_cell(shell, cell_id, "%%answer\n0").result
+    return attempt.remarks[0].removeprefix("Checked against: "), GUESSED in str(attempt)
+
+
+@pytest.fixture
+def save(tmp_path, monkeypatch):
+    """Writes a notebook into the folder of a kernel that was started for first.ipynb."""
+    monkeypatch.setenv("JPY_SESSION_NAME", str(tmp_path / "first.ipynb"))
+
+    def write(name, **sources):
+        cells = [nbformat.v4.new_code_cell(source, id=key) for key, source in sources.items()]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / f"{name}.ipynb")
+
+    return write
+
+
+def test_an_unsaved_cell_stays_with_its_exercise_until_another_is_run_just_before(shell, save):
     for n in (1, 2):
-        in_cell(f"task-{n}", f"import compatkit as ck\nck.exercise('torch.ones({n})')")
-        attempt = in_cell(f"answer-{n}", f"%%answer\npaddle.ones({n})")
-        assert attempt.passed and "Several" not in str(attempt)
-    again = in_cell("answer-1", "%%answer\npaddle.ones(1)")
-    assert again.passed and "against: torch.ones(1)" in str(again) and "Several" in str(again)
+        in_cell(shell, f"t{n}", task(n))
+        assert taken(shell, f"a{n}") == (f"Make {n}.", True)
+    assert taken(shell, "a1") == ("Make 1.", True)
+    in_cell(shell, "t2", task(2))
+    assert taken(shell, "a1") == ("Make 2.", True)
+
+
+def test_a_notebook_is_known_by_its_cells_and_not_its_name(shell, save, tmp_path, capsys):
+    save("renamed", t1=task(1), a1="", t2=task(2), a2="")
+    save("first", t1=task(8), t2=task(9), a1="", a2="")  # another lesson, with the same ids
+    (tmp_path / "broken.ipynb").write_text("{")
+    in_cell(shell, "t1", task(1))
+    assert not in_cell(shell, "a2", "%%answer\n0").success
+    assert "the exercise above has not been run" in capsys.readouterr().err
+    in_cell(shell, "t2", task(2))
+    assert taken(shell, "a1") == ("Make 1.", False)
+    save("copy", t1=task(1), a1="", t2=task(2), a2="")
+    assert taken(shell, "a1") == ("Make 1.", False)
+    save("copy", t1=task(1), t2=task(2), a1="", a2="")
+    assert taken(shell, "a1") == ("Make 1.", True)
+    assert taken(shell, "a2") == ("Make 2.", False)
+    in_cell(shell, "unsaved", task(3))
+    assert taken(shell, "a2") == ("Make 3.", True)
 
 
 CELLS = {
@@ -337,7 +380,7 @@ def test_an_answer_is_checked_against_the_exercise_above_and_is_kept(opened):
     answer = "%%answer\nmine = int(paddle.ones(n).numel())"
     shown = run(page, "count-answer", answer)
     shows(shown, "Passed")
-    assert "against: Count." in shown.inner_text() and "Several" not in shown.inner_text()
+    assert "against: Count." in shown.inner_text() and GUESSED not in shown.inner_text()
     shows(run(page, "double-answer"), "Passed")
 
     shows(run(page, "count"), "Hint 1")
@@ -347,3 +390,20 @@ def test_an_answer_is_checked_against_the_exercise_above_and_is_kept(opened):
     shows(cell(page, "count-answer"), "Passed: it matches torch on 2 inputs of 2.")
     shows(cell(page, "count").locator(".jp-OutputArea"), "Hint 1")
     assert nbformat.read(path, 4).cells[3].source == answer
+
+
+def test_an_answer_finds_its_exercise_after_the_notebook_is_renamed(opened):
+    page, path = opened
+    shows(run(page, "count"), "Count.")
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    page.evaluate("jupyterapp.shell.currentWidget.context.rename('mine.ipynb')")
+    assert not path.exists()
+    shows(run(page, "double"), "Double.")
+    page.evaluate("jupyterapp.commands.execute('notebook:clear-all-cell-outputs')")
+    shown = run(page, "count-answer", "%%answer\nint(paddle.ones(n).numel())")
+    shows(shown, "Checked against")
+    assert shown.inner_text().endswith("2 inputs of 2.\nChecked against: Count.")
+
+    (path.parent / "away").mkdir()
+    page.evaluate("jupyterapp.serviceManager.contents.rename('mine.ipynb', 'away/mine.ipynb')")
+    shows(run(page, "count-answer"), GUESSED)
