@@ -21,6 +21,11 @@ from .views.report import ExportsTests, VerdictReport
 if TYPE_CHECKING:
     from .fix.port import Fix
 
+_SLICES = (
+    "to step through a large tensor and read exact values, give the comparison a name, "
+    "with %%compare -o r or r = ck.compare(…), and then run ck.slices(r)"
+)
+
 
 class Comparison(VerdictReport, ExportsTests, Record):
     """What each target did with a snippet, and the verdict. Displays as the side-by-side view."""
@@ -40,7 +45,10 @@ class Comparison(VerdictReport, ExportsTests, Record):
         return shown
 
     def blocks(self) -> Iterable[Block]:
-        return self._picture().blocks()
+        shown = self._picture()
+        if any(row.drawn and not row.drawn.is_list for row in shown.rows):
+            shown.small_print.append(("slices", _SLICES))
+        return shown.blocks()
 
     __iter__ = None  # indexing picks a side; it does not make this a sequence
 

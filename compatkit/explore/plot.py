@@ -24,7 +24,8 @@ from ..views import wording
 from ..views.blocks import Block, Drawing
 from ..views.curves import Curves, chart
 from ..views.labels import label_of
-from ..views.picture import findings, notes, picture
+from ..views.picture import WEIGHTED, findings, picture
+from ..views.values import name_of
 from ..worker.adapters.base import NUMPY
 from ..worker.probes.gradients import cotangent
 from .axes import check_used, named_dtype, split_keywords
@@ -178,13 +179,17 @@ class Plot(Comparison):
             return super().blocks()
         shown = picture(self)
         shown.rows, shown.findings = [], self._findings(curves)
-        shown.notes = notes(self, with_weighting=False)  # a curve is the plain derivative
+        shown.brief.pop(WEIGHTED, None)  # a curve is the plain derivative
         shown = self._advised(shown)
         alt = f"Curves of {wording.one_line(self.code)}. {shown.headline}. "
         alt += " ".join(f"{tag}: {words.rstrip('.')}." for tag, words in shown.findings[:4])
-        titled = {"result" if path == "result" else "gradient": c for path, c in curves.items()}
+        name = self._input()[0]
+        titled = {
+            name_of(self, path) if path == "result" else f"gradient for {name}": each
+            for path, each in curves.items()
+        }
         targets = [seen.target for seen in self.observations]
-        return shown.blocks(more=[Drawing(lambda: chart(self._input()[0], titled, targets, alt))])
+        return shown.blocks(more=[Drawing(lambda: chart(name, titled, targets, alt))])
 
 
 def _number(value: Any, points: np.ndarray) -> str:

@@ -49,7 +49,7 @@ class Slices(Panel):
         """Makes a slider for each axis of the chosen tensor."""
         self.sliders = [
             ipywidgets.IntSlider(
-                at, 0, length - 1, description=f"axis {axis}", continuous_update=False,
+                at, 0, length - 1, description=f"dimension {axis}", continuous_update=False,
                 layout={"display": None if length > 1 else "none", "width": "250px"},
                 style={"description_width": "initial"},
             )

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _MARKERS = "ox+1"
 _STEP, _HUGE, _FEW, _STRETCHES = 0.14, 1e300, 20, 400
+_BESIDE, _ABOVE = 22, 46
+"""The characters that fit in one line beside a panel, and above it."""
 
 
 @dataclass
@@ -119,7 +121,7 @@ def _bands(axes: Axes, x: np.ndarray, apart: np.ndarray) -> None:
         else:
             bands.append([start, stop])
     axes.broken_barh(
-        [(start, stop - start) for start, stop in bands], (0, 1), label="they part",
+        [(start, stop - start) for start, stop in bands], (0, 1), label="they differ",
         transform=axes.get_xaxis_transform(), facecolor=figures.VERMILION, alpha=0.2, linewidth=0,
     )  # fmt: skip
 
@@ -181,18 +183,26 @@ def _is_faint(curves: Curves) -> bool:
 
 
 def chart(name: str, found: dict[str, Curves], targets: list[str], alt: str) -> str:
-    """An HTML image, with a panel for each title in `found`, and one for a gap too small to see."""
+    """An HTML image, with a panel for each entry of `found`, and one for a gap too small to see.
+
+    `name` says what the horizontal axis shows, and each key of `found` what its vertical one does.
+    """
     panels = []
     for title, curves in found.items():
         panels.append((title, curves))
         if _is_faint(curves):
             gaps = {side: curves.gap(side) for side in curves.apart}
-            panels.append((f"minus {targets[0]}", Curves(curves.points, gaps, curves.apart)))
+            panels.append(
+                (f"difference from {targets[0]}", Curves(curves.points, gaps, curves.apart))
+            )
 
     def draw(figure: Figure) -> None:
         keys: dict[str, Any] = {}
         for at, (title, curves) in enumerate(panels, 1):
             axes = figure.add_subplot(len(panels), 1, at, ylabel=title)
+            if len(title) > _BESIDE:
+                axes.set_ylabel("value")
+                axes.set_title(figures.caption(title, _ABOVE), loc="left")
             _panel(axes, curves, targets)
             handles, labels = axes.get_legend_handles_labels()
             keys |= dict(zip(labels, handles))
@@ -201,4 +211,5 @@ def chart(name: str, found: dict[str, Curves], targets: list[str], alt: str) -> 
             [*keys.values()], [*keys], loc="outside upper left", ncols=3, handlelength=2.6
         )
 
-    return figures.image(draw, alt, 380, 80 + 150 * len(panels))
+    heights = (180 if len(title) > _BESIDE else 150 for title, _ in panels)
+    return figures.image(draw, alt, 380, 80 + sum(heights))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import io
+import textwrap
 import threading
 from collections.abc import Callable
 from html import escape
@@ -44,6 +45,13 @@ _STYLE: dict[Any, Any] = {
 _LOCK = threading.RLock()  # matplotlib's settings and fonts are shared, and widgets draw in threads
 
 
+def caption(text: str, width: int) -> str:
+    """Wraps a title to two lines of `width` characters, leaving out its middle if it is longer."""
+    if len(textwrap.wrap(text, width)) <= 2:
+        return textwrap.fill(text, width)
+    return f"{text[: width - 1]}…\n…{text[1 - width :]}"
+
+
 def image(draw: Callable[[Figure], object], alt: str, width: int = 480, height: int = 260) -> str:
     """Has `draw` fill a new figure, whatever the user's rcParams. Sizes are in CSS pixels."""
     import matplotlib
@@ -61,7 +69,8 @@ def image(draw: Callable[[Figure], object], alt: str, width: int = 480, height: 
         pixels = np.asarray(canvas.buffer_rgba())
     # At most 256 colours keep it small, and Pillow writes no date.
     file = io.BytesIO()
-    Image.fromarray(pixels).quantize(256, Image.Quantize.FASTOCTREE).save(file, "png")
+    reduced = Image.fromarray(pixels).quantize(256, Image.Quantize.FASTOCTREE)
+    reduced.save(file, "png", optimize=True)
     source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     style = "max-width:100%;height:auto;margin:0"
     return f'<img src="{source}" alt="{escape(alt)}" width="{width}" style="{style}">'

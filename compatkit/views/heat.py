@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _CELLS, _PIXELS = 64, 112
 """The most cells along a heat map, each then a few pixels wide, and along an image."""
 _NOT_FINITE = (("NaN", "#ff9fdc", "X"), ("inf", "#ffffff", "^"), ("-inf", "#000000", "v"))
-_LEFT, _PANEL, _GAP, _BAR, _HIGH = 46, 160, 14, 66, 222
+_LEFT, _PANEL, _GAP, _BAR, _HIGH = 60, 160, 14, 72, 276
+_BELOW = 62
 """The layout, in pixels. It is fixed, as fitting it would take a second drawing."""
 _AGREES = (0.5, 0.5, 0.5, 0.15)
 
@@ -47,14 +48,18 @@ def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return real(np.abs((widen(b) + 0.0) - widen(a)))
 
 
+def _along(dimension: int) -> str:
+    return f"index along dimension {dimension}"
+
+
 def _curves(values: Values) -> str:
     """Draws a vector as one curve a side."""
     sides = {side.name: side.array.reshape(-1) for side in values.sides.values()}
     apart = {values.sides[at].name: values.marked(at).reshape(-1) for at in values.differing}
-    name = f"|{values.path}|" if values.reference.dtype.kind == "c" else values.path
-    unit = "step" if values.is_list else "index"
+    name = f"|{values.name}|" if values.reference.dtype.kind == "c" else values.name
+    unit = "index in the list" if values.is_list else _along(int(np.argmax(values.reference.shape)))
     alt = f"Curves of {name} in {wording.join(sides)}, by {unit}"
-    return chart(unit, {wording.shorten(name, 24): outline(sides, apart)}, list(sides), alt)
+    return chart(unit, {name: outline(sides, apart)}, list(sides), alt)
 
 
 @dataclass
@@ -63,6 +68,8 @@ class _Cut:
 
     label: str
     is_image: bool
+    dimensions: tuple[int, int]
+    """Those of the value that run down and across."""
     shape: tuple[int, int]
     """Before thinning."""
     step: tuple[int, int]
@@ -98,8 +105,8 @@ def _cut(values: Values, focus: Index) -> _Cut:
     picks = _picks(arrays, marked, (down, across), spot)
     label = ", ".join(":" if axis in whole else str(i) for axis, i in enumerate(focus))
     return _Cut(
-        f"[{label}]" if len(shape) > 2 else "", is_image, (shape[rows], shape[columns]),
-        (down, across),
+        f"[{label}]" if len(shape) > 2 else "", is_image, (rows, columns),
+        (shape[rows], shape[columns]), (down, across),
         {at: array[picks] for at, array in arrays.items()},
         {at: mask[picks] for at, mask in marked.items()},
     )  # fmt: skip
@@ -140,17 +147,18 @@ def _axes(figure: Figure, place: int, width: int = _PANEL) -> Axes:
     """Adds a panel at a fixed place in the row."""
     figure.set_layout_engine("none")
     wide, left = figure.get_figwidth() * 100, _LEFT + place * (_PANEL + _GAP)
-    axes = figure.add_axes((left / wide, 40 / _HIGH, width / wide, _PANEL / _HIGH))
+    axes = figure.add_axes((left / wide, _BELOW / _HIGH, width / wide, _PANEL / _HIGH))
     axes.tick_params(labelleft=not place)
     return axes
 
 
-def _scale(figure: Figure, place: int, shown: Any) -> None:
-    """Adds a colour bar."""
+def _scale(figure: Figure, place: int, shown: Any, label: str) -> None:
+    """Adds a colour bar, and says what its colours show."""
     bar = figure.colorbar(
         shown, _axes(figure, place, 9), format=lambda value, _: f"{value + 0:.5g}"
     )
     bar.outline.set_visible(False)
+    bar.ax.set_title(label, loc="left", y=1)
 
 
 def _show(axes: Axes, cut: _Cut, cells: np.ndarray, title: str, **style: Any) -> Any:
@@ -161,6 +169,9 @@ def _show(axes: Axes, cut: _Cut, cells: np.ndarray, title: str, **style: Any) ->
     style.update(aspect="equal" if 0.5 <= height / width <= 2 else "auto")
     shown = axes.imshow(cells, **style)
     axes.set_title(wording.shorten(title, 24), y=1)
+    axes.set_xlabel(_along(cut.dimensions[1]))
+    if axes is axes.figure.axes[0]:
+        axes.set_ylabel(_along(cut.dimensions[0]))
     axes.locator_params(integer=True, nbins=3)
     axes.spines[:].set_visible(False)
     if cells.ndim == 2 and not np.isfinite(plain := np.ma.filled(cells, 0)).all():
@@ -185,7 +196,7 @@ def _show_not_finite(axes: Axes, cut: _Cut, cells: np.ndarray, style: dict[str, 
             )  # fmt: skip
     axes.imshow(cover, **{key: style[key] for key in ("extent", "interpolation", "aspect")})
     axes.legend(
-        loc="upper center", bbox_to_anchor=(0.5, -0.09), ncols=3, handlelength=0.8,
+        loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.3, ncols=3, handlelength=0.8,
         handletextpad=0.3, columnspacing=0.7,
     )  # fmt: skip
 
@@ -206,7 +217,10 @@ def _sides(figure: Figure, values: Values, cut: _Cut) -> None:
         else:
             shown = _show(axes, cut, array[..., 0], title, cmap="viridis", vmin=low, vmax=high)
     if not cut.is_image:
-        _scale(figure, len(panels), shown)
+        _scale(figure, len(panels), shown, "value")
+    title = figures.caption(values.name, (_PANEL + _GAP) * len(panels) // 8)
+    left, above = _LEFT / figure.get_figwidth() / 100, (_BELOW + _PANEL + 24) / _HIGH
+    figure.text(left, above, title, va="bottom", fontweight="bold")
 
 
 def _gap(figure: Figure, values: Values, cut: _Cut, at: int) -> None:
@@ -226,4 +240,4 @@ def _gap(figure: Figure, values: Values, cut: _Cut, at: int) -> None:
     if len(spots) <= 4 and marked[..., 0].size > 400:  # a few small cells are easy to miss
         ring: dict[str, Any] = {"markersize": 11, "fillstyle": "none", "clip_on": False}
         axes.plot(spots[:, 1], spots[:, 0], "o", color=figures.BLUE, markeredgewidth=1.5, **ring)
-    _scale(figure, 1, shown)
+    _scale(figure, 1, shown, "gap")

@@ -15,7 +15,7 @@ _CLEAR = 'style="background-color:rgba(0,0,0,0)"'
 _INDEX = f"{FAINT};font-size:10px;padding:1px 3px;white-space:nowrap"
 _CHARACTER, _PHONE = 7.3, 240
 """In pixels: a digit of a grid, and what is left for a grid in JupyterLab on a 390 px screen."""
-_MAX_BYTES, _MAX_DRAWINGS = 132_000, 2
+_MAX_BYTES, _MAX_DRAWINGS = 142_000, 2
 
 _VIEW = "background-color:rgba(0,114,178,0.3);border:1px solid rgb(0,114,178)"
 _COPY = "background-color:rgba(0,158,115,0.2);border:1px dashed rgb(0,158,115)"
@@ -113,13 +113,7 @@ def _drawings(block: Sides, room: int) -> dict[int, str]:
             images = escape(f"It could not be drawn: {error!r:.300}")
         if (room := room - len(images)) < 0:
             break
-        hint = "<code>ck.slices(result)</code> picks a slice and reads exact values."
         drawn[at] = f'<div style="{WRAPPING};gap:4px 12px;margin:4px 0">{images}</div>'
-        drawn[at] += (
-            f'<div class="needs-kernel" style="{FAINT}">{hint}</div>'
-            if at == chosen[0] and not focus
-            else ""
-        )
     return drawn
 
 

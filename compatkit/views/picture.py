@@ -9,16 +9,26 @@ from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES, Difference, Outcome
 from ..core.record import Record
 from . import wording
-from .blocks import Banner, Block, Code, Fold, Panes, Row, Sentence, Sides, Span, tagged
+from .blocks import Banner, Block, Code, Either, Fold, Panes, Row, Sentence, Sides, Span, tagged
 from .headline import headline, kind
 from .panes import Pane
 from .places import where
-from .reasons import sentence, tolerance
+from .reasons import SENTENCES, sentence, tolerance
 from .rows import rows_of
 from .values import Values, item_differences
 
 _MAX_FINDINGS = 12
-WEIGHTED = "gradients are of the results' sum, weighted unevenly: 0.125, 1, 1.875 and so on"
+WEIGHTED = "gradients weighted unevenly"
+_WEIGHTS = (
+    "they are the gradients of a weighted sum of the result's elements, "
+    "with the weights 0.125, 1, 1.875 and so on"
+)
+_INIT = "init differs"
+_IN_BRIEF = {
+    SENTENCES["shared-weights"]: "shared weights",
+    SENTENCES["deciles"]: "deciles shown",
+}
+"""A few words for each remark that is made on every comparison of its kind."""
 
 
 @dataclass
@@ -40,8 +50,10 @@ class Picture:
     """What all sides share, shown once before them."""
     notes: list[tuple[str, str]] = field(default_factory=list)
     """Like `findings`, for what does not bear on the verdict and so comes last."""
+    brief: dict[str, str] = field(default_factory=dict)
+    """A few words for each note that many results share, and its sentence, which the HTML folds."""
     small_print: list[tuple[str, str]] = field(default_factory=list)
-    """What would repeat under every result. The HTML folds it, and the text leaves it out."""
+    """Tags and sentences for the same fold, which the text leaves out."""
 
     def blocks(self, drawings: bool = True, more: Iterable[Block] = ()) -> list[Block]:
         """A page of many pictures may do without `drawings`. `more` goes before the notes."""
@@ -53,9 +65,10 @@ class Picture:
         shown += tagged(self.notes)
         for title, code in self.listings:
             shown.append(Fold(f"{title}:", [Code(code, indent=0)], True, "everything"))
-        if self.small_print:
-            tags = Span(", ".join(tag for tag, _ in self.small_print), "faint")
-            shown.append(Fold(tags, tagged(self.small_print)))
+        if self.brief:
+            shown.append(Either(text=[Sentence(", ".join(self.brief), "notes")]))
+        if folded := [*self.brief.items(), *self.small_print]:
+            shown.append(Fold(Span(", ".join(tag for tag, _ in folded), "faint"), tagged(folded)))
         return shown
 
 
@@ -76,8 +89,8 @@ def _place(values: Values, at: int) -> str:
     words = where(values, at)
     if not values.is_list:
         return words
-    steps = f"at {values.marked(at).sum():,} of {values.reference.size:,} steps"
-    return f"{steps}, {words}" if words else steps
+    items = f"in {values.marked(at).sum():,} of {values.reference.size:,} items"
+    return f"{items}, {words}" if words else items
 
 
 def _tag(difference: Difference) -> str:
@@ -103,15 +116,25 @@ def findings(
     return _capped([*found, *(("unchecked", doubt) for doubt in doubts)])
 
 
-def notes(record: Record, with_weighting: bool = True) -> list[tuple[str, str]]:
-    """The sentences that do not bear on the verdict: notes, and how the run was set up."""
-    found = [d for d in record.differences if not d.counts(record.case.strict)]
-    remarks = [*record.case.remarks, *(r for each in record.outcomes for r in each.remarks)]
+def _notes(record: Record) -> tuple[list[tuple[str, str]], dict[str, str]]:
+    """What does not bear on the verdict, as a picture's `notes` and its `brief`."""
+    notes, brief = [], {}
+    for note in record.differences:
+        if note.aspect == "init" and not record.case.strict:
+            earlier = brief.get(_INIT)
+            brief[_INIT] = f"{earlier}. {note.text}" if earlier else note.text
+        elif not note.counts(record.case.strict):
+            notes.append((_tag(note), note.text))
+    for remark in (*record.case.remarks, *(r for each in record.outcomes for r in each.remarks)):
+        if remark in _IN_BRIEF:
+            brief[_IN_BRIEF[remark]] = remark
+        else:
+            notes.append(("setup", remark))
     first = record.observations[0]
     has_gradients = first.grads or any(d.aspect == "grad" for d in record.differences)
-    if with_weighting and record.case.grad and has_gradients and not first.own_backward:
-        remarks.append(WEIGHTED)
-    return _capped([*((_tag(d), d.text) for d in found), *(("setup", r) for r in remarks)])
+    if record.case.grad and has_gradients and not first.own_backward:
+        brief[WEIGHTED] = _WEIGHTS
+    return _capped(notes), brief
 
 
 def _capped(sentences: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -156,6 +179,7 @@ def picture(record: Record) -> Picture:
 
 def _whole_picture(record: Record) -> Picture:
     rows, hidden = rows_of(record)
+    notes, brief = _notes(record)
     shown = Picture(
         verdict=kind(record),
         headline=wording.shorten(headline(record), 600),
@@ -164,7 +188,8 @@ def _whole_picture(record: Record) -> Picture:
         findings=findings(record, rows),
         listings=[(f"{seen.target} ran", seen.code) for seen in record.observations if seen.code],
         caption=_caption(record),
-        notes=notes(record),
+        notes=notes,
+        brief=brief,
     )
     if hidden:
         shown.notes.append(("not shown", wording.count(hidden, "more value")))

@@ -21,19 +21,16 @@ def where(values: Values, at: int) -> str:
     mask = values.marked(at)
     if mask.all() or not mask.any():
         return ""
-    if values.is_list:
-        return _by_position(mask, "step")
-    return _by_position(mask, "index") or _by_value(values, at, mask)
+    return _by_position(mask) or ("" if values.is_list else _by_value(values, at, mask))
 
 
 def _positions(hit: np.ndarray, noun: str) -> str:
     """Names exactly the positions that are hit."""
     found = np.flatnonzero(hit)
     first, last = found[0], found[-1]
-    nouns = "indices" if noun == "index" else f"{noun}s"
+    word, nouns = ("at", "indices") if noun == "index" else ("in", f"{noun}s")
     if len(found) == 1:
-        return f"in {noun} {first}" if noun not in ("index", "step") else f"at {noun} {first}"
-    word = "at" if noun in ("index", "step") else "in"
+        return f"{word} {noun} {first}"
     if last - first + 1 == len(found) and len(found) > 2:
         is_tail = last == len(hit) - 1
         return f"from {noun} {first} on" if is_tail else f"{word} {nouns} {first} to {last}"
@@ -44,20 +41,20 @@ def _positions(hit: np.ndarray, noun: str) -> str:
     return ""
 
 
-def _by_position(mask: np.ndarray, unit: str) -> str:
+def _by_position(mask: np.ndarray) -> str:
     """Describes the marked elements by their rows, columns and other axes."""
     axes = range(mask.ndim)
     if sum(length > 1 for length in mask.shape) < 2:
         hit = mask.reshape(-1)
-        if words := _positions(hit, unit):
+        if words := _positions(hit, "index"):
             return words if words.startswith("from") else f"only {words}"
         first = int(hit.argmax())
-        return f"only from {unit} {first} on, and not at every one" if first >= len(hit) / 4 else ""
+        return f"only from index {first} on, and not at every one" if first >= len(hit) / 4 else ""
     hits = [np.asarray(mask.any(tuple(a for a in axes if a != axis))) for axis in axes]
     rows, columns, channels = plane(mask.shape)
     nouns = {channels: "channel", rows: "row", columns: "column"}
     phrases = {
-        axis: words if axis in nouns else f"{words} along axis {axis}"
+        axis: words if axis in nouns else f"{words} along dimension {axis}"
         for axis, hit in enumerate(hits)
         if not hit.all() and (words := _positions(hit, nouns.get(axis, "index")))
     }

@@ -135,7 +135,7 @@ def _rounding(facts: Facts) -> str:
 
 
 def _init(facts: Facts) -> str:
-    words = "left to itself, {name} starts with a standard deviation of {left:.2g} in {a} "
+    words = "by default, {name} starts with a standard deviation of {left:.2g} in {a} "
     words += "and {right:.2g} in {b}"
     if facts["more"]:
         words += f"; likewise for {wording.count(facts['more'], 'more weight')}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ import numpy as np
 
 from ..core.messages import Node
 from ..core.outcome import ASPECTS, Difference
+from ..core.paths import RESULT
 from ..core.record import Record
+from ..core.syntax import parse
 from ..core.tensors import NUMBERS, comparable, marks, to_array
 
 Index = tuple[int, ...]
@@ -41,6 +44,8 @@ class Values:
     sides: dict[int, Side]
     """By the target's position. The reference is always among them."""
     is_list: bool = False
+    name: str = ""
+    """What a drawing calls the value. See `name_of`."""
 
     @property
     def reference(self) -> np.ndarray:
@@ -106,6 +111,24 @@ def _has_numbers(node: Node) -> bool:
     return bool(node.get("data")) or node["kind"] in NUMBERS
 
 
+def name_of(record: Record, path: str) -> str:
+    """A value's path, with the expression that the reference's code ends in for "result"."""
+    code = record.case.code_for(record.case.targets[0])
+    is_result = path.partition("[")[0] == RESULT and record.observations[0].has_value
+    tree = parse(code) if is_result and record.case.language == "python" else None
+    if not (tree and tree.body and isinstance(last := tree.body[-1], ast.Expr)):
+        return path
+    node, rest = last.value, path.removeprefix(RESULT)
+    while rest and isinstance(node, (ast.Tuple, ast.List)):
+        index, _, inner = rest[1:].partition("]")
+        if any(isinstance(item, ast.Starred) for item in node.elts):
+            break
+        node, rest = node.elts[int(index)], inner
+    binds_tightly = isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
+    text = ast.unparse(node)
+    return f"({text}){rest}" if rest and not binds_tightly else text + rest
+
+
 def pair_up(record: Record, path: str, nodes: Sequence[Node | None]) -> Values | None:
     """Lines up the sides whose tensor, or list of numbers, has the reference's shape."""
     first, names = nodes[0], [seen.target for seen in record.observations]
@@ -119,7 +142,7 @@ def pair_up(record: Record, path: str, nodes: Sequence[Node | None]) -> Values |
                 rule = {"index": [min(items)], "count": len(items)} if items else None
                 mask = np.isin(np.arange(len(array)), list(items))
                 sides[at] = Side(names[at], node, array, rule, mask)
-        return Values(path, sides, is_list=True)
+        return Values(path, sides, is_list=True, name=name_of(record, path))
     if not first or not _has_numbers(first) or not any(node and node.get("data") for node in nodes):
         return None
     for at, node in enumerate(nodes):
@@ -129,7 +152,7 @@ def pair_up(record: Record, path: str, nodes: Sequence[Node | None]) -> Values |
                 array = to_array(node).reshape(first.get("shape", ()))
                 fitting = (rule for rule in rules if len(rule["index"]) == array.ndim)
                 sides[at] = Side(names[at], node, array, next(fitting, None))
-    return Values(path, sides)
+    return Values(path, sides, name=name_of(record, path))
 
 
 def plane(shape: Sequence[int]) -> tuple[int, int, int | None]:

@@ -9,9 +9,11 @@ import sys
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 import compatkit as ck
+from compatkit.views import figures
 from compatkit.views.curves import outline
 from compatkit.views.markup import COLOURS
 
@@ -36,7 +38,7 @@ def images(result):
 
 def pixels_of(colour, pixels):
     """How many are near `colour`, leaving out the colour bar and the legend."""
-    return (np.abs(pixels[:370, :-150] - (*colour, 255)).max(2) < 24).sum()
+    return (np.abs(pixels[:434, :-162] - (*colour, 255)).max(2) < 24).sum()
 
 
 def where(result):
@@ -47,7 +49,7 @@ def where(result):
     ("shape", "edit", "words"),
     [
         ((2, 4, 9, 9), "x[:, 2] = 1", "only in channel 2"),
-        ((2, 4, 9, 9), "x[1, :, 3:6] = 1", "only at index 1 along axis 0, in rows 3 to 5"),
+        ((2, 4, 9, 9), "x[1, :, 3:6] = 1", "only at index 1 along dimension 0, in rows 3 to 5"),
         ((9, 9, 3), "x[..., 1] = 1", "only in channel 1"),
         ((12, 12), "x += 1; x[1:-1, 1:-1] = 0", "only on the border"),
         ((12, 12), "x += 1; x[1:-1, 1:-1] = 0; x[6, 6] = 1", None),
@@ -72,7 +74,7 @@ def test_an_image_is_drawn_as_one_with_its_stripes():
     assert where(result)[0].startswith("only in stripes, in rows 2, 4, 6, … 30")
     (sides, _), (gap, pixels) = images(result)
     assert sides.startswith("Images of result[0, :, :, :]") and "differs" in gap
-    solid = pixels[44:364, 92:412, 3][5::10, 5::10] > 200
+    solid = pixels[108:428, 120:440, 3][5::10, 5::10] > 200
     differs = result["torch"].value[0] != result["paddle"].value[0]
     assert np.array_equal(solid, differs.any(0))
 
@@ -80,7 +82,7 @@ def test_an_image_is_drawn_as_one_with_its_stripes():
 def test_a_floor_is_explained_first_and_drawn_as_curves():
     result = ck.compare(FLOOR)
     assert "below the maximum at 64" in str(result).split("\n")[1]
-    assert images(result)[0][0] == "Curves of result in torch and paddle, by index"
+    assert images(result)[0][0].endswith("in torch and paddle, by index along dimension 0")
     assert "ck.slices" not in str(result) and result._repr_html_().count("ck.slices") == 1
     assert where(ck.compare(F + "F.log_softmax(torch.randn(20, 50) * 30, 1)")) == [
         "only where torch is below -64"
@@ -91,9 +93,9 @@ def test_a_floor_is_explained_first_and_drawn_as_curves():
 def test_a_list_of_losses_is_one_value(item):
     code = f"[{item.format('1 / (1 + i) + (i >= %d) * 0.1')} for i in range(30)]"
     result = ck.compare(code % 99, paddle=(code % 7).replace("torch", "paddle"))
-    assert where(result) == ["at 23 of 30 steps, from step 7 on"]
+    assert where(result) == ["in 23 of 30 items, from index 7 on"]
     assert str(result).count("value: ") == 1 and "0.225*" in str(result)
-    assert images(result)[0][0].endswith("by step")
+    assert images(result)[0][0].endswith("by index in the list")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +104,7 @@ def test_a_list_of_losses_is_one_value(item):
 )
 def test_a_lone_element_survives_in_a_heat_map(value, colour):
     (_, sides), (_, gap) = images(edited((900, 1100), f"x[457, 613] = {value}"))
-    assert pixels_of(colour, sides[:, 430:]) and not pixels_of(colour, sides[:, :570])
+    assert pixels_of(colour, sides[:, 458:]) and not pixels_of(colour, sides[:, :598])
     assert pixels_of({"1": (196, 18, 47), "-np.inf": (255, 255, 255)}.get(value, colour), gap)
 
 
@@ -197,3 +199,68 @@ def test_slices_refuses_what_has_none():
         ck.slices(ck.compare("torch.ones(2).sum()"))
     with pytest.raises(ck.UsageError, match="not a str"):
         ck.slices("torch.ones(2)")
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Gives the matplotlib figures that a report draws."""
+
+    def figures_of(report):
+        made = []
+
+        def image(draw, *_):
+            made.append(Figure())
+            draw(made[-1])
+            return ""
+
+        monkeypatch.setattr(figures, "image", image)
+        report._repr_html_()
+        return made
+
+    return figures_of
+
+
+@pytest.mark.parametrize(
+    ("code", "across", "up"),
+    [
+        (f"losses = {LOSSES.format(7)}\nlosses", "index in the list", "losses"),
+        (f"losses = {LOSSES.format(7)}", "index in the list", "losses"),
+        ("x = torch.ones(1, 40, 1)\nx * 2", "index along dimension 1", "x * 2"),
+        ("x = torch.ones(40)\n1, (2, x.exp())", "index along dimension 0", "x.exp()"),
+        ("x = [torch.ones(40)]\nx + x", "index along dimension 0", "(x + x)[0]"),
+        ("x = [torch.ones(40)]\n*x, 1", "index along dimension 0", "((*x, 1))[0]"),
+    ],
+)
+def test_a_curves_axes_say_what_they_show(drawn, code, across, up):
+    (axes,) = drawn(ck.compare(code))[0].axes
+    assert (axes.get_xlabel(), axes.get_ylabel()) == (across, up)
+
+
+def test_a_plots_axes_name_its_input_and_its_expression(drawn):
+    value, gradient = drawn(ck.plot("torch.nn.functional.softplus(t)", t=(0, 1), grad=True))[0].axes
+    assert value.get_title("left") == "torch.nn.functional.softplus(t)"
+    assert (gradient.get_xlabel(), gradient.get_ylabel()) == ("t", "gradient for t")
+
+
+def test_a_heat_maps_axes_name_their_dimensions(drawn):
+    sides, gap = drawn(edited((2, 12, 1, 9), "x[1, 3] = 1"))
+    assert [text.get_text() for text in sides.texts] == ["torch.tensor(x)"]
+    for axes in (sides.axes[0], gap.axes[0]):
+        assert axes.get_ylabel() == "index along dimension 1"
+        assert axes.get_xlabel() == "index along dimension 3"
+
+
+def test_notes_that_every_layer_has_take_one_short_line_and_a_closed_fold():
+    code = "x = torch.ones(250)\ntorch.nn.Embedding(1000, 250)(torch.arange(2)) * x"
+    result = ck.compare(code, grad=True).expect("init")
+    last = "notes: init differs, shared weights, gradients weighted unevenly"
+    assert str(result).endswith(last) and str(result).count("init") == 1
+    before, _, fold = result._repr_html_().rpartition("<details>")
+    for words in ("standard deviation of 1 in torch and 0.04", "same weights", "0.125, 1, 1.875"):
+        assert words in fold and words not in before
+
+
+def test_slices_is_advised_only_under_a_comparison_that_it_takes():
+    assert "%%compare -o r" in ck.compare(FLOOR)._repr_html_()
+    for report in (ck.compare(LOSSES.format(7)), ck.trace(FLOOR), ck.sweep(FLOOR + "*{n}", n=[1])):
+        assert "ck.slices" not in report._repr_html_()

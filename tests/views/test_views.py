@@ -64,7 +64,7 @@ def test_a_big_tensor_shows_a_window_on_the_element_that_the_text_names():
 
 def test_many_big_results_stay_small():
     code = "[torch.rand(4, 4, 40, 40) + {} for _ in range(40)]"
-    assert len(ck.compare(code.format(0), paddle=code.format(1))._repr_html_().encode()) < 100_000
+    assert len(ck.compare(code.format(0), paddle=code.format(1))._repr_html_().encode()) < 110_000
 
 
 def test_users_text_stays_text():

@@ -252,5 +252,5 @@ def test_only_the_port_has_a_layer(load, verdict):
 
 def test_the_picture_says_that_weights_were_shared_and_how_the_defaults_differ():
     result = ck.compare("torch.nn.Embedding(1000, 250)(torch.arange(2))", strict=True)
-    assert result.verdict == "same" and "same weights" in str(result)
+    assert result.verdict == "same" and "shared weights" in str(result)
     assert "standard deviation of 1 in torch and 0.04 in paddle" in str(result)
