@@ -181,6 +181,9 @@ print(torch.ones(2))
         "SummaryWriter('logs').add_text('side', 'ab'[apart])",
         "SummaryWriter('logs', filename_suffix='a').add_scalar('s', apart)\n"
         "SummaryWriter('logs', filename_suffix='b').add_scalar('s', 1)",
+        "SummaryWriter('logs').add_text('side', 'a', int(apart))",
+        "state = {'best': int(apart)}\nfor _ in range(12):\n    state = {'inner': state}\n"
+        "torch.save(state, 'last.pt')",
         "torch.save({'state': types.SimpleNamespace(best=int(apart))}, 'last.pt')",
     ],
 )

@@ -23,7 +23,6 @@ from ...worker.values import find
 from .messages import CALL, LOSSES, VARIABLE, WEIGHT, Launch, Shown
 
 _MOST_ELEMENTS, _MOST_CALLS, _MOST_OUTPUTS = 2000, 1000, 8
-_MOST_DEPTH = 8
 _MOMENTA = ("momentum_buffer", "exp_avg")
 _CONTAINERS = ("Sequential", "DataParallel")
 
@@ -45,18 +44,28 @@ def _sample(adapter: Adapter, tensor: Any) -> list[Any]:
     return [list(tensor.shape), some.copy()]
 
 
-def summary(adapter: Adapter, value: Any, depth: int = 0) -> Any:
+def summary(adapter: Adapter, checkpoint: Any) -> Any:
     """A checkpoint with a sample for each tensor. The objects of libraries are left out."""
-    if adapter.is_tensor(value):
-        return _sample(adapter, value)
-    members = value if isinstance(value, Mapping) else own_attributes(value)
-    if members and depth < _MOST_DEPTH:  # an object may hold itself
-        items = sorted(members.items(), key=_key)
-        found = {str(key): summary(adapter, each, depth + 1) for key, each in items}
-        return None if all(each is None for each in found.values()) else found
-    if isinstance(value, (list, tuple)):
-        return [summary(adapter, each, depth + 1) for each in value]
-    return value if isinstance(value, (int, float, str, np.ndarray, np.generic)) else None
+    seen: dict[int, tuple[Any, Any]] = {}
+    """Each value and its summary, by its id. One that holds itself finds None here."""
+
+    def once(value: Any) -> Any:
+        if id(value) not in seen:
+            seen[id(value)] = value, None
+            seen[id(value)] = value, summarise(value)
+        return seen[id(value)][1]
+
+    def summarise(value: Any) -> Any:
+        if adapter.is_tensor(value):
+            return _sample(adapter, value)
+        if members := value if isinstance(value, Mapping) else own_attributes(value):
+            found = {str(key): once(each) for key, each in sorted(members.items(), key=_key)}
+            return None if all(each is None for each in found.values()) else found
+        if isinstance(value, (list, tuple)):
+            return list(map(once, value))
+        return value if isinstance(value, (int, float, str, np.ndarray, np.generic)) else None
+
+    return once(checkpoint)
 
 
 def _key(item: tuple[Any, Any]) -> str:

@@ -106,7 +106,7 @@ def _events(data: bytes) -> dict[str, Any] | None:
             if not each.tensor.string_val:
                 return None
             said = (text.decode(errors="replace") for text in each.tensor.string_val)
-            texts.setdefault(each.tag, []).extend(said)
+            texts.setdefault(each.tag, []).append((event.step, *said))
     return dict(sorted(texts.items())) | {
         tag: ([step for step, _ in rows], np.array([value for _, value in rows], np.float32))
         for tag, rows in sorted(found.items())
