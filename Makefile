@@ -12,7 +12,7 @@ export COMPATKIT_TORCHVISION := $(CURDIR)/$(VISION)/site-packages
 PARTS := cpp browser record ports compare_models audit search trace sweep widgets teaching \
 	atlas_known convert_weights verdicts randomness second_runs folder scripts files processes storage views course
 
-.PHONY: lab test quick processors lint notebooks site bench setup
+.PHONY: lab test quick processors lint notebooks translations site bench setup
 
 lab: $(READY)  ## open JupyterLab on the first notebook
 	env -u COMPATKIT_OLD_PADDLE $(BIN)/compatkit lab notebooks $(ARGS)
@@ -35,7 +35,10 @@ lint: $(READY)
 notebooks: $(READY) $(OLD)/.ready  ## re-record the stored outputs
 	$(BIN)/compatkit record notebooks
 
-site: $(READY)  ## the course and the atlas as static HTML, in site/
+translations: $(READY)  ## update the catalogues and the Chinese pages, and list what is untranslated
+	$(BIN)/python -m compatkit.course.upkeep
+
+site: $(READY)  ## the course, the manual and the atlas as static HTML, in site/
 	$(BIN)/compatkit site notebooks site
 
 bench: $(READY)

@@ -24,6 +24,7 @@ _HOMES = {
     "atlas.plan": ("atlas_cases",),
     "atlas.whole": ("atlas",),
     "auditing": ("audit",),
+    "course.catalogues": ("translated",),
     "course.files": ("SOLUTIONS",),
     "course.cheat_sheet": ("cheat_sheet",),
     "cpp.cache": ("clear_cpp_cache",),

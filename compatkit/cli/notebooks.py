@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import UsageError
-from ..course.files import copy_course, find, read
+from ..course.files import FIRST, LOCALES, copy_course, find, read
 
 
 def register(commands: Any) -> None:
@@ -22,7 +22,8 @@ def register(commands: Any) -> None:
         return parser.add_argument
 
     add = command("lab", "copy the course into a folder and open it in JupyterLab", _lab)
-    add("folder", nargs="?", default="compatkit-notebooks", type=Path, help="default: %(default)s")
+    add("folder", nargs="?", type=Path, help="default: compatkit-notebooks, with -zh for Chinese")
+    add("--language", choices=LOCALES, default="en", help="zh is Simplified Chinese")
     add("--port", type=int)
     add("--no-browser", action="store_true", help="only print the address")
     add = command("new", "write and run a notebook on an API, from its card", _new)
@@ -35,21 +36,28 @@ def register(commands: Any) -> None:
         add = command(name, words, run)
         add("paths", nargs="+", metavar="DIR", help="folders or notebooks")
         add("--keep-files", action="store_true", help="let the cells write their files for real")
-    add = command("site", "export notebooks and the atlas as static HTML", _site)
+    add = command("site", "export notebooks, the manual and the atlas as static HTML", _site)
     add("course", metavar="DIR", type=Path)
     add("site", metavar="OUT", type=Path)
 
 
 def _lab(arguments: argparse.Namespace) -> int:
     """Copies the course into a folder, and opens JupyterLab on it."""
-    folder = arguments.folder.expanduser().absolute()
-    copied, kept = copy_course(folder)
+    language = arguments.language
+    usual = "compatkit-notebooks" if language == "en" else f"compatkit-notebooks-{language}"
+    folder = Path(arguments.folder or usual).expanduser().absolute()
+    if language == "en":
+        copied, kept = copy_course(folder)
+    else:
+        from ..course.editions import copy_edition
+
+        copied, kept = copy_edition(folder, language)
     if copied:
         print(f"Copied {len(copied)} notebooks into {folder}.")
     for path in kept:
         print(f"Kept your {path}. Move it away to get this version's.")
     command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
-    command += [f"--ServerApp.root_dir={folder}", "--LabApp.default_url=/lab/tree/00_start.ipynb"]
+    command += [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{FIRST}"]
     command += [f"--port={arguments.port}"] if arguments.port else []
     command += ["--no-browser"] if arguments.no_browser else []
     if hasattr(os, "geteuid") and os.geteuid() == 0:

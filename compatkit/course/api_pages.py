@@ -28,6 +28,11 @@ box.value = new URLSearchParams(location.search).get("q") || "";
   }
 })();
 """
+_THEME = """<script>
+if (["light", "dark"].includes(localStorage.theme))
+  document.documentElement.style.colorScheme = localStorage.theme;
+</script>"""
+"""Follows the choice of the theme button on Sphinx's pages."""
 
 
 @functools.cache
@@ -47,7 +52,7 @@ def navigation(up: str) -> str:
     """The links at the top of a page. `up` leads to the site's root."""
     links = {"index": "Course", "api/index": "Every API"}
     anchors = (f'<a href="{up}{name}.html">{words}</a> ' for name, words in links.items())
-    return f"<nav>{''.join(anchors)}</nav>"
+    return f"{_THEME}<nav>{''.join(anchors)}</nav>"
 
 
 def pages() -> Iterator[tuple[str, str]]:
@@ -67,13 +72,13 @@ def pages() -> Iterator[tuple[str, str]]:
         )  # fmt: skip
 
 
-def search() -> str:
-    """The HTML of a box over the list of all, the silent differences first."""
+def search(folder: str) -> str:
+    """The HTML of a box over the list of the pages in `folder`, the silent differences first."""
     lines = []
     for api in sorted(shipped.names(), key=lambda api: [*STATES].index(_known(api).card.state)):
         name, state = shipped.names()[api], _known(api).card.state
         words = escape(f"{api} {name['paddle'] or ''} {state}".lower())
-        link = f'<a href="{file_name(api)}.html">{escape(spelt(api))}</a>'
+        link = f'<a href="{folder}{file_name(api)}.html">{escape(spelt(api))}</a>'
         lines.append(f'<li data-words="{words}">{link} {inline(Badge(STATES[state], state))}</li>')
     return (
         '<input id="search" type="search" aria-label="Find an API" hidden '

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,23 @@ from ..preparing.sources import read_bytes
 
 SOLUTIONS = Path(__file__).with_name("solutions")
 """The lessons' solutions. They lie in the package, so that a lesson's source gives none away."""
+LOCALES = {"en": "en", "zh": "zh_CN"}
+"""The languages of the course, each with its name in gettext and Sphinx."""
+LANGUAGE_KEY = "compatkit_language"
+"""The metadata that names the language of a translated notebook."""
+FIRST = "00_start.ipynb"
+FOOTER = "recorded-with"
+"""The id of the cell that names the versions which a notebook was recorded with."""
+
+
+def section_name(heading: str) -> str:
+    """What follows `#` in a link to a notebook's heading, in JupyterLab."""
+    return heading.replace("`", "").strip().replace(" ", "-")
+
+
+def slug(heading: str) -> str:
+    """The same for a Markdown page, on GitHub and on the site. A `section_name` gives it too."""
+    return re.sub(r"[^\w-]", "", section_name(heading).lower())
 
 
 def find(paths: Iterable[str | Path]) -> list[Path]:
@@ -45,6 +63,13 @@ def read(path: Path) -> Any:
         raise UsageError(f"cannot read the notebook {path}: it is not valid ({reason})") from None
 
 
+def to_bytes(notebook: Any) -> bytes:
+    """A notebook as Jupyter saves it."""
+    import nbformat
+
+    return f"{nbformat.writes(notebook)}\n".encode()
+
+
 def shipped() -> Path:
     """The course: inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).parent.parent
@@ -52,16 +77,21 @@ def shipped() -> Path:
     return package / "notebooks" if (package / "notebooks").is_dir() else beside
 
 
-def copy_course(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Copies the notebooks that `folder` lacks. Returns those, and the ones kept that differ."""
+def copy_course(
+    folder: Path, content: Callable[[Path], bytes] = Path.read_bytes
+) -> tuple[list[Path], list[Path]]:
+    """Copies the notebooks that `folder` lacks. Returns those, and the ones kept that differ.
+
+    `content` gives the bytes to write for each of the course's notebooks.
+    """
     copied, kept = [], []
     for source in find([shipped()]):
         target = folder / source.relative_to(shipped())
         target.parent.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(target):
             with replacing(target) as partial:
-                partial.write_bytes(source.read_bytes())
+                partial.write_bytes(content(source))
             copied.append(target)
-        elif not target.is_file() or target.read_bytes() != source.read_bytes():
+        elif not target.is_file() or target.read_bytes() != content(source):
             kept.append(target)
     return copied, kept

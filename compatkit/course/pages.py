@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import json
 import re
 from html import escape
 from pathlib import Path
@@ -13,8 +14,14 @@ from urllib.parse import unquote
 from docutils.nodes import make_id
 from nbconvert.filters import strip_ansi
 
+from ..teaching.quiz import without_answer
+from ..views.saving import settled
+from .files import slug
+from .outputs import is_widget
+
+_PICTURES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif", "image/webp")
 _NOTEBOOK = re.compile(r'href="((?![a-z]+:)[^"#]*)\.ipynb(?:#([^"]*))?"')
-_TARGET = re.compile(r'(\]\(|<img [^>]*?src=")((?!https?:|mailto:|data:|#)[^\s")]+)')
+_TARGET = re.compile(r'(\]\(|<img [^>]*?src=")((?!https?:|mailto:|data:)[^\s")]+)')
 _NEEDS_A_KERNEL = re.compile(
     r'<(\w+) class="(?:needs-kernel|compatkit-static)"[^>]*>.*?</\1>', re.S
 )
@@ -31,24 +38,47 @@ def raw(html: str) -> str:
     return _fenced("{raw} html", html)
 
 
-def _output(output: Any) -> str:
+def unanswered(notebook: Any) -> Any:
+    """Takes out of a notebook each trace of an answer that was given to one of its quizzes."""
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.outputs = settled(cell.outputs)
+        for output in filter(is_widget, cell.outputs):
+            output.data["text/html"] = without_answer(output.data["text/html"])
+            notebook.metadata.pop("widgets", None)  # what some editors save of a live widget
+    return notebook
+
+
+def _image(output: Any, kind: str) -> str:
+    """A picture as an element that holds its bytes."""
+    data, metadata = output.data[kind], output.get("metadata", {})
+    encoded = base64.b64encode(data.encode()).decode() if kind == "image/svg+xml" else data
+    given = {"alt": "A figure", **metadata, **metadata.get(kind, {})}
+    attributes = (f'{n}="{escape(str(given[n]))}"' for n in ("alt", "width") if n in given)
+    return f'<img {" ".join(attributes)} src="data:{kind};base64,{escape(encoded)}">'
+
+
+def _html(output: Any) -> str:
     """One stored output as HTML."""
     data = output.get("data", {})
     if "text/html" in data:
         html = _NEEDS_A_KERNEL.sub("", data["text/html"])
-        return _NOTEBOOK.sub(lambda m: f'href="{m[1]}.html#{make_id(unquote(m[2] or ""))}"', html)
-    if "image/png" in data:
-        alt = escape(output.get("metadata", {}).get("alt", "A figure"))
-        return f'<img alt="{alt}" src="data:image/png;base64,{escape(data["image/png"])}">'
+        return _NOTEBOOK.sub(lambda m: f'href="{m[1]}.html#{slug(unquote(m[2] or ""))}"', html)
+    if pictures := [kind for kind in _PICTURES if kind in data]:
+        return _image(output, pictures[0])
+    if "application/javascript" in data:
+        return ""
     text = output.get("text") or data.get("text/plain") or "\n".join(output.get("traceback", ()))
+    if "application/json" in data:
+        text = json.dumps(data["application/json"], indent=2, ensure_ascii=False)
     return f"<pre>{escape(strip_ansi(text))}</pre>" if text else ""
 
 
 class Page:
     """A notebook's page, as Markdown in `text`."""
 
-    def __init__(self, path: Path, cells: list[Any]) -> None:
-        self._folder = path.parent
+    def __init__(self, path: Path, cells: list[Any], hidden: str = "", starter: str = "") -> None:
+        """`hidden` and `starter` title the folds of a hidden source and of an `%%answer` cell."""
+        self._folder, self._hidden, self._starter = path.parent, hidden, starter
         self.files: dict[str, bytes] = {}
         """The images and other files that it links to, by their new names."""
         shown = (cell for cell in cells if "needs-kernel" not in cell.metadata.get("tags", ()))
@@ -66,7 +96,9 @@ class Page:
         elif path.is_file() and path.suffix != ".ipynb":
             data = path.read_bytes()
         else:
-            return found[1] + re.sub(r"\.ipynb(?=#|$)", ".md", found[2])
+            page, mark, section = found[2].partition("#")
+            page = re.sub(r"\.ipynb$", ".md", page)
+            return f"{found[1]}{page}{mark}{slug(unquote(section))}"
         name = f"_linked/{hashlib.sha256(data).hexdigest()[:8]}-{make_id(path.stem)}{path.suffix}"
         self.files[name] = data
         return f"{found[1]}/{name}"
@@ -75,6 +107,16 @@ class Page:
         parts = _FENCE.split(_NEEDS_A_KERNEL.sub("", text))
         parts[::2] = (_TARGET.sub(lambda m: self._linked(m, attachments), t) for t in parts[::2])
         return "".join(parts)
+
+    def _output(self, output: Any) -> str:
+        """One stored output, in the form that JupyterLab would choose."""
+        data = output.get("data", {})
+        if "text/html" not in data and (
+            prose := data.get("text/markdown") or data.get("text/latex")
+        ):
+            return self._prose(prose, {})
+        html = _html(output)
+        return raw(f'<div class="output">{html}</div>') if html else ""
 
     def _cell(self, cell: Any) -> str:
         """One cell with its outputs. Code that gives an answer away is folded."""
@@ -85,10 +127,9 @@ class Page:
         ]
         if cell.source.startswith("%%answer"):
             start = _fenced("python", cell.source.partition("\n")[2])
-            parts = [raw("<details><summary>Code to start from, and how it fares</summary>"), start]
+            parts = [raw(f"<details><summary>{self._starter}</summary>"), start]
         if cell.metadata.get("jupyter", {}).get("source_hidden"):
-            parts = [raw("<details><summary>This cell's code</summary>"), *parts, raw("</details>")]
-        outputs = "".join(map(_output, cell.get("outputs", ())))
-        parts += [raw(f'<div class="output">{outputs}</div>')] if outputs else []
+            parts = [raw(f"<details><summary>{self._hidden}</summary>"), *parts, raw("</details>")]
+        parts += map(self._output, cell.get("outputs", ()))
         parts += [raw("</details>")] if cell.source.startswith("%%answer") else []
         return "\n\n".join(parts)

@@ -17,10 +17,9 @@ from ..core.errors import UsageError
 from ..core.storage import replacing
 from ..preparing.sources import read_bytes
 from . import kernel, outputs
-from .files import read
+from .files import FOOTER, read, to_bytes
 from .kernel import Ran
 
-_FOOTER = "recorded-with"
 _VERSIONS = re.compile(
     r"\*The stored outputs come from (no torch|torch \S+) "
     r"and (no paddlepaddle|paddlepaddle(-gpu)? [\w.]+)\.\*"
@@ -44,13 +43,13 @@ def _sign(notebook: Any) -> None:
     sentence = f"*The stored outputs come from {versions}.*"
     for cell in notebook.cells:
         if "id" not in cell or (
-            cell.id == _FOOTER
+            cell.id == FOOTER
             and not (cell.cell_type == "markdown" and _VERSIONS.search(cell.source))
         ):
             cell.id = uuid.uuid4().hex[:8]
-    footer = next((cell for cell in notebook.cells if cell.id == _FOOTER), None)
+    footer = next((cell for cell in notebook.cells if cell.id == FOOTER), None)
     if footer is None:
-        footer = nbformat.v4.new_markdown_cell(f"---\n{sentence}", id=_FOOTER)
+        footer = nbformat.v4.new_markdown_cell(f"---\n{sentence}", id=FOOTER)
     footer.source = _VERSIONS.sub(sentence, footer.source)
     if footer.source == f"---\n{sentence}":  # one that was typed into stays where it is
         notebook.cells = [*(cell for cell in notebook.cells if cell is not footer), footer]
@@ -130,7 +129,7 @@ def record(path: Path, keep_files: bool = False) -> list[str]:
     _sign(notebook)
     needs_backup |= bool(notebook.metadata.pop("widgets", None))  # other libraries' saved state
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
-    after = (nbformat.writes(notebook) + "\n").encode()
+    after = to_bytes(notebook)
     if read_bytes(path) != before:
         raise UsageError(f"{path} was changed while it ran, and was left so. Record it again.")
     lines = [f"{path}: {'unchanged' if after == before else 'recorded'}"]

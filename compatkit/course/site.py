@@ -1,96 +1,37 @@
-"""`compatkit site`: notebooks and the atlas as static pages that load nothing from elsewhere.
-
-Sphinx makes the pages, the contents and the search, and warns of dead links.
-"""
+"""`compatkit site`: notebooks, the manual and the atlas as static pages that work offline."""
 
 from __future__ import annotations
 
-import hashlib
-import io
 import json
 import re
 import sys
 import tempfile
-from html import escape
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import latex2mathml.converter
-from docutils import nodes
-from sphinx.application import Sphinx
-from sphinx.util.docutils import docutils_namespace
-
 from ..atlas.findings import known
 from ..core.errors import UsageError
-from ..views.wording import count
-from . import api_pages
-from .files import find, read
-from .pages import Page, raw
+from . import api_pages, editions, manual, publishing, search, sphinx_build
+from .catalogues import translator
+from .files import LANGUAGE_KEY, LOCALES, find, read, shipped, to_bytes
+from .pages import Page, raw, unanswered
 
-_STYLE = """
-[hidden] { display: none !important }
-.output { margin: 6px 0 18px; font-size: 14px; overflow-x: auto } summary { cursor: pointer }
-.output table { border-collapse: collapse } .output td, .output th { padding: 3px 8px }
-.output table table td { text-align: right } .output pre { font-size: 13px }
-.output tbody tr:nth-child(even) { background: #8881 }
-article code { overflow-wrap: anywhere } td code { overflow-wrap: normal }
-div.math { overflow-x: auto }
-.card { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; max-width: 60em }
-.card { margin: 0 auto; padding: 0 14px 3em } .card code { overflow-wrap: anywhere }
-.card nav { padding: 10px 0; border-bottom: 1px solid #8884 } .card nav a { margin-right: 1.2em }
-"""
-_WRITTEN = ".compatkit-site.json"
-"""The digest of each file that was written into a site, by its name."""
-_DEAD = re.compile(
-    r"(.*?): WARNING: (?:.*not found|.*not readable|Unknown source document).*?:? '?([^']*?)'?"
-    r"(?: \[\S*\])?$"
-)
-_SETTINGS = {
-    "extensions": ["myst_parser", __name__],
-    "html_theme": "furo",
-    "html_title": "compatkit",
-    "html_static_path": ["_static"],
-    "html_css_files": ["style.css"],
-    "html_math_renderer": "mathml",
-    "html_copy_source": False,
-    "html_use_index": False,
-    "html_show_search_summary": False,  # a page that is opened as a file cannot fetch it
-    "html_show_copyright": False,
-    "myst_enable_extensions": ["dollarmath", "amsmath", "html_image", "strikethrough"],
-    "myst_heading_anchors": 6,
-    "myst_heading_slug_func": f"{__name__}.anchor",
-    "myst_dmath_double_inline": True,
-    "smartquotes": False,
-    "suppress_warnings": ["misc.highlighting_failure", "myst.header", "app", "docutils"],
-}
-
-
-def anchor(heading: str) -> str:
-    """As JupyterLab names a section."""
-    return heading.replace(" ", "-")
-
-
-def _maths(writer: Any, node: nodes.Element) -> None:
-    """Writes a formula as MathML, which browsers draw by themselves."""
-    is_block = isinstance(node, nodes.math_block)
-    try:
-        html = latex2mathml.converter.convert(
-            node.astext(), display="block" if is_block else "inline"
-        )
-    except Exception:  # it has a class for each kind of bad LaTeX
-        html = f"<code>{escape(node.astext())}</code>"
-    writer.body.append(f'<div class="math">{html}</div>' if is_block else html)
-    raise nodes.SkipNode
-
-
-def setup(app: Sphinx) -> None:
-    app.add_html_math_renderer("mathml", (_maths, None), (_maths, None))
+_LANGUAGE_NAMES = {"en": "English", "zh": "简体中文"}
 
 
 def _write(path: Path, data: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def _contents(entries: Iterable[str], caption: str = "", hidden: bool = True) -> str:
+    """One group of pages in the sidebar. Unless it is hidden, the page lists them too."""
+    options = [":titlesonly:"]
+    options += [f":caption: {json.dumps(caption)}"] if caption else []
+    options += [":hidden:"] if hidden else []
+    return "\n".join(["\n\n```{toctree}", *options, "", *entries, "```"])
 
 
 def _entry(name: str, text: str) -> str:
@@ -100,94 +41,107 @@ def _entry(name: str, text: str) -> str:
     return f"{number[1]}. {title} <{name}>" if number else name
 
 
-def _sources(notebooks: dict[Path, Path], title: str, atlas: str, folder: Path) -> None:
-    """Writes Sphinx's sources into `folder`: a page for each notebook, and the contents."""
-    texts = {
-        "index": f"# {title}",
-        "api/index": f"# Every API\n\n{raw(api_pages.search())}",
-        atlas: "# Every finding",
-    }
-    for relative, path in notebooks.items():
-        page = Page(path, read(path).cells)
-        copy = quote(f"{'../' * (len(relative.parts) - 1)}_notebooks/{relative.as_posix()}")
-        link = f'<p><a href="{copy}" download>Download this as a notebook</a></p>'
-        texts[relative.with_suffix("").as_posix()] = f"{page.text}\n\n{raw(link)}"
-        for name, data in page.files.items():
-            _write(folder / name, data)
-    sections: dict[str, list[str]] = {}
-    for name in sorted(list(texts)[3:], key=lambda name: "/" in name):
-        sections.setdefault(name.rpartition("/")[0], []).append(_entry(name, texts[name]))
-    for caption, entries in [*sections.items(), ("Look up", ["api/index", atlas])]:
-        options = [":titlesonly:"]
-        options += [f":caption: {json.dumps(caption)}"] if caption else []
-        options += [":hidden:"] if Path("index.ipynb") in notebooks else []
-        texts["index"] += "\n".join(["\n\n```{toctree}", *options, "", *entries, "```"])
-    for name, text in texts.items():
-        _write(folder / f"{name}.md", text)
-    _write(folder / "_static/style.css", _STYLE)
+class _Edition:
+    """The site in one language. `prefix` is its folder in the site: none for the first one."""
+
+    def __init__(self, paths: dict[Path, Path], language: str, prefix: str) -> None:
+        self._paths, self._language, self._prefix = paths, language, prefix
+        self._up = "../" * prefix.count("/")
+        self.say = translator(Path(__file__), language)
+        taken = {relative.parts[0].removesuffix(".ipynb") for relative in paths}
+        self._atlas, self._manual = (f"api/{n}" if n in taken else n for n in ("atlas", "manual"))
+        self._texts = {"index": "# " + self.say("Notebooks")}
+        self._files: dict[str, bytes] = {}
+
+    def _notebook(self, relative: Path) -> Any:
+        """A notebook as it is published. Only the course's own have translations."""
+        path = self._paths[relative]
+        is_translated = self._prefix and (shipped() / relative).is_file()
+        return unanswered(editions.notebook(path, self._language) if is_translated else read(path))
+
+    def _add_notebooks(self, site: Path) -> dict[str, list[str]]:
+        """Adds a page and a download for each notebook. Returns the entries of each folder."""
+        folders: dict[str, list[str]] = {"": []}
+        for relative, path in self._paths.items():
+            notebook, name = self._notebook(relative), relative.with_suffix("").as_posix()
+            _write(site / "_notebooks" / relative, to_bytes(notebook))
+            folds = self.say("This cell's code"), self.say("Code to start from, and its result")
+            page = Page(path, notebook.cells, *folds)
+            copy = quote(f"{'../' * name.count('/')}_notebooks/{relative.as_posix()}")
+            words = self.say("Download this as a notebook")
+            link = f'<p><a href="{copy}" download>{words}</a></p>'
+            self._texts[name] = f"{page.text}\n\n{raw(link)}"
+            self._files |= page.files
+            if name != "index":
+                folders.setdefault(name.rpartition("/")[0], []).append(_entry(name, page.text))
+        return folders
+
+    def _add_manual(self) -> list[str]:
+        """Adds the manual's pages. Returns the guide's; the manual's index leads to the others."""
+        pages = manual.pages(self._manual, self._language, self._paths.keys())
+        for name, page in pages.items():
+            self._texts[name] = page.text
+            self._files |= page.files
+        index, *rest = pages
+        guide = [name for name in rest if name.startswith(f"{self._manual}/guide/")]
+        self._texts[index] += _contents(f"/{name}" for name in rest if name not in guide)
+        return guide
+
+    def build(self, sources: Path, root: Path, prefixes: dict[str, str]) -> list[str]:
+        """Writes this edition into the site at `root`, and returns the warnings."""
+        site = root / self._prefix
+        captions = {"ops": self.say("Lessons"), "workflows": self.say("Workflows")}
+        folders = self._add_notebooks(site)
+        groups = [(captions.get(name, name), entries) for name, entries in folders.items()]
+        groups.insert(1, (self.say("Guide"), self._add_manual()))
+        groups.append((self.say("Look up"), ["api/index", self._atlas, f"{self._manual}/index"]))
+        for caption, entries in groups:
+            self._texts["index"] += _contents(entries, caption, Path("index.ipynb") in self._paths)
+        listing = raw(api_pages.search(f"../{self._up}api/"))
+        self._texts["api/index"] = "# " + self.say("Every API") + f"\n\n{listing}"
+        self._texts[self._atlas] = "# " + self.say("Every finding")
+        for name, text in self._texts.items():
+            _write(sources / f"{name}.md", text)
+        for name, data in self._files.items():
+            _write(sources / name, data)
+        others = {
+            _LANGUAGE_NAMES[language]: self._up + prefix
+            for language, prefix in prefixes.items()
+            if language != self._language
+        }
+        warnings = sphinx_build.run(sources, site, self._language, others)
+        search.add_apis(site / "searchindex.js", self._up)
+        links = api_pages.navigation("../" * self._atlas.count("/"))
+        _write(site / f"{self._atlas}.html", known().to_html().replace("<h1", f"{links}<h1", 1))
+        return warnings
 
 
-def _generate(folder: Path, site: Path) -> None:
-    """Runs Sphinx, and prints its warnings with the notebooks' names."""
-    warnings = io.StringIO()
-    with docutils_namespace():
-        places = folder, None, site, folder / ".cache"
-        Sphinx(*places, "html", _SETTINGS.copy(), status=None, warning=warnings).build(True)
-    for line in re.sub(r"\x1b\[[\d;]*m", "", warnings.getvalue()).splitlines():
-        line = re.sub(r"\.md(:\d*)?(?=[:'])", ".ipynb", line.replace(f"{folder}/", ""))
-        dead = _DEAD.match(line)
-        print(f"{dead[1]}: dead link to {dead[2]}" if dead else line, file=sys.stderr)
-
-
-def _make(notebooks: dict[Path, Path], folder: Path, site: Path) -> int:
-    """Builds the whole site in an empty folder. Returns how many pages it has."""
-    atlas = "api/atlas" if Path("atlas.ipynb") in notebooks else "atlas"
-    _sources(notebooks, "Notebooks", atlas, folder)
-    _generate(folder, site)
-    for relative, path in notebooks.items():
-        _write(site / "_notebooks" / relative, path.read_bytes())
-    written = dict(api_pages.pages())
-    for name, text in written.items():
-        _write(site / "api" / name, text)
-    links = api_pages.navigation("../" * atlas.count("/"))
-    _write(site / f"{atlas}.html", known().to_html().replace("<h1", f"{links}<h1", 1))
-    return len({*notebooks, Path("index.ipynb")}) + 2 + sum(n.endswith(".html") for n in written)
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def _publish(made: Path, site: Path, earlier: dict[str, str]) -> None:
-    """Copies the pages into `site`, unless that would replace a file that a user made or edited."""
-    new = {p.relative_to(made).as_posix(): _digest(p) for p in made.rglob("*") if p.is_file()}
-    theirs = sorted(
-        name
-        for name, digest in new.items()
-        if (site / name).exists() and _digest(site / name) not in (digest, earlier.get(name))
-    )
-    if theirs:
-        raise UsageError(
-            f"the site would replace {count(len(theirs), 'file')} in {site} that it did not write, "
-            f"or that changed since: {', '.join(theirs[:5])}{', …' if theirs[5:] else ''}. "
-            "Nothing was written. Move those away, or name another folder."
-        )
-    for name in new:
-        _write(site / name, (made / name).read_bytes())
-    _write(site / _WRITTEN, json.dumps(earlier | new, indent=0, sort_keys=True))
+def _prefixes(paths: dict[Path, Path]) -> dict[str, str]:
+    """The languages of a site, each with its folder. The English course gets all of them."""
+    marked = {read(path).metadata.get(LANGUAGE_KEY) for path in paths.values()}
+    if own := [language for language in LOCALES if language in marked]:
+        return {own[0]: ""}
+    lessons = [each for each in paths if each.stem != "index" and (shipped() / each).is_file()]
+    taken = {"en", *(relative.parts[0] for relative in paths)}
+    return {"en": ""} | {each: f"{each}/" for each in LOCALES if lessons and each not in taken}
 
 
 def build(course: Path, site: Path) -> int:
     """Writes a page for each notebook, from its stored outputs. Returns how many pages."""
-    try:
-        earlier = dict(json.loads((site / _WRITTEN).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        earlier = {}
-    ours = {(site / name).resolve() for name in earlier if name.endswith(".ipynb")}
+    ours = {(site / name).resolve() for name in publishing.written(site) if name.endswith(".ipynb")}
     found = (path for path in find([course]) if path.resolve() not in ours)
-    notebooks = {p.relative_to(course) if course.is_dir() else Path(p.name): p for p in found}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name).resolve()
-        pages = _make(notebooks, folder / "sources", folder / "site")
-        _publish(folder / "site", site, earlier)
-    return pages
+    paths = {p.relative_to(course) if course.is_dir() else Path(p.name): p for p in found}
+    if not paths:
+        raise UsageError(f"{course} has only the site's own copies of notebooks; name their source")
+    prefixes, warnings = _prefixes(paths), []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch).resolve()
+        made = folder / "site"
+        for language, prefix in prefixes.items():
+            warnings += _Edition(paths, language, prefix).build(folder / language, made, prefixes)
+        for name, text in api_pages.pages():
+            _write(made / "api" / name, text)
+        publishing.publish(made, site)
+        for line in dict.fromkeys(warnings):
+            print(line, file=sys.stderr)
+        return sum(1 for _ in made.rglob("*.html"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import decimal
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,11 @@ _USUAL = {
 """The choices of a quiz that has none of its own, by the fact that each claims."""
 _FACTS = dict.fromkeys([*_USUAL, "differs", *ASPECTS, *NOTES])
 _NONE = "None of these"
+_REVEAL = "Reveal the answer"
+_FEEDBACK = re.compile(
+    r"(?s)(</details></div><div[^>]*>)<div><b>(?:✓|✗|Not marked).*?</div>(.*)</div>"
+)
+"""What `html_form` ends in after a click: the mark with the choice, then the reason and the run."""
 
 
 class _Written(float):
@@ -262,8 +268,13 @@ class Quiz(Panel):
             else Fold(words, [Sentence("Not marked.")], boxed=True)
             for words in self.buttons
         ]
-        answer = Fold("Reveal the answer", self._revealed(Span(self._truth(), "bold")))
+        answer = Fold(_REVEAL, self._revealed(Span(self._truth(), "bold")))
         return to_html([*self._asked(), *choices]) + (self.feedback.value or to_html([answer]))
+
+
+def without_answer(html: str) -> str:
+    """A saved quiz without the choice that was made, and with the run folded away again."""
+    return _FEEDBACK.sub(rf"\1<details><summary>{_REVEAL}</summary>\2</details></div>", html)
 
 
 def quiz(

@@ -20,7 +20,8 @@ def static_form(body: str, note: str = "Run this cell for its live controls.") -
     return f'{OURS} style="color:rgb(128,128,128)"><i>{note}</i></div>{body}'
 
 
-def _settled(outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def settled(outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A cell's outputs with each of our widgets as its newest static form alone."""
     kept, newer = [], {}
     for output in outputs:
         if redrawn := output.get("metadata", {}).get(REDRAWN):
@@ -38,7 +39,7 @@ def before_save(model: dict[str, Any], **_: Any) -> None:
     if model.get("type") == "notebook":
         for cell in model.get("content", {}).get("cells", ()):
             if "outputs" in cell:
-                cell["outputs"] = _settled(cell["outputs"])
+                cell["outputs"] = settled(cell["outputs"])
 
 
 def _load_jupyter_server_extension(server: Any) -> None:
