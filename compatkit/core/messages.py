@@ -136,7 +136,7 @@ class _Error(TypedDict):
     sites: list[list[int]]
     """For each frame of the snippet, the line and column at which the failing expression ends."""
     kind: str
-    """Why it failed, such as `rejected` or `absent`. docs/results.md lists them."""
+    """Why it failed, such as `rejected` or `absent`. docs/reference/results.md lists them."""
     in_snippet: bool
     """Whether the snippet's own code raised it."""
 
@@ -148,6 +148,8 @@ class Error(_Error, total=False):
     """The file, line and column of each frame of the user's, in any file."""
     source: str
     """The failing line, if it is in another file than the snippet."""
+    expression: str
+    """The user's call, or other expression, that failed."""
     by: str
     """`framework`, `user` (a raise or an assert), `other` (any other code), or "" if unknown."""
     shapes: dict[str, list[int]]
@@ -243,9 +245,7 @@ InputNode = dict[str, Any]
 """One input value; `kind` says which, and so what other keys it has."""
 
 
-class InputStep(TypedDict):
-    """One statement of the program that rebuilds functions, classes, objects and layers."""
-
+class _InputStep(TypedDict):
     kind: str
     """`framework` and `layer` use torch's API, `code` is the user's, and `data` is neither."""
     subject: str
@@ -256,6 +256,13 @@ class InputStep(TypedDict):
     """The statement."""
     values: dict[str, InputNode]
     """The data that `code` reads, by name."""
+
+
+class InputStep(_InputStep, total=False):
+    """One statement of the program that rebuilds functions, classes, objects and layers."""
+
+    places: dict[str, str]
+    """For the lines of `code`, by number, where the user wrote them: "line 3 of its cell"."""
 
 
 class _Data(TypedDict):

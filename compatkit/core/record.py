@@ -82,7 +82,7 @@ class Record:
         return self.case.labels
 
     def to_dict(self) -> Json:
-        """Everything, as strict JSON data. docs/results.md describes it."""
+        """Everything, as strict JSON data. docs/reference/results.md describes it."""
         plain = {
             "verdict": self.verdict,
             "aspects": self.aspects,

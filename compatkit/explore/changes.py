@@ -178,7 +178,11 @@ def _identity(record: Record) -> bytes:
     case = record.case
     codes = [(target.spec, case.code_for(target).strip()) for target in case.targets]
     rules = case.rtol, case.atol, case.grad, case.strict, case.tf32, case.language
-    asked = json.dumps([codes, rules, case.cuda_as_cpu, case.inputs], sort_keys=True, default=repr)
+    inputs: Any = case.inputs
+    if inputs and "steps" in inputs:  # a function that has moved in its file is still the same
+        steps = [{key: step[key] for key in step if key != "places"} for step in inputs["steps"]]
+        inputs = {**inputs, "steps": steps}
+    asked = json.dumps([codes, rules, case.cuda_as_cpu, inputs], sort_keys=True, default=repr)
     asked = asked.replace('"numpy": true, ', "")  # files of release 0.1 lack it
     asked += " distribution" if case.distribution else ""
     asked += json.dumps(case.args) if case.args else ""

@@ -10,7 +10,6 @@ import threading
 from typing import Any, Self
 
 import ipywidgets
-from IPython import get_ipython
 from traitlets import TraitError
 
 from ..comparison import Comparison
@@ -19,8 +18,7 @@ from ..core.errors import UsageError
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets, parse_targets
 from ..fix.widget import SEARCHING, can_fix, fix_html
-from ..preparing.make import make_case
-from ..preparing.namespace import notebook_inputs
+from ..preparing.namespace import notebook_case
 from ..preparing.snippets import split_sides
 from ..running.latest import Latest
 from ..running.runner import run, run_warm, stream
@@ -76,7 +74,10 @@ class _Live(Panel):
 
     def _show(self, record: Record) -> None:
         self.comparison, self._error = Comparison.of(record), None
-        self._picture = self.view.value = self.comparison._repr_html_()
+        shown = self.comparison._picture()
+        # Here a button asks for the fix, and there is no `.fix()` to call.
+        shown.small_print = [each for each in shown.small_print if each[0] != "fix"]
+        self._picture = self.view.value = to_html(shown.blocks())
         self.fix_button.disabled = not can_fix(record)
 
     def _catch_up(self, cancel: threading.Event) -> None:
@@ -246,13 +247,7 @@ class Playground(_Live):
 
     def case(self) -> Case:
         code, sides = split_sides(self.editor.value)
-        options = {**self._options, **sides}
-        if shell := get_ipython():
-            codes = [code, *(options.get(side) for side in ("paddle", "numpy"))]
-            inputs = notebook_inputs(shell.user_ns, (c for c in codes if isinstance(c, str)))
-            inputs.update(options.get("inputs") or {})
-            options["inputs"] = inputs
-        return make_case(code, self.pickers.read(), **options)
+        return notebook_case(code, self.pickers.read(), **{**self._options, **sides})
 
     def html_form(self) -> str:
         return to_html([Code(self.editor.value)]) + str(self.view.value)
@@ -263,10 +258,11 @@ def explore(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Explor
 
     As in `interact`: `(low, high[, step])` or a number gives a slider, a list or dict a menu, a
     bool a checkbox, and a widget itself. A tuple of numbers that the code needs whole gives a box
-    to type it in. Options of `compare` pass through; `timeout` defaults to 5.
+    to type it in. Options of `compare` pass through; `timeout` defaults to 5. In a notebook, any
+    other name is that variable of the notebook, as it is now.
     """
     options, axes = split_keywords(keywords)
-    return Explorer(make_case(code, targets, **{"timeout": _TIMEOUT, **options}), axes)
+    return Explorer(notebook_case(code, targets, axes, **{"timeout": _TIMEOUT, **options}), axes)
 
 
 def playground(

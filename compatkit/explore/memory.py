@@ -16,7 +16,7 @@ from ..core.observation import Observation
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array, widen
 from ..core.wire import ITEMSIZE
-from ..preparing.make import make_case
+from ..preparing.namespace import notebook_case
 from ..running.runner import run
 from ..views import wording
 from ..views.blocks import Block, Box, Boxes, Either, Gap, Sentence, Span
@@ -204,7 +204,7 @@ def memory(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Memory:
         for name, shape in shapes.items()
     }
     options["inputs"] = {**(options.get("inputs") or {}), **counting}
-    case = make_case(code, targets, **options)
+    case = notebook_case(code, targets, **options)
     check_used(case, shapes)
     drawn = Memory.of(run(case))
     if all(seen.result and not _tensors(seen) for seen in drawn.observations):

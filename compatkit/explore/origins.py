@@ -18,7 +18,7 @@ from ..core.paths import PRINT, in_text
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import leaves, to_array
-from ..preparing.make import make_case
+from ..preparing.namespace import notebook_case
 from ..running.runner import run_many
 from ..views import wording
 from ..views.blocks import Block, Row
@@ -178,6 +178,6 @@ def origins(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Origin
             name: part.reshape(shape).copy() for (name, shape), part in zip(shapes.items(), parts)
         }
         inputs = {**(options.get("inputs") or {}), **tagged}
-        cases.append(make_case(code, targets, **{**options, "inputs": inputs}))
+        cases.append(notebook_case(code, targets, **{**options, "inputs": inputs}))
     check_used(cases[0], shapes)
     return Origins(shapes, run_many(cases))

@@ -18,7 +18,7 @@ from ..core.paths import of_gradient
 from ..core.targets import DEFAULT, Targets
 from ..core.tensors import marks, to_array, widen
 from ..core.wire import is_inexact
-from ..preparing.make import make_case
+from ..preparing.namespace import notebook_case
 from ..running.runner import run
 from ..views import wording
 from ..views.blocks import Block, Drawing
@@ -249,7 +249,7 @@ def plot(
     others = {
         key: value for key, value in (options.pop("inputs", None) or {}).items() if key != name
     }
-    case = make_case(code, targets, inputs={**others, name: points}, **options)
+    case = notebook_case(code, targets, inputs={**others, name: points}, **options)
     check_used(case, [name])
     drawn = Plot.of(run(case))
     result = drawn.observations[0].result

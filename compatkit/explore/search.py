@@ -27,7 +27,7 @@ from ..core.errors import UsageError
 from ..core.outcome import ASPECTS, STRICT
 from ..core.record import Record
 from ..core.targets import DEFAULT, Targets
-from ..preparing.make import make_case
+from ..preparing.namespace import notebook_case
 from ..running.runner import run, stream
 from ..views import wording
 from ..views.headline import headline
@@ -230,7 +230,7 @@ def search(
 ) -> Comparison | None:
     """The simplest inputs on which `code` differs, or None if no example does, which it says.
 
-    The result was run in a fresh process, and its `.code` stands alone. docs/search.md says what
+    The result was run in a fresh process, and its `.code` stands alone. docs/reference/widgets.md says what
     "simplest" means. Raises UsageError rather than return None if no results could be compared.
 
     Args:
@@ -252,7 +252,7 @@ def search(
         raise UsageError(f"unknown aspect {aspect!r}. Valid: {', '.join((*ASPECTS, *STRICT))}.")
     needs = {"grad": "grad" in asked, "strict": any(each in STRICT for each in asked)}
     options |= {name: True for name, needed in needs.items() if needed}
-    base = make_case(code, targets, **{"timeout": _TIMEOUT, **options})
+    base = notebook_case(code, targets, names, **{"timeout": _TIMEOUT, **options})
     if not names:
         raise UsageError("search needs a name to generate values for, such as x=ck.tensors()")
     check_used(base, names)

@@ -11,7 +11,7 @@ from ..core.errors import UsageError
 from ..core.record import Record
 from ..core.schema import check, require
 from ..core.targets import DEFAULT, Targets
-from ..preparing.make import make_case
+from ..preparing.namespace import notebook_case
 from ..results import Labels, Results
 from ..running.runner import stream
 from ..views.blocks import Block
@@ -71,11 +71,12 @@ def sweep(code: str, /, targets: Targets = DEFAULT, **keywords: Any) -> Sweep:
 
     Each keyword that is not an option of `compare` is an axis: a list of values, or a dict of
     labels and values, for a name in the snippet. An interrupt keeps the cases that finished.
+    In a notebook, any other name is that variable of the notebook.
     """
     options, axes = split_keywords(keywords)
     if not axes:
         raise UsageError("give at least one axis, such as dtype=ck.DTYPES")
-    labels, cases = product(make_case(code, targets, **options), axes)
+    labels, cases = product(notebook_case(code, targets, axes, **options), axes)
     done = {}
     with (
         contextlib.suppress(KeyboardInterrupt),

@@ -1,1 +1,1 @@
-"""The one place where a verdict is set. docs/verdicts.md states the rules."""
+"""The one place where a verdict is set. docs/reference/verdicts.md states the rules."""

@@ -285,7 +285,11 @@ def pack(
         nodes = {name: packer.encode_input(name, value) for name, value in values.items()}
         if packer.needs_second_pass:
             raise UsageError(f"the inputs {', '.join(values)} change while they are being read")
-    nodes |= {name: _built(name) for name in packer.from_notebook}
+    # An input that is not the notebook's variable of its name replaces that variable.
+    notebook = packer.variables.notebook or {}
+    replaced = {name for name in values if values[name] is not notebook.get(name)}
+    variables = {name: _built(name) for name in packer.from_notebook if name not in replaced}
+    nodes = variables | {name: node for name, node in nodes.items() if name not in variables}
     packed = Inputs(values=onto["values"] | nodes, storages=packer.storages)
     for subject, code in packer.final:
         packer.add(subject, code)

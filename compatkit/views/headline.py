@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..core.outcome import Outcome
+from ..core.outcome import Difference, Outcome
 from ..core.record import Record
 from . import wording
 
@@ -23,12 +23,34 @@ _PHRASES = {
     "error-type": "raises another type of error",
     "rounding": "rounds differently",
 }
+_WHEN_BOTH_RAISE = {
+    "accepts": "accepts {call}, which {reference} rejects, and then raises at a later call",
+    "raises": "rejects {call}, which {reference} accepts; {reference} raises at a later call",
+    "missing": "lacks what {call} needs; {reference} raises at a later call",
+}
 
 
 def kind(record: Record) -> str:
     """The verdict, or "loud" for a difference that comes with an error."""
     is_loud = not record.silent and not {*_ERRORS, "grad"}.isdisjoint(record.aspects)
     return "loud" if record.verdict == "differs" and is_loud else record.verdict
+
+
+def _first_to_fail(record: Record, found: Difference) -> str:
+    """Names the call at which one side stops, while the other goes on to a later error."""
+    error = next(seen.error for seen in record.observations if seen.target == found.data["side"])
+    if error and error.get("expression"):
+        return f"`{wording.shorten(error['expression'], 80)}`"
+    return f"the call at {record.case.place(line)}" if (line := found.data["line"]) else "a call"
+
+
+def _phrase(record: Record, found: Difference, phrases: dict[str, str]) -> str:
+    """What a candidate does, for one difference."""
+    reference = record.observations[0].target
+    if found.data.get("both"):
+        call = _first_to_fail(record, found)
+        return _WHEN_BOTH_RAISE[found.aspect].format(reference=reference, call=call)
+    return phrases[found.aspect].format(reference=reference)
 
 
 def _clause(record: Record, outcome: Outcome, phrases: dict[str, str]) -> str:
@@ -42,7 +64,7 @@ def _clause(record: Record, outcome: Outcome, phrases: dict[str, str]) -> str:
     counted = [d for d in outcome.differences if d.counts(record.case.strict)]
     if counted[0].aspect in ("crash", "hang"):
         return counted[0].text
-    words = dict.fromkeys(phrases[d.aspect].format(reference=reference.target) for d in counted)
+    words = dict.fromkeys(_phrase(record, each, phrases) for each in counted)
     return f"{outcome.target} {wording.join(words)}"
 
 

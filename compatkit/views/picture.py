@@ -118,7 +118,8 @@ def findings(
 
 def _notes(record: Record) -> tuple[list[tuple[str, str]], dict[str, str]]:
     """What does not bear on the verdict, as a picture's `notes` and its `brief`."""
-    notes, brief = [], {}
+    notes: list[tuple[str, str]] = []
+    brief: dict[str, str] = {}
     for note in record.differences:
         if note.aspect == "init" and not record.case.strict:
             earlier = brief.get(_INIT)

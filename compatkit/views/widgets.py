@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import ipywidgets
+import traitlets
 from IPython import get_ipython
 
 from .blocks import GLYPHS, Banner
@@ -22,9 +23,25 @@ _STYLE = """<style>
 .compatkit-panel .jp-RenderedHTMLCommon {padding-right: 0}
 .compatkit-panel pre {overflow-wrap: anywhere; overflow: visible}
 .compatkit-panel.jupyter-widgets-disconnected::before {
-  content: "The kernel was restarted. Run this cell for its live controls.";
-  font: italic 1em var(--jp-ui-font-family); padding: 4px; align-self: stretch
+  content: "The kernel was restarted, so the result below no longer follows the controls. "
+    "Run this cell again."
 }
+.compatkit-panel:not(.jupyter-widgets-disconnected):has(> .compatkit-echo:not(:empty))::before {
+  content: "The kernel has not answered, so the result below is for the earlier settings. "
+    "If the kernel was shut down, run this cell again.";
+  animation: compatkit-not-yet 1s step-end
+}
+.compatkit-panel.jupyter-widgets-disconnected::before,
+.compatkit-panel:has(> .compatkit-echo:not(:empty))::before {
+  font: bold 1em var(--jp-ui-font-family); padding: 4px 8px; align-self: stretch;
+  background: rgba(230, 159, 0, 0.3); color: var(--jp-ui-font-color0)
+}
+.compatkit-panel:has(> .compatkit-echo:not(:empty)) .widget-html {
+  opacity: 0.35; animation: compatkit-not-yet-faded 1s step-end
+}
+.compatkit-panel.jupyter-widgets-disconnected .widget-html {opacity: 0.35}
+@keyframes compatkit-not-yet {from {font-size: 0; padding: 0}}
+@keyframes compatkit-not-yet-faded {from {opacity: 1}}
 .compatkit-panel.jupyter-widgets-disconnected :is(.slider-container, select, button) {
   pointer-events: none; opacity: 0.5
 }
@@ -48,6 +65,27 @@ def _inside(widget: ipywidgets.Widget) -> Iterator[ipywidgets.Widget]:
     yield widget
     for child in getattr(widget, "children", ()):
         yield from _inside(child)
+
+
+class _Echo(ipywidgets.Label):
+    """A hidden label that the browser fills when a control moves, and that the kernel empties.
+
+    JupyterLab does not tell a widget that its kernel was shut down, or has died. A label that
+    stays filled does, and `_STYLE` then marks the panel as out of date.
+    """
+
+    value = traitlets.Any("").tag(sync=True)
+
+    def __init__(self, controls: Iterable[ipywidgets.Widget]) -> None:
+        super().__init__(layout={"display": "none"})
+        self.add_class("compatkit-echo")
+        self.observe(lambda _: setattr(self, "value", ""), "value")
+        for control in controls:
+            trait = "index" if "index" in control.keys else "value"
+            if trait in control.keys and not isinstance(
+                control, (ipywidgets.HTML, ipywidgets.Label)
+            ):
+                ipywidgets.jsdlink((control, trait), (self, "value"))
 
 
 class _Redrawn:
@@ -95,7 +133,9 @@ class Panel(ipywidgets.VBox):
 
     def __init__(self, children: Iterable[ipywidgets.Widget] = (), **options: Any) -> None:
         style = ipywidgets.HTML(_STYLE, layout={"display": "none"})
-        super().__init__([*children, style], **options)
+        children = list(children)
+        echo = _Echo(widget for child in children for widget in _inside(child))
+        super().__init__([*children, echo, style], **options)
         self.add_class("compatkit-panel")
 
     def text_form(self) -> str:

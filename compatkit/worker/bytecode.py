@@ -6,6 +6,7 @@ import dis
 import functools
 import inspect
 import itertools
+import linecache
 from collections.abc import Iterator
 from types import CodeType
 
@@ -127,6 +128,19 @@ def site(code: CodeType, offset: int, line: int) -> list[int]:
         return [line]
     _, end, _, column = next(itertools.islice(code.co_positions(), offset // 2, None))
     return [end or line, column or 0]
+
+
+def expression_at(code: CodeType, offset: int) -> str:
+    """The source of the expression that an instruction evaluates, on one line, if it is known."""
+    if not hasattr(code, "co_positions"):
+        return ""
+    first, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+    if not first or not last or start is None or end is None:
+        return ""
+    lines = [linecache.getline(code.co_filename, at).encode() for at in range(first, last + 1)]
+    lines[-1] = lines[-1][:end]  # columns count bytes
+    lines[0] = lines[0][start:]
+    return " ".join(line.decode(errors="replace").strip() for line in lines).strip()
 
 
 def sites(code: CodeType) -> Iterator[tuple[int, list[int]]]:

@@ -17,7 +17,9 @@ from . import bytecode
 from .adapters.base import Adapter
 from .files import FILES
 from .frames import (
+    INPUT,
     OURS,
+    PLACES,
     SNIPPET,
     framework_classes,
     is_layer_class,
@@ -151,9 +153,12 @@ def describe(error: BaseException) -> Error:
     if not hasattr(types.CodeType, "co_positions"):
         described["order"], described["vague"] = [], "Python before 3.11 records only the line"
     last = next((each for each in reversed(users) if _owner(each) == "user"), None)
+    if last:
+        described["expression"] = bytecode.expression_at(last.tb_frame.f_code, last.tb_lasti)[:200]
     if last and (file := last.tb_frame.f_code.co_filename) != SNIPPET:
         text = linecache.getline(file, last.tb_lineno).strip()
-        described["source"] = f"{file_name(file)}, line {last.tb_lineno}: {text}"
+        place = _place_in_input(last) or f"{file_name(file)}, line {last.tb_lineno}"
+        described["source"] = f"{place}: {text}"
     return described
 
 
@@ -190,7 +195,23 @@ def _without_folders(text: str) -> str:
     return _INSTALLED.sub("", text).replace(os.path.dirname(os.__file__) + os.sep, "")
 
 
+def _place_in_input(entry: TracebackType) -> str:
+    """Names a frame of code that came as an input, as "halves(), line 3 of its cell"; else ""."""
+    code = entry.tb_frame.f_code
+    if not code.co_filename.startswith(INPUT):
+        return ""
+    if code.co_name == "<module>":
+        return f"the code that rebuilds {code.co_filename[len(INPUT) : -1].partition(' #')[0]}"
+    name = getattr(code, "co_qualname", code.co_name).replace(".<locals>", "")
+    named = [part for part in name.split(".") if part.isidentifier()]
+    function = f"{'.'.join(named)}()" if named else "a lambda"
+    place = PLACES.get((code.co_filename, entry.tb_lineno))
+    return f"{function}, {place}" if place else function
+
+
 def _frame_text(entry: TracebackType) -> str:
+    if place := _place_in_input(entry):
+        return f"  In {place}\n"
     code = entry.tb_frame.f_code
     file = _without_folders(code.co_filename)
     return f'  File "{file}", line {entry.tb_lineno}, in {code.co_name}\n'

@@ -13,6 +13,8 @@ SNIPPET = "<snippet>"
 """The file name of the code under test."""
 INPUT = "<input "
 """How the file name begins of the code that rebuilds an input."""
+PLACES: dict[tuple[str, int], str] = {}
+"""For a file and line of that code, where the user wrote it: "line 3 of its cell"."""
 OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 """The folder of this package."""
 FRAMEWORKS = ("torch", "paddle")

@@ -1,4 +1,4 @@
-"""Rebuilds what `inputs=` described. docs/inputs.md has the format."""
+"""Rebuilds what `inputs=` described. docs/reference/results.md has the format."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..core.messages import InputNode, Inputs, InputStep
 from ..core.wire import ITEMSIZE, Unchecked
 from . import snapshots
 from .adapters.base import NUMPY, Adapter
+from .frames import PLACES
 from .rebuild import _Rebuild
 
 Convert = Callable[[Any], Any]
@@ -67,10 +68,12 @@ class _Builder:
             return eval(node["value"], self.variables)
         return eval(node["value"]) if kind == "literal" else node["value"]
 
-    def compiled(self, name: str, code: str) -> Any:
+    def compiled(self, name: str, code: str, places: dict[str, str] | None = None) -> Any:
         """`code` as the next lines of a file that stands for the input `name`."""
         filename = f"<input {name}>"
         lines = self.lines.setdefault(filename, [])
+        for line, place in (places or {}).items():
+            PLACES[filename, len(lines) + int(line)] = place
         padded = "\n" * len(lines) + code
         lines += f"{code}\n".splitlines(True)
         linecache.cache[filename] = (0, None, lines, filename)
@@ -83,7 +86,7 @@ class _Builder:
         is_frameworks_turn = False
         try:
             self.variables.update({key: self.value(n) for key, n in step["values"].items()})
-            code = self.compiled(name, step["code"])
+            code = self.compiled(name, step["code"], step.get("places"))
             is_frameworks_turn = step["kind"] in ("framework", "layer")
             exec(code, self.variables)
         except Exception as error:
@@ -145,6 +148,7 @@ def build_inputs(
 
     Raises Unchecked, or the framework's own error from a file named `<input NAME>`.
     """
+    PLACES.clear()
     steps = inputs.get("steps", [])
     for step in steps:
         _check_route(adapter, step)

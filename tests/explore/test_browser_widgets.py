@@ -185,6 +185,52 @@ def test_no_control_is_out_of_reach_sideways(page, width):
         assert output(page, name).locator(".widget-gridbox > button").evaluate_all(clipped) == []
 
 
+def warning(panel):
+    """The line that a panel shows above its controls, if any."""
+    return panel.evaluate(
+        """node => { const line = getComputedStyle(node, '::before');
+            return parseFloat(line.fontSize) ? line.content : 'none' }"""
+    )
+
+
+@pytest.mark.parametrize("end", ["shutdown", "death"])
+def test_a_control_that_moves_without_a_kernel_marks_the_result_as_old(
+    chromium, details, root, end
+):
+    sources = [
+        f"import os, compatkit as ck\nck.explore({NARROW!r}, skip=(0, 4))",
+        f"ck.explore({NARROW!r}, skip=[1, 0])",
+        "ck.playground()",
+    ]
+    notebook = nbformat.read(root / "t.ipynb", 4)
+    notebook.cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(notebook, root / f"{end}.ipynb")
+    page = lab.open_notebook(chromium, details, f"{end}.ipynb", height=2400)
+    lab.run_all(page)
+    expect(page.locator(".compatkit-panel")).to_have_count(3)
+    slider, menu, box = panels = page.locator(".compatkit-panel").all()
+    slider.locator(".noUi-handle").press("End")
+    expect(slider).to_contain_text("with skip = 4")
+    page.wait_for_timeout(1500)
+    assert [warning(each) for each in panels] == ["none"] * 3
+    session = "window.jupyterapp.shell.currentWidget.sessionContext"
+    if end == "shutdown":
+        page.evaluate(f"{session}.shutdown()")
+    else:
+        page.evaluate(f"void {session}.session.kernel.requestExecute({{code: 'os._exit(1)'}})")
+        page.locator(".jp-Dialog").get_by_role("button", name="Ok").click()
+    slider.locator(".noUi-handle").press("Home")
+    menu.get_by_label("skip").select_option("0")
+    box.locator("textarea").fill("1 + 1")
+    page.wait_for_timeout(2000)
+    for panel in panels:
+        assert "run this cell again" in warning(panel).lower()
+        expect(panel.locator(".widget-html", has_text="differs")).to_have_css("opacity", "0.35")
+    expect(slider).to_contain_text("with skip = 4")
+    page.evaluate(f"{session}.shutdown()")
+    page.close()
+
+
 def test_a_saved_notebook_reads_without_its_kernel(page, chromium, details, root):
     """Last, as it ends the kernel."""
     output(page, "playground").locator("textarea").fill("'typed, and never run'")

@@ -6,6 +6,7 @@ import pytest
 
 import compatkit as ck
 from compatkit.cli import main
+from compatkit.explore.changes import _identity
 from compatkit.judge.diff import judge_without_reruns
 
 # A release is played by a variable that only the candidate's hand-written side reads.
@@ -171,3 +172,10 @@ def test_prints_as_release_0_1_kept_them_are_no_change():
         seen.variables["print 1"] = seen.variables["x"]
         seen.output, seen.numpy = None, ""
     assert not ck.changes([old], [new])
+
+
+def test_a_function_that_has_moved_in_its_file_is_the_same_input():
+    first = ck.compare("f(1)", inputs={"f": lambda x: x + 1})
+    moved = ck.compare("f(1)", inputs={"f": lambda x: x + 1})
+    assert first.case.inputs != moved.case.inputs
+    assert _identity(first) == _identity(moved)

@@ -5,6 +5,7 @@ import re
 
 import ipywidgets
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 
 import compatkit as ck
 from compatkit.views.saving import before_save
@@ -159,3 +160,49 @@ def test_every_widget_carries_static_html_and_its_whole_text():
         else:
             assert str(widget.comparison) in text
         assert "<table" in bundle["text/html"] and len(bundle) == 3
+
+
+def test_an_explorer_advises_no_call_on_a_result_that_the_reader_lacks():
+    shown = ck.explore("torch.arange(99)[skip:].narrow(0, 0, 90)", skip=[1]).view.value
+    assert "<img" in shown and "ck.slices" not in shown and "--fix" not in shown
+
+
+@pytest.fixture
+def notebook():
+    shell = InteractiveShell.instance()
+    shell.run_cell("k, n, x = 2, (_ for _ in ()), 'unused'\ndef scaled(t):\n    return t * k")
+    yield shell
+    InteractiveShell.clear_instance()
+
+
+def on_torch(record):
+    return record["torch"].value.tolist()
+
+
+def test_every_tool_for_a_snippet_sees_the_notebooks_variables(notebook):
+    code = "scaled(torch.ones(n)) + k"
+    assert [on_torch(each) for each in ck.sweep(code, n=[1, 2])] == [[4], [4, 4]]
+    assert on_torch(ck.explore(code, n=(1, 3)).set(n=3).comparison) == [4, 4, 4]
+    assert on_torch(ck.playground("scaled(torch.ones(k))").comparison) == [2, 2]
+    assert ck.plot("scaled(x)", x=[1.0, 3.0]).curves["result"].values["paddle"].tolist() == [2, 6]
+    assert on_torch(ck.memory("x[k:]", x=4)) == [2, 3]
+    assert ck.origins("x.split(k)", x=6).verdict == "differs"
+    assert ck.search("torch.arange(n).split(k)", n=[6], examples=3).verdict == "differs"
+
+
+def test_axes_and_inputs_win_over_the_notebooks_variables(notebook):
+    code = "scaled(torch.ones(n)) + k"
+    assert on_torch(ck.sweep(code, n=[1], k=[5])[0]) == [10]
+    assert on_torch(ck.sweep(code, n=[1], inputs={"k": 7})[0]) == [14]
+    assert on_torch(ck.plot("scaled(k)", k=[3.0])) == [9]
+
+
+def test_compare_and_an_exercises_answer_see_no_variable_of_the_notebook(notebook):
+    assert ck.compare("torch.ones(k)").verdict == "inconclusive"
+    exercise = ck.exercise("torch.ones(2) * m", "Make two of m.", m=[1, 2])
+    assert exercise.check("paddle.ones([2]) * m").passed
+    assert "NameError" in str(exercise.check("paddle.ones([k]) * m"))
+
+
+def test_outside_a_notebook_a_free_name_stays_undefined():
+    assert ck.sweep("torch.ones(n) * k", n=[1])[0]["torch"].error["type"] == "NameError"

@@ -397,3 +397,18 @@ def test_a_variable_or_a_file_may_have_the_name_of_another_value(name, tmp_path,
         paddle=[code.replace("FACTOR", factor) for code, factor in cases],
     )
     assert [each.verdict for each in results] == ["same", "differs"] * 2
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("x.split([2, -1])", "paddle accepts `x.split([2, -1])`, which torch rejects, and then"),
+        ("x.split(4)", "paddle rejects `x.split(4)`, which torch accepts; torch raises at a later"),
+        ("x.addcmul(x, x)", "paddle lacks what `x.addcmul` needs; torch raises"),
+    ],
+)
+@pytest.mark.parametrize("rest", ["{}\nx.view(5)", "é = [{}, x.view(5)]"])
+def test_when_both_raise_the_banner_names_the_call_at_which_they_part(call, words, rest):
+    result = ck.compare("x = torch.arange(6)\n" + rest.format(call))
+    assert all(seen.error for seen in result.observations)
+    assert words in str(result).split("\n")[0]

@@ -429,3 +429,48 @@ def test_sweep_and_fix():
     results = ck.sweep("f(torch.arange(6))", f=[lambda x: x + 1, lambda x: x.split(2)])
     assert [each.verdict for each in results] == ["same", "differs"]
     assert ck.compare("torch.arange(6).split(c.heads)", inputs={"c": Config()}).fix()
+
+
+CELL = """\
+import functools
+
+def halves(x,
+           sizes=4):
+    # Paddle reads this as four pieces.
+    return x.split(sizes)
+
+class Cutter:
+    size = 4
+    def __call__(self, x):
+        return halves(x)
+
+
+    def cut(self, x):
+        self.__seen = True  # a private name, for which the method is written anew
+
+        return x.split(self.size)
+
+quarter = lambda x: x.split(4)
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "cited"),
+    [
+        ("halves", "halves(), line 6 of its cell: return x.split(sizes)"),
+        ("Cutter()", "halves(), line 6 of its cell: return x.split(sizes)"),
+        ("Cutter().cut", "Cutter.cut(), line 17 of its cell: return x.split(self.size)"),
+        ("quarter", "a lambda, line 19 of its cell: quarter = lambda x: x.split(4)"),
+    ],
+)
+def test_an_error_cites_a_function_by_its_name_and_its_line_in_the_cell(function, cited):
+    shell = InteractiveShell.instance()
+    try:
+        shell.run_cell("%load_ext compatkit")
+        shell.run_cell(CELL)
+        result = shell.run_cell_magic("compare", "", f"{function}(torch.arange(6))")
+    finally:
+        InteractiveShell.clear_instance()
+    assert result["paddle"].error["source"] == cited
+    assert cited.partition(":")[0] in result["paddle"].error["traceback"]
+    assert "&lt;input" not in result._repr_html_()

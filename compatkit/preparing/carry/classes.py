@@ -140,6 +140,7 @@ def carry_class(steps: Steps, kind: Any) -> str:
     fields = _dataclass_fields(kind)
     body = [*_enum_lines(steps, kind), *(_field_line(steps, each) for each in fields.values())]
     methods: dict[str, Definition] = {}
+    texts: dict[str, str] = {}
     later: dict[str, Any] = {}
     for key, member in list(vars(kind).items()):
         if _is_generated(kind, key, member):
@@ -148,14 +149,18 @@ def carry_class(steps: Steps, kind: Any) -> str:
         with inside(f"{kind.__name__}.{key}"):
             if fits_in_body and has_own_def(member) and not steps.expression_for(member):
                 methods[key] = Definition(steps, member)
-                body += ("", methods[key].text(key, kind))
+                texts[key] = methods[key].text(key, kind)
+                body += ("", texts[key])
             elif fits_in_body and type(member) in _PLAIN and not issubclass(kind, enum.Enum):
                 body.append(f"    {key} = {steps.text(member)}")
             else:  # it may lead back to the class
                 later[key] = member
     text = "\n".join(body).lstrip("\n") or "    pass"
     statement = "\n".join([*_header(steps, kind, name, bases), text])
-    steps.add(name, statement, "code" if methods else "data")
+    places: dict[str, str] = {}
+    for key, method in methods.items():
+        places |= method.places(texts[key], statement.partition(texts[key])[0].count("\n"))
+    steps.add(name, statement, "code" if methods else "data", places)
     for key, method in methods.items():
         if vars(kind)[key] is method.function:
             steps.remember(method.function, f"{name}.{key}")

@@ -8,6 +8,8 @@ import contextlib
 import dis
 import functools
 import inspect
+import linecache
+import os
 import sys
 import types
 from typing import Any
@@ -95,6 +97,14 @@ class Definition:
         node.decorator_list = [ast.Name(_decorator(self._steps, each)) for each in self._wrappers]
         return source.statement_text(self._source, "    " if owner else "")
 
+    def places(self, text: str, lines_before: int = 0) -> dict[str, str]:
+        """Where the user wrote each line of `text`, which is what `self.text` gave."""
+        file = self.function.__code__.co_filename
+        is_cell = linecache.cache.get(file, ())[1:2] == (None,)
+        home = "its cell" if is_cell else os.path.basename(file)
+        lines = source.original_lines(self._source.node, text)
+        return {str(lines_before + new): f"line {old} of {home}" for new, old in lines.items()}
+
     def _is_in_own_class(self, owner: type | None) -> bool:
         if not owner or self._steps.expression_for(owner) != self._source.class_name:
             return False
@@ -177,7 +187,8 @@ def carry_function(steps: Steps, value: Any) -> str:
     definition = Definition(steps, value)
     own_name = definition.function.__name__
     name = steps.variable_for(value, own_name)
-    steps.add(name, definition.text(name), "code")
+    text = definition.text(name)
+    steps.add(name, text, "code", definition.places(text))
     if own_name not in (name, "<lambda>") and inspect.isfunction(value):
         steps.set_attribute(name, "__name__", repr(own_name))
     definition.finish(name, name)

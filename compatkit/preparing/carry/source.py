@@ -166,6 +166,26 @@ def statement_text(source: Source, indent: str) -> str:
     return text if is_alike else plain
 
 
+def original_lines(node: FunctionNode, text: str) -> dict[int, int]:
+    """For each line of the body in `text`, which was written from `node`, the user's line."""
+    tree = parse(f"if True:\n{text}" if text[0] == " " else f"\n{text}")
+    written = next(
+        (each for each in ast.walk(tree or ast.Pass()) if type(each) is type(node)), None
+    )
+    found: dict[int, int] = {}
+    if isinstance(written, FunctionNode):
+        for new, old in zip(_in_body(written), _in_body(node)):
+            for end in ("lineno", "end_lineno"):
+                if line := getattr(old, end, None):
+                    found.setdefault(getattr(new, end) - 1, line)
+    return found
+
+
+def _in_body(node: FunctionNode) -> list[ast.AST]:
+    body = node.body if isinstance(node.body, list) else [node.body]
+    return [each for top in body for each in ast.walk(top) if isinstance(each, ast.stmt | ast.expr)]
+
+
 def _body_lines(source: Source, indent: str) -> list[str]:
     body: Any = source.node.body
     if not hasattr(body[0], "lineno"):

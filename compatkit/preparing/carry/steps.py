@@ -125,13 +125,17 @@ class Steps(abc.ABC):
         else:
             self.add(subject, f"setattr({subject}, {name!r}, {expression})")
 
-    def add(self, subject: str, code: str, kind: str = "data") -> None:
+    def add(
+        self, subject: str, code: str, kind: str = "data", places: dict[str, str] | None = None
+    ) -> None:
         """Adds a statement that makes or completes the variable `subject`."""
         used = [name for name in re.findall(r"\b_given\d+", code) if name in self._data]
         values = {name: self._data.pop(name) for name in used}
         self.steps.append(
             InputStep(kind=kind, subject=subject, input=self.input, code=code, values=values)
         )
+        if places:
+            self.steps[-1]["places"] = places
 
     def postpone(self, place: str, write: Callable[[], None]) -> None:
         """Puts off what a function needs only once it is called, when the classes are whole."""
