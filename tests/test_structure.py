@@ -1,4 +1,4 @@
-"""Holds the code to docs/architecture.md: what may import what, and where each job is done."""
+"""Holds the code to docs/development/architecture.md: its imports, and where each job is done."""
 
 import ast
 import graphlib
@@ -151,7 +151,7 @@ def test_the_tests_mirror_the_source():
 
 
 def test_the_architecture_page_names_every_folder_and_only_files_that_exist():
-    quoted = (ROOT / "docs/architecture.md").read_text().split("`")[1::2]
+    quoted = (ROOT / "docs/development/architecture.md").read_text().split("`")[1::2]
     paths = [word for word in quoted if word.endswith((".py", "/")) and "<" not in word]
     assert not [
         p for p in paths if not (ROOT / "compatkit" / p).exists() and not (ROOT / p).exists()

@@ -25,7 +25,7 @@ STATES = {
 
 
 class Summary(TypedDict):
-    """What became of one op. docs/atlas.md describes the fields."""
+    """What became of one op. docs/reference/atlas.md describes the fields."""
 
     status: Literal["compared", "absent", "skipped"]
     reason: str

@@ -1,4 +1,4 @@
-"""Answers questions about a case's packed inputs. docs/reference/results.md describes their format."""
+"""Answers questions about a case's packed inputs. docs/reference/results.md has their format."""
 
 from __future__ import annotations
 

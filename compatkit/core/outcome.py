@@ -15,7 +15,7 @@ VERDICTS = ("differs", "inconclusive", "same")
 SILENT = ("value", "shape", "dtype", "structure", "mutation", "grad", "accepts")
 """The aspects that come with no error. `accepts` is a call that only the reference rejects."""
 ASPECTS = (*SILENT, "raises", "missing", "crash", "hang")
-"""The categories of difference that make a verdict `differs`. docs/guide/verdicts.md describes each."""
+"""The categories of difference that make a verdict `differs`. See docs/guide/verdicts.md."""
 STRICT = ("container", "alias", "requires_grad", "error-type", "rounding")
 """The notes that `strict=True` counts as differences."""
 NOTES = (*STRICT, "init")

@@ -230,8 +230,8 @@ def search(
 ) -> Comparison | None:
     """The simplest inputs on which `code` differs, or None if no example does, which it says.
 
-    The result was run in a fresh process, and its `.code` stands alone. docs/reference/widgets.md says what
-    "simplest" means. Raises UsageError rather than return None if no results could be compared.
+    The result was run in a fresh process, and its `.code` stands alone. docs/reference/widgets.md
+    defines "simplest". Raises UsageError rather than return None if no results could be compared.
 
     Args:
         aspect: One or several aspects to look for, the first preferred. By default any will do,

@@ -1,4 +1,4 @@
-"""Turns a torch program into Paddle code that has been seen to match it. See docs/fix.md.
+"""Turns a torch program into Paddle code that has been seen to match it. See docs/reference/fix.md.
 
 `porter` tells the whole story. `sites` finds where a port may have to differ, and `watching` sees
 what flows there. `options` lists what each could say, `classes` and `standins` do so for layers and

@@ -1,4 +1,4 @@
-"""What is known of Paddle without running anything. docs/teaching-the-kit.md says how to add to it.
+"""What is known of Paddle without running anything. See docs/development/teaching-the-kit.md.
 
 `topics/` has an entry for each API, which `entries` reads, and the `helpers` that ports copy.
 `spellings` fills in an entry's template, `arguments` says a torch call in today's words, and

@@ -1,6 +1,6 @@
 """Says what kind of difference a finding is, how much it matters, and which APIs it bears on.
 
-A finding is a Record with the labels that docs/atlas.md lists. Its title, the label `finding`, is
+A finding is a Record with the labels in docs/reference/atlas.md. Its title, the label `finding`, is
 only for people to read.
 """
 

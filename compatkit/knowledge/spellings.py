@@ -97,7 +97,7 @@ class _Filler(ast.NodeTransformer):
 
 @dataclass(frozen=True)
 class Spelling:
-    """How Paddle itself says a call. docs/teaching-the-kit.md describes the fields."""
+    """How Paddle itself says a call. docs/development/teaching-the-kit.md describes the fields."""
 
     remedy: Remedy
     torch: str

@@ -1,6 +1,6 @@
 """Reads and writes a capture's file: a ZIP archive of `capture.json`, and of each array's bytes.
 
-docs/models.md describes the format. A change to any type that `_Header` holds is a change to it.
+docs/reference/models.md describes the format. Changing any type that `_Header` holds changes it.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What is known of Paddle, by topic. docs/teaching-the-kit.md says how to add to it.
+"""What is known of Paddle, by topic. docs/development/teaching-the-kit.md says how to add to it.
 
 A topic's `.toml` has its APIs' entries, and its `.py` the helpers for what Paddle cannot say.
 
