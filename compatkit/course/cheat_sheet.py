@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import difflib
 import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
 from ..comparison import Comparison, compare
@@ -17,11 +18,16 @@ from ..core.paths import gradient_owner
 from ..core.tensors import to_array, widen
 from ..preparing.snippets import split_sides
 from ..results import compare_many
+from ..views import blocks as b
 from ..views import reasons, wording
-from ..views.blocks import Block, Columns, Either, Fold, Gap, Sentence, Span, Verbatim, tagged
 from ..views.report import Report
 from ..worker.probes.gradients import cotangent
-from .files import find, read, shipped
+from .files import find, read, section_name, shipped
+from .messages import headings
+
+_TOKEN = re.compile(r"\d+\.\d*|\w+|\S")
+_PUNCTUATION = "/,:;?!='+*@[]"
+"""What a link to a section leaves as it is, since JupyterLab does not decode the link."""
 
 
 def _value(node: Node, with_dtype: bool, divisor: float | None = None) -> str:
@@ -80,6 +86,30 @@ def _brief(at: int, trap: Comparison) -> str:
     return wording.shorten(", ".join(_value(node, with_dtype) for node in nodes), 90)
 
 
+def _marked(code: str, port: str) -> tuple[b.Text, b.Text]:
+    """The torch code and its rewrite, with a mark on what differs apart from `torch` itself."""
+    old, new = (list(_TOKEN.finditer(each)) for each in (code, port))
+    words = (["paddle" if t[0] == "torch" else t[0] for t in tokens] for tokens in (old, new))
+    edits = difflib.SequenceMatcher(None, *words, autojunk=False).get_opcodes()
+    changes = [places for kind, *places in edits if kind != "equal"]
+    return (
+        list(_spans(code, [old[start:end] for start, end, _, _ in changes], "old")),
+        list(_spans(port, [new[start:end] for _, _, start, end in changes], "new")),
+    )
+
+
+def _spans(
+    code: str, runs: list[list[re.Match[str]]], style: Literal["old", "new"]
+) -> Iterator[b.Text]:
+    """The code in pieces, with each run of tokens in a style."""
+    done = 0
+    for run in filter(None, runs):
+        yield code[done : run[0].start()]
+        done = run[-1].end()
+        yield b.Span(code[run[0].start() : done], style)
+    yield code[done:]
+
+
 class _Trap(NamedTuple):
     """A lesson's cell tagged `cheat`: torch code that goes wrong on Paddle, and what to write."""
 
@@ -92,15 +122,20 @@ class _Trap(NamedTuple):
     options: dict[str, Any]
 
 
-def _traps(path: Path) -> Iterator[_Trap]:
+def _title(path: Path, cells: list[Any]) -> str:
+    """A notebook's first heading, or else its name."""
+    prose = "\n\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    return next(iter(headings(prose)), path.stem).replace("`", "")
+
+
+def _traps(path: Path, cells: list[Any]) -> Iterator[_Trap]:
     """The traps of one notebook, each with a link to its section."""
     link, plain = quote(path.as_posix()), None
-    for cell in read(path).cells:
+    for cell in cells:
         tags = cell.metadata.get("tags", ())
         if cell.cell_type == "markdown":
-            for heading in re.findall(r"(?m)^##+ (.*)", cell.source):
-                section = heading.replace("`", "").strip().replace(" ", "-")
-                link = f"{quote(path.as_posix())}#{quote(section)}"
+            for heading in headings(cell.source):
+                link = f"{quote(path.as_posix())}#{quote(section_name(heading), _PUNCTUATION)}"
         elif "trap" in tags:
             plain = split_sides(cell.source)[1]["paddle"].strip()
         elif "cheat" in tags:
@@ -112,42 +147,43 @@ def _traps(path: Path) -> Iterator[_Trap]:
             plain = None
 
 
+def _row(trap: _Trap) -> b.Block:
+    """Runs a trap. Raises unless it differs silently as it stands, and is `same` as rewritten."""
+    before, after = compare_many([trap.code] * 2, paddle=[trap.plain, trap.port], **trap.options)
+    if not before.silent or after.verdict != "same":
+        raise VerdictError(f"{trap.link}: {trap.title!r} no longer holds:\n{before}\n{after}")
+    if before.aspects == ["grad"]:
+        torch, paddle = _gradients(trap, before)
+    else:
+        torch, paddle = (_brief(at, before) for at in (0, 1))
+    port = trap.port.replace("\n", "\n" + " " * len("write: "))
+    lines = b.tagged([("torch", torch), ("paddle", paddle), ("write", port)])
+    how = "Paddle (only renamed)" if trap.plain else "Paddle"
+    old, new = _marked(trap.code, trap.port)
+    gives = b.Sentence(f"torch: {torch}"), b.Sentence(b.Span(f"{how}: {paddle}", "bold"))
+    columns: list[list[b.Block]] = [
+        [b.Verbatim(old), *gives],
+        [b.Sentence(b.Span("In Paddle, write", "faint")), b.Verbatim(new)],
+    ]
+    title = b.Sentence(b.Span(trap.title, "bold", trap.link))
+    return b.Either(
+        text=[b.Fold(trap.title, lines, in_text="everything")],
+        html=[title, b.Columns(columns), b.Gap(), b.Gap()],
+    )
+
+
 class CheatSheet(Report):
-    """Each trap of some lessons, with what both sides give and the code that mends it."""
+    """Under each lesson's title, its traps: what both sides give, and the code to write."""
 
     def __init__(self, folder: str | Path) -> None:
-        """Raises unless each trap differs silently as it stands, and is `same` as rewritten."""
-        self._rows: list[tuple[_Trap, str, str]] = []
-        for each in (entry for path in find([folder]) for entry in _traps(path)):
-            sides = [each.plain, each.port]
-            trap, port = compare_many([each.code] * 2, paddle=sides, **each.options)
-            if not trap.silent or port.verdict != "same":
-                raise VerdictError(f"{each.link}: {each.title!r} no longer holds:\n{trap}\n{port}")
-            if trap.aspects == ["grad"]:
-                torch, paddle = _gradients(each, trap)
-            else:
-                torch, paddle = (_brief(at, trap) for at in (0, 1))
-            self._rows.append((each, torch, paddle))
+        self._blocks: list[b.Block] = []
+        for path in find([folder]):
+            cells = read(path).cells
+            if rows := [_row(trap) for trap in _traps(path, cells)]:
+                self._blocks += [b.Heading(_title(path, cells)), *rows]
 
-    def blocks(self) -> Iterator[Block]:
-        for trap, torch, paddle in self._rows:
-            port = trap.port.replace("\n", "\n" + " " * len("write: "))
-            lines = tagged([("torch", torch), ("paddle", paddle), ("write", port)])
-            how = "Paddle (only renamed)" if trap.plain else "Paddle"
-            gives: list[Block] = [Verbatim(trap.code), Sentence(f"torch: {torch}")]
-            columns: list[list[Block]] = [
-                [*gives, Sentence(Span(f"{how}: {paddle}", "bold"))],
-                [Sentence(Span("In Paddle, write", "faint")), Verbatim(trap.port)],
-            ]
-            yield Either(
-                text=[Fold(trap.title, lines, in_text="everything")],
-                html=[
-                    Sentence(Span(trap.title, "bold", trap.link)),
-                    Columns(columns),
-                    Gap(),
-                    Gap(),
-                ],
-            )
+    def blocks(self) -> list[b.Block]:
+        return self._blocks
 
 
 def cheat_sheet(folder: str | Path | None = None) -> CheatSheet:

@@ -30,8 +30,9 @@ class Span:
     """Some words within a line, in one style."""
 
     words: str
-    style: Literal["plain", "bold", "faint", "code", "prose", "live"] = "plain"
-    """In `prose`, backticks mark code. `live` words are dropped from a page with no kernel."""
+    style: Literal["plain", "bold", "faint", "code", "prose", "live", "old", "new"] = "plain"
+    """In `prose`, backticks mark code. `live` words are dropped from a page with no kernel.
+    `old` and `new` mark what a rewrite takes out and puts in."""
     link: str = ""
 
 
@@ -58,6 +59,13 @@ class Banner:
     kind: str
     words: str
     glyph_in_text: bool = True
+
+
+@dataclass
+class Heading:
+    """The title of a section. In the text it starts with `##`, as in Markdown."""
+
+    words: str
 
 
 @dataclass
@@ -95,7 +103,7 @@ class Code:
 class Verbatim:
     """Lines in a fixed-width font, such as a traceback or a list of names."""
 
-    text: str
+    text: Text
 
 
 class Line(NamedTuple):
@@ -219,8 +227,8 @@ class Either:
 
 
 Block = (
-    Banner | Sentence | Gap | Table | Code | Verbatim | Listing | Fold | Entries | Columns
-    | Drawing | Boxes | Panes | Sides | Either
+    Banner | Heading | Sentence | Gap | Table | Code | Verbatim | Listing | Fold | Entries
+    | Columns | Drawing | Boxes | Panes | Sides | Either
 )  # fmt: skip
 
 LEGEND = Sentence([[Badge(kind, words), "   "] for kind, (_, words) in KINDS.items()])

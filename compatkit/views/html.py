@@ -8,7 +8,7 @@ from html import escape
 
 from . import blocks as b
 from . import html_values
-from .markup import COLOURS, FAINT, LEFT, WRAPPING, copyable, folded_text, pre
+from .markup import COLOURS, FAINT, LEFT, WRAPPING, copyable
 from .text import plain
 
 _WIDEST = 60
@@ -22,7 +22,14 @@ _STYLES = {
     "faint": f'<span style="{FAINT}">{{}}</span>',
     "code": '<code style="white-space:pre-wrap;word-wrap:break-word">{}</code>',
     "live": '<span class="needs-kernel">{}</span>',
+    "old": f'<b style="background-color:{COLOURS["differs"]}">{{}}</b>',
+    "new": f'<b style="background-color:{COLOURS["same"]}">{{}}</b>',
 }
+_WHOLE_NAMES = "white-space:pre-wrap;word-break:normal;overflow-wrap:normal;overflow-x:auto"
+"""Lines of code wrap between names. A name that is wider than the page scrolls."""
+_LONG_RUN = re.compile(r"\S{29}")
+"""More letters without a space than fit on a phone."""
+_TAG_OR_BRACKET = re.compile(r"(<[^>]*>)|[(\[](?![()\[\]])|[)\]](?=(?:<[^>]*>)*\.)")
 
 
 def to_html(blocks: Iterable[b.Block]) -> str:
@@ -44,6 +51,8 @@ def _block(block: b.Block) -> str:
             style = f"background-color:{COLOURS[kind]};padding:5px 10px;border-radius:4px"
             title = f"<b>{b.GLYPHS[kind]} {escape(words)}</b>"
             return f'<div style="{style};margin:2px 0">{title}</div>'
+        case b.Heading(words):
+            return f'<h2 style="font-size:1.3em;margin:18px 0 8px">{escape(words)}</h2>'
         case b.Sentence(text, tag):
             return f"<div>{f'<b>{escape(tag)}:</b> ' if tag else ''}{inline(text)}</div>"
         case b.Gap():
@@ -55,7 +64,7 @@ def _block(block: b.Block) -> str:
         case b.Code():
             return _code(block)
         case b.Verbatim(text):
-            return pre(text)
+            return _pre(text)
         case b.Listing():
             return _listing(block)
         case b.Fold():
@@ -89,7 +98,8 @@ def inline(text: b.Text) -> str:
     if text.style == "prose":
         words = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", words)
     words = _STYLES[text.style].format(words)
-    return f'<a href="{escape(text.link)}">{words}</a>' if text.link else words
+    link = escape(text.link, quote=False).replace('"', "&quot;")
+    return f'<a href="{link}">{words}</a>' if link else words
 
 
 def _badge(badge: b.Badge) -> str:
@@ -167,10 +177,22 @@ def _fold(fold: b.Fold) -> str:
     return _details(inline(fold.title), body, fold.opened, attributes)
 
 
+def _breakable(code: b.Text) -> str:
+    """Paints code. If spaces are too few to wrap it at, it may also wrap after a bracket."""
+    if not _LONG_RUN.search(plain(code)):
+        return inline(code)
+    return _TAG_OR_BRACKET.sub(lambda found: found[1] or f"{found[0]}<wbr>", inline(code))
+
+
+def _pre(code: b.Text) -> str:
+    style = f"{_WHOLE_NAMES};text-align:left;margin:2px 0;background-color:rgba(0,0,0,0)"
+    return f'<pre style="{style}">{_breakable(code)}</pre>'
+
+
 def _code(code: b.Code) -> str:
-    body = pre(code.source.strip("\n"))
+    body = _pre(code.source.strip("\n"))
     if code.whole:
-        body += folded_text("The whole script, with its helpers", code.whole.strip("\n"))
+        body += _details("The whole script, with its helpers", _pre(code.whole.strip("\n")), False)
     style = f"border-left:3px solid {COLOURS['inconclusive']};padding:2px 10px;margin:6px 0"
     return f'<div style="{style}">{copyable(body)}</div>'
 
@@ -180,10 +202,10 @@ def _listing(listing: b.Listing) -> str:
     has_notes = any(line.notes for line in listing.lines)
     rows = []
     for line in listing.lines:
-        style = "font-family:monospace;white-space:pre-wrap;flex:3 1 40em;min-width:0;padding:0 4px"
+        style = f"font-family:monospace;{_WHOLE_NAMES};flex:3 1 40em;min-width:0;padding:0 4px"
         if line.kind:
             style += f";background-color:{COLOURS[line.kind]}"
-        words = inline(b.Span(line.text, "bold" if line.bold else "plain"))
+        words = _breakable(b.Span(line.text, "bold" if line.bold else "plain"))
         row = f'<div style="{style}">{words}</div>'
         if has_notes:
             notes = " ".join(map(inline, line.notes))
@@ -191,5 +213,5 @@ def _listing(listing: b.Listing) -> str:
         rows.append(f'<div style="display:flex;flex-wrap:wrap;font-size:12px">{row}</div>')
     body = f'<div style="margin:4px 0">{"".join(rows)}</div>'
     if listing.whole:
-        return copyable(body + folded_text("The whole script", listing.whole))
+        return copyable(body + _details("The whole script", _pre(listing.whole), False))
     return body

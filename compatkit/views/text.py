@@ -31,6 +31,8 @@ def _lines(blocks: Iterable[b.Block]) -> Iterator[str]:
         match block:
             case b.Banner(kind, words, has_glyph):
                 yield f"{b.GLYPHS[kind]} {words}" if has_glyph else words
+            case b.Heading(words):
+                yield f"## {words}"
             case b.Sentence(text, tag):
                 yield (f"{tag}: {plain(text)}" if tag else plain(text)).rstrip(" ")
             case b.Gap():
@@ -43,7 +45,7 @@ def _lines(blocks: Iterable[b.Block]) -> Iterator[str]:
             case b.Code(source, _, indent):
                 yield textwrap.indent(source.strip("\n"), " " * indent)
             case b.Verbatim(text):
-                yield text
+                yield plain(text)
             case b.Listing(lines):
                 for line in lines:
                     yield line.text.rstrip()
