@@ -49,6 +49,8 @@ def caption(text: str, width: int) -> str:
     """Wraps a title to two lines of `width` characters, leaving out its middle if it is longer."""
     if len(textwrap.wrap(text, width)) <= 2:
         return textwrap.fill(text, width)
+    if len(text) <= 2 * width:
+        return f"{text[:width]}\n{text[width:]}"
     return f"{text[: width - 1]}…\n…{text[1 - width :]}"
 
 

@@ -264,3 +264,11 @@ def test_slices_is_advised_only_under_a_comparison_that_it_takes():
     assert "%%compare -o r" in ck.compare(FLOOR)._repr_html_()
     for report in (ck.compare(LOSSES.format(7)), ck.trace(FLOOR), ck.sweep(FLOOR + "*{n}", n=[1])):
         assert "ck.slices" not in report._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [("ab cd", "ab\ncd"), ("a bcd e", "a bc\nd e"), ("abcdefghi", "abc…\n…ghi")],
+)
+def test_a_caption_takes_two_lines_and_repeats_nothing(text, shown):
+    assert figures.caption(text, 4) == shown
