@@ -8,7 +8,7 @@ from html import escape
 
 from . import blocks as b
 from . import html_values
-from .markup import COLOURS, FAINT, LEFT, WRAPPING, copyable
+from .markup import COLOURS, FAINT, LEFT, RULE, WRAPPING, copyable
 from .text import plain
 
 _WIDEST = 60
@@ -29,7 +29,8 @@ _WHOLE_NAMES = "white-space:pre-wrap;word-break:normal;overflow-wrap:normal;over
 """Lines of code wrap between names. A name that is wider than the page scrolls."""
 _LONG_RUN = re.compile(r"\S{29}")
 """More letters without a space than fit on a phone."""
-_TAG_OR_BRACKET = re.compile(r"(<[^>]*>)|[(\[](?![()\[\]])|[)\]](?=(?:<[^>]*>)*\.)")
+_TAG_OR_BRACKET = re.compile(r"(<[^>]*>)|\((?=(?:<[^>]*>)*[A-Za-z_])|[)\]](?=(?:<[^>]*>)*\.)")
+"""A tag, or a bracket that an argument's name or a method call follows."""
 
 
 def to_html(blocks: Iterable[b.Block]) -> str:
@@ -52,7 +53,8 @@ def _block(block: b.Block) -> str:
             title = f"<b>{b.GLYPHS[kind]} {escape(words)}</b>"
             return f'<div style="{style};margin:2px 0">{title}</div>'
         case b.Heading(words):
-            return f'<h2 style="font-size:1.3em;margin:18px 0 8px">{escape(words)}</h2>'
+            style = f"font-size:1.4em;margin:18px 0 8px;padding-bottom:3px;border-bottom:{RULE}"
+            return f'<h2 style="{style}">{escape(words)}</h2>'
         case b.Sentence(text, tag):
             return f"<div>{f'<b>{escape(tag)}:</b> ' if tag else ''}{inline(text)}</div>"
         case b.Gap():

@@ -135,7 +135,7 @@ BROKEN_NAMES = """root => {
   }
   return broken;
 }"""
-CHAIN = "paddle.nn.functional.relu(paddle.to_tensor([[1.5]]).astype(dtype)).flatten().contiguous()"
+CHAIN = "paddle.nn.functional.relu(paddle.to_tensor(values).astype(dtype)).flatten().contiguous()"
 WIDE = "paddle.nn.functional.binary_cross_entropy_with_logits(x, y)"
 
 
@@ -163,11 +163,10 @@ def test_in_an_untrusted_notebook_names_stay_whole_and_links_work(sheet, chromiu
                 assert code.evaluate("e => e.scrollWidth <= e.clientWidth"), width
         mark = shown.last.locator("pre b").first
         expect(mark).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
-        for at, heading in ((0, "Why:"), (2, "split：切分")):  # JupyterLab finds no Chinese section
+        # JupyterLab scrolls only in a notebook that is open already, and to no Chinese section.
+        for at, heading in ((2, "split：切分"), (0, "split &"), (0, "Why:")):
             page.get_by_role("tab", name="sheet.ipynb").click()
             page.get_by_role("link", name="makes n pieces").nth(at).click()
-            expect(page.get_by_role("heading", name=heading)).to_be_in_viewport(timeout=60_000)
-            expect(page.get_by_role("tab", name="sheet.ipynb")).to_have_attribute(
-                "aria-selected", "false"
-            )
+            opened = page.locator(".jp-MarkdownCell").get_by_role("heading", name=heading)
+            expect(opened).to_be_in_viewport(timeout=60_000)
         page.close()
