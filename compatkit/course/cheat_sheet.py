@@ -89,8 +89,8 @@ def _brief(at: int, trap: Comparison) -> str:
 def _marked(code: str, port: str) -> tuple[b.Text, b.Text]:
     """The torch code and its rewrite, with a mark on what differs apart from `torch` itself."""
     old, new = (list(_TOKEN.finditer(each)) for each in (code, port))
-    words = (["paddle" if t[0] == "torch" else t[0] for t in tokens] for tokens in (old, new))
-    edits = difflib.SequenceMatcher(None, *words, autojunk=False).get_opcodes()
+    before, after = (["paddle" if t[0] == "torch" else t[0] for t in each] for each in (old, new))
+    edits = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
     changes = [places for kind, *places in edits if kind != "equal"]
     return (
         list(_spans(code, [old[start:end] for start, end, _, _ in changes], "old")),
