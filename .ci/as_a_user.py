@@ -54,10 +54,13 @@ with subprocess.Popen([command, "lab", folder, "--no-browser"], env=env, stderr=
 assert (folder / "index.ipynb").read_text() == "my edits"
 
 subprocess.run([command, "check", folder / "00_start.ipynb"], check=True)
+subprocess.run([command, "site", folder / "ops/03_narrow.ipynb", folder / "site"], check=True)
+assert list(folder.glob("site/_images/*compare*.png")), "the manual or its pictures are missing"
+assert not ck.translated(ck.SOLUTIONS / "why/03_narrow.1.txt", "zh").isascii()
 assert ck.known("narrow")[0].silent
 ck.compare_cpp("return at::arange(5, at::TensorOptions());").expect("dtype")
 ck.compare_cpp("ASSERT_EQ(at::ones({2}).numel(), 2);", ["paddle", "paddle"]).expect("same")
 code = "torch.arange(6)[2:].narrow(0, 1, 2)"
 assert ck.compare(code).expect("value").fix().verified
 assert [each.labels["api"] for each in ck.audit(code).findings] == ["Tensor.narrow"]
-print(f"{folder.name}: lab, check, the atlas, C++, compare, fix and audit all work")
+print(f"{folder.name}: lab, check, the site, the atlas, C++, compare, fix and audit all work")

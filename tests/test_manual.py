@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from jupyter_client.manager import start_new_kernel
@@ -20,7 +21,8 @@ from markdown_it import MarkdownIt
 import compatkit as ck
 
 ROOT = Path(__file__).parent.parent
-GUIDE = sorted(ROOT.glob("docs/guide/*.md"))
+CHINESE = [ROOT / "README.zh.md", *sorted(ROOT.glob("docs/**/*.zh.md"))]
+GUIDE = sorted({*ROOT.glob("docs/guide/*.md")} - {*CHINESE})
 OTHERS = [
     ROOT / "README.md",
     ROOT / "docs/index.md",
@@ -115,6 +117,11 @@ def test_every_example_in_the_guide_runs_as_shown(page, reader):
         reader.follow(language, text)
 
 
+@pytest.mark.parametrize("page", CHINESE, ids=name_of)
+def test_a_chinese_page_has_the_english_pages_examples(page):
+    assert blocks_of(page) == blocks_of(page.with_name(page.name.replace(".zh", "")))
+
+
 def test_a_wrong_example_fails(reader):
     for language, text, complaint in [
         ("python", "1 / 0", "the cell failed"),
@@ -139,14 +146,14 @@ def test_the_python_examples_of_the_other_pages_run(page, tmp_path, monkeypatch)
             exec(text, namespace)
 
 
-@pytest.mark.parametrize("page", GUIDE + OTHERS, ids=name_of)
+@pytest.mark.parametrize("page", GUIDE + OTHERS + CHINESE, ids=name_of)
 def test_links_lead_to_a_file_and_a_heading(page):
     links = [token.attrs["href"] for token in inline_tokens_of(page, "link_open")]
     links += [token.attrs["src"] for token in inline_tokens_of(page, "image")]
     broken = []
     for link in links:
         if "://" not in link:
-            path, _, anchor = link.partition("#")
+            path, _, anchor = unquote(link).partition("#")
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(link)

@@ -12,7 +12,7 @@ from babel.messages.pofile import read_po, write_po
 
 from ..core.errors import UsageError
 from ..core.storage import replacing
-from .files import LOCALES
+from .files import LOCALES, guide_pages
 from .messages import Say, read_message
 
 _FOLDER = Path(__file__).with_name("locales")
@@ -57,7 +57,8 @@ def translations(path: Path) -> dict[str, str]:
 
 def translator(source: Path, language: str) -> Say:
     """A function that translates a file's messages, and leaves in English those that it cannot."""
-    known = translations(path_of(source, language))
+    is_reference = source.suffix == ".md" and source.resolve() not in guide_pages()
+    known = {} if is_reference else translations(path_of(source, language))
     return lambda message: known.get(message, message)
 
 

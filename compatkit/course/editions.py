@@ -13,8 +13,18 @@ from ..core.errors import UsageError
 from ..views.blocks import Span
 from ..views.html import inline
 from . import messages
-from .catalogues import path_of, translator
-from .files import FIRST, FOOTER, LANGUAGE_KEY, copy_course, read, section_name, slug, to_bytes
+from .catalogues import translator
+from .files import (
+    FIRST,
+    FOOTER,
+    LANGUAGE_KEY,
+    copy_course,
+    guide_pages,
+    read,
+    section_name,
+    slug,
+    to_bytes,
+)
 from .messages import Say
 
 _LINK = re.compile(r'(\]\(|href=")([^\s:#")]*)(?:#([^\s")]+))?(?=[")])')
@@ -40,7 +50,7 @@ def _relink(text: str, source: Path, language: str, side_by_side: bool = False) 
     def link(found: re.Match[str]) -> str:
         opening, name, section = found.groups()
         target = source.parent / unquote(name) if name else source
-        if side_by_side and name.endswith(".md") and path_of(target, language).is_file():
+        if side_by_side and name and target.resolve() in guide_pages():
             name = Path(name).with_suffix(f".{language}.md").as_posix()
         if side_by_side and target.suffix != ".md":  # only the English notebooks are files
             return found[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -18,6 +19,7 @@ SOLUTIONS = Path(__file__).with_name("solutions")
 """The lessons' solutions. They lie in the package, so that a lesson's source gives none away."""
 LOCALES = {"en": "en", "zh": "zh_CN"}
 """The languages of the course, each with its name in gettext and Sphinx."""
+LANGUAGE_NAMES = {"en": "English", "zh": "简体中文"}
 LANGUAGE_KEY = "compatkit_language"
 """The metadata that names the language of a translated notebook."""
 FIRST = "00_start.ipynb"
@@ -75,6 +77,14 @@ def shipped() -> Path:
     package = Path(__file__).parent.parent
     beside = package.parent / "notebooks"
     return package / "notebooks" if (package / "notebooks").is_dir() else beside
+
+
+@functools.cache
+def guide_pages() -> list[Path]:
+    """The pages that are translated: the README, the manual's index and the guide."""
+    root = shipped().parent.resolve()
+    guide = sorted(each for each in root.glob("docs/guide/*.md") if "." not in each.stem)
+    return [root / "README.md", root / "docs/index.md", *guide]
 
 
 def copy_course(

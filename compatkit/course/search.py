@@ -25,7 +25,15 @@ var splitQuery = query => [
   ...(query.match(/[{_HAN}]+/g) || []).flatMap(run =>
     run.length == 1 ? [run] : [...run.slice(1)].map((next, at) => run[at] + next)),
 ];
+const ownStemmer = new Stemmer();
+window.Stemmer = class {{
+  stemWord = word => /[{_HAN}]/.test(word) ? word + "__" : ownStemmer.stemWord(word);
+}};
 """
+
+    def stem(self, word: str) -> str:
+        """Lengthens Chinese terms. Sphinx would not require one of two letters beside a longer."""
+        return f"{word}__" if re.match(f"[{_HAN}]", word) else super().stem(word)
 
     def split(self, input: str) -> list[str]:
         pairs = re.findall(f"(?=([{_HAN}]{{2}}))", input)

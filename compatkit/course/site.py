@@ -15,10 +15,8 @@ from ..atlas.findings import known
 from ..core.errors import UsageError
 from . import api_pages, editions, manual, publishing, search, sphinx_build
 from .catalogues import translator
-from .files import LANGUAGE_KEY, LOCALES, find, read, shipped, to_bytes
+from .files import LANGUAGE_KEY, LANGUAGE_NAMES, LOCALES, find, read, shipped, to_bytes
 from .pages import Page, raw, unanswered
-
-_LANGUAGE_NAMES = {"en": "English", "zh": "简体中文"}
 
 
 def _write(path: Path, data: str | bytes) -> None:
@@ -105,7 +103,7 @@ class _Edition:
         for name, data in self._files.items():
             _write(sources / name, data)
         others = {
-            _LANGUAGE_NAMES[language]: self._up + prefix
+            LANGUAGE_NAMES[language]: self._up + prefix
             for language, prefix in prefixes.items()
             if language != self._language
         }

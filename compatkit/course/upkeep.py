@@ -7,17 +7,10 @@ from pathlib import Path
 from babel.messages.extract import extract_from_file
 
 from . import catalogues, editions, messages
-from .files import LOCALES, find, shipped
+from .files import LANGUAGE_NAMES, LOCALES, find, guide_pages, shipped
 
 TRANSLATED = [language for language in LOCALES if language != "en"]
 _NOTICE = "<!-- Made from {} and its catalogue by `make translations`. Edit those. -->\n"
-
-
-def pages() -> list[Path]:
-    """The English pages that are translated: the README and the guide."""
-    root = shipped().parent
-    guide = sorted(each for each in root.glob("docs/guide/*.md") if "." not in each.stem)
-    return [root / "README.md", root / "docs/index.md", *guide]
 
 
 def _messages_of(source: Path) -> list[str]:
@@ -40,7 +33,7 @@ def _messages_of(source: Path) -> list[str]:
 def all_messages(language: str) -> dict[Path, list[str]]:
     """The messages that each catalogue should have, by its path."""
     wanted: dict[Path, list[str]] = {}
-    for source in [*pages(), *find([shipped()]), Path(__file__).with_name("site.py")]:
+    for source in [*guide_pages(), *find([shipped()]), Path(__file__).with_name("site.py")]:
         wanted.setdefault(catalogues.path_of(source, language), []).extend(_messages_of(source))
     return {path: list(dict.fromkeys(found)) for path, found in wanted.items()}
 
@@ -57,11 +50,13 @@ def untranslated(language: str) -> list[str]:
 
 def translated_pages(language: str) -> dict[Path, str]:
     """The text of each page that lies beside its English source, for those who read on GitHub."""
-    return {
-        source.with_suffix(f".{language}.md"): _NOTICE.format(source.name)
-        + editions.page(source, language, side_by_side=True)
-        for source in pages()
-    }
+    made = {}
+    for source in guide_pages():
+        path = source.with_suffix(f".{language}.md")
+        text = editions.page(source, language, side_by_side=True)
+        switch = f"[{LANGUAGE_NAMES[language]}]({path.name})"
+        made[path] = _NOTICE.format(source.name) + text.replace(switch, f"[English]({source.name})")
+    return made
 
 
 def main() -> None:

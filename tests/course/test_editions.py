@@ -38,8 +38,10 @@ def test_what_is_untranslated_is_listed_and_is_little():
 def test_the_chinese_pages_are_up_to_date():
     for path, text in upkeep.translated_pages("zh").items():
         assert path.read_text() == text, f"run `make translations` for {path.name}"
-        for link in re.findall(r"\]\(([^:)#]+)", text):
-            assert (path.parent / link).exists(), (path, link)
+
+
+def test_a_reference_page_with_a_guide_pages_name_stays_in_english():
+    assert not CHINESE.search(editions.page(shipped().parent / "docs/reference/ci.md", "zh")[:200])
 
 
 def test_a_translation_keeps_the_code_the_links_and_the_emphasis():
@@ -78,6 +80,7 @@ def test_only_the_words_of_a_quiz_are_translated_and_they_stay_text():
 
 def test_english_that_has_changed_is_shown_instead(tmp_path, monkeypatch):
     monkeypatch.setattr(catalogues, "_FOLDER", tmp_path)
+    monkeypatch.setattr(catalogues, "guide_pages", lambda: [tmp_path / "page.md"])
     (tmp_path / "zh_CN").mkdir()
     page, path = tmp_path / "page.md", tmp_path / "zh_CN/page.po"
     path.write_text(

@@ -140,7 +140,7 @@ def test_the_language_switch_keeps_the_page_and_chinese_words_are_found(site, pa
     for words, name in {
         "偏移": "03_narrow",
         "学习率调度器": "24_optimisers",
-        "Paddle的动转静": "19_",
+        "Paddle 动转静": "19_",
     }.items():
         found = search(page, words).evaluate_all("links => links.map(a => a.href)")
         assert any(name in each for each in found) and not any("06_numel" in f for f in found)
