@@ -26,8 +26,6 @@ from .files import find, read, section_name, shipped
 from .messages import headings
 
 _TOKEN = re.compile(r"\d+\.\d*|\w+|\S")
-_PUNCTUATION = "/,:;?!='+*@[]"
-"""What a link to a section leaves as it is, since JupyterLab does not decode the link."""
 
 
 def _value(node: Node, with_dtype: bool, divisor: float | None = None) -> str:
@@ -135,7 +133,7 @@ def _traps(path: Path, cells: list[Any]) -> Iterator[_Trap]:
         tags = cell.metadata.get("tags", ())
         if cell.cell_type == "markdown":
             for heading in headings(cell.source):
-                link = f"{quote(path.as_posix())}#{quote(section_name(heading), _PUNCTUATION)}"
+                link = f"{quote(path.as_posix())}#{section_name(heading)}"
         elif "trap" in tags:
             plain = split_sides(cell.source)[1]["paddle"].strip()
         elif "cheat" in tags:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from ..core.errors import UsageError
 from ..views.blocks import Span
@@ -57,7 +57,7 @@ def _relink(text: str, source: Path, language: str, side_by_side: bool = False) 
         for heading in _headings(target) if section else ():
             if slug(heading) == slug(unquote(section)):
                 new = translator(target, language)(heading)
-                section = slug(new) if target.suffix == ".md" else quote(section_name(new))
+                section = slug(new) if target.suffix == ".md" else section_name(new)
                 break
         return f"{opening}{name}#{section}" if section else f"{opening}{name}"
 

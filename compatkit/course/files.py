@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from ..core.errors import UsageError
 from ..core.storage import replacing
@@ -29,12 +30,13 @@ FOOTER = "recorded-with"
 
 def section_name(heading: str) -> str:
     """What follows `#` in a link to a notebook's heading, in JupyterLab."""
-    return heading.replace("`", "").strip().replace(" ", "-")
+    name = heading.replace("`", "").strip().replace(" ", "-")
+    return quote(name, safe="/,:;?!='+*@[]")  # JupyterLab does not decode a link
 
 
 def slug(heading: str) -> str:
-    """The same for a Markdown page, on GitHub and on the site. A `section_name` gives it too."""
-    return re.sub(r"[^\w-]", "", section_name(heading).lower())
+    """The same for a Markdown page, on GitHub and on the site."""
+    return re.sub(r"[^\w-]", "", unquote(section_name(heading)).lower())
 
 
 def find(paths: Iterable[str | Path]) -> list[Path]:

@@ -23,7 +23,7 @@ _STYLE = """
 .output table { border-collapse: collapse } .output td, .output th { padding: 3px 8px }
 .output table table td { text-align: right } .output pre { font-size: 13px }
 .output tbody tr:nth-child(even) { background: #8881 } .output > img { background: white }
-article code { overflow-wrap: anywhere } td code { overflow-wrap: normal }
+article code { overflow-wrap: break-word }
 div.math { overflow-x: auto } a.language { float: right; margin: 0 0 8px 12px }
 .card { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; max-width: 60em }
 .card { margin: 0 auto; padding: 0 14px 3em } .card code { overflow-wrap: anywhere }

@@ -4,7 +4,6 @@ import ast
 import re
 import warnings
 from collections import Counter
-from urllib.parse import unquote
 
 import nbformat
 import pytest
@@ -110,7 +109,9 @@ def test_the_chinese_notebooks_have_the_same_code_and_links_that_lead_somewhere(
                 assert not re.search("why=[\"']", cell.source)
             elif cell.cell_type == "code":
                 assert cell.source == english.source
-            text = unquote(cell.source + str(cell.get("outputs")))
+            text = cell.source + "".join(
+                o.get("data", {}).get("text/html", "") for o in cell.get("outputs", ())
+            )
             for name, section in re.findall(r'(?:\]\(|href=")([\w./]*\.ipynb|)#([^")]+)', text):
                 target = nbformat.read(path.parent / name if name else path, 4).cells
                 prose = "\n\n".join(c.source for c in target if c.cell_type == "markdown")
