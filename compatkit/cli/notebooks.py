@@ -39,6 +39,7 @@ def register(commands: Any) -> None:
     add = command("site", "export notebooks, the manual and the atlas as static HTML", _site)
     add("course", metavar="DIR", type=Path)
     add("site", metavar="OUT", type=Path)
+    add("--language", choices=LOCALES, help="build the site in this language alone")
 
 
 def _lab(arguments: argparse.Namespace) -> int:
@@ -117,5 +118,6 @@ def _record(arguments: argparse.Namespace) -> int:
 def _site(arguments: argparse.Namespace) -> int:
     from ..course.site import build
 
-    print(f"Wrote {build(arguments.course, arguments.site)} pages into {arguments.site}.")
+    pages = build(arguments.course, arguments.site, arguments.language)
+    print(f"Wrote {pages} pages into {arguments.site}.")
     return 0

@@ -44,6 +44,8 @@ class Observation:
     """The text that the code wrote, cut if it is long."""
     warnings: list[str] = field(default_factory=list)
     """The first few distinct warnings."""
+    printed_layer: bool = False
+    """Whether the text has a layer's description, which `output` leaves out."""
     random: bool = False
     """Whether the values depend on numbers that the other sides do not share."""
     used_gpu: bool = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 from html import escape
@@ -12,14 +13,16 @@ from typing import Any
 from urllib.parse import unquote
 
 from docutils.nodes import make_id
+from markdown_it import MarkdownIt
 from nbconvert.filters import strip_ansi
 
 from ..teaching.quiz import without_answer
 from ..views.saving import settled
 from .files import slug
-from .outputs import is_widget
+from .outputs import is_widget, verdicts
 
 _PICTURES = ("image/svg+xml", "image/png", "image/jpeg", "image/gif", "image/webp")
+_SVG = "http://www.w3.org/2000/svg"
 _NOTEBOOK = re.compile(r'href="((?![a-z]+:)[^"#]*)\.ipynb(?:#([^"]*))?"')
 _TARGET = re.compile(r'(\]\(|<img [^>]*?src=")((?!https?:|mailto:|data:)[^\s")]+)')
 _NEEDS_A_KERNEL = re.compile(
@@ -39,9 +42,12 @@ def raw(html: str) -> str:
 
 
 def unanswered(notebook: Any) -> Any:
-    """Takes out of a notebook each trace of an answer that was given to one of its quizzes."""
+    """Takes out of a notebook the answers to its quizzes, and the right ones to its exercises."""
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         cell.outputs = settled(cell.outputs)
+        if cell.source.startswith("%%answer") and verdicts(cell.outputs)[:1] == ["Passed"]:
+            cell.source = cell.source.partition("\n")[0] + "\n"
+            cell.outputs, cell.execution_count = [], None
         for output in filter(is_widget, cell.outputs):
             output.data["text/html"] = without_answer(output.data["text/html"])
             notebook.metadata.pop("widgets", None)  # what some editors save of a live widget
@@ -51,10 +57,12 @@ def unanswered(notebook: Any) -> Any:
 def _image(output: Any, kind: str) -> str:
     """A picture as an element that holds its bytes."""
     data, metadata = output.data[kind], output.get("metadata", {})
-    encoded = base64.b64encode(data.encode()).decode() if kind == "image/svg+xml" else data
+    if kind == "image/svg+xml":  # as a picture it needs its namespace, which inline SVG may lack
+        data = re.sub(r"<svg(?![^>]*xmlns=)", f'<svg xmlns="{_SVG}"', data, count=1)
+        data = base64.b64encode(data.encode()).decode()
     given = {"alt": "A figure", **metadata, **metadata.get(kind, {})}
     attributes = (f'{n}="{escape(str(given[n]))}"' for n in ("alt", "width") if n in given)
-    return f'<img {" ".join(attributes)} src="data:{kind};base64,{escape(encoded)}">'
+    return f'<img {" ".join(attributes)} src="data:{kind};base64,{escape(data)}">'
 
 
 def _html(output: Any) -> str:
@@ -73,6 +81,27 @@ def _html(output: Any) -> str:
     return f"<pre>{escape(strip_ansi(text))}</pre>" if text else ""
 
 
+def _under_one_title(text: str, otherwise: str) -> str:
+    """Makes Markdown start with its only top-level heading, as the contents need.
+
+    That is its first heading if it is of the top level, wherever it stands, and else `otherwise`.
+    """
+    pairs = itertools.pairwise(MarkdownIt().parse(text))
+    found = [
+        (int(tag.tag[1]), words.content.replace("\n", " "), tag.map)
+        for tag, words in pairs
+        if tag.type == "heading_open" and not tag.level and tag.map
+    ]
+    lines, title = text.split("\n"), otherwise
+    if found and found[0][0] == 1:
+        _, title, (start, end) = found.pop(0)
+        lines[start:end] = [""] * (end - start)
+    if any(level == 1 for level, _, _ in found):
+        for level, words, (start, end) in reversed(found):
+            lines[start:end] = [f"{'#' * min(level + 1, 6)} {words}"]
+    return "\n".join([f"# {title}", "", *lines])
+
+
 class Page:
     """A notebook's page, as Markdown in `text`."""
 
@@ -82,10 +111,8 @@ class Page:
         self.files: dict[str, bytes] = {}
         """The images and other files that it links to, by their new names."""
         shown = (cell for cell in cells if "needs-kernel" not in cell.metadata.get("tags", ()))
-        self.text = "\n\n".join(map(self._cell, shown))
-        if not self.text.lstrip().startswith("# "):
-            title = re.sub(r"([^\w\s])", r"\\\1", path.stem)
-            self.text = f"# {title}\n\n{self.text}"
+        body = "\n\n".join(map(self._cell, shown))
+        self.text = _under_one_title(body, re.sub(r"([^\w\s])", r"\\\1", path.stem))
 
     def _linked(self, found: re.Match[str], attachments: dict[str, Any]) -> str:
         """Copies the file that a link names. A dead link stays as it is, for Sphinx to warn of."""

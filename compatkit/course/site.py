@@ -54,7 +54,7 @@ class _Edition:
     def _notebook(self, relative: Path) -> Any:
         """A notebook as it is published. Only the course's own have translations."""
         path = self._paths[relative]
-        is_translated = self._prefix and (shipped() / relative).is_file()
+        is_translated = self._language != "en" and (shipped() / relative).is_file()
         return unanswered(editions.notebook(path, self._language) if is_translated else read(path))
 
     def _add_notebooks(self, site: Path) -> dict[str, list[str]]:
@@ -91,7 +91,8 @@ class _Edition:
         captions = {"ops": self.say("Lessons"), "workflows": self.say("Workflows")}
         folders = self._add_notebooks(site)
         groups = [(captions.get(name, name), entries) for name, entries in folders.items()]
-        groups.insert(1, (self.say("Guide"), self._add_manual()))
+        guide = self.say("Guide"), self._add_manual()
+        groups.insert(1 if "ops" in folders else len(groups), guide)  # in the course, at the top
         groups.append((self.say("Look up"), ["api/index", self._atlas, f"{self._manual}/index"]))
         for caption, entries in groups:
             self._texts["index"] += _contents(entries, caption, Path("index.ipynb") in self._paths)
@@ -124,19 +125,28 @@ def _prefixes(paths: dict[Path, Path]) -> dict[str, str]:
     return {"en": ""} | {each: f"{each}/" for each in LOCALES if lessons and each not in taken}
 
 
-def build(course: Path, site: Path) -> int:
-    """Writes a page for each notebook, from its stored outputs. Returns how many pages."""
+def _by_number(path: Path) -> list[Any]:
+    """A key that sorts chapter 2 before chapter 10."""
+    pieces = re.split(r"(\d+)", path.as_posix())
+    return [int(each) if at % 2 else each for at, each in enumerate(pieces)]
+
+
+def build(course: Path, site: Path, language: str | None = None) -> int:
+    """Writes a page for each notebook, from its stored outputs. Returns how many pages.
+
+    With a `language`, the site is in that one alone.
+    """
     ours = {(site / name).resolve() for name in publishing.written(site) if name.endswith(".ipynb")}
-    found = (path for path in find([course]) if path.resolve() not in ours)
+    found = sorted((p for p in find([course]) if p.resolve() not in ours), key=_by_number)
     paths = {p.relative_to(course) if course.is_dir() else Path(p.name): p for p in found}
     if not paths:
         raise UsageError(f"{course} has only the site's own copies of notebooks; name their source")
-    prefixes, warnings = _prefixes(paths), []
+    prefixes, warnings = {language: ""} if language else _prefixes(paths), []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         made = folder / "site"
-        for language, prefix in prefixes.items():
-            warnings += _Edition(paths, language, prefix).build(folder / language, made, prefixes)
+        for each, prefix in prefixes.items():
+            warnings += _Edition(paths, each, prefix).build(folder / each, made, prefixes)
         for name, text in api_pages.pages():
             _write(made / "api" / name, text)
         publishing.publish(made, site)

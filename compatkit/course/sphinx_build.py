@@ -57,10 +57,11 @@ _SETTINGS = {
 def _maths(writer: Any, node: nodes.Element) -> None:
     """Writes a formula as MathML, which browsers draw by themselves."""
     is_block = isinstance(node, nodes.math_block)
+    # The converter lacks these two environments, and prints a named bracket after \big as text.
+    formula = re.sub(r"\{(aligned|eqnarray\*?)\}", "{align*}", node.astext())
+    formula = re.sub(r"\\[bB]igg?[lrm]?(?=\s*\\)", "", formula)
     try:
-        html = latex2mathml.converter.convert(
-            node.astext(), display="block" if is_block else "inline"
-        )
+        html = latex2mathml.converter.convert(formula, display="block" if is_block else "inline")
     except Exception:  # it has a class for each kind of bad LaTeX
         html = f"<code>{escape(node.astext())}</code>"
     writer.body.append(f'<div class="math">{html}</div>' if is_block else html)

@@ -230,6 +230,7 @@ class Pair:
         a, b, diff = self.a, self.b, self.diff
         if a.output or (b.output and diff.same_code):
             diff.compare(a.output or _NO_OUTPUT, b.output or _NO_OUTPUT, paths.PRINT)
+            self.remarks += [remark("printed-layer")] if a.printed_layer else []
         if a.terminal != b.terminal and (a.terminal or diff.same_code):
             lines = itertools.zip_longest(a.terminal.split("\n"), b.terminal.split("\n"))
             left, right = next((x or "", y or "") for x, y in lines if x != y)

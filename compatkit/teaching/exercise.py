@@ -62,6 +62,8 @@ def _brief(value: Any) -> str:
     if not hasattr(value, "tolist"):
         return f"of type {type(value).__name__}"
     text = str(value.tolist()) if math.prod(value.shape) <= 24 else ""
+    if str(value.dtype).endswith("float32"):  # `tolist` gives 0.10000000149011612 for 0.1
+        text = re.sub(r"\d+\.\d+(e[+-]\d+)?", lambda found: str(np.float32(found[0])), text)
     if 0 < len(text) <= 130:
         return f"the tensor {text}"
     return f"a tensor of shape {list(value.shape)}"

@@ -13,14 +13,17 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from ..comparison import Comparison, compare
+from ..comparison import Comparison
 from ..core.errors import UsageError
 from ..core.messages import Node
 from ..core.observation import Observation
 from ..core.outcome import ASPECTS, NOTES
+from ..core.targets import DEFAULT, Targets
 from ..core.tensors import NUMBERS, leaves, to_array, widen
+from ..preparing.namespace import notebook_case
 from ..preparing.snippets import decode
 from ..preparing.sources import read_bytes
+from ..running.runner import run as run_case
 from ..views import wording
 from ..views.blocks import Block, Code, Fold, Gap, Sentence, Span, Text
 from ..views.html import to_html
@@ -283,14 +286,17 @@ def quiz(
     why: str | Path = "",
     *,
     choices: Iterable[Any] | Mapping[str, Any] | None = None,
+    targets: Targets = DEFAULT,
     **options: Any,
 ) -> Quiz:
     """Asks how the frameworks will compare on `code`, then shows `why` and the run.
 
     Each of `choices` is a claim: a fact such as "same" or "shape", the value that the candidate
     gives, or a function of the Comparison. A dict gives each claim your own words. Give `why` as
-    the `Path` of a text file to keep it out of the notebook's source.
+    the `Path` of a text file to keep it out of the notebook's source. In a notebook, `code` can
+    use its variables.
     """
     if isinstance(why, Path):
         why = " ".join(decode(read_bytes(why), str(why)).split())
-    return Quiz(compare(code, **options), question, why, choices)
+    case = notebook_case(code, targets, **options)
+    return Quiz(Comparison.of(run_case(case)), question, why, choices)

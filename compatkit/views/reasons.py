@@ -174,6 +174,7 @@ SENTENCES: Sentences = {
     "rounding": _rounding,
     "init": _init,
     # Remarks
+    "printed-layer": "a printed layer's text is not compared, as each framework has its own",
     "shared-weights": "every side's layers were started from the same weights",
     "shared-clock": "the code reads a clock, so every side was given the same made-up one",
     "deciles": "each side drew its own numbers; shown are the least, the deciles and the greatest",

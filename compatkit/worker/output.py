@@ -56,7 +56,7 @@ class Output:
                     FOR_LIFE.wrap(kind, name, self._wrap_formatter)
 
     def _clear(self) -> None:
-        self._is_used = False
+        self._is_used = self._has_layer = False
         self._encoder: Encoder | None = None
         self._shown, self._text = io.StringIO(), io.StringIO()
         self._values: list[Node] = []
@@ -89,13 +89,14 @@ class Output:
         if self._is_used:
             report["printed"], report["warnings"] = self.shown, list(self._warnings)
             if output := self.since():
-                report["output"] = output
+                report["output"], report["printed_layer"] = output, self._has_layer
 
     # Values on their way to text
 
     def _encode(self, value: Any) -> Node:
         self._is_used = True
         if isinstance(value, self._adapter.module_types):  # its description is no data
+            self._has_layer = True
             return inert("layer")
         if self._encoder is None:
             self._encoder = Encoder(self._adapter, focus=self._focus)

@@ -118,6 +118,10 @@ def test_the_chinese_notebooks_have_the_same_code_and_links_that_lead_somewhere(
                 assert section in map(section_name, messages.headings(prose)), (path, section)
 
 
+def only_defines_names(cell):
+    return not cell.outputs and re.search("(?m)^(import|def) ", cell.source)
+
+
 def test_the_chinese_course_passes_check_wherever_it_is_not_the_english_one(course, tmp_path):
     """The other cells are the English ones with their outputs, which nbval checks."""
     editions.copy_edition(tmp_path, "zh")
@@ -125,11 +129,11 @@ def test_the_chinese_course_passes_check_wherever_it_is_not_the_english_one(cour
     for path in find([course]):
         code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
         english = nbformat.read(shipped() / path.relative_to(course), 4).cells
-        changed = [cell for cell in code if cell not in english]
-        cells += [code[0], *changed] if changed and changed[0] is not code[0] else changed
+        if any(cell not in english for cell in code):
+            cells += [cell for cell in code if cell not in english or only_defines_names(cell)]
     assert sum("%%answer" in cell.source for cell in cells) > 50
     for number, cell in enumerate(cells):
-        cell.id = f"cell-{number}"
+        cell.id, cell.source = f"cell-{number}", cell.source.replace("%load_ext", "%reload_ext")
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "all.ipynb")
     assert main(["check", str(tmp_path / "all.ipynb")]) == 0
 

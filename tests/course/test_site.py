@@ -173,11 +173,13 @@ def test_rich_outputs_are_shown(tmp_path, no_api_pages, page):
     photo = io.BytesIO()
     Image.new("RGB", (9, 5)).save(photo, "JPEG")
     shown = [
-        SVG('<svg xmlns="http://www.w3.org/2000/svg" width="11" height="5"><text>图</text></svg>'),
+        SVG('<svg width="11" height="5"><text>图</text></svg>'),
         Picture(photo.getvalue()),
         Markdown("**bold** and $y_1$"),
         Math(r"\frac{a}{b}"),
         Latex(r"\begin{align}x &= \sqrt{2}\end{align}"),
+        Math(r"\begin{aligned}p &= q \bigr\rvert\\ &= r\end{aligned}"),
+        Latex(r"\begin{eqnarray}p &=& q\end{eqnarray}"),
         JSON({"key": "<b>"}),
         Javascript("1"),
     ]
@@ -189,6 +191,7 @@ def test_rich_outputs_are_shown(tmp_path, no_api_pages, page):
         11,
         9,
     ]
+    assert not re.search(r"[&\\]", page.inner_text("article"))
     for tag in ("strong", "msub", "mfrac", "msqrt"):
         assert page.locator(f"article {tag}").is_visible()
 
@@ -210,6 +213,27 @@ def test_a_quiz_that_the_teacher_answered_is_published_unanswered(
     page.set_content("".join(download["cells"][0]["outputs"][0]["data"]["text/html"]))
     assert choice in page.inner_text("body") and not re.search("[✓✗]", page.inner_text("body"))
     assert "You said" not in published(tmp_path / "site")
+
+
+def test_an_exercise_that_the_teacher_solved_is_published_unsolved(tmp_path, no_api_pages):
+    exercise, cells = ck.exercise("torch.ones(2)"), []
+    for code in ("paddle.ones(2)  # zebra", "paddle.ones(3)  # start here"):
+        output = new_output("execute_result", DisplayFormatter().format(exercise.check(code))[0])
+        cells.append(new_code_cell(f"%%answer\n{code}", outputs=[output]))
+    assert build(tmp_path, exam=cells) == 0
+    assert "zebra" not in published(tmp_path / "site")
+    assert "start here" in (tmp_path / "site/exam.html").read_text()
+
+
+def test_chapters_are_in_order_with_one_title_each(tmp_path, no_api_pages, page):
+    for number in (10, 2):
+        prose = f"# 第 {number} 章\n## First\n```\n# code\n```\n\nSecond\n===\n"
+        cells = [new_code_cell("# import"), new_markdown_cell(prose)]
+        nbformat.write(new_notebook(cells=cells), tmp_path / f"3.{number}_notes.ipynb")
+    assert main(["site", str(tmp_path), str(tmp_path / "site"), "--language", "zh"]) == 0
+    page.goto((tmp_path / "site/3.2_notes.html").as_uri())
+    assert page.locator(".sidebar-tree a").all_inner_texts()[:3] == ["第 2 章", "第 10 章", "安装"]
+    assert page.locator(".toc-tree a").all_text_contents() == ["第 2 章", "First", "Second"]
 
 
 def test_a_deleted_notebook_leaves_the_site_with_all_its_files(tmp_path, no_api_pages, capsys):

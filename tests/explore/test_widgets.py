@@ -188,6 +188,7 @@ def test_every_tool_for_a_snippet_sees_the_notebooks_variables(notebook):
     assert on_torch(ck.memory("x[k:]", x=4)) == [2, 3]
     assert ck.origins("x.split(k)", x=6).verdict == "differs"
     assert ck.search("torch.arange(n).split(k)", n=[6], examples=3).verdict == "differs"
+    assert ck.quiz("scaled(torch.ones(k))", choices=[[1, 1], [2, 2]]).answers == ["[2, 2]"]
 
 
 def test_axes_and_inputs_win_over_the_notebooks_variables(notebook):

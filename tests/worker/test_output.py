@@ -52,6 +52,12 @@ def test_output_is_compared_however_it_is_made(lines):
     both_ways(in_main(lines))
 
 
+def test_a_printed_layer_is_said_not_to_be_compared():
+    with_layer, without = ck.compare_many(["print(torch.nn.Linear(2, 2), 1)", "print(1)"])
+    assert "layer's text is not compared" in str(with_layer.expect("same"))
+    assert "not compared" not in str(without)
+
+
 @pytest.mark.parametrize(
     "code",
     [
