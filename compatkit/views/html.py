@@ -25,8 +25,7 @@ _STYLES = {
     "old": f'<b style="background-color:{COLOURS["differs"]}">{{}}</b>',
     "new": f'<b style="background-color:{COLOURS["same"]}">{{}}</b>',
 }
-_WHOLE_NAMES = "white-space:pre-wrap;word-break:normal;overflow-wrap:normal;overflow-x:auto"
-"""Lines of code wrap between names. A name that is wider than the page scrolls."""
+_TOO_LONG_FOR_A_NAME = re.compile(r"[^\s()\[\]]{72}")
 _LONG_RUN = re.compile(r"\S{29}")
 """More letters without a space than fit on a phone."""
 _TAG_OR_BRACKET = re.compile(r"(<[^>]*>)|\((?=(?:<[^>]*>)*[A-Za-z_])|[)\]](?=(?:<[^>]*>)*\.)")
@@ -179,6 +178,15 @@ def _fold(fold: b.Fold) -> str:
     return _details(inline(fold.title), body, fold.opened, attributes)
 
 
+def _wrapping(code: b.Text) -> str:
+    """The style of code, which wraps between names. On a phone, an API's long name scrolls.
+
+    Code with a word that is longer than any such name, such as a digest, wraps inside that word.
+    """
+    inside = "break-word" if _TOO_LONG_FOR_A_NAME.search(plain(code)) else "normal"
+    return f"white-space:pre-wrap;word-break:normal;overflow-wrap:{inside};overflow-x:auto"
+
+
 def _breakable(code: b.Text) -> str:
     """Paints code. If spaces are too few to wrap it at, it may also wrap after a bracket."""
     if not _LONG_RUN.search(plain(code)):
@@ -187,7 +195,7 @@ def _breakable(code: b.Text) -> str:
 
 
 def _pre(code: b.Text) -> str:
-    style = f"{_WHOLE_NAMES};text-align:left;margin:2px 0;background-color:rgba(0,0,0,0)"
+    style = f"{_wrapping(code)};text-align:left;margin:2px 0;background-color:rgba(0,0,0,0)"
     return f'<pre style="{style}">{_breakable(code)}</pre>'
 
 
@@ -204,7 +212,8 @@ def _listing(listing: b.Listing) -> str:
     has_notes = any(line.notes for line in listing.lines)
     rows = []
     for line in listing.lines:
-        style = f"font-family:monospace;{_WHOLE_NAMES};flex:3 1 40em;min-width:0;padding:0 4px"
+        style = f"font-family:monospace;{_wrapping(line.text)};flex:3 1 40em;min-width:0"
+        style += ";padding:0 4px"
         if line.kind:
             style += f";background-color:{COLOURS[line.kind]}"
         words = _breakable(b.Span(line.text, "bold" if line.bold else "plain"))
