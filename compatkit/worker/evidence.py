@@ -6,12 +6,13 @@ each top-level statement we note whether it reaches the framework, and what it c
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import io
 import itertools
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -198,6 +199,17 @@ class Evidence:
     def _stamp_variables(self, names: Iterable[str]) -> dict[str, object]:
         variables = public_variables(names, self._namespace, self._adapter)
         return {name: _stamp(value, self._adapter) for name, value in variables.items()}
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """Pauses the hook that watches calls, which would double the time of work that has many."""
+    hook = sys.getprofile()
+    sys.setprofile(None)
+    try:
+        yield
+    finally:
+        sys.setprofile(hook)
 
 
 def public_variables(

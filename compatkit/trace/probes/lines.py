@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from ...core.messages import Node
 from ...core.tensors import holds_data
 from ...core.wire import Unchecked
+from ...worker.evidence import unwatched
 from ...worker.frames import SNIPPET
 from ...worker.values import Encoder, find
 from ...worker.weights import Held
@@ -63,18 +64,16 @@ class _Tracer:
         step: Step = {"site": number}
         if site.kind == "branch":
             value = step["taken"] = bool(value)
-        profiler = sys.getprofile()  # it watches the snippet, and would double the cost of a step
-        sys.setprofile(None)
-        try:
-            if time.monotonic() > self._deadline:
-                raise Unchecked("tracing ran out of time (raise timeout)")
-            if site.calls and self._run.instruments.randomness.unshared():
-                raise Unchecked("the values are random from here on")
-            step.update(self._watcher.look(site, _snippet_frames(sys._getframe(1)), value))
-        except Exception as reason:  # it must not become the snippet's error
-            step["stop"], self._has_stopped = str(reason), True
-        self._send(step)
-        sys.setprofile(profiler)
+        with unwatched():
+            try:
+                if time.monotonic() > self._deadline:
+                    raise Unchecked("tracing ran out of time (raise timeout)")
+                if site.calls and self._run.instruments.randomness.unshared():
+                    raise Unchecked("the values are random from here on")
+                step.update(self._watcher.look(site, _snippet_frames(sys._getframe(1)), value))
+            except Exception as reason:  # it must not become the snippet's error
+                step["stop"], self._has_stopped = str(reason), True
+            self._send(step)
         return value
 
     def _send(self, step: Step) -> None:

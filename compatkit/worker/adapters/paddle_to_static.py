@@ -15,13 +15,16 @@ import paddle
 from paddle.jit.dy2static.convert_call_func import is_unsupported
 from paddle.jit.dy2static.origin_info import global_origin_info_map
 from paddle.jit.dy2static.program_translator import StaticFunction
+from paddle.jit.dy2static.transformers import DygraphToStaticAst
 from paddle.jit.dy2static.utils import UndefinedVar
 
 from ...core.messages import Error, Request
 from ...core.wire import Unchecked
 from .. import graphs
+from ..evidence import unwatched
 from ..failures import file_name
 from ..frames import SNIPPET, is_users
+from ..patches import FOR_LIFE
 from ..program import Program
 from ..values import find
 from .paddle import Paddle
@@ -40,6 +43,8 @@ class ToStatic(Paddle):
         os.environ["TRANSLATOR_DISABLE_NEW_ERROR"] = "1"
         # The first call imports all of NumPy, which would take each worker seconds.
         is_unsupported(Program)
+        # Rewriting a syntax tree runs none of the user's code.
+        FOR_LIFE.wrap(DygraphToStaticAst, "get_static_ast", unwatched())
 
     def session(self, request: Request) -> contextlib.AbstractContextManager[None]:
         self._converted: dict[Any, Any] = {}
