@@ -39,6 +39,13 @@ while sys.stdin.readline():
 """
 
 
+def start_loop(script):
+    """Starts a bare loop on one thread. Leaving the `with` closes its input, which ends it."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    env = {**os.environ, "OMP_NUM_THREADS": "1"}
+    return subprocess.Popen([sys.executable, "-c", script], text=True, env=env, **pipes)
+
+
 def seconds(work):
     start = time.perf_counter()
     work()
@@ -55,9 +62,7 @@ def growth(code_for):
 
 
 def main():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    env = {**os.environ, "OMP_NUM_THREADS": "1"}
-    with subprocess.Popen([sys.executable, "-c", BARE_LOOP], text=True, env=env, **pipes) as bare:
+    with start_loop(BARE_LOOP) as bare:
         print(SNIPPETS, file=bare.stdin, flush=True)
         assert all(r.verdict == "same" for r in ck.compare_many(SNIPPETS))
         loops, batches = [], []
@@ -65,7 +70,6 @@ def main():
             print(file=bare.stdin, flush=True)
             loops.append(float(bare.stdout.readline()))
             batches.append(seconds(lambda: ck.compare_many(SNIPPETS)))
-        bare.stdin.close()
     loop, batch = (statistics.median(each) * 1000 / len(SNIPPETS) for each in (loops, batches))
     print(f"compare_many {batch:.2f} ms a case, bare loop {loop:.2f} ms: {batch / loop:.2f}x")
 

@@ -1,11 +1,8 @@
 """`paddle:to_static` against a bare loop that converts and runs the same function itself."""
 
-import os
 import statistics
-import subprocess
-import sys
 
-from bench_compare import seconds
+from bench_compare import seconds, start_loop
 
 import compatkit as ck
 
@@ -45,13 +42,10 @@ def measure(bare, lines, width):
 
 
 def main():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    env = {**os.environ, "OMP_NUM_THREADS": "1"}
-    with subprocess.Popen([sys.executable, "-c", BARE_LOOP], text=True, env=env, **pipes) as bare:
+    with start_loop(BARE_LOOP) as bare:
         for name, size in SIZES.items():
             ours, loop = measure(bare, *size)
             print(f"{name}: {ours:.0f} against {loop:.0f} ms, {ours / loop:.1f}x")
-        bare.stdin.close()
 
 
 if __name__ == "__main__":

@@ -2,10 +2,8 @@
 
 import os
 import statistics
-import subprocess
-import sys
 
-from bench_compare import BARE_LOOP, SNIPPETS, seconds
+from bench_compare import BARE_LOOP, SNIPPETS, seconds, start_loop
 
 import compatkit as ck
 
@@ -18,10 +16,8 @@ def warm(codes, **options):
 
 
 def batch_of_imports():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    env = {**os.environ, "OMP_NUM_THREADS": "1"}
     codes = [f"import torch\n{code}" for code in SNIPPETS]
-    with subprocess.Popen([sys.executable, "-c", BARE_LOOP], text=True, env=env, **pipes) as bare:
+    with start_loop(BARE_LOOP) as bare:
         print(SNIPPETS, file=bare.stdin, flush=True)
         assert all(r.verdict == "same" for r in ck.compare_many(codes))
         loops, batches = [], []
@@ -29,7 +25,6 @@ def batch_of_imports():
             print(file=bare.stdin, flush=True)
             loops.append(float(bare.stdout.readline()))
             batches.append(seconds(lambda: ck.compare_many(codes)))
-        bare.stdin.close()
     return statistics.median(batches) / statistics.median(loops)
 
 

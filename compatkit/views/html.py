@@ -26,6 +26,7 @@ _STYLES = {
     "new": f'<b style="background-color:{COLOURS["same"]}">{{}}</b>',
 }
 _TOO_LONG_FOR_A_NAME = re.compile(r"[^\s()\[\]]{72}")
+"""The longest name of an API, with its modules, has 63 characters."""
 _LONG_RUN = re.compile(r"\S{29}")
 """More letters without a space than fit on a phone."""
 _TAG_OR_BRACKET = re.compile(r"(<[^>]*>)|\((?=(?:<[^>]*>)*[A-Za-z_])|[)\]](?=(?:<[^>]*>)*\.)")
